@@ -1,0 +1,28 @@
+"""An RC car that teaches itself to drive. The names in ``__all__`` are the whole Python API."""
+
+from importlib import import_module
+from typing import Any
+
+import gymnasium
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that nobody needs ROS or torch for the parts that do without them.
+_HOMES = {
+    "CarEnv": "env.car_env",
+    "RcCarError": "core.errors",
+    "RosCar": "ros.ros_car",
+    "SimCar": "sim.sim_car",
+    "load_config": "core.config_file",
+    "read_episode": "bags.reader",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+gymnasium.register("RcCarSim-v0", entry_point="rc_car_rl.env.sim_env:SimEnv")

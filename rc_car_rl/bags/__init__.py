@@ -1,0 +1,1 @@
+"""Recording rollouts as rosbags and reading them back."""

@@ -1,0 +1,1 @@
+"""The car's topics, their decoding into steps, and the gate's logic."""

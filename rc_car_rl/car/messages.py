@@ -1,0 +1,80 @@
+"""ROS messages without ROS: building them, and turning them into CDR bytes and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from rosbags.typesys import Stores, get_typestore
+
+from rc_car_rl.car import topics
+from rc_car_rl.core.car import SECOND_NS, Command
+
+TYPESTORE = get_typestore(Stores.ROS2_JAZZY)
+_CLASSES: Mapping[str, Any] = TYPESTORE.types
+
+Time = _CLASSES["builtin_interfaces/msg/Time"]
+Header = _CLASSES["std_msgs/msg/Header"]
+Float32 = _CLASSES[topics.FLOAT]
+Int32 = _CLASSES[topics.INT]
+String = _CLASSES[topics.TEXT]
+Vector3 = _CLASSES["geometry_msgs/msg/Vector3"]
+_JointState = _CLASSES[topics.NAMED]
+_NO_NUMBERS = np.empty(0)
+
+
+def message_class(name: str) -> Any:
+    return _CLASSES[name]
+
+
+def pack(topic: str, body: Any) -> bytes:
+    if isinstance(body, bytes):
+        return body
+    return bytes(TYPESTORE.serialize_cdr(body, topics.TYPES[topic]))
+
+
+def unpack(topic: str, body: Any) -> Any:
+    if isinstance(body, bytes):
+        return TYPESTORE.deserialize_cdr(body, topics.TYPES[topic])
+    return body
+
+
+def stamp(time_ns: int) -> Any:
+    return Time(*divmod(time_ns, SECOND_NS))
+
+
+def stamp_ns(time: Any) -> int:
+    return int(time.sec * SECOND_NS + time.nanosec)
+
+
+def named(time_ns: int, numbers: Mapping[str, float], note: str = "") -> Any:
+    values = np.array(list(numbers.values()), np.float64)
+    return _JointState(Header(stamp(time_ns), note), list(numbers), values, *[_NO_NUMBERS] * 2)
+
+
+def numbers_in(message: Any) -> dict[str, float]:
+    return dict(zip(message.name, message.position.tolist(), strict=False))
+
+
+def request_message(time_ns: int, command: Command) -> Any:
+    if command.speed_mps is None:
+        return named(time_ns, {"steer_rad": command.steer_rad, "motor": command.motor})
+    return named(time_ns, {"steer_rad": command.steer_rad, "speed_mps": command.speed_mps})
+
+
+def requested_command(message: Any) -> Command:
+    """The command in a gate request. A missing number is NaN, which the gate refuses."""
+    numbers = numbers_in(message)
+    steer_rad = numbers.get("steer_rad", np.nan)
+    if "speed_mps" in numbers:
+        return Command(steer_rad, numbers["speed_mps"])
+    return Command(steer_rad, None, numbers.get("motor", np.nan))
+
+
+def applied_message(request_ns: int, applied: Command, stop_reason: str = "") -> Any:
+    """What the gate let through, under the stamp of the request that it answers."""
+    numbers = {
+        "steer_rad": applied.steer_rad,
+        "speed_mps": applied.speed_mps or 0.0,
+        "motor": applied.motor,
+    }
+    return named(request_ns, numbers, stop_reason)

@@ -1,0 +1,1 @@
+"""The rc-car-rl command."""

@@ -1,0 +1,1 @@
+"""Config, episodes, the Car and Clock protocols, errors and whole files."""

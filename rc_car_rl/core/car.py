@@ -1,0 +1,88 @@
+"""What the environment needs from a car, simulated or real."""
+
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+SECOND_NS = 1_000_000_000
+
+Request = Literal["wedged", "ready"]
+
+
+def to_ns(seconds: float) -> int:
+    return round(seconds * SECOND_NS)
+
+
+class Command(NamedTuple):
+    """Steering, with a speed for the speed loop or, where that is None, a motor value."""
+
+    steer_rad: float
+    speed_mps: float | None = None
+    motor: float = 0.0
+
+
+STOP = Command(0.0)
+
+
+class Message(NamedTuple):
+    """One ROS message, as CDR bytes or a message object, with its time of arrival."""
+
+    topic: str
+    time_ns: int
+    body: Any
+
+
+class Reading(NamedTuple):
+    """One step's messages and what they decode to.
+
+    ``image`` is [height, width, channels], ``state`` follows ``STATE_KEYS``, and ``applied`` is
+    the [steer_rad, speed_mps] that the gate let through.
+    """
+
+    image: NDArray[np.uint8]
+    state: NDArray[np.float32]
+    applied: NDArray[np.float32]
+    frame_ns: int
+    messages: list[Message]
+
+    @property
+    def collision(self) -> bool:
+        return bool(self.state[0])
+
+
+class Status(NamedTuple):
+    """``problems`` are reasons not to drive, in words for the operator."""
+
+    problems: list[str]
+    flipped: bool
+    speed_mps: float
+
+
+class Clock(Protocol):
+    def now_ns(self) -> int: ...
+
+    def sleep_until(self, time_ns: int) -> None: ...
+
+
+class Car(Clock, Protocol):
+    """A car is its own clock: simulated time passes only while its driver sleeps."""
+
+    def drive(self, command: Command) -> None:
+        """Send a command, without waiting."""
+
+    def sense(self, at_ns: int) -> Reading:
+        """Wait until ``at_ns`` for a reading newer than the last command, or raise Interruption.
+
+        It shows a collision if there was one at any time since the previous reading.
+        """
+
+    def status(self) -> Status: ...
+
+    def call_operator(self, request: Request) -> None:
+        """Return once a person has freed the car (wedged) or said to go on (ready)."""
+
+    def restart(self, rng: np.random.Generator) -> None:
+        """Start from a pose that ``rng`` decides, if this car can be placed."""
+
+    def close(self) -> None: ...

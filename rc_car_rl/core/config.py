@@ -1,0 +1,176 @@
+"""The one config. ``config/default.yaml`` explains each key, and a test keeps the two equal."""
+
+import math
+from itertools import pairwise
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+CONFIG_VERSION = 1
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0)]
+PositiveCount = Annotated[int, Field(ge=1)]
+SteerLimit = Annotated[float, Field(gt=0, lt=math.pi / 2)]
+Speed = Annotated[float, Field(ge=0, le=20)]
+Pause = Annotated[float, Field(ge=0, le=60)]
+
+
+def _steps_rise(points: tuple[tuple[int, float], ...]) -> tuple[tuple[int, float], ...]:
+    if not points or any(a[0] >= b[0] for a, b in pairwise(points)):
+        raise ValueError("a schedule is one or more [step, value] pairs whose steps rise")
+    return points
+
+
+Schedule = Annotated[tuple[tuple[Count, Share], ...], AfterValidator(_steps_rise)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class CarConfig(Section):
+    namespace: str = Field("/rccar", pattern=r"^(/[A-Za-z_][A-Za-z0-9_]*)+$")
+    max_steer_rad: SteerLimit = 0.4
+    stale_s: float = Field(0.5, gt=0, le=5)
+
+
+class ObservationConfig(Section):
+    width: int = Field(64, ge=16, le=640)
+    height: int = Field(36, ge=16, le=480)
+    colour: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, 3 if self.colour else 1
+
+
+class ActionConfig(Section):
+    max_steer_rad: SteerLimit = 0.4
+    min_speed_mps: Speed = 1.2
+    max_speed_mps: Speed = 1.2
+
+    @property
+    def fixed_speed(self) -> bool:
+        return self.min_speed_mps == self.max_speed_mps
+
+    @model_validator(mode="after")
+    def _speeds_in_order(self) -> "ActionConfig":
+        if self.min_speed_mps > self.max_speed_mps:
+            raise ValueError("min_speed_mps is above max_speed_mps")
+        return self
+
+
+class GoalConfig(Section):
+    speed_mps: Speed = 1.2
+    heading_rad: float = Field(0.0, ge=-math.pi, le=math.pi)
+
+
+class RewardConfig(Section):
+    mode: Literal["speed", "collision"] = "speed"
+    collision_penalty: NonNegative = 1.0
+
+    def of(self, speed_mps: float, collision: bool) -> float:
+        if collision:
+            return -self.collision_penalty
+        return speed_mps if self.mode == "speed" else 0.0
+
+
+class ResetConfig(Section):
+    backup_s: float = Field(1.6, ge=0, le=10)
+    backup_motor: float = Field(-0.22, ge=-1, lt=0)
+    backup_steer: Share = 0.8
+    settle_s: Pause = 0.5
+    upright_s: Pause = 1.0
+    attempts: int = Field(4, ge=1, le=10)
+    short_steps: PositiveCount = 3
+    wait_for_operator: bool = False
+    health_timeout_s: Positive = 30.0
+
+
+class GateConfig(Section):
+    timeout_s: float = Field(0.4, gt=0, le=2)
+    max_speed_mps: Speed = 2.0
+    max_motor: Share = 0.6
+    motor_per_mps: NonNegative = 0.25
+    speed_kp: NonNegative = 0.05
+    speed_ki: NonNegative = 0.1
+
+
+class SamplerConfig(Section):
+    random_steps: Count = 200
+    gaussian: Schedule = ((0, 0.2), (7200, 0.05))
+    epsilon: Schedule = ((0, 0.3), (2400, 0.1), (7200, 0.02))
+    eval_every_steps: Count = 1200
+    eval_steps: PositiveCount = 200
+
+
+class PlannerConfig(Section):
+    candidates: int = Field(128, ge=8, le=8192)
+    steer_cost: NonNegative = 0.05
+    speed_cost: NonNegative = 0.2
+
+
+class ModelConfig(Section):
+    frames: int = Field(2, ge=1, le=16)
+    horizon: int = Field(12, ge=2, le=64)
+    hidden: int = Field(64, ge=8, le=1024)
+
+
+class TrainerConfig(Section):
+    holdout_share: float = Field(0.1, ge=0, lt=1)
+    start_after_steps: PositiveCount = 200
+    updates_per_step: Positive = 1.0
+    batch_size: int = Field(32, ge=1, le=4096)
+    learning_rate: Positive = 0.001
+    publish_every_updates: PositiveCount = 200
+    init_policy: str | None = None
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    threads: int = Field(1, ge=1, le=256)
+
+
+class SimConfig(Section):
+    map: str | None = None
+    flip_speed_mps: Positive = 2.0
+    patience_s: Positive = 10.0
+
+
+class Config(Section):
+    version: int = Field(CONFIG_VERSION, ge=1, le=CONFIG_VERSION)
+    seed: int = Field(0, ge=0, lt=2**63)
+    minutes: float | None = Field(None, gt=0, le=1e7)
+    step_s: float = Field(0.25, ge=0.02, le=1)
+    max_rollout_steps: PositiveCount = 1200
+    car: CarConfig = CarConfig()
+    observation: ObservationConfig = ObservationConfig()
+    action: ActionConfig = ActionConfig()
+    goal: GoalConfig = GoalConfig()
+    reward: RewardConfig = RewardConfig()
+    reset: ResetConfig = ResetConfig()
+    gate: GateConfig = GateConfig()
+    sampler: SamplerConfig = SamplerConfig()
+    planner: PlannerConfig = PlannerConfig()
+    model: ModelConfig = ModelConfig()
+    trainer: TrainerConfig = TrainerConfig()
+    sim: SimConfig = SimConfig()
+
+    @property
+    def total_steps(self) -> float:
+        """The training steps that the run is to hold; infinite where it drives until stopped."""
+        if self.minutes is None:
+            return math.inf
+        return max(1, round(self.minutes * 60 / self.step_s))
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> "Config":
+        if self.gate.timeout_s <= self.step_s:
+            raise ValueError("gate.timeout_s must be above step_s, or the gate stops every step")
+        if self.car.stale_s <= self.step_s:
+            raise ValueError("car.stale_s must be above step_s")
+        if self.action.max_steer_rad > self.car.max_steer_rad:
+            raise ValueError("action.max_steer_rad is above car.max_steer_rad")
+        if self.action.max_speed_mps > self.gate.max_speed_mps:
+            raise ValueError("action.max_speed_mps is above gate.max_speed_mps")
+        return self

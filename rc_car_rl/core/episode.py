@@ -1,0 +1,81 @@
+"""One rollout as arrays."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rc_car_rl.core.config import RewardConfig
+
+End = Literal["collision", "timeout", "takeover", "fault", "shutdown"]
+Observation = dict[str, NDArray[Any]]
+
+STATE_KEYS = ("collision", "heading", "speed", "steer", "motor")
+SPEED, STEER = STATE_KEYS.index("speed"), STATE_KEYS.index("steer")
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """T steps and the T + 1 observations round them. Action t leads from observation t to t + 1."""
+
+    images: NDArray[np.uint8]  # [T + 1, height, width, channels]
+    states: NDArray[np.float32]  # [T + 1, STATE_KEYS]
+    goals: NDArray[np.float32]  # [T + 1, (speed_mps, heading_rad)]
+    asked: NDArray[np.float32]  # [T, (steer_rad, speed_mps)]
+    applied: NDArray[np.float32]  # [T, (steer_rad, speed_mps)]
+    policy_versions: NDArray[np.int64]  # [T]; 0 where no trained policy drove
+    latencies_s: NDArray[np.float64]  # [T]; from a frame's arrival to its command
+    end: End
+
+    def __len__(self) -> int:
+        return len(self.asked)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Episode)
+            and self.end == other.end
+            and all(
+                (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
+                for a, b in zip(self.arrays().values(), other.arrays().values(), strict=True)
+            )
+        )
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "end"}
+
+    def rewards(self, reward: RewardConfig) -> NDArray[np.float64]:
+        return np.array([reward.of(float(s[SPEED]), bool(s[0])) for s in self.states[1:]])
+
+    def metres(self, step_s: float) -> float:
+        """Distance by the wheel encoder."""
+        return float(np.abs(self.states[1:, SPEED]).sum()) * step_s
+
+
+@dataclass(frozen=True)
+class Step:
+    """An observation and the action that led to it. A rollout's first has no action."""
+
+    image: NDArray[np.uint8]
+    state: NDArray[np.float32]
+    goal: NDArray[np.float32]
+    asked: NDArray[np.float32] | None = None
+    applied: NDArray[np.float32] | None = None
+    policy_version: int = 0
+    latency_s: float = 0.0
+
+
+def build_episode(steps: list[Step], end: End) -> Episode:
+    acted = steps[1:]
+    return Episode(
+        images=np.stack([step.image for step in steps]),
+        states=np.stack([step.state for step in steps]),
+        goals=np.stack([step.goal for step in steps]),
+        asked=np.array([step.asked for step in acted], np.float32).reshape(-1, 2),
+        applied=np.array([step.applied for step in acted], np.float32).reshape(-1, 2),
+        policy_versions=np.array([step.policy_version for step in acted], np.int64),
+        latencies_s=np.array([step.latency_s for step in acted], np.float64),
+        end=end,
+    )

@@ -1,0 +1,27 @@
+"""Errors that a user can act on. Commands and nodes print them without a traceback."""
+
+from typing import Literal
+
+
+class RcCarError(Exception):
+    """Base of every error that this package raises on purpose."""
+
+
+class ConfigError(RcCarError):
+    """A config or a map can't be used."""
+
+
+class BagError(RcCarError):
+    """A bag can't be read or written."""
+
+
+class PolicyError(RcCarError):
+    """A policy or a checkpoint is damaged or doesn't fit."""
+
+
+class Interruption(RcCarError):
+    """The car can't complete a step; ``end`` is how that ends the rollout."""
+
+    def __init__(self, end: Literal["fault", "takeover", "shutdown"], reason: str) -> None:
+        super().__init__(reason)
+        self.end = end

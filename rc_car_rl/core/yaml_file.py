@@ -1,0 +1,96 @@
+"""YAML that people type, read without YAML's guesses and checked against a pydantic model."""
+
+import difflib
+import reprlib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from rc_car_rl.core.errors import ConfigError
+
+MAX_BYTES = 64 * 1024
+MAX_DEPTH = 16
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves scalars as text for the model to convert: YAML 1.1 reads 010 as 8 and 1:30 as 90."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        is_null = node.style is None and node.value.lower() in ("", "~", "null")
+        return None if is_null else node.value
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        mapping = super().construct_mapping(node, deep)
+        seen = set()
+        for key, _ in node.value:
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+            seen.add(key.value)
+        return mapping
+
+
+def parse_yaml(text: bytes | str, source: str) -> Any:
+    if len(text) > MAX_BYTES:
+        raise ConfigError(f"{source}: over the limit of {MAX_BYTES // 1024} KiB for YAML")
+    try:
+        depth = 0
+        for event in yaml.parse(text, _TextLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise ConfigError(f"{source}: nested more than {MAX_DEPTH} deep")
+        return yaml.load(text, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f" line {error.problem_mark.line + 1}:" if error.problem_mark else ""
+        raise ConfigError(f"{source}:{line} not valid YAML: {error.problem}") from None
+    except yaml.YAMLError:
+        raise ConfigError(f"{source}: not UTF-8 text; save it as UTF-8") from None
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            values = parse_yaml(file.read(MAX_BYTES + 1), str(path))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    if not isinstance(values, dict | None):
+        raise ConfigError(f"{path}: expected lines of 'key: value'")
+    return values or {}
+
+
+def validate(model: type[Model], values: dict[str, Any], source: str) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems = [_explain(model, detail) for detail in error.errors(include_url=False)[:5]]
+        raise ConfigError(f"{source}: {'; '.join(problems)}") from None
+
+
+def _explain(model: type[BaseModel], detail: Any) -> str:
+    path = ".".join(str(part) for part in detail["loc"])
+    if detail["type"] == "extra_forbidden":
+        keys = _dotted_keys(model)
+        moved = [key for key in keys if key.split(".")[-1] == str(detail["loc"][-1]).lower()]
+        nearest = difflib.get_close_matches(path.lower(), moved or keys, n=1, cutoff=0)[0]
+        return f"unknown key {path} (the nearest valid key is {nearest})"
+    if detail["type"] == "missing":
+        return f"{path} is missing"
+    message = detail["msg"].removeprefix("Value error, ")
+    if detail["type"] == "model_type":
+        message = "expected keys below it"
+    if not isinstance(detail["input"], dict):
+        message += f", not {reprlib.repr(detail['input'])}"
+    return f"{path}: {message}" if path else str(message)
+
+
+def _dotted_keys(model: type[BaseModel]) -> list[str]:
+    keys = []
+    for name, field in model.model_fields.items():
+        keys.append(name)
+        if isinstance(field.default, BaseModel):
+            keys += [f"{name}.{key}" for key in _dotted_keys(type(field.default))]
+    return keys

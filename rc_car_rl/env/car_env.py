@@ -1,0 +1,122 @@
+"""One Gymnasium environment for every car."""
+
+import math
+from typing import Any
+
+import gymnasium
+import numpy as np
+from numpy.typing import NDArray
+
+from rc_car_rl.core.car import SECOND_NS, STOP, Car, Command, Reading, to_ns
+from rc_car_rl.core.config import Config, GoalConfig
+from rc_car_rl.core.episode import SPEED, STATE_KEYS, Observation
+from rc_car_rl.core.errors import Interruption
+from rc_car_rl.core.yaml_file import validate
+from rc_car_rl.env.reset import Resetter
+from rc_car_rl.env.spaces import action_space, observation_space
+
+Info = dict[str, Any]
+
+
+class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
+    """Steps a car at a fixed rate, and backs it up on the reset after a crash.
+
+    Only a collision terminates. A timeout, takeover, fault or shutdown truncates, and
+    ``info["end"]`` says which. The last three leave the step without an observation of its own,
+    so it repeats the previous one and ``info["observed"]`` is False.
+    """
+
+    def __init__(self, car: Car, config: Config) -> None:
+        self.car = car
+        self.config = config
+        self.action_space = action_space(config.action)
+        self.observation_space = observation_space(config)
+        self.reading: Reading
+        self._resetter = Resetter(car, config)
+        self._step_ns = to_ns(config.step_s)
+        self._running = self._closed = False
+        self._set_goal(config.goal)
+
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
+        """A seed also places a simulated car afresh. ``options["goal"]`` changes the goal."""
+        super().reset(seed=seed)
+        self._running = False
+        if options and "goal" in options:
+            self._set_goal(validate(GoalConfig, options["goal"], "goal"))
+        if seed is not None:
+            self.car.restart(self.np_random)
+            self._resetter.forget()
+        try:
+            self.reading = self._resetter.reset(self.np_random)
+        except BaseException:
+            self.car.drive(STOP)
+            raise
+        rescues, self._resetter.rescues = self._resetter.rescues, 0
+        self._due_ns, self._steps, self._running = self.car.now_ns(), 0, True
+        return self._observation(), {"rescues": rescues}
+
+    def step(self, action: NDArray[np.float32]) -> tuple[Observation, float, bool, bool, Info]:
+        if not self._running:
+            raise gymnasium.error.ResetNeeded("call reset() first: no rollout is under way")
+        command, asked = self._command(action)
+        self.car.drive(command)
+        now_ns = self.car.now_ns()
+        info: Info = {"asked": asked, "latency_s": (now_ns - self.reading.frame_ns) / SECOND_NS}
+        # Steps stay on one grid of times, but an action that comes very late gets a whole step.
+        late = now_ns - self._due_ns > self._step_ns // 2
+        self._due_ns = (now_ns if late else self._due_ns) + self._step_ns
+        try:
+            self.reading = reading = self.car.sense(self._due_ns)
+        except Interruption as interruption:
+            self.stop()
+            info.update(observed=False, end=interruption.end, reason=str(interruption))
+            return self._observation(), 0.0, False, True, info
+        self._steps += 1
+        collision = reading.collision
+        timeout = not collision and self._steps >= self.config.max_rollout_steps
+        self._resetter.note_step(self._steps, collision)
+        info.update(observed=True, applied=reading.applied)
+        if collision or timeout:
+            self.stop()
+            info["end"] = "collision" if collision else "timeout"
+        reward = self.config.reward.of(float(reading.state[SPEED]), collision)
+        return self._observation(), reward, collision, timeout, info
+
+    def stop(self) -> None:
+        """Stop the car and end the rollout."""
+        self._running = False
+        self.car.drive(STOP)
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self.stop()
+            self.car.close()
+
+    def _command(self, action: NDArray[np.float32]) -> tuple[Command, NDArray[np.float32]]:
+        """The action within its limits, and [steer_rad, speed_mps] as it was asked for."""
+        limits = self.config.action
+        values = np.asarray(action, np.float32).ravel().tolist()
+        if (len(values),) != self.action_space.shape or not math.isfinite(sum(values)):
+            self.stop()
+            raise ValueError(f"the action {action!r} is not finite numbers in {self.action_space}")
+        steer, speed = (values[0], limits.max_speed_mps) if limits.fixed_speed else values
+        command = Command(
+            min(max(steer, -limits.max_steer_rad), limits.max_steer_rad),
+            min(max(speed, limits.min_speed_mps), limits.max_speed_mps),
+        )
+        return command, np.array((steer, speed), np.float32)
+
+    def _set_goal(self, goal: GoalConfig) -> None:
+        self._goal = np.array((goal.speed_mps, goal.heading_rad), np.float32)
+
+    def _observation(self) -> Observation:
+        """Copies, so that a caller who edits them can't change what is recorded."""
+        observation: Observation = dict(
+            zip(STATE_KEYS, self.reading.state.reshape(-1, 1).copy(), strict=True)
+        )
+        observation["image"] = self.reading.image.copy()
+        observation["goal"] = self._goal.copy()
+        return observation

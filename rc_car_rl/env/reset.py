@@ -1,0 +1,121 @@
+"""Getting a car from wherever its last rollout ended to a fresh start."""
+
+import logging
+
+import numpy as np
+
+from rc_car_rl.core.car import SECOND_NS, STOP, Car, Command, Reading, to_ns
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.errors import Interruption
+
+log = logging.getLogger(__name__)
+
+# A backup that the wheels say was shorter than this was blocked.
+_MIN_BACKUP_M = 0.1
+_NUDGE_S = 0.5
+
+
+class Resetter:
+    """Counts failed attempts to get free: blocked backups, and crashes right after a backup."""
+
+    def __init__(self, car: Car, config: Config) -> None:
+        self._car = car
+        self._config = config.reset
+        self._step_ns = to_ns(config.step_s)
+        self._max_steer_rad = config.car.max_steer_rad
+        self.rescues = 0
+        self.forget()
+
+    def forget(self) -> None:
+        self._crashed = self._blocked = False
+        self._failures = 0
+        self._steer = 0.0
+
+    def note_step(self, steps: int, collision: bool) -> None:
+        """Called after each step, with the number that its rollout has had."""
+        self._crashed = collision
+        if steps > self._config.short_steps:
+            self._failures = 0
+        elif collision:
+            self._failures += 1
+
+    def reset(self, rng: np.random.Generator) -> Reading:
+        """Leave the car healthy, at rest and touching nothing, and return its first reading."""
+        self._car.drive(STOP)
+        while True:
+            self._await_health()
+            if self._failures >= self._config.attempts:
+                self._ask_for_help()
+            elif self._crashed and self._config.backup_s > 0:
+                if not self._back_up(rng):
+                    self._failures += 1
+                    continue
+                self._crashed = False
+            self._hold(STOP, self._config.settle_s)
+            if self._config.wait_for_operator:
+                self._car.call_operator("ready")
+            self._await_health()
+            # The first reading still holds whatever the car touched while it backed up.
+            self._sense()
+            reading = self._sense()
+            self._crashed = reading.collision
+            if not self._crashed:
+                return reading
+            self._failures += 1
+
+    def _await_health(self) -> None:
+        give_up_ns = self._car.now_ns() + to_ns(self._config.health_timeout_s)
+        was_flipped, said = False, ""
+        while True:
+            problems, flipped, _ = self._car.status()
+            waiting_for = "; ".join(problems or ["the car is on its back"] * flipped)
+            if not waiting_for and not was_flipped:
+                return
+            if problems and self._car.now_ns() > give_up_ns:
+                raise Interruption("fault", f"the car is not ready: {waiting_for}")
+            if waiting_for and waiting_for != said:
+                log.warning("waiting: %s", said := waiting_for)
+            was_flipped = flipped
+            # After a flip, the pause lets whoever turned the car over take their hands away.
+            pause_ns = self._step_ns if waiting_for else to_ns(self._config.upright_s)
+            self._car.drive(STOP)
+            self._car.sleep_until(self._car.now_ns() + pause_ns)
+
+    def _back_up(self, rng: np.random.Generator) -> bool:
+        """Each failure makes the backup longer, at full lock to the other side."""
+        config = self._config
+        if self._failures == 0:
+            self._steer = rng.uniform(-config.backup_steer, config.backup_steer)
+        else:
+            self._steer = -1.0 if self._steer > 0 else 1.0
+        steer_rad = self._steer * self._max_steer_rad
+        if self._blocked:
+            self._hold(Command(-steer_rad, None, -config.backup_motor), _NUDGE_S)
+            self._hold(STOP, config.settle_s)
+        duration_s = config.backup_s * (1 + self._failures / 4)
+        metres = self._hold(Command(steer_rad, None, config.backup_motor), duration_s)
+        self._car.drive(STOP)
+        self._blocked = metres < _MIN_BACKUP_M * min(duration_s, 1.0)
+        return not self._blocked
+
+    def _ask_for_help(self) -> None:
+        self._car.call_operator("wedged")
+        self.rescues += 1
+        self.forget()
+
+    def _hold(self, command: Command, duration_s: float) -> float:
+        """Keep sending a command, so that the gate keeps passing it. Returns the metres driven."""
+        car, metres = self._car, 0.0
+        end_ns = car.now_ns() + to_ns(duration_s)
+        while (start_ns := car.now_ns()) < end_ns:
+            car.drive(command)
+            car.sleep_until(min(start_ns + self._step_ns, end_ns))
+            problems, flipped, speed_mps = car.status()
+            if command != STOP and (problems or flipped):
+                break
+            metres += abs(speed_mps) * (car.now_ns() - start_ns) / SECOND_NS
+        return metres
+
+    def _sense(self) -> Reading:
+        self._car.drive(STOP)
+        return self._car.sense(self._car.now_ns() + 1)

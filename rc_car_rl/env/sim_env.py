@@ -1,0 +1,23 @@
+"""``RcCarSim-v0``: the environment over the simulator."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rc_car_rl.core.config import Config
+from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.sim.sim_car import SimCar
+
+
+class SimEnv(CarEnv):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
+
+    def __init__(self, config: Config | None = None, render_mode: str | None = None) -> None:
+        config = config or Config()
+        car = SimCar(config)
+        super().__init__(car, config)
+        self.body = car.body
+        self.render_mode = render_mode
+        self.metadata = {**self.metadata, "render_fps": 1 / config.step_s}
+
+    def render(self) -> NDArray[np.uint8] | None:  # type: ignore[override]
+        return self.body.view((270, 480, 3)) if self.render_mode else None

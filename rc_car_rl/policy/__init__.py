@@ -1,0 +1,1 @@
+"""The collision model, the planner, exploration and the policy file."""

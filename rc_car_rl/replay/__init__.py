@@ -1,0 +1,1 @@
+"""The episode cache, the split and the pools."""

@@ -1,0 +1,1 @@
+"""The rollout function, and sampling and evaluation on top of it."""

@@ -1,0 +1,1 @@
+"""Worlds, dynamics, the camera and the simulated car."""

@@ -1,0 +1,108 @@
+"""The simulated car's body: bicycle dynamics with lag, collisions and flips."""
+
+import math
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from rc_car_rl.sim.camera import render
+from rc_car_rl.sim.rays import Grid, touches
+from rc_car_rl.sim.world import CAR_RADIUS_M, Pose, World
+
+WHEELBASE_M = 0.33
+MAX_STEER_RAD = 0.4
+STEER_LAG_S = 0.07
+MOTOR_LAG_S = 0.15
+MPS_PER_MOTOR = 4.0
+# A flipped car lies this long before a passer-by turns it upright.
+FLIPPED_S = 3.0
+
+X, Y, YAW, SPEED, STEER = range(5)
+_SUBSTEP_S = 0.0125
+
+
+@njit(cache=True, fastmath=True)
+def move(
+    heights: Grid,
+    clearance: Grid,
+    cell_m: float,
+    state: Grid,
+    steer_rad: float,
+    speed_mps: float,
+    duration_s: float,
+) -> float:
+    """Advance ``state`` towards a steering angle and a speed. An obstacle stops the car dead.
+
+    Returns the signed speed of the hardest contact, or 0 where there was none.
+    """
+    substeps = max(1, math.ceil(duration_s / _SUBSTEP_S - 1e-9))
+    dt = duration_s / substeps
+    steer_gain, speed_gain = 1 - math.exp(-dt / STEER_LAG_S), 1 - math.exp(-dt / MOTOR_LAG_S)
+    impact = 0.0
+    for _ in range(substeps):
+        state[STEER] += steer_gain * (steer_rad - state[STEER])
+        state[SPEED] += speed_gain * (speed_mps - state[SPEED])
+        if speed_mps == 0 and abs(state[SPEED]) < 0.05:
+            state[SPEED] = 0.0
+        distance = state[SPEED] * dt
+        turn = distance * math.tan(state[STEER]) / WHEELBASE_M
+        x = state[X] + distance * math.cos(state[YAW] + turn / 2)
+        y = state[Y] + distance * math.sin(state[YAW] + turn / 2)
+        if touches(heights, clearance, x / cell_m, y / cell_m, CAR_RADIUS_M / cell_m):
+            impact = state[SPEED] if abs(state[SPEED]) > abs(impact) else impact
+            state[SPEED] = 0.0
+        else:
+            state[X], state[Y], state[YAW] = x, y, state[YAW] + turn
+    return impact
+
+
+class Body:
+    """Holds ``steer`` and ``motor``, each in [-1, 1], until they are set again."""
+
+    def __init__(self, world: World, flip_speed_mps: float, rng: np.random.Generator) -> None:
+        self.world = world
+        self._flip_speed_mps = flip_speed_mps
+        self.steer = self.motor = 0.0
+        self.place(rng)
+
+    def place(self, rng: np.random.Generator) -> None:
+        self.state = np.array([*self.world.start_pose(rng), 0.0, 0.0])
+        self._flipped_for_s = 0.0
+
+    @property
+    def flipped(self) -> bool:
+        return self._flipped_for_s > 0
+
+    @property
+    def speed_mps(self) -> float:
+        return float(self.state[SPEED])
+
+    @property
+    def pose(self) -> Pose:
+        """In the map's frame."""
+        return self.world.to_map(*self.state[:SPEED].tolist())
+
+    def advance(self, duration_s: float) -> float:
+        """Returns the signed speed of the hardest contact, or 0 where there was none."""
+        if self.flipped:
+            self._flipped_for_s -= duration_s
+            return 0.0
+        world = self.world
+        impact_mps = move(
+            world.heights_cm,
+            world.clearance,
+            world.resolution_m,
+            self.state,
+            self.steer * MAX_STEER_RAD,
+            self.motor * MPS_PER_MOTOR,
+            duration_s,
+        )
+        if abs(impact_mps) > self._flip_speed_mps:
+            self._flipped_for_s, self.state[SPEED] = FLIPPED_S, 0.0
+        return impact_mps
+
+    def view(self, shape: tuple[int, int, int]) -> NDArray[np.uint8]:
+        x, y, yaw = self.state[:SPEED].tolist()
+        image = render(self.world, x, y, yaw, shape)
+        return image[::-1, ::-1].copy() if self.flipped else image

@@ -1,0 +1,115 @@
+"""A ray-cast camera: one ray for each column of the image."""
+
+import math
+
+import numpy as np
+from numba import njit, uint64
+from numpy.typing import NDArray
+
+from rc_car_rl.sim.rays import Grid, cast
+from rc_car_rl.sim.textures import BOX, CEILING, FLOOR, LEVELS, SIZE, TEXEL_M, WALL, textures
+from rc_car_rl.sim.world import WALL_CM, World
+
+HEIGHT_M = 0.15
+HALF_WIDTH = math.tan(math.radians(100) / 2)
+# The view is the same at every image size, so a scaled-down frame matches a small one.
+HALF_HEIGHT = HALF_WIDTH * 36 / 64
+_MAX_SURFACES = 8
+_LIGHT_ACROSS_X, _LIGHT_ACROSS_Y = 256, 218
+
+
+def render(
+    world: World, x: float, y: float, yaw: float, shape: tuple[int, int, int]
+) -> NDArray[np.uint8]:
+    """The view from a pose in the grid's frame, as [height, width, channels], grey or RGB."""
+    image = np.empty(shape, np.uint8)
+    texels = textures(shape[2] == 3)
+    _render(world.heights_cm, world.clearance, world.resolution_m, texels, x, y, yaw, image)
+    return image
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def _level(pixel_m: float) -> int:
+    level, texels = 0, pixel_m / TEXEL_M
+    while texels > 1.4 and level < LEVELS - 1:
+        level, texels = level + 1, texels / 2
+    return level
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def _wrap(texels: float) -> int:
+    return int(texels + 1024 * SIZE) & (SIZE - 1)
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _render(
+    heights: Grid,
+    clearance: Grid,
+    cell_m: float,
+    all_texels: Grid,
+    x: float,
+    y: float,
+    yaw: float,
+    image: Grid,
+) -> None:
+    """Flat arrays and unsigned indexes spare Numba a test for a negative index at every pixel."""
+    rows, columns, channels = image.shape
+    pixels, texels, stride = image.ravel(), all_texels.ravel(), columns * channels
+    horizon, focal = rows / 2, rows / 2 / HALF_HEIGHT
+    cos, sin = math.cos(yaw), math.sin(yaw)
+    x_texels, y_texels = x / TEXEL_M, y / TEXEL_M
+
+    # Each row sees the floor or the ceiling at one depth.
+    flat_texels, flat_start = np.empty(rows), np.empty(rows, np.int64)
+    for row in range(rows):
+        is_floor, off_horizon = row + 0.5 > horizon, max(abs(row + 0.5 - horizon), 0.5)
+        depth = focal * (HEIGHT_M if is_floor else WALL_CM / 100 - HEIGHT_M) / off_horizon
+        level = _level(depth / math.sqrt(focal * off_horizon))
+        flat_texels[row] = depth / TEXEL_M
+        flat_start[row] = ((FLOOR if is_floor else CEILING) * LEVELS + level) * SIZE * SIZE
+
+    hits = np.empty((_MAX_SURFACES, 5))
+    for column in range(columns):
+        left = (1 - (2 * column + 1) / columns) * HALF_WIDTH
+        ray_x, ray_y, length = cos - left * sin, sin + left * cos, math.sqrt(1 + left * left)
+        dx, dy = ray_x / length, ray_y / length
+
+        # The ray passes over boxes, each taller than the last, until it meets a wall.
+        t, height_cm, count, top, foot = 0.0, 0, 0, 0.0, 0.0
+        while height_cm < WALL_CM and count < _MAX_SURFACES:
+            t, height_cm, across_x = cast(
+                heights, clearance, x / cell_m, y / cell_m, dx, dy, t, height_cm
+            )
+            depth = max(t * cell_m / length, 1e-3)
+            top = max(horizon - focal * (height_cm / 100 - HEIGHT_M) / depth, 0.0)
+            foot = min(horizon + focal * HEIGHT_M / depth, rows)
+            level = _level(depth / focal / math.sqrt(max(abs(dx if across_x else dy), 0.05)))
+            surface = WALL if height_cm == WALL_CM else BOX
+            along = _wrap((x + y + depth * (ray_x + ray_y)) / TEXEL_M)
+            hits[count, 0], hits[count, 1], hits[count, 2] = top, foot, depth / focal / TEXEL_M
+            hits[count, 3] = ((surface * LEVELS + level) * SIZE + along) * SIZE
+            hits[count, 4] = _LIGHT_ACROSS_X if across_x else _LIGHT_ACROSS_Y
+            count += 1
+
+        for channel in range(channels):
+            first_pixel, first_texel = column * channels + channel, channel * (texels.size // channels)
+            for first_row, end_row in ((0, math.ceil(top)), (int(foot), rows)):
+                for row in range(first_row, end_row):
+                    reach = flat_texels[uint64(row)]
+                    texel = first_texel + flat_start[uint64(row)]
+                    texel += _wrap(x_texels + reach * ray_x) * SIZE + _wrap(y_texels + reach * ray_y)
+                    pixels[uint64(first_pixel + row * stride)] = texels[uint64(texel)]
+            # Far to near. An edge row is blended by how much of it the surface covers.
+            for hit in range(count - 1, -1, -1):
+                upper, lower, row_texels = hits[hit, 0], hits[hit, 1], hits[hit, 2]
+                start, light = first_texel + int(hits[hit, 3]), int(hits[hit, 4])
+                first_row, last_row = int(upper), math.ceil(lower) - 1
+                up = HEIGHT_M / TEXEL_M + (horizon - first_row - 0.5) * row_texels
+                for row in range(first_row, last_row + 1):
+                    shade = texels[uint64(start + _wrap(up))] * light >> 8
+                    pixel = uint64(first_pixel + row * stride)
+                    if row == first_row or row == last_row:  # noqa: PLR1714, SIM109
+                        cover = min(lower, row + 1.0) - max(upper, float(row))
+                        shade = int(cover * shade + (1 - cover) * pixels[pixel])
+                    pixels[pixel] = shade
+                    up -= row_texels

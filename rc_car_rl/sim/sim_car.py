@@ -1,0 +1,89 @@
+"""The simulator as a Car, with no ROS and no waiting."""
+
+import numpy as np
+
+from rc_car_rl.car import topics
+from rc_car_rl.car.decode import decode_step
+from rc_car_rl.car.messages import (
+    Float32,
+    Header,
+    Int32,
+    Vector3,
+    applied_message,
+    message_class,
+    stamp,
+)
+from rc_car_rl.core.car import SECOND_NS, STOP, Command, Message, Reading, Request, Status
+from rc_car_rl.core.config import Config
+from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
+from rc_car_rl.sim.maps import load_world
+
+_Image = message_class(topics.TYPES[topics.RAW_CAMERA])
+
+
+class SimCar:
+    """Its speed loop is ideal, and its operator answers at once."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._shape = config.observation.shape
+        self._rng = np.random.default_rng(config.seed)
+        self.body = Body(load_world(config), config.sim.flip_speed_mps, self._rng)
+        self._now_ns = 0
+        self._touched = False
+        self.drive(STOP)
+
+    def now_ns(self) -> int:
+        return self._now_ns
+
+    def sleep_until(self, time_ns: int) -> None:
+        if time_ns > self._now_ns:
+            self._touched |= self.body.advance((time_ns - self._now_ns) / SECOND_NS) != 0
+            self._now_ns = time_ns
+
+    def drive(self, command: Command) -> None:
+        steer_rad, speed_mps, motor = command
+        self.body.steer = steer_rad / self._config.car.max_steer_rad
+        self.body.motor = motor if speed_mps is None else min(speed_mps / MPS_PER_MOTOR, 1.0)
+        self._applied = applied_message(self._now_ns, Command(steer_rad, speed_mps, self.body.motor))
+
+    def sense(self, at_ns: int) -> Reading:
+        self.sleep_until(at_ns)
+        body, now = self.body, self._now_ns
+        height, width, channels = self._shape
+        frame = _Image(
+            Header(stamp(now), "camera"),
+            height,
+            width,
+            "rgb8" if channels == 3 else "mono8",
+            0,
+            width * channels,
+            body.view(self._shape).reshape(-1),
+        )
+        messages = [
+            Message(topics.GATE_APPLIED, now, self._applied),
+            Message(topics.SPEED, now, Float32(body.speed_mps)),
+            Message(topics.STEER, now, Float32(body.steer)),
+            Message(topics.MOTOR, now, Float32(body.motor)),
+            Message(topics.ORIENTATION, now, Vector3(0.0, 0.0, body.pose[2])),
+            Message(topics.COLLISION, now, Int32(int(self._touched or body.flipped))),
+            Message(topics.FLIP, now, Int32(int(body.flipped))),
+            Message(topics.RAW_CAMERA, now, frame),
+        ]
+        self._touched = False
+        return decode_step(messages, self._config.observation, self._config.car.max_steer_rad)
+
+    def status(self) -> Status:
+        return Status([], self.body.flipped, self.body.speed_mps)
+
+    def call_operator(self, request: Request) -> None:
+        if request == "wedged":
+            self.restart(self._rng)
+
+    def restart(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._touched = False
+        self.body.place(rng)
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""The run directory, ingestion, the train loop and checkpoints."""
