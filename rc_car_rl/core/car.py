@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from rc_car_rl.core.episode import COLLISION
+
 SECOND_NS = 1_000_000_000
 
 Request = Literal["wedged", "ready"]
@@ -48,7 +50,7 @@ class Reading(NamedTuple):
 
     @property
     def collision(self) -> bool:
-        return bool(self.state[0])
+        return bool(self.state[COLLISION])
 
 
 class Status(NamedTuple):

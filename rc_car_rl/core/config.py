@@ -134,7 +134,7 @@ class TrainerConfig(Section):
 class SimConfig(Section):
     map: str | None = None
     flip_speed_mps: Positive = 2.0
-    patience_s: Positive = 10.0
+    patience_s: Positive = 5.0
 
 
 class Config(Section):

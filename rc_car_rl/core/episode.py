@@ -12,7 +12,11 @@ End = Literal["collision", "timeout", "takeover", "fault", "shutdown"]
 Observation = dict[str, NDArray[Any]]
 
 STATE_KEYS = ("collision", "heading", "speed", "steer", "motor")
-SPEED, STEER = STATE_KEYS.index("speed"), STATE_KEYS.index("steer")
+COLLISION, HEADING, SPEED, STEER, MOTOR = range(len(STATE_KEYS))
+
+
+def state_of(observation: Observation) -> NDArray[np.float32]:
+    return np.concatenate([observation[key] for key in STATE_KEYS])
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +51,7 @@ class Episode:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "end"}
 
     def rewards(self, reward: RewardConfig) -> NDArray[np.float64]:
-        return np.array([reward.of(float(s[SPEED]), bool(s[0])) for s in self.states[1:]])
+        return np.array([reward.of(float(s[SPEED]), bool(s[COLLISION])) for s in self.states[1:]])
 
     def metres(self, step_s: float) -> float:
         """Distance by the wheel encoder."""

@@ -57,6 +57,20 @@ def move(
     return impact
 
 
+@njit(cache=True)
+def _would_crash(
+    heights: Grid, clearance: Grid, cell_m: float, start: Grid, sequences: Grid, step_s: float
+) -> Grid:
+    crashed = np.zeros(sequences.shape[:2])
+    for index in range(len(sequences)):
+        state = start.copy()
+        for step, (steer_rad, speed_mps) in enumerate(sequences[index]):
+            if move(heights, clearance, cell_m, state, float(steer_rad), float(speed_mps), step_s):
+                crashed[index, step:] = 1
+                break
+    return crashed
+
+
 class Body:
     """Holds ``steer`` and ``motor``, each in [-1, 1], until they are set again."""
 
@@ -101,6 +115,12 @@ class Body:
         if abs(impact_mps) > self._flip_speed_mps:
             self._flipped_for_s, self.state[SPEED] = FLIPPED_S, 0.0
         return impact_mps
+
+    def would_crash(self, sequences: Grid, step_s: float) -> Grid:
+        """For [n, horizon, (steer_rad, speed_mps)], [n, horizon]: 1 from each one's crash on."""
+        world = self.world
+        grid = world.heights_cm, world.clearance, world.resolution_m
+        return _would_crash(*grid, self.state, sequences, step_s)
 
     def view(self, shape: tuple[int, int, int]) -> NDArray[np.uint8]:
         x, y, yaw = self.state[:SPEED].tolist()

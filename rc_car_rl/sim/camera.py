@@ -92,12 +92,17 @@ def _render(
             count += 1
 
         for channel in range(channels):
-            first_pixel, first_texel = column * channels + channel, channel * (texels.size // channels)
+            first_pixel, first_texel = (
+                column * channels + channel,
+                channel * (texels.size // channels),
+            )
             for first_row, end_row in ((0, math.ceil(top)), (int(foot), rows)):
                 for row in range(first_row, end_row):
                     reach = flat_texels[uint64(row)]
                     texel = first_texel + flat_start[uint64(row)]
-                    texel += _wrap(x_texels + reach * ray_x) * SIZE + _wrap(y_texels + reach * ray_y)
+                    texel += _wrap(x_texels + reach * ray_x) * SIZE + _wrap(
+                        y_texels + reach * ray_y
+                    )
                     pixels[uint64(first_pixel + row * stride)] = texels[uint64(texel)]
             # Far to near. An edge row is blended by how much of it the surface covers.
             for hit in range(count - 1, -1, -1):
@@ -108,7 +113,7 @@ def _render(
                 for row in range(first_row, last_row + 1):
                     shade = texels[uint64(start + _wrap(up))] * light >> 8
                     pixel = uint64(first_pixel + row * stride)
-                    if row == first_row or row == last_row:  # noqa: PLR1714, SIM109
+                    if row == first_row or row == last_row:  # noqa: SIM109
                         cover = min(lower, row + 1.0) - max(upper, float(row))
                         shade = int(cover * shade + (1 - cover) * pixels[pixel])
                     pixels[pixel] = shade

@@ -45,7 +45,9 @@ class SimCar:
         steer_rad, speed_mps, motor = command
         self.body.steer = steer_rad / self._config.car.max_steer_rad
         self.body.motor = motor if speed_mps is None else min(speed_mps / MPS_PER_MOTOR, 1.0)
-        self._applied = applied_message(self._now_ns, Command(steer_rad, speed_mps, self.body.motor))
+        self._applied = applied_message(
+            self._now_ns, Command(steer_rad, speed_mps, self.body.motor)
+        )
 
     def sense(self, at_ns: int) -> Reading:
         self.sleep_until(at_ns)

@@ -67,6 +67,12 @@ class World:
             "check its resolution, negate and free_thresh"
         )
 
+    @property
+    def track_bounds(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The lowest and the highest (column, row) of a picture of the track."""
+        margin = 0.8 / self.resolution_m
+        return self.start_cells.min(axis=0) - margin, self.start_cells.max(axis=0) + margin
+
     @cached_property
     def start_cells(self) -> NDArray[Any]:
         """[n, (column, row)] cell centres inside the walls.

@@ -1,0 +1,4 @@
+from rc_car_rl.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,127 @@
+"""What makes a rosbag2 one of ours: a start record, a record after each step, and a summary."""
+
+import hashlib
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import yaml
+from pydantic import BaseModel, ConfigDict, Field
+
+from rc_car_rl.car import topics
+from rc_car_rl.car.messages import named, numbers_in, unpack
+from rc_car_rl.core.car import Message, Reading
+from rc_car_rl.core.episode import End, Episode, Step
+from rc_car_rl.core.errors import BagError
+
+BAG_VERSION = 1
+METADATA_FILE = "metadata.yaml"
+METADATA_ROOT = "rosbag2_bagfile_information"
+SUMMARY_KEY = "rc_car_rl"
+MAX_METADATA_BYTES = 1024 * 1024
+
+Kind = Literal["train", "eval"]
+
+
+class Start(BaseModel):
+    """All that is needed to decode the bag, whatever config reads it later."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    version: int = BAG_VERSION
+    id: str = Field(pattern=r"^[0-9A-Za-z][0-9A-Za-z_-]{0,99}$")
+    kind: Kind
+    simulated: bool
+    namespace: str
+    step_s: float
+    max_steer_rad: float
+    steps_before: int  # training steps that the run had driven
+    rescues: int  # by the reset that led to this rollout
+
+
+class Ending(BaseModel):
+    end: End
+    reason: str = ""
+
+
+class Summary(Start, Ending):
+    """Kept in ``metadata.yaml``, so that a run can be tallied without opening its messages."""
+
+    steps: int
+    metres: float
+    policy_versions: list[int]
+    sha256: str = ""
+
+    @classmethod
+    def of(cls, start: Start, episode: Episode, reason: str) -> "Summary":
+        return cls(
+            **start.model_dump(),
+            end=episode.end,
+            reason=reason,
+            steps=len(episode),
+            metres=episode.metres(start.step_s),
+            policy_versions=sorted(set(episode.policy_versions.tolist())),
+        )
+
+
+def step_message(time_ns: int, step: Step) -> Message:
+    """Follows the messages that the step consumed. What they decode to is not repeated here."""
+    numbers = dict(zip(("goal_speed_mps", "goal_heading_rad"), step.goal.tolist(), strict=True))
+    if step.asked is not None:
+        numbers["asked_steer_rad"], numbers["asked_speed_mps"] = step.asked.tolist()
+        numbers.update(policy_version=step.policy_version, latency_s=step.latency_s)
+    return Message(topics.ROLLOUT_STEP, time_ns, named(time_ns, numbers))
+
+
+def step_from(message: Message, reading: Reading) -> Step:
+    numbers = numbers_in(unpack(message.topic, message.body))
+    goal = np.array((numbers["goal_speed_mps"], numbers["goal_heading_rad"]), np.float32)
+    if "asked_steer_rad" not in numbers:
+        return Step(reading.image, reading.state, goal)
+    asked = np.array((numbers["asked_steer_rad"], numbers["asked_speed_mps"]), np.float32)
+    version, latency_s = int(numbers["policy_version"]), numbers["latency_s"]
+    return Step(reading.image, reading.state, goal, asked, reading.applied, version, latency_s)
+
+
+def is_finished(bag: Path) -> bool:
+    return (bag / METADATA_FILE).is_file()
+
+
+def mcap_of(bag: Path) -> Path:
+    files = [file for file in bag.glob("*.mcap") if not file.name.startswith(".")]
+    if len(files) != 1:
+        raise BagError(f"it has {len(files)} MCAP files, and a bag from rc_car_rl has one")
+    return files[0]
+
+
+def digest(file: Path) -> str:
+    sha256 = hashlib.sha256()
+    with file.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            sha256.update(block)
+    return sha256.hexdigest()
+
+
+def read_summary(bag: Path) -> Summary:
+    try:
+        with (bag / METADATA_FILE).open("rb") as file:
+            metadata: Any = yaml.load(file.read(MAX_METADATA_BYTES), yaml.CSafeLoader)
+        text = (metadata[METADATA_ROOT].get("custom_data") or {}).get(SUMMARY_KEY)
+        if text is None:
+            raise BagError("it was not recorded by rc_car_rl, and only those bags can be read")
+        check_version(text)
+        return Summary.model_validate_json(text)
+    except OSError as error:
+        raise BagError(f"can't read its {METADATA_FILE}: {error.strerror}") from None
+    except (yaml.YAMLError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise BagError(f"its {METADATA_FILE} is damaged") from None
+
+
+class _Versioned(BaseModel):
+    version: int
+
+
+def check_version(record: str) -> None:
+    version = _Versioned.model_validate_json(record).version
+    if version > BAG_VERSION:
+        raise BagError(f"it is in bag format {version}; upgrade rc_car_rl to read it")

@@ -1,0 +1,115 @@
+"""Our own bags, back into episodes."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from mcap.records import Channel
+from mcap.records import Message as McapMessage
+from mcap.stream_reader import StreamReader
+
+from rc_car_rl.bags.format import (
+    Ending,
+    Start,
+    Summary,
+    check_version,
+    digest,
+    is_finished,
+    mcap_of,
+    read_summary,
+    step_from,
+)
+from rc_car_rl.car import topics
+from rc_car_rl.car.decode import decode_step
+from rc_car_rl.car.messages import unpack
+from rc_car_rl.core.car import Message
+from rc_car_rl.core.config import Config, ObservationConfig
+from rc_car_rl.core.episode import Episode, Step, build_episode
+from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.files import try_lock
+
+MAX_RECORD_BYTES = 256 * 1024 * 1024
+
+
+def read_episode(bag: str | Path, config: Config | None = None) -> Episode:
+    """The episode in a finished bag, with images as ``config.observation`` asks."""
+    bag = Path(bag)
+    try:
+        verify(bag)
+        return decode_bag(bag, (config or Config()).observation)
+    except BagError as error:
+        raise BagError(f"{bag}: {error}") from None
+
+
+def verify(bag: Path) -> Summary:
+    """The summary of a bag that is finished and has not changed since."""
+    try:
+        if not bag.is_dir():
+            raise BagError("it is not a bag folder")
+        if not is_finished(bag):
+            with mcap_of(bag).open("rb") as file:
+                if not try_lock(file):
+                    raise BagError("it is still being written")
+            raise BagError("it is unfinished; starting its run's sampler again recovers it")
+        summary = read_summary(bag)
+        if digest(mcap_of(bag)) != summary.sha256:
+            raise BagError("it is damaged: its MCAP file has changed since it was recorded")
+    except OSError as error:
+        raise BagError(f"can't read it: {error.strerror}") from None
+    return summary
+
+
+def decode_bag(bag: Path, observation: ObservationConfig) -> Episode:
+    try:
+        start, messages = open_mcap(mcap_of(bag))
+        steps, ending = decode_messages(messages, start, observation)
+    except BagError:
+        raise
+    except Exception as error:  # mcap, zstd, CDR and OpenCV each have errors of their own
+        raise BagError(f"it is damaged: {error}") from error
+    if ending is None or len(steps) < 2:
+        raise BagError("it is damaged: it has no ending or no step")
+    return build_episode(steps, ending.end)
+
+
+def decode_messages(
+    messages: Iterable[Message], start: Start, observation: ObservationConfig
+) -> tuple[list[Step], Ending | None]:
+    steps: list[Step] = []
+    consumed: list[Message] = []
+    ending = None
+    for message in messages:
+        if message.topic == topics.ROLLOUT_STEP:
+            steps.append(
+                step_from(message, decode_step(consumed, observation, start.max_steer_rad))
+            )
+            consumed = []
+        elif message.topic == topics.ROLLOUT_END:
+            ending = Ending.model_validate_json(unpack(message.topic, message.body).data)
+        else:
+            consumed.append(message)
+    return steps, ending
+
+
+def open_mcap(file: Path) -> tuple[Start, Iterator[Message]]:
+    """The start record, and the messages after it in the order that they were written."""
+    messages = _messages(file)
+    first = next(messages, None)
+    if first is None or not first.topic.endswith(topics.ROLLOUT_START):
+        raise BagError("it was not recorded by rc_car_rl")
+    record = unpack(topics.ROLLOUT_START, first.body).data
+    check_version(record)
+    start = Start.model_validate_json(record)
+    prefix = f"{start.namespace}/"
+    return start, (Message(m.topic.removeprefix(prefix), m.time_ns, m.body) for m in messages)
+
+
+def _messages(file: Path) -> Iterator[Message]:
+    """Reads front to back with no index, so a file that was cut short is read up to the cut."""
+    names = {}
+    with file.open("rb") as stream:
+        reader = StreamReader(stream, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES)
+        for record in reader.records:
+            if isinstance(record, McapMessage):
+                yield Message(names[record.channel_id], record.log_time, record.data)
+            elif isinstance(record, Channel):
+                names[record.id] = record.topic

@@ -1,0 +1,97 @@
+"""Writes bags on a thread of its own, so that the control step never waits for the disk."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from rc_car_rl.bags.format import Start, Summary, step_message
+from rc_car_rl.bags.writer import BagWriter
+from rc_car_rl.core.car import Message
+from rc_car_rl.core.episode import Step
+from rc_car_rl.core.errors import BagError
+
+MAX_WAITING_STEPS = 5000
+
+_SYNC_EVERY_S = 0.5
+# A step is handed over just before the next action is planned, which needs the interpreter more.
+_GIVE_WAY_S = 0.02
+
+
+class Recorder:
+    """Once a write has failed, every call raises BagError."""
+
+    def __init__(self) -> None:
+        self._jobs: queue.Queue[Callable[[], None] | None] = queue.Queue()
+        self._error: Exception | None = None
+        self._writer: BagWriter | None = None
+        self._synced_s = 0.0
+        self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
+        self._thread.start()
+
+    def begin(self, bag: Path, start: Start, time_ns: int) -> None:
+        self._submit(partial(self._begin, bag, start, time_ns))
+
+    def add(self, step: Step, messages: list[Message]) -> None:
+        self._submit(partial(self._add, step, messages))
+
+    def finish(self, summary: Summary) -> None:
+        self._submit(partial(self._finish, summary))
+
+    def wait(self) -> None:
+        """Return when all that was handed over is on the disk."""
+        self._jobs.join()
+        self._raise_failure()
+
+    def close(self) -> None:
+        self._jobs.put(None)
+        self._thread.join()
+        self._raise_failure()
+
+    def _submit(self, job: Callable[[], None]) -> None:
+        self._raise_failure()
+        self._jobs.put(job)
+        if self._jobs.qsize() > MAX_WAITING_STEPS:
+            raise BagError(f"the disk is more than {MAX_WAITING_STEPS} steps behind the car")
+
+    def _raise_failure(self) -> None:
+        if self._error:
+            raise BagError(f"can't record the rollout: {self._error}") from self._error
+
+    def _work(self) -> None:
+        while True:
+            was_idle = self._jobs.empty()
+            if (job := self._jobs.get()) is None:
+                break
+            if was_idle:
+                time.sleep(_GIVE_WAY_S)
+            try:
+                if not self._error:
+                    job()
+            except Exception as error:  # raised again on the control thread
+                self._error = error
+            self._jobs.task_done()
+        if self._writer:
+            with suppress(OSError):  # a full disk has been reported already
+                try:
+                    self._writer.sync()
+                finally:
+                    self._writer.close()
+
+    def _begin(self, bag: Path, start: Start, time_ns: int) -> None:
+        self._writer = BagWriter(bag / f"{start.id}_0.mcap", start, time_ns)
+
+    def _add(self, step: Step, messages: list[Message]) -> None:
+        assert self._writer
+        self._writer.write([*messages, step_message(messages[-1].time_ns, step)])
+        if time.monotonic() - self._synced_s > _SYNC_EVERY_S:
+            self._writer.sync()
+            self._synced_s = time.monotonic()
+
+    def _finish(self, summary: Summary) -> None:
+        assert self._writer
+        self._writer.finish(summary)
+        self._writer = None

@@ -1,0 +1,50 @@
+"""Finishing a bag whose writer was killed."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from rc_car_rl.bags.format import Ending, Summary, mcap_of
+from rc_car_rl.bags.reader import decode_messages, open_mcap
+from rc_car_rl.bags.writer import BagWriter
+from rc_car_rl.car import topics
+from rc_car_rl.core.car import Message
+from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.episode import COLLISION, build_episode
+from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.files import aside, try_lock
+
+
+def recover(bag: Path) -> Summary:
+    """Write the steps that reached the disk as a finished bag. The original stays, as ``*.cut``."""
+    file = mcap_of(bag)
+    with file.open("rb") as original:
+        if not try_lock(original):
+            raise BagError("it is still being written")
+        try:
+            start, readable = open_mcap(file)
+        except Exception as error:
+            raise BagError("none of it reached the disk") from error
+        messages = list(_up_to_the_cut(readable))
+        steps, ending = decode_messages(messages, start, ObservationConfig())
+        if len(steps) < 2:
+            raise BagError("none of its steps reached the disk")
+        if ending is None:
+            crashed = steps[-1].state[COLLISION]
+            ending = Ending(end="collision" if crashed else "fault", reason="recovered")
+        summary = Summary.of(start, build_episode(steps, ending.end), ending.reason)
+        if not (kept := file.with_suffix(".cut")).exists():
+            with aside(kept) as copy:
+                shutil.copyfile(file, copy)
+        draft = file.with_name(f".{file.name}")
+        draft.unlink(missing_ok=True)
+        writer = BagWriter(draft, start, messages[0].time_ns - 1)
+        writer.write(message for message in messages if message.topic != topics.ROLLOUT_END)
+        writer.finish(summary, file.name)
+    return summary
+
+
+def _up_to_the_cut(messages: Iterator[Message]) -> Iterator[Message]:
+    with suppress(Exception):  # which error depends on the byte where the file ends
+        yield from messages

@@ -1,0 +1,47 @@
+"""Printing: results on standard output, and everything else on standard error."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+from rc_car_rl.core.progress import OnProgress
+
+# File names and other people's text are shown as they are, never as markup.
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class _ConsoleHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console.print(record.getMessage(), style="yellow" * (record.levelno >= logging.WARNING))
+
+
+def start_logging() -> None:
+    log = logging.getLogger("rc_car_rl")
+    log.setLevel(logging.INFO)
+    log.handlers = [_ConsoleHandler()]
+
+
+@contextmanager
+def progress_bar(title: str, above: RenderableType | None = None) -> Iterator[OnProgress]:
+    bar = Progress(title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), console=console)
+    task = bar.add_task(title, total=None)
+
+    def on_progress(done: float, total: float) -> None:
+        bar.update(task, completed=done, total=total)
+
+    if not console.is_terminal:
+        yield on_progress
+        return
+    shown = Group(above, bar) if above else bar
+    with Live(shown, console=console, transient=True, redirect_stdout=False):
+        yield on_progress
+
+
+def show(result: Mapping[str, Any], lines: Sequence[str], as_json: bool) -> None:
+    print(json.dumps(result) if as_json else "\n".join(lines))

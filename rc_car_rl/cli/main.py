@@ -1,0 +1,33 @@
+"""The entry point of `rc-car-rl`."""
+
+import os
+import sys
+
+import typer
+
+from rc_car_rl.cli import offline, simulate
+from rc_car_rl.cli.console import console, start_logging
+from rc_car_rl.core.errors import RcCarError
+
+app = typer.Typer(
+    help="Let an RC car teach itself to drive.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(simulate.demo)
+app.command()(simulate.learn)
+app.command()(offline.ingest)
+app.command()(offline.train)
+app.command("eval")(offline.evaluate)
+
+
+def main() -> None:
+    # The models are small: more threads only fight the other nodes and workers for cores.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    start_logging()
+    try:
+        app(prog_name="rc-car-rl")
+    except (RcCarError, OSError) as error:
+        console.print(f"error: {error}", style="red")
+        sys.exit(1)

@@ -1,0 +1,136 @@
+"""`demo` and `learn`. Torch and ROS are imported late, so that help and mistakes are quick."""
+
+import math
+import os
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+from threading import Event
+from typing import Annotated
+
+import numpy as np
+from typer import Exit, Option
+
+from rc_car_rl.cli import options
+from rc_car_rl.cli.console import console, progress_bar, show
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.signals import stop_on_signal
+from rc_car_rl.ros.demo import confine_to_localhost, run_nodes
+from rc_car_rl.ros.executables import require_ros
+from rc_car_rl.training.run_dir import RunDir
+
+BENCHMARK_MINUTES = 30.0
+DEMO_SPEED = 20.0
+_MAX_EVAL_WORKERS = 4
+
+
+def demo(
+    out: options.NewRun = None,
+    map_file: options.MapFile = None,
+    minutes: options.Minutes = None,
+    seed: options.Seed = None,
+    speed: Annotated[
+        float, Option(metavar="X", help="The clock's top speed; 1 is real time.")
+    ] = DEMO_SPEED,
+    config_file: options.ConfigFile = None,
+    overrides: options.Overrides = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Watch a mock car teach itself to drive, on four ROS 2 nodes."""
+    if not 0 < speed < math.inf:
+        raise ConfigError(f"--speed must be a number above 0, not {speed}")
+    require_ros()
+    flags = options.with_flags(overrides, sim__map=map_file, minutes=minutes, seed=seed)
+    run, config = _open_run("demo", out, config_file, flags)
+    with stop_on_signal() as stop:
+        _drive_on_ros(run, config, speed, stop)
+        _exit_if_stopped(stop, run)
+        from rc_car_rl.training.loops import train
+
+        with progress_bar("finishing training") as on_progress:
+            train(run, config, None, stop, on_progress)
+        _exit_if_stopped(stop, run)
+    _conclude(run, config, min(len(os.sched_getaffinity(0)), _MAX_EVAL_WORKERS), as_json)
+
+
+def learn(
+    out: options.NewRun = None,
+    map_file: options.MapFile = None,
+    minutes: options.Minutes = None,
+    seed: options.Seed = None,
+    config_file: options.ConfigFile = None,
+    overrides: options.Overrides = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run the demo's loop on the simulator in one process, without ROS."""
+    flags = options.with_flags(overrides, sim__map=map_file, minutes=minutes, seed=seed)
+    run, config = _open_run("learn", out, config_file, flags)
+    with stop_on_signal() as stop, progress_bar("driving") as on_progress:
+        from rc_car_rl.training import loops
+
+        loops.learn(run, config, stop, on_progress)
+    _exit_if_stopped(stop, run)
+    _conclude(run, config, 1, as_json)
+
+
+def _open_run(
+    command: str, out: Path | None, config_file: Path | None, overrides: list[str]
+) -> tuple[RunDir, Config]:
+    from rc_car_rl.sim.maps import load_world
+
+    run = RunDir(out or Path("runs", time.strftime(f"{command}-%Y%m%d-%H%M%S")))
+    config = run.load_config(config_file, overrides)
+    config = config.model_copy(update={"minutes": config.minutes or BENCHMARK_MINUTES})
+    load_world(config).start_pose(np.random.default_rng())  # a bad map leaves no run behind
+    run.refuse_real_drives()
+    with run.held_by("sampler"), run.held_by("trainer"):
+        run.adopt(config)
+    console.print(f"The run is in {run.path}")
+    return run, config
+
+
+def _drive_on_ros(run: RunDir, config: Config, speed: float, stop: Event) -> None:
+    from rc_car_rl.report.live_map import LiveMap
+    from rc_car_rl.ros.spectator import Spectator
+    from rc_car_rl.sim.maps import load_world
+
+    confine_to_localhost()
+    with ExitStack() as stack:
+        spectator = live_map = None
+        if console.is_terminal:
+            spectator = stack.enter_context(closing(Spectator(config)))
+            rows = min(24, max(8, console.height - 8))
+            live_map = LiveMap(load_world(config), console.width - 1, rows)
+        on_progress = stack.enter_context(progress_bar("driving", live_map))
+
+        def watch() -> None:
+            if spectator and live_map:
+                for pose in spectator.new_poses():
+                    live_map.move(pose)
+                on_progress(run.steps_so_far(), config.total_steps)
+
+        run_nodes(run, speed, stop, watch)
+
+
+def _exit_if_stopped(stop: Event, run: RunDir) -> None:
+    if stop.is_set():
+        console.print(f"Stopped. To carry on, run the command again with --out {run.path}")
+        raise Exit(130)
+
+
+def _conclude(run: RunDir, config: Config, workers: int, as_json: bool) -> None:
+    from rc_car_rl.report.outcome import conclude
+
+    with progress_bar("evaluating") as on_progress:
+        result = conclude(run, config, workers, on_progress)
+    lines = [
+        "{steps} steps, {crashes} crashes and {rescues} rescues, under {policy_versions} policies.",
+        "The last drives {metres_per_crash:.1f} m per crash, at a progress of {progress:.2f}. "
+        "Random steering drives {random_metres_per_crash:.1f} m.",
+        "  bags            {run}/bags",
+        "  policy          {policy}",
+        "  learning curve  {learning_curve}",
+        "  video           {video}",
+    ]
+    show(result, [line.format(**result) for line in lines], as_json)

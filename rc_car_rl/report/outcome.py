@@ -1,0 +1,41 @@
+"""How `demo` and `learn` end: scores, a learning curve and a video."""
+
+from typing import Any
+
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.progress import OnProgress
+from rc_car_rl.report.curve import draw_curve
+from rc_car_rl.report.video import write_video
+from rc_car_rl.rollouts.evaluate import evaluate, metres_per_crash, progress
+from rc_car_rl.sim.maps import load_world
+from rc_car_rl.training.metrics import CSV_NAME
+from rc_car_rl.training.run_dir import RunDir, policy_path
+
+
+def conclude(run: RunDir, config: Config, workers: int, on_progress: OnProgress) -> dict[str, Any]:
+    policy = policy_path(run.path)
+    drives = evaluate(policy, config, workers=workers, on_progress=on_progress)
+    random_drives = evaluate("random", config)
+    scores = {
+        "metres_per_crash": metres_per_crash(drives),
+        "random_metres_per_crash": metres_per_crash(random_drives),
+        "progress": progress(drives, config.step_s),
+    }
+    driven = run.driven()
+    training = [summary for summary in driven if summary.kind == "train"]
+    curve, video = run.path / "learning_curve.png", run.path / "drive.mp4"
+    draw_curve(curve, driven, run.metrics / CSV_NAME, scores)
+    sides = {"random": random_drives, "learned": drives}
+    write_video(video, load_world(config), sides, config.step_s)
+    return {
+        "steps": sum(summary.steps for summary in training),
+        "crashes": sum(summary.end == "collision" for summary in training),
+        "rescues": sum(summary.rescues for summary in driven),
+        "faults": sum(summary.end == "fault" for summary in driven),
+        "policy_versions": len({v for summary in driven for v in summary.policy_versions} - {0}),
+        **scores,
+        "run": str(run.path),
+        "policy": str(policy),
+        "learning_curve": str(curve),
+        "video": str(video),
+    }

@@ -1,0 +1,79 @@
+"""A short video: evaluation drives of random steering and of the policy, side by side."""
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.files import aside
+from rc_car_rl.rollouts.evaluate import Drive, path_length
+from rc_car_rl.sim.camera import render
+from rc_car_rl.sim.world import World
+
+_FRAMES, _FPS = 320, 16
+_WIDTH, _VIEW_HEIGHT, _MAP_HEIGHT, _TITLE_HEIGHT = 480, 270, 290, 32
+_CRASH_FRAMES = 3
+_RED, _BLUE, _WHITE = (40, 40, 220), (200, 120, 30), (255, 255, 255)  # BGR
+
+
+def write_video(file: Path, world: World, sides: dict[str, Sequence[Drive]], step_s: float) -> None:
+    """Shows each side's drives in their order, from the first: nothing is picked."""
+    panels = [
+        _panel(world, f"{title}, {step_s * _FPS:g}x", drives) for title, drives in sides.items()
+    ]
+    size = _WIDTH * len(panels), _TITLE_HEIGHT + _VIEW_HEIGHT + _MAP_HEIGHT
+    with aside(file) as draft:
+        video = cv2.VideoWriter(str(draft), cv2.VideoWriter.fourcc(*"mp4v"), _FPS, size)
+        if not video.isOpened():
+            raise RcCarError(f"this OpenCV can't write {file}; install opencv-python-headless")
+        for _ in range(_FRAMES):
+            video.write(np.hstack([next(panel) for panel in panels]))
+        video.release()
+
+
+def _panel(world: World, title: str, drives: Sequence[Drive]) -> Iterator[NDArray[Any]]:
+    chart, corner, scale = _chart(world)
+    metres, crashes = 0.0, 0
+    for drive in cycle(drives):
+        cells = world.to_cells(drive.path)
+        points = np.rint((cells - corner) * (scale, -scale)).astype(int).tolist()
+        for step, (x, y) in enumerate(cells * world.resolution_m):
+            before = max(step - 1, 0)
+            metres += path_length(drive.path[before : step + 1])
+            cv2.line(chart, points[before], points[step], _BLUE, 1, cv2.LINE_AA)
+            yaw = drive.poses[step, 2] - world.origin[2]
+            view = render(world, x, y, yaw, (_VIEW_HEIGHT, _WIDTH, 3))[..., ::-1].copy()
+            crashed = drive.end == "collision" and step == len(cells) - 1
+            if crashed:
+                crashes += 1
+                cv2.drawMarker(chart, points[step], _RED, cv2.MARKER_TILTED_CROSS, 9, 2)
+                cv2.rectangle(view, (0, 0), (_WIDTH, _VIEW_HEIGHT), _RED, 14)
+            heading = np.full((_TITLE_HEIGHT, _WIDTH, 3), 30, np.uint8)
+            text = f"{title}: {metres:.0f} m, {crashes} crash{'es' * (crashes != 1)}"
+            cv2.putText(
+                heading, text, (10, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.6, _WHITE, 1, cv2.LINE_AA
+            )
+            with_car = cv2.circle(chart.copy(), points[step], 4, _BLUE, -1, cv2.LINE_AA)
+            frame = np.vstack((heading, view, with_car))
+            frame[:, [0, -1]] = 30
+            yield from [frame] * (_CRASH_FRAMES if crashed else 1)
+
+
+def _chart(world: World) -> tuple[NDArray[Any], NDArray[Any], float]:
+    """The track from above, the cell at the picture's top left, and pixels per cell."""
+    low, high = world.track_bounds
+    scale = float(min((_WIDTH, _MAP_HEIGHT) / (high - low)))
+    corner = (low + high) / 2 + np.array((-_WIDTH, _MAP_HEIGHT)) / 2 / scale
+    # Walls are thickened first, or thin ones would vanish from a large map.
+    reach = max(1, round(1 / scale))
+    shades = cv2.erode(
+        np.where(world.heights_cm, 70, 240).astype(np.uint8), np.ones((reach, reach))
+    )
+    transform = np.array([[scale, 0, -scale * corner[0]], [0, -scale, scale * corner[1]]])
+    grey = cv2.warpAffine(shades, transform, (_WIDTH, _MAP_HEIGHT), borderValue=(70,))
+    return cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR), corner, scale

@@ -1,0 +1,81 @@
+"""A node's time: the steady clock on a real car, or the mock's clock when that runs faster."""
+
+import time
+from collections.abc import Sequence
+
+from rc_car_rl.car import topics
+from rc_car_rl.car.messages import Header, stamp, stamp_ns, unpack
+from rc_car_rl.core.car import SECOND_NS
+from rc_car_rl.ros.link import EVERY, NEWEST_SENSOR, Inbox, Link
+
+NEVER_NS = (2**31 - 1) * SECOND_NS
+
+
+class SteadyClock:
+    """Starts at the time of day, for the bags' sake, and never jumps."""
+
+    lockstep = False
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._offset_ns = time.time_ns() - time.monotonic_ns()
+
+    def now_ns(self) -> int:
+        return time.monotonic_ns() + self._offset_ns
+
+    def pause(self, until_ns: int, inboxes: Sequence[Inbox] = ()) -> None:
+        """Wait until then or for a message. May return sooner."""
+        self._link.wait(inboxes, (until_ns - self.now_ns()) / SECOND_NS)
+
+    def arrival_shift_ns(self) -> int:
+        """What to add to the system time of a message's arrival."""
+        return self.now_ns() - time.time_ns()
+
+    def close(self) -> None:
+        pass
+
+
+class MockClock:
+    """Follows ``/clock``, and tells the mock how far it may run before this node has work."""
+
+    lockstep = True
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._ticks = link.inbox(topics.CLOCK, NEWEST_SENSOR)
+        self._wake = link.outbox(topics.MOCK_WAKE, EVERY)
+        self._now_ns = 0
+        while not self._now_ns and not link.stop.is_set():
+            self.hold([])
+
+    def now_ns(self) -> int:
+        return self._now_ns
+
+    def pause(self, until_ns: int, inboxes: Sequence[Inbox] = ()) -> None:
+        """Let the mock run until then, and wait for that or for a message. May return sooner."""
+        self._announce(until_ns)
+        before_ns = self._now_ns
+        self.hold(inboxes)
+        while not inboxes and before_ns < self._now_ns < until_ns and not self._link.stop.is_set():
+            before_ns = self._now_ns
+            self.hold(inboxes)
+
+    def hold(self, inboxes: Sequence[Inbox]) -> None:
+        """Wait for a message, without letting the mock run any further."""
+        self._link.wait([self._ticks, *inboxes], 1)
+        for tick, _ in self._ticks.take():
+            self._now_ns = max(self._now_ns, stamp_ns(unpack(topics.CLOCK, tick).clock))
+
+    def arrival_shift_ns(self) -> int:
+        """System time says nothing here, so everything counts as having just arrived."""
+        return NEVER_NS
+
+    def close(self) -> None:
+        self._announce(NEVER_NS)
+
+    def _announce(self, wake_ns: int) -> None:
+        self._wake.send(Header(stamp(wake_ns), self._link.node.get_name()))
+
+
+def clock_for(link: Link, use_sim_time: bool) -> SteadyClock | MockClock:
+    return MockClock(link) if use_sim_time else SteadyClock(link)

@@ -1,0 +1,68 @@
+"""The four executables. Importing this needs no ROS."""
+
+import logging
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.signals import stop_on_signal
+
+_COMMON: dict[str, str | float | bool] = {
+    "run_dir": "",
+    "config": "",
+    "set": "",
+    "mock": False,
+    "stop_with_parent": False,
+}
+PARAMETERS = {
+    "mock_car": {**_COMMON, "speed": 1.0},
+    "safety_gate": _COMMON,
+    "sampler": _COMMON,
+    "trainer": _COMMON,
+}
+
+
+def require_ros() -> None:
+    if not find_spec("rclpy"):
+        raise RcCarError(
+            'this needs rclpy: source your ROS 2 installation, or pip install ".[ros]" in a '
+            "clone of rc_car_rl. `rc-car-rl learn` runs the same loop without ROS."
+        )
+
+
+def run(name: str) -> int:
+    parent_id = os.getppid()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("rc_car_rl").setLevel(logging.INFO)
+    # Imports take seconds, so signals are caught first.
+    with stop_on_signal() as stop:
+        try:
+            require_ros()
+            work = import_module(f"rc_car_rl.ros.{name}").work
+            import_module("rc_car_rl.ros.node").run_node(name, work, stop, parent_id)
+        except (RcCarError, OSError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            return 1
+    return 0
+
+
+def mock_car() -> int:
+    return run("mock_car")
+
+
+def safety_gate() -> int:
+    return run("safety_gate")
+
+
+def sampler() -> int:
+    return run("sampler")
+
+
+def trainer() -> int:
+    return run("trainer")
+
+
+if __name__ == "__main__":
+    sys.exit(run(sys.argv.pop(1)))

@@ -1,0 +1,131 @@
+"""The mock car node, in real time or in lockstep on ``/clock``."""
+
+import logging
+import math
+import time
+from itertools import count
+
+from std_srvs.srv import Trigger
+
+from rc_car_rl.car import topics
+from rc_car_rl.car.gate import PERIOD_S
+from rc_car_rl.car.messages import Float32, message_class, stamp, stamp_ns, unpack
+from rc_car_rl.core.car import SECOND_NS, to_ns
+from rc_car_rl.ros.link import EVERY, LATCHED, NEWEST, NEWEST_SENSOR, RECENT
+from rc_car_rl.ros.node import Setup
+from rc_car_rl.sim.mock import Mock
+
+log = logging.getLogger(__name__)
+
+SENSOR_HZ, CAMERA_HZ = 100, 30
+CAMERA_SHAPE = (480, 640, 3)
+
+_Clock = message_class(topics.TYPES[topics.CLOCK])
+
+
+def work(setup: Setup) -> None:
+    car = MockCar(setup)
+    if setup.parameters["speed"] == 1:
+        car.run_in_real_time()
+    else:
+        car.run_in_lockstep(setup.parameters["speed"])
+
+
+class MockCar:
+    def __init__(self, setup: Setup) -> None:
+        self._link, self._config = link, config = setup.link, setup.config
+        self._mock = Mock(config)
+        # Numba compiles on first use, which must not pass for a silent car.
+        self._mock.advance(1.0)
+        self._mock.frame(0, (16, 16, 1))
+        self._commands = {topic: link.inbox(topic, NEWEST) for topic in topics.COMMANDS}
+        self._operator_requests = link.inbox(topics.OPERATOR_REQUEST, LATCHED)
+        self._continue = link.node.create_client(Trigger, link.name_of(topics.OPERATOR_CONTINUE))
+        self._outboxes = {
+            topic: link.outbox(topic, NEWEST_SENSOR if topic == topics.CAMERA else RECENT)
+            for topic in (*topics.SENSORS, topics.MOCK_POSE)
+        }
+        link.chores.append(self._play_operator)
+
+    def run_in_real_time(self) -> None:
+        last_s = sensors_due_s = camera_due_s = time.monotonic()
+        while not self._link.stop.is_set():
+            self._link.wait([], min(sensors_due_s, camera_due_s) - time.monotonic())
+            now_s = time.monotonic()
+            self._mock.advance(now_s - last_s)
+            self._take_commands()
+            last_s = now_s
+            if now_s >= camera_due_s:
+                camera_due_s = max(camera_due_s + 1 / CAMERA_HZ, now_s)
+                self._outboxes[topics.CAMERA].send(self._mock.frame(time.time_ns(), CAMERA_SHAPE))
+            if now_s >= sensors_due_s:
+                sensors_due_s = max(sensors_due_s + 1 / SENSOR_HZ, now_s - 0.05)
+                self._send_sensors(time.time_ns())
+
+    def run_in_lockstep(self, speed: float) -> None:
+        """The speed at the gate's rate; everything else, and a small frame, once a step."""
+        link, config = self._link, self._config
+        self._ticks = link.outbox(topics.CLOCK, NEWEST)
+        self._wakes = link.inbox(topics.MOCK_WAKE, EVERY)
+        self._wake_ns: dict[str, int] = {}
+        height, width, channels = config.observation.shape
+        shape = min(2 * height, CAMERA_SHAPE[0]), min(2 * width, CAMERA_SHAPE[1]), channels
+        ticks_a_step = math.ceil(config.step_s / PERIOD_S - 1e-9)
+        tick_s = config.step_s / ticks_a_step
+        # From the time of day, so that a restarted mock's bags still sort after the old ones.
+        start_ns, due_s = int(time.time()) * SECOND_NS, time.monotonic()
+        for tick in count():
+            now_ns = start_ns + tick * to_ns(config.step_s) // ticks_a_step
+            if tick % ticks_a_step:
+                self._outboxes[topics.SPEED].send(Float32(self._mock.body.speed_mps))
+            else:
+                self._outboxes[topics.CAMERA].send(self._mock.frame(now_ns, shape))
+                self._send_sensors(now_ns)
+            self._ticks.send(_Clock(stamp(now_ns)))
+            self._await_nodes(now_ns)
+            due_s = max(due_s + tick_s / speed, time.monotonic() - 0.1)
+            while (early_s := due_s - time.monotonic()) > 0 and not link.stop.is_set():
+                link.wait([], early_s)
+            if link.stop.is_set():
+                return
+            self._take_commands()
+            self._mock.advance(tick_s)
+
+    def _await_nodes(self, now_ns: int) -> None:
+        """Until no node has work at this time. One that takes too long is no longer waited for."""
+        give_up_s = time.monotonic() + self._config.sim.patience_s
+        timeout_s, repeat_s = 0.0, time.monotonic() + 0.1
+        while not self._link.stop.is_set():
+            self._link.wait([self._wakes], timeout_s)
+            for data, _ in self._wakes.take():
+                wake = unpack(topics.MOCK_WAKE, data)
+                self._wake_ns[wake.frame_id] = stamp_ns(wake.stamp)
+            busy = [name for name, wake_ns in self._wake_ns.items() if wake_ns <= now_ns]
+            if not busy:
+                return
+            timeout_s, now_s = 1.0, time.monotonic()
+            if now_s > give_up_s:
+                for name in busy:
+                    log.warning("going on without %s, which has stopped answering", name)
+                    del self._wake_ns[name]
+            elif now_s > repeat_s:  # the tick may have been lost
+                self._ticks.send(_Clock(stamp(now_ns)))
+                repeat_s = now_s + 0.1
+
+    def _take_commands(self) -> None:
+        for topic, inbox in self._commands.items():
+            for data, _ in inbox.take():
+                self._mock.command(topic, unpack(topic, data))
+
+    def _send_sensors(self, time_ns: int) -> None:
+        for topic, message in self._mock.sensors(time_ns).items():
+            self._outboxes[topic].send(message)
+
+    def _play_operator(self) -> None:
+        """Do what a person would for a wedged car: put it back, and say go on."""
+        if self._continue.service_is_ready():
+            for data, _ in self._operator_requests.take():
+                if unpack(topics.OPERATOR_REQUEST, data).data == "wedged":
+                    log.info("putting the wedged car back")
+                    self._mock.put_back()
+                    self._continue.call_async(Trigger.Request())

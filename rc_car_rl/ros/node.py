@@ -1,0 +1,90 @@
+"""What every node starts with: its parameters, its config and the mock's guard."""
+
+import math
+import shlex
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rcl_interfaces.msg import ParameterDescriptor
+
+from rc_car_rl.car import topics
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.config_file import load_config
+from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.ros.executables import PARAMETERS
+from rc_car_rl.ros.guard import PUBLISHERS, MockGuard
+from rc_car_rl.ros.link import Link
+from rc_car_rl.training.run_dir import RunDir
+
+
+@dataclass(frozen=True)
+class Setup:
+    link: Link
+    config: Config
+    parameters: dict[str, Any]
+    guard: MockGuard | None
+
+    @property
+    def run(self) -> RunDir:
+        if not self.parameters["run_dir"]:
+            raise ConfigError("it needs a run directory: --ros-args -p run_dir:=FOLDER")
+        return RunDir(self.parameters["run_dir"])
+
+
+def run_node(
+    name: str, work: Callable[[Setup], None], stop: threading.Event, parent_id: int
+) -> None:
+    try:
+        link = Link(name, sys.argv, stop)
+    except RuntimeError as error:
+        raise ConfigError(f"can't start ROS with these arguments: {error}") from None
+    try:
+        parameters = {key: _parameter(link, key, value) for key, value in PARAMETERS[name].items()}
+        parameters["use_sim_time"] = link.node.get_parameter("use_sim_time").value
+        config = _config(parameters)
+        link.namespace = config.car.namespace
+        if parameters["stop_with_parent"]:
+            link.stop_with_parent(parent_id)
+        guard = None
+        if parameters["mock"] or parameters["use_sim_time"]:
+            if parameters["run_dir"]:
+                RunDir(parameters["run_dir"]).refuse_real_drives()
+            guard = MockGuard(link, PUBLISHERS)
+        elif name == "mock_car":
+            guard = MockGuard(link, topics.SENSORS)
+        if guard:
+            guard.admit(is_mock=name == "mock_car")
+        if not stop.is_set():
+            work(Setup(link, config, parameters, guard))
+        if guard and guard.refusal:
+            raise guard.refusal
+    finally:
+        link.close()
+
+
+def _parameter(link: Link, name: str, default: str | float | bool) -> Any:
+    """ROS types a parameter by its look, so ``speed:=2`` is an int and ``run_dir:=7`` is too."""
+    descriptor = ParameterDescriptor(dynamic_typing=True, read_only=True)
+    value = link.node.declare_parameter(name, default, descriptor).value
+    if isinstance(default, str):
+        return str(value)
+    if isinstance(default, bool):
+        if not isinstance(value, bool):
+            raise ConfigError(f"the parameter {name} must be true or false, not {value!r}")
+        return value
+    if not isinstance(value, int | float) or not 0 < value < math.inf:
+        raise ConfigError(f"the parameter {name} must be a number above 0, not {value!r}")
+    return float(value)
+
+
+def _config(parameters: dict[str, Any]) -> Config:
+    try:
+        overrides = shlex.split(parameters["set"])
+    except ValueError as error:
+        raise ConfigError(f"the parameter set: {error}") from None
+    if not parameters["run_dir"]:
+        return load_config(parameters["config"], overrides)
+    return RunDir(parameters["run_dir"]).load_config(parameters["config"], overrides)

@@ -1,0 +1,64 @@
+"""The sampler node: drives the car, records bags, and takes new policies as they come."""
+
+import gc
+import logging
+import sys
+import threading
+from contextlib import closing, suppress
+
+import torch
+
+from rc_car_rl.car import topics
+from rc_car_rl.car.messages import unpack
+from rc_car_rl.core.car import SECOND_NS
+from rc_car_rl.core.errors import Interruption
+from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.ros.link import LATCHED, Inbox
+from rc_car_rl.ros.node import Setup
+from rc_car_rl.ros.ros_car import RosCar
+from rc_car_rl.training.sampling import PolicyIntake, resume_sampler
+
+log = logging.getLogger(__name__)
+
+
+def work(setup: Setup) -> None:
+    link, config, run = setup.link, setup.config, setup.run
+    torch.set_num_threads(1)
+    # The recorder and the policy loader may hold up a control step for this long at a time.
+    sys.setswitchinterval(0.0005)
+    with run.held_by("sampler"):
+        run.adopt(config)
+        car = RosCar(config, use_sim_time=setup.parameters["use_sim_time"], _link=link)
+        env = CarEnv(car, config)
+        # Not seeded: two cars that share a config must not share bag ids.
+        sampler = resume_sampler(run, env, None, simulated=bool(setup.guard))
+        intake = PolicyIntake(run, config, sampler.explorer)
+        listener = threading.Thread(
+            target=_listen, args=(link.inbox(topics.POLICY, LATCHED), intake, link.stop)
+        )
+        gc.freeze()  # a full collection over torch's modules would take a tenth of a second
+        listener.start()
+        try:
+            with closing(sampler.recorder), env:
+                while not sampler.finished and not link.stop.is_set():
+                    try:
+                        sampler.drive()
+                    except Interruption as interruption:
+                        if interruption.end != "shutdown":
+                            log.warning("%s; trying again", interruption)
+                            _pause(car)
+        finally:
+            link.stop.set()
+            listener.join()
+    log.info("stopped after %d steps", sampler.steps)
+
+
+def _pause(car: RosCar) -> None:
+    with suppress(Interruption):
+        car.sleep_until(car.now_ns() + SECOND_NS)
+
+
+def _listen(inbox: Inbox, intake: PolicyIntake, stop: threading.Event) -> None:
+    while not stop.wait(0.1):
+        for data, _ in inbox.take():
+            intake.offer(unpack(topics.POLICY, data).data.tobytes())

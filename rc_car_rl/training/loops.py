@@ -1,0 +1,51 @@
+"""The loops that need no ROS: learning on the simulator, and training on what a run holds."""
+
+import threading
+from contextlib import closing
+
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.progress import OnProgress
+from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.training.sampling import PolicyIntake, resume_sampler
+from rc_car_rl.training.trainer import Trainer, open_trainer
+
+
+def learn(run: RunDir, config: Config, stop: threading.Event, on_progress: OnProgress) -> None:
+    """Drive a rollout, train on it, and repeat: the nodes' loop, taking turns in one process."""
+    env = SimEnv(config)
+    with run.held_by("sampler"):
+        sampler = resume_sampler(run, env, config.seed, simulated=True)
+        policies = PolicyIntake(run, config, sampler.explorer)
+        with closing(sampler.recorder), open_trainer(run, config, policies.offer) as trainer:
+            while not stop.is_set():
+                trainer.ingest(stop)
+                if trainer.has_started or sampler.finished:
+                    while trainer.updates_owed and not stop.is_set():
+                        trainer.update()
+                on_progress(sampler.steps, config.total_steps)
+                if sampler.finished or stop.is_set():
+                    break
+                sampler.drive()
+                sampler.recorder.wait()
+
+
+def train(
+    run: RunDir, config: Config, updates: int | None, stop: threading.Event, on_progress: OnProgress
+) -> Trainer:
+    """Do ``updates`` more, or as many as the cap on updates per step still allows."""
+    with open_trainer(run, config) as trainer:
+        trainer.ingest(stop)
+        if not (trainer.train.steps or stop.is_set()):
+            held = "only holdout" if trainer.holdout.steps else "no usable"
+            raise RcCarError(
+                f"nothing to train on: {run.path} has {held} bags; drive or ingest more"
+            )
+        total = trainer.updates_owed if updates is None else updates
+        for done in range(total):
+            if stop.is_set():
+                break
+            trainer.update()
+            on_progress(done + 1, total)
+    return trainer

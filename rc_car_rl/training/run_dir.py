@@ -1,0 +1,126 @@
+"""The run directory: where everything of one run lives."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from operator import attrgetter
+from pathlib import Path
+
+from rc_car_rl.bags.format import Kind, Summary, is_finished, read_summary
+from rc_car_rl.bags.recover import recover
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.config_file import dump_config, load_config
+from rc_car_rl.core.errors import BagError, ConfigError, RcCarError
+from rc_car_rl.core.files import try_lock, write_whole
+
+log = logging.getLogger(__name__)
+
+
+class RunDir:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.config_file = self.path / "config.yaml"
+        self.bags = self.path / "bags"
+        self.imports = self.path / "imports"
+        self.drives: dict[Kind, Path] = {"train": self.bags, "eval": self.path / "eval_bags"}
+        self.policies = self.path / "policies"
+        self.checkpoint = self.path / "checkpoints" / "trainer.safetensors"
+        self.sampler_policy = self.path / "checkpoints" / "sampler-policy.safetensors"
+        self.metrics = self.path / "metrics"
+        self.cache = self.path / "cache"
+
+    def load_config(self, file: str | Path | None, overrides: Iterable[str]) -> Config:
+        """The given file, or else the run's own config, or else the defaults; then overrides."""
+        return load_config(
+            file or (self.config_file if self.config_file.exists() else None), overrides
+        )
+
+    def adopt(self, config: Config) -> None:
+        """Make this the run's config. The one that it replaces is kept as ``config.N.yaml``."""
+        if self.config_file.exists():
+            previous = load_config(self.config_file)
+            if previous == config:
+                return
+            self._refuse_fixed_changes(previous, config)
+            names = (self.path / f"config.{n}.yaml" for n in count(1))
+            write_whole(next(n for n in names if not n.exists()), self.config_file.read_bytes())
+        write_whole(self.config_file, dump_config(config))
+
+    @contextmanager
+    def held_by(self, role: str) -> Iterator[None]:
+        """A run has one sampler and one trainer at a time."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self.path / f".{role}.lock").open("ab") as file:
+            if not try_lock(file):
+                raise RcCarError(f"another {role} is running in {self.path}")
+            yield
+
+    def policy_file(self, version: int) -> Path:
+        return self.policies / f"v{version:06d}.safetensors"
+
+    def newest_version(self) -> int:
+        """0 where there is no policy."""
+        names = (re.fullmatch(r"v(\d{6,})", f.stem) for f in self.policies.glob("*.safetensors"))
+        return max((int(name[1]) for name in names if name), default=0)
+
+    def driven(self) -> list[Summary]:
+        """The finished rollouts that this run's sampler drove, oldest first."""
+        summaries = []
+        for bag in filter(is_finished, bags_in(*self.drives.values())):
+            try:
+                summaries.append(read_summary(bag))
+            except BagError as error:
+                log.warning("not counting %s: %s", bag, error)
+        return sorted(summaries, key=attrgetter("steps_before", "id"))
+
+    def steps_so_far(self) -> int:
+        """As the newest finished bag tells it, which is quick enough for a progress bar."""
+        for bag in filter(is_finished, reversed(bags_in(self.bags))):
+            with suppress(BagError):
+                summary = read_summary(bag)
+                return summary.steps_before + summary.steps
+        return 0
+
+    def refuse_real_drives(self) -> None:
+        if not all(summary.simulated for summary in self.driven()):
+            raise RcCarError(f"{self.path} holds a real car's drives; simulate in another folder")
+
+    def recover_bags(self) -> None:
+        for bag in bags_in(*self.drives.values()):
+            if not is_finished(bag):
+                try:
+                    log.info("recovered %d steps of %s", recover(bag).steps, bag)
+                except BagError as error:
+                    log.warning("leaving %s as it is: %s", bag, error)
+
+    def _refuse_fixed_changes(self, previous: Config, config: Config) -> None:
+        fixed = {}
+        if bags_in(self.bags, self.imports):
+            fixed.update(dict.fromkeys(("trainer.holdout_share", "step_s"), "bags"))
+        if self.checkpoint.exists():
+            fixed.update(dict.fromkeys(("observation", "model"), "a trained model"))
+        for key, holding in fixed.items():
+            if (was := attrgetter(key)(previous)) != attrgetter(key)(config):
+                raise ConfigError(
+                    f"{key} must stay {was} in {self.path}, which holds {holding}. To change it, "
+                    f"start a new run: rc-car-rl ingest {self.path} --out NEW_RUN --set ..."
+                )
+
+
+def bags_in(*folders: Path) -> list[Path]:
+    """Hidden folders are copies that aren't whole yet."""
+    return [bag for folder in folders for bag in sorted(folder.glob("[!.]*")) if bag.is_dir()]
+
+
+def policy_path(path: Path) -> Path:
+    """A policy file as it is, or a run directory's newest policy."""
+    if not path.is_dir():
+        return path
+    run = RunDir(path)
+    if not (version := run.newest_version()):
+        raise RcCarError(
+            f"{path} has no policy yet; `rc-car-rl train {path}` makes one from its bags"
+        )
+    return run.policy_file(version)

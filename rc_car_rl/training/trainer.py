@@ -1,0 +1,140 @@
+"""The train loop's parts: ingest, update, publish. Its callers decide when to do which."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.errors import PolicyError
+from rc_car_rl.core.files import write_whole
+from rc_car_rl.policy.file import Policy, PolicyInfo, load_policy, pack_policy
+from rc_car_rl.replay.pool import Pool
+from rc_car_rl.training.ingest import Intake
+from rc_car_rl.training.learner import Learner
+from rc_car_rl.training.metrics import Metrics
+from rc_car_rl.training.run_dir import RunDir, policy_path
+
+log = logging.getLogger(__name__)
+
+OnPolicy = Callable[[bytes], None]
+
+
+class Trainer:
+    def __init__(self, run: RunDir, config: Config, metrics: Metrics, on_policy: OnPolicy) -> None:
+        self._run, self._config, self._metrics, self._on_policy = run, config, metrics, on_policy
+        self.intake = Intake(run, config)
+        self.train, self.holdout = Pool(), Pool()
+        self.learner = Learner(config)
+        self.version = run.newest_version()
+        self._losses: list[float] = []
+        self._said_holdout_is_empty = False
+
+    def resume(self) -> None:
+        """Load the run's checkpoint, or else its newest policy, or else ``init_policy``."""
+        run, init_policy = self._run, self._config.trainer.init_policy
+        newest = run.policy_file(self.version)
+        if run.checkpoint.exists():
+            self.version = max(self.version, self.learner.load(run.checkpoint))
+            log.info("resuming after %d updates, at policy %d", self.learner.updates, self.version)
+        elif self.version:
+            self.learner.updates = self._start_from(newest).updates
+        elif init_policy:
+            self._start_from(policy_path(Path(init_policy)))
+            self.publish()
+        if newest.exists():
+            self._on_policy(newest.read_bytes())
+
+    @property
+    def has_started(self) -> bool:
+        return self.intake.totals["steps"] >= self._config.trainer.start_after_steps
+
+    @property
+    def updates_owed(self) -> int:
+        """How far the updates are below their cap."""
+        cap = int(self.intake.totals["steps"] * self._config.trainer.updates_per_step)
+        return max(0, cap - self.learner.updates) if self.train.steps else 0
+
+    def ingest(self, stop: threading.Event) -> None:
+        skipped = len(self.intake.skipped)
+        with self._metrics.timing("ingest_s"):
+            for episode, is_holdout in self.intake.new_episodes():
+                (self.holdout if is_holdout else self.train).add(episode)
+                if stop.is_set():
+                    break
+        for bag, reason in self.intake.skipped[skipped:]:
+            log.warning("skipped %s: %s", bag, reason)
+
+    def update(self) -> None:
+        config = self._config
+        if not (self.holdout.steps or self._said_holdout_is_empty):
+            log.warning("holdout is still empty, so policies have no holdout score yet")
+            self._said_holdout_is_empty = True
+        with self._metrics.timing("sample_s"):
+            # Seeded by the count, so that a resumed run draws what an unbroken one would.
+            rng = np.random.default_rng((config.seed, self.learner.updates))
+            windows = self.train.sample(config.trainer.batch_size, config.model, rng)
+            windows.mirror(config.trainer.batch_size // 2)
+        with self._metrics.timing("update_s"):
+            self._losses.append(self.learner.update(windows))
+        if self.learner.updates % config.trainer.publish_every_updates == 0:
+            self.publish()
+
+    def publish(self) -> None:
+        config, totals, updates = self._config, self.intake.totals, self.learner.updates
+        with self._metrics.timing("score_s"):
+            scores = self.learner.score(self.holdout)
+        self.version += 1
+        with self._metrics.timing("save_s"):
+            info = PolicyInfo(
+                version=self.version,
+                updates=updates,
+                steps=totals["steps"],
+                step_s=config.step_s,
+                model=config.model,
+                observation=config.observation,
+                action=config.action,
+                holdout=scores,
+            )
+            policy = pack_policy(Policy(info, self.learner.averaged))
+            # In this order, a kill between the two repeats some updates and loses no policy.
+            write_whole(self._run.policy_file(self.version), policy)
+            self.learner.save(self._run.checkpoint, self.version)
+        self._on_policy(policy)
+        figures = {"version": self.version, "updates": updates, **totals}
+        losses = {f"holdout_{name}": value for name, value in scores.items()}
+        if self._losses:
+            losses["train_loss"] = float(np.mean(self._losses))
+        self._metrics.write({**figures, **losses})
+        self._losses = []
+
+    def finish(self) -> None:
+        if self._losses:
+            self.publish()
+
+    def _start_from(self, file: Path) -> PolicyInfo:
+        policy = load_policy(file)
+        try:
+            policy.info.check_fits(self._config, "observation", "model")
+        except PolicyError as error:
+            raise PolicyError(f"can't start from {file}: {error}") from None
+        self.learner.start_from(policy.model)
+        log.info("starting from %s", file)
+        return policy.info
+
+
+@contextmanager
+def open_trainer(
+    run: RunDir, config: Config, on_policy: OnPolicy = lambda policy: None
+) -> Iterator[Trainer]:
+    """The run's one trainer, resumed. It publishes what is new when the block ends."""
+    with run.held_by("trainer"):
+        run.adopt(config)
+        with closing(Metrics(run.metrics)) as metrics:
+            trainer = Trainer(run, config, metrics, on_policy)
+            trainer.resume()
+            yield trainer
+            trainer.finish()

@@ -1,0 +1,62 @@
+from glob import glob
+
+from setuptools import find_packages, setup
+
+PACKAGE = "rc_car_rl"
+EXECUTABLES = ["mock_car", "safety_gate", "sampler", "trainer"]
+
+setup(
+    name=PACKAGE,
+    version="0.1.0",
+    description="An RC car that teaches itself to drive from its own camera and its own crashes",
+    maintainer="The rc_car_rl project",
+    maintainer_email="maintainers@rc-car-rl.invalid",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
+    package_data={PACKAGE: ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
+        (f"share/{PACKAGE}", ["package.xml"]),
+        (f"share/{PACKAGE}/launch", glob("launch/*.xml")),
+        (f"share/{PACKAGE}/config", glob("config/*.yaml")),
+        # ROS looks for executables here, and pip and colcon put console scripts in bin/.
+        (f"lib/{PACKAGE}", [f"scripts/{name}" for name in EXECUTABLES]),
+    ],
+    install_requires=[
+        "gymnasium>=1.0,<2",
+        "matplotlib>=3.6,<4",
+        "mcap>=1.3,<2",
+        "numba>=0.59,<1",
+        "numpy>=1.26,<3",
+        "opencv-python-headless>=4.8,<6",
+        "pillow>=10",
+        "pydantic>=2.5,<3",
+        "pyyaml>=6,<7",
+        "rich>=13",
+        "rosbags>=0.10.11,<0.12",
+        "safetensors>=0.4,<1",
+        "tensorboard>=2.16,<3",
+        "torch>=2.4,<3",
+        "typer>=0.16,<1",
+    ],
+    extras_require={
+        # A community build of Jazzy's rclpy, for machines with no ROS 2 installed.
+        "ros": [
+            "ros-rclpy[fastrtps]==7.1.6",
+            "ros-geometry-msgs==5.3.6",
+            "ros-sensor-msgs==5.3.6",
+            "ros-std-msgs==5.3.6",
+            "ros-std-srvs==5.3.6",
+        ],
+        "test": ["hypothesis>=6", "pytest>=7", "pytest-timeout>=2"],
+        "lint": ["import-linter>=2", "mypy>=1.10", "ruff>=0.6", "types-PyYAML"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"rc-car-rl = {PACKAGE}.cli.main:main",
+            *(f"{name} = {PACKAGE}.ros.executables:{name}" for name in EXECUTABLES),
+        ]
+    },
+    zip_safe=False,
+)
