@@ -40,7 +40,7 @@ class Gate:
 
     def _stop_reason(self, now_ns: int) -> str:
         steer_rad, speed_mps, motor = self._command
-        if now_ns - self._command_ns > to_ns(self._config.timeout_s):
+        if now_ns - self._command_ns >= to_ns(self._config.timeout_s):
             return "stale command"
         if not math.isfinite(steer_rad + (speed_mps or 0.0) + motor) or (speed_mps or 0.0) < 0:
             return "invalid command"

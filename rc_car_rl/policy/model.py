@@ -14,12 +14,13 @@ class CollisionModel(nn.Module):
     def __init__(self, model: ModelConfig, observation: ObservationConfig) -> None:
         super().__init__()
         self.convolutions = nn.Sequential(
-            nn.Conv2d(model.frames * observation.shape[2], 16, 5, stride=2, padding=2),
-            nn.ReLU(),
-            nn.Conv2d(16, 32, 3, stride=2, padding=1),
-            nn.ReLU(),
+            # Patches that don't overlap train twice as fast on a CPU as a strided 5x5 does.
+            nn.Conv2d(model.frames * observation.shape[2], 32, 4, stride=4),
+            nn.ReLU(inplace=True),
             nn.Conv2d(32, 32, 3, stride=2, padding=1),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(32, 32, 3, padding=1),
+            nn.ReLU(inplace=True),
         )
         self.scene = nn.Sequential(
             nn.Linear(32 * _FEATURE_ROWS * _FEATURE_COLUMNS + 2, 128),

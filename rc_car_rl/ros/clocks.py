@@ -9,6 +9,8 @@ from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.ros.link import EVERY, NEWEST_SENSOR, Inbox, Link
 
 NEVER_NS = (2**31 - 1) * SECOND_NS
+# A node that asks the mock to wake it sooner than this means "at your next tick".
+SHORTEST_TICK_NS = 1_000_000
 
 
 class SteadyClock:
@@ -44,7 +46,7 @@ class MockClock:
         self._link = link
         self._ticks = link.inbox(topics.CLOCK, NEWEST_SENSOR)
         self._wake = link.outbox(topics.MOCK_WAKE, EVERY)
-        self._now_ns = 0
+        self._now_ns = self._announced_ns = 0
         while not self._now_ns and not link.stop.is_set():
             self.hold([])
 
@@ -53,18 +55,19 @@ class MockClock:
 
     def pause(self, until_ns: int, inboxes: Sequence[Inbox] = ()) -> None:
         """Let the mock run until then, and wait for that or for a message. May return sooner."""
-        self._announce(until_ns)
-        before_ns = self._now_ns
+        if until_ns != self._announced_ns:
+            self._announce(until_ns)
         self.hold(inboxes)
-        while not inboxes and before_ns < self._now_ns < until_ns and not self._link.stop.is_set():
-            before_ns = self._now_ns
-            self.hold(inboxes)
 
     def hold(self, inboxes: Sequence[Inbox]) -> None:
         """Wait for a message, without letting the mock run any further."""
         self._link.wait([self._ticks, *inboxes], 1)
         for tick, _ in self._ticks.take():
-            self._now_ns = max(self._now_ns, stamp_ns(unpack(topics.CLOCK, tick).clock))
+            self.catch_up(stamp_ns(unpack(topics.CLOCK, tick).clock))
+
+    def catch_up(self, time_ns: int) -> None:
+        """Another node's stamp can tell of a tick before ``/clock`` does."""
+        self._now_ns = max(self._now_ns, time_ns)
 
     def arrival_shift_ns(self) -> int:
         """System time says nothing here, so everything counts as having just arrived."""
@@ -74,6 +77,7 @@ class MockClock:
         self._announce(NEVER_NS)
 
     def _announce(self, wake_ns: int) -> None:
+        self._announced_ns = wake_ns
         self._wake.send(Header(stamp(wake_ns), self._link.node.get_name()))
 
 

@@ -1,16 +1,14 @@
 """The mock car node, in real time or in lockstep on ``/clock``."""
 
 import logging
-import math
 import time
-from itertools import count
 
 from std_srvs.srv import Trigger
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.gate import PERIOD_S
-from rc_car_rl.car.messages import Float32, message_class, stamp, stamp_ns, unpack
+from rc_car_rl.car.messages import message_class, stamp, stamp_ns, unpack
 from rc_car_rl.core.car import SECOND_NS, to_ns
+from rc_car_rl.ros.clocks import SHORTEST_TICK_NS
 from rc_car_rl.ros.link import EVERY, LATCHED, NEWEST, NEWEST_SENSOR, RECENT
 from rc_car_rl.ros.node import Setup
 from rc_car_rl.sim.mock import Mock
@@ -63,33 +61,30 @@ class MockCar:
                 self._send_sensors(time.time_ns())
 
     def run_in_lockstep(self, speed: float) -> None:
-        """The speed at the gate's rate; everything else, and a small frame, once a step."""
+        """Sensors and a small frame once a step. In between, time leaps to when a node has work."""
         link, config = self._link, self._config
         self._ticks = link.outbox(topics.CLOCK, NEWEST)
         self._wakes = link.inbox(topics.MOCK_WAKE, EVERY)
         self._wake_ns: dict[str, int] = {}
         height, width, channels = config.observation.shape
         shape = min(2 * height, CAMERA_SHAPE[0]), min(2 * width, CAMERA_SHAPE[1]), channels
-        ticks_a_step = math.ceil(config.step_s / PERIOD_S - 1e-9)
-        tick_s = config.step_s / ticks_a_step
-        # From the time of day, so that a restarted mock's bags still sort after the old ones.
-        start_ns, due_s = int(time.time()) * SECOND_NS, time.monotonic()
-        for tick in count():
-            now_ns = start_ns + tick * to_ns(config.step_s) // ticks_a_step
-            if tick % ticks_a_step:
-                self._outboxes[topics.SPEED].send(Float32(self._mock.body.speed_mps))
-            else:
+        now_ns = frame_due_ns = int(time.time()) * SECOND_NS
+        due_s = time.monotonic()
+        while not link.stop.is_set():
+            if now_ns == frame_due_ns:
+                frame_due_ns += to_ns(config.step_s)
                 self._outboxes[topics.CAMERA].send(self._mock.frame(now_ns, shape))
                 self._send_sensors(now_ns)
             self._ticks.send(_Clock(stamp(now_ns)))
             self._await_nodes(now_ns)
-            due_s = max(due_s + tick_s / speed, time.monotonic() - 0.1)
+            wakes = [ns for ns in self._wake_ns.values() if ns > now_ns + SHORTEST_TICK_NS]
+            leap_ns = min([frame_due_ns, *wakes]) - now_ns
+            due_s = max(due_s + leap_ns / SECOND_NS / speed, time.monotonic() - 0.1)
             while (early_s := due_s - time.monotonic()) > 0 and not link.stop.is_set():
                 link.wait([], early_s)
-            if link.stop.is_set():
-                return
             self._take_commands()
-            self._mock.advance(tick_s)
+            self._mock.advance(leap_ns / SECOND_NS)
+            now_ns += leap_ns
 
     def _await_nodes(self, now_ns: int) -> None:
         """Until no node has work at this time. One that takes too long is no longer waited for."""

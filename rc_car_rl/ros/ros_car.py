@@ -57,7 +57,10 @@ class RosCar:
         while (now_ns := self.now_ns()) < time_ns:
             lockstep = self._clock.lockstep
             self._clock.pause(time_ns if lockstep else min(time_ns, now_ns + _DRAIN_EVERY_NS))
-            self._drain()
+            self._raise_if_stopped()
+            # Before its time is up, a fast mock may be halfway through sending a later tick.
+            if not lockstep or self.now_ns() >= time_ns:
+                self._drain()
 
     def drive(self, command: Command) -> None:
         # Stamps never repeat, so that the gate's answer names one request.
@@ -124,11 +127,9 @@ class RosCar:
             isinstance(clock, MockClock)
             and clock.now_ns() <= self._commanded_ns
             and self._is_fresh(topics.GATE_APPLIED)
-            and not self._link.stop.is_set()
+            and not self._follows_command(topics.GATE_APPLIED)
         ):
-            answer = unpack(topics.GATE_APPLIED, self._newest[topics.GATE_APPLIED].body)
-            if stamp_ns(answer.header.stamp) == self._commanded_ns:
-                return
+            self._raise_if_stopped()
             clock.hold([self._inboxes[topics.GATE_APPLIED]])
             self._take(topics.GATE_APPLIED, clock.now_ns(), clock.arrival_shift_ns())
 
@@ -136,15 +137,23 @@ class RosCar:
         give_up_ns = max(at_ns, self._commanded_ns + self._stale_ns)
         while True:
             now_ns = self.now_ns()
-            behind = [t for t in topics.OBSERVED if self._time_of(t) <= self._commanded_ns]
+            behind = [t for t in topics.OBSERVED if not self._follows_command(t)]
             frame_is_new = self._time_of(topics.CAMERA) >= at_ns
             if not behind and (frame_is_new or now_ns >= at_ns + self._step_ns // 5):
                 return
             if behind and now_ns > give_up_ns:
                 raise Interruption("fault", f"nothing new on {self._names(behind)}")
-            wake = [] if self._clock.lockstep else [self._inboxes[topics.CAMERA]]
-            self._clock.pause(now_ns + _DRAIN_BEFORE_FRAME_NS, wake)
-            self._drain()
+            if self._clock.lockstep:
+                self.sleep_until(now_ns + 1)
+            else:
+                self._clock.pause(now_ns + _DRAIN_BEFORE_FRAME_NS, [self._inboxes[topics.CAMERA]])
+                self._drain()
+
+    def _follows_command(self, topic: str) -> bool:
+        if topic == topics.GATE_APPLIED and topic in self._newest:
+            answer = unpack(topic, self._newest[topic].body)
+            return stamp_ns(answer.header.stamp) == self._commanded_ns
+        return self._time_of(topic) > self._commanded_ns
 
     def _decode(self) -> Reading:
         messages = sorted([*self._unread, self._newest[topics.CAMERA]], key=attrgetter("time_ns"))
@@ -157,9 +166,12 @@ class RosCar:
         self._unread = []
         return reading
 
-    def _drain(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._link.stop.is_set():
             raise Interruption("shutdown", "asked to stop")
+
+    def _drain(self) -> None:
+        self._raise_if_stopped()
         now_ns, shift_ns = self.now_ns(), self._clock.arrival_shift_ns()
         if len(self._unread) > _MAX_UNREAD:  # nobody is sensing: a long wait for a person
             self._keep_only_collision()

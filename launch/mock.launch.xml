@@ -1,0 +1,48 @@
+<launch>
+  <!-- The whole loop against the mock car. It runs until Ctrl-C. -->
+  <arg name="run_dir" default="runs/mock" description="The run to start or carry on."/>
+  <arg name="config" default="" description="A YAML config. Default: the run's own, or else the defaults."/>
+  <arg name="set" default="" description="Changes to the config, as key=value with spaces between."/>
+  <arg name="speed" default="1.0" description="The clock's top speed; 1 is real time."/>
+
+  <!-- The mock must never reach a real car on the network. -->
+  <set_env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="LOCALHOST"/>
+  <unset_env name="ROS_STATIC_PEERS"/>
+  <unset_env name="ROS_DISCOVERY_SERVER"/>
+  <unset_env name="ROS_LOCALHOST_ONLY"/>
+  <unset_env name="FASTRTPS_DEFAULT_PROFILES_FILE"/>
+  <unset_env name="FASTDDS_DEFAULT_PROFILES_FILE"/>
+  <unset_env name="CYCLONEDDS_URI"/>
+
+  <node pkg="rc_car_rl" exec="mock_car" output="screen" on_exit="shutdown">
+    <param name="run_dir" value="$(var run_dir)" type="str"/>
+    <param name="config" value="$(var config)" type="str"/>
+    <param name="set" value="$(var set)" type="str"/>
+    <param name="stop_with_parent" value="true"/>
+    <param name="mock" value="true"/>
+    <param name="speed" value="$(var speed)"/>
+  </node>
+  <node pkg="rc_car_rl" exec="safety_gate" output="screen" on_exit="shutdown">
+    <param name="run_dir" value="$(var run_dir)" type="str"/>
+    <param name="config" value="$(var config)" type="str"/>
+    <param name="set" value="$(var set)" type="str"/>
+    <param name="stop_with_parent" value="true"/>
+    <param name="mock" value="true"/>
+    <param name="use_sim_time" value="$(eval '$(var speed) != 1')"/>
+  </node>
+  <node pkg="rc_car_rl" exec="sampler" output="screen">
+    <param name="run_dir" value="$(var run_dir)" type="str"/>
+    <param name="config" value="$(var config)" type="str"/>
+    <param name="set" value="$(var set)" type="str"/>
+    <param name="stop_with_parent" value="true"/>
+    <param name="mock" value="true"/>
+    <param name="use_sim_time" value="$(eval '$(var speed) != 1')"/>
+  </node>
+  <node pkg="rc_car_rl" exec="trainer" output="screen">
+    <param name="run_dir" value="$(var run_dir)" type="str"/>
+    <param name="config" value="$(var config)" type="str"/>
+    <param name="set" value="$(var set)" type="str"/>
+    <param name="stop_with_parent" value="true"/>
+    <param name="mock" value="true"/>
+  </node>
+</launch>
