@@ -105,7 +105,7 @@ def open_mcap(file: Path) -> tuple[Start, Iterator[Message]]:
 
 def _messages(file: Path) -> Iterator[Message]:
     """Reads front to back with no index, so a file that was cut short is read up to the cut."""
-    names = {}
+    names: dict[int, str] = {}
     with file.open("rb") as stream:
         reader = StreamReader(stream, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES)
         for record in reader.records:

@@ -26,7 +26,8 @@ def ingest(
     """Copy bags that rc_car_rl recorded into a run."""
     run = RunDir(out)
     config = run.load_config(config_file, overrides or [])
-    bags = ingestion.find_bags(paths)
+    if not (bags := ingestion.find_bags(paths)):
+        raise RcCarError(f"there is no bag in {', '.join(map(str, paths))}")
     with progress_bar("ingesting") as on_progress:
         intake = ingestion.ingest(bags, run, config, on_progress)
     totals = intake.totals
@@ -40,7 +41,7 @@ def ingest(
     skipped = [{"path": str(path), "reason": reason} for path, reason in intake.skipped]
     show({**totals, "skipped": skipped}, lines, as_json)
     if not totals["steps"]:
-        raise RcCarError("no bag could be used" if bags else "there is no bag in those folders")
+        raise RcCarError("no bag could be used")
     if not totals["holdout_steps"]:
         console.print("Holdout is still empty, so policies will have no holdout score.")
 

@@ -32,14 +32,14 @@ class Section(BaseModel):
 
 
 class CarConfig(Section):
-    namespace: str = Field("/rccar", pattern=r"^(/[A-Za-z_][A-Za-z0-9_]*)+$")
+    namespace: str = Field(default="/rccar", pattern=r"^(/[A-Za-z_][A-Za-z0-9_]*)+$")
     max_steer_rad: SteerLimit = 0.4
-    stale_s: float = Field(0.5, gt=0, le=5)
+    stale_s: float = Field(default=0.5, gt=0, le=5)
 
 
 class ObservationConfig(Section):
-    width: int = Field(64, ge=16, le=640)
-    height: int = Field(36, ge=16, le=480)
+    width: int = Field(default=64, ge=16, le=640)
+    height: int = Field(default=36, ge=16, le=480)
     colour: bool = False
 
     @property
@@ -65,7 +65,7 @@ class ActionConfig(Section):
 
 class GoalConfig(Section):
     speed_mps: Speed = 1.2
-    heading_rad: float = Field(0.0, ge=-math.pi, le=math.pi)
+    heading_rad: float = Field(default=0.0, ge=-math.pi, le=math.pi)
 
 
 class RewardConfig(Section):
@@ -79,19 +79,19 @@ class RewardConfig(Section):
 
 
 class ResetConfig(Section):
-    backup_s: float = Field(1.6, ge=0, le=10)
-    backup_motor: float = Field(-0.22, ge=-1, lt=0)
+    backup_s: float = Field(default=1.6, ge=0, le=10)
+    backup_motor: float = Field(default=-0.22, ge=-1, lt=0)
     backup_steer: Share = 0.8
     settle_s: Pause = 0.5
     upright_s: Pause = 1.0
-    attempts: int = Field(4, ge=1, le=10)
+    attempts: int = Field(default=4, ge=1, le=10)
     short_steps: PositiveCount = 3
     wait_for_operator: bool = False
     health_timeout_s: Positive = 30.0
 
 
 class GateConfig(Section):
-    timeout_s: float = Field(0.4, gt=0, le=2)
+    timeout_s: float = Field(default=0.4, gt=0, le=2)
     max_speed_mps: Speed = 2.0
     max_motor: Share = 0.6
     motor_per_mps: NonNegative = 0.25
@@ -108,27 +108,27 @@ class SamplerConfig(Section):
 
 
 class PlannerConfig(Section):
-    candidates: int = Field(128, ge=8, le=8192)
+    candidates: int = Field(default=128, ge=8, le=8192)
     steer_cost: NonNegative = 0.05
     speed_cost: NonNegative = 0.2
 
 
 class ModelConfig(Section):
-    frames: int = Field(2, ge=1, le=16)
-    horizon: int = Field(12, ge=2, le=64)
-    hidden: int = Field(64, ge=8, le=1024)
+    frames: int = Field(default=2, ge=1, le=16)
+    horizon: int = Field(default=12, ge=2, le=64)
+    hidden: int = Field(default=64, ge=8, le=1024)
 
 
 class TrainerConfig(Section):
-    holdout_share: float = Field(0.1, ge=0, lt=1)
+    holdout_share: float = Field(default=0.1, ge=0, lt=1)
     start_after_steps: PositiveCount = 200
     updates_per_step: Positive = 1.0
-    batch_size: int = Field(32, ge=1, le=4096)
+    batch_size: int = Field(default=32, ge=1, le=4096)
     learning_rate: Positive = 0.001
     publish_every_updates: PositiveCount = 200
     init_policy: str | None = None
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
-    threads: int = Field(1, ge=1, le=256)
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    threads: int = Field(default=1, ge=1, le=256)
 
 
 class SimConfig(Section):
@@ -138,10 +138,10 @@ class SimConfig(Section):
 
 
 class Config(Section):
-    version: int = Field(CONFIG_VERSION, ge=1, le=CONFIG_VERSION)
-    seed: int = Field(0, ge=0, lt=2**63)
-    minutes: float | None = Field(None, gt=0, le=1e7)
-    step_s: float = Field(0.25, ge=0.02, le=1)
+    version: int = Field(default=CONFIG_VERSION, ge=1, le=CONFIG_VERSION)
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    minutes: float | None = Field(default=None, gt=0, le=1e7)
+    step_s: float = Field(default=0.25, ge=0.02, le=1)
     max_rollout_steps: PositiveCount = 1200
     car: CarConfig = CarConfig()
     observation: ObservationConfig = ObservationConfig()

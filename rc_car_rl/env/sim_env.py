@@ -19,5 +19,5 @@ class SimEnv(CarEnv):
         self.render_mode = render_mode
         self.metadata = {**self.metadata, "render_fps": 1 / config.step_s}
 
-    def render(self) -> NDArray[np.uint8] | None:  # type: ignore[override]
+    def render(self) -> NDArray[np.uint8] | None:
         return self.body.view((270, 480, 3)) if self.render_mode else None

@@ -1,6 +1,7 @@
 """The environment's observation and action spaces."""
 
 import math
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -9,7 +10,7 @@ from rc_car_rl.car.decode import MAX_SPEED_MPS
 from rc_car_rl.core.config import ActionConfig, Config
 
 
-def action_space(action: ActionConfig) -> spaces.Box:
+def action_space(action: ActionConfig) -> Any:
     """[steer_rad, speed_mps], or [steer_rad] where the speed is fixed."""
     size = 1 if action.fixed_speed else 2
     return _box(
@@ -18,7 +19,7 @@ def action_space(action: ActionConfig) -> spaces.Box:
     )
 
 
-def observation_space(config: Config) -> spaces.Dict:
+def observation_space(config: Config) -> Any:
     return spaces.Dict(
         image=spaces.Box(0, 255, config.observation.shape, np.uint8),
         collision=_box([0], [1]),

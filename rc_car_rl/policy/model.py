@@ -24,8 +24,11 @@ class CollisionModel(nn.Module):
         )
         self.scene = nn.Sequential(
             nn.Linear(32 * _FEATURE_ROWS * _FEATURE_COLUMNS + 2, 128),
+            nn.LayerNorm(128),
             nn.ReLU(),
             nn.Linear(128, model.hidden),
+            # Without it the tanh can saturate early, and the model then never looks at a frame.
+            nn.LayerNorm(model.hidden),
             nn.Tanh(),
         )
         self.future = nn.GRU(2, model.hidden)

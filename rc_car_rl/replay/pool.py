@@ -34,7 +34,7 @@ class Pool:
 
     def add(self, episode: Episode) -> None:
         steps, crashed = len(episode), episode.end == "collision"
-        rows = {
+        rows: dict[str, NDArray[Any]] = {
             "image": episode.images[:-1],
             "state": episode.states[:-1],
             "action": episode.applied,

@@ -1,6 +1,6 @@
 """A short video: evaluation drives of random steering and of the policy, side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,9 @@ _CRASH_FRAMES = 3
 _RED, _BLUE, _WHITE = (40, 40, 220), (200, 120, 30), (255, 255, 255)  # BGR
 
 
-def write_video(file: Path, world: World, sides: dict[str, Sequence[Drive]], step_s: float) -> None:
+def write_video(
+    file: Path, world: World, sides: Mapping[str, Sequence[Drive]], step_s: float
+) -> None:
     """Shows each side's drives in their order, from the first: nothing is picked."""
     panels = [
         _panel(world, f"{title}, {step_s * _FPS:g}x", drives) for title, drives in sides.items()

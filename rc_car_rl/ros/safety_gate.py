@@ -31,7 +31,9 @@ def work(setup: Setup) -> None:
     )
     clock = clock_for(link, setup.parameters["use_sim_time"])
     # Against a fast mock the gate runs on each request, and otherwise only to stop the car.
-    period_ns = to_ns(min(config.gate.timeout_s, config.car.stale_s) if clock.lockstep else PERIOD_S)
+    period_ns = to_ns(
+        min(config.gate.timeout_s, config.car.stale_s) if clock.lockstep else PERIOD_S
+    )
     due_ns = drained_ns = clock.now_ns()
     request_ns, pid_due_ns, was_moving = 0, 0, False
     try:
@@ -44,7 +46,9 @@ def work(setup: Setup) -> None:
                 # By its true arrival: a request that waited while this node was frozen is stale.
                 gate.request(requested_command(request), _arrival_ns(clock, system_ns, drained_ns))
             for data, system_ns in speeds.take():
-                gate.measure(unpack(topics.SPEED, data).data, _arrival_ns(clock, system_ns, drained_ns))
+                gate.measure(
+                    unpack(topics.SPEED, data).data, _arrival_ns(clock, system_ns, drained_ns)
+                )
             now_ns = drained_ns = clock.now_ns()
             if now_ns >= due_ns:
                 command, stop_reason = gate.output(now_ns)

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+# With ROS 2 sourced, its rclpy is used. Otherwise the `ros` extra brings one.
+ifdef ROS_DISTRO
+VENV_FLAGS := --system-site-packages
+EXTRAS := test,lint
+else
+EXTRAS := test,lint,ros
+endif
+
+.PHONY: demo test lint setup
+
+demo: $(READY)
+	$(BIN)/rc-car-rl demo $(ARGS)
+
+test: lint
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: $(READY)
+
+$(READY): setup.py constraints.txt
+	$(PYTHON) -m venv $(VENV_FLAGS) .venv
+	touch .venv/COLCON_IGNORE
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	touch $@

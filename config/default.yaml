@@ -1,0 +1,82 @@
+# Every key, with its default. Your own file needs only the keys that you change.
+version: 1                # of this format
+seed: 0                   # the hallway's boxes, the starts and the model's first weights
+minutes: null             # of training drives in the run; null is until stopped (30 in demo, learn)
+step_s: 0.25              # the control period
+max_rollout_steps: 1200   # then the rollout ends as a timeout
+
+car:
+  namespace: /rccar
+  max_steer_rad: 0.4      # the wheels' angle at cmd/steer = 1; left is positive
+  stale_s: 0.5            # a topic that is silent for longer is a fault
+
+observation:              # the whole frame is scaled to this size
+  width: 64
+  height: 36
+  colour: false
+
+action:
+  max_steer_rad: 0.4
+  min_speed_mps: 1.2      # where the two speeds are equal, the action is steering alone
+  max_speed_mps: 1.2
+
+goal:                     # part of the observation
+  speed_mps: 1.2          # the planner aims for this where speed is an action
+  heading_rad: 0.0        # for your own algorithm; the planner does not use it
+
+reward:                   # for your own algorithm; the trainer learns from collisions
+  mode: speed             # a step without a collision earns its speed, or 0 with `collision`
+  collision_penalty: 1.0  # a step with a collision earns minus this
+
+reset:
+  backup_s: 1.6           # 0 never backs up
+  backup_motor: -0.22
+  backup_steer: 0.8       # steering is drawn from within this share of full lock
+  settle_s: 0.5
+  upright_s: 1.0          # the wait after a flipped car is turned upright
+  attempts: 4             # failures in a row before the car asks for help
+  short_steps: 3          # a crash within this many steps counts as a failed backup
+  wait_for_operator: false  # wait for operator/continue before every rollout
+  health_timeout_s: 30.0  # then reset raises an error; the sampler logs it and tries again
+
+gate:
+  timeout_s: 0.4          # stop when the newest request is this old
+  max_speed_mps: 2.0
+  max_motor: 0.6          # in either direction
+  motor_per_mps: 0.25     # the speed loop's first guess; measure it on your car
+  speed_kp: 0.05
+  speed_ki: 0.1
+
+sampler:
+  random_steps: 200       # random actions until this step, and until there is a policy
+  # Schedules are [step, value] points with straight lines between them.
+  gaussian: [[0, 0.2], [7200, 0.05]]              # noise, as a share of half the action's range
+  epsilon: [[0, 0.3], [2400, 0.1], [7200, 0.02]]  # the chance of a random action
+  eval_every_steps: 1200  # one rollout without exploration, into eval_bags/; 0 is never
+  eval_steps: 200
+
+planner:
+  candidates: 128         # action sequences tried at each step
+  steer_cost: 0.05        # for full lock; a certain crash costs 1
+  speed_cost: 0.2         # for being 1 m/s off the goal
+
+model:
+  frames: 2
+  horizon: 12             # steps predicted
+  hidden: 64
+
+trainer:
+  holdout_share: 0.1      # of bags
+  start_after_steps: 200
+  updates_per_step: 1.0   # the cap on updates, for each step in the run
+  batch_size: 32
+  learning_rate: 0.001
+  publish_every_updates: 200  # each time with a holdout score and a checkpoint
+  init_policy: null       # a policy file or another run, to start a new run from
+  device: auto            # CUDA where there is one; or cpu, cuda, cuda:N
+  threads: 1
+
+sim:
+  map: null               # a map_server YAML; null is the hallway
+  flip_speed_mps: 2.0     # a faster crash flips the car
+  patience_s: 5.0         # of wall time that a fast mock waits for a node

@@ -1,0 +1,12 @@
+# For a real car's first drives: slow, and no rollout starts until you say so.
+version: 1
+action:
+  min_speed_mps: 0.6
+  max_speed_mps: 0.6
+goal:
+  speed_mps: 0.6
+gate:
+  max_speed_mps: 0.6
+  max_motor: 0.25
+reset:
+  wait_for_operator: true

@@ -1,0 +1,61 @@
+"""Episodes, bags and policies for tests."""
+
+from contextlib import closing
+
+import numpy as np
+import torch
+
+from rc_car_rl import load_config
+from rc_car_rl.core.episode import Episode
+from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.policy.file import Policy, PolicyInfo
+from rc_car_rl.policy.model import CollisionModel
+from rc_car_rl.training.sampling import resume_sampler
+
+QUICK = [
+    "sampler.random_steps=20",
+    "trainer.start_after_steps=20",
+    "trainer.publish_every_updates=20",
+    "trainer.batch_size=8",
+    "trainer.holdout_share=0.3",
+    "trainer.device=cpu",
+]
+
+
+def quick_config(*overrides):
+    return load_config(None, [*QUICK, *overrides])
+
+
+def record(run, config, policy=None):
+    """Drive the simulator until the run holds its minutes. Returns the live episodes."""
+    run.adopt(config)
+    sampler = resume_sampler(run, SimEnv(config), config.seed, simulated=True)
+    sampler.explorer.policy = policy
+    episodes = []
+    with closing(sampler.recorder):
+        while not sampler.finished:
+            episodes.append(sampler.drive().episode)
+    return episodes
+
+
+def untrained_policy(config, version=1):
+    torch.manual_seed(version)
+    settings = config.model_dump(include={"step_s", "model", "observation", "action"})
+    info = PolicyInfo(version=version, updates=0, steps=0, holdout={}, **settings)
+    return Policy(info, CollisionModel(config.model, config.observation))
+
+
+def numbered_episode(number, steps, end):
+    """Each image is (number, step), and each action (number, step + 1)."""
+    marks = np.array([(number, step) for step in range(steps + 1)])
+    actions = marks[1:].astype(np.float32)
+    return Episode(
+        images=marks.astype(np.uint8).reshape(-1, 1, 2, 1),
+        states=np.ones((steps + 1, 5), np.float32),
+        goals=np.zeros((steps + 1, 2), np.float32),
+        asked=-actions,
+        applied=actions,
+        policy_versions=np.zeros(steps, np.int64),
+        latencies_s=np.zeros(steps),
+        end=end,
+    )

@@ -1,0 +1,46 @@
+import itertools
+import os
+import signal
+import subprocess
+
+import pytest
+
+from peers import Peer, Process
+from rc_car_rl.ros.demo import node_command
+
+_DOMAINS = itertools.count(os.getpid())
+
+
+@pytest.fixture(autouse=True)
+def own_domain(monkeypatch, tmp_path):
+    monkeypatch.setenv("ROS_DOMAIN_ID", str(next(_DOMAINS) % 100 + 1))
+    monkeypatch.setenv("ROS_HOME", str(tmp_path / "ros"))
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a node by its name and parameters, or any command, and ends it after the test."""
+    processes = []
+
+    def start(what, **parameters):
+        command = node_command(what, parameters) if isinstance(what, str) else what
+        processes.append(Process(command, tmp_path / f"process{len(processes)}.log"))
+        return processes[-1]
+
+    yield start
+    for process in reversed(processes):
+        process.send_signal(signal.SIGCONT)
+        process.send_signal(signal.SIGINT)
+        try:
+            process.wait(30)
+        except subprocess.TimeoutExpired:
+            process.kill()
+        print(process.args, process.log, sep="\n")
+    assert not any("Traceback" in process.log for process in processes)
+
+
+@pytest.fixture
+def peer(own_domain):
+    peer = Peer()
+    yield peer
+    peer.close()

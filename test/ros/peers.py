@@ -1,0 +1,77 @@
+"""Other parties on the ROS graph, written with plain rclpy as a user's node would be."""
+
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import qos_profile_sensor_data
+from rclpy.signals import SignalHandlerOptions
+
+
+def until(condition, timeout_s=120):
+    """The condition's value, once it is true. The limit is far above what a busy machine needs."""
+    give_up_s = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < give_up_s, "gave up waiting"
+        time.sleep(0.02)
+    return value
+
+
+def children_of(process):
+    """Each child's id, by its command line."""
+    ids = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    return {Path(f"/proc/{pid}/cmdline").read_text(): int(pid) for pid in ids}
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+class Process(subprocess.Popen):
+    def __init__(self, command, log_file):
+        self._log_file = log_file
+        with log_file.open("wb") as log:
+            super().__init__(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    @property
+    def log(self):
+        return self._log_file.read_text()
+
+
+class Peer:
+    def __init__(self):
+        self._context = rclpy.Context()
+        rclpy.init(args=[], context=self._context, signal_handler_options=SignalHandlerOptions.NO)
+        self.node = rclpy.create_node("peer", context=self._context)
+        self._executor = SingleThreadedExecutor(context=self._context)
+        self._executor.add_node(self.node)
+        self._closing = False
+        self._thread = threading.Thread(target=self._spin)
+        self._thread.start()
+
+    def listen(self, topic, message_type, qos=qos_profile_sensor_data):
+        heard = []
+        self.node.create_subscription(
+            message_type, f"/rccar/{topic}", lambda message: heard.append(message), qos
+        )
+        return heard
+
+    def publisher(self, topic, message_type, qos=10):
+        return self.node.create_publisher(message_type, f"/rccar/{topic}", qos)
+
+    def close(self):
+        self._closing = True
+        self._thread.join()
+        self._executor.shutdown()
+        self.node.destroy_node()
+        self._context.shutdown()
+
+    def _spin(self):
+        while not self._closing:
+            self._executor.spin_once(timeout_sec=0.05)

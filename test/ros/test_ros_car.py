@@ -1,0 +1,136 @@
+"""The environment over RosCar, in real time, against a car that the test plays."""
+
+import array
+import threading
+import time
+from contextlib import closing
+
+import cv2
+import numpy as np
+import pytest
+from geometry_msgs.msg import Vector3
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import CompressedImage
+from std_msgs.msg import Float32, Int32
+from std_srvs.srv import Trigger
+
+from peers import until
+from rc_car_rl import CarEnv, RcCarError, RosCar, load_config
+from rc_car_rl.car import topics
+
+STRAIGHT = np.zeros(1, np.float32)
+# Wide, so that a busy machine causes no fault of its own.
+PATIENT = ["car.stale_s=2", "reset.settle_s=0", "reset.backup_s=0.3"]
+
+
+class PlayedCar:
+    def __init__(self, peer):
+        self.messages = {
+            **{topic: Int32() for topic in (*topics.COLLISIONS, "battery/low")},
+            **{topic: Float32() for topic in ("steer", "motor")},
+            "encoder/both": Float32(data=0.5),
+            "mode": Int32(data=2),
+            "orientation/rpy": Vector3(z=1.0),
+        }
+        self.publishers = {t: peer.publisher(t, type(m)) for t, m in self.messages.items()}
+        camera = peer.publisher(topics.CAMERA, CompressedImage, qos_profile_sensor_data)
+        self.publishers[topics.CAMERA] = camera
+        self.show(50)
+        self.motors = peer.listen("cmd/motor", Float32)
+        self.silent = set()
+        peer.node.create_timer(0.03, self._publish)
+
+    def show(self, shade):
+        jpeg = cv2.imencode(".jpg", np.full((48, 64), shade, np.uint8))[1]
+        self.messages[topics.CAMERA] = CompressedImage(data=array.array("B", jpeg.tobytes()))
+
+    def _publish(self):
+        for topic, message in list(self.messages.items()):
+            if topic not in self.silent:
+                self.publishers[topic].publish(message)
+
+
+@pytest.fixture
+def car(start, peer):
+    start("safety_gate", set=" ".join(PATIENT))
+    car = PlayedCar(peer)
+    until(lambda: car.motors)
+    return car
+
+
+def make(*overrides):
+    config = load_config(None, [*PATIENT, *overrides])
+    return closing(CarEnv(RosCar(config), config))
+
+
+def test_a_step_moves_the_car_and_a_pulse_between_steps_ends_in_a_backup(car):
+    with make() as env:
+        observation, _ = env.reset()
+        assert (observation["heading"], observation["speed"]) == (1, 0.5)
+        start_s = time.monotonic()
+        for _ in range(4):
+            assert env.step(STRAIGHT)[4]["applied"].tolist() == pytest.approx([0, 1.2])
+        assert time.monotonic() - start_s > 0.95
+        assert max(motor.data for motor in car.motors) > 0.3
+        car.publishers["collision/jolt"].publish(Int32(data=1))
+        time.sleep(0.1)
+        assert env.step(STRAIGHT)[2]
+        assert env.reset()[0]["collision"] == 0
+        assert min(motor.data for motor in car.motors) == pytest.approx(-0.22)
+
+
+def test_a_frame_from_before_the_action_is_never_its_observation(car):
+    with make() as env:
+        env.reset()
+        time.sleep(0.1)
+        car.silent.add(topics.CAMERA)
+        time.sleep(0.3)
+        car.show(200)
+        threading.Timer(0.6, car.silent.clear).start()
+        observation, *_, info = env.step(STRAIGHT)
+        assert info["observed"]
+        assert observation["image"].mean() == pytest.approx(200, abs=1)
+
+
+def test_each_kind_of_trouble_ends_the_rollout_stops_the_car_and_holds_up_the_reset(car):
+    healthy = dict(car.messages)
+    troubles = [
+        (lambda: car.silent.add("collision/bumper"), "fault", "collision/bumper"),
+        (lambda: car.messages.update(mode=Int32(data=1)), "takeover", "autonomous mode"),
+        (lambda: car.messages.update({"battery/low": Int32(data=1)}), "fault", "battery"),
+        (lambda: car.messages.update({topics.CAMERA: CompressedImage()}), "fault", "not a JPEG"),
+    ]
+    with make("reset.health_timeout_s=1") as env:
+        for cause, end, words in troubles:
+            until(lambda: not env.car.status().problems)
+            time.sleep(0.2)
+            env.reset()
+            cause()
+            while "end" not in (info := env.step(STRAIGHT)[4]):
+                pass
+            assert info["end"] == end
+            assert words in info["reason"]
+            until(lambda: car.motors[-1].data == 0)
+            with pytest.raises(RcCarError, match=words):
+                env.reset()
+            car.silent.clear()
+            car.messages.update(healthy)
+
+
+def test_reset_waits_for_the_operators_service_call(car, peer):
+    client = peer.node.create_client(Trigger, "/rccar/operator/continue")
+    with make("reset.wait_for_operator=true") as env:
+        reset = threading.Thread(target=env.reset, daemon=True)
+        reset.start()
+        reset.join(3)
+        assert reset.is_alive()
+        until(client.service_is_ready)
+
+        def accepted():
+            call = client.call_async(Trigger.Request())
+            until(call.done)
+            return call.result().success
+
+        until(accepted)
+        reset.join(30)
+        assert not reset.is_alive()

@@ -1,0 +1,84 @@
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from std_msgs.msg import Float32, Int32
+
+from commands import QUICK_FLAGS, RC_CAR_RL, as_json, rc_car_rl
+from drives import QUICK
+from peers import children_of, is_alive, until
+from rc_car_rl.training.run_dir import RunDir
+
+
+def test_demo_is_four_local_nodes_that_leave_nothing_behind_and_carry_on(
+    start, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "OFF")
+    monkeypatch.setenv("ROS_STATIC_PEERS", "127.0.0.2")
+    run = RunDir(tmp_path / 'my "run": 1')
+    arguments = ["demo", "--out", str(run.path), *QUICK_FLAGS]
+    for number, code in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
+        demo, count = start([*RC_CAR_RL, *arguments, "--speed", "5"]), len(run.driven())
+        until(lambda: len(run.driven()) > count)  # noqa: B023
+        nodes = children_of(demo).values()
+        assert len(nodes) == 4
+        for pid in nodes:
+            environment = Path(f"/proc/{pid}/environ").read_text().split("\0")
+            assert "ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST" in environment
+            assert f"ROS_DOMAIN_ID={os.environ['ROS_DOMAIN_ID']}" in environment
+            assert "ROS_STATIC_PEERS=127.0.0.2" not in environment
+        demo.send_signal(number)
+        assert demo.wait(90) == code
+        until(lambda: not any(map(is_alive, nodes)), 0 if code == 130 else 60)  # noqa: B023
+    result = as_json(*arguments, "--minutes", 1)
+    assert (result["steps"], result["faults"]) == (240, 0)
+    assert result["crashes"] > 3
+
+
+def test_demo_refuses_to_arm_beside_a_real_car_and_sends_it_nothing(peer, tmp_path):
+    peer.publisher("mode", Int32)
+    commands = [peer.listen(topic, Float32) for topic in ("cmd/motor", "cmd/steer", "encoder/both")]
+    result = rc_car_rl("demo", "--out", tmp_path / "run")
+    assert result.returncode == 1
+    assert "another node (peer) publishes /rccar/mode" in result.stderr
+    assert commands == [[], [], []]
+
+
+def test_the_mocks_gate_stops_for_good_when_a_real_car_appears(start, peer):
+    mock, gate = start("mock_car", mock=True), start("safety_gate", mock=True)
+    motors = peer.listen("cmd/motor", Float32)
+    until(lambda: motors)
+    peer.publisher("encoder/both", Float32)
+    assert (gate.wait(60), mock.wait(60)) == (1, 1)
+    assert "refusing to arm" in gate.log
+
+
+def test_the_mock_refuses_to_feed_a_real_cars_gate(start, peer):
+    start("safety_gate")
+    motors = peer.listen("cmd/motor", Float32)
+    until(lambda: motors)
+    mock = start("mock_car", mock=True)
+    assert mock.wait(60) == 1
+    assert "(safety_gate) publishes /rccar/cmd/" in mock.log
+
+
+@pytest.mark.skipif(not shutil.which("ros2"), reason="needs ros2 launch")
+def test_each_launch_file_runs_under_ros2_launch(start, tmp_path):
+    def launch(name, run, *arguments):
+        settings = [f"run_dir:={run.path}", f"set:={' '.join(QUICK)}", *arguments]
+        return start(["ros2", "launch", "rc_car_rl", f"{name}.launch.xml", *settings])
+
+    def await_a_policy_and_end(run, launches, number):
+        until(lambda: any(summary.policy_versions[-1] for summary in run.driven()), 180)
+        nodes = [pid for process in launches for pid in children_of(process).values()]
+        for process in launches:
+            process.send_signal(number)
+        until(lambda: not any(map(is_alive, nodes)))
+
+    run = RunDir(tmp_path / "mock")
+    await_a_policy_and_end(run, [launch("mock", run, "speed:=10")], signal.SIGINT)
+    run = RunDir(tmp_path / "car")
+    start("mock_car")
+    await_a_policy_and_end(run, [launch("car", run), launch("trainer", run)], signal.SIGTERM)

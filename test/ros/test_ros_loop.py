@@ -1,0 +1,88 @@
+import array
+import signal
+import time
+
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from std_msgs.msg import UInt8MultiArray
+
+from drives import QUICK, quick_config, untrained_policy
+from peers import until
+from rc_car_rl import read_episode
+from rc_car_rl.policy.file import load_policy, pack_policy
+from rc_car_rl.training.run_dir import RunDir, bags_in
+
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+def newest_driven(run):
+    return max((summary.policy_versions[-1] for summary in run.driven()), default=0)
+
+
+def test_from_mock_car_to_bag_to_trainer_to_a_swapped_policy_through_restarts(start, tmp_path):
+    run = RunDir(tmp_path / "run")
+    shared = {"run_dir": str(run.path), "set": " ".join([*QUICK, "trainer.updates_per_step=0.5"])}
+    start("mock_car", speed=15.0, **shared)
+    start("safety_gate", use_sim_time=True, **shared)
+    sampler = start("sampler", use_sim_time=True, **shared)
+    until(run.driven)
+    trainer = start("trainer", **shared)
+    until(lambda: len({v for summary in run.driven() for v in summary.policy_versions}) > 2)
+    assert {summary.end for summary in run.driven()} == {"collision"}
+
+    trainer.kill()
+    count = len(run.driven())
+    until(lambda: len(run.driven()) > count + 2)
+    sampler.kill()
+    sampler.wait()
+    version, count = load_policy(run.sampler_policy).info.version, len(run.driven())
+    sampler = start("sampler", use_sim_time=True, **shared)
+    until(lambda: len(run.driven()) > count + 2)
+    assert run.driven()[-1].policy_versions == [version]
+
+    newest = run.newest_version()
+    trainer = start("trainer", **shared)
+    until(lambda: newest_driven(run) > newest)
+    assert "resuming after" in trainer.log
+    for node in (sampler, trainer):
+        node.send_signal(signal.SIGINT)
+        assert node.wait(60) == 0
+    steps = 0
+    for summary in run.driven():
+        assert summary.steps_before == steps
+        steps += summary.steps * (summary.kind == "train")
+
+
+def test_a_late_sampler_gets_the_policy_and_swaps_in_mid_rollout_but_not_to_junk(
+    start, peer, tmp_path
+):
+    # The car crawls, so that one rollout lasts the whole test.
+    crawl = ["action.min_speed_mps=0.01", "action.max_speed_mps=0.01", "sampler.random_steps=0"]
+    run, config = RunDir(tmp_path / "run"), quick_config(*crawl)
+    policies = peer.publisher("policy", UInt8MultiArray, LATCHED)
+
+    def publish(data):
+        policies.publish(UInt8MultiArray(data=array.array("B", data)))
+
+    def has_taken(version):
+        return (
+            run.sampler_policy.exists() and load_policy(run.sampler_policy).info.version == version
+        )
+
+    publish(pack_policy(untrained_policy(config, 1)))
+    start("mock_car")
+    start("safety_gate")
+    sampler = start("sampler", run_dir=str(run.path), set=" ".join([*crawl, "car.stale_s=5"]))
+    until(lambda: has_taken(1) and bags_in(run.bags))
+    time.sleep(1)
+    publish(b"junk")
+    until(lambda: "going on with policy 1" in sampler.log)
+    publish(pack_policy(untrained_policy(config, 2)))
+    until(lambda: has_taken(2))
+    time.sleep(2)
+    sampler.send_signal(signal.SIGTERM)
+    assert sampler.wait(60) == 0
+    (episode,) = map(read_episode, bags_in(run.bags))
+    versions = episode.policy_versions.tolist()
+    assert episode.end == "shutdown"
+    assert versions == sorted(versions)
+    assert {1, 2} <= set(versions)

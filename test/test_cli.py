@@ -1,0 +1,113 @@
+import signal
+import subprocess
+from contextlib import closing
+
+import cv2
+import numpy as np
+import pytest
+
+from commands import QUICK_FLAGS, RC_CAR_RL, as_json, rc_car_rl
+from drives import quick_config
+from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.training.run_dir import RunDir, bags_in
+from rc_car_rl.training.sampling import resume_sampler
+
+NO_ROS = ["rclpy"]
+
+
+def files_in(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_curve_and_a_video(tmp_path):
+    run = RunDir(tmp_path / "my [b]run: 1")
+    arguments = ["learn", "--out", str(run.path), "--minutes", "1", *QUICK_FLAGS]
+    for number, code in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
+        with subprocess.Popen([*RC_CAR_RL, *arguments], stderr=subprocess.PIPE, text=True) as learn:
+            next(line for line in learn.stderr if line.startswith("policy"))
+            learn.send_signal(number)
+            assert "Traceback" not in learn.stderr.read()
+        assert learn.returncode == code
+    result = as_json(*arguments, without=NO_ROS)
+    assert (result["steps"], result["rescues"]) == (240, 0)
+    assert result["crashes"] == sum(summary.end == "collision" for summary in run.driven()) > 3
+    assert result["policy_versions"] >= 3
+    assert 2 < result["random_metres_per_crash"] < 6
+    assert cv2.imread(result["learning_curve"]).std() > 10
+    video = cv2.VideoCapture(result["video"])
+    assert video.get(cv2.CAP_PROP_FRAME_COUNT) > 100
+    assert video.read()[1].std() > 10
+    assert as_json("eval", run.path)["metres_per_crash"] == result["metres_per_crash"]
+
+
+def test_ingest_needs_no_torch_skips_what_it_cannot_use_and_adds_nothing_twice(run, tmp_path):
+    (foreign := run.path / "old" / "drive").mkdir(parents=True)
+    (foreign / "metadata.yaml").write_text("rosbag2_bagfile_information: {version: 5}")
+    (run.path / "old" / "ros1.bag").write_bytes(b"#ROSBAG")
+    before, out = files_in(run.path), tmp_path / "new"
+    first = as_json("ingest", run.path, "--out", out, *QUICK_FLAGS, without=["torch", *NO_ROS])
+    assert (first["episodes"], first["steps"]) == (len(bags_in(run.bags)), 120)
+    assert first["train_steps"] + first["holdout_steps"] == 120
+    assert first["collisions"] == sum(summary.end == "collision" for summary in run.driven())
+    assert {skip["path"] for skip in first["skipped"]} == {
+        str(foreign),
+        f"{foreign.parent}/ros1.bag",
+    }
+    assert files_in(run.path) == before
+
+    moved = run.path.rename(tmp_path / "moved")
+    second = as_json("ingest", moved / "bags", out, "--out", out)
+    assert {**second, "skipped": []} == {**first, "skipped": []}
+    assert {skip["reason"] for skip in second["skipped"]} == {"the run has it already"}
+
+    trained = as_json("train", out, "--updates", 7, without=NO_ROS)
+    assert trained["updates"] == 7
+    assert trained["holdout"]["windows"] == first["holdout_steps"]
+
+
+def test_eval_gives_each_path_and_repeats_for_a_seed():
+    first, again, other = (
+        as_json("eval", "random", "--episodes", 4, "--seed", s) for s in (1, 1, 2)
+    )
+    assert first == again != other
+    for episode in first["episodes"]:
+        path = np.array(episode["path"])
+        assert path.shape == (episode["steps"] + 1, 2)
+        assert episode["metres"] == pytest.approx(np.hypot(*np.diff(path, axis=0).T).sum())
+    assert first["metres_per_crash"] == pytest.approx(
+        np.mean([e["metres"] for e in first["episodes"]])
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("learn --out {}/r --set gate.timeot_s=1", "nearest valid key is gate.timeout_s"),
+        ("learn --out {}/r --minutes 0", "minutes"),
+        ("learn --out {}/r --map {}/absent.yaml", "absent.yaml"),
+        ("learn --out /dev/null/r", "/dev/null"),
+        ("demo --out {}/r", "needs rclpy"),
+        ("demo --out {}/r --speed 0", "--speed"),
+        ("ingest {}/absent --out {}/r", "no such file"),
+        ("ingest {} --out {}/r", "no bag"),
+        ("train {}", "not a run"),
+        ("eval {}", "no policy yet"),
+        ("eval {}/absent", "can't use the policy"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_leaves_nothing_behind(tmp_path, arguments, message):
+    words = [word.replace("{}", str(tmp_path)) for word in arguments.split()]
+    result = rc_car_rl(*words, "--json", without=NO_ROS)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert message in result.stderr
+    assert len(result.stderr.splitlines()) == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_simulator_never_writes_into_a_real_cars_run(tmp_path):
+    sampler = resume_sampler(RunDir(tmp_path), SimEnv(quick_config()), 0, simulated=False)
+    with closing(sampler.recorder):
+        sampler.drive()
+    before = files_in(tmp_path)
+    assert "real car" in rc_car_rl("learn", "--out", tmp_path).stderr
+    assert files_in(tmp_path) == before

@@ -1,0 +1,107 @@
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rc_car_rl import RcCarError, load_config
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.config_file import dump_config
+
+CONFIGS = Path(__file__).parents[1] / "config"
+
+
+def load_text(tmp_path, text, encoding="utf-8"):
+    file = tmp_path / "config.yaml"
+    file.write_bytes(text.encode(encoding))
+    return load_config(file)
+
+
+def test_the_default_file_lists_every_key_with_its_default():
+    listed = yaml.safe_load((CONFIGS / "default.yaml").read_text())
+    assert listed == Config().model_dump(mode="json")
+
+
+def test_the_first_drive_config_is_slower_and_waits_for_the_operator():
+    config = load_config(CONFIGS / "first_drive.yaml")
+    assert config.gate.max_speed_mps < Config().action.max_speed_mps
+    assert config.reset.wait_for_operator
+
+
+def test_overrides_win_over_the_file_and_leave_its_other_keys(tmp_path):
+    (file := tmp_path / "c.yaml").write_text("gate:\n  max_motor: 0.2\n  speed_kp: 0.3\n")
+    config = load_config(file, ["gate.max_motor=0.1", "sampler.epsilon=[[0, 1], [5, 0]]"])
+    assert (config.gate.max_motor, config.gate.speed_kp) == (0.1, 0.3)
+    assert config.sampler.epsilon == ((0, 1), (5, 0))
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("gate.max_motr=1", "gate.max_motr .*nearest valid key is gate.max_motor"),
+        ("batch_size=4", "nearest valid key is trainer.batch_size"),
+        ("Seed=4", "nearest valid key is seed"),
+        ("gate.max_motor=1.5", "gate.max_motor: .*less than or equal to 1"),
+        ("gate.max_motor=0,3", "gate.max_motor: .*'0,3'"),
+        ("gate.max_motor=true", "gate.max_motor: .*number"),
+        ("gate.timeout_s=nan", "gate.timeout_s: .*finite"),
+        ("minutes=1:30", "minutes: .*'1:30'"),
+        ("gate=3", "gate: expected keys"),
+        ("seed.x=3", "seed: .*integer"),
+        ("gate.timeout_s=0.2", "gate.timeout_s must be above step_s"),
+        ("action.max_speed_mps=3", "above gate.max_speed_mps"),
+        ("sampler.epsilon=[[5, 1], [5, 0]]", "sampler.epsilon: .*steps rise"),
+        ("version=2", "version"),
+        ("seed", "not key=value"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_path(override, message):
+    with pytest.raises(RcCarError, match=message):
+        load_config(None, [override])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_reads_the_same_however_an_editor_saved_it(tmp_path, encoding):
+    text = "---\r\n\r\nseed: 010\r\ngate:\r\ntrainer:\r\n    learning_rate: 1e-4 # café\r\n"
+    config = load_text(tmp_path, text, encoding)
+    assert (config.seed, config.trainer.learning_rate) == (10, 0.0001)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("gate:\n  max_motor: 0.1\ngate:\n  speed_kp: 1\n", "line 3.*gate is set twice"),
+        ("gate:\n\tmax_motor: 0.1\n", "line 2"),
+        ("just words", "key: value"),
+        ("seed: " + "[" * 5000, "nested"),
+        ("#" * 70_000, "limit"),
+        ("seed: !!python/object/apply:os.getpid []", "seed"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_an_ambiguous_or_oversized_file_is_refused(tmp_path, text, message):
+    with pytest.raises(RcCarError, match=message):
+        load_text(tmp_path, text)
+
+
+def test_a_map_path_starts_at_the_config_files_folder(tmp_path):
+    assert load_text(tmp_path, "sim: {map: a.yaml}").sim.map == str(tmp_path / "a.yaml")
+    assert load_config(None, ["sim.map=b #1: [x].yaml"]).sim.map == str(
+        Path.cwd() / "b #1: [x].yaml"
+    )
+
+
+@given(st.integers(0, 2**63 - 1), st.floats(1e-12, 1), st.booleans())
+def test_a_saved_config_loads_unchanged(tmp_path, seed, rate, colour):
+    overrides = [f"{seed=}", f"trainer.learning_rate={rate}", f"observation.{colour=}"]
+    config = load_config(None, overrides)
+    assert load_text(tmp_path, dump_config(config).decode()) == config
+
+
+@given(st.text(alphabet="gate:sd -[]{},&*!?|>'\"\n01~", max_size=30))
+def test_any_text_gives_a_config_or_our_own_error(tmp_path, text):
+    try:
+        assert isinstance(load_text(tmp_path, text), Config)
+    except RcCarError as error:
+        assert "config.yaml" in str(error)

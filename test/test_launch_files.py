@@ -1,0 +1,65 @@
+import re
+from importlib.metadata import distribution
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+
+from rc_car_rl.ros import demo
+from rc_car_rl.ros.executables import PARAMETERS
+
+ROOT = Path(__file__).parents[1]
+NODES = {
+    "mock": {"mock_car", "safety_gate", "sampler", "trainer"},
+    "car": {"safety_gate", "sampler"},
+    "trainer": {"trainer"},
+}
+
+
+def parse(name):
+    return ElementTree.parse(ROOT / "launch" / f"{name}.launch.xml").getroot()
+
+
+def parameters_of(node, arguments):
+    parameters = {}
+    for parameter in node.iter("param"):
+        text = re.sub(r"\$\(var (\w+)\)", lambda name: arguments[name[1]], parameter.get("value"))
+        text = re.sub(r"\$\(eval '(.*) != 1'\)", lambda left: str(float(left[1]) != 1), text)
+        is_text = parameter.get("type") == "str"
+        parameters[parameter.get("name")] = text if is_text else yaml.safe_load(text)
+    return parameters
+
+
+@pytest.mark.parametrize("name", NODES)
+def test_a_launch_file_names_real_executables_and_parameters_and_documents_its_arguments(name):
+    launch, scripts = parse(name), distribution("rc_car_rl").entry_points
+    arguments = {arg.get("name"): arg.get("default") for arg in launch.iter("arg")}
+    manual = (ROOT / "docs" / "ros.md").read_text()
+    assert all(
+        arg.get("description") and f"`{arg.get('name')}`" in manual for arg in launch.iter("arg")
+    )
+    assert {node.get("exec") for node in launch.iter("node")} == NODES[name]
+    for node in launch.iter("node"):
+        executable = node.get("exec")
+        assert node.get("pkg") == "rc_car_rl"
+        assert callable(scripts[executable].load())
+        assert (ROOT / "scripts" / executable).stat().st_mode & 0o100
+        defaults = {**PARAMETERS[executable], "use_sim_time": False}
+        for key, value in parameters_of(node, arguments).items():
+            assert type(value) is type(defaults[key])
+
+
+@pytest.mark.parametrize("speed", [1.0, 20.0])
+def test_the_mock_launch_file_agrees_with_demo(speed):
+    launch = parse("mock")
+    arguments = {arg.get("name"): arg.get("default") for arg in launch.iter("arg")}
+    arguments.update(run_dir="a run", speed=str(speed))
+    for node in launch.iter("node"):
+        assert parameters_of(node, arguments) == demo.node_parameters(
+            node.get("exec"), "a run", speed
+        )
+    assert {e.get("name"): e.get("value") for e in launch.iter("set_env")} == demo.SET_ENVIRONMENT
+    assert tuple(e.get("name") for e in launch.iter("unset_env")) == demo.UNSET_ENVIRONMENT
+    tags = [element.tag for element in launch]
+    assert set(tags[tags.index("node") :]) == {"node"}

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drives import numbered_episode
+from rc_car_rl.core.config import ModelConfig
+from rc_car_rl.replay.pool import Pool
+from rc_car_rl.replay.split import is_holdout
+
+MODEL = ModelConfig(frames=3, horizon=4)
+ENDS = st.sampled_from(["collision", "timeout", "takeover", "fault", "shutdown"])
+
+
+def all_windows(episodes):
+    pool = Pool()
+    for number, (steps, end) in enumerate(episodes, 1):
+        pool.add(numbered_episode(number, steps, end))
+    return pool.windows(np.arange(pool.steps), MODEL, np.random.default_rng(0))
+
+
+@given(st.lists(st.tuples(st.integers(1, 9), ENDS), min_size=1, max_size=8))
+def test_windows_stay_in_their_episode_and_never_call_an_unseen_future_safe(episodes):
+    windows, row = all_windows(episodes), 0
+    for number, (steps, end) in enumerate(episodes, 1):
+        for step in range(steps):
+            frames = [[number, max(0, step - back)] for back in (2, 1, 0)]
+            assert windows.images[row].reshape(3, 2).tolist() == frames
+            for ahead in range(4):
+                reached = step + ahead + 1
+                if reached <= steps:
+                    assert windows.actions[row, ahead].tolist() == [number, reached]
+                assert windows.known[row, ahead] == (reached <= steps or end == "collision")
+                assert windows.crashed[row, ahead] == (reached >= steps and end == "collision")
+            row += 1
+    assert row == len(windows.images)
+
+
+def test_actions_after_a_crash_are_drawn_and_not_padded():
+    windows = all_windows([(1, "collision")] * 30)
+    assert len(np.unique(windows.actions[:, 1:, 0])) > 20
+    assert windows.actions.all()
+
+
+def test_mirroring_swaps_left_and_right_in_frames_state_and_actions():
+    windows = all_windows([(2, "timeout")])
+    windows.mirror(1)
+    assert windows.images[:, -1].reshape(2, 2).tolist() == [[0, 1], [1, 1]]
+    assert windows.states.tolist() == [[1, -1, 1, -1, 1], [1] * 5]
+    assert windows.actions[:, 0].tolist() == [[-1, 1], [1, 2]]
+
+
+def test_the_split_has_its_share_and_never_moves():
+    ids = [f"bag-{n}" for n in range(5000)]
+    assert np.mean([is_holdout(bag_id, 0.1) for bag_id in ids]) == pytest.approx(0.1, abs=0.015)
+    # SHA-256("abc") starts with ba7816bf, which is 0.7284 of the way up.
+    assert (is_holdout("abc", 0.728), is_holdout("abc", 0.729)) == (False, True)

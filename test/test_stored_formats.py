@@ -1,0 +1,49 @@
+"""What a release stored must open in every later one. Never regenerate a sample: add another."""
+
+import json
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+
+from rc_car_rl import RcCarError, load_config, read_episode
+from rc_car_rl.core.progress import no_progress
+from rc_car_rl.policy.file import load_policy
+from rc_car_rl.training import loops
+from rc_car_rl.training.run_dir import RunDir, bags_in
+
+SAMPLE = RunDir(Path(__file__).parent / "samples" / "format_1")
+RECORDED = json.loads((SAMPLE.path / "recorded.json").read_text())
+
+
+@pytest.mark.parametrize("bag", bags_in(SAMPLE.bags), ids=lambda bag: bag.name)
+def test_a_format_1_bag_gives_the_episode_that_was_driven(bag):
+    episode, recorded = read_episode(bag), RECORDED["bags"][bag.name]
+    assert episode.end == recorded["end"]
+    for name in ("states", "goals", "asked", "applied", "policy_versions", "latencies_s"):
+        assert getattr(episode, name).tolist() == recorded[name]
+    assert episode.images.mean(axis=(1, 2, 3)) == pytest.approx(recorded["image_means"], abs=0.5)
+
+
+def test_a_format_1_policy_predicts_what_it_did():
+    policy = load_policy(SAMPLE.policy_file(1))
+    images = (torch.arange(2 * 36 * 64) % 251).to(torch.uint8).reshape(1, 2, 36, 64, 1)
+    survival = policy.model(images, torch.ones(1, 5) / 4, torch.ones(1, 12, 2) / 4)
+    assert survival[0].tolist() == pytest.approx(RECORDED["log_survival"], abs=1e-4)
+
+
+def test_a_format_1_run_resumes_from_its_config_and_its_checkpoint(tmp_path):
+    run = RunDir(shutil.copytree(SAMPLE.path, tmp_path / "run"))
+    config = load_config(run.config_file)
+    trainer = loops.train(run, config, 1, threading.Event(), no_progress)
+    assert (trainer.learner.updates, trainer.version, config.model.hidden) == (6, 2, 8)
+    assert trainer.intake.totals["episodes"] == len(RECORDED["bags"]) == 2
+
+
+def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):
+    metadata = shutil.copytree(bags_in(SAMPLE.bags)[0], tmp_path / "bag") / "metadata.yaml"
+    metadata.write_text(metadata.read_text().replace('"version":1', '"version":2'))
+    with pytest.raises(RcCarError, match="format 2; upgrade"):
+        read_episode(metadata.parent)

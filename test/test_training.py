@@ -1,0 +1,151 @@
+import csv
+import shutil
+import threading
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from drives import quick_config, record
+from rc_car_rl import RcCarError, load_config
+from rc_car_rl.bags.format import mcap_of
+from rc_car_rl.core.progress import no_progress
+from rc_car_rl.policy.file import load_policy, unpack_policy
+from rc_car_rl.replay.split import is_holdout
+from rc_car_rl.rollouts.evaluate import evaluate, metres_per_crash, progress
+from rc_car_rl.training import loops
+from rc_car_rl.training.run_dir import RunDir, bags_in, policy_path
+from rc_car_rl.training.trainer import open_trainer
+
+GO_ON = threading.Event()
+
+
+def train(run, updates, *overrides):
+    return loops.train(run, run.load_config(None, overrides), updates, GO_ON, no_progress)
+
+
+def same_weights(a, b):
+    return all(torch.equal(x, y) for x, y in zip(a.parameters(), b.parameters(), strict=True))
+
+
+@pytest.mark.timeout(800)
+def test_training_beats_random_on_the_simulator(tmp_path):
+    run, config = RunDir(tmp_path), load_config(None, ["minutes=12"])
+    loops.learn(run, config, GO_ON, no_progress)
+    learned = evaluate(policy_path(run.path), config, episodes=15)
+    assert metres_per_crash(learned) > 2 * metres_per_crash(evaluate("random", config, episodes=15))
+    assert progress(learned, config.step_s) > 0.6
+
+
+def test_each_finished_bag_is_ingested_once_into_the_pool_that_its_id_decides(run):
+    last = bags_in(run.bags)[-1] / "metadata.yaml"
+    hidden = last.rename(run.path / "hidden")
+    shutil.copytree(bags_in(run.bags)[0], run.bags / "renamed copy")
+    with open_trainer(run, run.load_config(None, [])) as trainer:
+        trainer.ingest(GO_ON)
+        assert trainer.train.steps + trainer.holdout.steps < 120
+        hidden.rename(last)
+        trainer.ingest(GO_ON)
+        trainer.ingest(GO_ON)
+    shutil.rmtree(run.bags / "renamed copy")
+    held_out = sum(summary.steps for summary in run.driven() if is_holdout(summary.id, 0.3))
+    assert 0 < held_out == trainer.holdout.steps == 120 - trainer.train.steps
+
+
+def test_a_damaged_bag_is_named_left_in_place_and_stops_nothing(run, caplog):
+    damaged = mcap_of(bags_in(run.bags)[0])
+    damaged.write_bytes(b"junk")
+    assert 0 < train(run, 1).intake.totals["steps"] < 120
+    assert f"skipped {damaged.parent}: it is damaged" in caplog.text
+    assert damaged.read_bytes() == b"junk"
+
+
+def test_updates_wait_for_their_start_and_stop_at_their_cap(run):
+    overrides = "trainer.updates_per_step=0.25", "trainer.start_after_steps=121"
+    trainer = train(run, None, *overrides)
+    assert (trainer.learner.updates, trainer.has_started) == (30, False)
+    again = train(run, None)
+    assert (again.learner.updates, again.version) == (30, trainer.version)
+
+
+def test_policies_come_at_intervals_and_at_the_end_with_their_figures(run):
+    train(run, 50)
+    infos = [load_policy(file).info for file in sorted(run.policies.iterdir())]
+    assert [(info.version, info.updates) for info in infos] == [(1, 20), (2, 40), (3, 50)]
+    rows = list(csv.DictReader((run.metrics / "train.csv").read_text().splitlines()))
+    losses = [info.holdout["loss"] for info in infos]
+    assert [float(row["holdout_loss"]) for row in rows] == pytest.approx(losses, abs=1e-5)
+    assert all(float(row["update_s"]) > 0 for row in rows)
+    events = EventAccumulator(str(run.metrics)).Reload().Tensors("holdout_loss")
+    assert [event.step for event in events] == [20, 40, 50]
+
+
+def test_an_empty_holdout_is_said_and_never_scored(tmp_path, caplog):
+    record(run := RunDir(tmp_path), quick_config("minutes=0.1", "trainer.holdout_share=0"))
+    train(run, 2)
+    assert caplog.text.count("holdout is still empty") == 1
+    assert load_policy(policy_path(run.path)).info.holdout == {}
+
+
+def test_a_resumed_trainer_ends_where_an_unbroken_one_does_even_without_its_cache(run, tmp_path):
+    unbroken = train(RunDir(shutil.copytree(run.path, tmp_path / "other")), 30).learner
+    train(run, 13)
+    entries = sorted(run.cache.iterdir())
+    entries[0].unlink()
+    entries[1].write_bytes(b"junk")
+    resumed = train(run, 17).learner
+    assert resumed.updates == 30
+    assert same_weights(resumed.model, unbroken.model)
+    assert same_weights(resumed.averaged, unbroken.averaged)
+
+
+def test_a_damaged_checkpoint_is_kept_and_the_newest_policy_can_stand_in(run):
+    trained = train(run, 5).learner
+    run.checkpoint.write_bytes(b"junk")
+    with pytest.raises(RcCarError, match="Move it aside"):
+        train(run, 1)
+    assert run.checkpoint.read_bytes() == b"junk"
+    run.checkpoint.unlink()
+    resumed = train(run, 0).learner
+    assert resumed.updates == 5
+    assert same_weights(resumed.model, trained.averaged)
+
+
+def test_a_new_run_can_start_from_another_runs_policy_and_publishes_it_at_once(run, tmp_path):
+    trained, published = train(run, 5).learner, []
+    config = quick_config(f"trainer.init_policy={run.path}")
+    with open_trainer(RunDir(tmp_path / "new"), config, published.append):
+        assert same_weights(unpack_policy(published[0]).model, trained.averaged)
+    config = quick_config(f"trainer.init_policy={run.path}", "model.hidden=32")
+    with (
+        pytest.raises(RcCarError, match="made for model"),
+        open_trainer(RunDir(tmp_path / "b"), config),
+    ):
+        pass
+
+
+def test_a_run_has_one_trainer_at_a_time(run):
+    with run.held_by("trainer"), pytest.raises(RcCarError, match="another trainer"):
+        train(run, 1)
+
+
+def test_a_run_keeps_each_config_that_it_ran_with(run):
+    train(run, 1, "trainer.batch_size=4")
+    assert load_config(run.config_file).trainer.batch_size == 4
+    assert load_config(run.path / "config.1.yaml").trainer.batch_size == 8
+
+
+@pytest.mark.parametrize("change", ["trainer.holdout_share=0.5", "step_s=0.2", "model.hidden=8"])
+def test_a_change_that_would_move_the_split_or_orphan_the_model_is_refused(run, change):
+    train(run, 1)
+    before = run.config_file.read_bytes()
+    with pytest.raises(RcCarError, match="must stay"):
+        train(run, 1, change)
+    assert run.config_file.read_bytes() == before
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_run_moves_between_cuda_and_the_cpu(run):
+    assert train(run, 25, "trainer.device=auto").learner.model.hazard.weight.is_cuda
+    assert train(run, 5, "trainer.device=cpu").learner.updates == 30
+    assert train(run, 5, "trainer.device=cuda").learner.updates == 35
