@@ -28,7 +28,7 @@ from rc_car_rl.ros.demo import confine_to_localhost, node_command
 from rc_car_rl.ros.link import SENSOR, Link
 from rc_car_rl.training.run_dir import RunDir, bags_in
 
-# The model plans every step, and the car crawls, so that it records all the time and never backs up.
+# The model plans every step. The car crawls, so that it is always recording and never backing up.
 SETTINGS = [
     "sampler.random_steps=0",
     "sampler.epsilon=[[0,0]]",
@@ -44,7 +44,8 @@ node = rclpy.create_node("peer")
 for topic, name in SENSORS.items():
     package, _, kind = name.split("/")
     kind = getattr(importlib.import_module(package + ".msg"), kind)
-    node.create_subscription(kind, "/rccar/" + topic, lambda m: None, rclpy.qos.qos_profile_sensor_data)
+    qos = rclpy.qos.qos_profile_sensor_data
+    node.create_subscription(kind, "/rccar/" + topic, lambda message: None, qos)
 rclpy.spin(node)
 """
 

@@ -61,17 +61,17 @@ planner:
   speed_cost: 0.2         # for being 1 m/s off the goal
 
 model:
-  frames: 2
+  frames: 1               # recent frames that it sees; on the hallway, two learned less than one
   horizon: 12             # steps predicted
   hidden: 64
 
 trainer:
   holdout_share: 0.1      # of bags
   start_after_steps: 200
-  updates_per_step: 1.0   # the cap on updates, for each step in the run
+  updates_per_step: 0.5   # the cap on updates, for each step in the run
   batch_size: 32
   learning_rate: 0.001
-  publish_every_updates: 200  # each time with a holdout score and a checkpoint
+  publish_every_updates: 100  # each time with a holdout score and a checkpoint
   init_policy: null       # a policy file or another run, to start a new run from
   device: auto            # CUDA where there is one; or cpu, cuda, cuda:N
   threads: 1

@@ -19,6 +19,8 @@ QUICK = [
     "trainer.batch_size=8",
     "trainer.holdout_share=0.3",
     "trainer.device=cpu",
+    "trainer.updates_per_step=1",
+    "model.frames=2",
 ]
 
 

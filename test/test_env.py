@@ -57,10 +57,11 @@ def make(*overrides):
 
 
 def crash(env, action=STRAIGHT):
-    for steps in itertools.count(1):
-        _, reward, terminated, truncated, info = env.step(action)
-        if terminated or truncated:
-            return steps, reward, info
+    steps, info = 0, {}
+    while "end" not in info:
+        _, reward, _, _, info = env.step(action)
+        steps += 1
+    return steps, reward, info
 
 
 def box_in(car, length_m):

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from drives import quick_config, untrained_policy
 from rc_car_rl import RcCarError
-from rc_car_rl.core.config import Config
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.explore import Explorer, scheduled
 from rc_car_rl.policy.file import Policy, pack_policy, unpack_policy
@@ -17,7 +16,7 @@ from rc_car_rl.policy.model_driver import ModelDriver
 from rc_car_rl.policy.planner import Planner
 from rc_car_rl.replay.pool import Windows
 
-POLICY = untrained_policy(Config(), 3)
+POLICY = untrained_policy(quick_config(), 3)
 PACKED = pack_policy(POLICY)
 
 
@@ -46,7 +45,7 @@ def test_the_chance_of_a_crash_never_falls_and_never_depends_on_later_actions():
 
 
 def test_the_loss_is_cross_entropy_on_known_labels_alone():
-    model = untrained_policy(Config()).model
+    model = untrained_policy(quick_config()).model
     torch.nn.init.zeros_(model.hazard.weight)
     torch.nn.init.zeros_(model.hazard.bias)  # a hazard of a half at every step
     windows = Windows(
@@ -95,7 +94,7 @@ def test_epsilon_and_gaussian_noise_follow_their_schedules():
 def test_a_policy_file_drives_as_the_policy_did():
     history = [SimEnv().reset(seed=0)[0]]
     loaded = unpack_policy(PACKED)
-    drivers = [ModelDriver(policy, Config()) for policy in (POLICY, loaded)]
+    drivers = [ModelDriver(policy, quick_config()) for policy in (POLICY, loaded)]
     assert loaded.info == POLICY.info
     assert len({driver.act(history, np.random.default_rng(0)).item() for driver in drivers}) == 1
 
@@ -109,7 +108,7 @@ def test_a_cut_or_changed_policy_is_refused(place, cut):
 
 
 def test_a_policy_that_is_not_finite_or_from_a_later_release_is_refused():
-    broken = untrained_policy(Config())
+    broken = untrained_policy(quick_config())
     torch.nn.init.constant_(broken.model.hazard.bias, math.nan)
     with pytest.raises(RcCarError, match="not finite"):
         unpack_policy(pack_policy(broken))

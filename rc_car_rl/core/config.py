@@ -114,7 +114,7 @@ class PlannerConfig(Section):
 
 
 class ModelConfig(Section):
-    frames: int = Field(default=2, ge=1, le=16)
+    frames: int = Field(default=1, ge=1, le=16)
     horizon: int = Field(default=12, ge=2, le=64)
     hidden: int = Field(default=64, ge=8, le=1024)
 
@@ -122,10 +122,10 @@ class ModelConfig(Section):
 class TrainerConfig(Section):
     holdout_share: float = Field(default=0.1, ge=0, lt=1)
     start_after_steps: PositiveCount = 200
-    updates_per_step: Positive = 1.0
+    updates_per_step: Positive = 0.5
     batch_size: int = Field(default=32, ge=1, le=4096)
     learning_rate: Positive = 0.001
-    publish_every_updates: PositiveCount = 200
+    publish_every_updates: PositiveCount = 100
     init_policy: str | None = None
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     threads: int = Field(default=1, ge=1, le=256)

@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-from importlib import import_module
 from importlib.util import find_spec
 
 from rc_car_rl.core.errors import RcCarError
@@ -40,8 +39,9 @@ def run(name: str) -> int:
     with stop_on_signal() as stop:
         try:
             require_ros()
-            work = import_module(f"rc_car_rl.ros.{name}").work
-            import_module("rc_car_rl.ros.node").run_node(name, work, stop, parent_id)
+            from rc_car_rl.ros.node import run_node
+
+            run_node(name, stop, parent_id)
         except (RcCarError, OSError) as error:
             print(f"error: {error}", file=sys.stderr)
             return 1

@@ -5,9 +5,7 @@ from collections.abc import Collection
 
 from rc_car_rl.car import topics
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.ros.link import CHORES_EVERY_S, Link
-
-DISCOVERY_S = 2.0
+from rc_car_rl.ros.link import CHORES_EVERY_S, DISCOVERY_S, Link, Outbox
 
 # The one node that may publish each topic while the mock runs.
 PUBLISHERS = {
@@ -16,6 +14,9 @@ PUBLISHERS = {
     topics.GATE_REQUEST: "sampler",
     topics.POLICY: "trainer",
 }
+# A killed node lingers in the graph for some seconds, beside the one that replaces it.
+_RESTARTABLE = (topics.GATE_REQUEST, topics.POLICY)
+_VETTING_S = 0.15
 _NOT_YET_NAMED = "_NODE_NAME_UNKNOWN_"
 
 
@@ -25,6 +26,8 @@ class MockGuard:
     def __init__(self, link: Link, watched: Collection[str]) -> None:
         self._link, self._watched = link, watched
         self._cleared_counts: list[int] = []
+        self._listened_s = time.monotonic() + DISCOVERY_S
+        self._listeners = 0
         self.refusal: RcCarError | None = None
 
     def admit(self, *, is_mock: bool) -> None:
@@ -39,20 +42,27 @@ class MockGuard:
             for topic in self._watched
             if PUBLISHERS[topic] == own or (is_mock and PUBLISHERS[topic] != "trainer")
         ]
-        ready_s = time.monotonic() + DISCOVERY_S
         while not link.stop.is_set():
+            has_listened = time.monotonic() > self._listened_s
             for topic in unused:
-                if (names := self._publishers(topic)) and _NOT_YET_NAMED not in names:
+                names = self._publishers(topic)
+                if names and (has_listened or _NOT_YET_NAMED not in names):
                     self._refuse(topic, names[0])
             self._check()
-            has_mock = is_mock or self._publishers(topics.MOCK_POSE)
-            is_clear = self._cleared_counts and not any(map(self._publishers, unused))
-            if has_mock and is_clear and time.monotonic() > ready_s:
+            if has_listened and (is_mock or self._publishers(topics.MOCK_POSE)):
                 break
             link.wait([], CHORES_EVERY_S)
         if self.refusal:
             raise self.refusal
         link.chores.append(self._check)
+
+    def may_send(self, outbox: Outbox) -> bool:
+        """A new listener may be a real car's driver, so first see what else it publishes."""
+        listeners, self._listeners = self._listeners, outbox.publisher.get_subscription_count()
+        if self._listeners > listeners:
+            time.sleep(_VETTING_S)
+            self._check()
+        return self.refusal is None
 
     def _check(self) -> None:
         count = self._link.node.count_publishers
@@ -62,6 +72,8 @@ class MockGuard:
         self._cleared_counts = counts
         for topic in self._watched:
             names = self._publishers(topic)
+            if topic in _RESTARTABLE:
+                names = sorted(set(names) - {PUBLISHERS[topic]})
             if names == [_NOT_YET_NAMED]:
                 self._cleared_counts = []
             elif names not in ([], [PUBLISHERS[topic]]):

@@ -28,6 +28,8 @@ NEWEST = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 CHORES_EVERY_S = 0.05
+# Fast DDS announces a node every 3 s, and a newcomer often has to wait for that.
+DISCOVERY_S = 6.5
 
 
 class _Drained(CallbackGroup):  # type: ignore[misc]

@@ -4,8 +4,8 @@ import math
 import shlex
 import sys
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor
@@ -34,9 +34,7 @@ class Setup:
         return RunDir(self.parameters["run_dir"])
 
 
-def run_node(
-    name: str, work: Callable[[Setup], None], stop: threading.Event, parent_id: int
-) -> None:
+def run_node(name: str, stop: threading.Event, parent_id: int) -> None:
     try:
         link = Link(name, sys.argv, stop)
     except RuntimeError as error:
@@ -55,6 +53,8 @@ def run_node(
             guard = MockGuard(link, PUBLISHERS)
         elif name == "mock_car":
             guard = MockGuard(link, topics.SENSORS)
+        # Imported only now, so that torch loads while the guard listens.
+        work = import_module(f"rc_car_rl.ros.{name}").work
         if guard:
             guard.admit(is_mock=name == "mock_car")
         if not stop.is_set():

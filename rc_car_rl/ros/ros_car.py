@@ -1,6 +1,8 @@
 """A car on ROS 2 topics, driven through the gate."""
 
 import logging
+import time
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any
 
@@ -14,7 +16,7 @@ from rc_car_rl.core.car import STOP, Command, Message, Reading, Request, Status,
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import Interruption
 from rc_car_rl.ros.clocks import MockClock, clock_for
-from rc_car_rl.ros.link import EVERY, LATCHED, NEWEST, NEWEST_SENSOR, SENSOR, Link
+from rc_car_rl.ros.link import DISCOVERY_S, EVERY, LATCHED, NEWEST, NEWEST_SENSOR, SENSOR, Link
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,11 @@ class RosCar:
         self._newest: dict[str, Message] = {}
         self._unread: list[Message] = []
         self._drained_ns = self._commanded_ns = self.now_ns()
+        # Discovery takes a moment, which is no news to the operator.
+        give_up_s = time.monotonic() + DISCOVERY_S
+        with suppress(Interruption):
+            while self.status().problems and time.monotonic() < give_up_s:
+                self.sleep_until(self.now_ns() + self._step_ns)
 
     def now_ns(self) -> int:
         return self._clock.now_ns()

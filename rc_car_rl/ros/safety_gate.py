@@ -13,11 +13,13 @@ from rc_car_rl.car.messages import (
     unpack,
 )
 from rc_car_rl.core.car import SECOND_NS, to_ns
-from rc_car_rl.ros.clocks import MockClock, SteadyClock, clock_for
+from rc_car_rl.ros.clocks import MockClock, clock_for
 from rc_car_rl.ros.link import NEWEST, NEWEST_SENSOR
 from rc_car_rl.ros.node import Setup
 
 log = logging.getLogger(__name__)
+
+_DEAF_S = 0.2
 
 
 def work(setup: Setup) -> None:
@@ -34,22 +36,26 @@ def work(setup: Setup) -> None:
     period_ns = to_ns(
         min(config.gate.timeout_s, config.car.stale_s) if clock.lockstep else PERIOD_S
     )
-    due_ns = drained_ns = clock.now_ns()
-    request_ns, pid_due_ns, was_moving = 0, 0, False
+    due_ns = now_ns = clock.now_ns()
+    request_ns = pid_due_ns = deaf_until_ns = 0
+    was_moving = False
     try:
         while not link.stop.is_set():
-            for data, system_ns in requests.take():
-                request = unpack(topics.GATE_REQUEST, data)
-                request_ns, due_ns = stamp_ns(request.header.stamp), 0
+            waiting = [unpack(topics.GATE_REQUEST, data) for data, _ in requests.take()]
+            if waiting:
+                request_ns, due_ns = stamp_ns(waiting[-1].header.stamp), 0
                 if isinstance(clock, MockClock):
                     clock.catch_up(request_ns)
-                # By its true arrival: a request that waited while this node was frozen is stale.
-                gate.request(requested_command(request), _arrival_ns(clock, system_ns, drained_ns))
-            for data, system_ns in speeds.take():
-                gate.measure(
-                    unpack(topics.SPEED, data).data, _arrival_ns(clock, system_ns, drained_ns)
-                )
-            now_ns = drained_ns = clock.now_ns()
+            before_ns, now_ns = now_ns, clock.now_ns()
+            if now_ns - before_ns > to_ns(config.gate.timeout_s):
+                # This process was frozen, and what arrives next may have waited all that time.
+                deaf_until_ns = now_ns + to_ns(_DEAF_S)
+            if waiting and now_ns >= deaf_until_ns:
+                gate.request(requested_command(waiting[-1]), now_ns)
+            for data, _ in speeds.take():
+                gate.measure(unpack(topics.SPEED, data).data, now_ns)
+            if setup.guard and not setup.guard.may_send(motor):
+                break
             if now_ns >= due_ns:
                 command, stop_reason = gate.output(now_ns)
                 motor.send(Float32(command.motor))
@@ -67,7 +73,3 @@ def work(setup: Setup) -> None:
             outbox.send(Float32(0.0))
         motor.flush()
         clock.close()
-
-
-def _arrival_ns(clock: SteadyClock | MockClock, system_ns: int, earliest_ns: int) -> int:
-    return min(max(system_ns + clock.arrival_shift_ns(), earliest_ns), clock.now_ns())
