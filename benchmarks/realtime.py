@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 from rosbags.highlevel import AnyReader
+from sensor_msgs.msg import JointState
 
 from machine import describe, verdict
 from rc_car_rl import load_config
@@ -64,7 +65,7 @@ def cpu_s(process: subprocess.Popen[bytes]) -> float:
 def latencies_ms(run: RunDir, answers_ns: dict[int, int]) -> list[float]:
     """From a frame's arrival at the sampler until the gate had written that frame's command.
 
-    The gate sends gate/applied after cmd/motor and cmd/steer. Its arrival here is the end.
+    The gate sends gate/applied after cmd/motor and cmd/steer. Its time of sending is the end.
     """
     latencies = []
     with AnyReader(bags_in(run.bags)) as reader:
@@ -111,9 +112,9 @@ def measure(run: RunDir, seconds: float) -> None:
             before, start_s = {name: cpu_s(node) for name, node in nodes.items()}, time.monotonic()
             while (elapsed_s := time.monotonic() - start_s) < seconds:
                 time.sleep(1)
-                for data, arrival_ns in applied.take():
-                    request_ns = stamp_ns(unpack(topics.GATE_APPLIED, data).header.stamp)
-                    answers_ns.setdefault(request_ns, arrival_ns)
+                while taken := applied.handle.take_message(JointState, False):
+                    answer, info = taken
+                    answers_ns.setdefault(stamp_ns(answer.header.stamp), info["source_timestamp"])
             shares = {n: (cpu_s(node) - before[n]) / elapsed_s for n, node in nodes.items()}
             del answers_ns[min(answers_ns)]  # first answered before the measurement began
         peer = start(car, [sys.executable, "-c", PEER], node_core)

@@ -63,7 +63,7 @@ planner:
 model:
   frames: 1               # recent frames that it sees; on the hallway, two learned less than one
   horizon: 12             # steps predicted
-  hidden: 64
+  hidden: 64              # scales every layer
 
 trainer:
   holdout_share: 0.1      # of bags

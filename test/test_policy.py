@@ -62,10 +62,10 @@ def test_the_loss_is_cross_entropy_on_known_labels_alone():
 
 def test_the_planner_steers_from_danger_and_otherwise_keeps_straight_at_the_goals_speed():
     planner = Planner(quick_config("action.min_speed_mps=0.2", "planner.candidates=2000"), 12)
-    rng = np.random.default_rng(0)
-    steer, speed = planner.plan(lambda actions: np.zeros(actions.shape[:2]), 0.5, rng)
+    steer, speed = planner.choose(np.zeros((2000, 12)), 0.5)
     assert (steer, speed) == pytest.approx((0, 0.5), abs=0.12)
-    assert planner.plan(lambda actions: actions[..., 0] < 0.2, 0.5, rng)[0] >= 0.2
+    assert planner.choose(planner.sequences[..., 0] < 0.2, 0.5)[0] >= 0.2
+    assert planner.sequences[..., 0].mean() == pytest.approx(0, abs=1e-6)
 
 
 def test_schedules_are_linear_between_their_points_and_level_outside():

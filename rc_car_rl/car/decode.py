@@ -42,7 +42,7 @@ def decode_step(
         raise ValueError(f"no {missing.args[0]}") from None
     if not (math.isfinite(heading + steer + motor + sum(applied)) and abs(speed) <= MAX_SPEED_MPS):
         raise ValueError(f"impossible values: {heading=}, {speed=}, {steer=}, {motor=}, {applied=}")
-    collision = any(map(is_collision, messages))
+    collision = any(is_collision(m) for m in messages if m.topic in _COLLISIONS)
     state = np.array(
         (collision, math.remainder(heading, math.tau), speed, _unit(steer), _unit(motor)),
         np.float32,

@@ -30,8 +30,7 @@ def decode_compressed(message: Any, wanted: ObservationConfig) -> NDArray[np.uin
         raise ValueError("the camera frame is not a JPEG or PNG") from None
     if width * height > MAX_FRAME_PIXELS:
         raise ValueError(f"the camera frame is {width}x{height}, over {MAX_FRAME_PIXELS} pixels")
-    # Twice the wanted size is kept, so that the resize still averages.
-    spare = min(width / wanted.width, height / wanted.height) / 2
+    spare = min(width / wanted.width, height / wanted.height)
     fraction = next(n for n in _REDUCED if n <= max(spare, 1))
     pixels = cv2.imdecode(message.data, _REDUCED[fraction][wanted.colour])
     if pixels is None:

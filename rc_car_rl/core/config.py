@@ -116,7 +116,7 @@ class PlannerConfig(Section):
 class ModelConfig(Section):
     frames: int = Field(default=1, ge=1, le=16)
     horizon: int = Field(default=12, ge=2, le=64)
-    hidden: int = Field(default=64, ge=8, le=1024)
+    hidden: int = Field(default=64, ge=8, le=512)
 
 
 class TrainerConfig(Section):

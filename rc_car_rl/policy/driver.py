@@ -1,6 +1,6 @@
 """What drives a rollout, and the two drivers that need no model."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +43,5 @@ class ExpertDriver:
         self._planner = Planner(config, _EXPERT_HORIZON)
 
     def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
-        def risk(sequences: NDArray[np.float32]) -> NDArray[Any]:
-            return self._body.would_crash(sequences, self._step_s)
-
-        return self._planner.plan(risk, float(history[-1]["goal"][0]), rng)
+        risks = self._body.would_crash(self._planner.sequences, self._step_s)
+        return self._planner.choose(risks, float(history[-1]["goal"][0]))

@@ -1,7 +1,5 @@
 """Driving by planning through a trained model."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -19,18 +17,16 @@ class ModelDriver:
         self.version = policy.info.version
         self._model, self._frames = policy.model, policy.info.model.frames
         self._planner = Planner(config, policy.info.model.horizon)
+        with torch.inference_mode():
+            self._paths = self._model.encode_paths(torch.from_numpy(self._planner.sequences))
 
     @torch.inference_mode()
     def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
         newest = len(history) - 1
         images = np.stack([history[max(newest - n, 0)]["image"] for n in range(self._frames)[::-1]])
-        scene = self._model.encode(
-            torch.from_numpy(images[None]), torch.from_numpy(state_of(history[-1])[None])
+        state = state_of(history[-1])
+        scene = self._model.encode_scene(
+            torch.from_numpy(images[None]), torch.from_numpy(state[None])
         )
-
-        def risk(sequences: NDArray[np.float32]) -> NDArray[Any]:
-            scenes = scene.expand(len(sequences), -1)
-            log_survival = self._model.log_survival(scenes, torch.from_numpy(sequences))
-            return np.asarray(-np.expm1(log_survival.numpy()))
-
-        return self._planner.plan(risk, float(history[-1]["goal"][0]), rng)
+        risks = -np.expm1(self._model.log_survival(scene, self._paths).numpy())
+        return self._planner.choose(risks, float(history[-1]["goal"][0]))

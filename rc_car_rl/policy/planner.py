@@ -1,6 +1,5 @@
-"""Random shooting: try many action sequences, and take the first action of the best."""
+"""Random shooting: of many action sequences, take the first action of the best."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,33 +7,39 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core.config import Config
 
-# From [n, horizon, (steer_rad, speed_mps)] to [n, horizon] chances of having crashed.
-Risk = Callable[[NDArray[np.float32]], NDArray[Any]]
-
 _SEGMENTS = 3
 
 
 class Planner:
+    """``sequences`` is [candidates, horizon, (steer_rad, speed_mps)], the same at every step."""
+
     def __init__(self, config: Config, horizon: int) -> None:
-        self._config, self._horizon = config.planner, horizon
-        action = config.action
-        self._low = np.array((-action.max_steer_rad, action.min_speed_mps))
-        self._high = np.array((action.max_steer_rad, action.max_speed_mps))
-        self._size = 1 if action.fixed_speed else 2
-
-    def plan(self, risk: Risk, goal_mps: float, rng: np.random.Generator) -> NDArray[np.float32]:
-        sequences = self._candidates(rng)
+        self.sequences = _draw_sequences(config, horizon)
+        self._size = 1 if config.action.fixed_speed else 2
+        self._speed_cost = config.planner.speed_cost
         # Without a price on steering, the safest plan is to circle for ever.
-        steering = (sequences[..., 0] / self._high[0]) ** 2
-        speed_error = (sequences[..., 1] - goal_mps) ** 2
-        costs = risk(sequences)
-        costs = costs + self._config.steer_cost * steering + self._config.speed_cost * speed_error
-        return np.array(sequences[costs.mean(axis=1).argmin(), 0, : self._size])
+        steering = self.sequences[..., 0] / config.action.max_steer_rad
+        self._steer_costs = config.planner.steer_cost * steering**2
 
-    def _candidates(self, rng: np.random.Generator) -> NDArray[np.float32]:
-        """Each holds a few actions for random spans; steps drawn one by one all end up alike."""
-        count = self._config.candidates
-        actions = rng.uniform(self._low, self._high, (count, _SEGMENTS, 2))
-        switches = rng.integers(1, self._horizon + 1, (count, 1, _SEGMENTS - 1))
-        segment = (np.arange(self._horizon)[:, None] >= switches).sum(axis=2)
-        return np.asarray(actions[np.arange(count)[:, None], segment], np.float32)
+    def choose(self, risks: NDArray[Any], goal_mps: float) -> NDArray[np.float32]:
+        """``risks`` is [candidates, horizon]: the chance of having crashed by each step."""
+        speed_costs = self._speed_cost * (self.sequences[..., 1] - goal_mps) ** 2
+        best = (risks + self._steer_costs + speed_costs).sum(axis=1).argmin()
+        return np.array(self.sequences[best, 0, : self._size])
+
+
+def _draw_sequences(config: Config, horizon: int) -> NDArray[np.float32]:
+    """Each holds a few actions for random spans; steps drawn one by one all end up alike."""
+    rng, count, limits = np.random.default_rng(0), config.planner.candidates, config.action
+    low, high = (
+        (-limits.max_steer_rad, limits.min_speed_mps),
+        (limits.max_steer_rad, limits.max_speed_mps),
+    )
+    actions = rng.uniform(low, high, (count, _SEGMENTS, 2))
+    switches = rng.integers(1, horizon + 1, (count, 1, _SEGMENTS - 1))
+    segment = (np.arange(horizon)[:, None] >= switches).sum(axis=2)
+    sequences = np.asarray(actions[np.arange(count)[:, None], segment], np.float32)
+    # Half mirror the other half, so that the luck of the draw favours neither side.
+    half = count // 2
+    sequences[-half:] = sequences[:half] * (-1, 1)
+    return sequences

@@ -26,7 +26,8 @@ def write_video(
 ) -> None:
     """Shows each side's drives in their order, from the first: nothing is picked."""
     panels = [
-        _panel(world, f"{title}, {step_s * _FPS:g}x", drives) for title, drives in sides.items()
+        _panel(world, f"{title} (at {step_s * _FPS:g}x speed)", drives)
+        for title, drives in sides.items()
     ]
     size = _WIDTH * len(panels), _TITLE_HEIGHT + _VIEW_HEIGHT + _MAP_HEIGHT
     with aside(file) as draft:

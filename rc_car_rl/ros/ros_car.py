@@ -1,5 +1,6 @@
 """A car on ROS 2 topics, driven through the gate."""
 
+import bisect
 import logging
 import time
 from contextlib import suppress
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 _DRAIN_EVERY_NS = to_ns(0.05)
 # Shorter while a frame is awaited, so that little is left to drain when it comes.
 _DRAIN_BEFORE_FRAME_NS = to_ns(0.008)
+_BY_TIME = attrgetter("time_ns")
 _MAX_UNREAD = 50_000
 _CALLS = {"wedged": "the car is wedged and needs help; free it", "ready": "the car is ready"}
 
@@ -48,7 +50,9 @@ class RosCar:
         link.node.create_service(Trigger, self._continue_name, self._on_continue)
         self._clock = clock_for(link, use_sim_time)
         self._newest: dict[str, Message] = {}
+        # Messages since the last reading, oldest first; and those since the last drain.
         self._unread: list[Message] = []
+        self._unsorted: list[Message] = []
         self._drained_ns = self._commanded_ns = self.now_ns()
         # Discovery takes a moment, which is no news to the operator.
         give_up_s = time.monotonic() + DISCOVERY_S
@@ -76,7 +80,7 @@ class RosCar:
             topics.GATE_REQUEST, self._commanded_ns, request_message(self._commanded_ns, command)
         )
         self._requests.send(request.body)
-        self._unread.append(request)
+        self._unsorted.append(request)
 
     def sense(self, at_ns: int) -> Reading:
         """Prefers the first frame after ``at_ns``: acting on one as it arrives keeps delay low."""
@@ -138,7 +142,9 @@ class RosCar:
         ):
             self._raise_if_stopped()
             clock.hold([self._inboxes[topics.GATE_APPLIED]])
-            self._take(topics.GATE_APPLIED, clock.now_ns(), clock.arrival_shift_ns())
+            self._unsorted += self._take(
+                topics.GATE_APPLIED, clock.now_ns(), clock.arrival_shift_ns()
+            )
 
     def _await_observation(self, at_ns: int) -> None:
         give_up_ns = max(at_ns, self._commanded_ns + self._stale_ns)
@@ -163,7 +169,8 @@ class RosCar:
         return self._time_of(topic) > self._commanded_ns
 
     def _decode(self) -> Reading:
-        messages = sorted([*self._unread, self._newest[topics.CAMERA]], key=attrgetter("time_ns"))
+        messages = self._unread.copy()
+        bisect.insort(messages, self._newest[topics.CAMERA], key=_BY_TIME)
         try:
             reading = decode_step(
                 messages, self._config.observation, self._config.car.max_steer_rad
@@ -183,10 +190,13 @@ class RosCar:
         if len(self._unread) > _MAX_UNREAD:  # nobody is sensing: a long wait for a person
             self._keep_only_collision()
         for topic in self._inboxes:
-            self._take(topic, now_ns, shift_ns)
+            self._unsorted += self._take(topic, now_ns, shift_ns)
+        self._unread += sorted(self._unsorted, key=_BY_TIME)
+        self._unsorted = []
         self._drained_ns = now_ns
 
-    def _take(self, topic: str, now_ns: int, shift_ns: int) -> None:
+    def _take(self, topic: str, now_ns: int, shift_ns: int) -> list[Message]:
+        """Returns what is to be recorded, which of frames is only the one that a step uses."""
         # Kept between two drains, in case the system's time of day has been set meanwhile.
         earliest_ns = self._drained_ns
         messages = [
@@ -195,8 +205,7 @@ class RosCar:
         ]
         if messages:
             self._newest[topic] = messages[-1]
-            if topic != topics.CAMERA:
-                self._unread += messages
+        return [] if topic == topics.CAMERA else messages
 
     def _keep_only_collision(self) -> None:
         self._unread = list(filter(is_collision, self._unread))[-1:]

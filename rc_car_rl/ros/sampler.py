@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 def work(setup: Setup) -> None:
     link, config, run = setup.link, setup.config, setup.run
     torch.set_num_threads(1)
+    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]  # slower for one frame
     # The recorder and the policy loader may hold up a control step for this long at a time.
     sys.setswitchinterval(0.0005)
     with run.held_by("sampler"):

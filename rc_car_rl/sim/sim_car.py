@@ -45,14 +45,13 @@ class SimCar:
         steer_rad, speed_mps, motor = command
         self.body.steer = steer_rad / self._config.car.max_steer_rad
         self.body.motor = motor if speed_mps is None else min(speed_mps / MPS_PER_MOTOR, 1.0)
-        self._applied = applied_message(
-            self._now_ns, Command(steer_rad, speed_mps, self.body.motor)
-        )
+        self._command = command
 
     def sense(self, at_ns: int) -> Reading:
         self.sleep_until(at_ns)
         body, now = self.body, self._now_ns
         height, width, channels = self._shape
+        applied = Command(self._command.steer_rad, self._command.speed_mps, body.motor)
         frame = _Image(
             Header(stamp(now), "camera"),
             height,
@@ -63,7 +62,7 @@ class SimCar:
             body.view(self._shape).reshape(-1),
         )
         messages = [
-            Message(topics.GATE_APPLIED, now, self._applied),
+            Message(topics.GATE_APPLIED, now, applied_message(now, applied)),
             Message(topics.SPEED, now, Float32(body.speed_mps)),
             Message(topics.STEER, now, Float32(body.steer)),
             Message(topics.MOTOR, now, Float32(body.motor)),
