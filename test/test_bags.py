@@ -97,6 +97,13 @@ def test_a_bag_cut_anywhere_is_recovered_up_to_the_cut(long_bag, tmp_path, share
     assert mcap_of(bag).with_suffix(".cut").read_bytes() == cut
 
 
+@pytest.mark.parametrize("text", ["", "a: [", "- 1", "[" * 500_000], ids=len)
+def test_damaged_metadata_is_named(long_bag, tmp_path, text):
+    (copy_of(long_bag[0], tmp_path) / "metadata.yaml").write_text(text)
+    with pytest.raises(RcCarError, match=r"its metadata\.yaml is"):
+        read_episode(tmp_path / "copy" / long_bag[0].name)
+
+
 def test_a_bag_that_is_being_written_is_neither_read_nor_recovered(long_bag, tmp_path):
     with closing(BagWriter(tmp_path / "b" / "b_0.mcap", read_summary(long_bag[0]), 1)):
         for use in (read_episode, recover):

@@ -13,6 +13,7 @@ from rc_car_rl.car.messages import named, numbers_in, unpack
 from rc_car_rl.core.car import Message, Reading
 from rc_car_rl.core.episode import End, Episode, Step
 from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.yaml_file import is_too_deep
 
 BAG_VERSION = 1
 METADATA_FILE = "metadata.yaml"
@@ -105,7 +106,10 @@ def digest(file: Path) -> str:
 def read_summary(bag: Path) -> Summary:
     try:
         with (bag / METADATA_FILE).open("rb") as file:
-            metadata: Any = yaml.load(file.read(MAX_METADATA_BYTES), yaml.CSafeLoader)
+            data = file.read(MAX_METADATA_BYTES + 1)
+        if len(data) > MAX_METADATA_BYTES or is_too_deep(data):
+            raise BagError(f"its {METADATA_FILE} is over 1 MiB, or nested too deeply")
+        metadata: Any = yaml.load(data, yaml.CSafeLoader)
         text = (metadata[METADATA_ROOT].get("custom_data") or {}).get(SUMMARY_KEY)
         if text is None:
             raise BagError("it was not recorded by rc_car_rl, and only those bags can be read")
@@ -113,7 +117,7 @@ def read_summary(bag: Path) -> Summary:
         return Summary.model_validate_json(text)
     except OSError as error:
         raise BagError(f"can't read its {METADATA_FILE}: {error.strerror}") from None
-    except (yaml.YAMLError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except (yaml.YAMLError, ValueError, KeyError, TypeError, AttributeError):
         raise BagError(f"its {METADATA_FILE} is damaged") from None
 
 

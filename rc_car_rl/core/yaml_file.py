@@ -33,16 +33,23 @@ class _TextLoader(yaml.BaseLoader):
         return mapping
 
 
+def is_too_deep(text: bytes | str) -> bool:
+    """Asked before loading, which recurses for each level."""
+    depth = 0
+    for event in yaml.parse(text, yaml.CBaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            return True
+    return False
+
+
 def parse_yaml(text: bytes | str, source: str) -> Any:
     if len(text) > MAX_BYTES:
         raise ConfigError(f"{source}: over the limit of {MAX_BYTES // 1024} KiB for YAML")
     try:
-        depth = 0
-        for event in yaml.parse(text, _TextLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise ConfigError(f"{source}: nested more than {MAX_DEPTH} deep")
+        if is_too_deep(text):
+            raise ConfigError(f"{source}: nested more than {MAX_DEPTH} deep")
         return yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         line = f" line {error.problem_mark.line + 1}:" if error.problem_mark else ""

@@ -37,6 +37,7 @@ def _draw_sequences(config: Config, horizon: int) -> NDArray[np.float32]:
     )
     actions = rng.uniform(low, high, (count, _SEGMENTS, 2))
     switches = rng.integers(1, horizon + 1, (count, 1, _SEGMENTS - 1))
+    switches[: count // 16] = horizon  # some hold one action throughout
     segment = (np.arange(horizon)[:, None] >= switches).sum(axis=2)
     sequences = np.asarray(actions[np.arange(count)[:, None], segment], np.float32)
     # Half mirror the other half, so that the luck of the draw favours neither side.
