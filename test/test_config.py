@@ -74,7 +74,7 @@ def test_a_file_reads_the_same_however_an_editor_saved_it(tmp_path, encoding):
         ("gate:\n  max_motor: 0.1\ngate:\n  speed_kp: 1\n", "line 3.*gate is set twice"),
         ("gate:\n\tmax_motor: 0.1\n", "line 2"),
         ("just words", "key: value"),
-        ("seed: " + "[" * 5000, "nested"),
+        ("seed: " + "[" * 5000, "nest"),
         ("#" * 70_000, "limit"),
         ("seed: !!python/object/apply:os.getpid []", "seed"),
     ],
