@@ -1,12 +1,16 @@
 """A node's time: the steady clock on a real car, or the mock's clock when that runs faster."""
 
+import logging
+import math
 import time
 from collections.abc import Sequence
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import Header, stamp, stamp_ns, unpack
 from rc_car_rl.core.car import SECOND_NS
-from rc_car_rl.ros.link import EVERY, NEWEST_SENSOR, Inbox, Link
+from rc_car_rl.ros.link import DISCOVERY_S, EVERY, NEWEST_SENSOR, Inbox, Link
+
+log = logging.getLogger(__name__)
 
 NEVER_NS = (2**31 - 1) * SECOND_NS
 # A node that asks the mock to wake it sooner than this means "at your next tick".
@@ -47,8 +51,12 @@ class MockClock:
         self._ticks = link.inbox(topics.CLOCK, NEWEST_SENSOR)
         self._wake = link.outbox(topics.MOCK_WAKE, EVERY)
         self._now_ns = self._announced_ns = 0
+        tell_s = time.monotonic() + DISCOVERY_S
         while not self._now_ns and not link.stop.is_set():
             self.hold([])
+            if time.monotonic() > tell_s:
+                log.warning("waiting for /clock, which mock_car sends when its speed is not 1")
+                tell_s = math.inf
 
     def now_ns(self) -> int:
         return self._now_ns

@@ -1,11 +1,15 @@
 """Keeps the mock and its nodes from ever moving a real car."""
 
+import logging
+import math
 import time
 from collections.abc import Collection
 
 from rc_car_rl.car import topics
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.ros.link import CHORES_EVERY_S, DISCOVERY_S, Link, Outbox
+
+log = logging.getLogger(__name__)
 
 # The one node that may publish each topic while the mock runs.
 PUBLISHERS = {
@@ -42,6 +46,7 @@ class MockGuard:
             for topic in self._watched
             if PUBLISHERS[topic] == own or (is_mock and PUBLISHERS[topic] != "trainer")
         ]
+        tell_s = self._listened_s + 2 * DISCOVERY_S
         while not link.stop.is_set():
             has_listened = time.monotonic() > self._listened_s
             for topic in unused:
@@ -51,6 +56,9 @@ class MockGuard:
             self._check()
             if has_listened and (is_mock or self._publishers(topics.MOCK_POSE)):
                 break
+            if time.monotonic() > tell_s:
+                log.warning("waiting for mock_car in %s", link.namespace)
+                tell_s = math.inf
             link.wait([], CHORES_EVERY_S)
         if self.refusal:
             raise self.refusal

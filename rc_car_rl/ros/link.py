@@ -30,6 +30,7 @@ LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 CHORES_EVERY_S = 0.05
 # Fast DDS announces a node every 3 s, and a newcomer often has to wait for that.
 DISCOVERY_S = 6.5
+DEAF_AFTER_S = 5.0
 
 
 class _Drained(CallbackGroup):  # type: ignore[misc]
@@ -43,12 +44,14 @@ class Inbox:
     def __init__(self, subscription: Any) -> None:
         self.handle = subscription.handle
         self._type = subscription.msg_type
+        self.count = 0
 
     def take(self) -> list[tuple[bytes, int]]:
         """All that is waiting, oldest first, as CDR bytes and the system time of arrival."""
         taken = []
         while message := self.handle.take_message(self._type, True):
             taken.append((message[0], message[1]["received_timestamp"]))
+        self.count += len(taken)
         return taken
 
 
@@ -84,22 +87,25 @@ class Link:
         self._executor.add_node(self.node)
         self._chores_due_s = self._services_due_s = 0.0
         self._drained = _Drained()
+        self._inboxes: list[Inbox] = []
+        self._heard = self._silent_chores = 0
+        self.is_deaf = False
         self._wait_set = rclpy_implementation.WaitSet(4, 0, 0, 0, 0, 0, self._context.handle)
 
     def name_of(self, topic: str) -> str:
         return topics.full_name(self.namespace, topic)
 
     def inbox(self, topic: str, qos: QoSProfile) -> Inbox:
-        return Inbox(
-            self.node.create_subscription(
-                _ros_type(topic),
-                self.name_of(topic),
-                lambda message: None,
-                qos,
-                callback_group=self._drained,
-                raw=True,
-            )
+        subscription = self.node.create_subscription(
+            _ros_type(topic),
+            self.name_of(topic),
+            lambda message: None,
+            qos,
+            callback_group=self._drained,
+            raw=True,
         )
+        self._inboxes.append(Inbox(subscription))
+        return self._inboxes[-1]
 
     def outbox(self, topic: str, qos: QoSProfile) -> Outbox:
         return Outbox(topic, self.node.create_publisher(_ros_type(topic), self.name_of(topic), qos))
@@ -119,6 +125,18 @@ class Link:
 
     def stop_with_parent(self, parent_id: int) -> None:
         self.chores.append(lambda: self.stop.set() if os.getppid() != parent_id else None)
+
+    def check_hearing(self) -> None:
+        """A chore that sets ``is_deaf``, for good, once every topic has gone silent.
+
+        After a process has been frozen for a second, Fast DDS 2.14 can delete its shared memory
+        port without telling it, and only a new node hears anything again. Silence is counted in
+        chores, so that the freeze itself doesn't count.
+        """
+        heard = sum(inbox.count for inbox in self._inboxes)
+        self._silent_chores = self._silent_chores + 1 if 0 < heard == self._heard else 0
+        self._heard = heard
+        self.is_deaf |= self._silent_chores * CHORES_EVERY_S > DEAF_AFTER_S
 
     def close(self) -> None:
         self._executor.shutdown()

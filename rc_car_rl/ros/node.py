@@ -1,5 +1,6 @@
 """What every node starts with: its parameters, its config and the mock's guard."""
 
+import logging
 import math
 import shlex
 import sys
@@ -16,8 +17,10 @@ from rc_car_rl.core.config_file import load_config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.ros.executables import PARAMETERS
 from rc_car_rl.ros.guard import PUBLISHERS, MockGuard
-from rc_car_rl.ros.link import Link
+from rc_car_rl.ros.link import DEAF_AFTER_S, Link
 from rc_car_rl.training.run_dir import RunDir
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,11 @@ class Setup:
 
 
 def run_node(name: str, stop: threading.Event, parent_id: int) -> None:
+    while _join_and_work(name, stop, parent_id).is_deaf and not stop.is_set():
+        log.warning("heard nothing for %g s, so joining ROS afresh", DEAF_AFTER_S)
+
+
+def _join_and_work(name: str, stop: threading.Event, parent_id: int) -> Link:
     try:
         link = Link(name, sys.argv, stop)
     except RuntimeError as error:
@@ -63,6 +71,7 @@ def run_node(name: str, stop: threading.Event, parent_id: int) -> None:
             raise guard.refusal
     finally:
         link.close()
+    return link
 
 
 def _parameter(link: Link, name: str, default: str | float | bool) -> Any:

@@ -26,6 +26,7 @@ _DRAIN_EVERY_NS = to_ns(0.05)
 _DRAIN_BEFORE_FRAME_NS = to_ns(0.008)
 _BY_TIME = attrgetter("time_ns")
 _MAX_UNREAD = 50_000
+_NAMES_SHOWN = 5
 _CALLS = {"wedged": "the car is wedged and needs help; free it", "ready": "the car is ready"}
 
 
@@ -39,6 +40,8 @@ class RosCar:
         self._owns_link = _link is None
         self._link = link = _link or Link("sampler")
         link.namespace = config.car.namespace
+        # First, since a mock that is still starting refuses to arm beside anyone's requests.
+        self._clock = clock_for(link, use_sim_time)
         self._stale_ns, self._step_ns = to_ns(config.car.stale_s), to_ns(config.step_s)
         qos = {topics.CAMERA: NEWEST_SENSOR, **dict.fromkeys(topics.COLLISIONS, EVERY)}
         recorded = (*topics.SENSORS, topics.GATE_APPLIED)
@@ -48,7 +51,6 @@ class RosCar:
         self._awaiting_operator = False
         self._continue_name = link.name_of(topics.OPERATOR_CONTINUE)
         link.node.create_service(Trigger, self._continue_name, self._on_continue)
-        self._clock = clock_for(link, use_sim_time)
         self._newest: dict[str, Message] = {}
         # Messages since the last reading, oldest first; and those since the last drain.
         self._unread: list[Message] = []
@@ -68,7 +70,7 @@ class RosCar:
         while (now_ns := self.now_ns()) < time_ns:
             lockstep = self._clock.lockstep
             self._clock.pause(time_ns if lockstep else min(time_ns, now_ns + _DRAIN_EVERY_NS))
-            self._raise_if_stopped()
+            self._raise_if_over()
             # Before its time is up, a fast mock may be halfway through sending a later tick.
             if not lockstep or self.now_ns() >= time_ns:
                 self._drain()
@@ -140,7 +142,7 @@ class RosCar:
             and self._is_fresh(topics.GATE_APPLIED)
             and not self._follows_command(topics.GATE_APPLIED)
         ):
-            self._raise_if_stopped()
+            self._raise_if_over()
             clock.hold([self._inboxes[topics.GATE_APPLIED]])
             self._unsorted += self._take(
                 topics.GATE_APPLIED, clock.now_ns(), clock.arrival_shift_ns()
@@ -180,12 +182,14 @@ class RosCar:
         self._unread = []
         return reading
 
-    def _raise_if_stopped(self) -> None:
+    def _raise_if_over(self) -> None:
         if self._link.stop.is_set():
             raise Interruption("shutdown", "asked to stop")
+        if self._link.is_deaf:
+            raise Interruption("fault", "no message is arriving on any topic")
 
     def _drain(self) -> None:
-        self._raise_if_stopped()
+        self._raise_if_over()
         now_ns, shift_ns = self.now_ns(), self._clock.arrival_shift_ns()
         if len(self._unread) > _MAX_UNREAD:  # nobody is sensing: a long wait for a person
             self._keep_only_collision()
@@ -235,4 +239,5 @@ class RosCar:
         return unpack(topic, self._newest[topic].body).data if topic in self._newest else None
 
     def _names(self, names: list[str]) -> str:
-        return ", ".join(map(self._link.name_of, names))
+        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+        return ", ".join(map(self._link.name_of, names[:_NAMES_SHOWN])) + more

@@ -19,7 +19,7 @@ from rc_car_rl.ros.node import Setup
 
 log = logging.getLogger(__name__)
 
-_DEAF_S = 0.2
+_IGNORE_AFTER_THAW_S = 0.2
 
 
 def work(setup: Setup) -> None:
@@ -37,10 +37,11 @@ def work(setup: Setup) -> None:
         min(config.gate.timeout_s, config.car.stale_s) if clock.lockstep else PERIOD_S
     )
     due_ns = now_ns = clock.now_ns()
-    request_ns = pid_due_ns = deaf_until_ns = 0
+    request_ns = pid_due_ns = ignore_until_ns = 0
     was_moving = False
+    link.chores.append(link.check_hearing)
     try:
-        while not link.stop.is_set():
+        while not (link.stop.is_set() or link.is_deaf):
             waiting = [unpack(topics.GATE_REQUEST, data) for data, _ in requests.take()]
             if waiting:
                 request_ns, due_ns = stamp_ns(waiting[-1].header.stamp), 0
@@ -49,8 +50,8 @@ def work(setup: Setup) -> None:
             before_ns, now_ns = now_ns, clock.now_ns()
             if now_ns - before_ns > to_ns(config.gate.timeout_s):
                 # This process was frozen, and what arrives next may have waited all that time.
-                deaf_until_ns = now_ns + to_ns(_DEAF_S)
-            if waiting and now_ns >= deaf_until_ns:
+                ignore_until_ns = now_ns + to_ns(_IGNORE_AFTER_THAW_S)
+            if waiting and now_ns >= ignore_until_ns:
                 gate.request(requested_command(waiting[-1]), now_ns)
             for data, _ in speeds.take():
                 gate.measure(unpack(topics.SPEED, data).data, now_ns)

@@ -34,22 +34,24 @@ def work(setup: Setup) -> None:
         # Not seeded: two cars that share a config must not share bag ids.
         sampler = resume_sampler(run, env, None, simulated=bool(setup.guard))
         intake = PolicyIntake(run, config, sampler.explorer)
+        done = threading.Event()
         listener = threading.Thread(
-            target=_listen, args=(link.inbox(topics.POLICY, LATCHED), intake, link.stop)
+            target=_listen, args=(link.inbox(topics.POLICY, LATCHED), intake, done)
         )
+        link.chores.append(link.check_hearing)
         gc.freeze()  # a full collection over torch's modules would take a tenth of a second
         listener.start()
         try:
             with closing(sampler.recorder), env:
-                while not sampler.finished and not link.stop.is_set():
+                while not (sampler.finished or link.stop.is_set() or link.is_deaf):
                     try:
                         sampler.drive()
                     except Interruption as interruption:
-                        if interruption.end != "shutdown":
+                        if interruption.end != "shutdown" and not link.is_deaf:
                             log.warning("%s; trying again", interruption)
                             _pause(car)
         finally:
-            link.stop.set()
+            done.set()
             listener.join()
     log.info("stopped after %d steps", sampler.steps)
 

@@ -17,13 +17,15 @@ def drive(peer):
     return motors, requests
 
 
-def test_the_gate_passes_a_request_and_stops_when_requests_cease(start, peer):
+def test_the_gate_passes_a_request_stops_when_requests_cease_and_then_rejoins(start, peer):
     gate = start("safety_gate")
     steers, disables = peer.listen("cmd/steer", Float32), peer.listen("pid/disable", Empty)
     motors, requests = drive(peer)
     until(lambda: requests.publish(REQUEST) or (steers and steers[-1].data == 0.25))
     until(lambda: motors[-1].data == 0 and disables)
     until(lambda: "stopped the car: stale command" in gate.log)
+    until(lambda: "joining ROS afresh" in gate.log)
+    until(lambda: requests.publish(REQUEST) or motors[-1].data == 0.25)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

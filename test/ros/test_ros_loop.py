@@ -86,3 +86,19 @@ def test_a_late_sampler_gets_the_policy_and_swaps_in_mid_rollout_but_not_to_junk
     assert episode.end == "shutdown"
     assert versions == sorted(versions)
     assert {1, 2} <= set(versions)
+
+
+def test_a_sampler_that_hears_nothing_rejoins_and_drives_on(start, tmp_path):
+    run = RunDir(tmp_path / "run")
+    car = [start("mock_car"), start("safety_gate")]
+    sampler = start("sampler", run_dir=str(run.path), set="max_rollout_steps=4 car.stale_s=3")
+    until(run.driven)
+    for node in car:
+        node.terminate()
+        assert node.wait(60) == 0
+    until(lambda: "joining ROS afresh" in sampler.log)
+    count = len(run.driven())
+    start("mock_car")
+    start("safety_gate")
+    until(lambda: len(run.driven()) > count)
+    assert run.driven()[-1].steps_before == sum(s.steps for s in run.driven()[:-1])
