@@ -72,7 +72,8 @@ def test_a_file_reads_the_same_however_an_editor_saved_it(tmp_path, encoding):
     ("text", "message"),
     [
         ("gate:\n  max_motor: 0.1\ngate:\n  speed_kp: 1\n", "line 3.*gate is set twice"),
-        ("gate:\n\tmax_motor: 0.1\n", "line 2"),
+        ("gate:\n\tmax_motor: 0.1\n", r"line 2.*'\\tmax_motor: 0.1'"),
+        ("\n", "empty"),
         ("just words", "key: value"),
         ("seed: " + "[" * 5000, "nest"),
         ("#" * 70_000, "limit"),
@@ -83,6 +84,11 @@ def test_a_file_reads_the_same_however_an_editor_saved_it(tmp_path, encoding):
 def test_an_ambiguous_or_oversized_file_is_refused(tmp_path, text, message):
     with pytest.raises(RcCarError, match=message):
         load_text(tmp_path, text)
+
+
+def test_a_choice_may_be_in_any_case():
+    config = load_config(None, ["reward.mode=Collision", "trainer.device=CUDA:1"])
+    assert (config.reward.mode, config.trainer.device) == ("collision", "cuda:1")
 
 
 def test_a_map_path_starts_at_the_config_files_folder(tmp_path):

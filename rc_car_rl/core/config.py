@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 CONFIG_VERSION = 1
 
@@ -16,6 +16,7 @@ PositiveCount = Annotated[int, Field(ge=1)]
 SteerLimit = Annotated[float, Field(gt=0, lt=math.pi / 2)]
 Speed = Annotated[float, Field(ge=0, le=20)]
 Pause = Annotated[float, Field(ge=0, le=60)]
+AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 
 
 def _steps_rise(points: tuple[tuple[int, float], ...]) -> tuple[tuple[int, float], ...]:
@@ -69,7 +70,7 @@ class GoalConfig(Section):
 
 
 class RewardConfig(Section):
-    mode: Literal["speed", "collision"] = "speed"
+    mode: Annotated[Literal["speed", "collision"], AnyCase] = "speed"
     collision_penalty: NonNegative = 1.0
 
     def of(self, speed_mps: float, collision: bool) -> float:
@@ -127,7 +128,7 @@ class TrainerConfig(Section):
     learning_rate: Positive = 0.001
     publish_every_updates: PositiveCount = 100
     init_policy: str | None = None
-    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    device: Annotated[str, AnyCase] = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     threads: int = Field(default=1, ge=1, le=256)
 
 

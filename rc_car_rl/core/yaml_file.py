@@ -52,8 +52,12 @@ def parse_yaml(text: bytes | str, source: str) -> Any:
             raise ConfigError(f"{source}: nested more than {MAX_DEPTH} deep")
         return yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
-        line = f" line {error.problem_mark.line + 1}:" if error.problem_mark else ""
-        raise ConfigError(f"{source}:{line} not valid YAML: {error.problem}") from None
+        number = error.problem_mark.line if error.problem_mark else 0
+        # Escaped, since the cause is often a tab or a space that is not one.
+        line = ascii(text.splitlines()[number : number + 1]).removeprefix("[b").strip("[]")
+        raise ConfigError(
+            f"{source}: line {number + 1} is not valid YAML ({error.problem}): {line[:60]}"
+        ) from None
     except yaml.YAMLError:
         raise ConfigError(f"{source}: not UTF-8 text; save it as UTF-8") from None
 
@@ -64,9 +68,11 @@ def read_mapping(path: Path) -> dict[str, Any]:
             values = parse_yaml(file.read(MAX_BYTES + 1), str(path))
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
-    if not isinstance(values, dict | None):
+    if values is None:  # a config that failed to save must not drive at the default speed
+        raise ConfigError(f"{path}: the file is empty")
+    if not isinstance(values, dict):
         raise ConfigError(f"{path}: expected lines of 'key: value'")
-    return values or {}
+    return values
 
 
 def validate(model: type[Model], values: dict[str, Any], source: str) -> Model:

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from rc_car_rl.core.config import Config, Share
+from rc_car_rl.core.config import AnyCase, Config, Share
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.yaml_file import read_mapping, validate
 from rc_car_rl.sim.hallway import hallway
@@ -26,9 +26,7 @@ class MapFile(BaseModel):
     negate: bool
     occupied_thresh: Share
     free_thresh: Share
-    mode: Annotated[
-        Literal["trinary", "scale", "raw"], BeforeValidator(lambda mode: str(mode).lower())
-    ] = "trinary"
+    mode: Annotated[Literal["trinary", "scale", "raw"], AnyCase] = "trinary"
 
 
 def load_world(config: Config) -> World:
