@@ -85,7 +85,7 @@ def latencies_ms(run: RunDir, answers_ns: dict[int, int]) -> list[float]:
 
 def measure(run: RunDir, seconds: float) -> None:
     config = load_config(None, SETTINGS)
-    run.adopt(config)
+    run.adopt(config, drives=True)
     settings = config.model_dump(include={"step_s", "model", "observation", "action"})
     info = PolicyInfo(version=1, updates=0, steps=0, holdout={}, **settings)
     model = CollisionModel(config.model, config.observation)

@@ -7,11 +7,14 @@
 
   <!-- The mock must never reach a real car on the network. -->
   <set_env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="LOCALHOST"/>
+  <set_env name="SKIP_DEFAULT_XML_FILE" value="1"/>
   <unset_env name="ROS_STATIC_PEERS"/>
   <unset_env name="ROS_DISCOVERY_SERVER"/>
   <unset_env name="ROS_LOCALHOST_ONLY"/>
   <unset_env name="FASTRTPS_DEFAULT_PROFILES_FILE"/>
   <unset_env name="FASTDDS_DEFAULT_PROFILES_FILE"/>
+  <unset_env name="FASTDDS_ENVIRONMENT_FILE"/>
+  <unset_env name="ROS2_EASY_MODE"/>
   <unset_env name="CYCLONEDDS_URI"/>
 
   <node pkg="rc_car_rl" exec="mock_car" output="screen" on_exit="shutdown">

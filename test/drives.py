@@ -30,7 +30,7 @@ def quick_config(*overrides):
 
 def record(run, config, policy=None):
     """Drive the simulator until the run holds its minutes. Returns the live episodes."""
-    run.adopt(config)
+    run.adopt(config, drives=True)
     sampler = resume_sampler(run, SimEnv(config), config.seed, simulated=True)
     sampler.explorer.policy = policy
     episodes = []

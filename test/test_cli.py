@@ -1,6 +1,10 @@
+import os
+import shutil
 import signal
 import subprocess
+import time
 from contextlib import closing
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -8,6 +12,7 @@ import pytest
 
 from commands import QUICK_FLAGS, RC_CAR_RL, as_json, rc_car_rl
 from drives import quick_config
+from rc_car_rl import load_config
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.training.run_dir import RunDir, bags_in
 from rc_car_rl.training.sampling import resume_sampler
@@ -38,6 +43,8 @@ def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_curve_and_a_vid
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) > 100
     assert video.read()[1].std() > 10
     assert as_json("eval", run.path)["metres_per_crash"] == result["metres_per_crash"]
+    shutil.rmtree(run.metrics)
+    assert as_json(*arguments) == result
 
 
 def test_ingest_needs_no_torch_skips_what_it_cannot_use_and_adds_nothing_twice(run, tmp_path):
@@ -65,6 +72,27 @@ def test_ingest_needs_no_torch_skips_what_it_cannot_use_and_adds_nothing_twice(r
     assert trained["holdout"]["windows"] == first["holdout_steps"]
 
 
+def test_a_new_run_starts_from_the_config_of_the_run_that_its_bags_come_from(run, tmp_path):
+    as_json("ingest", run.bags, "--out", tmp_path / "a", "--set", "model.hidden=8")
+    assert load_config(tmp_path / "a" / "config.yaml") == run.load_config(None, ["model.hidden=8"])
+    run.config_file.write_text("another_programs: file")
+    assert as_json("ingest", run.path, "--out", tmp_path / "b")["steps"] == 120
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_evals_workers_end_quietly_with_it(number, code):
+    command = [*RC_CAR_RL, "eval", "expert", "--episodes", "5000", "--workers", "2"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as ev:
+        children = Path(f"/proc/{ev.pid}/task/{ev.pid}/children")
+        while len(children.read_text().split()) < 3:  # the third tracks their resources
+            time.sleep(0.1)
+        time.sleep(1)
+        (os.killpg if number == signal.SIGINT else os.kill)(ev.pid, number)
+        # The pipe closes only once every child has ended.
+        assert "Traceback" not in ev.communicate(timeout=60)[1]
+    assert ev.returncode == code
+
+
 def test_eval_gives_each_path_and_repeats_for_a_seed():
     first, again, other = (
         as_json("eval", "random", "--episodes", 4, "--seed", s) for s in (1, 1, 2)
@@ -85,6 +113,7 @@ def test_eval_gives_each_path_and_repeats_for_a_seed():
         ("learn --out {}/r --set gate.timeot_s=1", "nearest valid key is gate.timeout_s"),
         ("learn --out {}/r --minutes 0", "minutes"),
         ("learn --out {}/r --map {}/absent.yaml", "absent.yaml"),
+        ("learn --out {}/r --map track.PGM", "give the map's YAML"),
         ("learn --out /dev/null/r", "/dev/null"),
         ("demo --out {}/r", "needs rclpy"),
         ("demo --out {}/r --speed 0", "--speed"),
@@ -111,3 +140,5 @@ def test_the_simulator_never_writes_into_a_real_cars_run(tmp_path):
     before = files_in(tmp_path)
     assert "real car" in rc_car_rl("learn", "--out", tmp_path).stderr
     assert files_in(tmp_path) == before
+    (tmp_path / "bags").rename(tmp_path / "imports")
+    assert "real car" in rc_car_rl("learn", "--out", tmp_path).stderr

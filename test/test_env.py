@@ -90,6 +90,15 @@ def test_an_action_is_held_within_its_limits_and_both_versions_are_reported():
     assert observation["steer"] == pytest.approx(0.25)
 
 
+@pytest.mark.parametrize("lock_rad", [0.2, 0.7])
+def test_the_simulated_wheels_turn_by_the_angle_that_is_asked_whatever_their_lock(lock_rad):
+    yaws = []
+    for env, car in (make(f"car.max_steer_rad={lock_rad}", "action.max_steer_rad=0.2"), make()):
+        env.step(np.float32([0.2]))
+        yaws.append(car.body.pose[2])
+    assert yaws[0] == pytest.approx(yaws[1])
+
+
 @pytest.mark.parametrize("action", [[math.nan], [0.0, 1.0]])
 def test_a_bad_action_stops_the_car(action):
     env, car = make()
@@ -165,15 +174,15 @@ def test_a_car_that_cannot_move_tries_longer_and_other_backups_and_then_asks_for
     assert crash(env)[0] > 6
 
 
-@pytest.mark.parametrize("backup_s", [0, 1.6])
-def test_a_trapped_car_never_fills_the_pool_with_short_crashes(backup_s):
+@pytest.mark.parametrize(("backup_s", "most"), [(0, 1), (1.6, 4)])
+def test_a_trapped_car_never_fills_the_pool_with_short_crashes(backup_s, most):
     env, car = make(f"reset.backup_s={backup_s}")
     box_in(car, 0.8)
     lengths = []
     while not car.calls and len(lengths) < 20:
         lengths.append(crash(env)[0])
         env.reset()
-    assert len(lengths) <= 4
+    assert len(lengths) <= most
 
 
 def test_reset_waits_for_a_flipped_car_to_be_upright_and_a_second_more():

@@ -23,9 +23,8 @@ SEEDS = st.integers(0, 2**32)
 
 def body_in_a_room(x=5.0, flip_speed_mps=2.0):
     """A 10 m room; in the map's frame the car is at (x, 5), facing +x."""
-    body = Body(
-        World(np.zeros((200, 200), np.uint8), 0.05), flip_speed_mps, np.random.default_rng(0)
-    )
+    config = Config(sim={"flip_speed_mps": flip_speed_mps})
+    body = Body(World(np.zeros((200, 200), np.uint8), 0.05), config, np.random.default_rng(0))
     body.state[:3] = x + 0.05, 5.05, 0
     return body
 
@@ -80,7 +79,7 @@ def test_a_wall_stops_the_car_at_its_radius_and_a_fast_crash_flips_it(motor, fli
 
 @given(SEEDS, st.lists(st.tuples(st.floats(-1, 1), st.floats(-1, 1)), max_size=20))
 def test_no_driving_takes_the_car_within_its_radius_of_anything(seed, commands):
-    body = Body(HALLWAY, 100, np.random.default_rng(seed))
+    body = Body(HALLWAY, Config(sim={"flip_speed_mps": 100}), np.random.default_rng(seed))
     for body.steer, body.motor in commands:
         body.advance(0.5)
     assert gap_m(HALLWAY, *body.state[:2]) >= 0.2 - 1e-9

@@ -1,12 +1,14 @@
 import csv
+import os
 import shutil
 import threading
+from pathlib import Path
 
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from drives import quick_config, record
+from drives import QUICK, quick_config, record
 from rc_car_rl import RcCarError, load_config
 from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.core.progress import no_progress
@@ -14,10 +16,12 @@ from rc_car_rl.policy.file import load_policy, unpack_policy
 from rc_car_rl.replay.split import is_holdout
 from rc_car_rl.rollouts.evaluate import evaluate, metres_per_crash, progress
 from rc_car_rl.training import loops
+from rc_car_rl.training.ingest import ingest
 from rc_car_rl.training.run_dir import RunDir, bags_in, policy_path
 from rc_car_rl.training.trainer import open_trainer
 
 GO_ON = threading.Event()
+FIRST_DRIVE = Path(__file__).parents[1] / "config" / "first_drive.yaml"
 
 
 def train(run, updates, *overrides):
@@ -93,6 +97,8 @@ def test_a_resumed_trainer_ends_where_an_unbroken_one_does_even_without_its_cach
     entries = sorted(run.cache.iterdir())
     entries[0].unlink()
     entries[1].write_bytes(b"junk")
+    for entry in entries[2:]:
+        entry.write_bytes(entry.read_bytes()[:-4000] + bytes(4000))
     resumed = train(run, 17).learner
     assert resumed.updates == 30
     assert same_weights(resumed.model, unbroken.model)
@@ -111,6 +117,35 @@ def test_a_damaged_checkpoint_is_kept_and_the_newest_policy_can_stand_in(run):
     assert same_weights(resumed.model, trained.averaged)
 
 
+@pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_bytes(b"junk")])
+def test_a_lost_policy_is_made_afresh_from_the_checkpoint(run, harm):
+    trained = train(run, 5).learner
+    harm(policy_path(run.path))
+    train(run, 0)
+    policy = load_policy(policy_path(run.path))
+    assert (policy.info.version, policy.info.steps) == (2, 120)
+    assert same_weights(policy.model, trained.averaged)
+
+
+def test_training_never_changes_how_the_car_drives_and_follows_the_sampler(run, caplog):
+    careful = load_config(FIRST_DRIVE, QUICK)
+    with open_trainer(run, quick_config()) as trainer:
+        run.adopt(careful, drives=True)
+        trainer.publish()
+    assert load_policy(policy_path(run.path)).info.action == careful.action
+    loops.train(run, quick_config("trainer.batch_size=4"), 1, GO_ON, no_progress)
+    ingest([], run, quick_config("trainer.batch_size=4"))
+    kept = load_config(run.config_file)
+    assert (kept.gate, kept.reset, kept.action) == (careful.gate, careful.reset, careful.action)
+    assert kept.trainer.batch_size == 4
+    assert "gate.max_motor from 0.25 to 0.6" in caplog.text
+    assert load_policy(policy_path(run.path)).info.action == careful.action
+
+    run.adopt(quick_config(), drives=True)
+    train(run, 0)
+    assert load_policy(policy_path(run.path)).info.action == quick_config().action
+
+
 def test_a_new_run_can_start_from_another_runs_policy_and_publishes_it_at_once(run, tmp_path):
     trained, published = train(run, 5).learner, []
     config = quick_config(f"trainer.init_policy={run.path}")
@@ -125,7 +160,7 @@ def test_a_new_run_can_start_from_another_runs_policy_and_publishes_it_at_once(r
 
 
 def test_a_run_has_one_trainer_at_a_time(run):
-    with run.held_by("trainer"), pytest.raises(RcCarError, match="another trainer"):
+    with run.held_by("trainer"), pytest.raises(RcCarError, match=f"trainer.* {os.getpid()}$"):
         train(run, 1)
 
 

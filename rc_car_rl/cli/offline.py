@@ -25,9 +25,11 @@ def ingest(
 ) -> None:
     """Copy bags that rc_car_rl recorded into a run."""
     run = RunDir(out)
-    config = run.load_config(config_file, overrides or [])
     if not (bags := ingestion.find_bags(paths)):
         raise RcCarError(f"there is no bag in {', '.join(map(str, paths))}")
+    if not (config_file or run.config_file.exists()):
+        config_file = ingestion.config_behind(bags)
+    config = run.load_config(config_file, overrides or [])
     with progress_bar("ingesting") as on_progress:
         intake = ingestion.ingest(bags, run, config, on_progress)
     totals = intake.totals

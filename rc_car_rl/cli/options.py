@@ -7,9 +7,7 @@ from typer import Option
 
 ConfigFile = Annotated[
     Path | None,
-    Option(
-        "--config", metavar="FILE", help="A YAML config. Default: the run's own, if it has one."
-    ),
+    Option("--config", metavar="FILE", help="A YAML config. A run keeps it for later commands."),
 ]
 Overrides = Annotated[
     list[str] | None,

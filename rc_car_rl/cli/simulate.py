@@ -14,7 +14,7 @@ from typer import Exit, Option
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.ros.demo import confine_to_localhost, run_nodes
 from rc_car_rl.ros.executables import require_ros
@@ -71,6 +71,8 @@ def learn(
 
         loops.learn(run, config, stop, on_progress)
     _exit_if_stopped(stop, run)
+    if not run.newest_version():
+        raise RcCarError("the run is too short to train on; give it more --minutes")
     _conclude(run, config, 1, as_json)
 
 
@@ -85,7 +87,7 @@ def _open_run(
     load_world(config).start_pose(np.random.default_rng())  # a bad map leaves no run behind
     run.refuse_real_drives()
     with run.held_by("sampler"), run.held_by("trainer"):
-        run.adopt(config)
+        run.adopt(config, drives=True)
     console.print(f"The run is in {run.path}")
     return run, config
 

@@ -38,6 +38,20 @@ def dump_config(config: Config) -> bytes:
     return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False).encode()
 
 
+def changes(old: Config, new: Config) -> str:
+    """In words, such as ``gate.max_motor from 0.25 to 0.6``."""
+    was, now = _by_key(old), _by_key(new)
+    return ", ".join(f"{key} from {was[key]} to {now[key]}" for key in was if was[key] != now[key])
+
+
+def _by_key(config: Config) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, value in config.model_dump(mode="json").items():
+        is_section = isinstance(value, dict)
+        values |= {f"{name}.{key}": value[key] for key in value} if is_section else {name: value}
+    return values
+
+
 def _apply(values: dict[str, Any], override: str) -> None:
     key, equals, text = override.partition("=")
     if not equals:

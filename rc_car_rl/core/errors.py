@@ -20,8 +20,12 @@ class PolicyError(RcCarError):
 
 
 class Interruption(RcCarError):
-    """The car can't complete a step; ``end`` is how that ends the rollout."""
+    """The car can't complete a step; ``end`` is how that ends the rollout.
+
+    ``collision`` says that the car also hit something in that step.
+    """
 
     def __init__(self, end: Literal["fault", "takeover", "shutdown"], reason: str) -> None:
         super().__init__(reason)
         self.end = end
+        self.collision = False

@@ -71,7 +71,9 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             self.reading = reading = self.car.sense(self._due_ns)
         except Interruption as interruption:
             self.stop()
-            info.update(observed=False, end=interruption.end, reason=str(interruption))
+            self._resetter.note_step(self._steps + 1, interruption.collision)
+            reason = f"{interruption}{'; the car also crashed' * interruption.collision}"
+            info.update(observed=False, end=interruption.end, reason=reason)
             return self._observation(), 0.0, False, True, info
         self._steps += 1
         collision = reading.collision

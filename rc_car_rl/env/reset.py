@@ -23,6 +23,8 @@ class Resetter:
         self._config = config.reset
         self._step_ns = to_ns(config.step_s)
         self._max_steer_rad = config.car.max_steer_rad
+        # With no backup to vary, more attempts would only ram the same wall again.
+        self._attempts = config.reset.attempts if config.reset.backup_s else 1
         self.rescues = 0
         self.forget()
 
@@ -44,7 +46,7 @@ class Resetter:
         self._car.drive(STOP)
         while True:
             self._await_health()
-            if self._failures >= self._config.attempts:
+            if self._failures >= self._attempts:
                 self._ask_for_help()
             elif self._crashed and self._config.backup_s > 0:
                 if not self._back_up(rng):

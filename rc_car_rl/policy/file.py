@@ -27,7 +27,10 @@ class PolicyInfo(Header):
     def completed(self, config: Config) -> Config:
         """``config``, with this policy's settings wherever the user has not given their own."""
         sections = {"step_s", "observation", "action"} - config.model_fields_set
-        return config.model_copy(update={name: getattr(self, name) for name in sections})
+        config = config.model_copy(update={name: getattr(self, name) for name in sections})
+        lock_rad = max(config.car.max_steer_rad, config.action.max_steer_rad)
+        car = config.car.model_copy(update={"max_steer_rad": lock_rad})
+        return config.model_copy(update={"car": car})
 
     def check_fits(self, config: Config, *sections: str) -> None:
         for section in sections:

@@ -1,11 +1,11 @@
 """Decoded episodes on disk. The cache is safe to delete."""
 
+import hashlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import safetensors.numpy
-from safetensors import SafetensorError
 
 from rc_car_rl.bags.format import Summary
 from rc_car_rl.bags.reader import decode_bag
@@ -22,9 +22,12 @@ def cached_episode(
 ) -> Episode:
     shape = "x".join(map(str, observation.shape))
     file = cache / f"{summary.sha256[:32]}-{shape}-{_DECODER_VERSION}.episode"
-    with suppress(OSError, SafetensorError, TypeError):
-        arrays: dict[str, Any] = safetensors.numpy.load(file.read_bytes())
-        return Episode(**arrays, end=summary.end)
+    with suppress(OSError), file.open("rb") as stream:
+        checksum, data = stream.read(hashlib.sha256().digest_size), stream.read()
+        if checksum == hashlib.sha256(data).digest():
+            arrays: dict[str, Any] = safetensors.numpy.load(data)
+            return Episode(**arrays, end=summary.end)
     episode = decode_bag(bag, observation)
-    write_whole(file, safetensors.numpy.save(episode.arrays()))
+    data = safetensors.numpy.save(episode.arrays())
+    write_whole(file, hashlib.sha256(data).digest() + data)
     return episode

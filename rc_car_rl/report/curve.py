@@ -54,8 +54,9 @@ def _draw_driving(axes: Axes, driven: Sequence[Summary], scores: dict[str, float
 
 
 def _draw_losses(axes: Axes, metrics_csv: Path) -> None:
-    with metrics_csv.open(newline="") as file:
-        rows = list(csv.DictReader(file))
+    rows = (
+        list(csv.DictReader(metrics_csv.read_text().splitlines())) if metrics_csv.exists() else []
+    )
     for pool, colour in (("train", _BLUE), ("holdout", _ORANGE)):
         scored = [row for row in rows if row[f"{pool}_loss"]]
         updates = [int(row["updates"]) for row in scored]

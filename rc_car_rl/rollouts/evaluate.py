@@ -1,6 +1,9 @@
 """Scoring a driver on the simulator."""
 
 import multiprocessing
+import os
+import signal
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -118,11 +121,19 @@ def _drives(
         yield from map(course.drive, seeds)
         return
     spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(workers, spawn, _start_worker, (source, config)) as pool:
+    pool = ProcessPoolExecutor(workers, spawn, _start_worker, (source, config))
+    try:
+        # Workers inherit the mask, so Ctrl-C reaches this process alone.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            yield from pool.map(_drive_in_worker, seeds)
-        except BrokenProcessPool:
-            raise RcCarError("an evaluation worker died; try fewer --workers") from None
+            drives = pool.map(_drive_in_worker, seeds)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        yield from drives
+    except BrokenProcessPool:
+        raise RcCarError("an evaluation worker died; try fewer --workers") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 _worker_course: Course
@@ -130,7 +141,14 @@ _worker_course: Course
 
 def _start_worker(source: PolicySource, config: Config) -> None:
     global _worker_course
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     _worker_course = Course(source, config)
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+    os._exit(1)
 
 
 def _drive_in_worker(seed: int) -> Drive:

@@ -18,7 +18,11 @@ from rc_car_rl.training.run_dir import RunDir
 
 log = logging.getLogger(__name__)
 
-SET_ENVIRONMENT = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
+SET_ENVIRONMENT = {
+    "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
+    # Or Fast DDS loads a profile, and with it any peers, from the working directory.
+    "SKIP_DEFAULT_XML_FILE": "1",
+}
 # Each of these can reach other machines in spite of the range above.
 UNSET_ENVIRONMENT = (
     "ROS_STATIC_PEERS",
@@ -26,6 +30,8 @@ UNSET_ENVIRONMENT = (
     "ROS_LOCALHOST_ONLY",
     "FASTRTPS_DEFAULT_PROFILES_FILE",
     "FASTDDS_DEFAULT_PROFILES_FILE",
+    "FASTDDS_ENVIRONMENT_FILE",
+    "ROS2_EASY_MODE",
     "CYCLONEDDS_URI",
 )
 _EXIT_WITHIN_S = 20
@@ -48,7 +54,8 @@ def node_parameters(name: str, run_dir: str, speed: float) -> dict[str, str | fl
 
 
 def node_command(name: str, parameters: dict[str, str | float | bool]) -> list[str]:
-    command = [sys.executable, "-m", "rc_car_rl.ros.executables", name, "--ros-args"]
+    command = [sys.executable, "-m", "rc_car_rl.ros.executables", name, str(os.getpid())]
+    command.append("--ros-args")
     for key, value in parameters.items():
         style = '"' if isinstance(value, str) else None
         text = yaml.safe_dump(value, default_style=style, width=sys.maxsize).splitlines()[0]

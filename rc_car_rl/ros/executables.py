@@ -31,8 +31,9 @@ def require_ros() -> None:
         )
 
 
-def run(name: str) -> int:
-    parent_id = os.getppid()
+def run(name: str, parent_id: int | None = None) -> int:
+    """A parent that says who it is can be missed even if it dies before this process looks."""
+    parent_id = parent_id or os.getppid()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("rc_car_rl").setLevel(logging.INFO)
     # Imports take seconds, so signals are caught first.
@@ -65,4 +66,4 @@ def trainer() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(run(sys.argv.pop(1)))
+    sys.exit(run(sys.argv.pop(1), int(sys.argv.pop(1))))

@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection
 
 from rc_car_rl.car import topics
+from rc_car_rl.car.messages import Float32
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.ros.link import CHORES_EVERY_S, DISCOVERY_S, Link, Outbox
 
@@ -20,7 +21,8 @@ PUBLISHERS = {
 }
 # A killed node lingers in the graph for some seconds, beside the one that replaces it.
 _RESTARTABLE = (topics.GATE_REQUEST, topics.POLICY)
-_VETTING_S = 0.15
+# Below sim.patience_s, so that a fast mock waits it out.
+_VETTING_S = 3.0
 _NOT_YET_NAMED = "_NODE_NAME_UNKNOWN_"
 
 
@@ -31,7 +33,7 @@ class MockGuard:
         self._link, self._watched = link, watched
         self._cleared_counts: list[int] = []
         self._listened_s = time.monotonic() + DISCOVERY_S
-        self._listeners = 0
+        self._listeners = 1  # the mock
         self.refusal: RcCarError | None = None
 
     def admit(self, *, is_mock: bool) -> None:
@@ -64,13 +66,20 @@ class MockGuard:
             raise self.refusal
         link.chores.append(self._check)
 
-    def may_send(self, outbox: Outbox) -> bool:
-        """A new listener may be a real car's driver, so first see what else it publishes."""
-        listeners, self._listeners = self._listeners, outbox.publisher.get_subscription_count()
-        if self._listeners > listeners:
-            time.sleep(_VETTING_S)
-            self._check()
-        return self.refusal is None
+    def vet_listeners(self, motor: Outbox) -> bool:
+        """A new listener may be a real car's driver, so send zero and see what it publishes.
+
+        Returns whether there was one, and so whether time has passed.
+        """
+        known, self._listeners = self._listeners, max(1, motor.publisher.get_subscription_count())
+        if self._listeners <= known:
+            return False
+        log.warning("holding the car for %g s: a new node listens to cmd/motor", _VETTING_S)
+        end_s = time.monotonic() + _VETTING_S
+        while time.monotonic() < end_s and not self._link.stop.is_set():
+            motor.send(Float32(0.0))
+            self._link.wait([], CHORES_EVERY_S)
+        return True
 
     def _check(self) -> None:
         count = self._link.node.count_publishers

@@ -89,12 +89,14 @@ class RosCar:
         try:
             self.sleep_until(at_ns)
             self._await_observation(at_ns)
-            if problems := self._problems():
+            # A crash comes first: it may be what made the battery sag or the operator step in.
+            if (problems := self._problems()) and not any(map(is_collision, self._unread)):
                 takeover = self._value(topics.MODE) == topics.RADIO_MODE
                 raise Interruption("takeover" if takeover else "fault", "; ".join(problems))
             return self._decode()
-        except Interruption:
+        except Interruption as interruption:
             self._keep_only_collision()
+            interruption.collision = bool(self._unread)
             raise
 
     def status(self) -> Status:

@@ -55,8 +55,8 @@ def work(setup: Setup) -> None:
                 gate.request(requested_command(waiting[-1]), now_ns)
             for data, _ in speeds.take():
                 gate.measure(unpack(topics.SPEED, data).data, now_ns)
-            if setup.guard and not setup.guard.may_send(motor):
-                break
+            if setup.guard and setup.guard.vet_listeners(motor):
+                continue
             if now_ns >= due_ns:
                 command, stop_reason = gate.output(now_ns)
                 motor.send(Float32(command.motor))

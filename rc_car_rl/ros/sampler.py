@@ -28,7 +28,7 @@ def work(setup: Setup) -> None:
     # The recorder and the policy loader may hold up a control step for this long at a time.
     sys.setswitchinterval(0.0005)
     with run.held_by("sampler"):
-        run.adopt(config)
+        run.adopt(config, drives=True)
         car = RosCar(config, use_sim_time=setup.parameters["use_sim_time"], _link=link)
         env = CarEnv(car, config)
         # Not seeded: two cars that share a config must not share bag ids.
@@ -53,6 +53,8 @@ def work(setup: Setup) -> None:
         finally:
             done.set()
             listener.join()
+    if sampler.finished:
+        log.info("the run holds its %g minutes; set minutes higher to drive on", config.minutes)
     log.info("stopped after %d steps", sampler.steps)
 
 

@@ -6,12 +6,12 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from rc_car_rl.core.config import Config
 from rc_car_rl.sim.camera import render
 from rc_car_rl.sim.rays import Grid, touches
 from rc_car_rl.sim.world import CAR_RADIUS_M, Pose, World
 
 WHEELBASE_M = 0.33
-MAX_STEER_RAD = 0.4
 STEER_LAG_S = 0.07
 MOTOR_LAG_S = 0.15
 MPS_PER_MOTOR = 4.0
@@ -74,9 +74,10 @@ def _would_crash(
 class Body:
     """Holds ``steer`` and ``motor``, each in [-1, 1], until they are set again."""
 
-    def __init__(self, world: World, flip_speed_mps: float, rng: np.random.Generator) -> None:
+    def __init__(self, world: World, config: Config, rng: np.random.Generator) -> None:
         self.world = world
-        self._flip_speed_mps = flip_speed_mps
+        self._flip_speed_mps = config.sim.flip_speed_mps
+        self._max_steer_rad = config.car.max_steer_rad
         self.steer = self.motor = 0.0
         self.place(rng)
 
@@ -108,7 +109,7 @@ class Body:
             world.clearance,
             world.resolution_m,
             self.state,
-            self.steer * MAX_STEER_RAD,
+            self.steer * self._max_steer_rad,
             self.motor * MPS_PER_MOTOR,
             duration_s,
         )

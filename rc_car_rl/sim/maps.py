@@ -35,6 +35,8 @@ def load_world(config: Config) -> World:
 
 def load_map(path: Path) -> World:
     """Only cells that map_server would call free can be driven on; unknown ones are walls."""
+    if path.suffix.lower() in Image.registered_extensions():
+        raise ConfigError(f"{path} is an image; give the map's YAML file, which names it")
     values = {str(key).lower(): value for key, value in read_mapping(path).items()}
     spec = validate(MapFile, values, str(path))
     free = _free_cells(*_read_image(path.parent / spec.image), spec)

@@ -31,7 +31,7 @@ class Mock:
 
     def __init__(self, config: Config) -> None:
         self._rng = np.random.default_rng(config.seed)
-        self.body = Body(load_world(config), config.sim.flip_speed_mps, self._rng)
+        self.body = Body(load_world(config), config, self._rng)
         self._own_speed_loop, self._target_mps = False, 0.0
         self._acceleration_mps2 = self._stalled_s = 0.0
         self._jolt = self._bumper = False

@@ -28,7 +28,7 @@ class SimCar:
         self._config = config
         self._shape = config.observation.shape
         self._rng = np.random.default_rng(config.seed)
-        self.body = Body(load_world(config), config.sim.flip_speed_mps, self._rng)
+        self.body = Body(load_world(config), config, self._rng)
         self._now_ns = 0
         self._touched = False
         self.drive(STOP)

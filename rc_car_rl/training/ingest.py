@@ -1,5 +1,6 @@
 """Bags into a run, and a run's bags into episodes, each exactly once."""
 
+import logging
 import os
 import shutil
 from collections import Counter
@@ -9,13 +10,16 @@ from pathlib import Path
 from rc_car_rl.bags.format import METADATA_FILE, Summary, is_finished, mcap_of
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.config import Config
+from rc_car_rl.core.config_file import load_config
 from rc_car_rl.core.episode import Episode
-from rc_car_rl.core.errors import BagError, RcCarError
+from rc_car_rl.core.errors import BagError, ConfigError, RcCarError
 from rc_car_rl.core.files import sync
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.replay.cache import cached_episode
 from rc_car_rl.replay.split import is_holdout
 from rc_car_rl.training.run_dir import RunDir, bags_in
+
+log = logging.getLogger(__name__)
 
 _FOREIGN_SUFFIXES = (".bag", ".db3", ".mcap")
 
@@ -83,7 +87,7 @@ def ingest(
     bags: list[Path], run: RunDir, config: Config, on_progress: OnProgress = no_progress
 ) -> Intake:
     with run.held_by("ingest"):
-        run.adopt(config)
+        run.adopt(config, drives=False)
         intake = Intake(run, config)
         for _ in intake.new_episodes():
             pass
@@ -114,6 +118,21 @@ def find_bags(paths: Iterable[Path]) -> list[Path]:
             for bag in [folder] if is_bag else loose:
                 found.setdefault(bag.resolve(), bag)
     return list(found.values())
+
+
+def config_behind(bags: Iterable[Path]) -> Path | None:
+    """The config of the first run that these bags lie in: its speeds, limits and split fit them."""
+    for folder in dict.fromkeys(bag.resolve().parent for bag in bags if is_finished(bag)):
+        source = RunDir(folder.parent)
+        if folder in (source.bags, source.imports) and source.config_file.exists():
+            try:
+                load_config(source.config_file)
+            except ConfigError as error:
+                log.warning("not starting from this config: %s", error)
+            else:
+                log.info("starting from the config in %s", source.path)
+                return source.config_file
+    return None
 
 
 def _copy_whole(bag: Path, copy: Path) -> None:

@@ -1,6 +1,8 @@
 """The run directory: where everything of one run lives."""
 
+import fcntl
 import logging
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,11 +13,14 @@ from pathlib import Path
 from rc_car_rl.bags.format import Kind, Summary, is_finished, read_summary
 from rc_car_rl.bags.recover import recover
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.config_file import dump_config, load_config
+from rc_car_rl.core.config_file import changes, dump_config, load_config
 from rc_car_rl.core.errors import BagError, ConfigError, RcCarError
 from rc_car_rl.core.files import try_lock, write_whole
+from rc_car_rl.core.yaml_file import validate
 
 log = logging.getLogger(__name__)
+
+_DRIVING_SECTIONS = {"car", "action", "reset", "gate"}
 
 
 class RunDir:
@@ -37,24 +42,36 @@ class RunDir:
             file or (self.config_file if self.config_file.exists() else None), overrides
         )
 
-    def adopt(self, config: Config) -> None:
-        """Make this the run's config. The one that it replaces is kept as ``config.N.yaml``."""
-        if self.config_file.exists():
-            previous = load_config(self.config_file)
-            if previous == config:
-                return
-            self._refuse_fixed_changes(previous, config)
-            names = (self.path / f"config.{n}.yaml" for n in count(1))
-            write_whole(next(n for n in names if not n.exists()), self.config_file.read_bytes())
-        write_whole(self.config_file, dump_config(config))
+    def adopt(self, config: Config, *, drives: bool) -> None:
+        """Make this the run's config. The one that it replaces is kept as ``config.N.yaml``.
+
+        A car starts with the run's limits by default, so only one who ``drives`` changes those.
+        """
+        self._create()
+        with (self.path / ".config.lock").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if self.config_file.exists():
+                previous = load_config(self.config_file)
+                config = config if drives else self._driving_as(previous, config)
+                if previous == config:
+                    return
+                self._refuse_fixed_changes(previous, config)
+                log.info("changing the run's config: %s", changes(previous, config))
+                names = (self.path / f"config.{n}.yaml" for n in count(1))
+                write_whole(next(n for n in names if not n.exists()), self.config_file.read_bytes())
+            write_whole(self.config_file, dump_config(config))
 
     @contextmanager
     def held_by(self, role: str) -> Iterator[None]:
         """A run has one sampler and one trainer at a time."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / f".{role}.lock").open("ab") as file:
+        self._create()
+        lock = self.path / f".{role}.lock"
+        with lock.open("ab") as file:
             if not try_lock(file):
-                raise RcCarError(f"another {role} is running in {self.path}")
+                raise RcCarError(
+                    f"another {role} is running in {self.path}, as process {lock.read_text()}"
+                )
+            lock.write_text(str(os.getpid()))
             yield
 
     def policy_file(self, version: int) -> Path:
@@ -67,13 +84,7 @@ class RunDir:
 
     def driven(self) -> list[Summary]:
         """The finished rollouts that this run's sampler drove, oldest first."""
-        summaries = []
-        for bag in filter(is_finished, bags_in(*self.drives.values())):
-            try:
-                summaries.append(read_summary(bag))
-            except BagError as error:
-                log.warning("not counting %s: %s", bag, error)
-        return sorted(summaries, key=attrgetter("steps_before", "id"))
+        return sorted(_summaries(*self.drives.values()), key=attrgetter("steps_before", "id"))
 
     def steps_so_far(self) -> int:
         """As the newest finished bag tells it, which is quick enough for a progress bar."""
@@ -84,7 +95,9 @@ class RunDir:
         return 0
 
     def refuse_real_drives(self) -> None:
-        if not all(summary.simulated for summary in self.driven()):
+        if not all(
+            summary.simulated for summary in _summaries(*self.drives.values(), self.imports)
+        ):
             raise RcCarError(f"{self.path} holds a real car's drives; simulate in another folder")
 
     def recover_bags(self) -> None:
@@ -94,6 +107,22 @@ class RunDir:
                     log.info("recovered %d steps of %s", recover(bag).steps, bag)
                 except BagError as error:
                     log.warning("leaving %s as it is: %s", bag, error)
+
+    def _create(self) -> None:
+        if self.path.is_file():
+            raise RcCarError(f"{self.path} is a file, and a run is a folder")
+        self.path.mkdir(parents=True, exist_ok=True)
+
+    def _driving_as(self, previous: Config, config: Config) -> Config:
+        values = {**config.model_dump(), **previous.model_dump(include=_DRIVING_SECTIONS)}
+        kept = validate(Config, values, str(self.config_file))
+        if kept != config:
+            log.warning(
+                "only the sampler, or an edit of %s, changes how the car drives; ignoring %s",
+                self.config_file,
+                changes(kept, config),
+            )
+        return kept
 
     def _refuse_fixed_changes(self, previous: Config, config: Config) -> None:
         fixed = {}
@@ -112,6 +141,14 @@ class RunDir:
 def bags_in(*folders: Path) -> list[Path]:
     """Hidden folders are copies that aren't whole yet."""
     return [bag for folder in folders for bag in sorted(folder.glob("[!.]*")) if bag.is_dir()]
+
+
+def _summaries(*folders: Path) -> Iterator[Summary]:
+    for bag in filter(is_finished, bags_in(*folders)):
+        try:
+            yield read_summary(bag)
+        except BagError as error:
+            log.warning("not counting %s: %s", bag, error)
 
 
 def policy_path(path: Path) -> Path:

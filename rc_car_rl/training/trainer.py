@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.errors import PolicyError
+from rc_car_rl.core.errors import PolicyError, RcCarError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.policy.file import Policy, PolicyInfo, load_policy, pack_policy
 from rc_car_rl.replay.pool import Pool
@@ -31,7 +31,7 @@ class Trainer:
         self.learner = Learner(config)
         self.version = run.newest_version()
         self._losses: list[float] = []
-        self._said_holdout_is_empty = False
+        self._said_holdout_is_empty = self._owes_policy = False
 
     def resume(self) -> None:
         """Load the run's checkpoint, or else its newest policy, or else ``init_policy``."""
@@ -42,10 +42,16 @@ class Trainer:
             log.info("resuming after %d updates, at policy %d", self.learner.updates, self.version)
         elif self.version:
             self.learner.updates = self._start_from(newest).updates
-        elif init_policy:
-            self._start_from(policy_path(Path(init_policy)))
-            self.publish()
-        if newest.exists():
+        else:
+            if init_policy:
+                self._start_from_another_run(Path(init_policy))
+            return
+        try:
+            load_policy(newest).info.check_fits(run.load_config(None, []), "action")
+        except PolicyError as error:
+            log.warning("making the newest policy afresh: %s", error)
+            self._owes_policy = True
+        else:
             self._on_policy(newest.read_bytes())
 
     @property
@@ -67,6 +73,8 @@ class Trainer:
                     break
         for bag, reason in self.intake.skipped[skipped:]:
             log.warning("skipped %s: %s", bag, reason)
+        if self._owes_policy:  # only now, so that it gets its holdout score
+            self.publish()
 
     def update(self) -> None:
         config = self._config
@@ -96,7 +104,8 @@ class Trainer:
                 step_s=config.step_s,
                 model=config.model,
                 observation=config.observation,
-                action=config.action,
+                # As the sampler has it now, which may have started after this trainer.
+                action=self._run.load_config(None, []).action,
                 holdout=scores,
             )
             policy = pack_policy(Policy(info, self.learner.averaged))
@@ -109,11 +118,18 @@ class Trainer:
         if self._losses:
             losses["train_loss"] = float(np.mean(self._losses))
         self._metrics.write({**figures, **losses})
-        self._losses = []
+        self._losses, self._owes_policy = [], False
 
     def finish(self) -> None:
         if self._losses:
             self.publish()
+
+    def _start_from_another_run(self, source: Path) -> None:
+        try:
+            self._start_from(policy_path(source))
+        except RcCarError as error:
+            raise PolicyError(f"{error}. Set trainer.init_policy to another, or to null.") from None
+        self.publish()
 
     def _start_from(self, file: Path) -> PolicyInfo:
         policy = load_policy(file)
@@ -132,7 +148,7 @@ def open_trainer(
 ) -> Iterator[Trainer]:
     """The run's one trainer, resumed. It publishes what is new when the block ends."""
     with run.held_by("trainer"):
-        run.adopt(config)
+        run.adopt(config, drives=False)
         with closing(Metrics(run.metrics)) as metrics:
             trainer = Trainer(run, config, metrics, on_policy)
             trainer.resume()

@@ -117,6 +117,26 @@ def test_each_kind_of_trouble_ends_the_rollout_stops_the_car_and_holds_up_the_re
             car.messages.update(healthy)
 
 
+def test_a_crash_in_the_same_step_as_other_trouble_is_still_backed_away_from(car):
+    healthy = dict(car.messages)
+    troubles = [
+        (lambda: car.messages.update({"battery/low": Int32(data=1)}), "collision"),
+        (lambda: car.silent.add(topics.CAMERA), "fault"),
+    ]
+    with make() as env:
+        env.reset()
+        for cause, end in troubles:
+            cause()
+            car.publishers["collision/jolt"].publish(Int32(data=1))
+            time.sleep(0.5)
+            assert env.step(STRAIGHT)[4]["end"] == end
+            car.silent.clear()
+            car.messages.update(healthy)
+            car.motors.clear()
+            env.reset()
+            assert min(motor.data for motor in car.motors) < 0
+
+
 def test_reset_waits_for_the_operators_service_call(car, peer):
     client = peer.node.create_client(Trigger, "/rccar/operator/continue")
     with make("reset.wait_for_operator=true") as env:

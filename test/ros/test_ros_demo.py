@@ -1,15 +1,27 @@
 import os
+import select
 import shutil
 import signal
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import rclpy
+from sensor_msgs.msg import JointState
 from std_msgs.msg import Float32, Int32
 
 from commands import QUICK_FLAGS, RC_CAR_RL, as_json, rc_car_rl
 from drives import QUICK
 from peers import children_of, is_alive, until
+from rc_car_rl.ros.demo import confine_to_localhost
 from rc_car_rl.training.run_dir import RunDir
+
+PROFILE = """<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+<participant profile_name="p" is_default_profile="true"><rtps><builtin><initialPeersList>
+<locator><udpv4><address>127.0.0.1</address><port>{port}</port></udpv4></locator>
+</initialPeersList></builtin></rtps></participant></profiles>"""
 
 
 def test_demo_is_four_local_nodes_that_leave_nothing_behind_and_carry_on(
@@ -46,13 +58,46 @@ def test_demo_refuses_to_arm_beside_a_real_car_and_sends_it_nothing(peer, tmp_pa
     assert commands == [[], [], []]
 
 
-def test_the_mocks_gate_stops_for_good_when_a_real_car_appears(start, peer):
+def test_a_real_car_that_appears_later_and_listens_first_gets_only_zero(start, peer):
     mock, gate = start("mock_car", mock=True), start("safety_gate", mock=True)
+    applied = peer.listen("motor", Float32)
+    until(lambda: peer.node.count_publishers("/rccar/cmd/motor"))
+    sampler = rclpy.create_node("sampler", context=peer.node.context)
+    requests = sampler.create_publisher(JointState, "/rccar/gate/request", 1)
+    request = JointState(name=["steer_rad", "motor"], position=[0.0, 0.1])
+    peer.node.create_timer(0.05, lambda: requests.publish(request))
+    until(lambda: applied and applied[-1].data > 0)
     motors = peer.listen("cmd/motor", Float32)
-    until(lambda: motors)
+    until(lambda: len(motors) > 10)
     peer.publisher("encoder/both", Float32)
     assert (gate.wait(60), mock.wait(60)) == (1, 1)
     assert "refusing to arm" in gate.log
+    assert {motor.data for motor in motors} == {0}
+
+
+def test_a_dds_profile_in_the_working_directory_reaches_no_peer(tmp_path, monkeypatch):
+    script = "import rclpy, time; rclpy.init(); node = rclpy.create_node('n'); time.sleep(1)"
+    with socket.socket(type=socket.SOCK_DGRAM) as listener:
+        listener.bind(("127.0.0.1", 0))
+        for name in ("FASTRTPS", "FASTDDS"):
+            profile = PROFILE.format(port=listener.getsockname()[1])
+            (tmp_path / f"DEFAULT_{name}_PROFILES.xml").write_text(profile)
+        monkeypatch.setattr(os, "environ", dict(os.environ))
+        loose = dict(os.environ)
+        confine_to_localhost()
+        for environment, reaches in ((os.environ, False), (loose, True)):
+            subprocess.run(
+                [sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True
+            )
+            assert bool(select.select([listener], [], [], 0)[0]) == reaches
+
+
+def test_nodes_end_even_if_demo_is_killed_as_it_starts_them(start, tmp_path):
+    demo = start([*RC_CAR_RL, "demo", "--out", str(tmp_path / "run")])
+    children = Path(f"/proc/{demo.pid}/task/{demo.pid}/children")
+    nodes = until(lambda: len(ids := children.read_text().split()) == 4 and ids)
+    demo.kill()
+    until(lambda: not any(map(is_alive, nodes)), 60)
 
 
 def test_the_mock_refuses_to_feed_a_real_cars_gate(start, peer):
