@@ -127,8 +127,8 @@ def _conclude(run: RunDir, config: Config, workers: int, as_json: bool) -> None:
     with progress_bar("evaluating") as on_progress:
         result = conclude(run, config, workers, on_progress)
     lines = [
-        "{steps} steps, {crashes} crashes and {rescues} rescues, under {policy_versions} policies.",
-        "The last drives {metres_per_crash:.1f} m per crash, at a progress of {progress:.2f}. "
+        "Steps: {steps}. Crashes: {crashes}. Rescues: {rescues}. Policies: {policy_versions}.",
+        "The final policy drives {metres_per_crash:.1f} m per crash, with progress {progress:.2f}.",
         "Random steering drives {random_metres_per_crash:.1f} m.",
         "  bags            {run}/bags",
         "  policy          {policy}",
