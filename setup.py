@@ -3,7 +3,7 @@ from glob import glob
 from setuptools import find_packages, setup
 
 PACKAGE = "rc_car_rl"
-EXECUTABLES = ["mock_car", "safety_gate", "sampler", "trainer"]
+EXECUTABLES = ["mock_car", "safety_gate", "sampler", "trainer", "uploader", "serial_car"]
 
 setup(
     name=PACKAGE,
@@ -14,7 +14,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
-    package_data={PACKAGE: ["py.typed"]},
+    package_data={PACKAGE: ["py.typed", "core/profiles/*.yaml"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),
@@ -32,6 +32,7 @@ setup(
         "opencv-python-headless>=4.8,<6",
         "pillow>=10",
         "pydantic>=2.5,<3",
+        "pyserial>=3.5,<4",
         "pyyaml>=6,<7",
         "rich>=13",
         "rosbags>=0.10.11,<0.12",
@@ -44,13 +45,15 @@ setup(
         # A community build of Jazzy's rclpy, for machines with no ROS 2 installed.
         "ros": [
             "ros-rclpy[fastrtps]==7.1.6",
+            "ros-diagnostic-msgs==5.3.6",
             "ros-geometry-msgs==5.3.6",
+            "ros-nav-msgs==5.3.6",
             "ros-sensor-msgs==5.3.6",
             "ros-std-msgs==5.3.6",
             "ros-std-srvs==5.3.6",
         ],
-        "test": ["hypothesis>=6", "pytest>=7", "pytest-timeout>=2"],
-        "lint": ["import-linter>=2", "mypy>=1.10", "ruff>=0.6", "types-PyYAML"],
+        "test": ["hypothesis>=6", "pytest>=7", "pytest-timeout>=2", "pytest-xdist>=3"],
+        "lint": ["import-linter>=2", "mypy>=1.10", "ruff>=0.6", "types-PyYAML", "types-pyserial"],
     },
     entry_points={
         "console_scripts": [

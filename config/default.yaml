@@ -6,8 +6,9 @@ step_s: 0.25              # the control period
 max_rollout_steps: 1200   # then the rollout ends as a timeout
 
 car:
-  namespace: /rccar
-  max_steer_rad: 0.4      # the wheels' angle at cmd/steer = 1; left is positive
+  profile: rccar          # or f1tenth, mushr, cmd_vel, your own file, or its keys
+  namespace: null         # null is the profile's
+  max_steer_rad: null     # the wheels' angle at full lock; null is the profile's
   stale_s: 0.5            # a topic that is silent for longer is a fault
 
 observation:              # the whole frame is scaled to this size
@@ -16,7 +17,7 @@ observation:              # the whole frame is scaled to this size
   colour: false
 
 action:
-  max_steer_rad: 0.4
+  max_steer_rad: null     # null is the profile's, or car.max_steer_rad if that is less
   min_speed_mps: 1.2      # where the two speeds are equal, the action is steering alone
   max_speed_mps: 1.2
 
@@ -46,6 +47,33 @@ gate:
   motor_per_mps: 0.25     # the speed loop's first guess; measure it on your car
   speed_kp: 0.05
   speed_ki: 0.1
+  max_acceleration_mps2: 5.0  # slowing down is never limited
+  max_reverse_s: 5.0      # in all, between a collision and the next drive forward
+  max_reverse_m: 3.0      # likewise
+  max_reverse_mps: 1.0
+  rear_clearance_m: 0.1   # that lidar must see behind, besides the distance to stop
+  min_battery_v: null     # stop below this; it needs sensors.battery in the profile
+
+joystick:                 # numbers are those of joy_node with an Xbox pad; null is no button
+  topic: joy              # under car.namespace, unless it starts with /
+  required: false         # if false, silence stops the car only once a joystick has been heard
+  timeout_s: 0.5
+  estop_button: 1         # B
+  release_button: 2       # X
+  takeover_button: 4      # hold LB, and drive with the two axes
+  disarm_button: 6        # Back
+  arm_button: 7           # Start
+  deadman_button: null    # the car drives itself only while this is held
+  steer_axis: 0
+  speed_axis: 1
+
+detect:                   # for the flags that the car's profile lacks
+  jolt_mps2: 10.0         # a harder level acceleration is a crash
+  flip_mps2: 3.0          # less upward acceleration than this
+  flip_s: 0.5             # for this long is a flip
+  stuck_s: 1.0            # of driving forward while odometry or lidar shows no motion
+  contact_m: 0.03         # lidar returns this near the car's front half are a crash; 0 is never
+  frozen_camera: true     # a picture that stops changing while the car moves is a fault
 
 sampler:
   random_steps: 200       # random actions until this step, and until there is a policy
@@ -54,6 +82,7 @@ sampler:
   epsilon: [[0, 0.3], [2400, 0.1], [7200, 0.02]]  # the chance of a random action
   eval_every_steps: 1200  # one rollout without exploration, into eval_bags/; 0 is never
   eval_steps: 200
+  min_free_mb: 100        # with less room on the run's disk, the sampler stops
 
 planner:
   candidates: 128         # action sequences tried at each step
@@ -80,3 +109,15 @@ sim:
   map: null               # a map_server YAML; null is the hallway
   flip_speed_mps: 2.0     # a faster crash flips the car
   patience_s: 5.0         # of wall time that a fast mock waits for a node
+  wheelspin: false        # the mock's wheels turn on against a wall, and its odometry with them
+
+faults:                   # of the mock, at random: how many of each in an hour of the car's time
+  dropped_frames: 0.0
+  frozen_frames: 0.0
+  pulse: 0.0
+  flip: 0.0
+  stall: 0.0
+  low_battery: 0.0
+  takeover: 0.0
+  wedge: 0.0
+  duration_s: 4.0         # of those that last

@@ -1,20 +1,37 @@
 <launch>
-  <!-- On the car. It drives as soon as the car is healthy and in autonomous mode. -->
+  <!-- On the car. Nothing moves until you arm the gate. -->
   <arg name="run_dir" default="runs/car" description="The run to start or carry on. Bags are written here."/>
   <arg name="config" default="" description="A YAML config. Default: the run's own, or else the defaults."/>
   <arg name="set" default="" description="Changes to the config, as key=value with spaces between."/>
+  <arg name="sampler" default="true" description="false leaves the gate to a joystick, to eval or to your own code."/>
+  <arg name="port" default="" description="The rccar board's serial port. Default: no serial_car."/>
+  <arg name="upload_to" default="" description="The trainer's run, as rsync names it. Default: no uploader."/>
 
-  <!-- The firmware holds its last command, and a new gate's first command is a stop. -->
+  <!-- The firmware holds its last command, and a new gate starts disarmed, with a stop. -->
   <node pkg="rc_car_rl" exec="safety_gate" output="screen" respawn="true">
     <param name="run_dir" value="$(var run_dir)" type="str"/>
     <param name="config" value="$(var config)" type="str"/>
     <param name="set" value="$(var set)" type="str"/>
     <param name="stop_with_parent" value="true"/>
   </node>
-  <node pkg="rc_car_rl" exec="sampler" output="screen" on_exit="shutdown">
+  <node pkg="rc_car_rl" exec="sampler" output="screen" on_exit="shutdown" if="$(var sampler)">
     <param name="run_dir" value="$(var run_dir)" type="str"/>
     <param name="config" value="$(var config)" type="str"/>
     <param name="set" value="$(var set)" type="str"/>
     <param name="stop_with_parent" value="true"/>
+  </node>
+  <node pkg="rc_car_rl" exec="serial_car" output="screen" respawn="true" respawn_delay="1.0" unless="$(equals 'x$(var port)' x)">
+    <param name="run_dir" value="$(var run_dir)" type="str"/>
+    <param name="config" value="$(var config)" type="str"/>
+    <param name="set" value="$(var set)" type="str"/>
+    <param name="stop_with_parent" value="true"/>
+    <param name="port" value="$(var port)" type="str"/>
+  </node>
+  <node pkg="rc_car_rl" exec="uploader" output="screen" respawn="true" respawn_delay="10.0" unless="$(equals 'x$(var upload_to)' x)">
+    <param name="run_dir" value="$(var run_dir)" type="str"/>
+    <param name="config" value="$(var config)" type="str"/>
+    <param name="set" value="$(var set)" type="str"/>
+    <param name="stop_with_parent" value="true"/>
+    <param name="to" value="$(var upload_to)" type="str"/>
   </node>
 </launch>

@@ -1,5 +1,5 @@
 <launch>
-  <!-- On the car, or on any machine that sees the car's run directory and its topics. -->
+  <!-- On the car, or on the machine that the cars upload to. -->
   <arg name="run_dir" default="runs/car" description="The run whose bags to learn from."/>
   <arg name="config" default="" description="A YAML config. Default: the run's own, or else the defaults."/>
   <arg name="set" default="" description="Changes to the config, as key=value with spaces between."/>

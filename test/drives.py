@@ -8,8 +8,7 @@ import torch
 from rc_car_rl import load_config
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.policy.file import Policy, PolicyInfo
-from rc_car_rl.policy.model import CollisionModel
+from rc_car_rl.policy import file
 from rc_car_rl.training.sampling import resume_sampler
 
 QUICK = [
@@ -42,9 +41,7 @@ def record(run, config, policy=None):
 
 def untrained_policy(config, version=1):
     torch.manual_seed(version)
-    settings = config.model_dump(include={"step_s", "model", "observation", "action"})
-    info = PolicyInfo(version=version, updates=0, steps=0, holdout={}, **settings)
-    return Policy(info, CollisionModel(config.model, config.observation))
+    return file.untrained_policy(config, version)
 
 
 def numbered_episode(number, steps, end):

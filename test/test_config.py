@@ -20,7 +20,8 @@ def load_text(tmp_path, text, encoding="utf-8"):
 
 def test_the_default_file_lists_every_key_with_its_default():
     listed = yaml.safe_load((CONFIGS / "default.yaml").read_text())
-    assert listed == Config().model_dump(mode="json")
+    assert listed == yaml.safe_load(dump_config(Config()))
+    assert load_config(CONFIGS / "default.yaml") == load_config() == Config()
 
 
 def test_the_first_drive_config_is_slower_and_waits_for_the_operator():

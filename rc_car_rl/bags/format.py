@@ -12,21 +12,23 @@ from rc_car_rl.car import topics
 from rc_car_rl.car.messages import named, numbers_in, unpack
 from rc_car_rl.core.car import Message, Reading
 from rc_car_rl.core.episode import End, Episode, Step
-from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.errors import BagError, DamagedBag
+from rc_car_rl.core.profile import Profile
+from rc_car_rl.core.profile_file import shipped
 from rc_car_rl.core.yaml_file import is_too_deep
 
-BAG_VERSION = 1
+BAG_VERSION = 2
 METADATA_FILE = "metadata.yaml"
 METADATA_ROOT = "rosbag2_bagfile_information"
 SUMMARY_KEY = "rc_car_rl"
+# In each MCAP channel's metadata: its topic as the profile names it.
+TOPIC_KEY = "rc_car_rl_topic"
 MAX_METADATA_BYTES = 1024 * 1024
 
 Kind = Literal["train", "eval"]
 
 
-class Start(BaseModel):
-    """All that is needed to decode the bag, whatever config reads it later."""
-
+class _Facts(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     version: int = BAG_VERSION
@@ -38,6 +40,13 @@ class Start(BaseModel):
     max_steer_rad: float
     steps_before: int  # training steps that the run had driven
     rescues: int  # by the reset that led to this rollout
+    human: bool = False  # a person drove it
+
+
+class Start(_Facts):
+    """All that is needed to decode the bag, whatever config reads it later."""
+
+    profile: Profile = shipped("rccar")  # the only car that format 1 knew
 
 
 class Ending(BaseModel):
@@ -45,18 +54,23 @@ class Ending(BaseModel):
     reason: str = ""
 
 
-class Summary(Start, Ending):
+class Summary(_Facts, Ending):
     """Kept in ``metadata.yaml``, so that a run can be tallied without opening its messages."""
 
     steps: int
     metres: float
     policy_versions: list[int]
-    sha256: str = ""
+    sha256: str = Field(default="", pattern=r"^[0-9a-f]*$")
+
+    @property
+    def copy_name(self) -> str:
+        """In another run. Two seeded runs can share an id, but not a digest."""
+        return f"{self.id}-{self.sha256[:8]}"
 
     @classmethod
     def of(cls, start: Start, episode: Episode, reason: str) -> "Summary":
         return cls(
-            **start.model_dump(),
+            **start.model_dump(exclude={"profile"}),
             end=episode.end,
             reason=reason,
             steps=len(episode),
@@ -91,7 +105,9 @@ def is_finished(bag: Path) -> bool:
 def mcap_of(bag: Path) -> Path:
     files = [file for file in bag.glob("*.mcap") if not file.name.startswith(".")]
     if len(files) != 1:
-        raise BagError(f"it has {len(files)} MCAP files, and a bag from rc_car_rl has one")
+        raise (BagError if files else DamagedBag)(
+            f"it has {len(files)} MCAP files, and a bag from rc_car_rl has one"
+        )
     return files[0]
 
 
@@ -118,7 +134,7 @@ def read_summary(bag: Path) -> Summary:
     except OSError as error:
         raise BagError(f"can't read its {METADATA_FILE}: {error.strerror}") from None
     except (yaml.YAMLError, ValueError, KeyError, TypeError, AttributeError):
-        raise BagError(f"its {METADATA_FILE} is damaged") from None
+        raise DamagedBag(f"its {METADATA_FILE} is damaged") from None
 
 
 class _Versioned(BaseModel):

@@ -8,6 +8,7 @@ from mcap.records import Message as McapMessage
 from mcap.stream_reader import StreamReader
 
 from rc_car_rl.bags.format import (
+    TOPIC_KEY,
     Ending,
     Start,
     Summary,
@@ -20,11 +21,12 @@ from rc_car_rl.bags.format import (
 )
 from rc_car_rl.car import topics
 from rc_car_rl.car.decode import decode_step
+from rc_car_rl.car.dialect import dialect_of
 from rc_car_rl.car.messages import unpack
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.config import Config, ObservationConfig
 from rc_car_rl.core.episode import Episode, Step, build_episode
-from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.errors import BagError, DamagedBag
 from rc_car_rl.core.files import try_lock
 
 MAX_RECORD_BYTES = 256 * 1024 * 1024
@@ -49,10 +51,12 @@ def verify(bag: Path) -> Summary:
             with mcap_of(bag).open("rb") as file:
                 if not try_lock(file):
                     raise BagError("it is still being written")
-            raise BagError("it is unfinished; starting its run's sampler again recovers it")
+            raise BagError(
+                "it is unfinished; `rc-car-rl ingest RUN --out RUN` on its run recovers it"
+            )
         summary = read_summary(bag)
         if digest(mcap_of(bag)) != summary.sha256:
-            raise BagError("it is damaged: its MCAP file has changed since it was recorded")
+            raise DamagedBag("it is damaged: its MCAP file has changed since it was recorded")
     except OSError as error:
         raise BagError(f"can't read it: {error.strerror}") from None
     return summary
@@ -62,12 +66,14 @@ def decode_bag(bag: Path, observation: ObservationConfig) -> Episode:
     try:
         start, messages = open_mcap(mcap_of(bag))
         steps, ending = decode_messages(messages, start, observation)
-    except BagError:
+    except (BagError, MemoryError):
         raise
+    except OSError as error:
+        raise BagError(f"can't read it: {error.strerror}") from None
     except Exception as error:  # mcap, zstd, CDR and OpenCV each have errors of their own
-        raise BagError(f"it is damaged: {error}") from error
+        raise DamagedBag(f"it is damaged: {error}") from error
     if ending is None or len(steps) < 2:
-        raise BagError("it is damaged: it has no ending or no step")
+        raise DamagedBag("it is damaged: it has no ending or no step")
     return build_episode(steps, ending.end)
 
 
@@ -76,12 +82,11 @@ def decode_messages(
 ) -> tuple[list[Step], Ending | None]:
     steps: list[Step] = []
     consumed: list[Message] = []
-    ending = None
+    ending, dialect = None, dialect_of(start.profile)
     for message in messages:
         if message.topic == topics.ROLLOUT_STEP:
-            steps.append(
-                step_from(message, decode_step(consumed, observation, start.max_steer_rad))
-            )
+            reading = decode_step(consumed, dialect, observation, start.max_steer_rad)
+            steps.append(step_from(message, reading))
             consumed = []
         elif message.topic == topics.ROLLOUT_END:
             ending = Ending.model_validate_json(unpack(message.topic, message.body).data)
@@ -94,11 +99,15 @@ def open_mcap(file: Path) -> tuple[Start, Iterator[Message]]:
     """The start record, and the messages after it in the order that they were written."""
     messages = _messages(file)
     first = next(messages, None)
-    if first is None or not first.topic.endswith(topics.ROLLOUT_START):
+    if first is None:
+        raise DamagedBag("none of it reached the disk")
+    if not first.topic.endswith(topics.ROLLOUT_START):
         raise BagError("it was not recorded by rc_car_rl")
     record = unpack(topics.ROLLOUT_START, first.body).data
     check_version(record)
     start = Start.model_validate_json(record)
+    if start.version > 1:
+        return start, messages
     prefix = f"{start.namespace}/"
     return start, (Message(m.topic.removeprefix(prefix), m.time_ns, m.body) for m in messages)
 
@@ -112,4 +121,4 @@ def _messages(file: Path) -> Iterator[Message]:
             if isinstance(record, McapMessage):
                 yield Message(names[record.channel_id], record.log_time, record.data)
             elif isinstance(record, Channel):
-                names[record.id] = record.topic
+                names[record.id] = record.metadata.get(TOPIC_KEY, record.topic)

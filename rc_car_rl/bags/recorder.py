@@ -1,6 +1,7 @@
 """Writes bags on a thread of its own, so that the control step never waits for the disk."""
 
 import queue
+import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -16,15 +17,20 @@ from rc_car_rl.core.errors import BagError
 
 MAX_WAITING_STEPS = 5000
 
-_SYNC_EVERY_S = 0.5
+_SYNC_EVERY_S = 0.2
 # A step is handed over just before the next action is planned, which needs the interpreter more.
 _GIVE_WAY_S = 0.02
 
 
 class Recorder:
-    """Once a write has failed, every call raises BagError."""
+    """Once a write has failed, every call raises BagError.
 
-    def __init__(self) -> None:
+    ``lacks_room`` says in words that the disk is nearly full, while bags can still be finished.
+    """
+
+    def __init__(self, folder: Path, min_free_mb: int) -> None:
+        self._folder, self._min_free_mb = folder, min_free_mb
+        self.lacks_room = lack_of_room(folder, min_free_mb)
         self._jobs: queue.Queue[Callable[[], None] | None] = queue.Queue()
         self._error: Exception | None = None
         self._writer: BagWriter | None = None
@@ -90,8 +96,21 @@ class Recorder:
         if time.monotonic() - self._synced_s > _SYNC_EVERY_S:
             self._writer.sync()
             self._synced_s = time.monotonic()
+            self.lacks_room = lack_of_room(self._folder, self._min_free_mb)
 
     def _finish(self, summary: Summary) -> None:
         assert self._writer
         self._writer.finish(summary)
         self._writer = None
+
+
+def free_mb(folder: Path) -> float:
+    """On the disk where ``folder`` is, or would be."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    return shutil.disk_usage(existing).free / 1e6
+
+
+def lack_of_room(folder: Path, min_free_mb: int) -> str:
+    if (free := free_mb(folder)) >= min_free_mb:
+        return ""
+    return f"the disk is nearly full: {free:.0f} MB free, and sampler.min_free_mb is {min_free_mb}"

@@ -2,17 +2,17 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
-from rc_car_rl.bags.format import Ending, Summary, mcap_of
+from rc_car_rl.bags.format import BAG_VERSION, Ending, Summary, is_finished, mcap_of, read_summary
 from rc_car_rl.bags.reader import decode_messages, open_mcap
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.config import ObservationConfig
 from rc_car_rl.core.episode import COLLISION, build_episode
-from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.errors import BagError, DamagedBag
 from rc_car_rl.core.files import aside, try_lock
 
 
@@ -22,14 +22,18 @@ def recover(bag: Path) -> Summary:
     with file.open("rb") as original:
         if not try_lock(original):
             raise BagError("it is still being written")
+        if is_finished(bag):  # by its writer, or by another recovery, since the caller looked
+            return read_summary(bag)
         try:
             start, readable = open_mcap(file)
+        except (BagError, OSError):
+            raise
         except Exception as error:
-            raise BagError("none of it reached the disk") from error
+            raise DamagedBag("none of it reached the disk") from error
         messages = list(_up_to_the_cut(readable))
         steps, ending = decode_messages(messages, start, ObservationConfig())
         if len(steps) < 2:
-            raise BagError("none of its steps reached the disk")
+            raise DamagedBag("none of its steps reached the disk")
         if ending is None:
             crashed = steps[-1].state[COLLISION]
             ending = Ending(end="collision" if crashed else "fault", reason="recovered")
@@ -39,9 +43,12 @@ def recover(bag: Path) -> Summary:
                 shutil.copyfile(file, copy)
         draft = file.with_name(f".{file.name}")
         draft.unlink(missing_ok=True)
-        writer = BagWriter(draft, start, messages[0].time_ns - 1)
-        writer.write(message for message in messages if message.topic != topics.ROLLOUT_END)
-        writer.finish(summary, file.name)
+        # A bag of format 1 is rewritten in today's, which says the same and more.
+        start = start.model_copy(update={"version": BAG_VERSION})
+        summary = summary.model_copy(update={"version": BAG_VERSION})
+        with closing(BagWriter(draft, start, messages[0].time_ns - 1)) as writer:
+            writer.write(message for message in messages if message.topic != topics.ROLLOUT_END)
+            writer.finish(summary, file.name)
     return summary
 
 

@@ -13,13 +13,15 @@ from rc_car_rl.bags.format import (
     METADATA_FILE,
     METADATA_ROOT,
     SUMMARY_KEY,
+    TOPIC_KEY,
     Ending,
     Start,
     Summary,
     digest,
 )
 from rc_car_rl.car import topics
-from rc_car_rl.car.messages import TYPESTORE, String, pack
+from rc_car_rl.car.dialect import Dialect, dialect_of
+from rc_car_rl.car.messages import String
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.files import sync, try_lock, write_whole
 
@@ -31,10 +33,15 @@ class BagWriter:
     """Holds a lock on the MCAP file while it writes, and adds ``metadata.yaml`` last."""
 
     def __init__(self, file: Path, start: Start, time_ns: int) -> None:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        self._path, self._start = file, start
-        self._file = file.open("xb")
+        self._path, self._start, self._dialect = file, start, dialect_of(start.profile)
+        # A new folder appears with its file locked, or recovery could take it for a dead one.
+        bag = file.parent
+        folder = bag if bag.exists() else bag.with_name(f".{bag.name}")
+        folder.mkdir(parents=True, exist_ok=True)
+        self._file = (folder / file.name).open("xb" if folder == bag else "wb")
         try_lock(self._file)
+        if folder != bag:
+            folder.rename(bag)
         self._writer = Writer(self._file, chunk_size=256 * 1024)
         self._writer.start(profile="ros2", library="rc_car_rl")
         self._schemas: dict[str, int] = {}
@@ -51,7 +58,7 @@ class BagWriter:
             # Times never tie, so every reader replays the messages in this order.
             self._last_ns = time_ns = max(time_ns, self._last_ns + 1)
             channel = self._channels.get(topic) or self._add_channel(topic)
-            self._writer.add_message(channel, time_ns, pack(topic, body), time_ns)
+            self._writer.add_message(channel, time_ns, self._dialect.pack(topic, body), time_ns)
             self._counts[topic] += 1
 
     def sync(self) -> None:
@@ -76,9 +83,9 @@ class BagWriter:
         self._file.close()
 
     def _add_channel(self, topic: str) -> int:
-        type_name = topics.TYPES[topic]
+        type_name = self._dialect.types[topic]
         if type_name not in self._schemas:
-            definition = _describe(type_name)[0].encode()
+            definition = _describe(self._dialect, type_name)[0].encode()
             self._schemas[type_name] = self._writer.register_schema(
                 type_name, "ros2msg", definition
             )
@@ -86,7 +93,7 @@ class BagWriter:
             topics.full_name(self._start.namespace, topic),
             "cdr",
             self._schemas[type_name],
-            {"offered_qos_profiles": ""},
+            {"offered_qos_profiles": "", TOPIC_KEY: topic},
         )
         return channel
 
@@ -98,14 +105,15 @@ class BagWriter:
                 "message_count": self._counts.total(),
             }
 
+        dialect = self._dialect
         counts = [
             {
                 "topic_metadata": {
                     "name": topics.full_name(self._start.namespace, topic),
-                    "type": topics.TYPES[topic],
+                    "type": dialect.types[topic],
                     "serialization_format": "cdr",
                     "offered_qos_profiles": "",
-                    "type_description_hash": _describe(topics.TYPES[topic])[1],
+                    "type_description_hash": _describe(dialect, dialect.types[topic])[1],
                 },
                 "message_count": count,
             }
@@ -129,6 +137,7 @@ class BagWriter:
 
 
 @cache
-def _describe(type_name: str) -> tuple[str, str]:
+def _describe(dialect: Dialect, type_name: str) -> tuple[str, str]:
     """A type's definition and its hash."""
-    return TYPESTORE.generate_msgdef(type_name, ros_version=2)[0], TYPESTORE.hash_rihs01(type_name)
+    store = dialect.store
+    return store.generate_msgdef(type_name, ros_version=2)[0], store.hash_rihs01(type_name)

@@ -1,1 +1,1 @@
-"""The car's topics, their decoding into steps, and the gate's logic."""
+"""The car's messages, their decoding into steps, crash detectors and the gate's logic."""

@@ -1,48 +1,56 @@
 """The one path from messages to a step, for live driving and for bags."""
 
 import math
-from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.frames import decode_compressed, decode_raw
-from rc_car_rl.car.messages import numbers_in, unpack
+from rc_car_rl.car.dialect import Dialect
+from rc_car_rl.car.frames import decode_frame
+from rc_car_rl.car.messages import numbers_in, requested_command, unpack
+from rc_car_rl.car.reasons import is_crash, is_takeover, reasons_in
 from rc_car_rl.core.car import Message, Reading
 from rc_car_rl.core.config import ObservationConfig
 from rc_car_rl.core.episode import STEER
 
 MAX_SPEED_MPS = 50.0
 
-_COLLISIONS = frozenset(topics.COLLISIONS)
-
 
 def decode_step(
-    messages: list[Message], observation: ObservationConfig, max_steer_rad: float
+    messages: list[Message], dialect: Dialect, observation: ObservationConfig, max_steer_rad: float
 ) -> Reading:
     """Decode the messages that arrived in one step, oldest first.
 
     Each value comes from its topic's newest message, but a collision from any message, so a
     single pulse counts. Raises ValueError where a topic is missing or holds nonsense.
     """
+    sensors = dialect.sensors
     newest = {message.topic: message for message in messages}
-    frame = newest.get(topics.CAMERA) or newest.get(topics.RAW_CAMERA)
+    frame = newest.get(sensors.camera.topic) or newest.get(topics.SIM_CAMERA)
     if frame is None:
         raise ValueError("no camera frame")
-    decode_frame = decode_compressed if frame.topic == topics.CAMERA else decode_raw
-    image = decode_frame(unpack(frame.topic, frame.body), observation)
+    image = decode_frame(dialect.unpack(frame.topic, frame.body), observation)
     try:
-        heading = unpack(topics.ORIENTATION, newest[topics.ORIENTATION].body).z
-        speed = unpack(topics.SPEED, newest[topics.SPEED].body).data
-        steer = unpack(topics.STEER, newest[topics.STEER].body).data
-        motor = unpack(topics.MOTOR, newest[topics.MOTOR].body).data
-        gate = numbers_in(unpack(topics.GATE_APPLIED, newest[topics.GATE_APPLIED].body))
+        gate = _applied(messages, unpack(topics.GATE_APPLIED, newest[topics.GATE_APPLIED].body))
         applied = gate["steer_rad"], gate["speed_mps"]
+        # A car that doesn't report its steering or its motor is taken to obey the gate.
+        heading, speed, steer, motor = (
+            dialect.value(channel, newest[channel.topic].body) if channel else otherwise
+            for channel, otherwise in (
+                (sensors.heading, 0.0),
+                (sensors.speed, 0.0),
+                (sensors.steer, gate["steer_rad"]),
+                (sensors.motor, gate["motor"]),
+            )
+        )
     except KeyError as missing:
         raise ValueError(f"no {missing.args[0]}") from None
     if not (math.isfinite(heading + steer + motor + sum(applied)) and abs(speed) <= MAX_SPEED_MPS):
         raise ValueError(f"impossible values: {heading=}, {speed=}, {steer=}, {motor=}, {applied=}")
-    collision = any(is_collision(m) for m in messages if m.topic in _COLLISIONS)
+    if not (sensors.steer and sensors.steer.unit == "share"):
+        steer /= max_steer_rad
+    collision = any(is_collision(message, dialect) for message in messages)
     state = np.array(
         (collision, math.remainder(heading, math.tau), speed, _unit(steer), _unit(motor)),
         np.float32,
@@ -52,16 +60,33 @@ def decode_step(
     return Reading(image, state, np.array(applied, np.float32), frame.time_ns, messages)
 
 
-def is_collision(message: Message) -> bool:
-    if message.topic not in _COLLISIONS:
-        return False
-    return _is_raised(message.body) if isinstance(message.body, bytes) else bool(message.body.data)
+def is_collision(message: Message, dialect: Dialect) -> bool:
+    """The car's own flag, or the gate's word, which is how the detectors' verdict arrives."""
+    if message.topic == topics.GATE_APPLIED:
+        return is_crash(reasons_in(unpack(message.topic, message.body)))
+    return bool(dialect.raised_flags(message.topic, message.body))
 
 
-@lru_cache(maxsize=16)
-def _is_raised(flag: bytes) -> bool:
-    """Cached, because a step holds over a hundred flags and nearly all are the same bytes."""
-    return bool(unpack(topics.COLLISION, flag).data)
+def _applied(messages: list[Message], newest_answer: Any) -> dict[str, float]:
+    """What drove the car in this step.
+
+    The gate stops a car that has crashed. That stop is not the action that led to the crash, and
+    a model that was shown it would learn that stopping is what crashes.
+    """
+    numbers, reasons = numbers_in(newest_answer), reasons_in(newest_answer)
+    if not is_crash(reasons) or is_takeover(reasons):
+        return numbers
+    requested = False
+    for topic, _, body in messages:
+        if topic == topics.GATE_REQUEST and not requested:
+            steer_rad, speed_mps, motor = requested_command(unpack(topic, body))
+            numbers = {"steer_rad": steer_rad, "speed_mps": speed_mps or 0.0, "motor": motor}
+            requested = True
+        elif topic == topics.GATE_APPLIED and requested:
+            answer = unpack(topic, body)
+            if not is_crash(reasons_in(answer)):
+                numbers = numbers_in(answer)
+    return numbers
 
 
 def _unit(value: float) -> float:

@@ -19,17 +19,57 @@ _REDUCED = {
     2: (cv2.IMREAD_REDUCED_GRAYSCALE_2, cv2.IMREAD_REDUCED_COLOR_2),
     1: (cv2.IMREAD_GRAYSCALE, cv2.IMREAD_COLOR),
 }
+# Encoding -> its channels, their type, and OpenCV's conversion to RGB, or None for grey or RGB.
+_RAW: dict[str, tuple[int, str, int | None]] = {
+    **dict.fromkeys(("mono8", "8uc1"), (1, "u1", None)),
+    "mono16": (1, "u2", None),
+    **{
+        f"{order}{bits}": (len(order), f"u{bits // 8}", conversion)
+        for bits in (8, 16)
+        for order, conversion in (
+            ("rgb", None),
+            ("bgr", cv2.COLOR_BGR2RGB),
+            ("rgba", cv2.COLOR_RGBA2RGB),
+            ("bgra", cv2.COLOR_BGRA2RGB),
+        )
+    },
+    **{
+        f"bayer_{order}{bits}": (
+            1,
+            f"u{bits // 8}",
+            getattr(cv2, f"COLOR_Bayer{order.upper()}2RGB"),
+        )
+        for bits in (8, 16)
+        for order in ("rggb", "bggr", "gbrg", "grbg")
+    },
+    **dict.fromkeys(("yuv422_yuy2", "yuyv"), (2, "u1", cv2.COLOR_YUV2RGB_YUY2)),
+    **dict.fromkeys(("yuv422", "uyvy"), (2, "u1", cv2.COLOR_YUV2RGB_UYVY)),
+    "nv21": (1, "u1", cv2.COLOR_YUV2RGB_NV21),
+    "nv12": (1, "u1", cv2.COLOR_YUV2RGB_NV12),
+}
 
 
-def decode_compressed(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
-    """A JPEG or PNG as [height, width, channels]. Raises ValueError where it is no picture."""
+def decode_frame(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
+    """An Image or a CompressedImage as [height, width, channels].
+
+    Raises ValueError where it is no picture.
+    """
+    try:
+        return (_decode_raw if hasattr(message, "step") else _decode_compressed)(message, wanted)
+    except cv2.error:
+        raise ValueError("the camera frame is damaged, or its size doesn't suit it") from None
+
+
+def _decode_compressed(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
+    encoding, _, codec = message.format.lower().partition(";")
+    if "depth" in codec or encoding in ("16uc1", "32fc1"):
+        raise ValueError(f"the camera topic holds depth ({message.format}), which is no picture")
     try:
         with Image.open(io.BytesIO(message.data), formats=("JPEG", "PNG")) as header:
             width, height = header.size
     except (OSError, Image.DecompressionBombError):
         raise ValueError("the camera frame is not a JPEG or PNG") from None
-    if width * height > MAX_FRAME_PIXELS:
-        raise ValueError(f"the camera frame is {width}x{height}, over {MAX_FRAME_PIXELS} pixels")
+    _check_size(width, height)
     spare = min(width / wanted.width, height / wanted.height)
     fraction = next(n for n in _REDUCED if n <= max(spare, 1))
     pixels = cv2.imdecode(message.data, _REDUCED[fraction][wanted.colour])
@@ -38,15 +78,41 @@ def decode_compressed(message: Any, wanted: ObservationConfig) -> NDArray[np.uin
     return _resize(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if wanted.colour else pixels, wanted)
 
 
-def decode_raw(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
-    """The simulator's mono8 or rgb8 frame as [height, width, channels]."""
-    if message.encoding not in ("mono8", "rgb8"):
-        raise ValueError(f"the camera encoding {message.encoding!r} is not mono8 or rgb8")
-    colour = message.encoding == "rgb8"
-    pixels = message.data.reshape(message.height, message.width, 3 if colour else 1)
-    if colour != wanted.colour:
+def _decode_raw(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
+    encoding, width, height = message.encoding.lower(), message.width, message.height
+    if encoding not in _RAW:
+        raise ValueError(
+            f"the camera encoding {message.encoding!r} is not one of {', '.join(sorted(_RAW))}"
+        )
+    _check_size(width, height)
+    channels, kind, conversion = _RAW[encoding]
+    rows, step = height, message.step
+    row_bytes = width * channels * int(kind[1])
+    if encoding.startswith("nv"):  # a half-height plane of colour follows the brightness
+        rows = height * 3 // 2
+        # Drivers differ on whether a row's length counts its share of that plane.
+        step = step * 2 // 3 if len(message.data) == height * step else step
+    if step < row_bytes or len(message.data) < rows * step:
+        raise ValueError(
+            f"the camera frame has {len(message.data)} bytes in rows of {message.step}, "
+            f"too few for {width}x{height} in {encoding}"
+        )
+    pixels = message.data[: rows * step].reshape(rows, step)[:, :row_bytes]
+    if kind == "u2":  # the high byte of each
+        pixels = pixels[:, 0 if message.is_bigendian else 1 :: 2]
+    pixels = np.ascontiguousarray(pixels).reshape(rows, width, channels)
+    if conversion is not None:
+        pixels = cv2.cvtColor(pixels, conversion)
+    if (colour := pixels.shape[2] == 3) != wanted.colour:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY if colour else cv2.COLOR_GRAY2RGB)
     return _resize(pixels, wanted)
+
+
+def _check_size(width: int, height: int) -> None:
+    if not 0 < width * height <= MAX_FRAME_PIXELS:
+        raise ValueError(
+            f"the camera frame is {width}x{height}, not 1 to {MAX_FRAME_PIXELS} pixels"
+        )
 
 
 def _resize(pixels: NDArray[Any], wanted: ObservationConfig) -> NDArray[np.uint8]:

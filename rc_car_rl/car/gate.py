@@ -1,62 +1,110 @@
-"""The gate's rules and its speed loop. Silence means stop."""
+"""The gate's rules. Silence means stop."""
 
 import math
+from typing import NamedTuple
 
+from rc_car_rl.car import reasons
+from rc_car_rl.car.aftermath import Aftermath
+from rc_car_rl.car.dialect import dialect_of
+from rc_car_rl.car.switches import Switches
+from rc_car_rl.car.throttle import Throttle
+from rc_car_rl.car.watch import Watch, motor_per_mps, speed_of
 from rc_car_rl.core.car import SECOND_NS, STOP, Command, to_ns
 from rc_car_rl.core.config import Config
 
 PERIOD_S = 0.05
+# From a scan's capture until the wheels have stopped.
+_STOPPING_S = 0.3
+# A full lock that has been through float32 is still a full lock.
+_ROUNDING = 1e-3
+
+
+class Output(NamedTuple):
+    command: Command  # for the car
+    applied: Command  # what drives the wheels: a person's command, where that overrides ours
+    reasons: list[str]  # why that is not the request
 
 
 class Gate:
-    def __init__(self, config: Config) -> None:
-        self._config = config.gate
-        self._max_steer_rad = config.car.max_steer_rad
-        self._speed_stale_ns = to_ns(config.car.stale_s)
-        self._command, self._command_ns = STOP, -math.inf
-        self._speed_mps, self._speed_ns = 0.0, -math.inf
-        self._integral, self._output_ns = 0.0, 0
+    def __init__(self, config: Config, switches: Switches, period_s: float = PERIOD_S) -> None:
+        self._config, self.switches = config, switches
+        self.watch = Watch(dialect_of(config.car.profile), config)
+        self._throttle = Throttle(config, period_s)
+        self._aftermath = Aftermath(config.gate)
+        self._command, self.expires_ns = STOP, 0
+        self._output_ns, self._armings = 0, switches.armings
+        self.last_hits: set[str] = set()
 
-    def request(self, command: Command, arrival_ns: int) -> None:
-        self._command, self._command_ns = command, arrival_ns
+    def request(self, command: Command, arrival_ns: int, *, freed: bool = False) -> None:
+        self._command = command
+        self.expires_ns = arrival_ns + to_ns(self._config.gate.timeout_s)
+        if freed:
+            self._aftermath.clear()
 
-    def measure(self, speed_mps: float, arrival_ns: int) -> None:
-        if math.isfinite(speed_mps):
-            self._speed_mps, self._speed_ns = speed_mps, arrival_ns
+    def output(self, now_ns: int) -> Output:
+        watch, switches, aftermath = self.watch, self.switches, self._aftermath
+        elapsed_s, self._output_ns = (now_ns - self._output_ns) / SECOND_NS, now_ns
+        if self._armings != switches.armings:
+            self._armings = switches.armings
+            aftermath.clear()
+        hits, stale = watch.take_hits(), watch.stale(now_ns)
+        self.last_hits = hits or self.last_hits
+        measured_mps = 0.0 if "speed" in stale else watch.speed_mps
+        aftermath.update(bool(hits), measured_mps, elapsed_s)
 
-    def output(self, now_ns: int) -> tuple[Command, str]:
-        """What to send to the car now, with its motor value, and the reason if that is a stop."""
-        elapsed_s = min((now_ns - self._output_ns) / SECOND_NS, 2 * PERIOD_S)
-        self._output_ns = now_ns
-        reason = self._stop_reason(now_ns)
-        steer_rad, speed_mps, motor = STOP if reason else self._command
-        if speed_mps:
-            speed_mps = min(speed_mps, self._config.max_speed_mps)
-            motor = self._speed_loop(speed_mps, elapsed_s)
+        stops = switches.stop_reasons(now_ns)
+        human, sticks = watch.human(now_ns), switches.sticks(now_ns)
+        wanted = STOP
+        if human or sticks:
+            if sticks and not (human or stops):
+                wanted = self._by_joystick(*sticks)
+            stops += [reasons.TAKEOVER + (human[0] if human else "joystick")]
+            stops += [reasons.COLLISION] * bool(hits)
         else:
-            self._integral = 0.0
-        steer_rad = _limit(steer_rad, self._max_steer_rad)
-        return Command(steer_rad, speed_mps, _limit(motor, self._config.max_motor)), reason
+            stops += self._car_reasons(stale) + self._request_reasons(now_ns)
+            direction = 0.0 if stops else speed_of(self._command, self._config)
+            refusal = aftermath.refusal(direction) or self._lidar_refusal(direction)
+            stops += [refusal] * bool(refusal)
+            wanted = STOP if stops else self._command
 
-    def _stop_reason(self, now_ns: int) -> str:
+        command = applied = self._throttle.output(wanted, measured_mps, elapsed_s)
+        if human:
+            applied = human[1]
+        elif not sticks and wanted.speed_mps is None:
+            applied = command._replace(speed_mps=None)
+        watch.drive(applied)
+        aftermath.drove(speed_of(human[1] if human else wanted, self._config))
+        return Output(command, applied, stops)
+
+    def _car_reasons(self, stale: list[str]) -> list[str]:
+        watch = self.watch
+        found = [reasons.LOCKED] * watch.is_locked + [reasons.FLIP] * watch.flipped
+        found += [reasons.LOW_BATTERY] * watch.battery_is_low
+        return found + [reasons.STALE + key for key in stale]
+
+    def _request_reasons(self, now_ns: int) -> list[str]:
+        if now_ns >= self.expires_ns:
+            return [reasons.STALE_COMMAND]
         steer_rad, speed_mps, motor = self._command
-        if now_ns - self._command_ns >= to_ns(self._config.timeout_s):
-            return "stale command"
-        if not math.isfinite(steer_rad + (speed_mps or 0.0) + motor) or (speed_mps or 0.0) < 0:
-            return "invalid command"
-        if speed_mps and now_ns - self._speed_ns > self._speed_stale_ns:
-            return "stale speed"
-        return ""
+        car = self._config.car
+        # Written so that NaN fails.
+        in_range = (
+            abs(steer_rad) <= car.max_steer_rad + _ROUNDING
+            and abs(motor) <= 1
+            and 0 <= (speed_mps or 0.0) <= car.profile.max_speed_mps + _ROUNDING
+        )
+        return [] if in_range else [reasons.INVALID_COMMAND]
 
-    def _speed_loop(self, target_mps: float, elapsed_s: float) -> float:
-        gains = self._config
-        error = target_mps - self._speed_mps
-        motor = gains.motor_per_mps * target_mps + gains.speed_kp * error + self._integral
-        # No integrating into a limit: a car that was held would leap away when let go.
-        if (motor < gains.max_motor or error < 0) and (motor > 0 or error > 0):
-            self._integral += gains.speed_ki * error * elapsed_s
-        return max(motor, 0.0)
+    def _lidar_refusal(self, speed_mps: float) -> str:
+        if speed_mps >= 0 or not self.watch.scan:
+            return ""
+        stopping_m = min(-speed_mps, self._throttle.top_mps(speed_mps)) * _STOPPING_S
+        room_m = self.watch.scan.room_behind_m()
+        too_near = room_m < self._config.gate.rear_clearance_m + stopping_m
+        return reasons.OBSTACLE_BEHIND if too_near else ""
 
-
-def _limit(value: float, limit: float) -> float:
-    return min(limit, max(-limit, value))
+    def _by_joystick(self, steer: float, speed: float) -> Command:
+        """By motor value, so that a person can bring the car home with its odometry dead."""
+        config = self._config
+        motor = abs(speed) * self._throttle.top_mps(speed) * motor_per_mps(config)
+        return Command(steer * config.car.max_steer_rad, None, math.copysign(motor, speed))

@@ -26,16 +26,15 @@ def message_class(name: str) -> Any:
     return _CLASSES[name]
 
 
-def pack(topic: str, body: Any) -> bytes:
-    if isinstance(body, bytes):
-        return body
-    return bytes(TYPESTORE.serialize_cdr(body, topics.TYPES[topic]))
-
-
 def unpack(topic: str, body: Any) -> Any:
+    """A message on one of the nodes' own topics. A Dialect unpacks the car's."""
     if isinstance(body, bytes):
         return TYPESTORE.deserialize_cdr(body, topics.TYPES[topic])
     return body
+
+
+def unpack_joy(data: bytes) -> Any:
+    return TYPESTORE.deserialize_cdr(data, topics.JOY)
 
 
 def stamp(time_ns: int) -> Any:
@@ -55,10 +54,13 @@ def numbers_in(message: Any) -> dict[str, float]:
     return dict(zip(message.name, message.position.tolist(), strict=False))
 
 
-def request_message(time_ns: int, command: Command) -> Any:
-    if command.speed_mps is None:
-        return named(time_ns, {"steer_rad": command.steer_rad, "motor": command.motor})
-    return named(time_ns, {"steer_rad": command.steer_rad, "speed_mps": command.speed_mps})
+def request_message(time_ns: int, command: Command, note: str = "", *, freed: bool = False) -> Any:
+    """``note`` is for the diagnostics. ``freed`` passes on a person's word that the car is free."""
+    drive = (
+        {"motor": command.motor} if command.speed_mps is None else {"speed_mps": command.speed_mps}
+    )
+    numbers = {"steer_rad": command.steer_rad, **drive}
+    return named(time_ns, numbers | {"freed": 1.0} if freed else numbers, note)
 
 
 def requested_command(message: Any) -> Command:

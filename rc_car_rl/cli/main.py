@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from rc_car_rl.cli import offline, simulate
+from rc_car_rl.cli import evaluation, offline, on_car, simulate
 from rc_car_rl.cli.console import console, start_logging
 from rc_car_rl.core.errors import RcCarError
 
@@ -19,7 +19,12 @@ app.command()(simulate.demo)
 app.command()(simulate.learn)
 app.command()(offline.ingest)
 app.command()(offline.train)
-app.command("eval")(offline.evaluate)
+app.command("eval")(evaluation.evaluate)
+app.command()(on_car.doctor)
+app.command()(on_car.car)
+app.command()(on_car.fault)
+app.command()(offline.upload)
+app.command()(offline.crashes)
 
 
 def main() -> None:

@@ -1,17 +1,20 @@
-"""`ingest`, `train` and `eval`. Torch is imported late: `ingest` must work without it."""
+"""Commands on bags. Torch is imported late: all but `train` must work without it."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from rc_car_rl.bags.crashes import find_crashes
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.core.config_file import load_config
-from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.training import ingest as ingestion
-from rc_car_rl.training.run_dir import RunDir, policy_path
+from rc_car_rl.training.run_dir import RunDir, bags_in, policy_path
+from rc_car_rl.training.upload import Uploader
 
 _MAX_SKIPS_SHOWN = 20
 
@@ -23,7 +26,7 @@ def ingest(
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Copy bags that rc_car_rl recorded into a run."""
+    """Copy bags that rc_car_rl recorded into a run, and recover the run's own unfinished ones."""
     run = RunDir(out)
     if not (bags := ingestion.find_bags(paths)):
         raise RcCarError(f"there is no bag in {', '.join(map(str, paths))}")
@@ -60,7 +63,7 @@ def train(
 ) -> None:
     """Train on the bags that a run holds."""
     run = RunDir(run_dir)
-    if not (run.bags.is_dir() or run.imports.is_dir()):
+    if not any(folder.is_dir() for folder in (*run.learns_from, run.incoming)):
         raise RcCarError(f"{run_dir} is not a run with bags; try `rc-car-rl ingest BAGS --out RUN`")
     config = run.load_config(config_file, overrides or [])
     with stop_on_signal() as stop, progress_bar("training") as on_progress:
@@ -79,50 +82,46 @@ def train(
     show(result, lines, as_json)
 
 
-def evaluate(
-    policy: Annotated[
-        str, Argument(metavar="POLICY", help="A policy file, a run directory, random or expert.")
+def upload(
+    run_dir: Annotated[Path, Argument(metavar="RUN", help="The car's run.")],
+    to: Annotated[
+        str, Option(metavar="RUN", help="The trainer's run: HOST:FOLDER, rsync://… or a path.")
     ],
-    map_file: options.MapFile = None,
-    episodes: Annotated[int, Option(metavar="N", min=1, max=100_000)] = 30,
-    seed: options.Seed = None,
-    workers: Annotated[int, Option(metavar="N", min=1, max=256, help="Processes.")] = 1,
+    as_json: options.AsJson = False,
+) -> None:
+    """Send the finished bags that a trainer's run lacks, once. The uploader node keeps at it."""
+    run = RunDir(run_dir)
+    if not bags_in(*run.drives.values()):
+        raise RcCarError(f"{run_dir} is not a run with bags")
+    with stop_on_signal() as stop, run.held_by("uploader"):
+        run.recover_bags()
+        uploader = Uploader(run, to, stop.is_set)
+        uploader.upload()
+    line = f"Bags sent: {uploader.sent}. Waiting for the trainer to take them: {uploader.pending}."
+    show({"sent": uploader.sent, "pending": uploader.pending}, [line], as_json)
+
+
+def crashes(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Bags, or folders of them.")],
     config_file: options.ConfigFile = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Drive a policy on the simulator, without exploration, and score it."""
-    from rc_car_rl.rollouts import evaluate as evaluation
-
-    config = load_config(config_file, options.with_flags(overrides, sim__map=map_file, seed=seed))
-    source: evaluation.PolicySource
-    if policy in ("random", "expert"):
-        source = "random" if policy == "random" else "expert"
-    else:
-        from rc_car_rl.policy.file import load_policy
-
-        source = policy_path(Path(policy))
-        config = load_policy(source).info.completed(config)
-    with progress_bar("evaluating") as on_progress:
-        drives = evaluation.evaluate(source, config, episodes, workers, on_progress)
-    metres, progress = (
-        evaluation.metres_per_crash(drives),
-        evaluation.progress(drives, config.step_s),
-    )
-    crashes = sum(drive.end == "collision" for drive in drives)
-    result = {
-        "metres_per_crash": metres,
-        "progress": progress,
-        "episodes": [
-            {
-                "seed": drive.seed,
-                "steps": len(drive.path) - 1,
-                "metres": drive.metres,
-                "end": drive.end,
-                "path": drive.path.tolist(),
-            }
-            for drive in drives
-        ],
-    }
-    line = f"{metres:.1f} m per crash at a progress of {progress:.2f}"
-    show(result, [f"{line}; {crashes} of {episodes} rollouts crashed."], as_json)
+    """Run the crash detectors over bags, to tune the thresholds under `detect`."""
+    config, found, lines = load_config(config_file, overrides or []), [], []
+    for bag in ingestion.find_bags(paths):
+        try:
+            findings = find_crashes(bag, config)
+        except BagError as error:
+            console.print(f"skipped {bag}: {error}", style="yellow")
+            continue
+        found.append({"path": str(bag), **asdict(findings)})
+        hits = ", ".join(f"{name} at {at_s:.2f} s" for name, at_s in findings.first_s.items())
+        peak = findings.peak_jolt_mps2
+        lines.append(
+            f"{bag.name}: {findings.end} after {findings.seconds:.2f} s; {hits or 'nothing fired'}"
+            + ("" if peak is None else f"; hardest jolt {peak:.1f} m/s²")
+        )
+    if not found:
+        raise RcCarError(f"there is no readable bag in {', '.join(map(str, paths))}")
+    show({"bags": found}, lines, as_json)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.episode import COLLISION
+from rc_car_rl.core.profile import Profile
 
 SECOND_NS = 1_000_000_000
 
@@ -70,6 +71,8 @@ class Clock(Protocol):
 class Car(Clock, Protocol):
     """A car is its own clock: simulated time passes only while its driver sleeps."""
 
+    profile: Profile  # of the messages in its readings
+
     def drive(self, command: Command) -> None:
         """Send a command, without waiting."""
 
@@ -88,3 +91,10 @@ class Car(Clock, Protocol):
         """Start from a pose that ``rng`` decides, if this car can be placed."""
 
     def close(self) -> None: ...
+
+
+class SharedCar(Car, Protocol):
+    """A car that a person can take over."""
+
+    def witness(self, at_ns: int) -> Reading:
+        """As ``sense``, while a person drives. Raises Interruption once they no longer do."""

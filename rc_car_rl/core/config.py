@@ -2,21 +2,31 @@
 
 import math
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, PlainSerializer, ValidationError, model_validator
+
+from rc_car_rl.core.fields import (
+    AnyCase,
+    Count,
+    Namespace,
+    NonNegative,
+    Pause,
+    Positive,
+    PositiveCount,
+    Section,
+    Share,
+    Speed,
+    SteerLimit,
+    Topic,
+)
+from rc_car_rl.core.profile import Profile
+from rc_car_rl.core.profile_file import DEFAULT_PROFILE, dump_profile, load_profile, shipped
 
 CONFIG_VERSION = 1
 
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Count = Annotated[int, Field(ge=0)]
-PositiveCount = Annotated[int, Field(ge=1)]
-SteerLimit = Annotated[float, Field(gt=0, lt=math.pi / 2)]
-Speed = Annotated[float, Field(ge=0, le=20)]
-Pause = Annotated[float, Field(ge=0, le=60)]
-AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+Control = Annotated[int, Field(ge=0, le=255)]
+PerHour = Annotated[float, Field(ge=0, le=3600)]
 
 
 def _steps_rise(points: tuple[tuple[int, float], ...]) -> tuple[tuple[int, float], ...]:
@@ -28,14 +38,26 @@ def _steps_rise(points: tuple[tuple[int, float], ...]) -> tuple[tuple[int, float
 Schedule = Annotated[tuple[tuple[Count, Share], ...], AfterValidator(_steps_rise)]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
 class CarConfig(Section):
-    namespace: str = Field(default="/rccar", pattern=r"^(/[A-Za-z_][A-Za-z0-9_]*)+$")
+    profile: Annotated[Profile, PlainSerializer(dump_profile)] = shipped(DEFAULT_PROFILE)
+    namespace: Namespace = "/rccar"
     max_steer_rad: SteerLimit = 0.4
     stale_s: float = Field(default=0.5, gt=0, le=5)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_from_the_profile(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        profile = load_profile(values.get("profile") or DEFAULT_PROFILE)
+        inherited = {"namespace": profile.namespace, "max_steer_rad": profile.max_steer_rad}
+        unset = {key: value for key, value in inherited.items() if values.get(key) is None}
+        return {**values, **unset, "profile": profile}
+
+    @property
+    def default_steer_rad(self) -> float:
+        """For ``action.max_steer_rad``."""
+        return min(self.max_steer_rad, self.profile.max_steer_rad)
 
 
 class ObservationConfig(Section):
@@ -98,6 +120,47 @@ class GateConfig(Section):
     motor_per_mps: NonNegative = 0.25
     speed_kp: NonNegative = 0.05
     speed_ki: NonNegative = 0.1
+    max_acceleration_mps2: float = Field(default=5.0, gt=0, le=100)
+    max_reverse_s: Pause = 5.0
+    max_reverse_m: NonNegative = 3.0
+    max_reverse_mps: Speed = 1.0
+    rear_clearance_m: NonNegative = 0.1
+    min_battery_v: Positive | None = None
+
+
+class JoystickConfig(Section):
+    topic: Topic = "joy"
+    required: bool = False
+    timeout_s: float = Field(default=0.5, gt=0, le=5)
+    estop_button: Control = 1
+    release_button: Control | None = 2
+    takeover_button: Control | None = 4
+    disarm_button: Control | None = 6
+    arm_button: Control | None = 7
+    deadman_button: Control | None = None
+    steer_axis: Control = 0
+    speed_axis: Control = 1
+
+    @property
+    def buttons(self) -> dict[str, int]:
+        return {key: n for key, n in self if key.endswith("_button") and n is not None}
+
+    @model_validator(mode="after")
+    def _one_job_for_each_button(self) -> "JoystickConfig":
+        jobs: dict[int, str] = {}
+        for key, number in self.buttons.items():
+            if jobs.setdefault(number, key) != key:
+                raise ValueError(f"{jobs[number]} and {key} are both {number}")
+        return self
+
+
+class DetectConfig(Section):
+    jolt_mps2: Positive = 10.0
+    flip_mps2: float = 3.0
+    flip_s: Pause = 0.5
+    stuck_s: float = Field(default=1.0, gt=0, le=60)
+    contact_m: NonNegative = 0.03
+    frozen_camera: bool = True
 
 
 class SamplerConfig(Section):
@@ -106,6 +169,7 @@ class SamplerConfig(Section):
     epsilon: Schedule = ((0, 0.3), (2400, 0.1), (7200, 0.02))
     eval_every_steps: Count = 1200
     eval_steps: PositiveCount = 200
+    min_free_mb: Count = 100
 
 
 class PlannerConfig(Section):
@@ -136,6 +200,22 @@ class SimConfig(Section):
     map: str | None = None
     flip_speed_mps: Positive = 2.0
     patience_s: Positive = 5.0
+    wheelspin: bool = False
+
+
+class FaultsConfig(Section):
+    dropped_frames: PerHour = 0.0
+    frozen_frames: PerHour = 0.0
+    pulse: PerHour = 0.0
+    flip: PerHour = 0.0
+    stall: PerHour = 0.0
+    low_battery: PerHour = 0.0
+    takeover: PerHour = 0.0
+    wedge: PerHour = 0.0
+    duration_s: float = Field(default=4.0, gt=0, le=3600)
+
+
+FAULTS = tuple(name for name in FaultsConfig.model_fields if name != "duration_s")
 
 
 class Config(Section):
@@ -151,11 +231,14 @@ class Config(Section):
     reward: RewardConfig = RewardConfig()
     reset: ResetConfig = ResetConfig()
     gate: GateConfig = GateConfig()
+    joystick: JoystickConfig = JoystickConfig()
+    detect: DetectConfig = DetectConfig()
     sampler: SamplerConfig = SamplerConfig()
     planner: PlannerConfig = PlannerConfig()
     model: ModelConfig = ModelConfig()
     trainer: TrainerConfig = TrainerConfig()
     sim: SimConfig = SimConfig()
+    faults: FaultsConfig = FaultsConfig()
 
     @property
     def total_steps(self) -> float:
@@ -163,6 +246,21 @@ class Config(Section):
         if self.minutes is None:
             return math.inf
         return max(1, round(self.minutes * 60 / self.step_s))
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _steering_from_the_car(cls, values: Any, build: Any) -> Any:
+        action = values.get("action", {}) if isinstance(values, dict) else None
+        if not isinstance(action, dict) or action.get("max_steer_rad") is not None:
+            return build(values)
+        try:
+            car = CarConfig.model_validate(values.get("car", {}))
+        except ValidationError:  # which building says again, with its path
+            return build(values)
+        action = {**action, "max_steer_rad": car.default_steer_rad}
+        config = build({**values, "car": car, "action": action})
+        config.model_fields_set.intersection_update(values)
+        return config
 
     @model_validator(mode="after")
     def _sections_agree(self) -> "Config":
@@ -174,4 +272,8 @@ class Config(Section):
             raise ValueError("action.max_steer_rad is above car.max_steer_rad")
         if self.action.max_speed_mps > self.gate.max_speed_mps:
             raise ValueError("action.max_speed_mps is above gate.max_speed_mps")
+        if self.action.max_speed_mps > self.car.profile.max_speed_mps:
+            raise ValueError("action.max_speed_mps is above the profile's max_speed_mps")
+        if self.gate.min_battery_v and not self.car.profile.sensors.battery:
+            raise ValueError("gate.min_battery_v needs sensors.battery in the car's profile")
         return self

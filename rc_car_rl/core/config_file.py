@@ -1,5 +1,6 @@
 """From a YAML file and ``key=value`` overrides to a Config, and back."""
 
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,11 @@ import yaml
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.profile_file import DEFAULT_PROFILE, SHIPPED, profile_keys
 from rc_car_rl.core.yaml_file import parse_yaml, read_mapping, validate
 
 _PATH_KEYS = (("sim", "map"), ("trainer", "init_policy"))
+_PROFILE_KEY = ("car", "profile")
 
 
 def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -> Config:
@@ -28,6 +31,8 @@ def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -
             if value is not None or key not in Config.model_fields
         }
         _anchor_paths(values, path.parent)
+        if isinstance(car := values.get("car"), dict) and car.get("profile"):
+            car["profile"] = _profile_from(car["profile"], path.parent)
     for override in overrides:
         _apply(values, override)
     _anchor_paths(values, Path.cwd())
@@ -35,7 +40,16 @@ def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -
 
 
 def dump_config(config: Config) -> bytes:
-    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False).encode()
+    """What the profile decides is left null, so that it follows a change of profile."""
+    values, car = config.model_dump(mode="json"), config.car
+    for section, key, inherited in (
+        ("car", "namespace", car.profile.namespace),
+        ("car", "max_steer_rad", car.profile.max_steer_rad),
+        ("action", "max_steer_rad", car.default_steer_rad),
+    ):
+        if values[section][key] == inherited:
+            values[section][key] = None
+    return yaml.safe_dump(values, sort_keys=False).encode()
 
 
 def changes(old: Config, new: Config) -> str:
@@ -45,11 +59,15 @@ def changes(old: Config, new: Config) -> str:
 
 
 def _by_key(config: Config) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for name, value in config.model_dump(mode="json").items():
+    values = config.model_dump(mode="json")
+    profile = values["car"]["profile"]
+    if isinstance(profile, dict):  # all its keys would fill the screen
+        values["car"]["profile"] = f"your own ({zlib.crc32(repr(profile).encode()):08x})"
+    by_key: dict[str, Any] = {}
+    for name, value in values.items():
         is_section = isinstance(value, dict)
-        values |= {f"{name}.{key}": value[key] for key in value} if is_section else {name: value}
-    return values
+        by_key |= {f"{name}.{key}": value[key] for key in value} if is_section else {name: value}
+    return by_key
 
 
 def _apply(values: dict[str, Any], override: str) -> None:
@@ -57,12 +75,20 @@ def _apply(values: dict[str, Any], override: str) -> None:
     if not equals:
         raise ConfigError(f"{override!r} is not key=value, such as trainer.batch_size=64")
     *sections, leaf = parts = tuple(key.strip().split("."))
-    for section in sections:
+    for depth, section in enumerate(sections, 1):
         if not isinstance(values.get(section), dict):
-            values[section] = {}
+            is_profile = parts[:depth] == _PROFILE_KEY
+            values[section] = {"base": values.get(section) or DEFAULT_PROFILE} if is_profile else {}
         values = values[section]
-    is_path = parts in _PATH_KEYS and text not in ("", "null")
-    values[leaf] = text if is_path else parse_yaml(text, key)
+    is_path = parts in _PATH_KEYS or (parts == _PROFILE_KEY and not text.startswith("{"))
+    values[leaf] = text if is_path and text not in ("", "null") else parse_yaml(text, key)
+
+
+def _profile_from(source: Any, folder: Path) -> Any:
+    """A file stays a path, so that a mistake in it is reported under its name."""
+    if not isinstance(source, str):
+        return profile_keys(source, folder)
+    return source if source.lower() in SHIPPED else str(folder / Path(source).expanduser())
 
 
 def _anchor_paths(values: dict[str, Any], folder: Path) -> None:

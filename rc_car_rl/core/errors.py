@@ -15,6 +15,10 @@ class BagError(RcCarError):
     """A bag can't be read or written."""
 
 
+class DamagedBag(BagError):
+    """No later try and no later release will read this bag, so it belongs in quarantine."""
+
+
 class PolicyError(RcCarError):
     """A policy or a checkpoint is damaged or doesn't fit."""
 
@@ -29,3 +33,10 @@ class Interruption(RcCarError):
         super().__init__(reason)
         self.end = end
         self.collision = False
+
+
+class PersonIsDriving(Interruption):
+    """Cuts a reset short, so that the sampler can record them."""
+
+    def __init__(self) -> None:
+        super().__init__("takeover", "a person is driving")

@@ -3,7 +3,7 @@
 import difflib
 import reprlib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -104,6 +104,7 @@ def _dotted_keys(model: type[BaseModel]) -> list[str]:
     keys = []
     for name, field in model.model_fields.items():
         keys.append(name)
-        if isinstance(field.default, BaseModel):
-            keys += [f"{name}.{key}" for key in _dotted_keys(type(field.default))]
+        for kind in get_args(field.annotation) or (field.annotation,):
+            if type(kind) is type(BaseModel):
+                keys += [f"{name}.{key}" for key in _dotted_keys(kind)]
     return keys

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rc_car_rl.core.car import SECOND_NS, STOP, Car, Command, Reading, to_ns
 from rc_car_rl.core.config import Config, GoalConfig
 from rc_car_rl.core.episode import SPEED, STATE_KEYS, Observation
-from rc_car_rl.core.errors import Interruption
+from rc_car_rl.core.errors import Interruption, PersonIsDriving
 from rc_car_rl.core.yaml_file import validate
 from rc_car_rl.env.reset import Resetter
 from rc_car_rl.env.spaces import action_space, observation_space
@@ -50,8 +50,10 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             self._resetter.forget()
         try:
             self.reading = self._resetter.reset(self.np_random)
-        except BaseException:
+        except BaseException as error:
             self.car.drive(STOP)
+            if isinstance(error, PersonIsDriving):
+                self._resetter.note_person()
             raise
         rescues, self._resetter.rescues = self._resetter.rescues, 0
         self._due_ns, self._steps, self._running = self.car.now_ns(), 0, True
@@ -71,14 +73,14 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             self.reading = reading = self.car.sense(self._due_ns)
         except Interruption as interruption:
             self.stop()
-            self._resetter.note_step(self._steps + 1, interruption.collision)
+            self._resetter.note_step(self._steps + 1, interruption.collision, command.steer_rad)
             reason = f"{interruption}{'; the car also crashed' * interruption.collision}"
             info.update(observed=False, end=interruption.end, reason=reason)
             return self._observation(), 0.0, False, True, info
         self._steps += 1
         collision = reading.collision
         timeout = not collision and self._steps >= self.config.max_rollout_steps
-        self._resetter.note_step(self._steps, collision)
+        self._resetter.note_step(self._steps, collision, command.steer_rad)
         info.update(observed=True, applied=reading.applied)
         if collision or timeout:
             self.stop()

@@ -12,7 +12,9 @@ log = logging.getLogger(__name__)
 
 # A backup that the wheels say was shorter than this was blocked.
 _MIN_BACKUP_M = 0.1
-_NUDGE_S = 0.5
+# Wheels that have not turned after this long won't, and the gate allows only so much reversing.
+_BLOCKED_AFTER_S = 0.7
+_STANDING_MPS = 0.03
 
 
 class Resetter:
@@ -29,17 +31,23 @@ class Resetter:
         self.forget()
 
     def forget(self) -> None:
-        self._crashed = self._blocked = False
+        self._crashed = self._blocked = self._retraced = False
         self._failures = 0
-        self._steer = 0.0
+        self._steer = self._driven_steer = 0.0
 
-    def note_step(self, steps: int, collision: bool) -> None:
+    def note_step(self, steps: int, collision: bool, steer_rad: float) -> None:
         """Called after each step, with the number that its rollout has had."""
-        self._crashed = collision
+        self._crashed, self._blocked, self._retraced = collision, False, False
+        self._driven_steer = steer_rad / self._max_steer_rad
         if steps > self._config.short_steps:
             self._failures = 0
         elif collision:
             self._failures += 1
+
+    def note_person(self) -> None:
+        """Where they leave the car has nothing to do with its last crash."""
+        self.rescues += self._failures >= self._attempts
+        self.forget()
 
     def reset(self, rng: np.random.Generator) -> Reading:
         """Leave the car healthy, at rest and touching nothing, and return its first reading."""
@@ -50,7 +58,8 @@ class Resetter:
                 self._ask_for_help()
             elif self._crashed and self._config.backup_s > 0:
                 if not self._back_up(rng):
-                    self._failures += 1
+                    problems, flipped, _ = self._car.status()
+                    self._failures += not (problems or flipped)
                     continue
                 self._crashed = False
             self._hold(STOP, self._config.settle_s)
@@ -84,16 +93,20 @@ class Resetter:
             self._car.sleep_until(self._car.now_ns() + pause_ns)
 
     def _back_up(self, rng: np.random.Generator) -> bool:
-        """Each failure makes the backup longer, at full lock to the other side."""
+        """Each failure makes the backup longer, at full lock to the other side.
+
+        After a blocked one it first tries the way that it came, which was free a moment ago.
+        """
         config = self._config
         if self._failures == 0:
             self._steer = rng.uniform(-config.backup_steer, config.backup_steer)
+        elif self._blocked and not self._retraced:
+            self._steer, self._retraced = self._driven_steer, True
         else:
             self._steer = -1.0 if self._steer > 0 else 1.0
         steer_rad = self._steer * self._max_steer_rad
-        if self._blocked:
-            self._hold(Command(-steer_rad, None, -config.backup_motor), _NUDGE_S)
-            self._hold(STOP, config.settle_s)
+        if self._blocked:  # so that the wheels have turned before the car rolls
+            self._hold(Command(steer_rad), self._step_ns / SECOND_NS)
         duration_s = config.backup_s * (1 + self._failures / 4)
         metres = self._hold(Command(steer_rad, None, config.backup_motor), duration_s)
         self._car.drive(STOP)
@@ -109,11 +122,13 @@ class Resetter:
         """Keep sending a command, so that the gate keeps passing it. Returns the metres driven."""
         car, metres = self._car, 0.0
         end_ns = car.now_ns() + to_ns(duration_s)
+        blocked_ns = car.now_ns() + to_ns(_BLOCKED_AFTER_S)
         while (start_ns := car.now_ns()) < end_ns:
             car.drive(command)
             car.sleep_until(min(start_ns + self._step_ns, end_ns))
             problems, flipped, speed_mps = car.status()
-            if command != STOP and (problems or flipped):
+            is_blocked = car.now_ns() > blocked_ns and abs(speed_mps) < _STANDING_MPS
+            if command.motor and (problems or flipped or is_blocked):
                 break
             metres += abs(speed_mps) * (car.now_ns() - start_ns) / SECOND_NS
         return metres

@@ -1,4 +1,4 @@
-"""What drives a rollout, and the two drivers that need no model."""
+"""What drives a rollout, and the drivers that need no model."""
 
 from typing import Protocol
 
@@ -31,6 +31,15 @@ class RandomDriver:
 
     def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
         return np.asarray(rng.uniform(self._space.low, self._space.high), np.float32)
+
+
+class NobodyDriver:
+    """For a rollout whose actions are a person's."""
+
+    version = 0
+
+    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
+        return np.zeros(0, np.float32)
 
 
 class ExpertDriver:

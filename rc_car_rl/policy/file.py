@@ -45,6 +45,12 @@ class Policy:
     model: CollisionModel
 
 
+def untrained_policy(config: Config, version: int = 1) -> Policy:
+    settings = config.model_dump(include={"step_s", "model", "observation", "action"})
+    info = PolicyInfo(version=version, updates=0, steps=0, holdout={}, **settings)
+    return Policy(info, CollisionModel(config.model, config.observation))
+
+
 def pack_policy(policy: Policy) -> bytes:
     return pack_tensors(_KIND, policy.info, policy.model.state_dict())
 

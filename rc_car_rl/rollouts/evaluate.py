@@ -31,7 +31,7 @@ PolicySource = Path | Literal["random", "expert"]
 
 @dataclass(frozen=True)
 class Drive:
-    seed: int
+    seed: int | None  # None on a car
     end: End
     poses: NDArray[Any]  # [steps + 1, (x, y, yaw)] in the map's frame
 

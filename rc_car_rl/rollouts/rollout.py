@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rc_car_rl.core.episode import Episode, Observation, Step, build_episode, state_of
+from rc_car_rl.core.errors import Interruption
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.policy.driver import Driver
 
@@ -29,6 +30,7 @@ def rollout(
     """Reset, then drive until the rollout ends. The car is stopped however this returns.
 
     ``on_step`` gets the reset's observation and each later one, with the environment's info.
+    After a later one it may raise Interruption, which ends the rollout with that step.
     """
     try:
         observation, info = env.reset(seed=seed)
@@ -45,7 +47,10 @@ def rollout(
                 steps.append(
                     Step(*seen, info["asked"], info["applied"], version, info["latency_s"])
                 )
-                on_step(steps[-1], info)
+                try:
+                    on_step(steps[-1], info)
+                except Interruption as interruption:
+                    info = {"end": interruption.end, "reason": str(interruption), **info}
     finally:
         env.stop()
     return Rollout(build_episode(steps, info.get("end", "timeout")), info.get("reason", ""))

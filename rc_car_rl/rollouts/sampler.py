@@ -10,8 +10,10 @@ import numpy as np
 from rc_car_rl.bags.format import Kind, Start, Summary
 from rc_car_rl.bags.recorder import Recorder
 from rc_car_rl.core.episode import Step
+from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving
 from rc_car_rl.env.car_env import CarEnv
-from rc_car_rl.policy.driver import Driver
+from rc_car_rl.env.person_env import PersonEnv
+from rc_car_rl.policy.driver import Driver, NobodyDriver
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.rollouts.rollout import Rollout, rollout
 
@@ -42,7 +44,9 @@ class Sampler:
         self._simulated, self._rng = simulated, rng
         env.np_random = rng
         self.explorer = Explorer(env.config)
-        self.recorder = Recorder()
+        self.recorder = Recorder(folders["train"].parent, env.config.sampler.min_free_mb)
+        self.person: PersonEnv | None = None
+        self.last_bag: Path | None = None
         self.steps = sum(summary.steps for summary in driven if summary.kind == "train")
         self._rollouts = len(driven)
         self._evaluated_at = max((s.steps_before for s in driven if s.kind == "eval"), default=0)
@@ -53,8 +57,21 @@ class Sampler:
         return self.steps >= self._config.total_steps
 
     def drive(self) -> Rollout:
-        """Drive and record one rollout. Raises Interruption where the car can't be reset."""
-        kind, driver, max_steps = self._next()
+        """Drive and record the run's next rollout, or the one that a person is driving.
+
+        Raises Interruption where the car can't be reset.
+        """
+        try:
+            return self.record(*self._next())
+        except PersonIsDriving:
+            assert self.person
+            return self.record("train", NobodyDriver(), self._steps_left, self.person)
+
+    def record(
+        self, kind: Kind, driver: Driver, max_steps: float, env: CarEnv | None = None
+    ) -> Rollout:
+        """Raises BagError, with the car stopped and its bag finished, on a nearly full disk."""
+        env = env or self._env
         start: Start | None = None
         first: list[Any] = []
 
@@ -62,27 +79,41 @@ class Sampler:
             nonlocal start
             if step.asked is None:  # held back, so that a rollout with no step leaves no bag
                 self._rescues += info["rescues"]
-                first[:] = step, self._env.reading.messages
+                first[:] = step, env.reading.messages
                 return
             if start is None:
-                start = self._start(kind)
-                self.recorder.begin(self._folders[kind] / start.id, start, first[1][0].time_ns - 1)
+                start = self._start(kind, human=env is self.person)
+                self.last_bag = self._folders[kind] / start.id
+                self.recorder.begin(self.last_bag, start, first[1][0].time_ns - 1)
                 self.recorder.add(*first)
-            self.recorder.add(step, self._env.reading.messages)
+            self.recorder.add(step, env.reading.messages)
+            if self.recorder.lacks_room:
+                raise Interruption("fault", self.recorder.lacks_room)
 
-        result = rollout(self._env, driver, self._rng, max_steps=max_steps, on_step=record)
+        self.last_bag = None
+        self._need_room()
+        result = rollout(env, driver, self._rng, max_steps=max_steps, on_step=record)
         if start:
             self._finish(Summary.of(start, result.episode, result.reason))
+        self._need_room()
         return result
+
+    def _need_room(self) -> None:
+        if lack := self.recorder.lacks_room:
+            raise BagError(f"{lack}. Nothing was deleted; make room, and start again")
+
+    @property
+    def _steps_left(self) -> float:
+        return self._config.total_steps - self.steps
 
     def _next(self) -> tuple[Kind, Driver, float]:
         every, policy = self._config.sampler.eval_every_steps, self.explorer.policy
         if policy and every and self.steps // every > self._evaluated_at // every:
             return "eval", policy, self._config.sampler.eval_steps
         self.explorer.steps_before = self.steps
-        return "train", self.explorer, self._config.total_steps - self.steps
+        return "train", self.explorer, self._steps_left
 
-    def _start(self, kind: Kind) -> Start:
+    def _start(self, kind: Kind, *, human: bool) -> Start:
         self._rollouts += 1
         rescues, self._rescues = self._rescues, 0
         return Start(
@@ -94,6 +125,8 @@ class Sampler:
             max_steer_rad=self._config.car.max_steer_rad,
             steps_before=self.steps,
             rescues=rescues,
+            human=human,
+            profile=self._env.car.profile,
         )
 
     def _finish(self, summary: Summary) -> None:
@@ -110,6 +143,6 @@ class Sampler:
             summary.metres,
             _ENDINGS[summary.end],
             f" ({summary.reason})" if summary.reason else "",
-            f"policy {version}" if version else "random",
+            f"policy {version}" if version else "a person" if summary.human else "random",
             self.steps,
         )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import Header, stamp, stamp_ns, unpack
-from rc_car_rl.core.car import SECOND_NS
+from rc_car_rl.core.car import SECOND_NS, to_ns
 from rc_car_rl.ros.link import DISCOVERY_S, EVERY, NEWEST_SENSOR, Inbox, Link
 
 log = logging.getLogger(__name__)
@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 NEVER_NS = (2**31 - 1) * SECOND_NS
 # A node that asks the mock to wake it sooner than this means "at your next tick".
 SHORTEST_TICK_NS = 1_000_000
+_BACKLOG_NS = to_ns(0.2)
 
 
 class SteadyClock:
@@ -87,6 +88,21 @@ class MockClock:
     def _announce(self, wake_ns: int) -> None:
         self._announced_ns = wake_ns
         self._wake.send(Header(stamp(wake_ns), self._link.node.get_name()))
+
+
+class Thaw:
+    """After this process was frozen, a command that arrives may have waited all that time."""
+
+    def __init__(self, frozen_after_s: float, now_ns: int) -> None:
+        self._frozen_after_ns, self._seen_ns = to_ns(frozen_after_s), now_ns
+        self._until_ns = 0
+
+    def is_recent(self, now_ns: int) -> bool:
+        """To be asked on every pass of the node's loop."""
+        if now_ns - self._seen_ns > self._frozen_after_ns:
+            self._until_ns = now_ns + _BACKLOG_NS
+        self._seen_ns = now_ns
+        return now_ns < self._until_ns
 
 
 def clock_for(link: Link, use_sim_time: bool) -> SteadyClock | MockClock:

@@ -1,4 +1,4 @@
-"""The four executables. Importing this needs no ROS."""
+"""The executables. Importing this needs no ROS."""
 
 import logging
 import os
@@ -12,14 +12,16 @@ _COMMON: dict[str, str | float | bool] = {
     "run_dir": "",
     "config": "",
     "set": "",
-    "mock": False,
     "stop_with_parent": False,
 }
+_MOCKABLE = {**_COMMON, "mock": False}
 PARAMETERS = {
-    "mock_car": {**_COMMON, "speed": 1.0},
-    "safety_gate": _COMMON,
-    "sampler": _COMMON,
-    "trainer": _COMMON,
+    "mock_car": {**_MOCKABLE, "speed": 1.0},
+    "safety_gate": _MOCKABLE,
+    "sampler": _MOCKABLE,
+    "trainer": _MOCKABLE,
+    "uploader": {**_COMMON, "to": ""},
+    "serial_car": {**_COMMON, "port": "/dev/ttyACM0", "low_battery_v": 6.8},
 }
 
 
@@ -63,6 +65,14 @@ def sampler() -> int:
 
 def trainer() -> int:
     return run("trainer")
+
+
+def uploader() -> int:
+    return run("uploader")
+
+
+def serial_car() -> int:
+    return run("serial_car")
 
 
 if __name__ == "__main__":

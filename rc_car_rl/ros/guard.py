@@ -3,22 +3,14 @@
 import logging
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Callable
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.messages import Float32
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.ros.link import CHORES_EVERY_S, DISCOVERY_S, Link, Outbox
 
 log = logging.getLogger(__name__)
 
-# The one node that may publish each topic while the mock runs.
-PUBLISHERS = {
-    **dict.fromkeys(topics.SENSORS, "mock_car"),
-    **dict.fromkeys(topics.COMMANDS, "safety_gate"),
-    topics.GATE_REQUEST: "sampler",
-    topics.POLICY: "trainer",
-}
 # A killed node lingers in the graph for some seconds, beside the one that replaces it.
 _RESTARTABLE = (topics.GATE_REQUEST, topics.POLICY)
 # Below sim.patience_s, so that a fast mock waits it out.
@@ -27,10 +19,15 @@ _NOT_YET_NAMED = "_NODE_NAME_UNKNOWN_"
 
 
 class MockGuard:
-    """Watches who publishes ``watched``. On seeing a stranger it stops the node, and says why."""
+    """Watches who publishes what. On seeing a stranger it stops the node, and says why."""
 
-    def __init__(self, link: Link, watched: Collection[str]) -> None:
-        self._link, self._watched = link, watched
+    def __init__(self, link: Link, *, sensors_only: bool = False) -> None:
+        self._link = link
+        # The one node that may publish each topic while the mock runs.
+        self._owners = dict.fromkeys(link.dialect.heard, "mock_car")
+        if not sensors_only:
+            self._owners |= dict.fromkeys(link.dialect.obeyed, "safety_gate")
+            self._owners |= {topics.GATE_REQUEST: "sampler", topics.POLICY: "trainer"}
         self._cleared_counts: list[int] = []
         self._listened_s = time.monotonic() + DISCOVERY_S
         self._listeners = 1  # the mock
@@ -45,18 +42,18 @@ class MockGuard:
         link, own = self._link, self._link.node.get_name()
         unused = [
             topic
-            for topic in self._watched
-            if PUBLISHERS[topic] == own or (is_mock and PUBLISHERS[topic] != "trainer")
+            for topic, owner in self._owners.items()
+            if owner == own or (is_mock and owner != "trainer")
         ]
         tell_s = self._listened_s + 2 * DISCOVERY_S
         while not link.stop.is_set():
             has_listened = time.monotonic() > self._listened_s
             for topic in unused:
-                names = self._publishers(topic)
+                names = self._link.publishers_of(topic)
                 if names and (has_listened or _NOT_YET_NAMED not in names):
                     self._refuse(topic, names[0])
             self._check()
-            if has_listened and (is_mock or self._publishers(topics.MOCK_POSE)):
+            if has_listened and (is_mock or self._link.publishers_of(topics.MOCK_POSE)):
                 break
             if time.monotonic() > tell_s:
                 log.warning("waiting for mock_car in %s", link.namespace)
@@ -66,7 +63,7 @@ class MockGuard:
             raise self.refusal
         link.chores.append(self._check)
 
-    def vet_listeners(self, motor: Outbox) -> bool:
+    def vet_listeners(self, motor: Outbox, send_zero: Callable[[], None]) -> bool:
         """A new listener may be a real car's driver, so send zero and see what it publishes.
 
         Returns whether there was one, and so whether time has passed.
@@ -74,31 +71,27 @@ class MockGuard:
         known, self._listeners = self._listeners, max(1, motor.publisher.get_subscription_count())
         if self._listeners <= known:
             return False
-        log.warning("holding the car for %g s: a new node listens to cmd/motor", _VETTING_S)
+        log.warning("holding the car for %g s: a new node listens to its motor", _VETTING_S)
         end_s = time.monotonic() + _VETTING_S
         while time.monotonic() < end_s and not self._link.stop.is_set():
-            motor.send(Float32(0.0))
+            send_zero()
             self._link.wait([], CHORES_EVERY_S)
         return True
 
     def _check(self) -> None:
         count = self._link.node.count_publishers
-        counts = [count(self._link.name_of(topic)) for topic in self._watched]
+        counts = [count(self._link.name_of(topic)) for topic in self._owners]
         if counts == self._cleared_counts:
             return
         self._cleared_counts = counts
-        for topic in self._watched:
-            names = self._publishers(topic)
+        for topic, owner in self._owners.items():
+            names = self._link.publishers_of(topic)
             if topic in _RESTARTABLE:
-                names = sorted(set(names) - {PUBLISHERS[topic]})
+                names = sorted(set(names) - {owner})
             if names == [_NOT_YET_NAMED]:
                 self._cleared_counts = []
-            elif names not in ([], [PUBLISHERS[topic]]):
-                self._refuse(topic, next((n for n in names if n != PUBLISHERS[topic]), names[0]))
-
-    def _publishers(self, topic: str) -> list[str]:
-        found = self._link.node.get_publishers_info_by_topic(self._link.name_of(topic))
-        return [publisher.node_name for publisher in found]
+            elif names not in ([], [owner]):
+                self._refuse(topic, next((n for n in names if n != owner), names[0]))
 
     def _refuse(self, topic: str, name: str) -> None:
         who = "another node" if name == _NOT_YET_NAMED else f"another node ({name})"

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -14,10 +15,14 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
+from std_srvs.srv import Trigger
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.messages import pack
+from rc_car_rl.car.dialect import Dialect, dialect_of
 from rc_car_rl.core.car import to_ns
+from rc_car_rl.core.config import CarConfig
+from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.profile import Stream
 
 # Best effort hears both kinds of publisher; a reliable subscriber gets nothing from the other.
 SENSOR = QoSProfile(depth=200, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -32,9 +37,18 @@ CHORES_EVERY_S = 0.05
 DISCOVERY_S = 6.5
 DEAF_AFTER_S = 5.0
 
+# Carries out a service call, and returns whether that worked and what to tell the caller.
+Answer = Callable[[], tuple[bool, str]]
+
+
+def listening_qos(stream: Stream, *, every: bool = True) -> QoSProfile:
+    if stream.qos == "reliable":
+        return EVERY if every else NEWEST
+    return SENSOR if every else NEWEST_SENSOR
+
 
 class _Drained(CallbackGroup):  # type: ignore[misc]
-    """Keeps the executor, which is there for services, away from the subscriptions."""
+    """Keeps the executor, which is there for the parameter services, away from the rest."""
 
     def can_execute(self, entity: Any) -> bool:
         return False
@@ -58,12 +72,12 @@ class Inbox:
 class Outbox:
     """Sends bytes that rosbags serialised; rclpy's own Float32 sends a NumPy number as 0."""
 
-    def __init__(self, topic: str, publisher: Any) -> None:
-        self._topic = topic
+    def __init__(self, pack: Callable[[Any], bytes], publisher: Any) -> None:
+        self._pack = pack
         self.publisher = publisher
 
     def send(self, message: Any) -> None:
-        self.publisher.publish(pack(self._topic, message))
+        self.publisher.publish(self._pack(message))
 
     def flush(self) -> None:
         self.publisher.wait_for_all_acked(Duration(seconds=0.3))
@@ -81,6 +95,7 @@ class Link:
         )
         self.node = rclpy.create_node(name, context=self._context)
         self.namespace = ""
+        self.dialect: Dialect
         self.stop = stop or threading.Event()
         self.chores: list[Callable[[], None]] = []
         self._executor = SingleThreadedExecutor(context=self._context)
@@ -88,16 +103,25 @@ class Link:
         self._chores_due_s = self._services_due_s = 0.0
         self._drained = _Drained()
         self._inboxes: list[Inbox] = []
+        self._services: list[tuple[Any, Answer]] = []
+        self._replies: list[Callable[[], None]] = []
         self._heard = self._silent_chores = 0
         self.is_deaf = False
         self._wait_set = rclpy_implementation.WaitSet(4, 0, 0, 0, 0, 0, self._context.handle)
 
+    def speak(self, car: CarConfig) -> None:
+        self.namespace, self.dialect = car.namespace, dialect_of(car.profile)
+
     def name_of(self, topic: str) -> str:
         return topics.full_name(self.namespace, topic)
 
-    def inbox(self, topic: str, qos: QoSProfile) -> Inbox:
+    def publishers_of(self, topic: str) -> list[str]:
+        found = self.node.get_publishers_info_by_topic(self.name_of(topic))
+        return [publisher.node_name for publisher in found]
+
+    def inbox(self, topic: str, qos: QoSProfile, type_name: str = "") -> Inbox:
         subscription = self.node.create_subscription(
-            _ros_type(topic),
+            ros_type(type_name or self.dialect.types[topic]),
             self.name_of(topic),
             lambda message: None,
             qos,
@@ -107,13 +131,41 @@ class Link:
         self._inboxes.append(Inbox(subscription))
         return self._inboxes[-1]
 
-    def outbox(self, topic: str, qos: QoSProfile) -> Outbox:
-        return Outbox(topic, self.node.create_publisher(_ros_type(topic), self.name_of(topic), qos))
+    def outbox(self, topic: str, qos: QoSProfile, full_name: str = "") -> Outbox:
+        kind = ros_type(self.dialect.types[topic])
+        publisher = self.node.create_publisher(kind, full_name or self.name_of(topic), qos)
+        return Outbox(partial(self.dialect.pack, topic), publisher)
+
+    def serve(self, name: str, answer: Answer) -> None:
+        """A call ends a wait, and gets its reply in the next: by then the node has acted on it."""
+        service = self.node.create_service(
+            Trigger, self.name_of(name), lambda *_: None, callback_group=self._drained
+        )
+        self._services.append((service, answer))
+
+    def call(self, name: str, timeout_s: float) -> tuple[bool, str] | None:
+        """None where nobody answers. A call to a server that has only just been found can get
+        lost, so it is made again each second."""
+        client = self.node.create_client(Trigger, self.name_of(name))
+        give_up_s, calls = time.monotonic() + timeout_s, []
+        again_s = 0.0
+        while (now_s := time.monotonic()) < give_up_s and not self.stop.is_set():
+            if now_s >= again_s and client.service_is_ready():
+                calls.append(client.call_async(Trigger.Request()))
+                again_s = now_s + 1
+            self._executor.spin_once(timeout_sec=0.01)
+            if reply := next((call.result() for call in calls if call.done()), None):
+                return reply.success, reply.message
+        return None
 
     def wait(self, inboxes: Sequence[Inbox], timeout_s: float) -> None:
         """Return when an inbox has a message or the time is up, and in any case quite soon."""
         end_s = time.monotonic() + min(timeout_s, CHORES_EVERY_S)
+        while self._replies:
+            self._replies.pop(0)()
         self._do_chores()
+        if self._replies:
+            return
         timeout_s = max(0.0, end_s - time.monotonic())
         if not inboxes:
             time.sleep(timeout_s)
@@ -150,11 +202,26 @@ class Link:
             self._chores_due_s = now_s + CHORES_EVERY_S
             for chore in self.chores:
                 chore()
+            self._take_calls()
         if now_s >= self._services_due_s:
             self._services_due_s = now_s + 5 * CHORES_EVERY_S
             self._executor.spin_once(timeout_sec=0)
 
+    def _take_calls(self) -> None:
+        for service, answer in self._services:
+            while (call := service.handle.service_take_request(Trigger.Request))[1] is not None:
+                success, message = answer()
+                reply = Trigger.Response(success=success, message=message)
+                self._replies.append(partial(service.send_response, reply, call[1]))
 
-def _ros_type(topic: str) -> Any:
-    package, _, name = topics.TYPES[topic].split("/")
-    return getattr(import_module(f"{package}.msg"), name)
+
+def ros_type(name: str) -> Any:
+    package, _, kind = name.split("/")
+    try:
+        return getattr(import_module(f"{package}.msg"), kind)
+    except (ImportError, AttributeError):
+        distribution = os.environ.get("ROS_DISTRO", "jazzy")
+        raise RcCarError(
+            f"ROS can't import {name}. Source the workspace that builds {package}, or "
+            f"install it: sudo apt install ros-{distribution}-{package.replace('_', '-')}"
+        ) from None

@@ -2,12 +2,16 @@
 
 import logging
 import time
+from functools import partial
+from typing import Any
 
+import numpy as np
 from std_srvs.srv import Trigger
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import message_class, stamp, stamp_ns, unpack
 from rc_car_rl.core.car import SECOND_NS, to_ns
+from rc_car_rl.core.config import FAULTS
 from rc_car_rl.ros.clocks import SHORTEST_TICK_NS
 from rc_car_rl.ros.link import EVERY, LATCHED, NEWEST, NEWEST_SENSOR, RECENT
 from rc_car_rl.ros.node import Setup
@@ -36,13 +40,25 @@ class MockCar:
         # Numba compiles on first use, which must not pass for a silent car.
         self._mock.advance(1.0)
         self._mock.frame(0, (16, 16, 1))
-        self._commands = {topic: link.inbox(topic, NEWEST) for topic in topics.COMMANDS}
+        self._mock.body.distances_m(np.zeros(1))
+        dialect, streams = link.dialect, config.car.profile.streams()
+        lossy = {stream.topic for stream in streams.values() if stream.qos == "best_effort"}
+        self._commands = {
+            topic: link.inbox(topic, NEWEST_SENSOR if topic in lossy else NEWEST)
+            for topic in dialect.obeyed
+        }
         self._operator_requests = link.inbox(topics.OPERATOR_REQUEST, LATCHED)
         self._continue = link.node.create_client(Trigger, link.name_of(topics.OPERATOR_CONTINUE))
+        self._camera = dialect.sensors.camera.topic
+        if dialect.sensors.camera.qos != "reliable":
+            lossy.add(self._camera)
+        spoken = {stream.topic for stream in streams.values()} - set(dialect.written)
         self._outboxes = {
-            topic: link.outbox(topic, NEWEST_SENSOR if topic == topics.CAMERA else RECENT)
-            for topic in (*topics.SENSORS, topics.MOCK_POSE)
+            topic: link.outbox(topic, NEWEST_SENSOR if topic in lossy else RECENT)
+            for topic in (*spoken, topics.MOCK_POSE)
         }
+        for name in FAULTS:
+            link.serve(f"{topics.MOCK_FAULT}/{name}", partial(self._on_fault, name))
         link.chores.append(self._play_operator)
 
     def run_in_real_time(self) -> None:
@@ -55,7 +71,7 @@ class MockCar:
             last_s = now_s
             if now_s >= camera_due_s:
                 camera_due_s = max(camera_due_s + 1 / CAMERA_HZ, now_s)
-                self._outboxes[topics.CAMERA].send(self._mock.frame(time.time_ns(), CAMERA_SHAPE))
+                self._send_frame(self._mock.frame(time.time_ns(), CAMERA_SHAPE))
             if now_s >= sensors_due_s:
                 sensors_due_s = max(sensors_due_s + 1 / SENSOR_HZ, now_s - 0.05)
                 self._send_sensors(time.time_ns())
@@ -73,7 +89,7 @@ class MockCar:
         while not link.stop.is_set():
             if now_ns == frame_due_ns:
                 frame_due_ns += to_ns(config.step_s)
-                self._outboxes[topics.CAMERA].send(self._mock.frame(now_ns, shape))
+                self._send_frame(self._mock.frame(now_ns, shape))
                 self._send_sensors(now_ns)
             self._ticks.send(_Clock(stamp(now_ns)))
             self._await_nodes(now_ns)
@@ -110,7 +126,15 @@ class MockCar:
     def _take_commands(self) -> None:
         for topic, inbox in self._commands.items():
             for data, _ in inbox.take():
-                self._mock.command(topic, unpack(topic, data))
+                self._mock.command(topic, data)
+
+    def _send_frame(self, frame: Any) -> None:
+        if frame:
+            self._outboxes[self._camera].send(frame)
+
+    def _on_fault(self, name: str) -> tuple[bool, str]:
+        refusal = self._mock.faults.ask_for(name)
+        return not refusal, refusal or f"injecting {name}"
 
     def _send_sensors(self, time_ns: int) -> None:
         for topic, message in self._mock.sensors(time_ns).items():

@@ -11,12 +11,11 @@ from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor
 
-from rc_car_rl.car import topics
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.config_file import load_config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.ros.executables import PARAMETERS
-from rc_car_rl.ros.guard import PUBLISHERS, MockGuard
+from rc_car_rl.ros.guard import MockGuard
 from rc_car_rl.ros.link import DEAF_AFTER_S, Link
 from rc_car_rl.training.run_dir import RunDir
 
@@ -29,6 +28,7 @@ class Setup:
     config: Config
     parameters: dict[str, Any]
     guard: MockGuard | None
+    kept: dict[str, Any]  # for the next time that this process joins ROS
 
     @property
     def run(self) -> RunDir:
@@ -38,11 +38,12 @@ class Setup:
 
 
 def run_node(name: str, stop: threading.Event, parent_id: int) -> None:
-    while _join_and_work(name, stop, parent_id).is_deaf and not stop.is_set():
+    kept: dict[str, Any] = {}
+    while _join_and_work(name, stop, parent_id, kept).is_deaf and not stop.is_set():
         log.warning("heard nothing for %g s, so joining ROS afresh", DEAF_AFTER_S)
 
 
-def _join_and_work(name: str, stop: threading.Event, parent_id: int) -> Link:
+def _join_and_work(name: str, stop: threading.Event, parent_id: int, kept: dict[str, Any]) -> Link:
     try:
         link = Link(name, sys.argv, stop)
     except RuntimeError as error:
@@ -51,22 +52,22 @@ def _join_and_work(name: str, stop: threading.Event, parent_id: int) -> Link:
         parameters = {key: _parameter(link, key, value) for key, value in PARAMETERS[name].items()}
         parameters["use_sim_time"] = link.node.get_parameter("use_sim_time").value
         config = _config(parameters)
-        link.namespace = config.car.namespace
+        link.speak(config.car)
         if parameters["stop_with_parent"]:
             link.stop_with_parent(parent_id)
         guard = None
-        if parameters["mock"] or parameters["use_sim_time"]:
+        if "mock" in parameters and (parameters["mock"] or parameters["use_sim_time"]):
             if parameters["run_dir"]:
                 RunDir(parameters["run_dir"]).refuse_real_drives()
-            guard = MockGuard(link, PUBLISHERS)
+            guard = MockGuard(link)
         elif name == "mock_car":
-            guard = MockGuard(link, topics.SENSORS)
+            guard = MockGuard(link, sensors_only=True)
         # Imported only now, so that torch loads while the guard listens.
         work = import_module(f"rc_car_rl.ros.{name}").work
         if guard:
             guard.admit(is_mock=name == "mock_car")
         if not stop.is_set():
-            work(Setup(link, config, parameters, guard))
+            work(Setup(link, config, parameters, guard, kept))
         if guard and guard.refusal:
             raise guard.refusal
     finally:

@@ -2,18 +2,18 @@
 
 import gc
 import logging
-import sys
 import threading
 from contextlib import closing, suppress
-
-import torch
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import unpack
 from rc_car_rl.core.car import SECOND_NS
-from rc_car_rl.core.errors import Interruption
+from rc_car_rl.core.errors import BagError, Interruption
 from rc_car_rl.env.car_env import CarEnv
-from rc_car_rl.ros.link import LATCHED, Inbox
+from rc_car_rl.env.person_env import PersonEnv
+from rc_car_rl.policy.model_driver import plan_on_one_core
+from rc_car_rl.rollouts.sampler import Sampler
+from rc_car_rl.ros.link import LATCHED, Inbox, Link
 from rc_car_rl.ros.node import Setup
 from rc_car_rl.ros.ros_car import RosCar
 from rc_car_rl.training.sampling import PolicyIntake, resume_sampler
@@ -23,16 +23,14 @@ log = logging.getLogger(__name__)
 
 def work(setup: Setup) -> None:
     link, config, run = setup.link, setup.config, setup.run
-    torch.set_num_threads(1)
-    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]  # slower for one frame
-    # The recorder and the policy loader may hold up a control step for this long at a time.
-    sys.setswitchinterval(0.0005)
+    plan_on_one_core()
     with run.held_by("sampler"):
         run.adopt(config, drives=True)
         car = RosCar(config, use_sim_time=setup.parameters["use_sim_time"], _link=link)
         env = CarEnv(car, config)
         # Not seeded: two cars that share a config must not share bag ids.
         sampler = resume_sampler(run, env, None, simulated=bool(setup.guard))
+        sampler.person, car.hands_over = PersonEnv(car, config), True
         intake = PolicyIntake(run, config, sampler.explorer)
         done = threading.Event()
         listener = threading.Thread(
@@ -43,13 +41,7 @@ def work(setup: Setup) -> None:
         listener.start()
         try:
             with closing(sampler.recorder), env:
-                while not (sampler.finished or link.stop.is_set() or link.is_deaf):
-                    try:
-                        sampler.drive()
-                    except Interruption as interruption:
-                        if interruption.end != "shutdown" and not link.is_deaf:
-                            log.warning("%s; trying again", interruption)
-                            _pause(car)
+                _drive(sampler, car, link)
         finally:
             done.set()
             listener.join()
@@ -58,9 +50,23 @@ def work(setup: Setup) -> None:
     log.info("stopped after %d steps", sampler.steps)
 
 
-def _pause(car: RosCar) -> None:
-    with suppress(Interruption):
-        car.sleep_until(car.now_ns() + SECOND_NS)
+def _drive(sampler: Sampler, car: RosCar, link: Link) -> None:
+    said = ""
+    while not (sampler.finished or link.stop.is_set() or link.is_deaf):
+        try:
+            rollout = sampler.drive()
+            trouble = "" if len(rollout.episode) else rollout.reason
+        except Interruption as interruption:
+            trouble = str(interruption)
+        except BagError as error:
+            car.note = str(error)
+            raise
+        if trouble and not (link.stop.is_set() or link.is_deaf):
+            if trouble != said:
+                log.warning("%s; trying again", trouble)
+            with suppress(Interruption):
+                car.sleep_until(car.now_ns() + SECOND_NS)
+        said = trouble
 
 
 def _listen(inbox: Inbox, intake: PolicyIntake, stop: threading.Event) -> None:

@@ -1,9 +1,7 @@
 """Follows the mock's pose, for the demo's live map."""
 
-import math
-from typing import Any
-
 from rc_car_rl.car import topics
+from rc_car_rl.car.dialect import yaw_of
 from rc_car_rl.car.messages import unpack
 from rc_car_rl.core.config import Config
 from rc_car_rl.ros.link import SENSOR, Link
@@ -12,16 +10,12 @@ from rc_car_rl.ros.link import SENSOR, Link
 class Spectator:
     def __init__(self, config: Config) -> None:
         self._link = Link("demo")
-        self._link.namespace = config.car.namespace
+        self._link.speak(config.car)
         self._poses = self._link.inbox(topics.MOCK_POSE, SENSOR)
 
     def new_poses(self) -> list[tuple[float, float, float]]:
         poses = [unpack(topics.MOCK_POSE, data).pose for data, _ in self._poses.take()]
-        return [(pose.position.x, pose.position.y, _yaw(pose.orientation)) for pose in poses]
+        return [(pose.position.x, pose.position.y, yaw_of(pose.orientation)) for pose in poses]
 
     def close(self) -> None:
         self._link.close()
-
-
-def _yaw(q: Any) -> float:
-    return math.atan2(2 * (q.w * q.z + q.x * q.y), 1 - 2 * (q.y**2 + q.z**2))

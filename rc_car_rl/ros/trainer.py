@@ -1,12 +1,14 @@
 """The trainer node: learns from the run's bags as they finish, and publishes policies."""
 
+import re
 import time
 
 import numpy as np
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import message_class
-from rc_car_rl.ros.link import LATCHED
+from rc_car_rl.core.fields import NAMESPACE_PATTERN
+from rc_car_rl.ros.link import LATCHED, Link, Outbox
 from rc_car_rl.ros.node import Setup
 from rc_car_rl.training.trainer import open_trainer
 
@@ -18,19 +20,43 @@ _Layout = message_class("std_msgs/msg/MultiArrayLayout")
 
 def work(setup: Setup) -> None:
     link = setup.link
-    policies = link.outbox(topics.POLICY, LATCHED)
-
-    def publish(policy: bytes) -> None:
-        policies.send(_Bytes(_Layout([], 0), np.frombuffer(policy, np.uint8)))
-
-    with open_trainer(setup.run, setup.config, publish) as trainer:
+    cars = _Cars(link)
+    with open_trainer(setup.run, setup.config, cars.publish) as trainer:
         ingest_due_s = 0.0
         while not link.stop.is_set():
             if time.monotonic() >= ingest_due_s:
                 trainer.ingest(link.stop)
+                for namespace in trainer.intake.cars:
+                    cars.add(namespace)
                 ingest_due_s = time.monotonic() + _INGEST_EVERY_S
             has_work = trainer.has_started and trainer.updates_owed > 0
             if has_work:
                 trainer.update()
             link.wait([], 0 if has_work else _INGEST_EVERY_S)
-    policies.flush()
+    cars.flush()
+
+
+class _Cars:
+    """The policy topics: the config's own, and one for each car whose bags have arrived."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._outboxes: dict[str, Outbox] = {}
+        self._newest = None
+        self.add(link.namespace)
+
+    def add(self, namespace: str) -> None:
+        name = topics.full_name(namespace, topics.POLICY)
+        if name not in self._outboxes and re.fullmatch(NAMESPACE_PATTERN, namespace):
+            self._outboxes[name] = outbox = self._link.outbox(topics.POLICY, LATCHED, name)
+            if self._newest:
+                outbox.send(self._newest)
+
+    def publish(self, policy: bytes) -> None:
+        self._newest = _Bytes(_Layout([], 0), np.frombuffer(policy, np.uint8))
+        for outbox in self._outboxes.values():
+            outbox.send(self._newest)
+
+    def flush(self) -> None:
+        for outbox in self._outboxes.values():
+            outbox.flush()

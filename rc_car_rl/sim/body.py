@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.sim.camera import render
-from rc_car_rl.sim.rays import Grid, touches
+from rc_car_rl.sim.rays import Grid, distances, touches
 from rc_car_rl.sim.world import CAR_RADIUS_M, Pose, World
 
 WHEELBASE_M = 0.33
@@ -20,6 +20,8 @@ FLIPPED_S = 3.0
 
 X, Y, YAW, SPEED, STEER = range(5)
 _SUBSTEP_S = 0.0125
+_CORNERS_TRIED, _WEDGE_MPS = 100, 1.2
+_ALL_ROUND = np.linspace(0, math.tau, 24, endpoint=False)
 
 
 @njit(cache=True, fastmath=True)
@@ -114,8 +116,32 @@ class Body:
             duration_s,
         )
         if abs(impact_mps) > self._flip_speed_mps:
-            self._flipped_for_s, self.state[SPEED] = FLIPPED_S, 0.0
+            self.flip()
         return impact_mps
+
+    def flip(self) -> None:
+        self._flipped_for_s, self.state[SPEED] = FLIPPED_S, 0.0
+
+    def wedge(self, rng: np.random.Generator) -> float:
+        """Crash into the tightest of many corners that a car can drive into. Returns the speed."""
+        world, corners = self.world, []
+        for _ in range(_CORNERS_TRIED):
+            self.place(rng)
+            steer_rad = rng.uniform(-0.5, 0.5) * self._max_steer_rad
+            grid = world.heights_cm, world.clearance, world.resolution_m
+            if any(move(*grid, self.state, steer_rad, _WEDGE_MPS, 0.05) for _ in range(400)):
+                corners.append((np.minimum(self.distances_m(_ALL_ROUND), 1).sum(), self.state))
+        if not corners:
+            return 0.0
+        self.state = min(corners, key=lambda corner: corner[0])[1]
+        self.state[SPEED] = 0.0
+        return _WEDGE_MPS
+
+    def distances_m(self, angles_rad: Grid) -> Grid:
+        """From the car's centre to the nearest obstacle, at each angle from straight ahead."""
+        world, (x, y, yaw) = self.world, self.state[:SPEED].tolist()
+        cell_m, grid = world.resolution_m, (world.heights_cm, world.clearance)
+        return distances(*grid, x / cell_m, y / cell_m, angles_rad + yaw) * cell_m
 
     def would_crash(self, sequences: Grid, step_s: float) -> Grid:
         """For [n, horizon, (steer_rad, speed_mps)], [n, horizon]: 1 from each one's crash on."""

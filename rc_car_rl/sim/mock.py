@@ -1,111 +1,106 @@
-"""The rccar's firmware and sensors, on a simulated body."""
+"""A car's firmware on a simulated body, in the messages of any profile, with faults on demand."""
 
+import logging
 import math
+from contextlib import suppress
 from typing import Any
 
-import cv2
 import numpy as np
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.messages import Float32, Header, Int32, Vector3, message_class, stamp
+from rc_car_rl.car.dialect import dialect_of
+from rc_car_rl.car.messages import unpack
+from rc_car_rl.car.watch import motor_per_mps
+from rc_car_rl.core.car import Command
 from rc_car_rl.core.config import Config
-from rc_car_rl.sim.body import MPS_PER_MOTOR, STEER, WHEELBASE_M, Body
+from rc_car_rl.core.profile import YAW_RATES
+from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
+from rc_car_rl.sim.faults import Faults
+from rc_car_rl.sim.instruments import Instruments
 from rc_car_rl.sim.maps import load_world
 
-_Accel = message_class("geometry_msgs/msg/Accel")
-_CompressedImage = message_class("sensor_msgs/msg/CompressedImage")
-_Point = message_class("geometry_msgs/msg/Point")
-_Pose = message_class("geometry_msgs/msg/Pose")
-_PoseStamped = message_class("geometry_msgs/msg/PoseStamped")
-_Quaternion = message_class("geometry_msgs/msg/Quaternion")
+log = logging.getLogger(__name__)
 
-_GRAVITY_MPS2 = 9.81
-_TRACK_M = 0.2
-_BATTERY_V = 8.0
-_JOLT_MPS = 0.3
-_STUCK_MOTOR, _STUCK_S = 0.15, 0.9
+_PERSON_MPS = 0.8
+_PERSON_LOOKS_RAD = np.linspace(-0.9, 0.9, 7)
 
 
 class Mock:
-    """Holds its last command for ever, as the real firmware does."""
+    """Holds its last command for ever, as the rccar's firmware and the VESC do."""
 
     def __init__(self, config: Config) -> None:
+        self._config, self._dialect = config, dialect_of(config.car.profile)
         self._rng = np.random.default_rng(config.seed)
         self.body = Body(load_world(config), config, self._rng)
-        self._own_speed_loop, self._target_mps = False, 0.0
-        self._acceleration_mps2 = self._stalled_s = 0.0
-        self._jolt = self._bumper = False
+        self.faults = Faults(config)
+        self._instruments = Instruments(self.body, config)
+        self._own_speed_loop, self._loop_mps = False, 0.0
+        self._steer = self._motor = 0.0
+        self._person: Command | None = None
+        self._frame: Any = None
 
-    def command(self, topic: str, message: Any) -> None:
-        if topic in (topics.PID_ENABLE, topics.PID_DISABLE):
-            self._own_speed_loop = topic == topics.PID_ENABLE
-        elif topic == topics.CMD_SPEED:
-            self._target_mps = message.data if math.isfinite(message.data) else self._target_mps
-        elif -1 <= message.data <= 1:
-            if topic == topics.CMD_STEER:
-                self.body.steer = message.data
-            else:
-                self.body.motor = message.data
+    def command(self, topic: str, body: Any) -> None:
+        commands, dialect = self._dialect.profile.commands, self._dialect
+        if topic == topics.LOOP_SPEED and topic not in dialect.written:
+            speed_mps = unpack(topic, body).data
+            self._loop_mps = speed_mps if math.isfinite(speed_mps) else self._loop_mps
+        elif commands.speed_loop_off and topic in (topics.LOOP_ON, commands.speed_loop_off.topic):
+            self._own_speed_loop = topic == topics.LOOP_ON
+        with suppress(ValueError):
+            if topic == commands.drive.topic:
+                drive = dialect.value(commands.drive, body)
+                if commands.drive.unit != "share":
+                    drive = float(np.clip(drive / MPS_PER_MOTOR, -1, 1))
+                self._motor = drive if abs(drive) <= 1 else self._motor
+            if topic == commands.steer.topic:
+                lock_rad, speed_mps = self._config.car.max_steer_rad, self._motor * MPS_PER_MOTOR
+                steer = dialect.steer_rad(commands.steer, body, lock_rad, speed_mps) / lock_rad
+                if commands.steer.unit in ("rad", "deg", *YAW_RATES):
+                    steer = float(np.clip(steer, -1, 1))
+                self._steer = steer if abs(steer) <= 1 else self._steer
+        self._obey()
 
     def advance(self, duration_s: float) -> None:
-        body = self.body
         if self._own_speed_loop:
-            body.motor = min(1.0, max(-1.0, self._target_mps / MPS_PER_MOTOR))
-        before_mps = body.speed_mps
-        impact_mps = body.advance(duration_s)
-        self._acceleration_mps2 = (body.speed_mps - before_mps) / duration_s
-        self._jolt |= abs(impact_mps) > _JOLT_MPS
-        self._bumper |= impact_mps > 0
-        stalled = body.motor > _STUCK_MOTOR and body.speed_mps == 0
-        self._stalled_s = self._stalled_s + duration_s if stalled else 0.0
+            self._motor = min(1.0, max(-1.0, self._loop_mps / MPS_PER_MOTOR))
+        self._obey()
+        self._instruments.feel(self.body.advance(duration_s), duration_s)
+        for name in self.faults.advance(duration_s):
+            log.info("fault: %s", name)
+            if name == "pulse":
+                self._instruments.pulse()
+            elif name == "flip":
+                self.body.flip()
+            elif name == "wedge":
+                self._instruments.feel(self.body.wedge(self._rng), duration_s)
 
     def put_back(self) -> None:
         self.body.place(self._rng)
 
     def sensors(self, time_ns: int) -> dict[str, Any]:
         """A message for each small topic. A jolt or a bump is reported once."""
-        body = self.body
-        (x, y, yaw), speed_mps = body.pose, body.speed_mps
-        yaw_rate = speed_mps * math.tan(body.state[STEER]) / WHEELBASE_M
-        cos, sin = math.cos(yaw / 2), math.sin(yaw / 2)
-        turned = (
-            _Quaternion(cos, sin, 0.0, 0.0) if body.flipped else _Quaternion(0.0, 0.0, sin, cos)
-        )
-        # The board reads gravity as negative when upright.
-        gravity = _GRAVITY_MPS2 if body.flipped else -_GRAVITY_MPS2
-        flags = {
-            topics.FLIP: body.flipped,
-            "collision/jolt": self._jolt,
-            "collision/stuck": self._stalled_s >= _STUCK_S,
-            "collision/bumper": self._bumper,
-        }
-        flags[topics.COLLISION] = any(flags.values())
-        self._jolt = self._bumper = False
-        return {
-            topics.STEER: Float32(body.steer),
-            topics.MOTOR: Float32(body.motor),
-            topics.MODE: Int32(topics.AUTONOMOUS_MODE),
-            "encoder/left": Float32(speed_mps - yaw_rate * _TRACK_M / 2),
-            "encoder/right": Float32(speed_mps + yaw_rate * _TRACK_M / 2),
-            topics.SPEED: Float32(speed_mps),
-            "orientation/quat": turned,
-            topics.ORIENTATION: Vector3(math.pi if body.flipped else 0.0, 0.0, yaw),
-            "imu": _Accel(
-                Vector3(self._acceleration_mps2, speed_mps * yaw_rate, gravity),
-                Vector3(0.0, 0.0, yaw_rate),
-            ),
-            "battery/a": Float32(_BATTERY_V),
-            "battery/b": Float32(_BATTERY_V),
-            topics.BATTERY_LOW: Int32(0),
-            **{topic: Int32(int(flag)) for topic, flag in flags.items()},
-            topics.MOCK_POSE: _PoseStamped(
-                Header(stamp(time_ns), "map"), _Pose(_Point(x, y, 0.0), turned)
-            ),
-        }
+        self._person = self._as_a_person_would() if "takeover" in self.faults else None
+        self._obey()
+        if "stall" in self.faults:
+            return {}
+        return self._instruments.messages(time_ns, self._person, "low_battery" in self.faults)
 
     def frame(self, time_ns: int, shape: tuple[int, int, int]) -> Any:
-        pixels: Any = self.body.view(shape)
-        if shape[2] == 3:
-            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-        jpeg = cv2.imencode(".jpg", pixels, (cv2.IMWRITE_JPEG_QUALITY, 85))[1]
-        return _CompressedImage(Header(stamp(time_ns), "camera"), "jpeg", jpeg.ravel())
+        """None for a frame that is dropped."""
+        if "stall" in self.faults or "dropped_frames" in self.faults:
+            return None
+        if self._frame is None or "frozen_frames" not in self.faults:
+            self._frame = self._instruments.frame(shape)
+        return self._instruments.stamped(self._frame, time_ns)
+
+    def _obey(self) -> None:
+        body, person = self.body, self._person
+        body.steer = person.steer_rad / self._config.car.max_steer_rad if person else self._steer
+        body.motor = _PERSON_MPS / MPS_PER_MOTOR if person else self._motor
+
+    def _as_a_person_would(self) -> Command:
+        """Steers for the most room."""
+        room_m = np.minimum(self.body.distances_m(_PERSON_LOOKS_RAD), 3)
+        lean = float(np.clip(room_m @ _PERSON_LOOKS_RAD / 2, -1, 1))
+        motor = _PERSON_MPS * motor_per_mps(self._config)
+        return Command(lean * self._config.car.max_steer_rad, _PERSON_MPS, motor)

@@ -69,6 +69,15 @@ def is_clear_ahead(
 
 
 @njit(cache=True)
+def distances(heights: Grid, clearance: Grid, x: float, y: float, angles: Grid) -> Grid:
+    """From (x, y) to the nearest obstacle at each angle."""
+    found = np.empty(len(angles))
+    for index, angle in enumerate(angles):
+        found[index] = cast(heights, clearance, x, y, math.cos(angle), math.sin(angle), 0.0, 0)[0]
+    return found
+
+
+@njit(cache=True)
 def enclosure(heights: Grid, clearance: Grid, points: Grid) -> Grid:
     """For [n, (x, y)] points, the share of directions that meet a wall before the grid's rim."""
     rows, columns = heights.shape

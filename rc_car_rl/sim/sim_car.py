@@ -4,6 +4,7 @@ import numpy as np
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.decode import decode_step
+from rc_car_rl.car.dialect import dialect_of
 from rc_car_rl.car.messages import (
     Float32,
     Header,
@@ -15,17 +16,23 @@ from rc_car_rl.car.messages import (
 )
 from rc_car_rl.core.car import SECOND_NS, STOP, Command, Message, Reading, Request, Status
 from rc_car_rl.core.config import Config
+from rc_car_rl.core.profile_file import shipped
 from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
 from rc_car_rl.sim.maps import load_world
 
-_Image = message_class(topics.TYPES[topics.RAW_CAMERA])
+_Image = message_class(topics.IMAGE)
 
 
 class SimCar:
-    """Its speed loop is ideal, and its operator answers at once."""
+    """Its speed loop is ideal, and its operator answers at once.
+
+    Whatever the config's profile, it records in the rccar's topics, which say all that it knows.
+    """
+
+    profile = shipped("rccar")
 
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self._config, self._dialect = config, dialect_of(self.profile)
         self._shape = config.observation.shape
         self._rng = np.random.default_rng(config.seed)
         self.body = Body(load_world(config), config, self._rng)
@@ -63,16 +70,17 @@ class SimCar:
         )
         messages = [
             Message(topics.GATE_APPLIED, now, applied_message(now, applied)),
-            Message(topics.SPEED, now, Float32(body.speed_mps)),
-            Message(topics.STEER, now, Float32(body.steer)),
-            Message(topics.MOTOR, now, Float32(body.motor)),
-            Message(topics.ORIENTATION, now, Vector3(0.0, 0.0, body.pose[2])),
-            Message(topics.COLLISION, now, Int32(int(self._touched or body.flipped))),
-            Message(topics.FLIP, now, Int32(int(body.flipped))),
-            Message(topics.RAW_CAMERA, now, frame),
+            Message("encoder/both", now, Float32(body.speed_mps)),
+            Message("steer", now, Float32(body.steer)),
+            Message("motor", now, Float32(body.motor)),
+            Message("orientation/rpy", now, Vector3(0.0, 0.0, body.pose[2])),
+            Message("collision/all", now, Int32(int(self._touched or body.flipped))),
+            Message("collision/flip", now, Int32(int(body.flipped))),
+            Message(topics.SIM_CAMERA, now, frame),
         ]
         self._touched = False
-        return decode_step(messages, self._config.observation, self._config.car.max_steer_rad)
+        config = self._config
+        return decode_step(messages, self._dialect, config.observation, config.car.max_steer_rad)
 
     def status(self) -> Status:
         return Status([], self.body.flipped, self.body.speed_mps)

@@ -12,7 +12,7 @@ from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.config_file import load_config
 from rc_car_rl.core.episode import Episode
-from rc_car_rl.core.errors import BagError, ConfigError, RcCarError
+from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag, RcCarError
 from rc_car_rl.core.files import sync
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.replay.cache import cached_episode
@@ -22,6 +22,8 @@ from rc_car_rl.training.run_dir import RunDir, bags_in
 log = logging.getLogger(__name__)
 
 _FOREIGN_SUFFIXES = (".bag", ".db3", ".mcap")
+# A run's folders that are read only when they are named.
+_SET_ASIDE = ("quarantine", "discarded")
 
 
 class Intake:
@@ -31,17 +33,23 @@ class Intake:
         self._run, self._config = run, config
         self._seen: set[Path] = set()
         self._digests: set[str] = set()
+        self.cars: set[str] = set()  # the namespaces that have uploaded
         self.skipped: list[tuple[Path, str]] = []
         self.totals = Counter(episodes=0, steps=0, collisions=0, train_steps=0, holdout_steps=0)
 
     def new_episodes(self) -> Iterator[tuple[Episode, bool]]:
         """Each with whether it is holdout. An unfinished bag is left for a later call."""
-        for bag in bags_in(self._run.imports, self._run.bags):
+        for bag in bags_in(*self._run.learns_from):
             if bag in self._seen or not is_finished(bag):
                 continue
             self._seen.add(bag)
             try:
-                yield self._count(*self._read(bag))
+                summary = verify(bag)
+                if bag.parent == self._run.uploads:
+                    self.cars.add(summary.namespace)
+                    if summary.kind == "eval":
+                        continue
+                yield self._count(summary, self._read(bag, summary))
             except BagError as error:
                 self._skip(bag, error)
 
@@ -50,27 +58,27 @@ class Intake:
         try:
             if bag.is_file():
                 raise BagError("it is a bare file; only bag folders from rc_car_rl can be read")
-            summary, episode = self._read(bag)
+            summary = verify(bag)
+            episode = self._read(bag, summary)
         except BagError as error:
-            if bag.resolve() not in map(Path.resolve, self._seen):
+            if bag.exists() and bag.resolve() not in map(Path.resolve, self._seen):
                 self._skip(bag, error)
             return
-        copy = self._run.imports / f"{summary.id}-{summary.sha256[:8]}"
+        copy = self._run.imports / summary.copy_name
         if copy.exists():
             self._skip(bag, BagError(f"a damaged copy of it is in the way; move {copy} aside"))
             return
         _copy_whole(bag, copy)
         self._count(summary, episode)
 
-    def _read(self, bag: Path) -> tuple[Summary, Episode]:
-        summary = verify(bag)
+    def _read(self, bag: Path, summary: Summary) -> Episode:
         if summary.sha256 in self._digests:
             raise BagError("the run has it already")
         if summary.kind == "eval":
             raise BagError("it is an evaluation rollout, and those are never trained on")
         if summary.step_s != self._config.step_s:
             raise BagError(f"its step_s is {summary.step_s}, and the run's {self._config.step_s}")
-        return summary, cached_episode(self._run.cache, bag, summary, self._config.observation)
+        return cached_episode(self._run.cache, bag, summary, self._config.observation)
 
     def _count(self, summary: Summary, episode: Episode) -> tuple[Episode, bool]:
         self._digests.add(summary.sha256)
@@ -81,6 +89,9 @@ class Intake:
 
     def _skip(self, bag: Path, error: BagError) -> None:
         self.skipped.append((bag, str(error)))
+        if isinstance(error, DamagedBag):
+            self._run.put_in_quarantine(bag, error)
+            self._seen.discard(bag)  # a whole copy may take its place
 
 
 def ingest(
@@ -88,6 +99,7 @@ def ingest(
 ) -> Intake:
     with run.held_by("ingest"):
         run.adopt(config, drives=False)
+        run.recover_bags()
         intake = Intake(run, config)
         for _ in intake.new_episodes():
             pass
@@ -113,7 +125,8 @@ def find_bags(paths: Iterable[Path]) -> list[Path]:
             if is_bag or folder.resolve() in walked:
                 folders.clear()
             walked.add(folder.resolve())
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            aside = _SET_ASIDE if RunDir(folder).config_file.name in files else ()
+            folders[:] = sorted(n for n in folders if not n.startswith(".") and n not in aside)
             loose = [folder / file for file in sorted(files) if file.endswith(_FOREIGN_SUFFIXES)]
             for bag in [folder] if is_bag else loose:
                 found.setdefault(bag.resolve(), bag)
@@ -124,7 +137,7 @@ def config_behind(bags: Iterable[Path]) -> Path | None:
     """The config of the first run that these bags lie in: its speeds, limits and split fit them."""
     for folder in dict.fromkeys(bag.resolve().parent for bag in bags if is_finished(bag)):
         source = RunDir(folder.parent)
-        if folder in (source.bags, source.imports) and source.config_file.exists():
+        if folder in source.learns_from and source.config_file.exists():
             try:
                 load_config(source.config_file)
             except ConfigError as error:

@@ -4,6 +4,7 @@ import fcntl
 import logging
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -14,13 +15,15 @@ from rc_car_rl.bags.format import Kind, Summary, is_finished, read_summary
 from rc_car_rl.bags.recover import recover
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.config_file import changes, dump_config, load_config
-from rc_car_rl.core.errors import BagError, ConfigError, RcCarError
-from rc_car_rl.core.files import try_lock, write_whole
+from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag, RcCarError
+from rc_car_rl.core.files import sync, try_lock, write_whole
 from rc_car_rl.core.yaml_file import validate
 
 log = logging.getLogger(__name__)
 
-_DRIVING_SECTIONS = {"car", "action", "reset", "gate"}
+REASON_FILE = "reason.txt"
+
+_DRIVING_SECTIONS = {"car", "action", "reset", "gate", "joystick", "detect"}
 
 
 class RunDir:
@@ -29,6 +32,11 @@ class RunDir:
         self.config_file = self.path / "config.yaml"
         self.bags = self.path / "bags"
         self.imports = self.path / "imports"
+        # The uploader fills the first, and the trainer moves each bag that is whole to the second.
+        self.incoming, self.uploads = self.path / "incoming", self.path / "uploads"
+        self.learns_from = self.imports, self.uploads, self.bags
+        self.quarantine = self.path / "quarantine"
+        self.discarded = self.path / "discarded"
         self.drives: dict[Kind, Path] = {"train": self.bags, "eval": self.path / "eval_bags"}
         self.policies = self.path / "policies"
         self.checkpoint = self.path / "checkpoints" / "trainer.safetensors"
@@ -95,9 +103,8 @@ class RunDir:
         return 0
 
     def refuse_real_drives(self) -> None:
-        if not all(
-            summary.simulated for summary in _summaries(*self.drives.values(), self.imports)
-        ):
+        held = _summaries(*self.learns_from, self.drives["eval"], self.incoming)
+        if not all(summary.simulated for summary in held):
             raise RcCarError(f"{self.path} holds a real car's drives; simulate in another folder")
 
     def recover_bags(self) -> None:
@@ -105,8 +112,46 @@ class RunDir:
             if not is_finished(bag):
                 try:
                     log.info("recovered %d steps of %s", recover(bag).steps, bag)
+                except DamagedBag as error:
+                    self.put_in_quarantine(bag, error)
                 except BagError as error:
                     log.warning("leaving %s as it is: %s", bag, error)
+
+    def put_in_quarantine(self, bag: Path, error: DamagedBag) -> None:
+        """Moves a bag of this run. Any other is input, so it is copied, and only once."""
+        is_ours = bag.parent.resolve().parent == self.path.resolve()
+        reason = f"{bag.absolute()}: {error}\n".encode(errors="surrogateescape")
+        for number in count():
+            place = self.quarantine / (f"{bag.name}.{number}" if number else bag.name)
+            if not place.exists():
+                break
+            if (
+                not is_ours
+                and (note := place / REASON_FILE).is_file()
+                and note.read_bytes() == reason
+            ):
+                return
+        try:
+            self.quarantine.mkdir(exist_ok=True)
+            source = bag
+            if not is_ours:
+                source = place.with_name(f".{place.name}")
+                source.mkdir(exist_ok=True)
+                for file in filter(Path.is_file, bag.iterdir()):
+                    shutil.copyfile(file, source / file.name)
+            with (source / REASON_FILE).open("wb") as file_of_reason:
+                file_of_reason.write(reason)
+            source.rename(place)
+            sync(self.quarantine)
+        except OSError as failure:
+            log.warning("can't put %s in quarantine (%s): %s", bag, failure.strerror, error)
+        else:
+            log.warning("%s is in quarantine, as %s: %s", bag.name, place, error)
+
+    def discard(self, bag: Path) -> Path:
+        """Nothing reads it there, and it is not lost."""
+        self.discarded.mkdir(exist_ok=True)
+        return bag.rename(self.discarded / bag.name)
 
     def _create(self) -> None:
         if self.path.is_file():
@@ -126,7 +171,7 @@ class RunDir:
 
     def _refuse_fixed_changes(self, previous: Config, config: Config) -> None:
         fixed = {}
-        if bags_in(self.bags, self.imports):
+        if bags_in(*self.learns_from):
             fixed.update(dict.fromkeys(("trainer.holdout_share", "step_s"), "bags"))
         if self.checkpoint.exists():
             fixed.update(dict.fromkeys(("observation", "model"), "a trained model"))

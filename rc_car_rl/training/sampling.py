@@ -8,7 +8,6 @@ from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import PolicyError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.env.car_env import CarEnv
-from rc_car_rl.env.spaces import observation_space
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.policy.file import unpack_policy
 from rc_car_rl.policy.model_driver import ModelDriver
@@ -23,7 +22,7 @@ def resume_sampler(run: RunDir, env: CarEnv, seed: int | None, *, simulated: boo
     run.recover_bags()
     driven = run.driven()
     # By the count of folders, so that a resumed run repeats neither its draws nor its bag ids.
-    folders = len(bags_in(*run.drives.values()))
+    folders = len(bags_in(*run.drives.values(), run.quarantine, run.discarded))
     rng = np.random.default_rng(None if seed is None else (seed, folders))
     sampler = Sampler(env, run.drives, driven, simulated=simulated, rng=rng)
     if sampler.steps:
@@ -45,14 +44,12 @@ class PolicyIntake:
         if data == self._driving:
             return
         try:
-            driver = ModelDriver(unpack_policy(data), self._config)
+            driver = ModelDriver(unpack_policy(data), self._config).warmed_up()
         except PolicyError as error:
             current = self._explorer.policy
             kept = f"policy {current.version}" if current else "random actions"
             log.warning("refused a policy, and going on with %s: %s", kept, error)
             return
-        # A model's first call is slow, and must not be one that the car waits for.
-        driver.act([observation_space(self._config).sample()], np.random.default_rng())
         self._explorer.policy, self._driving = driver, data
         try:
             write_whole(self._run.sampler_policy, data)

@@ -13,6 +13,7 @@ from rc_car_rl.core.errors import PolicyError, RcCarError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.policy.file import Policy, PolicyInfo, load_policy, pack_policy
 from rc_car_rl.replay.pool import Pool
+from rc_car_rl.training.arrivals import Arrivals
 from rc_car_rl.training.ingest import Intake
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.metrics import Metrics
@@ -26,7 +27,7 @@ OnPolicy = Callable[[bytes], None]
 class Trainer:
     def __init__(self, run: RunDir, config: Config, metrics: Metrics, on_policy: OnPolicy) -> None:
         self._run, self._config, self._metrics, self._on_policy = run, config, metrics, on_policy
-        self.intake = Intake(run, config)
+        self.intake, self._arrivals = Intake(run, config), Arrivals(run)
         self.train, self.holdout = Pool(), Pool()
         self.learner = Learner(config)
         self.version = run.newest_version()
@@ -67,6 +68,7 @@ class Trainer:
     def ingest(self, stop: threading.Event) -> None:
         skipped = len(self.intake.skipped)
         with self._metrics.timing("ingest_s"):
+            self._arrivals.take_whole_bags()
             for episode, is_holdout in self.intake.new_episodes():
                 (self.holdout if is_holdout else self.train).add(episode)
                 if stop.is_set():

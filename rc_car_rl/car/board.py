@@ -1,0 +1,69 @@
+"""What the rccar's topics say for each frame from its board."""
+
+import math
+from typing import Any
+
+from rc_car_rl.car import topics
+from rc_car_rl.car.battery import Battery
+from rc_car_rl.car.detect import DRIVING_MPS, Detectors
+from rc_car_rl.car.dialect import yaw_of
+from rc_car_rl.car.messages import Float32, Int32, Vector3, message_class
+from rc_car_rl.car.serial_protocol import Frame
+from rc_car_rl.core.config import DetectConfig
+
+_Accel = message_class("geometry_msgs/msg/Accel")
+_Quaternion = message_class(topics.QUATERNION)
+
+_MOVING_MOTOR, _RESTING_MOTOR = 0.15, 0.05
+_BUMPER_PRESSED = 30
+# A socket with no pack in it reads about nothing.
+_UNPLUGGED_V = 1.0
+
+
+class Board:
+    def __init__(self, config: DetectConfig, low_battery_v: float) -> None:
+        self._detectors, self._battery = Detectors(config), Battery(low_battery_v)
+        self._direction = 1.0
+        self._bumper_rest = math.inf
+
+    def messages(self, frame: Frame, time_ns: int) -> dict[str, Any]:
+        # The encoders have no sign, and a car that coasts still goes the way that it was driven.
+        if abs(frame.motor) >= _RESTING_MOTOR:
+            self._direction = math.copysign(1, frame.motor)
+        left, right = (self._direction * speed for speed in frame.wheels_mps)
+        w, x, y, z = frame.orientation
+        quaternion = _Quaternion(x, y, z, w)
+        roll = math.atan2(2 * (w * x + y * z), w * w - x * x - y * y + z * z)
+        pitch = math.asin(min(1, max(-1, 2 * (w * y - z * x))))
+        flags = self._crash_flags(frame, (left + right) / 2, time_ns)
+        packs_v = [volts for volts in frame.battery_v if volts > _UNPLUGGED_V]
+        self._battery.measure(min(packs_v, default=math.inf), time_ns)
+        return {
+            "mode": Int32(int(frame.mode)),
+            "steer": Float32(frame.steer),
+            "motor": Float32(frame.motor),
+            "encoder/left": Float32(left),
+            "encoder/right": Float32(right),
+            "encoder/both": Float32((left + right) / 2),
+            "orientation/quat": quaternion,
+            "orientation/rpy": Vector3(roll, pitch, yaw_of(quaternion)),
+            "imu": _Accel(Vector3(*frame.acceleration), Vector3(*frame.gyro)),
+            "battery/a": Float32(frame.battery_v[0]),
+            "battery/b": Float32(frame.battery_v[1]),
+            "battery/low": Int32(int(self._battery.is_low)),
+            "collision/all": Int32(int(any(flags.values()))),
+            **{f"collision/{name}": Int32(int(raised)) for name, raised in flags.items()},
+        }
+
+    def _crash_flags(self, frame: Frame, speed_mps: float, time_ns: int) -> dict[str, bool]:
+        detectors, (forward, left, down) = self._detectors, frame.acceleration
+        detectors.drive(DRIVING_MPS * (frame.motor > _MOVING_MOTOR))
+        if self._bumper_rest == math.inf or (abs(frame.motor) < _RESTING_MOTOR and not speed_mps):
+            self._bumper_rest = frame.bumper
+        self._bumper_rest = min(self._bumper_rest, frame.bumper)
+        return {
+            "flip": detectors.flip(-down, time_ns),
+            "jolt": detectors.jolt(math.hypot(forward, left)),
+            "stuck": detectors.stuck(speed_mps, time_ns),
+            "bumper": frame.bumper >= self._bumper_rest + _BUMPER_PRESSED,
+        }

@@ -1,0 +1,48 @@
+"""What the gate says on ``/diagnostics``: the reason for every stop."""
+
+import math
+from typing import Any
+
+from rc_car_rl.car import reasons, topics
+from rc_car_rl.car.gate import Gate, Output
+from rc_car_rl.car.messages import Header, message_class, stamp
+
+_Array = message_class(topics.TYPES[topics.DIAGNOSTICS])
+_Status = message_class("diagnostic_msgs/msg/DiagnosticStatus")
+_KeyValue = message_class("diagnostic_msgs/msg/KeyValue")
+
+_OK, _WARN, _ERROR = range(3)
+_EXPECTED = (reasons.DISARMED, reasons.DEADMAN, reasons.LOCKED, *reasons.OF_A_REQUEST)
+
+
+def status_name(namespace: str) -> str:
+    return topics.full_name(namespace, "safety_gate")
+
+
+def headline(output: Output, note: str) -> str:
+    """``note`` is the requester's reason for its last stop."""
+    if output.reasons:
+        return reasons.joined(output.reasons)
+    if output.command.motor or output.command.speed_mps:
+        return "driving"
+    return f"stop requested: {note}" if note else "stop requested"
+
+
+def diagnostics(namespace: str, gate: Gate, output: Output, note: str, time_ns: int) -> Any:
+    faults = [r for r in output.reasons if r not in _EXPECTED and not reasons.is_takeover([r])]
+    values = {
+        "armed": str(gate.switches.armed).lower(),
+        "estop": str(gate.switches.estopped).lower(),
+        "note": note,
+        "last_crash": ", ".join(sorted(gate.last_hits)),
+        "speed_mps": f"{gate.watch.speed_mps:.2f}",
+        "battery_v": "" if math.isnan(gate.watch.battery_v) else f"{gate.watch.battery_v:.2f}",
+    }
+    status = _Status(
+        _ERROR if faults else _WARN if output.reasons else _OK,
+        status_name(namespace),
+        headline(output, note),
+        namespace,
+        [_KeyValue(*pair) for pair in values.items()],
+    )
+    return _Array(Header(stamp(time_ns), ""), [status])

@@ -1,0 +1,60 @@
+"""Why the gate is not passing a request. These words are public: programs match on them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+ESTOP = "e-stop"
+DISARMED = "disarmed"
+SILENT_JOYSTICK = "silent joystick"
+DEADMAN = "deadman released"
+TAKEOVER = "takeover: "  # and radio, mux or joystick
+LOCKED = "not in autonomous mode"
+LOW_BATTERY = "low battery"
+FLIP = "flip"
+STALE = "stale "  # and the sensor's key in the profile
+COLLISION = "collision"
+STALE_COMMAND = "stale command"
+INVALID_COMMAND = "invalid command"
+REVERSE_LIMIT = "reverse limit"
+OBSTACLE_BEHIND = "obstacle behind"
+EXITING = "gate exiting"
+
+# These pass with the next request that suits them, and so are no reason to wait.
+OF_A_REQUEST = (STALE_COMMAND, COLLISION, REVERSE_LIMIT, OBSTACLE_BEHIND)
+
+_SEPARATOR = "; "
+_IN_WORDS = {
+    ESTOP: "the e-stop is latched; `rc-car-rl car release` releases it",
+    DISARMED: "the gate is disarmed; `rc-car-rl car arm` arms it",
+    SILENT_JOYSTICK: "the joystick is silent",
+    DEADMAN: "the joystick's deadman button is not held",
+    f"{TAKEOVER}radio": "the radio has taken over, so the car is not in autonomous mode",
+    f"{TAKEOVER}mux": "the mux prefers its teleop input; an idle joystick may be sending zeros",
+    f"{TAKEOVER}joystick": "the joystick has taken over",
+    LOCKED: "the car is not in autonomous mode",
+    LOW_BATTERY: "the battery is low",
+    FLIP: "the car is on its back",
+    INVALID_COMMAND: "the gate refuses the action as out of range; give it the same config",
+    EXITING: "the safety_gate has exited",
+}
+
+
+def joined(reasons: Iterable[str]) -> str:
+    return _SEPARATOR.join(reasons)
+
+
+def reasons_in(applied: Any) -> list[str]:
+    """Of a ``gate/applied`` message."""
+    return [reason for reason in applied.header.frame_id.split(_SEPARATOR) if reason]
+
+
+def is_crash(reasons: Iterable[str]) -> bool:
+    return any(reason in (COLLISION, FLIP) for reason in reasons)
+
+
+def is_takeover(reasons: Iterable[str]) -> bool:
+    return any(reason.startswith(TAKEOVER) for reason in reasons)
+
+
+def in_words(reason: str) -> str:
+    return _IN_WORDS.get(reason, f"the gate reports {reason}")

@@ -1,0 +1,192 @@
+"""The car's state, kept up from its sensor messages. The gate and `crashes` both read it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from rc_car_rl.car.battery import Battery
+from rc_car_rl.car.detect import Detectors
+from rc_car_rl.car.dialect import Dialect
+from rc_car_rl.car.scan import Scan
+from rc_car_rl.core.car import Command, to_ns
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.profile import Channel, Flag, Stream
+
+Listener = Callable[[Any, int], None]
+
+
+class Watch:
+    """A detector runs where the car lacks the flag of its name, or always with ``derive_all``."""
+
+    def __init__(self, dialect: Dialect, config: Config, *, derive_all: bool = False) -> None:
+        self._dialect, self._config = dialect, config
+        self._detectors = Detectors(config.detect)
+        self.speed_mps, self.battery_v = 0.0, math.nan
+        self.scan: Scan | None = None
+        self._mode: float | None = None
+        self._battery, self._battery_flag = Battery(config.gate.min_battery_v or -math.inf), False
+        self._raised: dict[str, bool] = {}
+        self._hits: set[str] = set()
+        self._bodies: dict[str, Any] = {}
+        self._heard_ns: dict[str, float] = defaultdict(lambda: -math.inf)
+        self._listeners: dict[str, list[tuple[str, Listener]]] = defaultdict(list)
+        self._stale_ns: dict[str, int] = {}
+        # By topic: whether every message matters, or only the newest.
+        self.topics: dict[str, bool] = {}
+        self._derived = {
+            name for name in ("jolt", "flip", "stuck") if derive_all or name not in dialect.flags
+        }
+        self._listen_to_sensors()
+
+    @property
+    def derives(self) -> bool:
+        return bool(self._derived or self._dialect.sensors.scan)
+
+    def hear(self, topic: str, body: Any, time_ns: int) -> None:
+        """A message that holds nonsense counts as silence."""
+        for key, listener in self._listeners.get(topic, ()):
+            with suppress(ValueError):
+                listener(body, time_ns)
+                self._heard_ns[key] = time_ns
+
+    def drive(self, applied: Command) -> None:
+        self._detectors.drive(speed_of(applied, self._config))
+
+    def take_hits(self) -> set[str]:
+        """The flags and detectors that are raised, or have been since the last call."""
+        hits, self._hits = self._hits, set()
+        return hits | {name for name, raised in self._raised.items() if raised}
+
+    def stale(self, now_ns: int) -> list[str]:
+        return [key for key, ns in self._stale_ns.items() if now_ns - self._heard_ns[key] > ns]
+
+    @property
+    def flipped(self) -> bool:
+        return self._raised.get("flip", False) or self._raised.get("flip by IMU", False)
+
+    @property
+    def battery_is_low(self) -> bool:
+        return self._battery_flag or self._battery.is_low
+
+    @property
+    def is_locked(self) -> bool:
+        mode = self._dialect.sensors.mode
+        return mode is not None and self._mode not in (None, mode.autonomous, mode.radio)
+
+    def human(self, now_ns: int) -> tuple[str, Command] | None:
+        """How a person is overriding the gate, and with what."""
+        sensors, teleop = self._dialect.sensors, self._dialect.profile.teleop
+        if teleop and now_ns - self._heard_ns["teleop"] <= to_ns(teleop.timeout_s):
+            return "mux", self._driven(teleop.steer, teleop.drive)
+        if sensors.mode and self._mode is not None and self._mode == sensors.mode.radio:
+            assert sensors.steer and sensors.motor
+            return "radio", self._driven(sensors.steer, sensors.motor)
+        return None
+
+    def _driven(self, steer: Channel, drive: Channel) -> Command:
+        dialect, config = self._dialect, self._config
+        with suppress(KeyError, ValueError):
+            value = dialect.value(drive, self._bodies[drive.topic])
+            speed_mps = value / motor_per_mps(config) if drive.unit == "share" else value
+            body, lock_rad = self._bodies[steer.topic], config.car.max_steer_rad
+            steer_rad = _finite(dialect.steer_rad(steer, body, lock_rad, _finite(speed_mps)))
+            return Command(steer_rad, speed_mps, speed_mps * motor_per_mps(config))
+        return Command(0.0, 0.0)
+
+    def _listen_to_sensors(self) -> None:
+        sensors, teleop = self._dialect.sensors, self._dialect.profile.teleop
+        self._listen("camera", sensors.camera, lambda body, time_ns: None)
+        self._listen("speed", sensors.speed, self._on_speed, every="stuck" in self._derived)
+        self._listen("scan", sensors.scan, self._on_scan, every=True)
+        if self._derived & {"jolt", "flip"}:
+            self._listen("acceleration", sensors.acceleration, self._on_acceleration, every=True)
+        self._listen("mode", sensors.mode, self._on_mode)
+        self._listen("battery_low", sensors.battery_low, self._on_battery_flag)
+        guarded = bool(self._config.gate.min_battery_v)
+        self._listen("battery", sensors.battery, self._on_battery, needed=guarded)
+        for name, flag in self._dialect.flags.items():
+            self._listen(name, flag, partial(self._on_flag, name, flag), every=True)
+        kept = [("teleop", teleop.steer), ("teleop", teleop.drive)] if teleop else []
+        if sensors.mode and sensors.steer and sensors.motor:
+            kept += [("steer", sensors.steer), ("motor", sensors.motor)]
+        for key, channel in kept:
+            self._listen(key, channel, partial(self._keep, channel.topic), needed=False)
+
+    def _listen(
+        self,
+        key: str,
+        stream: Stream | None,
+        listener: Listener,
+        *,
+        every: bool = False,
+        needed: bool = True,
+    ) -> None:
+        if stream:
+            self._listeners[stream.topic].append((key, listener))
+            self.topics[stream.topic] = every or self.topics.get(stream.topic, False)
+            if needed and not (isinstance(stream, Flag) and stream.only_on_change):
+                self._stale_ns[key] = to_ns(stream.stale_s or self._config.car.stale_s)
+
+    def _note(self, name: str, raised: bool) -> None:
+        self._raised[name] = raised
+        if raised:
+            self._hits.add(name)
+
+    def _keep(self, topic: str, body: Any, time_ns: int) -> None:
+        self._bodies[topic] = body
+
+    def _on_flag(self, name: str, flag: Flag, body: Any, time_ns: int) -> None:
+        self._note(name, name in self._dialect.raised_flags(flag.topic, body))
+
+    def _on_speed(self, body: Any, time_ns: int) -> None:
+        self.speed_mps = _finite(self._dialect.value(self._dialect.sensors.speed, body))
+        if "stuck" in self._derived:
+            self._note("stuck by odometry", self._detectors.stuck(self.speed_mps, time_ns))
+
+    def _on_acceleration(self, body: Any, time_ns: int) -> None:
+        assert self._dialect.sensors.acceleration
+        level, up = self._dialect.acceleration(self._dialect.sensors.acceleration, body)
+        _finite(level + up)
+        if "jolt" in self._derived:
+            self._note("jolt by IMU", self._detectors.jolt(level))
+        if "flip" in self._derived:
+            self._note("flip by IMU", self._detectors.flip(up, time_ns))
+
+    def _on_scan(self, body: Any, time_ns: int) -> None:
+        lidar = self._dialect.sensors.scan
+        assert lidar
+        self.scan = scan = Scan(self._dialect.unpack(lidar.topic, body), lidar)
+        self._note("contact by lidar", self._detectors.contact(scan))
+        if "stuck" in self._derived:
+            self._note("stuck by lidar", self._detectors.stuck_by_lidar(scan, time_ns))
+
+    def _on_mode(self, body: Any, time_ns: int) -> None:
+        assert self._dialect.sensors.mode
+        self._mode = self._dialect.value(self._dialect.sensors.mode, body)
+
+    def _on_battery_flag(self, body: Any, time_ns: int) -> None:
+        assert self._dialect.sensors.battery_low
+        self._battery_flag = self._dialect.is_raised(self._dialect.sensors.battery_low, body)
+
+    def _on_battery(self, body: Any, time_ns: int) -> None:
+        assert self._dialect.sensors.battery
+        self.battery_v = volts = _finite(self._dialect.value(self._dialect.sensors.battery, body))
+        self._battery.measure(volts, time_ns)
+
+
+def motor_per_mps(config: Config) -> float:
+    """For saying a motor value as a speed. A speed loop may be set to have no first guess."""
+    return config.gate.motor_per_mps or 0.25
+
+
+def speed_of(command: Command, config: Config) -> float:
+    return command.speed_mps or command.motor / motor_per_mps(config)
+
+
+def _finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise ValueError("not a finite number")
+    return value

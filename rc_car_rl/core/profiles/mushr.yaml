@@ -1,0 +1,38 @@
+# MuSHR, through a ROS 2 port or a bridge. It has no IMU here, so a flip shows only as being stuck.
+version: 1
+namespace: /car
+max_steer_rad: 0.34
+max_speed_mps: 2
+wheelbase_m: 0.3
+
+commands:
+  steer:
+    topic: mux/ackermann_cmd_mux/input/navigation
+    type: ackermann_msgs/AckermannDriveStamped
+    field: drive.steering_angle
+    unit: rad
+  drive:
+    topic: mux/ackermann_cmd_mux/input/navigation
+    type: ackermann_msgs/AckermannDriveStamped
+    field: drive.speed
+    unit: m/s
+
+sensors:
+  camera: {topic: camera/color/image_raw, type: sensor_msgs/Image}
+  speed: {topic: vesc/odom, type: nav_msgs/Odometry, field: twist.twist.linear.x, unit: m/s}
+  heading: {topic: vesc/odom, type: nav_msgs/Odometry, field: pose.pose.orientation}
+  bumper: {topic: push_button_state, type: std_msgs/Bool}
+  scan: {topic: scan, type: sensor_msgs/LaserScan, front_m: 0.22, rear_m: 0.22, side_m: 0.14}
+
+teleop:
+  steer:
+    topic: mux/ackermann_cmd_mux/input/teleop
+    type: ackermann_msgs/AckermannDriveStamped
+    field: drive.steering_angle
+    unit: rad
+  drive:
+    topic: mux/ackermann_cmd_mux/input/teleop
+    type: ackermann_msgs/AckermannDriveStamped
+    field: drive.speed
+    unit: m/s
+  timeout_s: 0.2

@@ -1,0 +1,164 @@
+"""`doctor` on what the sensors of a standing car say."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rc_car_rl.car import layout, reasons, topics
+from rc_car_rl.car.detect import DRIVING_MPS
+from rc_car_rl.car.dialect import dialect_of
+from rc_car_rl.car.frames import decode_frame
+from rc_car_rl.car.messages import unpack_joy
+from rc_car_rl.car.scan import Scan
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.profile import GRAVITY_MPS2, Stream
+from rc_car_rl.report.checks import Check, Survey
+
+_FLAT_PICTURE = 2.0  # grey levels of spread
+_HEADROOM = 1.03
+
+
+class SensorChecks:
+    """A topic with no message is passed over here: the check of that topic has failed."""
+
+    def __init__(self, survey: Survey, config: Config) -> None:
+        self._survey, self._config = survey, config
+        self._dialect = dialect_of(config.car.profile)
+        self._sensors = self._dialect.sensors
+
+    def __iter__(self) -> Iterator[Check]:
+        for name in (
+            "picture",
+            "gravity",
+            "rest",
+            "battery",
+            "lidar",
+            "crashes",
+            "joystick",
+            "gate",
+        ):
+            try:
+                if found := getattr(self, f"_{name}")():
+                    yield Check(name, *found)
+            except ValueError as error:
+                yield Check(name, "fail", str(error), "Compare the profile with the message.")
+
+    def _bodies(self, stream: Stream | None) -> list[bytes]:
+        return self._survey.topics[stream.topic].bodies if stream else []
+
+    def _picture(self) -> Any:
+        camera = self._sensors.camera
+        if not (bodies := self._bodies(camera)):
+            return None
+        try:
+            image = decode_frame(
+                self._dialect.unpack(camera.topic, bodies[-1]), self._config.observation
+            )
+        except ValueError as error:
+            return "fail", str(error), "Name a colour or grey picture in sensors.camera."
+        if image.std() < _FLAT_PICTURE:
+            return "warn", "the picture is blank", "Take off the lens cap, and check the exposure."
+        return "ok", f"frames decode, with a mean brightness of {image.mean():.0f} in 255"
+
+    def _gravity(self) -> Any:
+        channel = self._sensors.acceleration
+        if not (channel and (bodies := self._bodies(channel))):
+            return None
+        vectors = [
+            layout.field_of(self._dialect.unpack(channel.topic, b), channel.field) for b in bodies
+        ]
+        mean = np.median([(v.x, v.y, v.z) for v in vectors], axis=0) * channel.factor
+        size, axis = float(np.linalg.norm(mean)), int(np.abs(mean).argmax())
+        up = "-" * bool(mean[axis] < 0) + "xyz"[axis]
+        if not 0.8 < (share := size / GRAVITY_MPS2) < 1.2:
+            other = "g" if share < 1 else "m/s2"
+            fix = f"Set sensors.acceleration.unit to {other}."
+            if (
+                not 0.8 < share * GRAVITY_MPS2 ** (1 if share < 1 else -1) < 1.2
+                or other == channel.unit
+            ):
+                fix = "Name a topic that includes gravity, and set sensors.acceleration.scale."
+            return "fail", f"gravity reads {size:.2f} m/s², not 9.8", fix
+        if up != channel.up:
+            fix = f"If the car is upright, set sensors.acceleration.up to {up}."
+            return "fail", f"up reads as {up}, and the profile says {channel.up}", fix
+        return "ok", f"{size:.2f} m/s², with {up} up"
+
+    def _rest(self) -> Any:
+        for name, flag in self._dialect.flags.items():
+            if any(self._dialect.is_raised(flag, body) for body in self._bodies(flag)):
+                fix = f"Stand the car free and upright, or set sensors.{name}.above or .offset."
+                return "fail", f"the {name} flag is raised", fix
+        if not (bodies := self._bodies(self._sensors.speed)):
+            return None
+        speed_mps = self._dialect.value(self._sensors.speed, bodies[-1])
+        if not abs(speed_mps) < DRIVING_MPS:
+            fix = "If the wheels are still, check sensors.speed.field and .offset."
+            return "fail", f"the speed reads {speed_mps:.2f} m/s", fix
+        return "ok", "the speed reads 0, and no crash flag is raised"
+
+    def _battery(self) -> Any:
+        flag, channel = self._sensors.battery_low, self._sensors.battery
+        low_v, volts = self._config.gate.min_battery_v, math.nan
+        if channel and (bodies := self._bodies(channel)):
+            volts = self._dialect.value(channel, bodies[-1])
+        level = "" if math.isnan(volts) else f" at {volts:.2f} V"
+        is_flagged = flag and any(self._dialect.is_raised(flag, b) for b in self._bodies(flag))
+        if is_flagged or (low_v and volts < low_v):
+            return "fail", f"the battery is low{level}", "Charge it."
+        if low_v and volts < low_v * _HEADROOM:
+            return "warn", f"the battery is nearly low{level}", "Charge it."
+        if not (flag or low_v):
+            fix = "Name sensors.battery in the profile, and set gate.min_battery_v."
+            return "warn", "nothing stops the car when its battery runs down", fix
+        return ("ok", f"not low{level}") if self._bodies(flag) or level else None
+
+    def _lidar(self) -> Any:
+        lidar = self._sensors.scan
+        if not (lidar and (bodies := self._bodies(lidar))):
+            return None
+        scan = Scan(self._dialect.unpack(lidar.topic, bodies[-1]), lidar)
+        if scan.touches(self._config.detect.contact_m):
+            fix = "Stand the car free, or correct front_m, rear_m and side_m in sensors.scan."
+            return "fail", "it sees something touching the car", fix
+        if not scan.sees_behind:
+            return "warn", "it can't see straight behind", "Keep people and stairs out of reach."
+        return "ok", "it sees behind the car"
+
+    def _crashes(self) -> Any:
+        sensors = self._sensors
+        if not (sensors.flip or sensors.acceleration):
+            fix = "Name an IMU in sensors.acceleration, or stay with the car."
+            return "warn", "nothing tells a flip, so wheels may spin until it counts as stuck", fix
+        ways = [*self._dialect.flags, "odometry"]
+        ways += ["IMU"] * bool(sensors.acceleration) + ["lidar"] * bool(sensors.scan)
+        return "ok", f"told by {', '.join(ways)}"
+
+    def _joystick(self) -> Any:
+        config = self._config.joystick
+        name = topics.full_name(self._config.car.namespace, config.topic)
+        heard = self._survey.topics[config.topic]
+        if not heard.bodies:
+            fix = "Start joy_node, and set joystick.topic to its topic."
+            if config.required or config.deadman_button is not None:
+                return "fail", f"the config needs one, and {name} is silent", fix
+            return "warn", f"{name} is silent, so you have no e-stop button", fix
+        count = len(unpack_joy(heard.bodies[-1]).buttons)
+        if missing := [key for key, number in config.buttons.items() if number >= count]:
+            return "fail", f"it has only {count} buttons", f"Change joystick.{missing[0]}."
+        if np.diff([0, *heard.times_s, self._survey.seconds]).max() > config.timeout_s:
+            return (
+                "fail",
+                "it falls silent while untouched",
+                "Set joy_node's autorepeat_rate to 20.",
+            )
+        return "ok", f"{name}, with the e-stop on button {config.estop_button}"
+
+    def _gate(self) -> Any:
+        if (found := self._survey.gate_reasons) is None:
+            return "ok", "not running yet"
+        if by_hand := [r for r in found if reasons.is_takeover([r]) or r == reasons.LOCKED]:
+            return "warn", reasons.in_words(by_hand[0]), "Give the car back before you arm it."
+        return "ok", f"running: {reasons.joined(found) or 'armed'}"

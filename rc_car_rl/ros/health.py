@@ -1,0 +1,73 @@
+"""Why a car on ROS should not drive just now, in words for the operator."""
+
+from collections.abc import Iterable
+
+from rc_car_rl.car import reasons, topics
+from rc_car_rl.car.detect import FrozenCamera
+from rc_car_rl.car.messages import stamp_ns, unpack
+from rc_car_rl.core.car import to_ns
+from rc_car_rl.core.config import Config
+from rc_car_rl.ros.feed import Feed
+from rc_car_rl.ros.link import Link
+
+_NAMES_SHOWN = 5
+
+
+class Health:
+    def __init__(self, link: Link, feed: Feed, config: Config) -> None:
+        self._link, self._feed, self._config = link, feed, config
+        self._sensors = sensors = link.dialect.sensors
+        self.camera = FrozenCamera()
+        decoded = sensors.camera, sensors.speed, sensors.heading, sensors.steer, sensors.motor
+        flags = [flag for flag in link.dialect.flags.values() if not flag.only_on_change]
+        streams = [stream for stream in (*decoded, *flags) if stream]
+        self._stale_ns = {s.topic: to_ns(s.stale_s or config.car.stale_s) for s in streams}
+        # A step reads the first kind, and waits for news of the second. Slow topics are spared.
+        self.decoded = list(dict.fromkeys(stream.topic for stream in decoded if stream))
+        awaited = [s.topic for s in streams if s is sensors.camera or not s.stale_s]
+        self.awaited = [*dict.fromkeys(awaited), topics.GATE_APPLIED]
+        self._stale_ns[topics.GATE_APPLIED] = to_ns(config.car.stale_s)
+
+    def is_fresh(self, topic: str, now_ns: int) -> bool:
+        heard = topic in self._feed.newest
+        return heard and now_ns - self._feed.time_of(topic) <= self._stale_ns[topic]
+
+    def gate_reasons(self, now_ns: int) -> list[str]:
+        fresh = self.is_fresh(topics.GATE_APPLIED, now_ns)
+        return reasons.reasons_in(self._feed.answer()) if fresh else []
+
+    def gate_reasons_since(self, request_ns: int) -> list[str]:
+        """A stop that has come and gone within a step has spoilt that step too."""
+        answers = (
+            unpack(m.topic, m.body) for m in self._feed.unread if m.topic == topics.GATE_APPLIED
+        )
+        since = (answer for answer in answers if stamp_ns(answer.header.stamp) >= request_ns)
+        return [reason for answer in since for reason in reasons.reasons_in(answer)]
+
+    def problems(self, gate_reasons: Iterable[str], now_ns: int) -> list[str]:
+        stale = [topic for topic in self._stale_ns if not self.is_fresh(topic, now_ns)]
+        if len(stale) == len(self._stale_ns):
+            return [f"no car and no gate in {self._link.namespace}"]
+        problems = []
+        if topics.GATE_APPLIED in stale:
+            stale.remove(topics.GATE_APPLIED)
+            problems.append("the safety_gate is silent")
+        for reason in dict.fromkeys(gate_reasons):
+            if reason in (*reasons.OF_A_REQUEST, reasons.FLIP):
+                continue
+            key = reason.removeprefix(reasons.STALE)
+            if key != reason and (stream := dict(self._sensors).get(key)):
+                stale.append(stream.topic)
+            else:
+                problems.append(reasons.in_words(reason))
+        if stale:
+            problems.insert(0, self.nothing_new_on(stale))
+        frame = self._feed.newest.get(self._sensors.camera.topic)
+        if self._config.detect.frozen_camera and frame and self.camera.is_frozen(frame.body):
+            problems.append("the camera's picture is frozen")
+        return problems
+
+    def nothing_new_on(self, silent: list[str]) -> str:
+        names = list(map(self._link.name_of, dict.fromkeys(silent)))
+        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+        return f"nothing new on {', '.join(names[:_NAMES_SHOWN])}{more}"

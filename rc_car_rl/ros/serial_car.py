@@ -1,0 +1,93 @@
+"""The rccar's driver: its board's serial port, as the topics of the ``rccar`` profile."""
+
+import logging
+import termios
+import time
+from contextlib import suppress
+
+import serial
+
+from rc_car_rl.car.board import Board
+from rc_car_rl.car.serial_protocol import BAUD, FrameReader, command_bytes
+from rc_car_rl.core.car import to_ns
+from rc_car_rl.core.profile_file import shipped
+from rc_car_rl.ros.clocks import Thaw
+from rc_car_rl.ros.link import NEWEST, RECENT
+from rc_car_rl.ros.node import Setup
+
+log = logging.getLogger(__name__)
+
+COMMAND_TIMEOUT_S = 0.2
+
+_READ_S, _WRITE_S, _REPEAT_S, _RETRY_S, _QUIET_S = 0.01, 0.1, 0.05, 0.5, 3.0
+_PORT_ERRORS = (OSError, termios.error)  # pyserial's own are OSErrors
+
+
+def work(setup: Setup) -> None:
+    driver, link, name = SerialCar(setup), setup.link, setup.parameters["port"]
+    said = ""
+    while not link.stop.is_set():
+        try:
+            with serial.Serial(
+                name, BAUD, timeout=_READ_S, write_timeout=_WRITE_S, exclusive=True
+            ) as port:
+                log.info("opened %s", name)
+                said = ""
+                driver.serve(port)
+        except _PORT_ERRORS as error:
+            if str(error) != said:
+                log.warning("no board on %s, so trying again: %s", name, said := str(error))
+            retry_s = time.monotonic() + _RETRY_S
+            while time.monotonic() < retry_s and not link.stop.is_set():
+                link.wait([], _RETRY_S)
+
+
+class SerialCar:
+    def __init__(self, setup: Setup) -> None:
+        self._link = link = setup.link
+        profile = shipped("rccar")
+        link.speak(setup.config.car.model_copy(update={"profile": profile}))
+        self._board = Board(setup.config.detect, setup.parameters["low_battery_v"])
+        # Publishers first: they are how a mock's gate knows that this listener is a real car.
+        self._outboxes = {
+            topic: link.outbox(topic, RECENT)
+            for topic in link.dialect.heard
+            if topic != profile.sensors.camera.topic
+        }
+        self._channels = profile.commands.steer, profile.commands.drive
+        self._inboxes = [link.inbox(channel.topic, NEWEST) for channel in self._channels]
+
+    def serve(self, port: serial.Serial) -> None:
+        """Until the node is told to stop, or the port fails."""
+        link, reader = self._link, FrameReader()
+        # Starts as if just thawed, since commands have waited while the port was away.
+        thaw, held = Thaw(COMMAND_TIMEOUT_S, -to_ns(1)), [(0.0, 0), (0.0, 0)]
+        written, repeat_ns, quiet_ns = b"", 0, time.monotonic_ns() + to_ns(_QUIET_S)
+        try:
+            while not link.stop.is_set():
+                now_ns = time.monotonic_ns()
+                self._take_commands(held, now_ns, ignore=thaw.is_recent(now_ns))
+                command = command_bytes(*(share * (now_ns < end_ns) for share, end_ns in held))
+                if command != written or now_ns >= repeat_ns:
+                    port.write(written := command)
+                    repeat_ns = now_ns + to_ns(_REPEAT_S)
+                for frame in reader.read(port.read(max(1, port.in_waiting))):
+                    quiet_ns = now_ns + to_ns(_QUIET_S)
+                    for topic, message in self._board.messages(frame, now_ns).items():
+                        self._outboxes[topic].send(message)
+                if 0 < quiet_ns < now_ns:
+                    log.warning("no frame from the board, and %d other bytes", reader.skipped)
+                    quiet_ns = 0
+                link.wait([], 0)
+        finally:
+            with suppress(*_PORT_ERRORS):
+                port.write(command_bytes(0, 0) * 2)  # the first may complete a cut command
+                port.flush()
+
+    def _take_commands(self, held: list[tuple[float, int]], now_ns: int, *, ignore: bool) -> None:
+        """``held`` is steering and motor, each with the time when it lapses to neutral."""
+        for index, (channel, inbox) in enumerate(zip(self._channels, self._inboxes, strict=True)):
+            for data, _ in inbox.take():
+                share = self._link.dialect.value(channel, data)
+                if abs(share) <= 1 and not ignore:
+                    held[index] = share, now_ns + to_ns(COMMAND_TIMEOUT_S)

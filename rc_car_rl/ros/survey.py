@@ -1,0 +1,67 @@
+"""Listens to a car for `doctor`. It publishes none of the car's topics."""
+
+import time
+from typing import Any
+
+from rclpy.qos import ReliabilityPolicy
+
+from rc_car_rl.car import topics
+from rc_car_rl.car.messages import unpack
+from rc_car_rl.car.reasons import reasons_in
+from rc_car_rl.core.car import SECOND_NS
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.report.checks import Heard, Party, Survey
+from rc_car_rl.ros.link import CHORES_EVERY_S, DISCOVERY_S, SENSOR, Inbox, Link, ros_type
+
+_BODIES_KEPT, _FRAMES_KEPT = 100, 1
+
+
+def survey_car(link: Link, config: Config, seconds: float) -> Survey:
+    link.speak(config.car)
+    dialect = link.dialect
+    types = {stream.topic: stream.type for stream in config.car.profile.streams().values()}
+    types |= {config.joystick.topic: topics.JOY, topics.GATE_APPLIED: topics.NAMED}
+    found, inboxes = {topic: Heard() for topic in types}, {}
+    for topic, type_name in types.items():
+        try:
+            ros_type(type_name)
+        except RcCarError as error:
+            found[topic].lacks = str(error)
+            continue
+        if topic not in dialect.written:  # a mock's gate stops for a new listener there
+            inboxes[topic] = link.inbox(topic, SENSOR, type_name)
+    # All of it, since a second writer of the commands may be the last node to be found.
+    _listen(link, inboxes, {topic: Heard() for topic in types}, DISCOVERY_S)
+    _listen(link, inboxes, found, seconds)
+    node, graph = link.node, {}
+    for topic, heard in found.items():
+        heard.publishers = _parties(node.get_publishers_info_by_topic(link.name_of(topic)))
+        if topic in dialect.written:
+            heard.subscribers = _parties(node.get_subscriptions_info_by_topic(link.name_of(topic)))
+    for name, _ in node.get_topic_names_and_types():
+        if publishers := _parties(node.get_publishers_info_by_topic(name)):
+            graph[name] = [party.type for party in publishers]
+    answers = found[topics.GATE_APPLIED].bodies
+    gate_reasons = reasons_in(unpack(topics.GATE_APPLIED, answers[-1])) if answers else None
+    return Survey(seconds, found, graph, gate_reasons)
+
+
+def _listen(link: Link, inboxes: dict[str, Inbox], found: dict[str, Heard], seconds: float) -> None:
+    start_ns, end_s = time.time_ns(), time.monotonic() + seconds
+    while time.monotonic() < end_s:
+        link.wait([], min(CHORES_EVERY_S, end_s - time.monotonic()))
+        for topic, inbox in inboxes.items():
+            heard, is_camera = found[topic], topic == link.dialect.sensors.camera.topic
+            for data, arrival_ns in inbox.take():
+                heard.times_s.append((arrival_ns - start_ns) / SECOND_NS)
+                heard.bodies.append(data)
+                heard.total_bytes += len(data)
+            del heard.bodies[: -(_FRAMES_KEPT if is_camera else _BODIES_KEPT)]
+
+
+def _parties(endpoints: list[Any]) -> list[Party]:
+    reliable = ReliabilityPolicy.RELIABLE
+    return [
+        Party(e.node_name, e.topic_type, e.qos_profile.reliability == reliable) for e in endpoints
+    ]

@@ -1,0 +1,49 @@
+"""The uploader node: ships the run's finished bags to a trainer, for as long as that takes."""
+
+import logging
+import math
+import time
+
+from rc_car_rl.ros.node import Setup
+from rc_car_rl.training.upload import Uploader, UploadError
+
+log = logging.getLogger(__name__)
+
+_EVERY_S, _LONGEST_PAUSE_S = 2.0, 15.0
+# For the sampler to finish its bag, and then to send it. ros2 launch waits 5 s for a node.
+_LAST_BAG_S, _LAST_TRY_S = 1.0, 3.0
+
+
+def work(setup: Setup) -> None:
+    link, last_try_ends_s = setup.link, -math.inf
+
+    def give_up() -> bool:
+        link.wait([], 0)
+        return link.stop.is_set() and time.monotonic() > last_try_ends_s
+
+    uploader = Uploader(setup.run, setup.parameters["to"], give_up)
+    with setup.run.held_by("uploader"):
+        pause_s, trouble = _EVERY_S, ""
+        while not link.stop.is_set():
+            trouble = _try(uploader, trouble)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S) if trouble else _EVERY_S
+            due_s = time.monotonic() + pause_s
+            while time.monotonic() < due_s and not link.stop.is_set():
+                link.wait([], pause_s)
+        time.sleep(_LAST_BAG_S)
+        last_try_ends_s = time.monotonic() + _LAST_TRY_S
+        _try(uploader, trouble)
+
+
+def _try(uploader: Uploader, earlier_trouble: str) -> str:
+    """Returns what went wrong, which is logged only when it is news."""
+    sent = uploader.sent
+    try:
+        uploader.upload()
+    except (UploadError, OSError) as error:
+        if str(error) != earlier_trouble:
+            log.warning("%s. The bags stay on the car, and go with a later try.", error)
+        return str(error)
+    if uploader.sent > sent:
+        log.info("sent %d more, %d in all", uploader.sent - sent, uploader.sent)
+    return ""
