@@ -23,8 +23,7 @@ from rc_car_rl import load_config
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import stamp_ns, unpack
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.policy.file import Policy, PolicyInfo, pack_policy
-from rc_car_rl.policy.model import CollisionModel
+from rc_car_rl.policy.file import pack_policy, untrained_policy
 from rc_car_rl.ros.demo import confine_to_localhost, node_command
 from rc_car_rl.ros.link import SENSOR, Link
 from rc_car_rl.training.run_dir import RunDir, bags_in
@@ -39,11 +38,12 @@ SETTINGS = [
 ]
 PEER = """
 import importlib, rclpy, rclpy.qos
-from rc_car_rl.car.topics import SENSORS
+from rc_car_rl.car.dialect import dialect_of
+from rc_car_rl.core.profile_file import shipped
 rclpy.init()
 node = rclpy.create_node("peer")
-for topic, name in SENSORS.items():
-    package, _, kind = name.split("/")
+for topic, stream in dialect_of(shipped("rccar")).heard.items():
+    package, _, kind = stream.type.split("/")
     kind = getattr(importlib.import_module(package + ".msg"), kind)
     qos = rclpy.qos.qos_profile_sensor_data
     node.create_subscription(kind, "/rccar/" + topic, lambda message: None, qos)
@@ -73,7 +73,7 @@ def latencies_ms(run: RunDir, answers_ns: dict[int, int]) -> list[float]:
         for connection, time_ns, data in reader.messages():
             if connection.topic.endswith(topics.ROLLOUT_START):
                 frame_ns = None
-            elif connection.topic.endswith(topics.CAMERA):
+            elif connection.topic.endswith("camera/image_raw/compressed"):
                 frame_ns = time_ns
             elif connection.topic.endswith(topics.GATE_REQUEST) and frame_ns:
                 request_ns = stamp_ns(unpack(topics.GATE_REQUEST, bytes(data)).header.stamp)
@@ -86,15 +86,12 @@ def latencies_ms(run: RunDir, answers_ns: dict[int, int]) -> list[float]:
 def measure(run: RunDir, seconds: float) -> None:
     config = load_config(None, SETTINGS)
     run.adopt(config, drives=True)
-    settings = config.model_dump(include={"step_s", "model", "observation", "action"})
-    info = PolicyInfo(version=1, updates=0, steps=0, holdout={}, **settings)
-    model = CollisionModel(config.model, config.observation)
-    write_whole(run.policy_file(1), pack_policy(Policy(info, model)))
+    write_whole(run.policy_file(1), pack_policy(untrained_policy(config)))
     car_core, node_core = sorted(os.sched_getaffinity(0))[:2]
     os.sched_setaffinity(0, {car_core})
     parameters: dict[str, str | float | bool] = {"run_dir": str(run.path), "mock": True}
     link = Link("benchmark")
-    link.namespace = config.car.namespace
+    link.speak(config.car)
     applied, answers_ns = link.inbox(topics.GATE_APPLIED, SENSOR), {}
     with ExitStack() as car:
         car.callback(link.close)

@@ -161,15 +161,14 @@ def test_a_backup_of_no_duration_is_skipped():
     assert car.backups() == []
 
 
-def test_a_car_that_cannot_move_tries_longer_and_other_backups_and_then_asks_for_help():
+def test_a_car_that_cannot_move_tries_other_backups_briefly_and_then_asks_for_help():
     env, car = make()
     box_in(car, 0.45)
     crash(env)
     assert env.reset()[1]["rescues"] == 1
     _, durations, steers = zip(*car.backups(), strict=True)
-    assert list(durations) == [2.0, 2.4, 2.8]
-    assert steers[0] == -steers[1] == steers[2]
-    assert any(command.motor > 0 for _, command in car.commands)
+    assert list(durations) == [0.75] * 3
+    assert steers == (0.4, 0, 0.4)  # the second is the way that it came
     assert car.calls == ["wedged"]
     assert crash(env)[0] > 6
 

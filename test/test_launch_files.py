@@ -12,7 +12,7 @@ from rc_car_rl.ros.executables import PARAMETERS
 ROOT = Path(__file__).parents[1]
 NODES = {
     "mock": {"mock_car", "safety_gate", "sampler", "trainer"},
-    "car": {"safety_gate", "sampler"},
+    "car": {"safety_gate", "sampler", "serial_car", "uploader"},
     "trainer": {"trainer"},
 }
 
@@ -48,6 +48,12 @@ def test_a_launch_file_names_real_executables_and_parameters_and_documents_its_a
         defaults = {**PARAMETERS[executable], "use_sim_time": False}
         for key, value in parameters_of(node, arguments).items():
             assert type(value) is type(defaults[key])
+
+
+def test_on_the_car_the_gate_is_respawned_and_nothing_arms_it():
+    (gate,) = (node for node in parse("car").iter("node") if node.get("exec") == "safety_gate")
+    assert gate.get("respawn") == "true"
+    assert not {"mock", "use_sim_time"} & {param.get("name") for param in gate.iter("param")}
 
 
 @pytest.mark.parametrize("speed", [1.0, 20.0])

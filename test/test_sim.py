@@ -6,14 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rc_car_rl.car import topics
-from rc_car_rl.car.frames import decode_compressed
-from rc_car_rl.car.messages import Float32, pack
 from rc_car_rl.core.config import Config
 from rc_car_rl.sim.body import SPEED, STEER, Body
 from rc_car_rl.sim.camera import render
 from rc_car_rl.sim.hallway import hallway
-from rc_car_rl.sim.mock import Mock
 from rc_car_rl.sim.rays import cast
 from rc_car_rl.sim.world import WALL_CM, World
 
@@ -114,49 +110,3 @@ def test_a_box_is_drawn_where_the_cameras_geometry_puts_it():
     expected = 320 - focal / 2, 320 - focal / 5, 180 - focal * 0.35 / 2, 180 + focal * 0.15 / 2
     found = columns.min(), columns.max(), rows.min(), rows.max()
     assert found == pytest.approx(expected, abs=1.5)
-
-
-def test_the_mocks_full_size_jpeg_decodes_to_what_the_simulator_sees():
-    mock, observation = Mock(Config()), Config().observation
-    decoded = decode_compressed(mock.frame(0, (480, 640, 3)), observation).astype(int)
-    seen = mock.body.view(observation.shape)
-    assert np.abs(decoded - seen).mean() < 5 < np.abs(decoded - seen[:, ::-1]).mean()
-
-
-def test_the_mock_speaks_every_sensor_topic():
-    mock = Mock(Config())
-    messages = {**mock.sensors(0), topics.CAMERA: mock.frame(0, (48, 64, 3))}
-    assert set(messages) == {*topics.SENSORS, topics.MOCK_POSE}
-    assert all(pack(topic, message) for topic, message in messages.items())
-    assert messages["imu"].linear.z < -9
-
-
-def test_the_mock_holds_its_last_command_and_ignores_one_out_of_range():
-    mock = Mock(Config())
-    for value in (0.1, 1.5, math.nan):
-        mock.command(topics.CMD_MOTOR, Float32(value))
-    mock.advance(1.5)
-    assert mock.sensors(0)[topics.SPEED].data == pytest.approx(0.4, abs=0.01)
-
-
-def test_the_mocks_own_speed_loop_runs_only_while_enabled():
-    mock = Mock(Config())
-    mock.command(topics.CMD_SPEED, Float32(0.5))
-    mock.advance(1)
-    assert mock.body.speed_mps == 0
-    mock.command(topics.PID_ENABLE, None)
-    mock.advance(1)
-    assert mock.body.speed_mps == pytest.approx(0.5, abs=0.01)
-
-
-def test_against_a_wall_the_mock_jolts_once_and_then_is_stuck():
-    mock = Mock(Config())
-    mock.body = body_in_a_room(x=9.0)
-    mock.command(topics.CMD_MOTOR, Float32(0.3))
-    readings = []
-    for _ in range(250):
-        mock.advance(0.01)
-        readings.append(mock.sensors(0))
-    assert sum(reading["collision/jolt"].data for reading in readings) == 1
-    assert [readings[0][topic].data for topic in topics.COLLISIONS] == [0] * 5
-    assert [readings[-1][topic].data for topic in topics.COLLISIONS] == [1, 0, 0, 1, 1]

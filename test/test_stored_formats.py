@@ -44,6 +44,6 @@ def test_a_format_1_run_resumes_from_its_config_and_its_checkpoint(tmp_path):
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):
     metadata = shutil.copytree(bags_in(SAMPLE.bags)[0], tmp_path / "bag") / "metadata.yaml"
-    metadata.write_text(metadata.read_text().replace('"version":1', '"version":2'))
-    with pytest.raises(RcCarError, match="format 2; upgrade"):
+    metadata.write_text(metadata.read_text().replace('"version":1', '"version":3'))
+    with pytest.raises(RcCarError, match="format 3; upgrade"):
         read_episode(metadata.parent)

@@ -56,12 +56,13 @@ def test_each_finished_bag_is_ingested_once_into_the_pool_that_its_id_decides(ru
     assert 0 < held_out == trainer.holdout.steps == 120 - trainer.train.steps
 
 
-def test_a_damaged_bag_is_named_left_in_place_and_stops_nothing(run, caplog):
+def test_a_damaged_bag_goes_to_quarantine_with_its_reason_and_stops_nothing(run):
     damaged = mcap_of(bags_in(run.bags)[0])
     damaged.write_bytes(b"junk")
     assert 0 < train(run, 1).intake.totals["steps"] < 120
-    assert f"skipped {damaged.parent}: it is damaged" in caplog.text
-    assert damaged.read_bytes() == b"junk"
+    (kept,) = bags_in(run.quarantine)
+    assert (mcap_of(kept).read_bytes(), damaged.exists()) == (b"junk", False)
+    assert "has changed since it was recorded" in (kept / "reason.txt").read_text()
 
 
 def test_updates_wait_for_their_start_and_stop_at_their_cap(run):

@@ -41,6 +41,8 @@ class Throttle:
                 motor = speed_mps * motor_per_mps(config)
         if abs(measured_mps) > top_mps * (_OVERSHOOT if capped else 1):
             motor, speed_mps = 0.0, speed_mps if self._takes_motor else 0.0
+            if not capped:  # or the whole motor value would be back with the next output
+                self._allowed_mps /= 2
         steer_rad = _limit(command.steer_rad, config.car.max_steer_rad)
         return Command(steer_rad, speed_mps, _limit(motor, gains.max_motor))
 

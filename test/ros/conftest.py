@@ -8,12 +8,14 @@ import pytest
 from peers import Peer, Process
 from rc_car_rl.ros.demo import node_command
 
+# Each of pytest-xdist's workers has twenty domains of its own.
+_FIRST_DOMAIN = 1 + 20 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 5)
 _DOMAINS = itertools.count(os.getpid())
 
 
 @pytest.fixture(autouse=True)
 def own_domain(monkeypatch, tmp_path):
-    monkeypatch.setenv("ROS_DOMAIN_ID", str(next(_DOMAINS) % 100 + 1))
+    monkeypatch.setenv("ROS_DOMAIN_ID", str(_FIRST_DOMAIN + next(_DOMAINS) % 20))
     monkeypatch.setenv("ROS_HOME", str(tmp_path / "ros"))
 
 

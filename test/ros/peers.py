@@ -9,6 +9,9 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.signals import SignalHandlerOptions
+from std_srvs.srv import Trigger
+
+from rc_car_rl.car.topics import full_name
 
 
 def until(condition, timeout_s=120):
@@ -58,12 +61,23 @@ class Peer:
     def listen(self, topic, message_type, qos=qos_profile_sensor_data):
         heard = []
         self.node.create_subscription(
-            message_type, f"/rccar/{topic}", lambda message: heard.append(message), qos
+            message_type, full_name("/rccar", topic), lambda message: heard.append(message), qos
         )
         return heard
 
     def publisher(self, topic, message_type, qos=10):
         return self.node.create_publisher(message_type, f"/rccar/{topic}", qos)
+
+    def call(self, service):
+        """Whether a Trigger service says that it succeeded."""
+        client = self.node.create_client(Trigger, f"/rccar/{service}")
+        until(client.service_is_ready)
+        for _ in range(20):  # the first can be lost, while the server has yet to find the client
+            call, give_up_s = client.call_async(Trigger.Request()), time.monotonic() + 3
+            until(lambda: call.done() or time.monotonic() > give_up_s)  # noqa: B023
+            if call.done():
+                return call.result().success
+        raise AssertionError(f"{service} gives no answer")
 
     def close(self):
         self._closing = True

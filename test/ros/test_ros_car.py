@@ -1,53 +1,21 @@
 """The environment over RosCar, in real time, against a car that the test plays."""
 
-import array
 import threading
 import time
 from contextlib import closing
 
-import cv2
 import numpy as np
 import pytest
-from geometry_msgs.msg import Vector3
-from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage
-from std_msgs.msg import Float32, Int32
-from std_srvs.srv import Trigger
+from std_msgs.msg import Int32
 
 from peers import until
+from played_car import CAMERA, PlayedCar
 from rc_car_rl import CarEnv, RcCarError, RosCar, load_config
-from rc_car_rl.car import topics
 
 STRAIGHT = np.zeros(1, np.float32)
 # Wide, so that a busy machine causes no fault of its own.
 PATIENT = ["car.stale_s=2", "reset.settle_s=0", "reset.backup_s=0.3"]
-
-
-class PlayedCar:
-    def __init__(self, peer):
-        self.messages = {
-            **{topic: Int32() for topic in (*topics.COLLISIONS, "battery/low")},
-            **{topic: Float32() for topic in ("steer", "motor")},
-            "encoder/both": Float32(data=0.5),
-            "mode": Int32(data=2),
-            "orientation/rpy": Vector3(z=1.0),
-        }
-        self.publishers = {t: peer.publisher(t, type(m)) for t, m in self.messages.items()}
-        camera = peer.publisher(topics.CAMERA, CompressedImage, qos_profile_sensor_data)
-        self.publishers[topics.CAMERA] = camera
-        self.show(50)
-        self.motors = peer.listen("cmd/motor", Float32)
-        self.silent = set()
-        peer.node.create_timer(0.03, self._publish)
-
-    def show(self, shade):
-        jpeg = cv2.imencode(".jpg", np.full((48, 64), shade, np.uint8))[1]
-        self.messages[topics.CAMERA] = CompressedImage(data=array.array("B", jpeg.tobytes()))
-
-    def _publish(self):
-        for topic, message in list(self.messages.items()):
-            if topic not in self.silent:
-                self.publishers[topic].publish(message)
 
 
 @pytest.fixture
@@ -55,6 +23,7 @@ def car(start, peer):
     start("safety_gate", set=" ".join(PATIENT))
     car = PlayedCar(peer)
     until(lambda: car.motors)
+    assert peer.call("gate/arm")
     return car
 
 
@@ -83,7 +52,7 @@ def test_a_frame_from_before_the_action_is_never_its_observation(car):
     with make() as env:
         env.reset()
         time.sleep(0.1)
-        car.silent.add(topics.CAMERA)
+        car.silent.add(CAMERA)
         time.sleep(0.3)
         car.show(200)
         threading.Timer(0.6, car.silent.clear).start()
@@ -98,7 +67,7 @@ def test_each_kind_of_trouble_ends_the_rollout_stops_the_car_and_holds_up_the_re
         (lambda: car.silent.add("collision/bumper"), "fault", "collision/bumper"),
         (lambda: car.messages.update(mode=Int32(data=1)), "takeover", "autonomous mode"),
         (lambda: car.messages.update({"battery/low": Int32(data=1)}), "fault", "battery"),
-        (lambda: car.messages.update({topics.CAMERA: CompressedImage()}), "fault", "not a JPEG"),
+        (lambda: car.messages.update({CAMERA: CompressedImage()}), "fault", "not a JPEG"),
     ]
     with make("reset.health_timeout_s=1") as env:
         for cause, end, words in troubles:
@@ -121,7 +90,7 @@ def test_a_crash_in_the_same_step_as_other_trouble_is_still_backed_away_from(car
     healthy = dict(car.messages)
     troubles = [
         (lambda: car.messages.update({"battery/low": Int32(data=1)}), "collision"),
-        (lambda: car.silent.add(topics.CAMERA), "fault"),
+        (lambda: car.silent.add(CAMERA), "fault"),
     ]
     with make() as env:
         env.reset()
@@ -138,19 +107,11 @@ def test_a_crash_in_the_same_step_as_other_trouble_is_still_backed_away_from(car
 
 
 def test_reset_waits_for_the_operators_service_call(car, peer):
-    client = peer.node.create_client(Trigger, "/rccar/operator/continue")
     with make("reset.wait_for_operator=true") as env:
         reset = threading.Thread(target=env.reset, daemon=True)
         reset.start()
         reset.join(3)
         assert reset.is_alive()
-        until(client.service_is_ready)
-
-        def accepted():
-            call = client.call_async(Trigger.Request())
-            until(call.done)
-            return call.result().success
-
-        until(accepted)
+        until(lambda: peer.call("operator/continue"))
         reset.join(30)
         assert not reset.is_alive()

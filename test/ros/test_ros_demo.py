@@ -1,4 +1,5 @@
 import os
+import re
 import select
 import shutil
 import signal
@@ -110,7 +111,7 @@ def test_the_mock_refuses_to_feed_a_real_cars_gate(start, peer):
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs ros2 launch")
-def test_each_launch_file_runs_under_ros2_launch(start, tmp_path):
+def test_each_launch_file_runs_under_ros2_launch(start, peer, tmp_path):
     def launch(name, run, *arguments):
         settings = [f"run_dir:={run.path}", f"set:={' '.join(QUICK)}", *arguments]
         return start(["ros2", "launch", "rc_car_rl", f"{name}.launch.xml", *settings])
@@ -126,4 +127,11 @@ def test_each_launch_file_runs_under_ros2_launch(start, tmp_path):
     await_a_policy_and_end(run, [launch("mock", run, "speed:=10")], signal.SIGINT)
     run = RunDir(tmp_path / "car")
     start("mock_car")
-    await_a_policy_and_end(run, [launch("car", run), launch("trainer", run)], signal.SIGTERM)
+    trainers = RunDir(tmp_path / "trainer")
+    car = launch("car", run, f"upload_to:={trainers.path}")
+    assert peer.call("gate/arm")
+    (gate,) = (pid for command, pid in children_of(car).items() if "safety_gate" in command)
+    os.kill(gate, signal.SIGKILL)
+    until(lambda: len(re.findall(r"safety_gate.*the gate is disarmed", car.log)) == 2)
+    assert peer.call("gate/arm")
+    await_a_policy_and_end(run, [car, launch("trainer", trainers)], signal.SIGTERM)

@@ -2,51 +2,121 @@ import signal
 import time
 
 import pytest
-from sensor_msgs.msg import JointState
+from diagnostic_msgs.msg import DiagnosticArray
+from sensor_msgs.msg import JointState, Joy
 from std_msgs.msg import Empty, Float32
 
+from commands import as_json, rc_car_rl
 from peers import until
+from played_car import PlayedCar
 
 REQUEST = JointState(name=["steer_rad", "motor"], position=[0.1, 0.25])
 
 
-def drive(peer):
-    motors, requests = peer.listen("cmd/motor", Float32), peer.publisher("gate/request", JointState)
-    assert until(lambda: motors)[0].data == 0
-    until(lambda: requests.publish(REQUEST) or motors[-1].data == 0.25)
-    return motors, requests
+class Driver:
+    def __init__(self, peer):
+        self.car, self._peer = PlayedCar(peer), peer
+        self.motors, self.requests = self.car.motors, peer.publisher("gate/request", JointState)
+        self._diagnostics = peer.listen("/diagnostics", DiagnosticArray, 10)
+        assert until(lambda: self.motors)[0].data == 0
+
+    def drive(self):
+        assert self._peer.call("gate/arm")
+        self.motors.clear()
+        until(lambda: self.requests.publish(REQUEST) or (self.motors and self.motor == 0.25))
+
+    def keep_requesting(self):
+        self._peer.node.create_timer(0.05, lambda: self.requests.publish(REQUEST))
+
+    @property
+    def motor(self):
+        return self.motors[-1].data
+
+    def await_stop(self, reason):
+        def says_so():
+            return self._diagnostics and reason in self._diagnostics[-1].status[0].message
+
+        until(lambda: says_so() and self.motor == 0)
 
 
-def test_the_gate_passes_a_request_stops_when_requests_cease_and_then_rejoins(start, peer):
-    gate = start("safety_gate")
+def test_the_gate_starts_disarmed_and_obeys_its_services_and_commands(start, peer):
+    start("safety_gate")
     steers, disables = peer.listen("cmd/steer", Float32), peer.listen("pid/disable", Empty)
-    motors, requests = drive(peer)
-    until(lambda: requests.publish(REQUEST) or (steers and steers[-1].data == 0.25))
-    until(lambda: motors[-1].data == 0 and disables)
+    driver = Driver(peer)
+    driver.keep_requesting()
+    time.sleep(1)
+    driver.await_stop("disarmed")
+    assert {motor.data for motor in driver.motors} == {0}
+    assert as_json("car", "arm") == {"message": "the gate is armed"}
+    until(lambda: driver.motor == 0.25 and steers and steers[-1].data == 0.25 and disables)
+    assert peer.call("gate/estop")
+    driver.await_stop("e-stop")
+    assert "release it first" in rc_car_rl("car", "arm").stderr
+    assert as_json("car", "status")["estop"] == "true"
+    assert peer.call("gate/release")
+    driver.await_stop("disarmed")
+    driver.drive()
+    assert peer.call("gate/disarm")
+    driver.await_stop("disarmed")
+
+
+def test_a_joystick_stops_the_car_by_one_message_or_by_its_silence(start, peer):
+    start("safety_gate")
+    driver, joystick = Driver(peer), peer.publisher("joy", Joy)
+    driver.keep_requesting()
+    driver.drive()
+    until(joystick.get_subscription_count)
+    until(lambda: joystick.publish(Joy(buttons=[0] * 8)) or time.sleep(0.7) or driver.motor == 0)
+    driver.await_stop("silent joystick")
+    driver.drive()
+    joystick.publish(Joy(buttons=[0, 1]))
+    joystick.publish(Joy(buttons=[0, 0]))
+    driver.await_stop("e-stop")
+
+
+def test_the_gate_stops_when_requests_cease_and_keeps_an_estop_when_it_rejoins(start, peer):
+    gate = start("safety_gate")
+    driver = Driver(peer)
+    driver.drive()
+    driver.await_stop("stale command")
     until(lambda: "stopped the car: stale command" in gate.log)
-    until(lambda: "joining ROS afresh" in gate.log)
-    until(lambda: requests.publish(REQUEST) or motors[-1].data == 0.25)
+    assert peer.call("gate/estop")
+    driver.car.silent.update(driver.car.messages)
+    until(lambda: "e-stopped" in gate.log.partition("joining ROS afresh")[2])
+    driver.car.silent.clear()
+    assert peer.call("gate/release")
+    driver.drive()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_the_gates_last_command_is_a_stop(start, peer, number):
     gate = start("safety_gate", set="gate.timeout_s=2")
-    motors, requests = drive(peer)
-    requests.publish(REQUEST)
+    driver = Driver(peer)
+    driver.keep_requesting()
+    driver.drive()
     gate.send_signal(number)
     assert gate.wait(30) == 0
-    until(lambda: motors[-1].data == 0, 10)
+    driver.await_stop("gate exiting")
 
 
 def test_a_request_that_waited_for_a_frozen_gate_is_stale(start, peer):
-    gate = start("safety_gate")
-    motors, requests = drive(peer)
-    until(lambda: motors[-1].data == 0)
+    gate = start("safety_gate", set="car.stale_s=5")
+    driver = Driver(peer)
+    driver.drive()
+    driver.await_stop("stale command")
     gate.send_signal(signal.SIGSTOP)
     time.sleep(0.5)
-    motors.clear()
-    requests.publish(REQUEST)
+    driver.motors.clear()
+    driver.requests.publish(REQUEST)
     time.sleep(1)
     gate.send_signal(signal.SIGCONT)
-    until(lambda: len(motors) > 10)
-    assert {motor.data for motor in motors} == {0}
+    until(lambda: len(driver.motors) > 10)
+    assert {motor.data for motor in driver.motors} == {0}
+
+
+def test_a_missing_message_package_is_named_with_what_to_install(start):
+    profile = "{base: cmd_vel, definitions: {no_such_msgs/A: float32 data}, sensors: "
+    profile += "{bumper: {topic: bumper, type: no_such_msgs/A}}}"
+    gate = start("safety_gate", set=f"'car.profile={profile}'")
+    assert gate.wait(60) == 1
+    assert "-no-such-msgs" in gate.log.partition("apt install ros-")[2]

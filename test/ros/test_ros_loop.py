@@ -69,9 +69,11 @@ def test_a_late_sampler_gets_the_policy_and_swaps_in_mid_rollout_but_not_to_junk
         )
 
     publish(pack_policy(untrained_policy(config, 1)))
+    patient = " ".join([*crawl, "car.stale_s=5"])
     start("mock_car")
-    start("safety_gate")
-    sampler = start("sampler", run_dir=str(run.path), set=" ".join([*crawl, "car.stale_s=5"]))
+    start("safety_gate", set=patient)
+    assert peer.call("gate/arm")
+    sampler = start("sampler", run_dir=str(run.path), set=patient)
     until(lambda: has_taken(1) and bags_in(run.bags))
     time.sleep(1)
     publish(b"junk")
@@ -88,9 +90,10 @@ def test_a_late_sampler_gets_the_policy_and_swaps_in_mid_rollout_but_not_to_junk
     assert {1, 2} <= set(versions)
 
 
-def test_a_sampler_that_hears_nothing_rejoins_and_drives_on(start, tmp_path):
+def test_a_sampler_that_hears_nothing_rejoins_and_drives_on(start, peer, tmp_path):
     run = RunDir(tmp_path / "run")
     car = [start("mock_car"), start("safety_gate")]
+    assert peer.call("gate/arm")
     sampler = start("sampler", run_dir=str(run.path), set="max_rollout_steps=4 car.stale_s=3")
     until(run.driven)
     for node in car:
@@ -100,5 +103,7 @@ def test_a_sampler_that_hears_nothing_rejoins_and_drives_on(start, tmp_path):
     count = len(run.driven())
     start("mock_car")
     start("safety_gate")
+    until(lambda: "the gate is disarmed" in sampler.log.rpartition("afresh")[2])
+    assert peer.call("gate/arm")
     until(lambda: len(run.driven()) > count)
     assert run.driven()[-1].steps_before == sum(s.steps for s in run.driven()[:-1])

@@ -11,8 +11,8 @@ from sensor_msgs.msg import CompressedImage
 from std_msgs.msg import Float32, Int32
 
 from peers import until
+from played_car import CAMERA
 from rc_car_rl import CarEnv, RosCar, load_config, read_episode
-from rc_car_rl.car import topics
 from rc_car_rl.training.run_dir import RunDir, bags_in
 from rc_car_rl.training.sampling import resume_sampler
 
@@ -36,7 +36,7 @@ def test_the_mock_speaks_the_rccars_topics_and_holds_its_last_command(start, pee
     start("mock_car")
     heard = {t: peer.listen(t, kind) for kind, names in RCCAR.items() for t in names.split()}
     until(lambda: all(heard.values()))
-    frame = np.frombuffer(heard[topics.CAMERA][0].data, np.uint8)
+    frame = np.frombuffer(heard[CAMERA][0].data, np.uint8)
     assert cv2.imdecode(frame, cv2.IMREAD_UNCHANGED).shape == (480, 640, 3)
     motor = peer.publisher("cmd/motor", Float32)
     until(lambda: motor.publish(Float32(data=0.5)) or heard["motor"][-1].data == 0.5)
@@ -45,14 +45,15 @@ def test_the_mock_speaks_the_rccars_topics_and_holds_its_last_command(start, pee
 
 
 @pytest.mark.parametrize("fast", [False, True], ids=["real time", "fast"])
-def test_episodes_read_back_equal_the_live_ones_over_dds(start, tmp_path, fast):
+def test_episodes_read_back_equal_the_live_ones_over_dds(start, peer, tmp_path, fast):
     run = RunDir(tmp_path / "run")
     config = load_config(None, ["minutes=0.1", "car.stale_s=3", "reset.health_timeout_s=1e6"])
     if fast:
         start_fast_car(start)
     else:
         start("mock_car")
-        start("safety_gate")
+        start("safety_gate", set="car.stale_s=3")
+        assert peer.call("gate/arm")
     with CarEnv(RosCar(config, use_sim_time=fast), config) as env:
         sampler = resume_sampler(run, env, 0, simulated=True)
         with closing(sampler.recorder):
@@ -63,8 +64,8 @@ def test_episodes_read_back_equal_the_live_ones_over_dds(start, tmp_path, fast):
     assert max(episode.states[:, 2].max() for episode in live) == pytest.approx(1.2, abs=0.3)
     with AnyReader(bags_in(run.bags)[:1]) as reader:
         counts = {name: topic.msgcount for name, topic in reader.topics.items()}
-    assert {f"/rccar/{topic}" for topic in topics.SENSORS} < set(counts)
-    assert counts[f"/rccar/{topics.CAMERA}"] == len(live[0]) + 1
+    assert {f"/rccar/{topic}" for names in RCCAR.values() for topic in names.split()} < set(counts)
+    assert counts[f"/rccar/{CAMERA}"] == len(live[0]) + 1
     assert fast or counts["/rccar/imu"] > 3 * len(live[0])
 
 

@@ -1,0 +1,101 @@
+"""What the benchmarks of whole systems share: nodes as processes, and reading their runs."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rc_car_rl.bags.format import METADATA_FILE, METADATA_ROOT, is_finished
+from rc_car_rl.ros.demo import confine_to_localhost, node_command
+from rc_car_rl.training.run_dir import RunDir, bags_in
+
+# No real car has this name, so arming a gate in it moves none.
+NAMESPACE = f"/benchmark_{os.getpid()}"
+
+
+class Node:
+    def __init__(self, command: list[str], log: Path) -> None:
+        self._command, self._log = command, log
+        self.start()
+
+    def start(self) -> None:
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def end(self) -> None:
+        self.process.send_signal(signal.SIGCONT)
+        self.process.terminate()
+        try:
+            self.process.wait(60)
+        except subprocess.TimeoutExpired:
+            self.kill()
+
+    def check(self) -> None:
+        if self.process.poll() is not None:
+            sys.exit(f"{self._log.stem} ended by itself:\n{self.log[-2000:]}")
+
+    @property
+    def log(self) -> str:
+        return self._log.read_text()
+
+    @property
+    def memory_mb(self) -> float:
+        pages = int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+class Bench:
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self.folder, self.stack = folder, stack
+
+    def run(self, command: list[str], label: str) -> Node:
+        node = Node(command, self.folder / f"{label}.log")
+        self.stack.callback(node.end)
+        return node
+
+    def node(self, name: str, run: RunDir, prefix: Sequence[str] = (), **parameters: Any) -> Node:
+        parameters |= {"run_dir": str(run.path), "stop_with_parent": True}
+        return self.run([*prefix, *node_command(name, parameters)], f"{run.path.name}-{name}")
+
+
+@contextmanager
+def bench(keep: Path | None) -> Iterator[Bench]:
+    confine_to_localhost()
+    with ExitStack() as stack:
+        folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder.mkdir(parents=True, exist_ok=keep is None)
+        yield Bench(folder.absolute(), stack)
+
+
+def until(condition: Callable[[], Any], what: str, limit_s: float = 180) -> Any:
+    give_up_s = time.monotonic() + limit_s
+    while not (value := condition()):
+        if time.monotonic() > give_up_s:
+            sys.exit(f"gave up after {limit_s} s of waiting for {what}")
+        time.sleep(0.1)
+    return value
+
+
+def finished_bags(*folders: Path) -> list[Path]:
+    return list(filter(is_finished, bags_in(*folders)))
+
+
+def span_s(bag: Path) -> tuple[float, float]:
+    """Its start and its end, on the car's clock."""
+    facts = yaml.load((bag / METADATA_FILE).read_text(), yaml.CSafeLoader)[METADATA_ROOT]
+    start_s = facts["starting_time"]["nanoseconds_since_epoch"] / 1e9
+    return start_s, start_s + facts["duration"]["nanoseconds"] / 1e9
