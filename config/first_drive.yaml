@@ -1,5 +1,7 @@
 # For a real car's first drives: slow, and no rollout starts until you say so.
 version: 1
+car:
+  profile: rccar   # or f1tenth, mushr, cmd_vel, or your own file
 action:
   min_speed_mps: 0.6
   max_speed_mps: 0.6
@@ -8,5 +10,7 @@ goal:
 gate:
   max_speed_mps: 0.6
   max_motor: 0.25
+joystick:
+  topic: /joy      # where joy_node publishes
 reset:
   wait_for_operator: true
