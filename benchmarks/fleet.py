@@ -6,7 +6,6 @@ share this machine's loopback, and the cut stops only the daemon.
 """
 
 import argparse
-import csv
 import os
 import socket
 import subprocess
@@ -57,8 +56,10 @@ class Network:
         return f"10.77.{car}.1"
 
     def set_link(self, state: str, daemon: Node) -> None:
+        """A car that leaves the Wi-Fi loses its address too."""
         for car in CARS:
-            self._ip("home", f"link set car{car} {state}")
+            self._ip(car, f"link set wifi {state}")
+            self._ip(car, f"address {'add' if state == 'up' else 'del'} 10.77.{car}.2/24 dev wifi")
 
     def _ip(self, side: int | str, words: str) -> None:
         subprocess.run([*self.inside[side], "ip", *words.split()], check=True)
@@ -164,10 +165,9 @@ def main() -> None:
 
         driven = [summary for car in cars for summary in car.driven()]
         arrived = sorted(verify(bag).sha256 for bag in bags_in(home.uploads))
-        with (home.metrics / "train.csv").open() as file:
-            learned = int(list(csv.DictReader(file))[-1]["episodes"])
+        learned = load_policy(home.policy_file(newest)).info.steps
         once = arrived == sorted(summary.sha256 for summary in driven)
-        once &= learned == sum(summary.kind == "train" for summary in driven)
+        once &= learned == sum(summary.steps for summary in driven if summary.kind == "train")
         once &= not bags_in(home.incoming, home.quarantine)
         print(describe())
         kept_driving = True

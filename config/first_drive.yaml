@@ -10,7 +10,6 @@ goal:
 gate:
   max_speed_mps: 0.6
   max_motor: 0.25
-joystick:
-  topic: /joy      # where joy_node publishes
 reset:
+  backup_motor: -0.14
   wait_for_operator: true

@@ -5,6 +5,7 @@
   <arg name="set" default="" description="Changes to the config, as key=value with spaces between."/>
   <arg name="sampler" default="true" description="false leaves the gate to a joystick, to eval or to your own code."/>
   <arg name="port" default="" description="The rccar board's serial port. Default: no serial_car."/>
+  <arg name="low_battery_v" default="6.8" description="For serial_car. The default suits two-cell LiPo packs."/>
   <arg name="upload_to" default="" description="The trainer's run, as rsync names it. Default: no uploader."/>
 
   <!-- The firmware holds its last command, and a new gate starts disarmed, with a stop. -->
@@ -26,6 +27,7 @@
     <param name="set" value="$(var set)" type="str"/>
     <param name="stop_with_parent" value="true"/>
     <param name="port" value="$(var port)" type="str"/>
+    <param name="low_battery_v" value="$(var low_battery_v)"/>
   </node>
   <node pkg="rc_car_rl" exec="uploader" output="screen" respawn="true" respawn_delay="10.0" unless="$(equals 'x$(var upload_to)' x)">
     <param name="run_dir" value="$(var run_dir)" type="str"/>

@@ -233,3 +233,12 @@ def test_reset_sets_the_goal():
     env, _ = make()
     observation, _ = env.reset(options={"goal": {"speed_mps": 0.5, "heading_rad": 1}})
     assert observation["goal"].tolist() == [0.5, 1]
+
+
+def test_a_car_that_was_stopped_after_a_crash_waits_for_its_operator_and_does_not_back_up():
+    env, car = make("reset.wait_for_operator=true")
+    crash(env)
+    armed_ns = car.now_ns() + to_ns(5)
+    car.problems = lambda: ["the e-stop is latched"] * (car.now_ns() < armed_ns)
+    env.reset()
+    assert (car.backups(), car.calls) == ([], ["ready", "ready"])

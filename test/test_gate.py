@@ -127,6 +127,24 @@ def test_a_sensor_that_says_nan_is_as_good_as_silent():
     assert_stopped(rig, "stale speed")
 
 
+@pytest.mark.parametrize(
+    ("beam", "reasons"), [(math.nan, {"stale scan"}), (0, {"stale scan"}), (math.inf, set())]
+)
+def test_a_blind_lidar_is_stale_but_one_in_the_open_is_not(beam, reasons):
+    rig = Rig("mushr")
+    scan = rig.mock.sensors(0)["scan"]
+    scan.ranges[:] = beam
+    rig.forged = {"scan": scan}
+    assert rig.run(BACK, 1) == reasons
+
+
+def test_a_message_that_does_not_fit_its_definition_is_as_good_as_silence():
+    rig = driving("cmd_vel")
+    rig.forged = {"odom": b"\0\1\0\0" + bytes(20)}
+    rig.run(FORWARD, 0.6)
+    assert_stopped(rig, "stale speed")
+
+
 def test_a_locked_car_gets_no_command_to_leap_off_with():
     rig = driving()
     rig.forged = {"mode": Int32(0)}
@@ -190,6 +208,7 @@ def test_speed_is_capped_however_it_is_asked_for(profile, command):
     cap_mps = 0.6 if command.motor < 0 else 1.2
     assert cap_mps * 0.7 < np.mean(speeds[30:]) < cap_mps * 1.1
     assert max(speeds) < cap_mps * 1.35
+    assert all(output.command.motor for output in rig.outputs[-30:])  # it has stopped stuttering
 
 
 @pytest.mark.parametrize("profile", ["rccar", "cmd_vel"])

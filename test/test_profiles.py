@@ -148,6 +148,10 @@ def test_a_run_keeps_its_profile_when_the_file_is_gone(own, tmp_path):
         (".sensors.camera.type=std_msgs/String", "its type must be sensor_msgs/msg/Image"),
         (".sensors.speed.topic=cmd/motor", "which the gate writes"),
         (".commands.steer.topic=cmd/motor", "the same field"),
+        (".commands.steer.topic=/rccar/cmd/motor", "spell it one way"),
+        (".commands.drive.type=std_msgs/UInt8", "set offset and scale"),
+        (".sensors.lidar.topic=scan", "beside it are camera, .* scan"),
+        (".namespace=buggy", "like /buggy"),
         (".version=2", "version"),
     ],
 )

@@ -14,9 +14,9 @@ from rc_car_rl.core.config import DetectConfig
 MARKED = struct.unpack("<f", b"<>\x3c\x3e")[0]
 
 
-def said_after(*runs):
+def said_after(*runs, forward=1):
     """Each run is a count of frames, 10 ms apart, and their numbers."""
-    board, reader = Board(DetectConfig(), 6.8), FrameReader()
+    board, reader = Board(DetectConfig(), 6.8, forward), FrameReader()
     data = b"".join(frame_bytes(**numbers) * count for count, numbers in runs)
     return [board.messages(f, n * 10_000_000) for n, f in enumerate(reader.read(data))][-1]
 
@@ -51,6 +51,11 @@ def test_a_frame_becomes_the_rccars_topics():
 def test_the_unsigned_encoders_take_the_sign_of_the_last_drive():
     said = said_after((1, {"motor": -0.2, "wheels": 0.5}), (1, {"wheels": 0.25}))
     assert said["encoder/both"].data == -0.25
+
+
+def test_a_car_whose_motor_runs_the_other_way_is_found_stuck_too():
+    assert said_after((110, {"motor": -0.2}), forward=-1)["collision/stuck"].data
+    assert not said_after((110, {"motor": -0.2}))["collision/stuck"].data
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 
 from commands import as_json, rc_car_rl
 from drives import quick_config, record
+from rc_car_rl.bags import reader
 from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.training.arrivals import Arrivals
@@ -69,6 +70,15 @@ def test_a_bag_that_is_sent_twice_is_taken_once(run, home):
     shutil.copytree(bag, home.incoming / bag.name)
     Arrivals(home).take_whole_bags()
     assert (digests(home.uploads), bags_in(home.incoming)) == (digests(run.bags), [])
+
+
+def test_a_whole_bag_that_the_trainer_cannot_decode_is_not_sent_again(run, home, monkeypatch):
+    monkeypatch.setattr(reader, "decode_step", lambda *_: 1 / 0)
+    upload(run, home.path)
+    with open_trainer(home, quick_config()) as trainer:
+        trainer.ingest(threading.Event())
+    assert len(trainer.intake.skipped) == len(bags_in(run.bags))
+    assert upload(run, home.path) == (0, 0)
 
 
 def test_neither_an_unfinished_bag_nor_a_damaged_one_is_sent(run, home):

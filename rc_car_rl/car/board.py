@@ -14,14 +14,16 @@ from rc_car_rl.core.config import DetectConfig
 _Accel = message_class("geometry_msgs/msg/Accel")
 _Quaternion = message_class(topics.QUATERNION)
 
-_MOVING_MOTOR, _RESTING_MOTOR = 0.15, 0.05
+MOVING_MOTOR, _RESTING_MOTOR = 0.15, 0.05
 _BUMPER_PRESSED = 30
 # A socket with no pack in it reads about nothing.
 _UNPLUGGED_V = 1.0
 
 
 class Board:
-    def __init__(self, config: DetectConfig, low_battery_v: float) -> None:
+    def __init__(self, config: DetectConfig, low_battery_v: float, forward: int = 1) -> None:
+        """``forward`` is the sign of the motor values that drive the car forward."""
+        self._forward = forward
         self._detectors, self._battery = Detectors(config), Battery(low_battery_v)
         self._direction = 1.0
         self._bumper_rest = math.inf
@@ -57,7 +59,7 @@ class Board:
 
     def _crash_flags(self, frame: Frame, speed_mps: float, time_ns: int) -> dict[str, bool]:
         detectors, (forward, left, down) = self._detectors, frame.acceleration
-        detectors.drive(DRIVING_MPS * (frame.motor > _MOVING_MOTOR))
+        detectors.drive(DRIVING_MPS * (self._forward * frame.motor > MOVING_MOTOR))
         if self._bumper_rest == math.inf or (abs(frame.motor) < _RESTING_MOTOR and not speed_mps):
             self._bumper_rest = frame.bumper
         self._bumper_rest = min(self._bumper_rest, frame.bumper)

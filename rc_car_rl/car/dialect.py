@@ -1,11 +1,13 @@
 """A profile at work: the car's messages to metres, seconds and radians, and back."""
 
 import math
+import struct
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from rosbags.serde import SerdeError
 
 from rc_car_rl.car import layout, topics
 from rc_car_rl.car.messages import stamp
@@ -49,6 +51,8 @@ class Dialect:
             self.store = layout.typestore(profile.definitions)
             for key, stream in streams.items():
                 self._check(key, stream)
+            key = "commands"
+            self._check_extremes()
         except (ValueError, RecursionError) as error:
             raise ConfigError(f"car.profile: {key}{': ' * bool(key)}{error}") from None
 
@@ -76,9 +80,13 @@ class Dialect:
         return bytes(self.store.serialize_cdr(body, self.types[topic]))
 
     def unpack(self, topic: str, body: Any) -> Any:
-        if isinstance(body, bytes):
+        """Raises ValueError where the bytes don't fit the type's definition."""
+        if not isinstance(body, bytes):
+            return body
+        try:
             return self.store.deserialize_cdr(body, self.types[topic])
-        return body
+        except (SerdeError, struct.error) as error:
+            raise ValueError(f"{topic} doesn't fit its definition: {error}") from None
 
     def value(self, channel: Channel, body: Any) -> float:
         """Of a quaternion, its yaw. Raises ValueError where the message lacks the field."""
@@ -152,6 +160,17 @@ class Dialect:
             self._blanks[stream.topic] = layout.blank(self.store, stream.type)
         return self._blanks[stream.topic]
 
+    def _check_extremes(self) -> None:
+        profile = self.profile
+        for sign in (-1, 1):
+            extreme = Command(sign * profile.max_steer_rad, sign * profile.max_speed_mps, sign)
+            try:
+                self.encode(self.drive_values(profile.commands, extreme, profile.max_steer_rad), 0)
+            except (struct.error, OverflowError):
+                raise ValueError(
+                    "full lock or speed doesn't fit its field; set offset and scale"
+                ) from None
+
     def _check(self, key: str, stream: Stream) -> None:
         if stream.type not in _FIXED_TYPES.get(key, (stream.type,)):
             raise ValueError(f"its type must be {' or '.join(_FIXED_TYPES[key])}")
@@ -160,7 +179,10 @@ class Dialect:
         message = self._blank(stream)
         if not isinstance(stream, Channel):
             return
-        found = layout.make_room(message, stream.field)
+        try:
+            found = layout.make_room(message, stream.field)
+        except ValueError as error:  # the field may come from a base, so it is named
+            raise ValueError(f"its field is {stream.field}, and in {stream.type} {error}") from None
         kind = getattr(found, "__msgtype__", None)
         if isinstance(stream, Accelerometer):
             if kind != topics.VECTOR:

@@ -32,6 +32,8 @@ class Scan:
         # REP 117: minus infinity is too near to measure, and other invalid values say nothing.
         ranges = np.where(message.ranges == -np.inf, message.range_min, message.ranges)
         valid = (ranges >= message.range_min) & (ranges <= message.range_max)
+        if not (valid | (ranges == np.inf)).any():
+            raise ValueError("the scan has no valid beam")
         self._ranges = np.where(valid & (ranges > edges - _OWN_BODY_M), ranges, np.nan)
         self._gaps = self._ranges - edges
 

@@ -8,6 +8,7 @@ from rc_car_rl.core.config import Config
 
 # A speed loop overshoots a little, and cutting the motor for that would make it stutter.
 _OVERSHOOT = 1.2
+_BACKING_OFF = 0.8
 _LONGEST_INTEGRATION_S = 0.1
 
 
@@ -19,6 +20,7 @@ class Throttle:
         self._top_mps = min(config.gate.max_speed_mps, config.car.profile.max_speed_mps)
         self._takes_motor = config.car.profile.commands.drive.unit == "share"
         self._integral = self._reached_mps = self._allowed_mps = 0.0
+        self._ceiling_mps = math.inf
 
     def top_mps(self, direction: float) -> float:
         return self._top_mps if direction >= 0 else min(self._top_mps, self._gains.max_reverse_mps)
@@ -32,7 +34,10 @@ class Throttle:
         top_mps = self.top_mps(wanted_mps)
         # What a motor value does is only a guess, so there the measured speed is the cap.
         capped = by_speed or not self._takes_motor or not top_mps
-        speed_mps = self._ramp(_limit(wanted_mps, top_mps) if capped else wanted_mps, elapsed_s)
+        if capped or wanted_mps * self._allowed_mps <= 0:
+            self._ceiling_mps = math.inf
+        ceiling_mps = top_mps if capped else self._ceiling_mps
+        speed_mps = self._ramp(_limit(wanted_mps, ceiling_mps), elapsed_s)
         if by_speed and speed_mps and self._takes_motor:
             motor = self._speed_loop(speed_mps, measured_mps, elapsed_s)
         else:
@@ -41,8 +46,8 @@ class Throttle:
                 motor = speed_mps * motor_per_mps(config)
         if abs(measured_mps) > top_mps * (_OVERSHOOT if capped else 1):
             motor, speed_mps = 0.0, speed_mps if self._takes_motor else 0.0
-            if not capped:  # or the whole motor value would be back with the next output
-                self._allowed_mps /= 2
+            # Until the next stop, or the same motor value would be back with the next output.
+            self._ceiling_mps = abs(self._allowed_mps) * _BACKING_OFF
         steer_rad = _limit(command.steer_rad, config.car.max_steer_rad)
         return Command(steer_rad, speed_mps, _limit(motor, gains.max_motor))
 

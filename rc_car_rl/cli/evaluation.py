@@ -10,7 +10,7 @@ from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.config_file import load_config
-from rc_car_rl.core.errors import ConfigError, RcCarError
+from rc_car_rl.core.errors import ConfigError, PolicyError, RcCarError
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.ros.executables import require_ros
 from rc_car_rl.training.run_dir import RunDir, policy_path
@@ -103,7 +103,11 @@ def _on_car(
     plan_on_one_core()
     driver: Driver = RandomDriver(config.action)
     if isinstance(source, Path):
-        driver = ModelDriver(load_policy(source), config).warmed_up()
+        policy = load_policy(source)
+        try:
+            driver = ModelDriver(policy, config).warmed_up()
+        except PolicyError as error:
+            raise PolicyError(f"can't drive {source}: {error}. Give its run's --config.") from None
     console.print(f"The bags go to {run.drives['eval']}")
     with stop_on_signal() as stop:
         supervisor = Keyboard(config.step_s, stop) if supervised else Unattended()

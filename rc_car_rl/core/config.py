@@ -54,6 +54,14 @@ class CarConfig(Section):
         unset = {key: value for key, value in inherited.items() if values.get(key) is None}
         return {**values, **unset, "profile": profile}
 
+    @model_validator(mode="after")
+    def _one_spelling_for_each_topic(self) -> "CarConfig":
+        named = {stream.topic for stream in self.profile.streams().values()}
+        for topic in sorted(named):
+            if (full := f"{self.namespace.rstrip('/')}/{topic}") in named:
+                raise ValueError(f"the profile has both {topic} and {full}; spell it one way")
+        return self
+
     @property
     def default_steer_rad(self) -> float:
         """For ``action.max_steer_rad``."""

@@ -10,6 +10,12 @@ from pydantic import BaseModel, ValidationError
 
 from rc_car_rl.core.errors import ConfigError
 
+_EXAMPLES = {
+    "namespace": "/buggy",
+    "topic": "camera/image_raw",
+    "type": "sensor_msgs/Image",
+    "field": "twist.linear.x",
+}
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 16
 
@@ -79,22 +85,31 @@ def validate(model: type[Model], values: dict[str, Any], source: str) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        problems = [_explain(model, detail) for detail in error.errors(include_url=False)[:5]]
+        # An unknown key first, since it is often why others are missing.
+        details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+        problems = [_explain(model, detail) for detail in details[:5]]
         raise ConfigError(f"{source}: {'; '.join(problems)}") from None
 
 
 def _explain(model: type[BaseModel], detail: Any) -> str:
     path = ".".join(str(part) for part in detail["loc"])
     if detail["type"] == "extra_forbidden":
-        keys = _dotted_keys(model)
-        moved = [key for key in keys if key.split(".")[-1] == str(detail["loc"][-1]).lower()]
-        nearest = difflib.get_close_matches(path.lower(), moved or keys, n=1, cutoff=0)[0]
-        return f"unknown key {path} (the nearest valid key is {nearest})"
+        keys, (section, _, leaf) = _dotted_keys(model), path.lower().rpartition(".")
+        beside = [key for key in keys if key.rpartition(".")[0] == section]
+        alike = [key for key in beside if key.rpartition(".")[2].startswith(leaf)]
+        moved = [key for key in keys if key.rpartition(".")[2] == leaf]
+        nearest = difflib.get_close_matches(path.lower(), alike or moved or keys, n=1, cutoff=0)[0]
+        leaves = [key.rpartition(".")[2] for key in beside]
+        is_far = leaves and not (alike or moved or difflib.get_close_matches(leaf, leaves))
+        choice = f"; beside it are {', '.join(leaves)}" if is_far else ""
+        return f"unknown key {path} (the nearest valid key is {nearest}{choice})"
     if detail["type"] == "missing":
         return f"{path} is missing"
     message = detail["msg"].removeprefix("Value error, ")
     if detail["type"] == "model_type":
         message = "expected keys below it"
+    if detail["type"] == "string_pattern_mismatch" and detail["loc"][-1] in _EXAMPLES:
+        message = f"expected something like {_EXAMPLES[detail['loc'][-1]]}"
     if not isinstance(detail["input"], dict):
         message += f", not {reprlib.repr(detail['input'])}"
     return f"{path}: {message}" if path else str(message)

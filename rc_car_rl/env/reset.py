@@ -86,6 +86,8 @@ class Resetter:
                 raise Interruption("fault", f"the car is not ready: {waiting_for}")
             if waiting_for and waiting_for != said:
                 log.warning("waiting: %s", said := waiting_for)
+                # The operator may have it in their hands, and must not get a backup unasked.
+                self._crashed &= not self._config.wait_for_operator
             was_flipped = flipped
             # After a flip, the pause lets whoever turned the car over take their hands away.
             pause_ns = self._step_ns if waiting_for else to_ns(self._config.upright_s)

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rc_car_rl.car import layout, reasons, topics
+from rc_car_rl.car.board import MOVING_MOTOR
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.car.dialect import dialect_of
 from rc_car_rl.car.frames import decode_frame
@@ -17,6 +19,7 @@ from rc_car_rl.core.profile import GRAVITY_MPS2, Stream
 from rc_car_rl.report.checks import Check, Survey
 
 _FLAT_PICTURE = 2.0  # grey levels of spread
+_MOST_BUFFER = Path("/proc/sys/net/core/rmem_max")
 _HEADROOM = 1.03
 
 
@@ -36,6 +39,7 @@ class SensorChecks:
             "battery",
             "lidar",
             "crashes",
+            "signs",
             "joystick",
             "gate",
         ):
@@ -58,6 +62,9 @@ class SensorChecks:
             )
         except ValueError as error:
             return "fail", str(error), "Name a colour or grey picture in sensors.camera."
+        if len(bodies[-1]) > (most := int(_MOST_BUFFER.read_text())) * 1.5:
+            fix = "Use a compressed topic, or: sudo sysctl net.core.rmem_max=4194304"
+            return "warn", f"a frame is larger than the {most} bytes that a socket may hold", fix
         if image.std() < _FLAT_PICTURE:
             return "warn", "the picture is blank", "Take off the lens cap, and check the exposure."
         return "ok", f"frames decode, with a mean brightness of {image.mean():.0f} in 255"
@@ -128,7 +135,13 @@ class SensorChecks:
         return "ok", "it sees behind the car"
 
     def _crashes(self) -> Any:
-        sensors = self._sensors
+        sensors, config = self._sensors, self._config
+        takes_motor = config.car.profile.commands.drive.unit == "share"
+        if config.action.min_speed_mps < DRIVING_MPS or (
+            takes_motor and config.gate.max_motor <= MOVING_MOTOR
+        ):
+            fix = f"Keep speeds at {DRIVING_MPS} m/s or more, and gate.max_motor above {MOVING_MOTOR}."
+            return "fail", "the car may go too slowly to be found stuck", fix
         if not (sensors.flip or sensors.acceleration):
             fix = "Name an IMU in sensors.acceleration, or stay with the car."
             return "warn", "nothing tells a flip, so wheels may spin until it counts as stuck", fix
@@ -136,12 +149,26 @@ class SensorChecks:
         ways += ["IMU"] * bool(sensors.acceleration) + ["lidar"] * bool(sensors.scan)
         return "ok", f"told by {', '.join(ways)}"
 
+    def _signs(self) -> Any:
+        """What the car reports, and what a person sends it, run the same way as its commands."""
+        profile = self._config.car.profile
+        streams: dict[str, Any] = profile.streams()
+        for command, *echoes in (
+            ("commands.steer", "sensors.steer", "teleop.steer"),
+            ("commands.drive", "sensors.motor", "teleop.drive"),
+        ):
+            for echo in echoes:
+                if echo in streams and streams[echo].sign != streams[command].sign:
+                    fix = "Unless the car really differs there, give both the same sign."
+                    return "warn", f"{command} and {echo} have opposite signs", fix
+        return None
+
     def _joystick(self) -> Any:
         config = self._config.joystick
         name = topics.full_name(self._config.car.namespace, config.topic)
         heard = self._survey.topics[config.topic]
         if not heard.bodies:
-            fix = "Start joy_node, and set joystick.topic to its topic."
+            fix = f"Start it: ros2 run joy joy_node --ros-args -r joy:={name}"
             if config.required or config.deadman_button is not None:
                 return "fail", f"the config needs one, and {name} is silent", fix
             return "warn", f"{name} is silent, so you have no e-stop button", fix

@@ -6,7 +6,7 @@ import numpy as np
 
 from rc_car_rl.car import topics
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.profile import Flag, Stream
+from rc_car_rl.core.profile import Channel, Flag, Stream
 from rc_car_rl.report.checks import Check, Heard, Party, Survey
 
 _NO_DRIVER = (
@@ -97,7 +97,9 @@ def _rate(key: str, stream: Stream, name: str, survey: Survey, config: Config) -
     rate_hz = len(times_s) / survey.seconds
     detail = f"{name} at {rate_hz:.0f} Hz, with gaps of up to {gap_s:.2f} s"
     is_camera = key == "sensors.camera"
-    fix = "Raise its rate" + ("." if is_camera else f", or set {key}.stale_s above its gaps.")
+    fix = f"Raise its rate, or set {key}.stale_s above its gaps."
+    if is_camera:
+        fix = f"Raise its rate. If frames get lost, use a compressed topic or set {key}.qos to reliable."
     if gap_s > (stream.stale_s or config.car.stale_s):
         return Check(key, "fail", f"{detail}, which counts as stale", fix)
     if rate_hz < 2 / config.step_s and (is_camera or not stream.stale_s):
@@ -108,5 +110,6 @@ def _rate(key: str, stream: Stream, name: str, survey: Survey, config: Config) -
 def _wrong_type(key: str, stream: Stream, name: str, parties: list[Party]) -> Check | None:
     if any(party.type == stream.type for party in parties):
         return None
-    fix = f"Set {key}.type to {parties[0].type} in the profile, and its field to match."
+    fix = f"Set {key}.type to {parties[0].type} in the profile"
+    fix += ", and its field to match." if isinstance(stream, Channel) else "."
     return Check(key, "fail", f"{name} is a {parties[0].type}, not a {stream.type}", fix)

@@ -41,10 +41,10 @@ class Sampler:
         rng: np.random.Generator,
     ) -> None:
         self._env, self._config, self._folders = env, env.config, folders
-        self._simulated, self._rng = simulated, rng
+        self.simulated, self._rng = simulated, rng
         env.np_random = rng
         self.explorer = Explorer(env.config)
-        self.recorder = Recorder(folders["train"].parent, env.config.sampler.min_free_mb)
+        self.recorder = Recorder(folders["train"], env.config.sampler.min_free_mb)
         self.person: PersonEnv | None = None
         self.last_bag: Path | None = None
         self.steps = sum(summary.steps for summary in driven if summary.kind == "train")
@@ -119,7 +119,7 @@ class Sampler:
         return Start(
             id=f"{self._rollouts:06d}-{self._rng.bytes(8).hex()}",
             kind=kind,
-            simulated=self._simulated,
+            simulated=self.simulated,
             namespace=self._config.car.namespace,
             step_s=self._config.step_s,
             max_steer_rad=self._config.car.max_steer_rad,

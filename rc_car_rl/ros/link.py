@@ -23,6 +23,7 @@ from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config import CarConfig
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.profile import Stream
+from rc_car_rl.ros.transport import over_udp
 
 # Best effort hears both kinds of publisher; a reliable subscriber gets nothing from the other.
 SENSOR = QoSProfile(depth=200, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -93,7 +94,8 @@ class Link:
         rclpy.init(
             args=list(args), context=self._context, signal_handler_options=SignalHandlerOptions.NO
         )
-        self.node = rclpy.create_node(name, context=self._context)
+        with over_udp():
+            self.node = rclpy.create_node(name, context=self._context)
         self.namespace = ""
         self.dialect: Dialect
         self.stop = stop or threading.Event()
@@ -181,9 +183,9 @@ class Link:
     def check_hearing(self) -> None:
         """A chore that sets ``is_deaf``, for good, once every topic has gone silent.
 
-        After a process has been frozen for a second, Fast DDS 2.14 can delete its shared memory
-        port without telling it, and only a new node hears anything again. Silence is counted in
-        chores, so that the freeze itself doesn't count.
+        Under a user's own DDS profile a node may have a shared memory port. After it has been
+        frozen for a second, Fast DDS 2.14 can delete that without telling it, and only a new node
+        hears anything again. Silence is counted in chores, so that the freeze itself doesn't count.
         """
         heard = sum(inbox.count for inbox in self._inboxes)
         self._silent_chores = self._silent_chores + 1 if 0 < heard == self._heard else 0

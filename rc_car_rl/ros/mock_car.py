@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 SENSOR_HZ, CAMERA_HZ = 100, 30
 CAMERA_SHAPE = (480, 640, 3)
+RAW_SHAPE = (240, 320, 3)  # a larger one would need a larger socket buffer than Linux allows
 
 _Clock = message_class(topics.TYPES[topics.CLOCK])
 
@@ -62,6 +63,8 @@ class MockCar:
         link.chores.append(self._play_operator)
 
     def run_in_real_time(self) -> None:
+        is_raw = self._link.dialect.sensors.camera.type == topics.IMAGE
+        shape = RAW_SHAPE if is_raw else CAMERA_SHAPE
         last_s = sensors_due_s = camera_due_s = time.monotonic()
         while not self._link.stop.is_set():
             self._link.wait([], min(sensors_due_s, camera_due_s) - time.monotonic())
@@ -71,7 +74,7 @@ class MockCar:
             last_s = now_s
             if now_s >= camera_due_s:
                 camera_due_s = max(camera_due_s + 1 / CAMERA_HZ, now_s)
-                self._send_frame(self._mock.frame(time.time_ns(), CAMERA_SHAPE))
+                self._send_frame(self._mock.frame(time.time_ns(), shape))
             if now_s >= sensors_due_s:
                 sensors_due_s = max(sensors_due_s + 1 / SENSOR_HZ, now_s - 0.05)
                 self._send_sensors(time.time_ns())

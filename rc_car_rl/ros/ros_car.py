@@ -116,9 +116,8 @@ class RosCar:
         finally:
             self._awaiting_operator, self.note = False, ""
             self._operator.send(String(""))
-        if request == "wedged":
-            self._request(STOP, freed=True)
-            self.sleep_until(self.now_ns() + self._step_ns)
+        self._request(STOP, freed=True)  # putting a car down can be a jolt
+        self.sleep_until(self.now_ns() + self._step_ns)
 
     def restart(self, rng: np.random.Generator) -> None:
         pass

@@ -4,6 +4,7 @@ import gc
 import logging
 import threading
 from contextlib import closing, suppress
+from functools import partial
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import unpack
@@ -36,7 +37,7 @@ def work(setup: Setup) -> None:
         listener = threading.Thread(
             target=_listen, args=(link.inbox(topics.POLICY, LATCHED), intake, done)
         )
-        link.chores.append(link.check_hearing)
+        link.chores += [link.check_hearing, partial(_notice_the_mock, sampler, link)]
         gc.freeze()  # a full collection over torch's modules would take a tenth of a second
         listener.start()
         try:
@@ -67,6 +68,11 @@ def _drive(sampler: Sampler, car: RosCar, link: Link) -> None:
             with suppress(Interruption):
                 car.sleep_until(car.now_ns() + SECOND_NS)
         said = trouble
+
+
+def _notice_the_mock(sampler: Sampler, link: Link) -> None:
+    """A rehearsal, with a car's launch file against the mock, is no real drive."""
+    sampler.simulated |= link.node.count_publishers(link.name_of(topics.MOCK_POSE)) > 0
 
 
 def _listen(inbox: Inbox, intake: PolicyIntake, stop: threading.Event) -> None:

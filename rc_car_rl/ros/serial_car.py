@@ -47,7 +47,8 @@ class SerialCar:
         self._link = link = setup.link
         profile = shipped("rccar")
         link.speak(setup.config.car.model_copy(update={"profile": profile}))
-        self._board = Board(setup.config.detect, setup.parameters["low_battery_v"])
+        forward = setup.config.car.profile.commands.drive.sign
+        self._board = Board(setup.config.detect, setup.parameters["low_battery_v"], forward)
         # Publishers first: they are how a mock's gate knows that this listener is a real car.
         self._outboxes = {
             topic: link.outbox(topic, RECENT)

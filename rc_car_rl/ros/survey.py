@@ -12,7 +12,15 @@ from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.report.checks import Heard, Party, Survey
-from rc_car_rl.ros.link import CHORES_EVERY_S, DISCOVERY_S, SENSOR, Inbox, Link, ros_type
+from rc_car_rl.ros.link import (
+    CHORES_EVERY_S,
+    DISCOVERY_S,
+    SENSOR,
+    Inbox,
+    Link,
+    listening_qos,
+    ros_type,
+)
 
 _BODIES_KEPT, _FRAMES_KEPT = 100, 1
 
@@ -30,7 +38,10 @@ def survey_car(link: Link, config: Config, seconds: float) -> Survey:
             found[topic].lacks = str(error)
             continue
         if topic not in dialect.written:  # a mock's gate stops for a new listener there
-            inboxes[topic] = link.inbox(topic, SENSOR, type_name)
+            stream = dialect.heard.get(topic)
+            inboxes[topic] = link.inbox(
+                topic, listening_qos(stream) if stream else SENSOR, type_name
+            )
     # All of it, since a second writer of the commands may be the last node to be found.
     _listen(link, inboxes, {topic: Heard() for topic in types}, DISCOVERY_S)
     _listen(link, inboxes, found, seconds)

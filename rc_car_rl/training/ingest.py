@@ -43,6 +43,7 @@ class Intake:
             if bag in self._seen or not is_finished(bag):
                 continue
             self._seen.add(bag)
+            summary = None
             try:
                 summary = verify(bag)
                 if bag.parent == self._run.uploads:
@@ -51,7 +52,9 @@ class Intake:
                         continue
                 yield self._count(summary, self._read(bag, summary))
             except BagError as error:
-                self._skip(bag, error)
+                # An upload that came whole stays, or its car would send it again and again.
+                came_whole = summary and bag.parent == self._run.uploads
+                self._skip(bag, BagError(str(error)) if came_whole else error)
 
     def add(self, bag: Path) -> None:
         """Copy a bag into the run, unless the run has it already."""
@@ -91,7 +94,8 @@ class Intake:
         self.skipped.append((bag, str(error)))
         if isinstance(error, DamagedBag):
             self._run.put_in_quarantine(bag, error)
-            self._seen.discard(bag)  # a whole copy may take its place
+            if not bag.exists():  # a whole copy may take its place
+                self._seen.discard(bag)
 
 
 def ingest(

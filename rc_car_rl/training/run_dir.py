@@ -119,7 +119,7 @@ class RunDir:
 
     def put_in_quarantine(self, bag: Path, error: DamagedBag) -> None:
         """Moves a bag of this run. Any other is input, so it is copied, and only once."""
-        is_ours = bag.parent.resolve().parent == self.path.resolve()
+        is_ours = self.path.resolve() in (bag.parent.parent.resolve(), bag.parent.resolve().parent)
         reason = f"{bag.absolute()}: {error}\n".encode(errors="surrogateescape")
         for number in count():
             place = self.quarantine / (f"{bag.name}.{number}" if number else bag.name)

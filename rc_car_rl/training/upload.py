@@ -58,6 +58,8 @@ class Uploader:
         if not self._pending:
             return
         run, listed = self._run, self._list()
+        if run.config_file.name not in listed and not self.sent:
+            log.warning("no trainer has run in %s yet; if that is a typo, correct it", self._to)
         for name in [name for name in self._pending if f"{run.uploads.name}/{name}" in listed]:
             del self._pending[name]
         waiting = {
@@ -95,7 +97,7 @@ class Uploader:
         uploads, incoming = self._run.uploads.name, self._run.incoming.name
         # An hour makes a hundred bags, so after the first time only a few are asked about.
         names = list(self._pending) if len(self._pending) <= _BATCH else ["*"]
-        wanted = [f"/{uploads}/", f"/{incoming}/"]
+        wanted = [f"/{self._run.config_file.name}", f"/{uploads}/", f"/{incoming}/"]
         for name in names:
             wanted += [f"/{uploads}/{name}/", f"/{incoming}/{name}/"]
         wanted.append(f"/{incoming}/*/{METADATA_FILE}")

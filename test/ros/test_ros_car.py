@@ -112,6 +112,9 @@ def test_reset_waits_for_the_operators_service_call(car, peer):
         reset.start()
         reset.join(3)
         assert reset.is_alive()
+        car.publishers["collision/jolt"].publish(Int32(data=1))  # as when it is put down
+        time.sleep(0.5)
         until(lambda: peer.call("operator/continue"))
         reset.join(30)
         assert not reset.is_alive()
+        assert {motor.data for motor in car.motors} == {0}

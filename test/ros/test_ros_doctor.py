@@ -39,7 +39,8 @@ def test_each_fault_of_a_badly_set_up_car_is_named_with_its_fix(peer, tmp_path):
     }
     PlayedCar(peer, changes, lossy=["collision/jolt"]).silent.add("mode")
     peer.publisher("cmd/motor", Float32)
-    overrides = "sampler.min_free_mb=1000000000", "joystick.required=true"
+    overrides = ["sampler.min_free_mb=1000000000", "joystick.required=true", "gate.max_motor=0.1"]
+    overrides.append("car.profile.commands.steer.sign=-1")
     checks = doctor(tmp_path, *overrides, "car.profile.sensors.camera.topic=eye")
     words = {
         "sensors.camera": f"ROS has /rccar/{CAMERA}",
@@ -52,8 +53,10 @@ def test_each_fault_of_a_badly_set_up_car_is_named_with_its_fix(peer, tmp_path):
         "rest": "0.50 m/s",
         "battery": "Charge it",
         "joystick": "joy_node",
+        "crashes": "gate.max_motor above",
         "disk": "Make room",
     }
     assert failed(checks) == set(words)
+    assert "sensors.steer have opposite signs" in checks["signs"]["detail"]
     for name, text in words.items():
         assert text in checks[name]["detail"] + checks[name]["fix"]

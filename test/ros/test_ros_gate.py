@@ -1,5 +1,9 @@
+import os
+import re
 import signal
+import sys
 import time
+from pathlib import Path
 
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
@@ -112,6 +116,20 @@ def test_a_request_that_waited_for_a_frozen_gate_is_stale(start, peer):
     gate.send_signal(signal.SIGCONT)
     until(lambda: len(driver.motors) > 10)
     assert {motor.data for motor in driver.motors} == {0}
+
+
+def test_a_node_has_no_shared_memory_port_by_which_it_could_hold_up_its_publishers(start):
+    def ports_of(process):  # Fast DDS keeps a lock file open for each one that it reads
+        files = map(os.path.realpath, Path(f"/proc/{process.pid}/fd").iterdir())
+        return [name for name in files if re.search(r"_port\d+_el$", name)]
+
+    gate = start("safety_gate")
+    plain = start(
+        [sys.executable, "-c", "import rclpy; rclpy.init(); rclpy.spin(rclpy.create_node('n'))"]
+    )
+    until(lambda: "disarmed" in gate.log and ports_of(plain))
+    plain.kill()
+    assert not ports_of(gate)
 
 
 def test_a_missing_message_package_is_named_with_what_to_install(start):

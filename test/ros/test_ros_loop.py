@@ -85,7 +85,7 @@ def test_a_late_sampler_gets_the_policy_and_swaps_in_mid_rollout_but_not_to_junk
     assert sampler.wait(60) == 0
     (episode,) = map(read_episode, bags_in(run.bags))
     versions = episode.policy_versions.tolist()
-    assert episode.end == "shutdown"
+    assert (episode.end, run.driven()[0].simulated) == ("shutdown", True)
     assert versions == sorted(versions)
     assert {1, 2} <= set(versions)
 
