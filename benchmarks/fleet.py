@@ -161,7 +161,9 @@ def main() -> None:
         time.sleep(2)
         trainer.end()
         newest = home.newest_version()
-        until(lambda: versions() == [newest] * len(cars), f"policy {newest} on both cars", 60)
+        give_up_s = time.monotonic() + 60
+        until(lambda: min(versions()) == newest or time.monotonic() > give_up_s, "the last policy")
+        last = versions()
 
         driven = [summary for car in cars for summary in car.driven()]
         arrived = sorted(verify(bag).sha256 for bag in bags_in(home.uploads))
@@ -183,8 +185,9 @@ def main() -> None:
     print(f"bags that arrived in the second half of the cut: {leaked}")
     print(f"both had a new policy {recovery_s:.0f} s after the cut")
     print(f"{len(driven)} bags driven, {len(arrived)} arrived, each once  {verdict(once)}")
-    print(f"both end on the newest policy, {newest}  {verdict(True)}")
-    sys.exit(not (once and kept_driving))
+    up_to_date = set(last) == {newest}
+    print(f"the cars end on policies {last}, and the newest is {newest}  {verdict(up_to_date)}")
+    sys.exit(not (once and kept_driving and up_to_date))
 
 
 if __name__ == "__main__":

@@ -97,10 +97,12 @@ def main() -> None:
         met = sum(time_s <= TARGET_S for time_s in times_s)
         print(
             f"{kind}: {met} of {len(times_s)} at zero within {TARGET_S} s; median "
-            f"{np.median(times_s):.3f} s, slowest {max(times_s):.3f} s  {verdict(met == len(times_s))}"
+            f"{np.median(times_s):.3f} s, slowest {max(times_s):.3f} s",
+            verdict(met == len(times_s)),
         )
     print(
-        f"lost to a kill: median {np.median(lost_s):.2f} s, most {max(lost_s):.2f} s  {verdict(max(lost_s) <= 1)}"
+        f"lost to a kill: median {np.median(lost_s):.2f} s, most {max(lost_s):.2f} s",
+        verdict(max(lost_s) <= 1),
     )
     peer = f"still driving after {WATCH_S} s" if peer_s == math.inf else f"{peer_s:.3f} s"
     print(f"peer, with no gate to stop it: {peer}")

@@ -140,7 +140,7 @@ class SensorChecks:
         if config.action.min_speed_mps < DRIVING_MPS or (
             takes_motor and config.gate.max_motor <= MOVING_MOTOR
         ):
-            fix = f"Keep speeds at {DRIVING_MPS} m/s or more, and gate.max_motor above {MOVING_MOTOR}."
+            fix = f"Drive at {DRIVING_MPS} m/s or more, with gate.max_motor above {MOVING_MOTOR}."
             return "fail", "the car may go too slowly to be found stuck", fix
         if not (sensors.flip or sensors.acceleration):
             fix = "Name an IMU in sensors.acceleration, or stay with the car."

@@ -99,7 +99,7 @@ def _rate(key: str, stream: Stream, name: str, survey: Survey, config: Config) -
     is_camera = key == "sensors.camera"
     fix = f"Raise its rate, or set {key}.stale_s above its gaps."
     if is_camera:
-        fix = f"Raise its rate. If frames get lost, use a compressed topic or set {key}.qos to reliable."
+        fix = f"Raise its rate. If frames get lost, compress them or set {key}.qos to reliable."
     if gap_s > (stream.stale_s or config.car.stale_s):
         return Check(key, "fail", f"{detail}, which counts as stale", fix)
     if rate_hz < 2 / config.step_s and (is_camera or not stream.stale_s):
