@@ -88,8 +88,12 @@ def test_evals_workers_end_quietly_with_it(number, code):
             time.sleep(0.1)
         time.sleep(1)
         (os.killpg if number == signal.SIGINT else os.kill)(ev.pid, number)
-        # The pipe closes only once every child has ended.
-        assert "Traceback" not in ev.communicate(timeout=60)[1]
+        try:
+            # The pipe closes only once every child has ended.
+            assert "Traceback" not in ev.communicate(timeout=60)[1]
+        except subprocess.TimeoutExpired:
+            os.killpg(ev.pid, signal.SIGKILL)
+            raise
     assert ev.returncode == code
 
 

@@ -20,7 +20,7 @@ class Throttle:
         self._top_mps = min(config.gate.max_speed_mps, config.car.profile.max_speed_mps)
         self._takes_motor = config.car.profile.commands.drive.unit == "share"
         self._integral = self._reached_mps = self._allowed_mps = 0.0
-        self._ceiling_mps = math.inf
+        self._ceiling_mps, self._was_slower = math.inf, False
 
     def top_mps(self, direction: float) -> float:
         return self._top_mps if direction >= 0 else min(self._top_mps, self._gains.max_reverse_mps)
@@ -35,7 +35,7 @@ class Throttle:
         # What a motor value does is only a guess, so there the measured speed is the cap.
         capped = by_speed or not self._takes_motor or not top_mps
         if capped or wanted_mps * self._allowed_mps <= 0:
-            self._ceiling_mps = math.inf
+            self._ceiling_mps, self._was_slower = math.inf, False
         ceiling_mps = top_mps if capped else self._ceiling_mps
         speed_mps = self._ramp(_limit(wanted_mps, ceiling_mps), elapsed_s)
         if by_speed and speed_mps and self._takes_motor:
@@ -44,10 +44,13 @@ class Throttle:
             self._integral = 0.0
             if by_speed or speed_mps != wanted_mps:
                 motor = speed_mps * motor_per_mps(config)
-        if abs(measured_mps) > top_mps * (_OVERSHOOT if capped else 1):
+        if abs(measured_mps) <= top_mps * (_OVERSHOOT if capped else 1):
+            self._was_slower = True
+        else:
             motor, speed_mps = 0.0, speed_mps if self._takes_motor else 0.0
             # Until the next stop, or the same motor value would be back with the next output.
-            self._ceiling_mps = abs(self._allowed_mps) * _BACKING_OFF
+            if self._was_slower:  # else the speed is left over from an earlier command
+                self._ceiling_mps = abs(self._allowed_mps) * _BACKING_OFF
         steer_rad = _limit(command.steer_rad, config.car.max_steer_rad)
         return Command(steer_rad, speed_mps, _limit(motor, gains.max_motor))
 
