@@ -15,12 +15,20 @@ from rc_car_rl.training import loops
 from rc_car_rl.training.run_dir import RunDir, bags_in
 
 SAMPLE = RunDir(Path(__file__).parent / "samples" / "format_1")
-RECORDED = json.loads((SAMPLE.path / "recorded.json").read_text())
+# Bags of format 2, from a car with a profile of its own. A person drove the first.
+BUGGY = RunDir(SAMPLE.path.with_name("format_2"))
 
 
-@pytest.mark.parametrize("bag", bags_in(SAMPLE.bags), ids=lambda bag: bag.name)
-def test_a_format_1_bag_gives_the_episode_that_was_driven(bag):
-    episode, recorded = read_episode(bag), RECORDED["bags"][bag.name]
+def recorded_in(folder):
+    return json.loads((folder / "recorded.json").read_text())
+
+
+RECORDED = recorded_in(SAMPLE.path)
+
+
+@pytest.mark.parametrize("bag", bags_in(SAMPLE.bags, BUGGY.bags), ids=lambda bag: bag.name)
+def test_a_stored_bag_gives_the_episode_that_was_driven(bag):
+    episode, recorded = read_episode(bag), recorded_in(bag.parents[1])["bags"][bag.name]
     assert episode.end == recorded["end"]
     for name in ("states", "goals", "asked", "applied", "policy_versions", "latencies_s"):
         assert getattr(episode, name).tolist() == recorded[name]
@@ -40,6 +48,14 @@ def test_a_format_1_run_resumes_from_its_config_and_its_checkpoint(tmp_path):
     trainer = loops.train(run, config, 1, threading.Event(), no_progress)
     assert (trainer.learner.updates, trainer.version, config.model.hidden) == (6, 2, 8)
     assert trainer.intake.totals["episodes"] == len(RECORDED["bags"]) == 2
+
+
+def test_a_format_1_profile_is_the_car_that_its_run_kept_and_drove():
+    config = load_config(BUGGY.config_file)
+    profile = load_config(None, [f"car.profile={BUGGY.path / 'buggy.yaml'}"]).car.profile
+    assert profile == config.car.profile
+    assert (config.car.namespace, profile.sensors.speed.sign) == ("/buggy", -1)
+    assert [summary.human for summary in BUGGY.driven()] == [True, False]
 
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):
