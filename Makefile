@@ -16,7 +16,7 @@ demo: $(READY)
 	$(BIN)/rc-car-rl demo $(ARGS)
 
 test: lint
-	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -96,6 +96,7 @@ def driving_share(run: RunDir, low_s: float, high_s: float) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cut", type=float, default=60, help="seconds")
+    parser.add_argument("--kills", type=int, default=2, choices=(1, 2))
     parser.add_argument("--loopback", action="store_true")
     parser.add_argument("--set", nargs="*", default=[])
     parser.add_argument("--keep", type=Path, help="a new folder for the runs and the logs")
@@ -137,7 +138,8 @@ def main() -> None:
         switch("arm")
         until(lambda: min(versions()), "a first policy on both cars")
         linked_s = time.time()
-        kill_the_trainer()
+        if arguments.kills == 2:
+            kill_the_trainer()
         time.sleep(max(0.0, linked_s + arguments.cut - time.time()))
         network.set_link("down", daemon)
         cut_s = time.time()

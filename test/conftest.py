@@ -10,6 +10,8 @@ from rc_car_rl.training.run_dir import RunDir
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"
+# Or each of the hundreds of processes that the tests start compiles the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # A shell's background job ignores SIGINT, and so would every process that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

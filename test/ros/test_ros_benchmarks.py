@@ -32,7 +32,8 @@ def test_kills_lose_no_rollout_and_every_node_resumes(tmp_path):
 
 def test_two_cars_drive_through_an_outage_and_end_on_the_newest_policy(tmp_path):
     short = "max_rollout_steps=12", "trainer.updates_per_step=1", "trainer.batch_size=8"
-    output = benchmark("fleet", tmp_path, "--loopback", "--cut", "8", *PATIENT, *short)
+    flags = "--loopback", "--cut", "8", "--kills", "1"
+    output = benchmark("fleet", tmp_path, *flags, *PATIENT, *short)
     assert "each once  met" in output
 
 
