@@ -5,9 +5,9 @@ READY := .venv/.ready
 # With ROS 2 sourced, its rclpy is used. Otherwise the `ros` extra brings one.
 ifdef ROS_DISTRO
 VENV_FLAGS := --system-site-packages
-EXTRAS := test,lint
+EXTRAS := test,lint,minari
 else
-EXTRAS := test,lint,ros
+EXTRAS := test,lint,minari,ros
 endif
 
 .PHONY: demo test lint setup

@@ -25,6 +25,7 @@ setup(
     ],
     install_requires=[
         "gymnasium>=1.0,<2",
+        "lz4>=4,<5",
         "matplotlib>=3.6,<4",
         "mcap>=1.3,<2",
         "numba>=0.59,<1",
@@ -40,6 +41,8 @@ setup(
         "tensorboard>=2.16,<3",
         "torch>=2.4,<3",
         "typer>=0.16,<1",
+        "xxhash>=3,<5",
+        "zstandard>=0.19,<1",
     ],
     extras_require={
         # A community build of Jazzy's rclpy, for machines with no ROS 2 installed.
@@ -52,6 +55,7 @@ setup(
             "ros-std-msgs==5.3.6",
             "ros-std-srvs==5.3.6",
         ],
+        "minari": ["minari[hdf5]>=0.5.3,<0.6"],
         "test": ["hypothesis>=6", "pytest>=7", "pytest-timeout>=2", "pytest-xdist>=3"],
         "lint": ["import-linter>=2", "mypy>=1.10", "ruff>=0.6", "types-PyYAML", "types-pyserial"],
     },

@@ -67,11 +67,11 @@ joystick:                 # numbers are those of joy_node with an Xbox pad; null
   steer_axis: 0
   speed_axis: 1
 
-detect:                   # for the flags that the car's profile lacks
-  jolt_mps2: 10.0         # a harder level acceleration is a crash
-  flip_mps2: 3.0          # less upward acceleration than this
+detect:                   # for the flags that the car's profile lacks; null is the profile's value
+  jolt_mps2: null         # a harder level acceleration is a crash; 10 in the shipped profiles
+  flip_mps2: null         # less upward acceleration than this (3)
   flip_s: 0.5             # for this long is a flip
-  stuck_s: 1.0            # of driving forward while odometry or lidar shows no motion
+  stuck_s: null           # of driving forward while odometry or lidar shows no motion (1)
   contact_m: 0.03         # lidar returns this near the car's front half are a crash; 0 is never
   frozen_camera: true     # a picture that stops changing while the car moves is a fault
 
@@ -99,6 +99,7 @@ trainer:
   start_after_steps: 200
   updates_per_step: 0.5   # the cap on updates, for each step in the run
   batch_size: 32
+  capacity_steps: 2000000 # of both pools; past it the oldest episodes leave them, and their bags stay
   learning_rate: 0.001
   publish_every_updates: 100  # each time with a holdout score and a checkpoint
   init_policy: null       # a policy file or another run, to start a new run from

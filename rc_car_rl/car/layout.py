@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,15 @@ _ACKERMANN = {
 }
 
 
-def typestore(definitions: dict[str, str]) -> Typestore:
+def typestore(definitions: dict[str, str], *, ros1: bool = False) -> Typestore:
     """The standard types, ackermann_msgs, and ``definitions`` in the words of a .msg file."""
-    store = get_typestore(Stores.ROS2_JAZZY)
-    for name, text in (_ACKERMANN | definitions).items():
+    return _typestore(tuple((_ACKERMANN | definitions).items()), ros1)
+
+
+@lru_cache(16)
+def _typestore(definitions: tuple[tuple[str, str], ...], ros1: bool) -> Typestore:
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
+    for name, text in definitions:
         try:
             store.register(get_types_from_msg(text, name))
         except TypesysError as error:

@@ -20,7 +20,7 @@ from rc_car_rl.core.fields import (
     SteerLimit,
     Topic,
 )
-from rc_car_rl.core.profile import Profile
+from rc_car_rl.core.profile import Profile, Thresholds
 from rc_car_rl.core.profile_file import DEFAULT_PROFILE, dump_profile, load_profile, shipped
 
 CONFIG_VERSION = 1
@@ -63,9 +63,10 @@ class CarConfig(Section):
         return self
 
     @property
-    def default_steer_rad(self) -> float:
-        """For ``action.max_steer_rad``."""
-        return min(self.max_steer_rad, self.profile.max_steer_rad)
+    def handed_down(self) -> dict[str, dict[str, Any]]:
+        """By section: the values of the keys that are left null."""
+        steer_rad = min(self.max_steer_rad, self.profile.max_steer_rad)
+        return {"action": {"max_steer_rad": steer_rad}, "detect": dict(self.profile.detect)}
 
 
 class ObservationConfig(Section):
@@ -162,11 +163,8 @@ class JoystickConfig(Section):
         return self
 
 
-class DetectConfig(Section):
-    jolt_mps2: Positive = 10.0
-    flip_mps2: float = 3.0
+class DetectConfig(Thresholds):
     flip_s: Pause = 0.5
-    stuck_s: float = Field(default=1.0, gt=0, le=60)
     contact_m: NonNegative = 0.03
     frozen_camera: bool = True
 
@@ -197,6 +195,7 @@ class TrainerConfig(Section):
     start_after_steps: PositiveCount = 200
     updates_per_step: Positive = 0.5
     batch_size: int = Field(default=32, ge=1, le=4096)
+    capacity_steps: PositiveCount = 2_000_000
     learning_rate: Positive = 0.001
     publish_every_updates: PositiveCount = 100
     init_policy: str | None = None
@@ -257,16 +256,19 @@ class Config(Section):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _steering_from_the_car(cls, values: Any, build: Any) -> Any:
-        action = values.get("action", {}) if isinstance(values, dict) else None
-        if not isinstance(action, dict) or action.get("max_steer_rad") is not None:
+    def _defaults_from_the_car(cls, values: Any, build: Any) -> Any:
+        if not isinstance(values, dict):
             return build(values)
         try:
             car = CarConfig.model_validate(values.get("car", {}))
         except ValidationError:  # which building says again, with its path
             return build(values)
-        action = {**action, "max_steer_rad": car.default_steer_rad}
-        config = build({**values, "car": car, "action": action})
+        completed = {**values, "car": car}
+        for name, inherited in car.handed_down.items():
+            if isinstance(section := values.get(name, {}), dict):
+                unset = {key: v for key, v in inherited.items() if section.get(key) is None}
+                completed[name] = section | unset
+        config = build(completed)
         config.model_fields_set.intersection_update(values)
         return config
 

@@ -42,13 +42,11 @@ def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -
 def dump_config(config: Config) -> bytes:
     """What the profile decides is left null, so that it follows a change of profile."""
     values, car = config.model_dump(mode="json"), config.car
-    for section, key, inherited in (
-        ("car", "namespace", car.profile.namespace),
-        ("car", "max_steer_rad", car.profile.max_steer_rad),
-        ("action", "max_steer_rad", car.default_steer_rad),
-    ):
-        if values[section][key] == inherited:
-            values[section][key] = None
+    own = {"namespace": car.profile.namespace, "max_steer_rad": car.profile.max_steer_rad}
+    for section, inherited in {"car": own, **car.handed_down}.items():
+        for key, value in inherited.items():
+            if values[section][key] == value:
+                values[section][key] = None
     return yaml.safe_dump(values, sort_keys=False).encode()
 
 

@@ -145,6 +145,14 @@ class Teleop(Section):
     timeout_s: float = Field(default=0.2, gt=0, le=10)
 
 
+class Thresholds(Section):
+    """Those of the config's ``detect`` that depend on the car."""
+
+    jolt_mps2: Positive = 10.0
+    flip_mps2: float = 3.0
+    stuck_s: float = Field(default=1.0, gt=0, le=60)
+
+
 class Profile(Section):
     version: int = Field(default=PROFILE_VERSION, ge=1, le=PROFILE_VERSION)
     namespace: Namespace = "/"
@@ -154,6 +162,9 @@ class Profile(Section):
     commands: Commands
     sensors: Sensors
     teleop: Teleop | None = None
+    executed_topic: Topic | None = None
+    command_delay_s: float = Field(default=0.0, ge=0, le=2)
+    detect: Thresholds = Thresholds()
     record: tuple[Stream, ...] = Field(default=(), max_length=64)
     definitions: dict[TypeName, str] = Field(default_factory=dict)
 

@@ -26,6 +26,7 @@ teleop:
   steer: {topic: teleop, type: ackermann_msgs/AckermannDriveStamped, field: drive.steering_angle, unit: rad}
   drive: {topic: teleop, type: ackermann_msgs/AckermannDriveStamped, field: drive.speed, unit: m/s}
   timeout_s: 0.2
+executed_topic: ackermann_cmd
 
 record:
   - {topic: ackermann_cmd, type: ackermann_msgs/AckermannDriveStamped}

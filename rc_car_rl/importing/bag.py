@@ -1,0 +1,184 @@
+"""Any ROS 1 or ROS 2 bag as tracks of messages. Its metadata is never read: it may be wrong."""
+
+import math
+import struct
+import tempfile
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import count, groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from rosbags.serde import SerdeError
+
+from rc_car_rl.car import layout, topics
+from rc_car_rl.core.errors import BagError
+from rc_car_rl.importing.files import mcap, ros1, sqlite
+from rc_car_rl.importing.files.compression import ZSTD_MAGIC, expand_file, expand_message
+from rc_car_rl.importing.files.storage import BagFile, Data, Place, Topic
+
+ROS_ENCODINGS = ("cdr", "ros1")
+
+
+class Track:
+    """One topic. This kind only counts its messages."""
+
+    needs_data = False
+
+    def __init__(self, topic: Topic) -> None:
+        self.topic, self.count = topic, 0
+        self.first_ns: float = math.inf
+        self.last_ns: float = -math.inf
+
+    def add(self, time_ns: int, data: Data, place: Place) -> None:
+        self.count += 1
+        if time_ns > self.last_ns:
+            self.last_ns = time_ns
+        if 0 < time_ns < self.first_ns:
+            self.first_ns = time_ns
+
+
+class TimedTrack(Track):
+    """Keeps each message's time, and its rank among all the messages that are kept."""
+
+    def __init__(self, topic: Topic, ranks: Iterator[int], definitions: dict[str, str]) -> None:
+        super().__init__(topic)
+        self.times_ns, self.ranks, self._next_rank = array("q"), array("q"), ranks.__next__
+        self._definitions = definitions
+
+    def unpacker(self) -> Callable[[Data], Any]:
+        """From bytes to a message, or to ValueError.
+
+        By the standard definition or the profile's. The bag's own would have to be run as code.
+        """
+        name, type_name, encoding = self.topic
+        store = layout.typestore(self._definitions, ros1=encoding == "ros1")
+        deserialise = store.deserialize_ros1 if encoding == "ros1" else store.deserialize_cdr
+
+        def unpack(data: Data) -> Any:
+            if data[:4] == ZSTD_MAGIC and encoding == "cdr":
+                data = expand_message(data)
+            try:
+                return deserialise(data, type_name)
+            except (SerdeError, struct.error, KeyError, IndexError, AssertionError):
+                raise ValueError(f"the messages on {name} are not {type_name}") from None
+
+        return unpack
+
+
+class FrameTrack(TimedTrack):
+    """Its messages stay in the bag until they are asked for."""
+
+    def __init__(self, topic: Topic, ranks: Iterator[int]) -> None:
+        super().__init__(topic, ranks, {})
+        self._places: list[Place] = []
+
+    def add(self, time_ns: int, data: Data, place: Place) -> None:
+        Track.add(self, time_ns, data, place)
+        self.times_ns.append(time_ns)
+        self.ranks.append(self._next_rank())
+        self._places.append(place)
+
+    def frames(self, indexes: Iterable[int]) -> Iterator[Any]:
+        """Each as a message, or as the ValueError that says why not."""
+        unpack = self.unpacker()
+        for file, places in groupby((self._places[index] for index in indexes), itemgetter(0)):
+            for data in file.read(places):
+                try:
+                    yield unpack(data)
+                except ValueError as error:
+                    yield error
+
+
+class SmallTrack(TimedTrack):
+    """Its messages wait in a file of their own, so that the bag is read only once for them."""
+
+    needs_data = True
+
+    def __init__(
+        self, topic: Topic, ranks: Iterator[int], definitions: dict[str, str], spool: Any
+    ) -> None:
+        super().__init__(topic, ranks, definitions)
+        self._spool, self._sizes = spool, array("I")
+
+    def add(self, time_ns: int, data: Data, place: Place) -> None:
+        self.count += 1
+        self.times_ns.append(time_ns)
+        self.ranks.append(self._next_rank())
+        self._sizes.append(self._spool.write(data))
+
+    def data(self) -> Iterator[bytes]:
+        """In the order of the bag. One reading at a time."""
+        self._spool.seek(0)
+        return map(self._spool.read, self._sizes)
+
+
+class Bag:
+    """``damage`` says what could not be read, and ``storage`` what kind of files it has."""
+
+    def __init__(self, tracks: Sequence[Track], storage: str, damage: str) -> None:
+        self.tracks, self.storage, self.damage = tracks, storage, damage
+
+
+@contextmanager
+def open_bag(
+    files: Sequence[Path],
+    keeps: Callable[[Topic], bool] = lambda topic: False,
+    definitions: dict[str, str] | None = None,
+    scratch: Path | None = None,
+) -> Iterator[Bag]:
+    """Cameras become FrameTracks, and the ROS topics that ``keeps`` picks become SmallTracks."""
+    tracks: dict[Topic, Track] = {}
+    ranks = count()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=scratch)))
+
+        def track_for(topic: Topic) -> Track:
+            if topic in tracks:
+                return tracks[topic]
+            track = Track(topic)
+            if topic.encoding in ROS_ENCODINGS:
+                if topic.type in (topics.IMAGE, topics.COMPRESSED_IMAGE):
+                    track = FrameTrack(topic, ranks)
+                elif keeps(topic):
+                    spool = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+                    track = SmallTrack(topic, ranks, definitions or {}, spool)
+            return tracks.setdefault(topic, track)
+
+        storage, damage = "", {}
+        for number, file in enumerate(files):
+            try:
+                storage, opened = _open(file, folder / str(number))
+                opened.scan(track_for)
+                damage[file.name] = opened.damage
+            except BagError as error:
+                if len(files) == 1:
+                    raise
+                damage[file.name] = str(error)
+        notes = [f"{name}: " * (len(files) > 1) + note for name, note in damage.items() if note]
+        yield Bag(list(tracks.values()), storage, "; ".join(notes))
+
+
+def _open(file: Path, copy: Path) -> tuple[str, BagFile]:
+    start = _start_of(file)
+    if start.startswith(ZSTD_MAGIC):
+        expand_file(file, copy)
+        file, start = copy, _start_of(copy)
+    if start.startswith(mcap.MAGIC):
+        return "mcap", mcap.McapFile(file)
+    if start.startswith(sqlite.MAGIC):
+        return "sqlite3", sqlite.SqliteFile(file, copy.parent)
+    if start.startswith(ros1.MAGIC):
+        return "ros1", ros1.Ros1File(file)
+    if not start.strip(b"\0"):
+        raise BagError("it is empty: none of it reached the disk")
+    if start.startswith((b"version https://git-lfs", b"/annex/")):
+        raise BagError("it is a Git pointer to a bag; fetch the bag, such as with `git lfs pull`")
+    raise BagError("it is damaged, or is no bag: it starts like no ROS 1, SQLite or MCAP file")
+
+
+def _start_of(file: Path) -> bytes:
+    with file.open("rb") as stream:
+        return stream.read(32)

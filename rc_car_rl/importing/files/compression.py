@@ -1,0 +1,79 @@
+"""Decompression, within the limits on sizes."""
+
+import bz2
+from pathlib import Path
+
+import lz4.frame
+import zstandard
+
+from rc_car_rl.bags.reader import MAX_RECORD_BYTES
+from rc_car_rl.core.errors import BagError
+from rc_car_rl.importing.files.storage import Data
+
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+# A file may expand to this size, or to this many times its own if that is more.
+MAX_EXPANDED_BYTES, MAX_EXPANSION = 1024**3, 100
+
+
+class Allowance:
+    """How much more one file may expand to."""
+
+    def __init__(self, file: Path) -> None:
+        self._left = max(MAX_EXPANDED_BYTES, MAX_EXPANSION * file.stat().st_size)
+
+    def spend(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise BagError(
+                f"it decompresses to over {MAX_EXPANDED_BYTES >> 30} GiB and {MAX_EXPANSION} "
+                "times its size, which is the limit; decompress it first if it is sound"
+            )
+
+
+def check_size(size: int) -> None:
+    if size > MAX_RECORD_BYTES:
+        raise BagError(
+            f"it has a message or chunk of {size >> 20} MiB, and the limit is "
+            f"{MAX_RECORD_BYTES >> 20} MiB; filter that topic out first"
+        )
+
+
+def expand_chunk(data: bytes, compression: str, size: int) -> bytes:
+    """At most ``size`` bytes: fewer where the data is cut short, and none where it is damaged."""
+    try:
+        if compression == "zstd":
+            return (
+                zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True).read(size)
+            )
+        if compression == "lz4":
+            return bytes(lz4.frame.LZ4FrameDecompressor().decompress(data, size))
+        if compression == "bz2":
+            return bz2.BZ2Decompressor().decompress(data, size)
+    except (zstandard.ZstdError, RuntimeError, OSError):
+        pass
+    return b""
+
+
+def expand_message(data: Data) -> bytes:
+    """Raises ValueError where it is damaged."""
+    try:
+        check_size(zstandard.frame_content_size(data))
+        return zstandard.decompress(data, MAX_RECORD_BYTES)
+    except zstandard.ZstdError:
+        raise ValueError("a compressed message is damaged") from None
+
+
+def expand_file(file: Path, copy: Path) -> None:
+    """As far as it can be read. The reader of the copy finds where it was cut."""
+    allowance = Allowance(file)
+    with file.open("rb") as source, copy.open("wb") as target:
+        try:
+            declared = zstandard.frame_content_size(source.read(18))
+            Allowance(file).spend(declared)
+            source.seek(0)
+            stream = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
+            while block := stream.read(1 << 17):
+                allowance.spend(len(block))
+                target.write(block)
+        except zstandard.ZstdError:
+            pass

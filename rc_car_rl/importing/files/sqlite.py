@@ -1,0 +1,98 @@
+"""rosbag2's SQLite files."""
+
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from rc_car_rl.core.errors import BagError
+from rc_car_rl.importing.files.chunked import BAD_CHUNK, CUT_SHORT
+from rc_car_rl.importing.files.compression import check_size
+from rc_car_rl.importing.files.sqlite_pages import Pages
+from rc_car_rl.importing.files.storage import BagFile, Data, Place, Sink, SinkFor, Topic, text
+
+MAGIC = b"SQLite format 3\0"
+
+
+def log_of(file: Path) -> Path | None:
+    """A write-ahead log, which holds the newest messages of a writer that died."""
+    log = file.with_name(f"{file.name}-wal")
+    return log if log.is_file() and log.stat().st_size else None
+
+
+class SqliteFile(BagFile):
+    """A message's place is (file, row id), or (file, page, offset) where SQLite can't reach it."""
+
+    def __init__(self, path: Path, scratch: Path) -> None:
+        super().__init__(path)
+        if log := log_of(path):  # applying it writes, so that is done to a copy
+            self.path = Path(shutil.copyfile(path, Path(tempfile.mkdtemp(dir=scratch), "bag")))
+            shutil.copyfile(log, self.path.with_name("bag-wal"))
+            try:
+                with closing(sqlite3.connect(self.path)) as database:
+                    database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            except sqlite3.Error:
+                self.damage = BAD_CHUNK
+
+    def scan(self, sink_for: SinkFor) -> None:
+        sinks: dict[int, Sink] = {}
+        last_row = 0
+        with closing(Pages(self.path)) as pages:
+            try:
+                with closing(self._connect()) as database:
+                    query = "SELECT id, name, type, serialization_format FROM topics"
+                    for number, *words in database.execute(query):
+                        sinks[int(number)] = sink_for(
+                            Topic(*(text(memoryview(word)) for word in words))
+                        )
+                    rows = database.execute(_query(sinks)) if pages.is_whole else ()
+                    for row, topic, time_ns, size, data in rows:
+                        check_size(size)
+                        sinks[topic].add(int(time_ns), data, (self, row))
+                        last_row = row
+            except (sqlite3.Error, KeyError, TypeError, ValueError, MemoryError):
+                if not sinks:
+                    raise BagError(
+                        "it is damaged, or is no bag: it has no list of topics"
+                    ) from None
+                self.damage = BAD_CHUNK
+            if not pages.is_whole:
+                self.damage = CUT_SHORT
+            if self.damage:
+                for _, topic, time_ns, page, offset in pages.messages(last_row):
+                    if sink := sinks.get(topic):
+                        data = pages.read(page, offset) if sink.needs_data else b""
+                        sink.add(time_ns, data, (self, page, offset))
+
+    def read(self, places: Iterable[Place]) -> Iterator[Data]:
+        with closing(self._connect()) as database, closing(Pages(self.path)) as pages:
+            for _, *place in places:
+                if len(place) == 2:
+                    yield pages.read(*place)
+                    continue
+                try:
+                    query = "SELECT CAST(data AS BLOB) FROM messages WHERE rowid = ?"
+                    yield (database.execute(query, place).fetchone() or (b"",))[0] or b""
+                except sqlite3.Error:
+                    yield b""
+
+    def _connect(self) -> Any:
+        # Immutable, so that SQLite takes no lock and writes nothing beside the file.
+        database = sqlite3.connect(f"{self.path.absolute().as_uri()}?immutable=1", uri=True)
+        database.text_factory = bytes
+        # Without this, SQLite reads nothing of a file that is shorter than its header says.
+        database.execute("PRAGMA writable_schema = ON")
+        return database
+
+
+def _query(sinks: dict[int, Sink]) -> str:
+    """Leaves the bytes that no sink needs on the disk."""
+    needed = ", ".join(str(number) for number, sink in sinks.items() if sink.needs_data)
+    return (
+        "SELECT rowid, topic_id, CAST(timestamp AS INTEGER), length(data), "
+        f"CASE WHEN topic_id IN ({needed}) THEN CAST(data AS BLOB) ELSE x'' END "
+        "FROM messages ORDER BY rowid"
+    )

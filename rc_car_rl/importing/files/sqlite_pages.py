@@ -1,0 +1,102 @@
+"""Messages from the bare pages of a damaged SQLite file, by https://sqlite.org/fileformat.html.
+
+The pages that lead to the newest rows are written last, so SQLite itself can lose sight of
+hundreds of frames before a cut.
+"""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from rc_car_rl.bags.reader import MAX_RECORD_BYTES
+
+_TABLE_LEAF = 13
+# A row's code for the type of a whole number -> its bytes. 8 and 9 are the numbers 0 and 1.
+_NUMBER_BYTES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8, 8: 0, 9: 0}
+_FIRST_BLOB_CODE = 12
+
+
+class Pages:
+    def __init__(self, path: Path) -> None:
+        self._file, file_size = path.open("rb"), path.stat().st_size
+        size, spare, declared = struct.unpack(">16xH2xB7xI", self._file.read(32).ljust(32, b"\0"))
+        self._size = max(512, 65536 if size == 1 else size)
+        self._usable, self._count = self._size - spare, file_size // self._size
+        self.is_whole = file_size == declared * self._size
+
+    def messages(self, after_row: int) -> Iterator[tuple[int, int, int, int, int]]:
+        """(row id, topic id, time, page, offset) of the later rows, in their order."""
+        leaves = []
+        for number in range(2, self._count + 1):
+            if rows := list(self._rows(number)):
+                leaves.append((rows[0][0], number))
+        for _, number in sorted(leaves):
+            for row in self._rows(number):
+                if row[0] > after_row:  # a page that was freed may still hold copies
+                    after_row = row[0]
+                    yield row
+
+    def read(self, number: int, offset: int) -> bytes:
+        """A message's bytes. Empty where some lie beyond the cut."""
+        page = self._page(number)
+        size, offset = _varint(page, offset)
+        offset = _varint(page, offset)[1]
+        data_start, _, _ = _columns(page, offset)
+        # As much of a long row as fills its overflow pages exactly goes there.
+        most, least = self._usable - 35, (self._usable - 12) * 32 // 255 - 23
+        local = size if size <= most else least + (size - least) % (self._usable - 4)
+        local = local if local <= most else least
+        row, link = bytearray(page[offset : offset + local]), page[offset + local :][:4]
+        while len(row) < size:
+            if not 1 < (number := int.from_bytes(link, "big")) <= self._count:
+                return b""
+            page = self._page(number)
+            link = page[:4]
+            row += page[4 : self._usable]
+        return bytes(row[data_start - offset : size])
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _page(self, number: int) -> bytes:
+        return os.pread(self._file.fileno(), self._size, (number - 1) * self._size)
+
+    def _rows(self, number: int) -> Iterator[tuple[int, int, int, int, int]]:
+        page = self._page(number)
+        if page[0] != _TABLE_LEAF:
+            return
+        with suppress(IndexError, KeyError, ValueError, struct.error):  # another table's page
+            for cell in struct.unpack_from(f">{int.from_bytes(page[3:5], 'big')}H", page, 8):
+                size, offset = _varint(page, cell)
+                row, offset = _varint(page, offset)
+                _, topic, time_ns = _columns(page, offset)
+                if size <= MAX_RECORD_BYTES:
+                    yield row, topic, time_ns, number, cell
+
+
+def _columns(page: bytes, start: int) -> tuple[int, int, int]:
+    """Of a row (id, topic_id, timestamp, data): where its data starts, and the two numbers."""
+    header_size, offset = _varint(page, start)
+    codes = []
+    for _ in range(4):
+        code, offset = _varint(page, offset)
+        codes.append(code)
+    if offset != start + header_size or codes[0] or codes[3] < _FIRST_BLOB_CODE or codes[3] % 2:
+        raise ValueError("not a message")
+    numbers = []
+    for code in codes[1:3]:
+        end = offset + _NUMBER_BYTES[code]
+        numbers.append(int.from_bytes(page[offset:end], "big", signed=True) + (code == 9))
+        offset = end
+    return offset, numbers[0], numbers[1]
+
+
+def _varint(page: bytes, offset: int) -> tuple[int, int]:
+    value = 0
+    for end in range(offset + 1, offset + 9):
+        value = value << 7 | page[end - 1] & 127
+        if page[end - 1] < 128:
+            return value, end
+    return value << 8 | page[offset + 8], offset + 9
