@@ -40,7 +40,7 @@ setup(
         "safetensors>=0.4,<1",
         "tensorboard>=2.16,<3",
         "torch>=2.4,<3",
-        "typer>=0.16,<1",
+        "typer>=0.19,<1",
         "xxhash>=3,<5",
         "zstandard>=0.19,<1",
     ],
@@ -55,7 +55,11 @@ setup(
             "ros-std-msgs==5.3.6",
             "ros-std-srvs==5.3.6",
         ],
-        "minari": ["minari[hdf5]>=0.5.3,<0.6"],
+        # Minari 0.5.3 can only store images as JPEG, which is lossy.
+        "minari": [
+            'minari[hdf5]>=0.5.4,<0.6; python_version >= "3.11"',
+            'minari[hdf5]==0.5.2; python_version < "3.11"',
+        ],
         "test": ["hypothesis>=6", "pytest>=7", "pytest-timeout>=2", "pytest-xdist>=3"],
         "lint": ["import-linter>=2", "mypy>=1.10", "ruff>=0.6", "types-PyYAML", "types-pyserial"],
     },

@@ -4,6 +4,7 @@
   <arg name="config" default="" description="A YAML config. Default: the run's own, or else the defaults."/>
   <arg name="set" default="" description="Changes to the config, as key=value with spaces between."/>
   <arg name="speed" default="1.0" description="The clock's top speed; 1 is real time."/>
+  <arg name="preload" default="" description="Recordings, or folders of them, to ingest first, with spaces between."/>
 
   <!-- The mock must never reach a real car on the network. -->
   <set_env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="LOCALHOST"/>
@@ -45,6 +46,7 @@
     <param name="run_dir" value="$(var run_dir)" type="str"/>
     <param name="config" value="$(var config)" type="str"/>
     <param name="set" value="$(var set)" type="str"/>
+    <param name="preload" value="$(var preload)" type="str"/>
     <param name="stop_with_parent" value="true"/>
     <param name="mock" value="true"/>
   </node>

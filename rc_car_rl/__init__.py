@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that nobody needs ROS or torch for the parts that do without them.
 _HOMES = {
     "CarEnv": "env.car_env",
+    "Dataset": "training.dataset",
     "RcCarError": "core.errors",
     "RosCar": "ros.ros_car",
     "SimCar": "sim.sim_car",

@@ -1,10 +1,13 @@
 """Running `rc-car-rl` as a user does."""
 
+import io
 import json
 import subprocess
 import sys
+from contextlib import redirect_stdout
 
 from drives import QUICK
+from rc_car_rl.cli.main import app
 
 RC_CAR_RL = [sys.executable, "-m", "rc_car_rl"]
 QUICK_FLAGS = [word for override in QUICK for word in ("--set", override)]
@@ -20,6 +23,17 @@ def rc_car_rl(*arguments, without=()):
     result = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
     assert "Traceback" not in result.stderr, result.stderr
     return result
+
+
+def printed(*arguments):
+    """In this process, which is quicker. A user's mistake is raised."""
+    with redirect_stdout(io.StringIO()) as output:
+        app(list(map(str, arguments)), standalone_mode=False)
+    return output.getvalue()
+
+
+def result_of(*arguments):
+    return json.loads(printed(*arguments, "--json"))
 
 
 def as_json(*arguments, without=()):

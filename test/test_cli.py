@@ -14,6 +14,7 @@ from commands import QUICK_FLAGS, RC_CAR_RL, as_json, rc_car_rl
 from drives import quick_config
 from rc_car_rl import load_config
 from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.training.catalog import TOTALS
 from rc_car_rl.training.run_dir import RunDir, bags_in
 from rc_car_rl.training.sampling import resume_sampler
 
@@ -64,7 +65,8 @@ def test_ingest_needs_no_torch_skips_what_it_cannot_use_and_adds_nothing_twice(r
 
     moved = run.path.rename(tmp_path / "moved")
     second = as_json("ingest", moved / "bags", out, "--out", out)
-    assert {**second, "skipped": []} == {**first, "skipped": []}
+    assert [second[key] for key in TOTALS] == [first[key] for key in TOTALS]
+    assert (first["added_steps"], second["added_steps"]) == (120, 0)
     assert {skip["reason"] for skip in second["skipped"]} == {"the run has it already"}
 
     trained = as_json("train", out, "--updates", 7, without=NO_ROS)

@@ -93,7 +93,8 @@ def test_each_compressed_format_does_too(words, extension):
         (Compressed(None, "16UC1; compressedDepth png", cv2.imencode(".png", RGB)[1]), "depth"),
         (Compressed(None, "", np.zeros(0, np.uint8)), "not a JPEG"),
         (Compressed(None, "", cv2.imencode(".png", np.zeros((4100, 4100), "u1"))[1]), "4100x4100"),
-        (raw("32FC1", RGB), "'32FC1' is not one of"),
+        (raw("32FC1", RGB), "depth"),
+        (raw("64FC3", RGB), "'64FC3' is not one of"),
         (raw("rgba8", RGB), "too few for 64x48"),
     ],
 )

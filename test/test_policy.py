@@ -52,6 +52,7 @@ def test_the_loss_is_cross_entropy_on_known_labels_alone():
         np.zeros((1, 2, 36, 64, 1), np.uint8),
         np.zeros((1, 5), np.float32),
         np.zeros((1, 3, 2), np.float32),
+        driven=np.ones((1, 3), bool),
         crashed=np.array([[False, True, False]]),
         known=np.array([[True, True, False]]),
     )

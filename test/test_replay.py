@@ -1,3 +1,8 @@
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,18 +10,27 @@ from hypothesis import strategies as st
 
 from drives import numbered_episode
 from rc_car_rl.core.config import ModelConfig
+from rc_car_rl.replay.cache import EpisodeCache
+from rc_car_rl.replay.entry import Entry
 from rc_car_rl.replay.pool import Pool
-from rc_car_rl.replay.split import is_holdout
+from rc_car_rl.replay.split import side_of
 
 MODEL = ModelConfig(frames=3, horizon=4)
 ENDS = st.sampled_from(["collision", "timeout", "takeover", "fault", "shutdown"])
 
 
-def all_windows(episodes):
-    pool = Pool()
-    for number, (steps, end) in enumerate(episodes, 1):
-        pool.add(numbered_episode(number, steps, end))
-    return pool.windows(np.arange(pool.steps), MODEL, np.random.default_rng(0))
+def all_windows(episodes, labelled=True):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(EpisodeCache(Path(folder), SimpleNamespace(shape=(1, 2, 1)))) as cache,
+    ):
+        entries = []
+        for number, (steps, end) in enumerate(episodes, 1):
+            summary = SimpleNamespace(sha256=f"{number:x}")
+            cache.add(summary, numbered_episode(number, steps, end))
+            entries.append(Entry(Path(), summary, "train", end, labelled))
+        pool = Pool(cache, entries)
+        return pool.windows(np.arange(pool.steps), MODEL, np.random.default_rng(0))
 
 
 @given(st.lists(st.tuples(st.integers(1, 9), ENDS), min_size=1, max_size=8))
@@ -42,6 +56,11 @@ def test_actions_after_a_crash_are_drawn_and_not_padded():
     assert windows.actions.all()
 
 
+def test_no_future_is_known_where_nothing_would_have_told_of_a_crash():
+    windows = all_windows([(6, "timeout")], labelled=False)
+    assert (windows.known.any(), windows.driven[0].all()) == (False, True)
+
+
 def test_mirroring_swaps_left_and_right_in_frames_state_and_actions():
     windows = all_windows([(2, "timeout")])
     windows.mirror(1)
@@ -52,6 +71,6 @@ def test_mirroring_swaps_left_and_right_in_frames_state_and_actions():
 
 def test_the_split_has_its_share_and_never_moves():
     ids = [f"bag-{n}" for n in range(5000)]
-    assert np.mean([is_holdout(bag_id, 0.1) for bag_id in ids]) == pytest.approx(0.1, abs=0.015)
+    assert np.mean([side_of(i, 0.1) == "holdout" for i in ids]) == pytest.approx(0.1, abs=0.015)
     # SHA-256("abc") starts with ba7816bf, which is 0.7284 of the way up.
-    assert (is_holdout("abc", 0.728), is_holdout("abc", 0.729)) == (False, True)
+    assert (side_of("abc", 0.728), side_of("abc", 0.729)) == ("train", "holdout")

@@ -47,7 +47,7 @@ def test_a_format_1_run_resumes_from_its_config_and_its_checkpoint(tmp_path):
     config = load_config(run.config_file)
     trainer = loops.train(run, config, 1, threading.Event(), no_progress)
     assert (trainer.learner.updates, trainer.version, config.model.hidden) == (6, 2, 8)
-    assert trainer.intake.totals["episodes"] == len(RECORDED["bags"]) == 2
+    assert trainer.catalog.totals["episodes"] == len(RECORDED["bags"]) == 2
 
 
 def test_a_format_1_profile_is_the_car_that_its_run_kept_and_drove():
@@ -60,6 +60,6 @@ def test_a_format_1_profile_is_the_car_that_its_run_kept_and_drove():
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):
     metadata = shutil.copytree(bags_in(SAMPLE.bags)[0], tmp_path / "bag") / "metadata.yaml"
-    metadata.write_text(metadata.read_text().replace('"version":1', '"version":3'))
-    with pytest.raises(RcCarError, match="format 3; upgrade"):
+    metadata.write_text(metadata.read_text().replace('"version":1', '"version":4'))
+    with pytest.raises(RcCarError, match="format 4; upgrade"):
         read_episode(metadata.parent)

@@ -12,8 +12,9 @@ from drives import QUICK, quick_config, record
 from rc_car_rl import RcCarError, load_config
 from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.core.progress import no_progress
+from rc_car_rl.importing.drive import Reading
 from rc_car_rl.policy.file import load_policy, unpack_policy
-from rc_car_rl.replay.split import is_holdout
+from rc_car_rl.replay.split import side_of
 from rc_car_rl.rollouts.evaluate import evaluate, metres_per_crash, progress
 from rc_car_rl.training import loops
 from rc_car_rl.training.ingest import ingest
@@ -52,14 +53,14 @@ def test_each_finished_bag_is_ingested_once_into_the_pool_that_its_id_decides(ru
         trainer.ingest(GO_ON)
         trainer.ingest(GO_ON)
     shutil.rmtree(run.bags / "renamed copy")
-    held_out = sum(summary.steps for summary in run.driven() if is_holdout(summary.id, 0.3))
+    held_out = sum(s.steps for s in run.driven() if side_of(s.id, 0.3) == "holdout")
     assert 0 < held_out == trainer.holdout.steps == 120 - trainer.train.steps
 
 
 def test_a_damaged_bag_goes_to_quarantine_with_its_reason_and_stops_nothing(run):
     damaged = mcap_of(bags_in(run.bags)[0])
     damaged.write_bytes(b"junk")
-    assert 0 < train(run, 1).intake.totals["steps"] < 120
+    assert 0 < train(run, 1).catalog.totals["steps"] < 120
     (kept,) = bags_in(run.quarantine)
     assert (mcap_of(kept).read_bytes(), damaged.exists()) == (b"junk", False)
     assert "has changed since it was recorded" in (kept / "reason.txt").read_text()
@@ -95,11 +96,10 @@ def test_an_empty_holdout_is_said_and_never_scored(tmp_path, caplog):
 def test_a_resumed_trainer_ends_where_an_unbroken_one_does_even_without_its_cache(run, tmp_path):
     unbroken = train(RunDir(shutil.copytree(run.path, tmp_path / "other")), 30).learner
     train(run, 13)
-    entries = sorted(run.cache.iterdir())
-    entries[0].unlink()
-    entries[1].write_bytes(b"junk")
-    for entry in entries[2:]:
-        entry.write_bytes(entry.read_bytes()[:-4000] + bytes(4000))
+    (run.cache / "bags").write_bytes(b"junk")
+    (images,), (rows,) = run.cache.glob("*/images"), run.cache.glob("*/rows")
+    images.write_bytes(bytes(40_000) + images.read_bytes()[40_000:-4000])
+    rows.write_bytes(rows.read_bytes()[:-4000] + bytes(4000))
     resumed = train(run, 17).learner
     assert resumed.updates == 30
     assert same_weights(resumed.model, unbroken.model)
@@ -135,7 +135,7 @@ def test_training_never_changes_how_the_car_drives_and_follows_the_sampler(run, 
         trainer.publish()
     assert load_policy(policy_path(run.path)).info.action == careful.action
     loops.train(run, quick_config("trainer.batch_size=4"), 1, GO_ON, no_progress)
-    ingest([], run, quick_config("trainer.batch_size=4"))
+    ingest([], run, Reading(quick_config("trainer.batch_size=4")))
     kept = load_config(run.config_file)
     assert (kept.gate, kept.reset, kept.action) == (careful.gate, careful.reset, careful.action)
     assert kept.trainer.batch_size == 4

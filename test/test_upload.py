@@ -43,7 +43,7 @@ def test_two_cars_feed_one_trainer_and_each_bag_goes_once(run, home, tmp_path):
     upload(other, home.path)
     with open_trainer(home, quick_config()) as trainer:
         trainer.ingest(threading.Event())
-    assert (trainer.intake.totals["steps"], trainer.intake.cars) == (240, {"/rccar", "/other"})
+    assert (trainer.catalog.totals["steps"], trainer.catalog.cars) == (240, {"/rccar", "/other"})
     assert digests(home.uploads) == digests(run.bags, other.bags)
     result = as_json("upload", run.path, "--to", home.path, without=["torch", "rclpy"])
     assert (result, bags_in(home.incoming)) == ({"sent": 0, "pending": 0}, [])
@@ -77,7 +77,7 @@ def test_a_whole_bag_that_the_trainer_cannot_decode_is_not_sent_again(run, home,
     upload(run, home.path)
     with open_trainer(home, quick_config()) as trainer:
         trainer.ingest(threading.Event())
-    assert len(trainer.intake.skipped) == len(bags_in(run.bags))
+    assert len(trainer.catalog.skipped) == len(bags_in(run.bags))
     assert upload(run, home.path) == (0, 0)
 
 

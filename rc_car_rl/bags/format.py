@@ -17,10 +17,11 @@ from rc_car_rl.core.profile import Profile
 from rc_car_rl.core.profile_file import shipped
 from rc_car_rl.core.yaml_file import is_too_deep
 
-BAG_VERSION = 2
+BAG_VERSION = 3
 METADATA_FILE = "metadata.yaml"
 METADATA_ROOT = "rosbag2_bagfile_information"
 SUMMARY_KEY = "rc_car_rl"
+LIBRARY = "rc_car_rl"  # in the header of the MCAP file
 # In each MCAP channel's metadata: its topic as the profile names it.
 TOPIC_KEY = "rc_car_rl_topic"
 MAX_METADATA_BYTES = 1024 * 1024
@@ -41,6 +42,7 @@ class _Facts(BaseModel):
     steps_before: int  # training steps that the run had driven
     rescues: int  # by the reset that led to this rollout
     human: bool = False  # a person drove it
+    labelled: bool = True  # a crash would have been recorded
 
 
 class Start(_Facts):
@@ -54,6 +56,18 @@ class Ending(BaseModel):
     reason: str = ""
 
 
+class Source(BaseModel):
+    """Of an episode that was cut from another tool's recording."""
+
+    model_config = ConfigDict(frozen=True)
+
+    path: str
+    digest: str
+    steps: int  # that all of the recording gives
+    camera: str = ""
+    frames: tuple[int, int] = (0, 0)  # the numbers of the first and the last that it uses
+
+
 class Summary(_Facts, Ending):
     """Kept in ``metadata.yaml``, so that a run can be tallied without opening its messages."""
 
@@ -61,6 +75,8 @@ class Summary(_Facts, Ending):
     metres: float
     policy_versions: list[int]
     sha256: str = Field(default="", pattern=r"^[0-9a-f]*$")
+    source: Source | None = None
+    salvaged_from: str = ""  # the SHA-256 of the bag whose damaged copy this was read from
 
     @property
     def copy_name(self) -> str:
@@ -102,6 +118,12 @@ def is_finished(bag: Path) -> bool:
     return (bag / METADATA_FILE).is_file()
 
 
+def is_our_mcap(file: Path) -> bool:
+    with file.open("rb") as stream:
+        start = stream.read(64)
+    return start.startswith(b"\x89MCAP") and LIBRARY.encode() in start
+
+
 def mcap_of(bag: Path) -> Path:
     files = [file for file in bag.glob("*.mcap") if not file.name.startswith(".")]
     if len(files) != 1:
@@ -128,7 +150,7 @@ def read_summary(bag: Path) -> Summary:
         metadata: Any = yaml.load(data, yaml.CSafeLoader)
         text = (metadata[METADATA_ROOT].get("custom_data") or {}).get(SUMMARY_KEY)
         if text is None:
-            raise BagError("it was not recorded by rc_car_rl, and only those bags can be read")
+            raise BagError("it was not recorded by rc_car_rl; `rc-car-rl ingest` converts it")
         check_version(text)
         return Summary.model_validate_json(text)
     except OSError as error:

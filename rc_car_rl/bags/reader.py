@@ -1,7 +1,9 @@
 """Our own bags, back into episodes."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from mcap.records import Channel
 from mcap.records import Message as McapMessage
@@ -20,7 +22,7 @@ from rc_car_rl.bags.format import (
     step_from,
 )
 from rc_car_rl.car import topics
-from rc_car_rl.car.decode import decode_step
+from rc_car_rl.car.decode import decode_step, newest_frame
 from rc_car_rl.car.dialect import dialect_of
 from rc_car_rl.car.messages import unpack
 from rc_car_rl.core.car import Message
@@ -74,7 +76,7 @@ def decode_bag(bag: Path, observation: ObservationConfig) -> Episode:
         raise DamagedBag(f"it is damaged: {error}") from error
     if ending is None or len(steps) < 2:
         raise DamagedBag("it is damaged: it has no ending or no step")
-    return build_episode(steps, ending.end)
+    return replace(build_episode(steps, ending.end), labelled=start.labelled)
 
 
 def decode_messages(
@@ -93,6 +95,17 @@ def decode_messages(
         else:
             consumed.append(message)
     return steps, ending
+
+
+def frames_in(bag: Path) -> Iterator[Any]:
+    """The camera message of each observation, in a bag that is known to decode."""
+    start, messages = open_mcap(mcap_of(bag))
+    dialect, consumed = dialect_of(start.profile), []
+    for message in messages:
+        consumed.append(message)
+        if message.topic == topics.ROLLOUT_STEP:
+            frame, consumed = newest_frame(consumed, dialect), []
+            yield dialect.unpack(frame.topic, frame.body)
 
 
 def open_mcap(file: Path) -> tuple[Start, Iterator[Message]]:

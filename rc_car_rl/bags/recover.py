@@ -16,7 +16,7 @@ from rc_car_rl.core.errors import BagError, DamagedBag
 from rc_car_rl.core.files import aside, try_lock
 
 
-def recover(bag: Path) -> Summary:
+def recover(bag: Path, salvaged_from: str = "") -> Summary:
     """Write the steps that reached the disk as a finished bag. The original stays, as ``*.cut``."""
     file = mcap_of(bag)
     with file.open("rb") as original:
@@ -45,11 +45,12 @@ def recover(bag: Path) -> Summary:
         draft.unlink(missing_ok=True)
         # A bag of format 1 is rewritten in today's, which says the same and more.
         start = start.model_copy(update={"version": BAG_VERSION})
-        summary = summary.model_copy(update={"version": BAG_VERSION})
+        summary = summary.model_copy(
+            update={"version": BAG_VERSION, "salvaged_from": salvaged_from}
+        )
         with closing(BagWriter(draft, start, messages[0].time_ns - 1)) as writer:
             writer.write(message for message in messages if message.topic != topics.ROLLOUT_END)
-            writer.finish(summary, file.name)
-    return summary
+            return writer.finish(summary, file.name)
 
 
 def _up_to_the_cut(messages: Iterator[Message]) -> Iterator[Message]:

@@ -7,9 +7,10 @@ from functools import cache
 from pathlib import Path
 
 import yaml
-from mcap.writer import Writer
+from mcap.writer import CompressionType, Writer
 
 from rc_car_rl.bags.format import (
+    LIBRARY,
     METADATA_FILE,
     METADATA_ROOT,
     SUMMARY_KEY,
@@ -30,9 +31,13 @@ _ROSBAG2_VERSION = 8
 
 
 class BagWriter:
-    """Holds a lock on the MCAP file while it writes, and adds ``metadata.yaml`` last."""
+    """Holds a lock on the MCAP file while it writes, and adds ``metadata.yaml`` last.
 
-    def __init__(self, file: Path, start: Start, time_ns: int) -> None:
+    A ``staged`` bag lies where nothing reads it, so its owner syncs it once, before moving it.
+    """
+
+    def __init__(self, file: Path, start: Start, time_ns: int, *, staged: bool = False) -> None:
+        self._staged = staged
         self._path, self._start, self._dialect = file, start, dialect_of(start.profile)
         # A new folder appears with its file locked, or recovery could take it for a dead one.
         bag = file.parent
@@ -42,16 +47,20 @@ class BagWriter:
         try_lock(self._file)
         if folder != bag:
             folder.rename(bag)
-        self._writer = Writer(self._file, chunk_size=256 * 1024)
-        self._writer.start(profile="ros2", library="rc_car_rl")
+        # Nearly all of a staged bag is frames, and JPEGs don't shrink.
+        is_jpeg = staged and start.profile.sensors.camera.type == topics.COMPRESSED_IMAGE
+        compression = CompressionType.NONE if is_jpeg else CompressionType.ZSTD
+        self._writer = Writer(self._file, chunk_size=256 * 1024, compression=compression)
+        self._writer.start(profile="ros2", library=LIBRARY)
         self._schemas: dict[str, int] = {}
         self._channels: dict[str, int] = {}
         self._counts: Counter[str] = Counter()
         self._first_ns = time_ns
         self._last_ns = time_ns - 1
         self.write([Message(topics.ROLLOUT_START, time_ns, String(start.model_dump_json()))])
-        sync(file.parent)
-        sync(file.parent.parent)
+        if not staged:
+            sync(file.parent)
+            sync(file.parent.parent)
 
     def write(self, messages: Iterable[Message]) -> None:
         for topic, time_ns, body in messages:
@@ -66,18 +75,21 @@ class BagWriter:
         self._file.flush()
         os.fsync(self._file.fileno())
 
-    def finish(self, summary: Summary, final_name: str | None = None) -> None:
-        """``final_name`` replaces another file in the folder with this one."""
+    def finish(self, summary: Summary, final_name: str | None = None) -> Summary:
+        """With its digest. ``final_name`` replaces another file in the folder with this one."""
         ending = Ending(end=summary.end, reason=summary.reason)
         self.write([Message(topics.ROLLOUT_END, 0, String(ending.model_dump_json()))])
         self._writer.finish()  # type: ignore[no-untyped-call]
         self._file.flush()
-        os.fsync(self._file.fileno())
+        if not self._staged:
+            os.fsync(self._file.fileno())
         if final_name:
             self._path = self._path.replace(self._path.with_name(final_name))
         summary = summary.model_copy(update={"sha256": digest(self._path)})
-        write_whole(self._path.with_name(METADATA_FILE), self._metadata(summary))
+        write = Path.write_bytes if self._staged else write_whole
+        write(self._path.with_name(METADATA_FILE), self._metadata(summary))
         self.close()
+        return summary
 
     def close(self) -> None:
         self._file.close()

@@ -25,12 +25,24 @@ def decode_step(
     Each value comes from its topic's newest message, but a collision from any message, so a
     single pulse counts. Raises ValueError where a topic is missing or holds nonsense.
     """
-    sensors = dialect.sensors
-    newest = {message.topic: message for message in messages}
-    frame = newest.get(sensors.camera.topic) or newest.get(topics.SIM_CAMERA)
-    if frame is None:
-        raise ValueError("no camera frame")
+    frame = newest_frame(messages, dialect)
     image = decode_frame(dialect.unpack(frame.topic, frame.body), observation)
+    return reading_of(messages, image, frame.time_ns, dialect, max_steer_rad)
+
+
+def newest_frame(messages: list[Message], dialect: Dialect) -> Message:
+    for camera in (dialect.sensors.camera.topic, topics.SIM_CAMERA):
+        for message in messages[::-1]:
+            if message.topic == camera:
+                return message
+    raise ValueError("no camera frame")
+
+
+def reading_of(
+    messages: list[Message], image: Any, frame_ns: int, dialect: Dialect, max_steer_rad: float
+) -> Reading:
+    """The rest of ``decode_step``, for a caller that has decoded the frame already."""
+    sensors, newest = dialect.sensors, {message.topic: message for message in messages}
     try:
         gate = _applied(messages, unpack(topics.GATE_APPLIED, newest[topics.GATE_APPLIED].body))
         applied = gate["steer_rad"], gate["speed_mps"]
@@ -57,7 +69,7 @@ def decode_step(
     )
     # Scaled after rounding to float32, as a message that has been through a bag already is.
     state[STEER] *= max_steer_rad
-    return Reading(image, state, np.array(applied, np.float32), frame.time_ns, messages)
+    return Reading(image, state, np.array(applied, np.float32), frame_ns, messages)
 
 
 def is_collision(message: Message, dialect: Dialect) -> bool:

@@ -12,6 +12,7 @@ from rc_car_rl.core.config import ObservationConfig
 
 MAX_FRAME_PIXELS = 4096 * 4096
 
+_DEPTH = ("16uc1", "32fc1")
 # JPEG decodes several times faster at a fraction of its size: fraction -> (grey, colour) flags.
 _REDUCED = {
     8: (cv2.IMREAD_REDUCED_GRAYSCALE_8, cv2.IMREAD_REDUCED_COLOR_8),
@@ -60,15 +61,22 @@ def decode_frame(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
         raise ValueError("the camera frame is damaged, or its size doesn't suit it") from None
 
 
-def _decode_compressed(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
-    encoding, _, codec = message.format.lower().partition(";")
-    if "depth" in codec or encoding in ("16uc1", "32fc1"):
-        raise ValueError(f"the camera topic holds depth ({message.format}), which is no picture")
+def size_of(message: Any) -> tuple[int, int]:
+    """Width and height, without decoding."""
+    if hasattr(message, "step"):
+        return message.width, message.height
     try:
         with Image.open(io.BytesIO(message.data), formats=("JPEG", "PNG")) as header:
-            width, height = header.size
+            return header.size
     except (OSError, Image.DecompressionBombError):
         raise ValueError("the camera frame is not a JPEG or PNG") from None
+
+
+def _decode_compressed(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
+    encoding, _, codec = message.format.lower().partition(";")
+    if "depth" in codec or encoding in _DEPTH:
+        raise ValueError(f"the camera topic holds depth ({message.format}), which is no picture")
+    width, height = size_of(message)
     _check_size(width, height)
     spare = min(width / wanted.width, height / wanted.height)
     fraction = next(n for n in _REDUCED if n <= max(spare, 1))
@@ -80,6 +88,8 @@ def _decode_compressed(message: Any, wanted: ObservationConfig) -> NDArray[np.ui
 
 def _decode_raw(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
     encoding, width, height = message.encoding.lower(), message.width, message.height
+    if encoding in _DEPTH:
+        raise ValueError(f"the camera topic holds depth ({message.encoding}), which is no picture")
     if encoding not in _RAW:
         raise ValueError(
             f"the camera encoding {message.encoding!r} is not one of {', '.join(sorted(_RAW))}"

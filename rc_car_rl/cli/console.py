@@ -16,9 +16,15 @@ from rc_car_rl.core.progress import OnProgress
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+def printable(text: str) -> str:
+    """A name from a bag or a folder may hold a terminal's control codes, or no valid text."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
 class _ConsoleHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        console.print(record.getMessage(), style="yellow" * (record.levelno >= logging.WARNING))
+        style = "yellow" * (record.levelno >= logging.WARNING)
+        console.print(printable(record.getMessage()), style=style)
 
 
 def start_logging() -> None:
@@ -44,4 +50,4 @@ def progress_bar(title: str, above: RenderableType | None = None) -> Iterator[On
 
 
 def show(result: Mapping[str, Any], lines: Sequence[str], as_json: bool) -> None:
-    print(json.dumps(result) if as_json else "\n".join(lines))
+    print(json.dumps(result) if as_json else "\n".join(map(printable, lines)))

@@ -5,8 +5,17 @@ import sys
 
 import typer
 
-from rc_car_rl.cli import evaluation, offline, on_car, simulate
-from rc_car_rl.cli.console import console, start_logging
+from rc_car_rl.cli import (
+    episodes,
+    evaluation,
+    export,
+    ingest,
+    inspection,
+    offline,
+    on_car,
+    simulate,
+)
+from rc_car_rl.cli.console import console, printable, start_logging
 from rc_car_rl.core.errors import RcCarError
 
 app = typer.Typer(
@@ -17,7 +26,10 @@ app = typer.Typer(
 )
 app.command()(simulate.demo)
 app.command()(simulate.learn)
-app.command()(offline.ingest)
+app.command()(inspection.inspect)
+app.command()(ingest.ingest)
+app.command()(episodes.episodes)
+app.command()(export.export)
 app.command()(offline.train)
 app.command("eval")(evaluation.evaluate)
 app.command()(on_car.doctor)
@@ -34,5 +46,5 @@ def main() -> None:
     try:
         app(prog_name="rc-car-rl")
     except (RcCarError, OSError) as error:
-        console.print(f"error: {error}", style="red")
+        console.print(printable(f"error: {error}"), style="red")
         sys.exit(1)

@@ -12,43 +12,9 @@ from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.core.config_file import load_config
 from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.core.signals import stop_on_signal
-from rc_car_rl.training import ingest as ingestion
+from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.training.run_dir import RunDir, bags_in, policy_path
 from rc_car_rl.training.upload import Uploader
-
-_MAX_SKIPS_SHOWN = 20
-
-
-def ingest(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Bags, or folders of them.")],
-    out: Annotated[Path, Option(metavar="RUN", help="The run to add them to.")],
-    config_file: options.ConfigFile = None,
-    overrides: options.Overrides = None,
-    as_json: options.AsJson = False,
-) -> None:
-    """Copy bags that rc_car_rl recorded into a run, and recover the run's own unfinished ones."""
-    run = RunDir(out)
-    if not (bags := ingestion.find_bags(paths)):
-        raise RcCarError(f"there is no bag in {', '.join(map(str, paths))}")
-    if not (config_file or run.config_file.exists()):
-        config_file = ingestion.config_behind(bags)
-    config = run.load_config(config_file, overrides or [])
-    with progress_bar("ingesting") as on_progress:
-        intake = ingestion.ingest(bags, run, config, on_progress)
-    totals = intake.totals
-    lines = [f"skipped {path}: {reason}" for path, reason in intake.skipped[:_MAX_SKIPS_SHOWN]]
-    if (more := len(intake.skipped) - _MAX_SKIPS_SHOWN) > 0:
-        lines.append(f"and {more} more, which --json lists")
-    lines.append(
-        "{run} holds {episodes} episodes with {collisions} collisions, in {steps} steps: "
-        "{train_steps} train and {holdout_steps} holdout.".format(run=out, **totals)
-    )
-    skipped = [{"path": str(path), "reason": reason} for path, reason in intake.skipped]
-    show({**totals, "skipped": skipped}, lines, as_json)
-    if not totals["steps"]:
-        raise RcCarError("no bag could be used")
-    if not totals["holdout_steps"]:
-        console.print("Holdout is still empty, so policies will have no holdout score.")
 
 
 def train(
@@ -62,9 +28,7 @@ def train(
     as_json: options.AsJson = False,
 ) -> None:
     """Train on the bags that a run holds."""
-    run = RunDir(run_dir)
-    if not any(folder.is_dir() for folder in (*run.learns_from, run.incoming)):
-        raise RcCarError(f"{run_dir} is not a run with bags; try `rc-car-rl ingest BAGS --out RUN`")
+    run = RunDir(run_dir).checked()
     config = run.load_config(config_file, overrides or [])
     with stop_on_signal() as stop, progress_bar("training") as on_progress:
         from rc_car_rl.training import loops
@@ -109,7 +73,7 @@ def crashes(
 ) -> None:
     """Run the crash detectors over bags, to tune the thresholds under `detect`."""
     config, found, lines = load_config(config_file, overrides or []), [], []
-    for bag in ingestion.find_bags(paths):
+    for bag in (recording.path for recording in find_recordings(paths)):
         try:
             findings = find_crashes(bag, config)
         except BagError as error:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 ConfigFile = Annotated[
     Path | None,
@@ -14,6 +14,14 @@ Overrides = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Change one key, such as gate.max_motor=0.3."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Episodes = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="[EPISODE]...",
+        help="A name or its start, a bag, or the recording that some were cut from.",
+        show_default=False,
+    ),
+]
 NewRun = Annotated[
     Path | None,
     Option("--out", metavar="RUN", help="A run to start or carry on. Default: a new one in runs/."),

@@ -1,6 +1,6 @@
 """One rollout as arrays."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +13,8 @@ Observation = dict[str, NDArray[Any]]
 
 STATE_KEYS = ("collision", "heading", "speed", "steer", "motor")
 COLLISION, HEADING, SPEED, STEER, MOTOR = range(len(STATE_KEYS))
+# A car that has stood for this long is parked, and teaches nothing.
+IDLE_S = 2.0
 
 
 def state_of(observation: Observation) -> NDArray[np.float32]:
@@ -31,6 +33,7 @@ class Episode:
     policy_versions: NDArray[np.int64]  # [T]; 0 where no trained policy drove
     latencies_s: NDArray[np.float64]  # [T]; from a frame's arrival to its command
     end: End
+    labelled: bool = True  # False where nothing would have told of a crash
 
     def __len__(self) -> int:
         return len(self.asked)
@@ -38,7 +41,7 @@ class Episode:
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Episode)
-            and self.end == other.end
+            and (self.end, self.labelled) == (other.end, other.labelled)
             and all(
                 (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
                 for a, b in zip(self.arrays().values(), other.arrays().values(), strict=True)
@@ -48,7 +51,7 @@ class Episode:
     __hash__ = None  # type: ignore[assignment]
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "end"}
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def rewards(self, reward: RewardConfig) -> NDArray[np.float64]:
         return np.array([reward.of(float(s[SPEED]), bool(s[COLLISION])) for s in self.states[1:]])

@@ -8,12 +8,9 @@ from numpy.typing import NDArray
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.core.car import STOP, SharedCar
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.episode import Observation
+from rc_car_rl.core.episode import IDLE_S, Observation
 from rc_car_rl.core.errors import Interruption
 from rc_car_rl.env.car_env import CarEnv, Info
-
-# A parked car teaches nothing.
-_IDLE_S = 2.0
 
 
 class PersonEnv(CarEnv):
@@ -46,7 +43,7 @@ class PersonEnv(CarEnv):
         self._steps += 1
         self._idle_steps = 0 if abs(reading.applied[1]) >= DRIVING_MPS else self._idle_steps + 1
         info.update(observed=True, asked=reading.applied, applied=reading.applied)
-        is_idle = self._idle_steps * self.config.step_s >= _IDLE_S
+        is_idle = self._idle_steps * self.config.step_s >= IDLE_S
         if reading.collision or is_idle or self._steps >= self.config.max_rollout_steps:
             info["end"] = "collision" if reading.collision else "timeout"
         return self._observation(), 0.0, reading.collision, info.get("end") == "timeout", info

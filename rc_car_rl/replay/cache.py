@@ -1,33 +1,160 @@
-"""Decoded episodes on disk. The cache is safe to delete."""
+"""Decoded episodes in two memory-mapped files, which are safe to delete.
 
-import hashlib
-from contextlib import suppress
+Nothing here is synced. Checksums are tested as rows are used, so opening reads none of them, and
+an episode that fails one is decoded again.
+"""
+
+import fcntl
+import math
+import mmap
+import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import safetensors.numpy
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest as checksum_of
 
 from rc_car_rl.bags.format import Summary
-from rc_car_rl.bags.reader import decode_bag
+from rc_car_rl.bags.reader import decode_bag, verify
 from rc_car_rl.core.config import ObservationConfig
-from rc_car_rl.core.episode import Episode
-from rc_car_rl.core.files import write_whole
+from rc_car_rl.core.episode import STATE_KEYS, Episode
+from rc_car_rl.replay.ledger import Ledger
 
-# Raise this whenever decoding gives different arrays for the same bag.
-_DECODER_VERSION = 1
+# Raise this whenever decoding gives different arrays for the same bag, or the rows change.
+_CACHE_VERSION = 2
+# An observation, and the action that followed it.
+_ROW = np.dtype(
+    [
+        ("states", "<f4", len(STATE_KEYS)),
+        ("goals", "<f4", 2),
+        ("asked", "<f4", 2),
+        ("applied", "<f4", 2),
+        ("policy_versions", "<i8"),
+        ("latencies_s", "<f8"),
+        ("image_checksum", "<u8"),
+    ]
+)
 
 
-def cached_episode(
-    cache: Path, bag: Path, summary: Summary, observation: ObservationConfig
-) -> Episode:
-    shape = "x".join(map(str, observation.shape))
-    file = cache / f"{summary.sha256[:32]}-{shape}-{_DECODER_VERSION}.episode"
-    with suppress(OSError), file.open("rb") as stream:
-        checksum, data = stream.read(hashlib.sha256().digest_size), stream.read()
-        if checksum == hashlib.sha256(data).digest():
-            arrays: dict[str, Any] = safetensors.numpy.load(data)
-            return Episode(**arrays, end=summary.end)
-    episode = decode_bag(bag, observation)
-    data = safetensors.numpy.save(episode.arrays())
-    write_whole(file, hashlib.sha256(data).digest() + data)
-    return episode
+class Place(NamedTuple):
+    row: int
+    rows: int
+    checksum: int
+
+
+class _Table:
+    """A file of equal rows that only grows."""
+
+    def __init__(self, file: Path, row: np.dtype[Any]) -> None:
+        self.file, self._row = open(file, "r+b", opener=_creating), row  # noqa: SIM115
+        self.rows: NDArray[Any] = np.empty(0, row)
+
+    def count_on_disk(self) -> int:
+        return math.ceil(os.fstat(self.file.fileno()).st_size / self._row.itemsize)
+
+    def write(self, row: int, values: NDArray[Any]) -> None:
+        self.file.seek(row * self._row.itemsize)
+        self.file.write(np.ascontiguousarray(values).data)
+        self.file.flush()
+
+    def has(self, count: int) -> bool:
+        """Maps the file again if it has grown."""
+        if count > len(self.rows):
+            whole = os.fstat(self.file.fileno()).st_size // self._row.itemsize
+            if whole > len(self.rows):
+                size = whole * self._row.itemsize
+                mapping = mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_READ)
+                mapping.madvise(mmap.MADV_RANDOM)
+                self.rows = np.frombuffer(mapping, self._row)
+        return count <= len(self.rows)
+
+
+class EpisodeCache:
+    """An episode of T steps is T + 1 ``rows`` and as many ``images``, under its bag's digest."""
+
+    def __init__(self, folder: Path, observation: ObservationConfig) -> None:
+        for file in folder.glob("*.episode"):  # of the first version
+            file.unlink(missing_ok=True)
+        folder = folder / f"{'x'.join(map(str, observation.shape))}-{_CACHE_VERSION}"
+        folder.mkdir(parents=True, exist_ok=True)
+        self._observation, self._ledger = observation, Ledger(folder / "places")
+        self._images = _Table(folder / "images", np.dtype((np.uint8, observation.shape)))
+        self._rows = _Table(folder / "rows", _ROW)
+        self._places: dict[str, Place] = {}
+
+    @property
+    def rows(self) -> NDArray[Any]:
+        return self._rows.rows
+
+    def has(self, summary: Summary) -> bool:
+        if summary.sha256 not in self._places:
+            for line in self._ledger.news():
+                digest, *numbers = line.decode().split()
+                self._places[digest] = Place(*map(int, numbers))
+        return summary.sha256 in self._places
+
+    def place(self, bag: Path, summary: Summary) -> Place:
+        """Decodes a verified bag, unless some process has."""
+        if not self.has(summary):
+            self.add(summary, decode_bag(bag, self._observation))
+        return self._places[summary.sha256]
+
+    def renew(self, bag: Path, summary: Summary) -> Place:
+        verify(bag)
+        place = self.add(summary, decode_bag(bag, self._observation))
+        if not self.is_sound(place):
+            raise OSError(f"{self._rows.file.name} doesn't keep what is written to it")
+        return place
+
+    def add(self, summary: Summary, episode: Episode) -> Place:
+        rows, arrays = np.zeros(len(episode) + 1, _ROW), episode.arrays()
+        images = np.ascontiguousarray(arrays.pop("images"))
+        rows["image_checksum"] = [checksum_of(image.data) for image in images]
+        for name, values in arrays.items():
+            rows[name][: len(values)] = values
+        fcntl.flock(self._rows.file, fcntl.LOCK_EX)
+        try:
+            row = max(self._rows.count_on_disk(), self._images.count_on_disk())
+            self._images.write(row, images)
+            self._rows.write(row, rows.view(np.uint8))
+        finally:
+            fcntl.flock(self._rows.file, fcntl.LOCK_UN)
+        self._places[summary.sha256] = place = Place(row, len(rows), checksum_of(rows.tobytes()))
+        self._ledger.add(" ".join(map(str, (summary.sha256, *place))).encode())
+        return place
+
+    def is_sound(self, place: Place) -> bool:
+        """Ask before using its rows."""
+        end = place.row + place.rows
+        if not (self._rows.has(end) and self._images.has(end)):
+            return False
+        return checksum_of(self.rows[place.row : end].tobytes()) == place.checksum
+
+    def images(self, rows: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
+        """Copies, and which of them are sound."""
+        images = self._images.rows[rows]
+        found = [checksum_of(image.data) for image in images.reshape(rows.size, -1)]
+        expected = self.rows["image_checksum"][rows]
+        return images, np.array(found, np.uint64).reshape(rows.shape) == expected
+
+    def arrays(self, bag: Path, summary: Summary) -> dict[str, Any]:
+        """Copies, as ``Episode.arrays`` gives them."""
+        place = self.place(bag, summary)
+        while True:
+            numbers = np.arange(place.row, place.row + place.rows)
+            if self.is_sound(place) and (found := self.images(numbers))[1].all():
+                break
+            place = self.renew(bag, summary)
+        rows = self.rows[numbers]
+        arrays = {name: rows[name].copy() for name in ("states", "goals")}
+        acted = ("asked", "applied", "policy_versions", "latencies_s")
+        return {"images": found[0], **arrays, **{name: rows[name][:-1].copy() for name in acted}}
+
+    def close(self) -> None:
+        self._images.file.close()
+        self._rows.file.close()
+
+
+def _creating(file: str, flags: int) -> int:
+    return os.open(file, flags | os.O_CREAT, 0o666)

@@ -9,8 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.core.files import aside
+from rc_car_rl.report.mp4 import BLUE, RED, write_mp4, write_text
 from rc_car_rl.rollouts.evaluate import Drive, path_length
 from rc_car_rl.sim.camera import render
 from rc_car_rl.sim.world import World
@@ -18,7 +17,6 @@ from rc_car_rl.sim.world import World
 _FRAMES, _FPS = 320, 16
 _WIDTH, _VIEW_HEIGHT, _MAP_HEIGHT, _TITLE_HEIGHT = 480, 270, 290, 32
 _CRASH_FRAMES = 3
-_RED, _BLUE, _WHITE = (40, 40, 220), (200, 120, 30), (255, 255, 255)  # BGR
 
 
 def write_video(
@@ -30,13 +28,8 @@ def write_video(
         for title, drives in sides.items()
     ]
     size = _WIDTH * len(panels), _TITLE_HEIGHT + _VIEW_HEIGHT + _MAP_HEIGHT
-    with aside(file) as draft:
-        video = cv2.VideoWriter(str(draft), cv2.VideoWriter.fourcc(*"mp4v"), _FPS, size)
-        if not video.isOpened():
-            raise RcCarError(f"this OpenCV can't write {file}; install opencv-python-headless")
-        for _ in range(_FRAMES):
-            video.write(np.hstack([next(panel) for panel in panels]))
-        video.release()
+    frames = (np.hstack([next(panel) for panel in panels]) for _ in range(_FRAMES))
+    write_mp4(file, frames, _FPS, size)
 
 
 def _panel(world: World, title: str, drives: Sequence[Drive]) -> Iterator[NDArray[Any]]:
@@ -48,20 +41,18 @@ def _panel(world: World, title: str, drives: Sequence[Drive]) -> Iterator[NDArra
         for step, (x, y) in enumerate(cells * world.resolution_m):
             before = max(step - 1, 0)
             metres += path_length(drive.path[before : step + 1])
-            cv2.line(chart, points[before], points[step], _BLUE, 1, cv2.LINE_AA)
+            cv2.line(chart, points[before], points[step], BLUE, 1, cv2.LINE_AA)
             yaw = drive.poses[step, 2] - world.origin[2]
             view = render(world, x, y, yaw, (_VIEW_HEIGHT, _WIDTH, 3))[..., ::-1].copy()
             crashed = drive.end == "collision" and step == len(cells) - 1
             if crashed:
                 crashes += 1
-                cv2.drawMarker(chart, points[step], _RED, cv2.MARKER_TILTED_CROSS, 9, 2)
-                cv2.rectangle(view, (0, 0), (_WIDTH, _VIEW_HEIGHT), _RED, 14)
+                cv2.drawMarker(chart, points[step], RED, cv2.MARKER_TILTED_CROSS, 9, 2)
+                cv2.rectangle(view, (0, 0), (_WIDTH, _VIEW_HEIGHT), RED, 14)
             heading = np.full((_TITLE_HEIGHT, _WIDTH, 3), 30, np.uint8)
             text = f"{title}: {metres:.0f} m, {crashes} crash{'es' * (crashes != 1)}"
-            cv2.putText(
-                heading, text, (10, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.6, _WHITE, 1, cv2.LINE_AA
-            )
-            with_car = cv2.circle(chart.copy(), points[step], 4, _BLUE, -1, cv2.LINE_AA)
+            write_text(heading, text, (10, 22))
+            with_car = cv2.circle(chart.copy(), points[step], 4, BLUE, -1, cv2.LINE_AA)
             frame = np.vstack((heading, view, with_car))
             frame[:, [0, -1]] = 30
             yield from [frame] * (_CRASH_FRAMES if crashed else 1)

@@ -1,13 +1,8 @@
 """Scoring a driver on the simulator."""
 
-import multiprocessing
-import os
-import signal
-import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,8 +11,8 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import End
-from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.progress import OnProgress, no_progress
+from rc_car_rl.core.workers import in_workers
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.driver import Driver, ExpertDriver, RandomDriver
 from rc_car_rl.rollouts.rollout import rollout
@@ -120,36 +115,8 @@ def _drives(
     if workers == 1:
         yield from map(course.drive, seeds)
         return
-    spawn = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, spawn, _start_worker, (source, config))
-    try:
-        # Workers inherit the mask, so Ctrl-C reaches this process alone.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            drives = pool.map(_drive_in_worker, seeds)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        yield from drives
-    except BrokenProcessPool:
-        raise RcCarError("an evaluation worker died; try fewer --workers") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+    yield from in_workers(partial(_driver_of, source, config), seeds, workers)
 
 
-_worker_course: Course
-
-
-def _start_worker(source: PolicySource, config: Config) -> None:
-    global _worker_course
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _worker_course = Course(source, config)
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-    os._exit(1)
-
-
-def _drive_in_worker(seed: int) -> Drive:
-    return _worker_course.drive(seed)
+def _driver_of(source: PolicySource, config: Config) -> Callable[[int], Drive]:
+    return Course(source, config).drive

@@ -19,7 +19,7 @@ PARAMETERS = {
     "mock_car": {**_MOCKABLE, "speed": 1.0},
     "safety_gate": _MOCKABLE,
     "sampler": _MOCKABLE,
-    "trainer": _MOCKABLE,
+    "trainer": {**_MOCKABLE, "preload": ""},
     "uploader": {**_COMMON, "to": ""},
     "serial_car": {**_COMMON, "port": "/dev/ttyACM0", "low_battery_v": 6.8},
 }

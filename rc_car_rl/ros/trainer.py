@@ -1,16 +1,25 @@
 """The trainer node: learns from the run's bags as they finish, and publishes policies."""
 
+import logging
 import re
+import shlex
 import time
+from pathlib import Path
 
 import numpy as np
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import message_class
+from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.fields import NAMESPACE_PATTERN
+from rc_car_rl.importing.drive import Reading
+from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.ros.link import LATCHED, Link, Outbox
 from rc_car_rl.ros.node import Setup
+from rc_car_rl.training.ingest import ingest
 from rc_car_rl.training.trainer import open_trainer
+
+log = logging.getLogger(__name__)
 
 _INGEST_EVERY_S = 0.5
 
@@ -22,11 +31,12 @@ def work(setup: Setup) -> None:
     link = setup.link
     cars = _Cars(link)
     with open_trainer(setup.run, setup.config, cars.publish) as trainer:
+        _preload(setup)
         ingest_due_s = 0.0
         while not link.stop.is_set():
             if time.monotonic() >= ingest_due_s:
                 trainer.ingest(link.stop)
-                for namespace in trainer.intake.cars:
+                for namespace in trainer.catalog.cars:
                     cars.add(namespace)
                 ingest_due_s = time.monotonic() + _INGEST_EVERY_S
             has_work = trainer.has_started and trainer.updates_owed > 0
@@ -34,6 +44,18 @@ def work(setup: Setup) -> None:
                 trainer.update()
             link.wait([], 0 if has_work else _INGEST_EVERY_S)
     cars.flush()
+
+
+def _preload(setup: Setup) -> None:
+    """A folder that is missing or bad must not keep the trainer from the cars' own bags."""
+    try:
+        if paths := [Path(word).expanduser() for word in shlex.split(setup.parameters["preload"])]:
+            reading = Reading(setup.config)
+            report = ingest(find_recordings(paths), setup.run, reading, stop=setup.link.stop)
+            for line in report.lines():
+                log.info("preload: %s", line)
+    except (RcCarError, ValueError) as error:
+        log.warning("not preloading: %s", error)
 
 
 class _Cars:

@@ -38,10 +38,7 @@ def train(
     with open_trainer(run, config) as trainer:
         trainer.ingest(stop)
         if not (trainer.train.steps or stop.is_set()):
-            held = "only holdout" if trainer.holdout.steps else "no usable"
-            raise RcCarError(
-                f"nothing to train on: {run.path} has {held} bags; drive or ingest more"
-            )
+            raise RcCarError(f"nothing to train on: {_why_nothing(run, trainer)}")
         total = trainer.updates_owed if updates is None else updates
         for done in range(total):
             if stop.is_set():
@@ -49,3 +46,13 @@ def train(
             trainer.update()
             on_progress(done + 1, total)
     return trainer
+
+
+def _why_nothing(run: RunDir, trainer: Trainer) -> str:
+    if steps := trainer.catalog.aside["unlabelled_steps"]:
+        return (
+            f"{steps} steps in {run.path} have no collision signal, so their labels are unknown. "
+            f"If they hold no crash, say so: rc-car-rl episodes {run.path} --all --vouch"
+        )
+    held = "only holdout" if trainer.holdout.steps else "no usable"
+    return f"{run.path} has {held} bags; drive or ingest more"

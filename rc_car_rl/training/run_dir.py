@@ -43,12 +43,31 @@ class RunDir:
         self.sampler_policy = self.path / "checkpoints" / "sampler-policy.safetensors"
         self.metrics = self.path / "metrics"
         self.cache = self.path / "cache"
+        self.edits = self.path / "edits.jsonl"
+        self.staging = self.path / ".staging"
+
+    @property
+    def has_bags(self) -> bool:
+        return any(any(folder.glob("[!.]*")) for folder in (*self.learns_from, self.incoming))
+
+    def checked(self) -> "RunDir":
+        if not self.has_bags:
+            raise RcCarError(
+                f"{self.path} is not a run with bags; try `rc-car-rl ingest BAGS --out RUN`"
+            )
+        return self
 
     def load_config(self, file: str | Path | None, overrides: Iterable[str]) -> Config:
         """The given file, or else the run's own config, or else the defaults; then overrides."""
         return load_config(
             file or (self.config_file if self.config_file.exists() else None), overrides
         )
+
+    def config_for_reading(self, file: str | Path | None, overrides: Iterable[str]) -> Config:
+        """As ``load_config``, but with the run's own step and split, which never move."""
+        config, own = self.load_config(file, overrides), self.load_config(None, [])
+        trainer = config.trainer.model_copy(update={"holdout_share": own.trainer.holdout_share})
+        return config.model_copy(update={"step_s": own.step_s, "trainer": trainer})
 
     def adopt(self, config: Config, *, drives: bool) -> None:
         """Make this the run's config. The one that it replaces is kept as ``config.N.yaml``.

@@ -14,9 +14,9 @@ from rc_car_rl.core.files import write_whole
 from rc_car_rl.policy.file import Policy, PolicyInfo, load_policy, pack_policy
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.training.arrivals import Arrivals
-from rc_car_rl.training.ingest import Intake
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.metrics import Metrics
+from rc_car_rl.training.pools import Pools
 from rc_car_rl.training.run_dir import RunDir, policy_path
 
 log = logging.getLogger(__name__)
@@ -27,8 +27,8 @@ OnPolicy = Callable[[bytes], None]
 class Trainer:
     def __init__(self, run: RunDir, config: Config, metrics: Metrics, on_policy: OnPolicy) -> None:
         self._run, self._config, self._metrics, self._on_policy = run, config, metrics, on_policy
-        self.intake, self._arrivals = Intake(run, config), Arrivals(run)
-        self.train, self.holdout = Pool(), Pool()
+        self._pools, self._arrivals = Pools(run, config, "owner"), Arrivals(run)
+        self.catalog = self._pools.catalog
         self.learner = Learner(config)
         self.version = run.newest_version()
         self._losses: list[float] = []
@@ -56,24 +56,29 @@ class Trainer:
             self._on_policy(newest.read_bytes())
 
     @property
+    def train(self) -> Pool:
+        return self._pools.pool("train", labelled_only=True)
+
+    @property
+    def holdout(self) -> Pool:
+        return self._pools.pool("holdout", labelled_only=True)
+
+    @property
     def has_started(self) -> bool:
-        return self.intake.totals["steps"] >= self._config.trainer.start_after_steps
+        return self.catalog.labelled_steps >= self._config.trainer.start_after_steps
 
     @property
     def updates_owed(self) -> int:
         """How far the updates are below their cap."""
-        cap = int(self.intake.totals["steps"] * self._config.trainer.updates_per_step)
+        cap = int(self.catalog.labelled_steps * self._config.trainer.updates_per_step)
         return max(0, cap - self.learner.updates) if self.train.steps else 0
 
     def ingest(self, stop: threading.Event) -> None:
-        skipped = len(self.intake.skipped)
+        skipped = len(self.catalog.skipped)
         with self._metrics.timing("ingest_s"):
             self._arrivals.take_whole_bags()
-            for episode, is_holdout in self.intake.new_episodes():
-                (self.holdout if is_holdout else self.train).add(episode)
-                if stop.is_set():
-                    break
-        for bag, reason in self.intake.skipped[skipped:]:
+            self._pools.refresh(stop)
+        for bag, reason in self.catalog.skipped[skipped:]:
             log.warning("skipped %s: %s", bag, reason)
         if self._owes_policy:  # only now, so that it gets its holdout score
             self.publish()
@@ -94,7 +99,8 @@ class Trainer:
             self.publish()
 
     def publish(self) -> None:
-        config, totals, updates = self._config, self.intake.totals, self.learner.updates
+        config, updates = self._config, self.learner.updates
+        totals = {**self.catalog.totals, "steps": self.catalog.labelled_steps}
         with self._metrics.timing("score_s"):
             scores = self.learner.score(self.holdout)
         self.version += 1

@@ -6,6 +6,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import UInt8MultiArray
 
 from drives import QUICK, quick_config, untrained_policy
+from foreign import write_mcap
+from imports import scripted
 from peers import until
 from rc_car_rl import read_episode
 from rc_car_rl.policy.file import load_policy, pack_policy
@@ -40,9 +42,11 @@ def test_from_mock_car_to_bag_to_trainer_to_a_swapped_policy_through_restarts(st
     assert run.driven()[-1].policy_versions == [version]
 
     newest = run.newest_version()
-    trainer = start("trainer", **shared)
+    old = write_mcap(tmp_path / "old drives" / "a.mcap", scripted()).parent
+    trainer = start("trainer", preload=f"'{old}' absent", **shared)
     until(lambda: newest_driven(run) > newest)
     assert "resuming after" in trainer.log
+    assert "Loaded 1 of 2 recordings (50%), adding 19 steps" in trainer.log
     for node in (sampler, trainer):
         node.send_signal(signal.SIGINT)
         assert node.wait(60) == 0

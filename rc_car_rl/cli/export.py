@@ -1,0 +1,84 @@
+"""`export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from rc_car_rl.bags.format import is_finished, read_summary
+from rc_car_rl.bags.reader import read_episode
+from rc_car_rl.cli import options
+from rc_car_rl.cli.console import console, printable, progress_bar, show
+from rc_car_rl.core.config_file import load_config
+from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.replay.entry import Entry
+from rc_car_rl.replay.split import Side
+from rc_car_rl.report.episode_video import write_episode_video
+from rc_car_rl.training.pools import Pools
+from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.training.selection import choose
+
+
+def export(
+    source: Annotated[Path, Argument(metavar="RUN", help="For a video, also one of our bags.")],
+    out: Annotated[
+        Path, Option(metavar="PATH", help="NAME.mp4 for a video, or a folder for a Minari dataset.")
+    ],
+    names: options.Episodes = None,
+    side: Annotated[Side | None, Option(case_sensitive=False, help="Only this side.")] = None,
+    config_file: options.ConfigFile = None,
+    overrides: options.Overrides = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a run's episodes as a Minari dataset, or one of them as an MP4."""
+    is_video = out.suffix.lower() == ".mp4"
+    if out.exists() and not (out.is_dir() and not is_video and not any(out.iterdir())):
+        raise RcCarError(f"{out} exists; remove it, or give another --out")
+    if is_video and is_finished(source) and not names:
+        episode = read_episode(source, load_config(config_file, overrides or []))
+        frames = write_episode_video(out, source, read_summary(source), episode)
+        return _show_video(out, frames, as_json)
+    run = RunDir(source).checked()
+    config = run.config_for_reading(config_file, overrides or [])
+    pools = Pools(run, config, "guest")
+    entries = _entries(pools, names, side, decode=not (is_video or names))
+    if is_video:
+        if len(entries) > 1:
+            raise RcCarError(
+                f"a video is of one episode, not {len(entries)}; name one, as in "
+                f"`rc-car-rl export {source} {entries[0].name} --out {out}`"
+            )
+        (entry,) = entries
+        frames = write_episode_video(out, entry.bag, entry.summary, pools.episode(entry))
+        return _show_video(out, frames, as_json)
+    from rc_car_rl.report.minari_export import write_minari
+
+    with progress_bar("exporting") as on_progress:
+        dataset_id = write_minari(out, pools, entries, config, on_progress)
+    steps = sum(entry.summary.steps for entry in entries)
+    lines = [
+        f"Wrote {len(entries)} episodes, {steps} steps, to {out}.",
+        f"In Python: minari.MinariDataset({str(out / 'data')!r})",
+    ]
+    if unlabelled := sum(not entry.labelled for entry in entries):
+        lines.append(f"{unlabelled} may hold unmarked crashes: their infos['labelled'] is False.")
+    result = {"path": str(out), "dataset_id": dataset_id, "episodes": len(entries), "steps": steps}
+    return show(result, lines, as_json)
+
+
+def _entries(pools: Pools, names: list[str] | None, side: Side | None, decode: bool) -> list[Entry]:
+    """Those that are named, even if excluded, or else those in the pools."""
+    catalog = pools.catalog
+    with progress_bar("reading") as on_progress:
+        pools.refresh(on_progress=on_progress) if decode else catalog.refresh()
+    for bag, reason in catalog.skipped:
+        console.print(printable(f"skipped {bag}: {reason}"), style="yellow")
+    pooled = [entry for entry in catalog.entries if entry.status == "pooled"]
+    chosen = choose(catalog.entries, names) if names else pooled
+    if not (chosen := [entry for entry in chosen if side in (None, entry.side)]):
+        raise RcCarError(f"there is no {f'{side} ' * bool(side)}episode to export")
+    return chosen
+
+
+def _show_video(out: Path, frames: int, as_json: bool) -> None:
+    show({"path": str(out), "frames": frames}, [f"Wrote {frames} frames to {out}."], as_json)

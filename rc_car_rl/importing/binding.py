@@ -1,0 +1,192 @@
+"""Which of a bag's topics play which part of a profile, in whatever namespace."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from rc_car_rl.car import topics
+from rc_car_rl.car.frames import decode_frame
+from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.profile import Channel, Profile, Stream
+from rc_car_rl.core.profile_file import SHIPPED, shipped
+from rc_car_rl.importing.bag import ROS_ENCODINGS, Bag, FrameTrack, SmallTrack, Track
+from rc_car_rl.importing.drive import Reading
+from rc_car_rl.importing.files.storage import Topic
+
+_STEERING = ("sensors.steer", "executed.steer", "commands.steer", "teleop.steer")
+_UNUSED = ("record.", "sensors.battery", "sensors.camera", "commands.speed_loop_off")
+# The field in which each stamped type holds its plain twin.
+_STAMPED = {"geometry_msgs/msg/Twist": "twist", "ackermann_msgs/msg/AckermannDrive": "drive"}
+_NUMBER = re.compile(r"std_msgs/msg/(Bool|Float(32|64)|U?Int(8|16|32|64))")
+_TOPICS_NAMED, _FRAMES_TRIED = 12, 5
+_OTHER_PROFILE = "give --profile, which `rc-car-rl profile suggest` can write"
+
+
+@dataclass
+class Binding:
+    """One car. ``parts`` is by the profile's keys, with each stream as this bag spells it."""
+
+    profile: Profile
+    namespace: str
+    parts: dict[str, tuple[Stream, SmallTrack]] = field(default_factory=dict)
+    camera: FrameTrack | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def profiles_for(reading: Reading) -> list[Profile]:
+    """The first that fits a bag is taken. Of the rest, the one that fits best."""
+    if reading.profile:
+        return [reading.profile]
+    own = reading.config.car.profile
+    return [own, *(shipped(name) for name in SHIPPED if shipped(name) != own)]
+
+
+def may_be_needed(topic: Topic, profiles: Iterable[Profile]) -> bool:
+    streams = (stream for profile in profiles for stream in _streams(profile).values())
+    return any(_rooted(topic.name).endswith(_rooted(stream.topic)) for stream in streams)
+
+
+def bind(bag: Bag, profiles: Sequence[Profile]) -> list[Binding]:
+    """Each car that has a camera and steering. Raises BagError, with the cause, where none has."""
+    heard = [track for track in bag.tracks if track.count]
+    if not heard:
+        raise BagError(f"it holds no messages{f': {bag.damage}' * bool(bag.damage)}")
+    if all(track.topic.encoding not in ROS_ENCODINGS for track in heard):
+        raise BagError(
+            f"its messages are encoded as {heard[0].topic.encoding or 'nothing known'}, and only "
+            f"ROS messages can be read; {_holdings(heard)}"
+        )
+    fits = [_cars(heard, profile) for profile in profiles]
+    steered = [[car for car in cars if car.parts.keys() & set(_STEERING)] for cars in fits]
+    cars = steered[0] or max(steered, key=lambda cars: sum(len(car.parts) for car in cars))
+    faults = {track: _fault_of(track) for track in heard if isinstance(track, FrameTrack)}
+    cameras = [track for track, fault in faults.items() if not fault]
+    for car in cars:
+        _choose_camera(car, cameras, alone=len(cars) == 1)
+        if car.profile != profiles[0]:
+            name = next(name for name in SHIPPED if shipped(name) == car.profile)
+            car.notes.append(f"read with the {name} profile")
+    if usable := [car for car in cars if car.camera]:
+        return usable
+    causes = []
+    if not cameras:
+        said = [f"{track.topic.name}: {fault}" for track, fault in faults.items()]
+        causes.append("no camera topic" + f" ({'; '.join(said[:2])})" * bool(said))
+    elif cars:
+        wanted = topics.full_name(cars[0].namespace, cars[0].profile.sensors.camera.topic)
+        causes.append(f"no camera topic {wanted}")
+    if not cars:
+        wanted = " or ".join(dict.fromkeys(profile.commands.steer.topic for profile in profiles))
+        misfits = [note for fit in fits for car in fit for note in car.notes]
+        causes.append(f"no steering topic ({misfits[0] if misfits else f'such as {wanted}'})")
+    fix = _OTHER_PROFILE if cameras else "record the camera too"
+    raise BagError(f"{', and '.join(causes)}; {_holdings(heard)}. To use it, {fix}")
+
+
+def _streams(profile: Profile) -> dict[str, Stream]:
+    streams = {k: stream for k, stream in profile.streams().items() if not k.startswith(_UNUSED)}
+    commands = profile.commands
+    if profile.executed_topic and commands.steer.topic == commands.drive.topic:
+        moved = {"topic": profile.executed_topic}
+        streams["executed.steer"] = commands.steer.model_copy(update=moved)
+        streams["executed.drive"] = commands.drive.model_copy(update=moved)
+    if commands.speed_loop_off:
+        streams["loop.drive"] = Channel(topic=topics.LOOP_SPEED, type=topics.FLOAT, unit="m/s")
+    return streams
+
+
+def _cars(heard: list[Track], profile: Profile) -> list[Binding]:
+    streams = _streams(profile)
+    tracks = {_rooted(t.topic.name): t for t in heard if isinstance(t, SmallTrack)}
+    namespaces = {}
+    for name in sorted(tracks):
+        # The longest, or /rccar/cmd/steer would pass for the steer of a car named /rccar/cmd.
+        ends = [_rooted(s.topic) for s in streams.values() if name.endswith(_rooted(s.topic))]
+        longest = max(ends, key=len, default="")
+        keys = {key for key, stream in streams.items() if _rooted(stream.topic) == longest}
+        if keys & {*_STEERING[:-1], "sensors.speed"}:
+            namespaces[name.removesuffix(longest) or "/"] = all(
+                streams[key].topic.startswith("/") for key in keys
+            )
+    # A topic that the profile spells in full says nothing of the others' namespace.
+    relative = [name for name, is_full in namespaces.items() if not is_full]
+    cars = [Binding(profile, namespace) for namespace in relative or namespaces]
+    for car in cars:
+        for key, stream in streams.items():
+            names = _names(car, stream.topic)
+            if track := next((tracks[name] for name in names if name in tracks), None):
+                if fitted := _fitted(stream, track.topic.type):
+                    car.parts[key] = fitted, track
+                elif (note := _misfit(stream, track)) not in car.notes:
+                    car.notes.append(note)
+    return cars
+
+
+def _names(car: Binding, topic: str) -> list[str]:
+    names = [topics.full_name(car.namespace, topic.lstrip("/"))]
+    if topic.startswith("/"):
+        return [topic, *names]
+    is_unmoved = car.namespace == "/"  # or is only known from topics that are spelt in full
+    return [*names, *[topics.full_name(car.profile.namespace, topic)] * is_unmoved]
+
+
+def _fitted(stream: Stream, type_name: str) -> Stream | None:
+    """For a type that says the same as the profile's: its stamped twin, or another number."""
+    if type_name == stream.type:
+        return stream
+    if not isinstance(stream, Channel):
+        return None
+    path = stream.field
+    if type_name == f"{stream.type}Stamped" and stream.type in _STAMPED:
+        path = f"{_STAMPED[stream.type]}.{path}"
+    elif stream.type == f"{type_name}Stamped" and type_name in _STAMPED:
+        path = path.removeprefix(f"{_STAMPED[type_name]}.")
+    elif not (_NUMBER.fullmatch(type_name) and _NUMBER.fullmatch(stream.type)):
+        return None
+    return stream.model_copy(update={"type": type_name, "field": path})
+
+
+def _misfit(stream: Stream, track: Track) -> str:
+    return f"{track.topic.name} is a {track.topic.type}, not the profile's {stream.type}"
+
+
+def _choose_camera(car: Binding, cameras: list[FrameTrack], *, alone: bool) -> None:
+    names = _names(car, car.profile.sensors.camera.topic)
+    exact = [track for track in cameras if _rooted(track.topic.name) in names]
+    twins = [track for track in cameras if _lens(track.topic.name) in map(_lens, names)]
+    if exact or twins:
+        car.camera = (exact or twins)[0]
+    elif alone and len({_lens(track.topic.name) for track in cameras}) == 1:
+        car.camera = max(cameras, key=lambda track: (track.count, track.topic.type != topics.IMAGE))
+        car.notes.append(f"took {car.camera.topic.name}, its only camera")
+
+
+def _fault_of(camera: FrameTrack) -> str:
+    """Empty where one of a few frames from all over the bag is a picture."""
+    fault, last = "", camera.count - 1
+    tried = dict.fromkeys(last * n // (_FRAMES_TRIED - 1) for n in range(_FRAMES_TRIED))
+    for frame in camera.frames(tried):
+        try:
+            if isinstance(frame, ValueError):
+                raise frame
+            decode_frame(frame, ObservationConfig())
+            return ""
+        except ValueError as error:
+            fault = str(error)
+    return fault
+
+
+def _holdings(heard: list[Track]) -> str:
+    ranked = sorted(heard, key=lambda track: (not isinstance(track, FrameTrack), -track.count))
+    names = [track.topic.name for track in ranked]
+    more = f" and {len(names) - _TOPICS_NAMED} more" * (len(names) > _TOPICS_NAMED)
+    return f"this bag has {', '.join(names[:_TOPICS_NAMED])}{more}"
+
+
+def _lens(topic: str) -> str:
+    return _rooted(topic).removesuffix("/compressed")
+
+
+def _rooted(topic: str) -> str:
+    return f"/{topic.lstrip('/')}"

@@ -1,0 +1,100 @@
+"""Where the episodes are in an aligned drive."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rc_car_rl.car.detect import STANDING_MPS
+from rc_car_rl.core.car import to_ns
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.episode import IDLE_S, End
+from rc_car_rl.importing.align import Aligned
+from rc_car_rl.importing.drive import Times, Values
+
+
+@dataclass(frozen=True)
+class Cut:
+    """An episode whose frames are yet to be read. The arrays are as in ``Aligned``."""
+
+    ticks_ns: Times
+    frames: Times
+    motion: Values
+    actions: Values
+    end: End
+    reason: str
+    human: bool
+    labelled: bool
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+
+def cuts_in(steps: Aligned, config: Config, *, vouched: bool) -> Iterator[Cut]:
+    """An episode starts with a step forward, once the car is clear of its last crash."""
+    watched = steps.watched | vouched
+    forward = steps.known & ~steps.reverses & (steps.actions[:, 1] >= STANDING_MPS)
+    rolls = abs(steps.motion[1:, 1]) >= STANDING_MPS
+    settled = steps.clear_ns >= max(to_ns(config.reset.settle_s), 1)
+    idle_steps, step, has_moved = max(1, round(IDLE_S / config.step_s)), 0, True
+
+    def end_of(start: int) -> tuple[int, End, str]:
+        """The tick at which it ends, and how."""
+        moved = start  # the tick after its last step with any motion
+        for step in range(start, min(len(forward), start + config.max_rollout_steps)):
+            if steps.hit[step]:
+                at_rest = moved < step and not forward[step]
+                return (moved, "timeout", "parked") if at_rest else (step + 1, "collision", "")
+            if not steps.known[step]:
+                is_over = steps.is_last and step == len(forward) - 1
+                return (
+                    (moved, "shutdown", "the recording ends")
+                    if is_over
+                    else (moved, "fault", "a gap")
+                )
+            if watched[step] != watched[start]:
+                return moved, "fault", "its collision signal comes or goes"
+            if steps.human[step + 1] != steps.human[start] and not steps.hit[step + 1]:
+                taken = steps.human[step + 1]
+                return (moved, "takeover", "") if taken else (moved, "timeout", "handed back")
+            # The flag may come a moment after the reaction to the crash.
+            if steps.reverses[step] and not steps.hit[step + 1]:
+                return moved, "timeout", "a backup"
+            if forward[step] or rolls[step] or steps.reverses[step]:
+                moved = step + 1
+            elif step + 1 - moved >= idle_steps:
+                return moved, "timeout", "parked"
+        return moved, "timeout", ""
+
+    while step < len(forward):
+        if not settled[step] and not steps.reverses[step]:
+            has_moved = False  # it may still be pushing against what it hit
+        elif not has_moved:
+            has_moved = abs(steps.motion[step, 1]) >= STANDING_MPS
+        if not (forward[step] and settled[step] and has_moved):
+            step += 1
+            continue
+        last, end, reason = end_of(step)
+        if last > step:
+            ticks, actions = slice(step, last + 1), _actions(steps, step, last, end)
+            yield Cut(
+                steps.ticks_ns[ticks],
+                steps.frames[ticks],
+                steps.motion[ticks],
+                actions,
+                end,
+                reason,
+                bool(steps.human[step]),
+                bool(watched[step]),
+            )
+        step, has_moved = max(last, step + 1), end != "collision"
+
+
+def _actions(steps: Aligned, start: int, last: int, end: End) -> Values:
+    """A stop or a backup at a crash is not what led to it, so the action before stands in."""
+    actions = steps.actions[start:last].copy()
+    for index in range(max(1, len(actions) - 2), len(actions)) if end == "collision" else ():
+        stops = index == len(actions) - 1 and not actions[index, 1] >= STANDING_MPS
+        if stops or steps.reverses[start + index] or np.isnan(actions[index]).any():
+            actions[index] = actions[index - 1]
+    return actions

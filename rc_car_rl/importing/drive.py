@@ -1,0 +1,106 @@
+"""What one car did in a recording, in our units and on one clock, whatever the source."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rc_car_rl.core.car import to_ns
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.profile import Profile
+
+Times = NDArray[np.int64]
+Values = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+# A topic with fewer messages, or longer between them, is taken to speak only on a change.
+_STEADY_COUNT, _STEADY_S = 8, 1.5
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How recordings are to be read. With no ``profile``, one that fits is looked for."""
+
+    config: Config
+    profile: Profile | None = None
+    rate_hz: float | None = None
+    vouched: bool = False  # that no crash went unrecorded
+
+
+@dataclass(frozen=True)
+class Series:
+    """A number over time. It is NaN before its first message, and ``max_age_ns`` after each.
+
+    A command holds from its message on. A report tells of the time before its message.
+    """
+
+    times_ns: Times
+    values: Values
+    max_age_ns: float = math.inf
+    is_report: bool = False
+
+    def at(self, ticks_ns: Times) -> Values:
+        """From the newest message at or before each tick."""
+        if not len(self.times_ns):
+            return np.full(len(ticks_ns), np.nan)
+        newest = np.searchsorted(self.times_ns, ticks_ns, "right") - 1
+        is_fresh = (newest >= 0) & (ticks_ns - self.times_ns[newest] <= self.max_age_ns)
+        return np.where(is_fresh, self.values[newest], np.nan)
+
+    def mean(self, starts_ns: Times, ends_ns: Times) -> Values:
+        """Over each span, from no message after its end."""
+        times = self.times_ns
+        first = np.searchsorted(times, starts_ns, "right")
+        last = np.searchsorted(times, ends_ns, "right" if self.is_report else "left")
+        if self.is_report:
+            means = self.at(ends_ns)
+            for index in np.flatnonzero(last > first).tolist():
+                means[index] = self.values[first[index] : last[index]].mean()
+            return means
+        means = np.where(np.isnan(self.at(ends_ns - 1)), np.nan, self.at(starts_ns))
+        for index in np.flatnonzero((last > first) & ~np.isnan(means)).tolist():
+            start, end = starts_ns[index], ends_ns[index]
+            edges = np.concatenate(((start,), times[first[index] : last[index]], (end,)))
+            held = self.values[first[index] - 1 : last[index]]
+            means[index] = held @ ((edges[1:] - edges[:-1]) / (end - start))
+        return means
+
+
+def max_age_ns(times_ns: Times, stale_s: float) -> float:
+    """How long a topic's newest message counts. Silence is a gap only on a steady topic."""
+    if len(times_ns) < _STEADY_COUNT:
+        return math.inf
+    usual_ns = float(np.median(np.diff(times_ns)))
+    return max(to_ns(stale_s), 3 * usual_ns) if usual_ns <= to_ns(_STEADY_S) else math.inf
+
+
+@dataclass(frozen=True)
+class Frames:
+    """``read`` takes numbers, and gives each one's message or the ValueError that says why not."""
+
+    name: str
+    times_ns: Times
+    numbers: NDArray[np.int64]
+    read: Callable[[Iterable[int]], Iterator[Any]]
+    max_age_ns: int
+    follows_break: Mask | None = None  # besides those that the times show
+
+
+@dataclass(frozen=True)
+class Drive:
+    namespace: str
+    lock_rad: float
+    frames: Frames
+    steer_rad: Series  # these two are the action
+    speed_mps: Series
+    measured_mps: Series | None = None
+    heading_rad: Series | None = None
+    human: Series | None = None  # 1 while a person drives
+    obeys: Series | None = None  # NaN while the car ignores its commands
+    # [n, (from_ns, until_ns)] of each flag or detector that was raised
+    hits_ns: Times = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    lookouts: tuple[Series, ...] = ()  # while one of these is a number, a crash would show
+    notes: tuple[str, ...] = ()

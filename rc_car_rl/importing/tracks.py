@@ -1,0 +1,88 @@
+"""A bound car's topics as numbers over time."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from rc_car_rl.car.dialect import dialect_of
+from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.profile import Channel
+from rc_car_rl.importing.binding import Binding
+from rc_car_rl.importing.drive import Series, Times, Values, max_age_ns
+from rc_car_rl.importing.timeline import Timeline
+
+# A few impossible values are noise. More, and the profile is wrong about the topic.
+_MOST_IMPOSSIBLE = 0.2
+
+
+class Tracks:
+    """Each method takes a key of the profile, such as ``sensors.speed``."""
+
+    def __init__(self, car: Binding, timeline: Timeline, stale_s: float) -> None:
+        self.car, self.dialect = car, dialect_of(car.profile)
+        self._timeline, self._stale_s = timeline, stale_s
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.car.parts
+
+    def stream(self, key: str) -> Any:
+        return self.car.parts[key][0]
+
+    def name(self, key: str) -> str:
+        return self.car.parts[key][1].topic.name
+
+    def series(self, key: str, limit: float = math.inf) -> Series:
+        """Values beyond ``limit`` are left out, as the car itself would ignore them."""
+        channel: Channel = self.stream(key)
+        times_ns, values = self.decoded(key, lambda message: self.dialect.value(channel, message))
+        possible = np.isfinite(values) & (abs(values) <= limit)
+        if len(values) and possible.mean() < 1 - _MOST_IMPOSSIBLE:
+            if np.isnan(values).mean() > _MOST_IMPOSSIBLE:
+                raise BagError(
+                    f"{self.name(key)} has no number in {channel.field}, or is not the "
+                    f"{channel.type} that the profile defines"
+                )
+            raw = np.nanmax(abs(values / channel.factor + channel.offset))
+            raise BagError(
+                f"{self.name(key)} reaches {raw:.4g}, which can't be in {channel.unit}; "
+                f"set the unit, scale and offset of {key} in a --profile"
+            )
+        return self.as_series(key, times_ns[possible], values[possible])
+
+    def as_series(self, key: str, times_ns: Times, values: Values) -> Series:
+        age_ns = max_age_ns(times_ns, self.stream(key).stale_s or self._stale_s)
+        return Series(times_ns, values, age_ns, is_report=key.startswith("sensors"))
+
+    def decoded(
+        self, key: str, numbers_of: Callable[[Any], Any], unreadable: Any = math.nan
+    ) -> tuple[Times, Values]:
+        track = self.car.parts[key][1]
+        unpack = track.unpacker()
+
+        @lru_cache(256)  # flags and commands repeat their bytes
+        def decode(data: bytes) -> Any:
+            try:
+                return numbers_of(unpack(data))
+            except ValueError:
+                return unreadable
+
+        kept, times_ns = self._place(key)
+        kind: Any = np.dtype((np.float64, np.shape(unreadable)))
+        return times_ns, np.fromiter(map(decode, track.data()), kind, track.count)[kept]
+
+    def messages(self, key: str) -> Iterator[tuple[int, Any]]:
+        """With their times, in the order of the file, for messages too large to keep."""
+        track = self.car.parts[key][1]
+        times_ns = dict(zip(*(part.tolist() for part in self._place(key)), strict=True))
+        unpack = track.unpacker()
+        for index, data in enumerate(track.data()):
+            with suppress(KeyError, ValueError):
+                yield times_ns[index], unpack(data)
+
+    def _place(self, key: str) -> tuple[Times, Times]:
+        track = self.car.parts[key][1]
+        return self._timeline.place(np.asarray(track.times_ns), np.asarray(track.ranks))

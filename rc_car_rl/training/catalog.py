@@ -1,0 +1,168 @@
+"""Which episodes a run holds, each once, and what becomes of each. No frame is decoded here."""
+
+import os
+import threading
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from rc_car_rl.bags.format import Summary, is_finished
+from rc_car_rl.bags.reader import verify
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.errors import BagError, DamagedBag
+from rc_car_rl.replay.entry import Entry
+from rc_car_rl.replay.ledger import Ledger
+from rc_car_rl.replay.split import side_of
+from rc_car_rl.training.edits import Edit, read_edits
+from rc_car_rl.training.run_dir import RunDir
+
+HAS_IT = "the run has it already"
+TOTALS = ("episodes", "steps", "collisions", "train_steps", "holdout_steps")
+
+# An owner puts damaged bags in quarantine. A guest only adds to the cache, and a reader not that.
+Role = Literal["owner", "guest", "reader"]
+
+
+class Catalog:
+    """A bag is verified once, and again whenever the size or time of one of its files changes."""
+
+    def __init__(self, run: RunDir, config: Config, role: Role) -> None:
+        self._run, self._config, self._role = run, config, role
+        self._ledger = Ledger(run.cache / "bags")
+        self._verified: dict[bytes, bytes] = {}  # by stamp, a summary's JSON
+        self._seen: dict[Path, set[str]] = {folder: set() for folder in run.learns_from}
+        self._held: dict[str, Entry] = {}  # by digest
+        self._ages: dict[str, tuple[int, str]] = {}
+        self._edits: dict[str, Edit] = {}
+        self._edits_stamp: object = None
+        self._is_settled = False
+        self.entries: list[Entry] = []  # in an order that doesn't depend on when they came
+        self.cars: set[str] = set()  # the namespaces that have uploaded
+        self.skipped: list[tuple[Path, str]] = []
+        self.totals = dict.fromkeys(TOTALS, 0)  # of the pools
+        self.aside: dict[str, int] = {}
+        self.labelled_steps = 0  # with those that have been dropped
+
+    def refresh(self, stop: threading.Event | None = None) -> bool:
+        """Whether anything has changed. An unfinished bag is left for a later call."""
+        for folder, seen in self._seen.items():
+            names = set(os.listdir(folder)) if folder.is_dir() else set()  # noqa: PTH208
+            for name in sorted(names - seen):
+                if stop and stop.is_set():
+                    break
+                if not name.startswith(".") and is_finished(bag := folder / name):
+                    self.admit(bag)
+        stamp = None
+        with suppress(FileNotFoundError):
+            status = self._run.edits.stat()
+            stamp = status.st_ino, status.st_size, status.st_mtime_ns
+        if stamp != self._edits_stamp:
+            self._edits, self._edits_stamp, self._is_settled = read_edits(self._run), stamp, False
+            self._held = {key: self._entry(e.bag, e.summary) for key, e in self._held.items()}
+        if self._is_settled:
+            return False
+        self._settle()
+        return True
+
+    def admit(self, bag: Path, verified: Summary | None = None) -> None:
+        """A bag in one of the run's folders. It shows in ``entries`` after the next refresh."""
+        self._seen[folder := bag.parent].add(bag.name)
+        try:
+            summary, written_ns = self._summary_of(bag, verified)
+            if folder == self._run.uploads:
+                self.cars.add(summary.namespace)
+                if summary.kind == "eval":
+                    return
+            if summary.sha256 in self._held:
+                raise BagError(HAS_IT)
+            check_fits(summary, self._config)
+        except BagError as error:
+            self._skip(bag, error)
+            return
+        self._held[summary.sha256] = self._entry(bag, summary)
+        self._ages[summary.sha256], self._is_settled = (written_ns, bag.name), False
+
+    def reject(self, entry: Entry, error: BagError) -> None:
+        """For a bag that is as it was recorded, and still can't be decoded."""
+        del self._held[entry.summary.sha256]
+        self._is_settled = False
+        # An upload that came whole stays, or its car would send it again and again.
+        came_whole = entry.bag.parent == self._run.uploads
+        self._skip(entry.bag, BagError(str(error)) if came_whole else error)
+
+    def has_seen(self, bag: Path) -> bool:
+        folder = bag.parent.resolve()
+        return any(bag.name in seen and own.resolve() == folder for own, seen in self._seen.items())
+
+    def _summary_of(self, bag: Path, summary: Summary | None) -> tuple[Summary, int]:
+        """And when the bag was last written to."""
+        try:
+            files = sorted((file.name, file.stat()) for file in os.scandir(bag))
+        except OSError as error:
+            raise BagError(f"can't read it: {error.strerror}") from None
+        stamps = [(name, status.st_size, status.st_mtime_ns) for name, status in files]
+        stamp, written_ns = ascii((bag.name, stamps)).encode(), max(ns for *_, ns in stamps)
+        if not summary and stamp not in self._verified:
+            for line in self._ledger.news():
+                key, _, text = line.partition(b"\t")
+                self._verified[key] = text
+        if not summary and stamp in self._verified:
+            with suppress(ValueError):  # another release may have written the line
+                return Summary.model_validate_json(self._verified.pop(stamp)), written_ns
+        summary = summary or verify(bag)
+        if self._role != "reader":
+            self._ledger.add(stamp + b"\t" + summary.model_dump_json().encode())
+        return summary, written_ns
+
+    def _skip(self, bag: Path, error: BagError) -> None:
+        self.skipped.append((bag, str(error)))
+        if isinstance(error, DamagedBag) and self._role == "owner":
+            self._run.put_in_quarantine(bag, error)
+            if not bag.exists():  # a whole copy may take its place
+                self._seen[bag.parent].discard(bag.name)
+
+    def _settle(self) -> None:
+        held = [e for e in self._held.values() if e.summary.salvaged_from not in self._held]
+        totals: Counter[str] = Counter()
+        room = self._config.trainer.capacity_steps
+        for entry in sorted(held, key=lambda e: self._ages[e.summary.sha256], reverse=True):
+            steps = entry.summary.steps
+            if entry.status == "excluded":
+                totals["excluded_steps"] += steps
+                continue
+            totals["labelled"] += steps * entry.labelled
+            room -= steps
+            if room < 0 and totals["steps"]:
+                entry.status = "dropped"
+                totals["dropped_steps"] += steps
+                continue
+            entry.status = "pooled"
+            totals["episodes"] += 1
+            totals["steps"] += steps
+            totals[f"{entry.side}_steps"] += steps
+            totals["collisions"] += entry.end == "collision"
+            totals["unlabelled_steps"] += steps * (not entry.labelled)
+        self.entries = sorted(held, key=lambda entry: str(entry.bag))
+        self.totals = {key: totals[key] for key in TOTALS}
+        self.aside = {
+            f"{k}_steps": totals[f"{k}_steps"] for k in ("unlabelled", "excluded", "dropped")
+        }
+        self.labelled_steps, self._is_settled = totals["labelled"], True
+
+    def _entry(self, bag: Path, summary: Summary) -> Entry:
+        side = side_of(summary.id, self._config.trainer.holdout_share)
+        entry = Entry(bag, summary, side, summary.end, summary.labelled)
+        if edit := self._edits.get(entry.name):
+            entry.side = side if edit.side is None or edit.side == "auto" else edit.side
+            entry.end = edit.end or summary.end
+            entry.labelled = summary.labelled if edit.labelled is None else edit.labelled
+            entry.status = "excluded" if edit.excluded else entry.status
+        return entry
+
+
+def check_fits(summary: Summary, config: Config) -> None:
+    if summary.kind == "eval":
+        raise BagError("it is an evaluation rollout, and those are never trained on")
+    if summary.step_s != config.step_s:
+        raise BagError(f"its step_s is {summary.step_s}, and the run's {config.step_s}")

@@ -1,0 +1,84 @@
+"""Donkeycar tubs."""
+
+import json
+import shutil
+
+import pytest
+
+from commands import result_of
+from foreign import tub_record, write_tub
+from imports import episodes_in, reason_for, shades, take
+
+RECORDS = [tub_record(index) for index in range(120)]
+
+
+@pytest.fixture
+def spans(tmp_path):
+    def spans(tub, **options):
+        take(tub, tmp_path / "run", **options)
+        return [(shades(e)[0], shades(e)[-1]) for e in episodes_in(tmp_path / "run")]
+
+    return spans
+
+
+def test_right_becomes_negative_and_a_step_has_the_mean_of_its_records(tmp_path):
+    take(write_tub(tmp_path / "tub", RECORDS), tmp_path / "run")
+    (episode,) = episodes_in(tmp_path / "run")
+    assert shades(episode) == list(range(0, 120, 5))
+    assert episode.applied[:3, 0] == pytest.approx([-0.4 * n / 1000 for n in (2, 7, 12)])
+    assert (episode.labelled, episode.end) == (False, "shutdown")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_deleted_and_missing_records_end_an_episode(tmp_path, spans, version):
+    tub = write_tub(tmp_path / "tub", RECORDS[:80] + RECORDS[81:], version, deleted=[33])
+    assert spans(tub, rate=20) == [(0, 30), (34, 79), (81, 116)]
+    facts = result_of("inspect", tub)
+    assert (facts["version"], facts["records"], facts["deleted"]) == (version, 119, 1)
+
+
+def test_a_pause_ends_an_episode(tmp_path, spans):
+    late = [{**r, "_timestamp_ms": r["_timestamp_ms"] + 9000} for r in RECORDS[52:]]
+    assert spans(write_tub(tmp_path / "tub", RECORDS[:52] + late)) == [(0, 50), (52, 117)]
+
+
+def test_an_empty_image_is_skipped_and_said(tmp_path):
+    tub = write_tub(tmp_path / "tub", RECORDS)
+    (tub / "images" / "10_cam.jpg").write_bytes(b"")
+    assert "1 images that are empty" in take(tub, tmp_path / "run").notes[0][1]
+    assert shades(*episodes_in(tmp_path / "run"))[:4] == [0, 5, 9, 15]
+
+
+def test_a_tub_without_times_asks_for_its_rate(tmp_path, spans):
+    tub = write_tub(tmp_path / "tub", RECORDS, version=1)
+    assert "--rate HZ" in reason_for(tub, tmp_path / "run")
+    assert spans(tub, rate=8) == [(0, 118)]
+    assert len(*episodes_in(tmp_path / "run")) == 59
+
+
+def test_where_the_pilot_drove_its_steering_counts(tmp_path):
+    piloted = {"user/mode": "local_angle", "pilot/angle": -1.0}
+    take(write_tub(tmp_path / "tub", [tub_record(i, **piloted) for i in range(20)]), tmp_path / "r")
+    assert episodes_in(tmp_path / "r")[0].applied[:, 0] == pytest.approx(0.4)
+
+
+def test_a_tub_that_has_grown_gives_only_what_is_new(tmp_path, spans):
+    assert spans(write_tub(tmp_path / "tub", RECORDS[:61])) == [(0, 60)]
+    shutil.rmtree(tmp_path / "tub")
+    assert spans(write_tub(tmp_path / "renamed", RECORDS)) == [(0, 60), (60, 115)]
+
+
+@pytest.mark.parametrize(
+    "resave", [lambda t: t.replace(b"\n", b"\r\n\r\n"), lambda t: b"\xef\xbb\xbf" + t.rstrip()]
+)
+def test_files_that_an_editor_saved_read_the_same(tmp_path, spans, resave):
+    tub = write_tub(tmp_path / "tub", RECORDS, deleted=[33])
+    for file in (*tub.glob("*.catalog"), tub / "manifest.json"):
+        file.write_bytes(resave(file.read_bytes()))
+    assert spans(tub) == [(0, 30), (34, 119)]
+
+
+def test_without_its_manifest_deleted_records_are_not_taken_for_good_ones(tmp_path):
+    tub = write_tub(tmp_path / "tub", RECORDS, deleted=[33])
+    (tub / "manifest.json").write_text(json.dumps(["cam/image_array"]))
+    assert "says what was deleted" in reason_for(tub, tmp_path / "run")
