@@ -13,6 +13,7 @@ from rc_car_rl.cli import (
     inspection,
     offline,
     on_car,
+    profile,
     simulate,
 )
 from rc_car_rl.cli.console import console, printable, start_logging
@@ -37,6 +38,7 @@ app.command()(on_car.car)
 app.command()(on_car.fault)
 app.command()(offline.upload)
 app.command()(offline.crashes)
+app.add_typer(profile.app, name="profile")
 
 
 def main() -> None:

@@ -1,0 +1,39 @@
+"""Which camera looks where the car goes."""
+
+from rc_car_rl.car import topics
+from rc_car_rl.core.progress import OnProgress
+from rc_car_rl.importing.suggest.findings import Findings, listed
+from rc_car_rl.importing.suggest.flow import Flow, measure_flow, no_flow
+from rc_car_rl.importing.suggest.record import Record
+
+_MOSTLY_OUTWARD = 0.15
+
+
+def find_camera(record: Record, wanted: str, found: Findings, on_progress: OnProgress) -> Flow:
+    """The topic ``wanted`` is taken where the bag has it."""
+    flows, faults = {}, []
+    for track, at in record.cameras.items():
+        try:
+            flows[track] = measure_flow(track, at, record.grid_s, on_progress)
+        except ValueError as error:
+            faults.append(f"{track.topic.name}: {error}")
+    if not flows:
+        said = f" ({listed(faults, 2)})" * bool(faults)
+        found.unknown["sensors.camera"] = f"No topic has pictures{said}. Record the camera too."
+        return no_flow(record.grid_s)
+    ahead = [t for t, f in flows.items() if f.loom.sum() > _MOSTLY_OUTWARD * abs(f.loom).sum()]
+    best = max(
+        flows,
+        key=lambda t: (t.topic.name == wanted, t in ahead, t.topic.type != topics.IMAGE, t.count),
+    )
+    lens = best.topic.name.removesuffix("/compressed")
+    rivals = [t.topic.name for t in ahead or flows if not t.topic.name.startswith(lens)]
+    doubt = ""
+    if rivals and best.topic.name != wanted:
+        doubt = (
+            f"{listed(rivals)} would do as well. To take another, add "
+            "--set car.profile.sensors.camera.topic=TOPIC."
+        )
+    why = "its pictures flow outward, as ahead of a car" if best in ahead else "it has pictures"
+    found.name("sensors.camera", best.topic, None, why, doubt)
+    return flows[best]

@@ -1,0 +1,125 @@
+"""Which topic measures the car's speed, which way is forward in it, and in what unit."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rc_car_rl.car.detect import DRIVING_MPS
+from rc_car_rl.core.profile import UNITS
+from rc_car_rl.importing.suggest.findings import Findings, rounded
+from rc_car_rl.importing.suggest.flow import Flow
+from rc_car_rl.importing.suggest.record import Record
+from rc_car_rl.importing.suggest.series import TICK_S, Match, is_about, match, peak, smooth
+from rc_car_rl.importing.suggest.signals import Signal
+from rc_car_rl.importing.suggest.witness import (
+    DRIVE_MORE,
+    LEAD_S,
+    PICTURE_LAGS_S,
+    RELATED_R,
+    Witness,
+    doubt_of,
+    echo,
+)
+
+_KEY = "sensors.speed"
+_FASTEST_MPS, _USUAL_MPS = 8.0, 1.0
+# No camera is this late, so a number that is further ahead of the picture is a command.
+_CAMERA_LATE_S = 0.1
+_TIME_IT = "Time the car over a measured distance."
+_UNSEEN = f"The picture did not show which way the car went. {DRIVE_MORE} Record the camera too."
+
+
+class Yardstick(NamedTuple):
+    """What a sensor that knows metres makes of one unit of the speed topic."""
+
+    mps: float
+    source: str
+
+
+def find_speed(record: Record, flow: Flow, found: Findings) -> Witness:
+    """In the topic's own unit, until ``size_speed``."""
+    fits = {
+        signal: match(smooth(signal.line), flow.loom, flow.seen & signal.fresh, PICTURE_LAGS_S)
+        for signal in record.signals("speed", "number", "drive")
+    }
+    odometry = sorted(record.signals("speed"), key=lambda signal: -fits[signal].r)
+    related = {signal: fit for signal, fit in fits.items() if fit.r >= RELATED_R}
+    signal = next((s for s in odometry if s in related), None) or _last_to_change(related)
+    if signal:
+        fit = fits[signal]
+        why = f"it rises and falls with the picture's outward flow (r = {fit.r:.2f})"
+        found.name(_KEY, signal.topic, signal.field, why)
+        doubt = doubt_of(fit, flow.seen) or _doubt_of_direction(signal, fit, flow)
+        way = "positive" if fit.sign > 0 else "negative"
+        found.tell(f"{_KEY}.sign", fit.sign, f"it is {way} while the picture flows outward", doubt)
+        return Witness(fit.sign * signal.line, signal.fresh, signal, doubt)
+    if odometry:
+        signal = odometry[0]
+        sign = -1 if signal.line.mean() < -DRIVING_MPS else 1
+        found.name(_KEY, signal.topic, signal.field, "it is odometry")
+        found.tell(f"{_KEY}.sign", sign, "a car goes mostly forward", _UNSEEN)
+        return Witness(sign * signal.line, signal.fresh, signal, _UNSEEN)
+    found.unknown[_KEY] = (
+        "No topic measures a speed that changes as the picture does. Record the odometry or the "
+        f"encoder, and the camera. {DRIVE_MORE}"
+    )
+    usual = float(np.percentile(abs(flow.loom), 75)) or 1.0
+    rough = "No topic measures the speed. Record the odometry or the encoder too."
+    backwards = _UNSEEN * bool(flow.loom.mean() <= 0)
+    return Witness(flow.loom / usual * _USUAL_MPS, flow.seen, None, backwards, rough)
+
+
+def size_speed(speed: Witness, yardstick: Yardstick | None, found: Findings) -> Witness:
+    if not speed.signal:
+        return speed
+    top, doubt = peak(speed.values), ""
+    if yardstick and top * yardstick.mps < 2 * _FASTEST_MPS:
+        mps, why = yardstick.mps, f"by {yardstick.source}, 1 is {yardstick.mps:.3g} m/s"
+    else:
+        sizes = (1.0, UNITS["km/h"]) if top else (1.0,)
+        mps = next((size for size in sizes if top * size < _FASTEST_MPS), _USUAL_MPS / (top or 1))
+        why = f"it reaches {top:.3g}" + ", and ROS uses m/s" * (mps == 1)
+        doubt = (
+            f"No accelerometer or lidar gave the speed's unit, as one would in turns. {_TIME_IT}"
+        )
+    unit = next((unit for unit in ("m/s", "km/h") if is_about(mps, UNITS[unit])), None)
+    if not unit:
+        doubt = doubt or f"One unit of the speed seems to be {mps:.3g} m/s. {_TIME_IT}"
+        if speed.signal.kind == "speed" and top < _FASTEST_MPS:  # the type is the better witness
+            unit, why = "m/s", "ROS has odometry in m/s"
+    found.tell(f"{_KEY}.unit", unit or "m/s", why, doubt)
+    if not unit:
+        found.tell(f"{_KEY}.scale", rounded(mps), "it is in no usual unit", doubt)
+    size = UNITS[unit] if unit else rounded(mps)
+    return replace(speed, values=speed.values * size, size_doubt=doubt)
+
+
+def _last_to_change(related: dict[Signal, Match]) -> Signal | None:
+    """Commands change first, then what repeats them, and the wheels last."""
+    originals = [s for s in related if not any(echo(o, s) for o in related if o is not s)]
+    candidates = [s for s in originals if "ackermann" not in s.topic.type]
+    if not candidates:
+        return None
+    anchor = max(candidates, key=lambda signal: related[signal].r)
+    leads_s = {s: match(s.line, anchor.line, s.fresh, (-0.5, 1.0)).lag_s for s in related}
+    latest_s = min(leads_s[signal] for signal in candidates)
+    last = [signal for signal in candidates if leads_s[signal] < latest_s + LEAD_S]
+    # Of a left wheel, a right wheel and their mean, the mean is most like the others.
+    signal = max(last, key=lambda s: sum(match(s.line, o.line, s.fresh).r for o in last))
+    is_led = any(leads_s[other] >= latest_s + LEAD_S for other in originals)
+    is_command = signal.kind == "drive" or related[signal].lag_s > _CAMERA_LATE_S
+    return signal if is_led or not is_command else None
+
+
+def _doubt_of_direction(signal: Signal, fit: Match, flow: Flow) -> str:
+    forward = fit.sign * signal.line
+    if forward.mean() < 0:
+        return (
+            "By the picture, the car went mostly backwards. If it did not, the camera looks "
+            "behind, and the drive's and the steering's signs are wrong too. Drive mostly forward."
+        )
+    backing = flow.loom < -0.3 * peak(flow.loom)
+    if backing.sum() * TICK_S > 1 and np.median(forward[backing]) > 0:
+        return "It keeps its sign while the car reverses, which a speed must not. Mend its driver."
+    return ""
