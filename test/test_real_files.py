@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from commands import result_of
-from rc_car_rl import load_config
+from rc_car_rl import RcCarError, load_config
 from rc_car_rl.importing.drive import Reading
 from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.training.ingest import ingest
@@ -63,3 +63,16 @@ def test_a_real_recording_gives_episodes_or_its_cause(path, tmp_path):
         assert any(cause in reason for cause in CAUSES)
     if path.parent.name == "tubs":
         assert result_of("ingest", path, "--out", tmp_path, "--rate", 20)["steps"] > 100
+
+
+@each("bags")
+def test_a_real_bag_gives_the_start_of_a_profile_or_its_cause(path):
+    try:
+        result = result_of("profile", "suggest", path)
+    except RcCarError as error:
+        assert any(cause in str(error) for cause in ("no camera", "no messages", "only ROS's"))
+    else:
+        known = result_of("inspect", path)["topics"]
+        for stream in result["profile"].get("sensors", {}).values():
+            assert any(name.endswith(stream["topic"]) for name in known)
+        assert result["missing"]  # none has both a camera and a car's commands

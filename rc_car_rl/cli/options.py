@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 ConfigFile = Annotated[
     Path | None,
-    Option("--config", metavar="FILE", help="A YAML config. A run keeps it for later commands."),
+    Option("--config", metavar="FILE", help="A YAML config. Default: the run's own, if any."),
 ]
 Overrides = Annotated[
     list[str] | None,
@@ -17,7 +17,7 @@ AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON obj
 Episodes = Annotated[
     list[str] | None,
     Argument(
-        metavar="[EPISODE]...",
+        metavar="EPISODE",
         help="A name or its start, a bag, or the recording that some were cut from.",
         show_default=False,
     ),

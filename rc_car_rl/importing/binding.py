@@ -77,7 +77,7 @@ def bind(bag: Bag, profiles: Sequence[Profile]) -> list[Binding]:
         wanted = topics.full_name(cars[0].namespace, cars[0].profile.sensors.camera.topic)
         causes.append(f"no camera topic {wanted}")
     if not cars:
-        wanted = " or ".join(dict.fromkeys(profile.commands.steer.topic for profile in profiles))
+        wanted = profiles[0].commands.steer.topic
         misfits = [note for fit in fits for car in fit for note in car.notes]
         causes.append(f"no steering topic ({misfits[0] if misfits else f'such as {wanted}'})")
     fix = _OTHER_PROFILE if cameras else "record the camera too"

@@ -117,8 +117,8 @@ def _tub(recording: Recording, reading: Reading) -> Description:
         facts["verdict"] = f"`ingest` would skip it: {error}."
     text = (
         "A Donkeycar tub (version {version}) of {records} records: {deleted} deleted, and "
-        "{empty_images} with no image. {unreadable} more can't be read."
-    )
+        "{empty_images} with no image."
+    ) + " {unreadable} more can't be read." * bool(tub.unreadable)
     rate = [f"Its timestamps say {facts['rate_hz']:.3g} Hz."] if facts["rate_hz"] else []
     keys = f"Keys: {', '.join(tub.keys)}"
     return Description(facts, [text.format(**facts), keys, *rate, str(facts["verdict"])])

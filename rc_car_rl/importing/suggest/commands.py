@@ -6,11 +6,17 @@ from dataclasses import dataclass, replace
 from rc_car_rl.importing.suggest.findings import Findings, listed
 from rc_car_rl.importing.suggest.series import LONGEST_LAG_S, Mask, Match
 from rc_car_rl.importing.suggest.signals import Signal
-from rc_car_rl.importing.suggest.witness import DRIVE_MORE, LEAD_S, RELATED_R, SURE_R, echo
+from rc_car_rl.importing.suggest.witness import (
+    DRIVE_MORE,
+    LEAD_S,
+    NEARLY_BEST_R,
+    RELATED_R,
+    SURE_R,
+    echo,
+)
 
 LAGS_S = (-0.3, LONGEST_LAG_S + 0.3)
 
-_NEARLY_BEST_R = 0.2
 _GAMEPAD = re.compile("teleop|joy|manual|keyboard", re.IGNORECASE)
 
 
@@ -44,7 +50,7 @@ def leader(fits: dict[Signal, Match], usable: Mask) -> Signal | None:
     spoken = {signal: int((signal.fresh & usable).sum()) for signal in ahead}
     steady = [signal for signal in ahead if spoken[signal] >= max(spoken.values()) / 2]
     best_r = max(ahead[signal].r for signal in steady)
-    good = [signal for signal in steady if ahead[signal].r >= best_r - _NEARLY_BEST_R]
+    good = [signal for signal in steady if ahead[signal].r >= best_r - NEARLY_BEST_R]
     originals = [s for s in good if not any(echo(o, s) for o in good if o is not s)]
     return max(originals or good, key=lambda s: (s.kind != "number", ahead[s].lag_s))
 

@@ -75,8 +75,9 @@ def tell_jolt(
     clear = [jolt for jolt in jolts if jolt > _CLEAR_GAP * ordinary]
     if not clear or not ordinary:
         why += ", and no crash was any harder" if jolts else ", and no crash was seen"
-        # A jolt far above the usual threshold may be a crash that went unnoticed.
-        above = _CLEAR_GAP * ordinary if ordinary < _MOST_MARGIN * now.jolt_mps2 else 0
+        above = _CLEAR_GAP * ordinary
+        if ordinary >= _MOST_MARGIN * now.jolt_mps2:
+            why, above = f"a jolt of {ordinary:.3g} m/s2 may be a crash that went unnoticed", 0
         found.tell(key, rounded(max(now.jolt_mps2, above)), why, _CRASH_ONCE)
         return
     why += f", and the softest of {len(clear)} crashes {min(clear):.3g}"

@@ -11,6 +11,7 @@ from rc_car_rl.car import topics
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.profile import PROFILE_VERSION, Profile, Sensors
+from rc_car_rl.core.profile_file import SHIPPED, shipped
 from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.importing.bag import open_bag
 from rc_car_rl.importing.recordings import as_recording
@@ -69,8 +70,10 @@ def suggest_profile(
     if used & definitions.keys():
         found.values |= {f"definitions.{name}": text for name, text in definitions.items()}
     _tell_namespace(found)
-    _put_in_order(found)
     missing = [key for key in _NEEDED if f"{key}.topic" not in found.values]
+    if missing or any(f"{key}.topic" in found.unknown for key in _NEEDED):
+        _tell_known_names(record, found)
+    _put_in_order(found)
     return Suggestion(found, missing, as_yaml(found, path.name or str(path), missing))
 
 
@@ -122,10 +125,33 @@ def _tell_top_speed(speed: Witness, config: Config, found: Findings) -> None:
         found.tell("max_speed_mps", top_mps, "the config's action.max_speed_mps", doubt)
 
 
+def _tell_known_names(record: Record, found: Findings) -> None:
+    """Where the motion can't tell the topics apart, their names may."""
+
+    def is_heard(topic: str) -> bool:
+        return any(f"/{heard.name}".endswith(f"/{topic.lstrip('/')}") for heard in record.heard)
+
+    if is_heard(topics.ROLLOUT_START):
+        found.unknown["base"] = (
+            "It is a sampler's rollout, with one frame a step and without the car's commands. Its "
+            "run's config.yaml has the profile that it drove with. Use `ros2 bag record -a`."
+        )
+        return
+    for name in SHIPPED:
+        streams = shipped(name).streams()
+        if all(is_heard(streams[key].topic) for key in _NEEDED if key != "sensors.camera"):
+            found.unknown["base"] = (
+                f"Its commands and its speed are named as in the {name} profile. Trust that over "
+                f"the guesses here, and start from `base: {name}`."
+            )
+
+
 def _tell_namespace(found: Findings) -> None:
     """Topics are given without it, so that the profile fits the same car under another."""
     names = {key: f"/{name.lstrip('/')}" for key, name in found.topics.items()}
     namespace = os.path.commonpath([name.rpartition("/")[0] or "/" for name in names.values()])
+    if len(set(names.values())) < 2:
+        namespace = "/"
     found.values["version"] = PROFILE_VERSION
     found.tell("namespace", namespace, "what all its topics start with")
     for key, name in names.items():

@@ -15,6 +15,7 @@ from rc_car_rl.importing.suggest.signals import Signal
 from rc_car_rl.importing.suggest.witness import (
     DRIVE_MORE,
     LEAD_S,
+    NEARLY_BEST_R,
     PICTURE_LAGS_S,
     RELATED_R,
     Witness,
@@ -97,11 +98,13 @@ def size_speed(speed: Witness, yardstick: Yardstick | None, found: Findings) -> 
 
 def _last_to_change(related: dict[Signal, Match]) -> Signal | None:
     """Commands change first, then what repeats them, and the wheels last."""
-    originals = [s for s in related if not any(echo(o, s) for o in related if o is not s)]
+    originals = [s for s in related if not any(_repeats(o, s) for o in related if o is not s)]
     candidates = [s for s in originals if "ackermann" not in s.topic.type]
     if not candidates:
         return None
     anchor = max(candidates, key=lambda signal: related[signal].r)
+    # A crash flag goes with the speed too, loosely, and changes later still.
+    candidates = [s for s in candidates if related[s].r >= related[anchor].r - NEARLY_BEST_R]
     leads_s = {s: match(s.line, anchor.line, s.fresh, (-0.5, 1.0)).lag_s for s in related}
     latest_s = min(leads_s[signal] for signal in candidates)
     last = [signal for signal in candidates if leads_s[signal] < latest_s + LEAD_S]
@@ -110,6 +113,12 @@ def _last_to_change(related: dict[Signal, Match]) -> Signal | None:
     is_led = any(leads_s[other] >= latest_s + LEAD_S for other in originals)
     is_command = signal.kind == "drive" or related[signal].lag_s > _CAMERA_LATE_S
     return signal if is_led or not is_command else None
+
+
+def _repeats(first: Signal, second: Signal) -> bool:
+    """Two wheels that are published in one go read alike, and neither is the other's echo."""
+    fit = echo(first, second)
+    return bool(fit and fit.lag_s > TICK_S / 10)
 
 
 def _doubt_of_direction(signal: Signal, fit: Match, flow: Flow) -> str:

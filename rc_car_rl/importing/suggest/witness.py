@@ -7,7 +7,7 @@ import numpy as np
 from rc_car_rl.importing.suggest.series import LONGEST_LAG_S, TICK_S, Mask, Match, Series, match
 from rc_car_rl.importing.suggest.signals import Signal
 
-RELATED_R, SURE_R = 0.5, 0.65
+RELATED_R, SURE_R, NEARLY_BEST_R = 0.5, 0.65, 0.2
 PICTURE_LAGS_S = (-0.3, 0.4)
 # A command comes at least this long before the motion, since no servo or motor is faster.
 LEAD_S = 0.03

@@ -1,0 +1,86 @@
+"""`profile suggest`."""
+
+import numpy as np
+import pytest
+import yaml
+
+from commands import printed, result_of
+from foreign import logged, write_mcap, write_ros1
+from imports import Float, mock_drive, scripted, settled
+from rc_car_rl import RcCarError
+from rc_car_rl.core.profile_file import SHIPPED
+from scrambled import loaded, mistakes, scrambled, suggested
+
+
+def without(car, *keys):
+    gone = {car.truth.streams()[key].topic for key in keys}
+    return [message for message in car.drive.messages if message.topic not in gone]
+
+
+@pytest.mark.parametrize(("base", "seed"), [*((base, 1) for base in SHIPPED), ("rccar", 7)])
+def test_it_finds_each_topic_unit_and_sign_and_the_delay(base, seed, tmp_path):
+    car = scrambled(base, seed)
+    suggestion = suggested(car.drive.messages, tmp_path)
+    assert mistakes(loaded(suggestion, tmp_path), car) == []
+    for key in ("commands.steer.sign", "commands.drive.sign", "sensors.speed.sign"):
+        assert suggestion.found.evidence[key]
+
+
+def test_a_crash_flag_is_not_taken_for_the_speed(tmp_path):
+    car = scrambled("rccar", 1, seconds=60)  # which backs up from 12 crashes
+    assert mistakes(loaded(suggested(car.drive.messages, tmp_path), tmp_path), car) == []
+
+
+def test_the_profile_that_it_writes_ingests_the_drive_with_its_crashes(tmp_path):
+    car, out = scrambled("cmd_vel", 1), tmp_path / "car.yaml"
+    bag = settled(write_ros1(tmp_path / "drive.bag", car.drive.messages))
+    result = result_of("profile", "suggest", bag, "--out", out)
+    assert result["profile"] == yaml.safe_load(out.read_text())
+    assert "the softest of" in result["evidence"]["detect.jolt_mps2"]
+    assert "detect.flip_mps2" in result["unknown"]
+    totals = result_of("ingest", bag, "--out", tmp_path / "run", "--profile", out)
+    assert totals["collisions"] == len(car.drive.crashes_ns) > 1
+
+    with pytest.raises(RcCarError, match="exists"):
+        printed("profile", "suggest", bag, "--out", out)
+    assert printed("profile", "suggest", bag) == out.read_text()
+
+
+def test_without_a_camera_every_sign_is_a_guess(tmp_path):
+    suggestion = suggested(without(scrambled("cmd_vel", 1), "sensors.camera"), tmp_path)
+    assert suggestion.missing == ["sensors.camera"]
+    assert "INCOMPLETE" in suggestion.yaml
+    signs = [key for key in suggestion.found.values if key.endswith(".sign")]
+    assert len(signs) > 2
+    assert set(signs) <= suggestion.found.unknown.keys()
+
+
+def test_without_an_imu_it_says_that_the_speeds_unit_is_a_guess(tmp_path):
+    found = suggested(without(scrambled("cmd_vel", 1), "sensors.acceleration"), tmp_path).found
+    assert {"sensors.acceleration", "sensors.speed.unit"} <= found.unknown.keys()
+    assert "detect.jolt_mps2" not in found.values
+
+
+def test_a_car_that_shows_nothing_gets_a_pointer_to_the_profile_with_its_names(tmp_path):
+    suggestion = suggested(scripted(), tmp_path)
+    assert "commands.steer" in suggestion.missing
+    assert "base: rccar" in suggestion.found.unknown["base"]
+
+
+def test_noise_is_given_no_part(tmp_path):
+    messages, rng = mock_drive("cmd_vel", seconds=10).messages, np.random.default_rng(0)
+    noise = [
+        logged(f"/noise{number}", message.time_ns, Float(rng.normal()))
+        for message in messages[::8]
+        for number in range(3)
+    ]
+    found = suggested(sorted(messages + noise, key=lambda m: m.time_ns), tmp_path).found
+    assert found.values["commands.steer.topic"] == "cmd_vel"
+    assert not any("noise" in name for name in found.topics.values())
+
+
+def test_a_bags_name_stays_in_its_comment(tmp_path):
+    bag = write_mcap(tmp_path / "a\nmax_speed_mps: 20 #.mcap", scripted())
+    text = printed("profile", "suggest", bag)
+    assert yaml.safe_load(text) == result_of("profile", "suggest", bag)["profile"]
+    assert text.count("\nmax_speed_mps") == 1
