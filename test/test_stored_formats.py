@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from rc_car_rl import RcCarError, load_config, read_episode
+from commands import result_of
+from rc_car_rl import Dataset, RcCarError, load_config, read_episode
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.file import load_policy
 from rc_car_rl.training import loops
@@ -17,6 +18,8 @@ from rc_car_rl.training.run_dir import RunDir, bags_in
 SAMPLE = RunDir(Path(__file__).parent / "samples" / "format_1")
 # Bags of format 2, from a car with a profile of its own. A person drove the first.
 BUGGY = RunDir(SAMPLE.path.with_name("format_2"))
+# Bags of format 3, two from a ROS 1 bag and one from a tub, and edits of each.
+IMPORTED = RunDir(SAMPLE.path.with_name("format_3"))
 
 
 def recorded_in(folder):
@@ -26,10 +29,12 @@ def recorded_in(folder):
 RECORDED = recorded_in(SAMPLE.path)
 
 
-@pytest.mark.parametrize("bag", bags_in(SAMPLE.bags, BUGGY.bags), ids=lambda bag: bag.name)
+@pytest.mark.parametrize(
+    "bag", bags_in(SAMPLE.bags, BUGGY.bags, IMPORTED.imports), ids=lambda bag: bag.name
+)
 def test_a_stored_bag_gives_the_episode_that_was_driven(bag):
     episode, recorded = read_episode(bag), recorded_in(bag.parents[1])["bags"][bag.name]
-    assert episode.end == recorded["end"]
+    assert (episode.end, episode.labelled) == (recorded["end"], recorded.get("labelled", True))
     for name in ("states", "goals", "asked", "applied", "policy_versions", "latencies_s"):
         assert getattr(episode, name).tolist() == recorded[name]
     assert episode.images.mean(axis=(1, 2, 3)) == pytest.approx(recorded["image_means"], abs=0.5)
@@ -56,6 +61,23 @@ def test_a_format_1_profile_is_the_car_that_its_run_kept_and_drove():
     assert profile == config.car.profile
     assert (config.car.namespace, profile.sensors.speed.sign) == ("/buggy", -1)
     assert [summary.human for summary in BUGGY.driven()] == [True, False]
+
+
+def test_a_format_1_profile_keeps_its_delay_and_its_thresholds():
+    config = load_config(None, [f"car.profile={IMPORTED.path / 'slow.yaml'}"])
+    assert (config.car.profile.command_delay_s, config.detect.jolt_mps2) == (0.08, 14)
+    assert load_config(IMPORTED.config_file).trainer.capacity_steps == 5000
+
+
+def test_format_1_edits_still_apply_to_the_episodes_that_they_name(tmp_path):
+    run = shutil.copytree(IMPORTED.path, tmp_path / "run")
+    rows = result_of("episodes", run)["episodes"]
+    assert [(r["source"]["frames"], r["status"], r["side"], r["end"]) for r in rows] == [
+        ([6, 31], "pooled", "holdout", "collision"),
+        ([63, 73], "excluded", "train", "collision"),
+        ([0, 25], "pooled", "train", "collision"),
+    ]
+    assert [(len(tub), tub.labelled) for tub in Dataset(run).episodes("train")] == [(5, True)]
 
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):
