@@ -116,7 +116,8 @@ def test_minari_loads_the_export_bit_for_bit(run, tmp_path, monkeypatch):
         assert theirs.truncations.tolist() == [*ends, ours.end != "collision"]
         assert theirs.infos["labelled"].all() == ours.labelled
         assert {key: v[-1] for key, v in theirs.observations.items()} in dataset.observation_space
-        assert theirs.actions[0] in dataset.action_space
+        assert all(action in dataset.action_space for action in theirs.actions)
+    assert dataset.action_space.high[1] == max(episode.applied[:, 1].max() for episode in episodes)
     with pytest.raises(RcCarError, match="exists"):
         printed("export", run.path, "--out", tmp_path / "hall-v0")
 

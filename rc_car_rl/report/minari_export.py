@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rc_car_rl.car.decode import MAX_SPEED_MPS
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import STATE_KEYS
 from rc_car_rl.core.errors import RcCarError
@@ -41,7 +40,7 @@ def write_minari(
     shutil.rmtree(draft, ignore_errors=True)  # what a killed export left
     draft.mkdir(parents=True)
     try:
-        storage = MinariStorage.new(draft / "data", *_spaces(entries, config), **_OPTIONS)
+        storage = MinariStorage.new(draft / "data", *_spaces(pools, entries, config), **_OPTIONS)
         for number, entry in enumerate(entries):
             episode = pools.episode(entry)
             is_last = np.arange(len(episode)) == len(episode) - 1
@@ -78,9 +77,13 @@ def write_minari(
     return dataset_id
 
 
-def _spaces(entries: Sequence[Entry], config: Config) -> tuple[Any, Any]:
-    """Wide enough for every car in the run."""
+def _spaces(pools: Pools, entries: Sequence[Entry], config: Config) -> tuple[Any, Any]:
+    """Wide enough for every car in the run, and no wider: libraries scale actions by them."""
     lock_rad = max(config.car.max_steer_rad, *(entry.summary.max_steer_rad for entry in entries))
     car = config.car.model_copy(update={"max_steer_rad": lock_rad})
-    limits = np.array((lock_rad, MAX_SPEED_MPS), np.float32)
-    return observation_space(config.model_copy(update={"car": car})), spaces.Box(-limits, limits)
+    low = np.array((-lock_rad, 0), np.float32)
+    high = np.array((lock_rad, config.action.max_speed_mps), np.float32)
+    for entry in entries:
+        applied = pools.episode(entry).applied
+        low, high = np.vstack((low, applied)).min(axis=0), np.vstack((high, applied)).max(axis=0)
+    return observation_space(config.model_copy(update={"car": car})), spaces.Box(low, high)
