@@ -11,14 +11,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from machine import describe, verdict
 from rc_car_rl import Dataset, load_config, read_episode
 from rc_car_rl.importing.drive import Reading
 from rc_car_rl.importing.recordings import find_recordings
+from rc_car_rl.replay.batches import Batches
 from rc_car_rl.training.ingest import ingest
 from rc_car_rl.training.learner import Learner
+from rc_car_rl.training.pools import Pools
 from rc_car_rl.training.run_dir import RunDir, bags_in
 from recordings import write_step_bags
 
@@ -44,6 +44,14 @@ def seconds_of(job: Callable[[], object]) -> float:
     return time.perf_counter() - start_s
 
 
+def remember(run: RunDir) -> None:
+    """Reads the cache's files, so that they are in memory."""
+    for file in filter(Path.is_file, run.cache.rglob("*")):
+        with file.open("rb") as stream:
+            while stream.read(1 << 20):
+                pass
+
+
 def forget(run: RunDir) -> None:
     """Takes the cache's files out of memory, so that they come from the disk."""
     os.sync()
@@ -54,12 +62,12 @@ def forget(run: RunDir) -> None:
 
 def sampling(run: RunDir, title: str) -> None:
     """As the trainer does it."""
-    data, learner, size = Dataset(run.path), Learner(CONFIG), CONFIG.trainer.batch_size
+    pools, learner, batches = Pools(run, CONFIG, "guest"), Learner(CONFIG), Batches(CONFIG)
+    pools.refresh()
     sample_s = update_s = 0.0
     for number in range(UPDATES):
         start_s = time.perf_counter()
-        windows = data.batch(size, rng=np.random.default_rng((0, number)))
-        windows.mirror(size // 2)
+        windows = batches.batch(pools.pool("train", labelled_only=True), number)
         sample_s += time.perf_counter() - start_s
         update_s += seconds_of(lambda windows=windows: learner.update(windows))
     share = sample_s / (sample_s + update_s)
@@ -89,6 +97,7 @@ def main() -> None:
         some_s = seconds_of(lambda: [read_episode(bag) for bag in bags[:BAGS_DECODED]])
         all_s = some_s * len(bags) / len(bags[:BAGS_DECODED])
         print(f"peer: decoding every bag would take {all_s:.0f} s, going by {BAGS_DECODED} of them")
+        remember(run)
         sampling(run, "Frames in memory")
         forget(run)
         sampling(run, "Frames on the disk")

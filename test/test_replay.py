@@ -1,5 +1,5 @@
 import tempfile
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drives import numbered_episode
+from rc_car_rl import load_config
 from rc_car_rl.core.config import ModelConfig
+from rc_car_rl.replay.batches import Batches
 from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.replay.entry import Entry
 from rc_car_rl.replay.pool import Pool
@@ -19,7 +21,8 @@ MODEL = ModelConfig(frames=3, horizon=4)
 ENDS = st.sampled_from(["collision", "timeout", "takeover", "fault", "shutdown"])
 
 
-def all_windows(episodes, labelled=True):
+@contextmanager
+def pool_of(episodes, labelled=True):
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(EpisodeCache(Path(folder), SimpleNamespace(shape=(1, 2, 1)))) as cache,
@@ -29,7 +32,11 @@ def all_windows(episodes, labelled=True):
             summary = SimpleNamespace(sha256=f"{number:x}")
             cache.add(summary, numbered_episode(number, steps, end))
             entries.append(Entry(Path(), summary, "train", end, labelled))
-        pool = Pool(cache, entries)
+        yield Pool(cache, entries)
+
+
+def all_windows(episodes, labelled=True):
+    with pool_of(episodes, labelled) as pool:
         return pool.windows(np.arange(pool.steps), MODEL, np.random.default_rng(0))
 
 
@@ -67,6 +74,17 @@ def test_mirroring_swaps_left_and_right_in_frames_state_and_actions():
     assert windows.images[:, -1].reshape(2, 2).tolist() == [[0, 1], [1, 1]]
     assert windows.states.tolist() == [[1, -1, 1, -1, 1], [1] * 5]
     assert windows.actions[:, 0].tolist() == [[-1, 1], [1, 2]]
+
+
+def test_each_update_has_a_batch_of_its_own_half_mirrored_and_from_the_pool_as_it_is():
+    config = load_config(None, ["trainer.batch_size=6"])
+    batches = Batches(config)
+    with pool_of([(200, "timeout")]) as pool, pool_of([(1, "collision")]) as other:
+        drawn = [batches.batch(pool, update) for update in range(70)]
+        assert len({batch.images.tobytes() for batch in drawn}) == 70
+        assert all(batch.actions[:, 0, 0].tolist() == [-1, -1, -1, 1, 1, 1] for batch in drawn)
+        assert np.array_equal(Batches(config).batch(pool, 37).images, drawn[37].images)
+        assert batches.batch(other, 70).crashed.all()
 
 
 def test_the_split_has_its_share_and_never_moves():

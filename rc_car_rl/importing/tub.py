@@ -62,7 +62,7 @@ def read_tub(folder: Path) -> Tub:
 
 def _record(number: int, values: dict[str, Any]) -> Record:
     # In the other modes the stick's position is recorded, but the pilot drives.
-    mode = str(values.get("user/mode") or "user").lower()
+    mode = str(values.get("user/mode") or "user").strip().lower()
     steerer = "user" if mode == "user" else "pilot"
     driver = "user" if mode in ("user", "local_angle") else "pilot"
     if not 0 <= (number := int(values.get("_index", number))) < 2**40:

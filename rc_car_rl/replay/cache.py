@@ -69,6 +69,11 @@ class _Table:
                 self.rows = np.frombuffer(mapping, self._row)
         return count <= len(self.rows)
 
+    def expect(self, row: int, count: int) -> None:
+        """Starts the disk on these rows. Page faults alone would fetch them one after another."""
+        size = self._row.itemsize
+        os.posix_fadvise(self.file.fileno(), row * size, count * size, os.POSIX_FADV_WILLNEED)
+
 
 class EpisodeCache:
     """An episode of T steps is T + 1 ``rows`` and as many ``images``, under its bag's digest."""
@@ -129,10 +134,13 @@ class EpisodeCache:
         end = place.row + place.rows
         if not (self._rows.has(end) and self._images.has(end)):
             return False
+        self._rows.expect(place.row, place.rows)
         return checksum_of(self.rows[place.row : end].tobytes()) == place.checksum
 
     def images(self, rows: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
-        """Copies, and which of them are sound."""
+        """Copies, and which of them are sound. Each line of ``rows`` rises without a hole."""
+        for line in rows.reshape(-1, rows.shape[-1])[:, [0, -1]].tolist():
+            self._images.expect(line[0], line[1] - line[0] + 1)
         images = self._images.rows[rows]
         found = [checksum_of(image.data) for image in images.reshape(rows.size, -1)]
         expected = self.rows["image_checksum"][rows]

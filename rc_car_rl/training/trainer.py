@@ -12,6 +12,7 @@ from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import PolicyError, RcCarError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.policy.file import Policy, PolicyInfo, load_policy, pack_policy
+from rc_car_rl.replay.batches import Batches
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.training.arrivals import Arrivals
 from rc_car_rl.training.learner import Learner
@@ -29,7 +30,7 @@ class Trainer:
         self._run, self._config, self._metrics, self._on_policy = run, config, metrics, on_policy
         self._pools, self._arrivals = Pools(run, config, "owner"), Arrivals(run)
         self.catalog = self._pools.catalog
-        self.learner = Learner(config)
+        self.learner, self._batches = Learner(config), Batches(config)
         self.version = run.newest_version()
         self._losses: list[float] = []
         self._said_holdout_is_empty = self._owes_policy = False
@@ -89,10 +90,7 @@ class Trainer:
             log.warning("holdout is still empty, so policies have no holdout score yet")
             self._said_holdout_is_empty = True
         with self._metrics.timing("sample_s"):
-            # Seeded by the count, so that a resumed run draws what an unbroken one would.
-            rng = np.random.default_rng((config.seed, self.learner.updates))
-            windows = self.train.sample(config.trainer.batch_size, config.model, rng)
-            windows.mirror(config.trainer.batch_size // 2)
+            windows = self._batches.batch(self.train, self.learner.updates)
         with self._metrics.timing("update_s"):
             self._losses.append(self.learner.update(windows))
         if self.learner.updates % config.trainer.publish_every_updates == 0:
