@@ -30,6 +30,7 @@ from rc_car_rl.importing.drive import Drive, Mask
 _STATE = "import/state"
 _STATE_UNITS = {"heading": "rad", "speed": "m/s", "steer": "rad", "collision": None}
 _STAMPS_END_NS = 2**31 * SECOND_NS
+_BURST_SHOTS, _BURST_BYTES = 32, 1 << 22
 
 
 class Converted(NamedTuple):
@@ -55,7 +56,7 @@ class Converter:
         """Its ``wanted`` steps. That is several bags where they, or its frames, have holes."""
         edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False)).tolist()
         for first, last in zip(edges[::2], edges[1::2], strict=True):
-            shots = self._shots(cut, range(first, last + 1))
+            shots = _in_bursts(self._shots(cut, range(first, last + 1)))
             for has_picture, stretch in groupby(shots, lambda shot: shot.image is not None):
                 if has_picture and len(start := list(islice(stretch, 2))) == 2:
                     yield self._write(cut, chain(start, stretch), last)  # noqa: B031
@@ -157,6 +158,18 @@ class Converter:
         done = None if is_first else reading.applied
         step = Step(reading.image, reading.state, goal, done, done)
         return step, [*messages, step_message(stamp_ns, step)._replace(time_ns=time_ns)]
+
+
+def _in_bursts(shots: Iterable[_Shot]) -> Iterator[_Shot]:
+    """Decoding and writing each evict the other from the CPU's caches, so they take long turns."""
+    burst, size = [], 0
+    for shot in shots:
+        burst.append(shot)
+        size += 0 if shot.image is None else shot.frame.data.nbytes + shot.image.nbytes
+        if size > _BURST_BYTES or len(burst) == _BURST_SHOTS:
+            yield from burst
+            burst, size = [], 0
+    yield from burst
 
 
 @cache

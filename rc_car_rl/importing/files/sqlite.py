@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from rc_car_rl.bags.reader import MAX_RECORD_BYTES
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.importing.files.chunked import BAD_CHUNK, CUT_SHORT
 from rc_car_rl.importing.files.compression import check_size
@@ -49,8 +50,9 @@ class SqliteFile(BagFile):
                             Topic(*(text(memoryview(word)) for word in words))
                         )
                     rows = database.execute(_query(sinks)) if pages.is_whole else ()
-                    for row, topic, time_ns, size, data in rows:
-                        check_size(size)
+                    for row, topic, time_ns, data in rows:
+                        if type(data) is not bytes:
+                            check_size(data)
                         sinks[topic].add(int(time_ns), data, (self, row))
                         last_row = row
             except (sqlite3.Error, KeyError, TypeError, ValueError, MemoryError):
@@ -89,10 +91,11 @@ class SqliteFile(BagFile):
 
 
 def _query(sinks: dict[int, Sink]) -> str:
-    """Leaves the bytes that no sink needs on the disk."""
+    """Leaves the bytes that no sink needs on the disk, and gives only the size of too many."""
     needed = ", ".join(str(number) for number, sink in sinks.items() if sink.needs_data)
     return (
-        "SELECT rowid, topic_id, CAST(timestamp AS INTEGER), length(data), "
-        f"CASE WHEN topic_id IN ({needed}) THEN CAST(data AS BLOB) ELSE x'' END "
+        "SELECT rowid, topic_id, CAST(timestamp AS INTEGER), "
+        f"CASE WHEN length(data) > {MAX_RECORD_BYTES} THEN length(data) "
+        f"WHEN topic_id IN ({needed}) THEN CAST(data AS BLOB) ELSE x'' END "
         "FROM messages ORDER BY rowid"
     )
