@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -27,10 +28,12 @@ def in_workers(
         # Workers inherit the mask, so Ctrl-C reaches this process alone.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            results = pool.map(_do, jobs)
+            # pool.map would cancel jobs, and before Python 3.12 a kill then prints a traceback.
+            pending = deque(pool.submit(_do, job) for job in jobs)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        yield from results
+        while pending:
+            yield pending.popleft().result()
     except BrokenProcessPool:
         raise RcCarError("a worker died; try fewer --workers") from None
     finally:
