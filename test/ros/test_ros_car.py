@@ -15,7 +15,7 @@ from rc_car_rl import CarEnv, RcCarError, RosCar, load_config
 
 STRAIGHT = np.zeros(1, np.float32)
 # Wide, so that a busy machine causes no fault of its own.
-PATIENT = ["car.stale_s=2", "reset.settle_s=0", "reset.backup_s=0.3"]
+PATIENT = ["car.stale_s=2", "gate.timeout_s=2", "reset.settle_s=0", "reset.backup_s=0.3"]
 
 
 @pytest.fixture
