@@ -1,3 +1,4 @@
+import copy
 import csv
 import os
 import shutil
@@ -17,6 +18,7 @@ from rc_car_rl.policy.file import load_policy, unpack_policy
 from rc_car_rl.replay.split import side_of
 from rc_car_rl.rollouts.evaluate import evaluate, metres_per_crash, progress
 from rc_car_rl.training import loops
+from rc_car_rl.training.adam import Adam
 from rc_car_rl.training.ingest import ingest
 from rc_car_rl.training.run_dir import RunDir, bags_in, policy_path
 from rc_car_rl.training.trainer import open_trainer
@@ -40,6 +42,19 @@ def test_training_beats_random_on_the_simulator(tmp_path):
     learned = evaluate(policy_path(run.path), config, episodes=15)
     assert metres_per_crash(learned) > 2 * metres_per_crash(evaluate("random", config, episodes=15))
     assert progress(learned, config.step_s) > 0.6
+
+
+def test_our_adam_steps_and_names_its_state_as_torchs_class_does():
+    theirs = copy.deepcopy(ours := torch.nn.Linear(3, 2))
+    optimisers = Adam(ours, 0.1), torch.optim.Adam(theirs.parameters(), 0.1, fused=True)
+    for inputs in torch.linspace(-1, 2, 15).reshape(5, 3):
+        for model, optimiser in zip((ours, theirs), optimisers, strict=True):
+            model.zero_grad()
+            model(inputs).square().sum().backward()
+            optimiser.step()
+    assert same_weights(ours, theirs)
+    for key, value in optimisers[1].state[theirs.weight].items():
+        assert torch.equal(optimisers[0].state[f"weight/{key}"], value)
 
 
 def test_each_finished_bag_is_ingested_once_into_the_pool_that_its_id_decides(run):

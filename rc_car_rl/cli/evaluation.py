@@ -54,10 +54,10 @@ def evaluate(
     if policy in ("random", "expert"):
         source = "random" if policy == "random" else "expert"
     else:
-        from rc_car_rl.policy.file import load_policy
-
         source = policy_path(Path(policy))
         if not car:
+            from rc_car_rl.policy.file import load_policy
+
             config = load_policy(source).info.completed(config)
     extras: dict[str, Any] = {}
     if car:

@@ -13,6 +13,7 @@ from rc_car_rl.policy.loss import errors
 from rc_car_rl.policy.model import CollisionModel
 from rc_car_rl.policy.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
 from rc_car_rl.replay.pool import Pool, Windows
+from rc_car_rl.training.adam import Adam
 
 _KIND = "rc_car_rl.checkpoint"
 _AVERAGE_OVER_UPDATES = 100
@@ -37,9 +38,7 @@ class Learner:
         device = _device(config.trainer.device)
         self.averaged = copy.deepcopy(model).to(device).requires_grad_(False)
         self.model = model.to(device)
-        self._optimiser = torch.optim.Adam(
-            self.model.parameters(), config.trainer.learning_rate, fused=True
-        )
+        self._optimiser = Adam(self.model, config.trainer.learning_rate)
         self.updates = 0
 
     def start_from(self, model: CollisionModel) -> None:
@@ -48,7 +47,7 @@ class Learner:
 
     def update(self, windows: Windows) -> float:
         loss = errors(self.model, windows)[0].mean()
-        self._optimiser.zero_grad()
+        self.model.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         parameters = list(self.model.parameters())
         if not torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True).isfinite():
@@ -75,12 +74,10 @@ class Learner:
         return {"loss": loss, "brier": brier, "windows": len(rows)}
 
     def save(self, path: Path, version: int) -> None:
-        tensors = {}
+        tensors = {f"adam/{key}": value for key, value in self._optimiser.state.items()}
         for name, parameter in self.model.named_parameters():
             tensors[f"model/{name}"] = parameter.data
             tensors[f"averaged/{name}"] = self.averaged.get_parameter(name).data
-            for key, value in self._optimiser.state.get(parameter, {}).items():
-                tensors[f"adam/{name}/{key}"] = value
         info = CheckpointInfo(updates=self.updates, version=version)
         write_whole(path, pack_tensors(_KIND, info, tensors))
 
@@ -90,17 +87,13 @@ class Learner:
             info, tensors = unpack_tensors(_KIND, CheckpointInfo, read_bytes(path))
             self.model.load_state_dict(_under("model/", tensors))
             self.averaged.load_state_dict(_under("averaged/", tensors))
+            self._optimiser.load(_under("adam/", tensors))
         except (PolicyError, RuntimeError) as error:
             reason = error if isinstance(error, PolicyError) else "it is for another model"
             raise PolicyError(
                 f"can't resume from {path}: {reason}. Move it aside to train on from the "
                 "run's newest policy."
             ) from None
-        state = self._optimiser.state_dict()
-        for index, (name, _) in enumerate(self.model.named_parameters()):
-            if moments := _under(f"adam/{name}/", tensors):
-                state["state"][index] = moments
-        self._optimiser.load_state_dict(state)
         self.updates = info.updates
         return info.version
 

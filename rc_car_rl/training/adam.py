@@ -1,0 +1,46 @@
+"""Adam by torch's function. Its class imports the compiler, which doubles a trainer's start."""
+
+import torch
+from torch.optim.adam import adam
+
+_KEYS = ("exp_avg", "exp_avg_sq", "step")
+
+
+class Adam:
+    """``state`` is by "parameter/key", as a checkpoint holds it."""
+
+    def __init__(self, model: torch.nn.Module, learning_rate: float) -> None:
+        self._parameters, self._learning_rate = dict(model.named_parameters()), learning_rate
+        self.state = {
+            f"{name}/{key}": parameter.new_zeros(())
+            if key == "step"
+            else torch.zeros_like(parameter)
+            for name, parameter in self._parameters.items()
+            for key in _KEYS
+        }
+
+    @torch.no_grad()
+    def step(self) -> None:
+        grads = {name: p.grad for name, p in self._parameters.items() if p.grad is not None}
+        means, squares, steps = ([self.state[f"{name}/{key}"] for name in grads] for key in _KEYS)
+        adam(
+            [self._parameters[name] for name in grads],
+            list(grads.values()),
+            means,
+            squares,
+            [],
+            steps,
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=self._learning_rate,
+            weight_decay=0,
+            eps=1e-8,
+            maximize=False,
+        )
+
+    def load(self, state: dict[str, torch.Tensor]) -> None:
+        """A checkpoint from before the first update may have none."""
+        for key in state.keys() & self.state.keys():
+            self.state[key].copy_(state[key])
