@@ -89,6 +89,68 @@ def test_a_backup_without_a_flag_is_no_crash(cut):
     assert spans(episodes) == [(1, 41, "timeout"), (71, 96, "shutdown")]
 
 
+def test_braking_that_ends_in_a_crash_is_a_crash(cut):
+    messages = scripted(
+        cmd__motor=lambda tick: 0.3 if tick < 43 else -0.2 * (tick < 58),
+        encoder__both=lambda tick: float(tick < 58),
+        collision__all=lambda tick: int(tick == 58),
+    )
+    assert spans(cut(messages)) == [(1, 61, "collision")]
+
+
+def test_a_dab_of_the_brake_ends_nothing(cut):
+    messages = scripted(cmd__motor=lambda tick: -0.02 if tick % 20 == 19 else 0.3)
+    assert spans(cut(messages)) == [(1, 96, "shutdown")]
+
+
+@pytest.mark.parametrize("pulse", [(1, 0), (1, 0, 1, 0)])
+def test_a_flag_that_is_sent_only_as_it_changes_labels_all_of_the_drive(cut, pulse):
+    flags = {at + n: value for at in range(40, 240, 40) for n, value in enumerate(pulse)}
+    episodes = cut(scripted(230, collision__all=flags.get))
+    assert [(e.end, e.labelled) for e in episodes[:5]] == [("collision", True)] * 5
+
+
+def test_steering_that_comes_in_bursts_is_said_and_the_fix_holds_it(tmp_path):
+    bag = write_mcap(
+        tmp_path / "a.mcap", scripted(200, cmd__steer=lambda t: 0.5 if t % 50 < 5 else None)
+    )
+    ((_, note),) = take(bag, tmp_path / "a").notes
+    assert "of the driving, in which /rccar/cmd/steer is silent" in note
+    assert "stale_s: 60 for commands.steer" in note
+    held = take(
+        bag, tmp_path / "b", profile={"base": "rccar", "commands": {"steer": {"stale_s": 60}}}
+    )
+    assert (held.notes, spans(episodes_in(tmp_path / "b"))) == ([], [(1, 196, "shutdown")])
+
+
+def renamed(profile, names, **options):
+    messages = mock_drive(profile, "car.namespace=/", seconds=5, **options).messages
+    return [m._replace(topic=name) for m in messages for name in names.get(m.topic, [m.topic])]
+
+
+@pytest.mark.parametrize(
+    ("profile", "names", "words"),
+    [
+        ("cmd_vel", {"/odom": ["/a/wheels"], "/imu": ["/imu/data"]}, "out /a/wheels, /imu/data,"),
+        ("mushr", {"/push_button_state": ["/a/push_button_state"]}, "out /a/push_button_state,"),
+        ("cmd_vel", {"/cmd_vel": ["/cmd_vel", "/a/cmd_vel"], "/image_raw": ["/eye"]}, "took /eye"),
+        ("f1tenth", {"/drive": ["/teleop"], "/odom": [], "/ackermann_cmd": []}, "f1tenth profile"),
+    ],
+)
+def test_a_bag_with_other_topics_loads_and_says_what_it_took_or_left(
+    tmp_path, profile, names, words
+):
+    report = take(write_mcap(tmp_path / "a.mcap", renamed(profile, names)), tmp_path / "run")
+    assert report.added_steps > 3
+    assert words in "\n".join(report.lines())
+
+
+def test_steering_beyond_the_lock_is_said(tmp_path):
+    bag = write_mcap(tmp_path / "a.mcap", renamed("f1tenth", {}))
+    report = take(bag, tmp_path / "run", profile={"base": "f1tenth", "max_steer_rad": 0.05})
+    assert "was clipped to 0.05" in report.notes[0][1]
+
+
 @pytest.mark.parametrize("silent", ["camera", "cmd__steer", "encoder__both"])
 def test_no_episode_reaches_across_a_gap(cut, silent):
     before, after = spans(cut(scripted(**{silent: lambda tick: None if 40 <= tick < 70 else 0.5})))

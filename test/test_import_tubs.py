@@ -68,6 +68,13 @@ def test_a_tub_that_has_grown_gives_only_what_is_new(tmp_path, spans):
     assert spans(write_tub(tmp_path / "renamed", RECORDS)) == [(0, 60), (60, 115)]
 
 
+def test_records_that_are_deleted_after_an_ingest_are_said_to_be_in_the_run(tmp_path):
+    take(write_tub(tmp_path / "tub", RECORDS, deleted=[33]), tmp_path / "run")
+    assert reason_for(tmp_path / "tub", tmp_path / "run") == "the run has it already"
+    tub = write_tub(tmp_path / "tub", RECORDS, deleted=[33, 70])
+    assert "deleted since it was ingested" in reason_for(tub, tmp_path / "run")
+
+
 @pytest.mark.parametrize(
     "resave", [lambda t: t.replace(b"\n", b"\r\n\r\n"), lambda t: b"\xef\xbb\xbf" + t.rstrip()]
 )

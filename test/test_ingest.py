@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from commands import RC_CAR_RL, printed, result_of
 from drives import quick_config, record
 from foreign import write_mcap, write_ros1, write_rosbag2
-from imports import episodes_in, reason_for, scripted, settled, shades, take
+from imports import CAMERA, episodes_in, reason_for, scripted, settled, shades, take
 from rc_car_rl import Dataset, RcCarError, read_episode
 from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.training.run_dir import RunDir, bags_in
@@ -64,6 +64,30 @@ def test_the_same_drive_in_another_container_is_a_duplicate(folder, tmp_path):
     take(folder, tmp_path / "run")
     converted = write_mcap(tmp_path / "b.mcap", drive(2))
     assert reason_for(converted, tmp_path / "run") == "the run has it already"
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("cut_name", ["1 cut.mcap", "3 cut.mcap"])
+def test_a_copy_that_was_cut_short_adds_no_step_twice(tmp_path, cut_name, workers):
+    data = write_mcap(tmp_path / "in" / "2.mcap", drive(1, 200), chunk_size=8000).read_bytes()
+    (tmp_path / "in" / cut_name).write_bytes(data[: len(data) // 2])
+    take(tmp_path / "in", tmp_path / "run", workers=workers)
+    steps = [shade for episode in episodes_in(tmp_path / "run") for shade in shades(episode)[:-1]]
+    assert steps == list(range(1, 196, 5))
+
+
+def test_two_drives_that_only_start_alike_are_both_taken(tmp_path):
+    write_mcap(tmp_path / "in" / "a.mcap", messages := drive(1))
+    dark = next(message.data for message in messages if message.topic.endswith(CAMERA))
+    other = [m._replace(data=dark) if m.topic.endswith(CAMERA) else m for m in messages]
+    write_mcap(tmp_path / "in" / "b.mcap", messages[:300] + other[300:])
+    report = take(tmp_path / "in", tmp_path / "run")
+    assert (report.added_steps, len({e.summary.id for e in report.catalog.entries})) == (38, 1)
+
+
+def test_a_recording_is_not_read_again_with_other_settings_and_that_is_said(folder, tmp_path):
+    take(folder, tmp_path / "run")
+    assert "another --profile or --rate" in reason_for(folder / "a.mcap", tmp_path / "run", rate=10)
 
 
 def test_two_workers_give_what_one_does(folder, tmp_path):

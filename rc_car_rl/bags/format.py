@@ -66,6 +66,8 @@ class Source(BaseModel):
     steps: int  # that all of the recording gives
     camera: str = ""
     frames: tuple[int, int] = (0, 0)  # the numbers of the first and the last that it uses
+    last_frame: str = ""  # a hash of that frame, by which a part of the same recording is known
+    reading: str = ""  # a hash of --profile and --rate, where one was given
 
 
 class Summary(_Facts, Ending):

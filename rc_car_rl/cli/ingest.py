@@ -76,6 +76,10 @@ def ingest(
     lines = report.lines() if recordings else [f"There is no bag or tub in {paths[0]}."]
     show(result, [*lines, *holdings_in_words(out, catalog)], as_json)
     if not catalog.totals["steps"]:
-        raise RcCarError("no recording could be used")
+        raise RcCarError(
+            "every episode in the run is excluded"
+            if catalog.entries
+            else "no recording could be used"
+        )
     if not catalog.totals["holdout_steps"]:
         console.print("Holdout is still empty, so policies will have no holdout score.")

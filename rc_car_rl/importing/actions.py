@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from rc_car_rl.car.decode import MAX_SPEED_MPS
+from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.profile import YAW_RATES
-from rc_car_rl.importing.drive import Series
+from rc_car_rl.importing.drive import Series, Values
 from rc_car_rl.importing.tracks import Tracks
 
 # A share of 1 may have been rounded upwards on its way.
 _MAX_SHARE, _MAX_YAW_RATE = 1.001, 50.0
+_WORTH_A_NOTE = 0.1  # as a share of a drive
 
 
 class Actions:
@@ -23,7 +25,8 @@ class Actions:
         self, tracks: Tracks, lock_rad: float, motor_per_mps: float, measured: Series | None
     ) -> None:
         self._tracks, self._lock_rad, self._motor_per_mps = tracks, lock_rad, motor_per_mps
-        self._profile = tracks.car.profile
+        self._profile, self._measured = tracks.car.profile, measured
+        self.notes: list[str] = []
         speed = self._executed("sensors.motor", "drive") or measured
         if speed is None:
             raise BagError(
@@ -38,9 +41,9 @@ class Actions:
     def _executed(self, report: str, part: str) -> Series | None:
         tracks = self._tracks
         if report in tracks:
-            return self._series(report)
-        if f"executed.{part}" in tracks:
-            return self._delayed(self._series(f"executed.{part}"))
+            return self._checked(self._series(report), report)
+        if (executed := f"executed.{part}") in tracks:
+            return self._checked(self._delayed(self._series(executed)), executed)
         key = next((k for k in (f"commands.{part}", f"loop.{part}") if k in tracks), None)
         sent = self._series(key) if key else None
         if key == "commands.drive" and "loop.drive" in tracks:  # it backs up by motor value
@@ -49,7 +52,22 @@ class Actions:
             assert self._profile.teleop
             person = self._series(f"teleop.{part}")
             sent = _merged(person, sent, to_ns(self._profile.teleop.timeout_s)) if sent else person
-        return sent and self._delayed(sent)
+        return sent and self._checked(self._delayed(sent), key or f"teleop.{part}")
+
+    def _checked(self, series: Series, key: str) -> Series:
+        """A topic that is silent on the move may have failed, or may be sent only on a change."""
+        if not (self._measured and key.endswith("steer")):
+            return series
+        moving_ns = self._measured.times_ns[self._measured.values >= DRIVING_MPS]
+        if len(moving_ns) and (silent := np.isnan(series.at(moving_ns)).mean()) > _WORTH_A_NOTE:
+            section = key.partition(".")[0].replace("executed", "commands")
+            drive = "motor" if section == "sensors" else "drive"
+            self.notes.append(
+                f"left out {silent:.0%} of the driving, in which {self._tracks.name(key)} is "
+                f"silent; if it is sent only on a change, set stale_s: 60 for {section}.steer "
+                f"and {section}.{drive} in a --profile"
+            )
+        return series
 
     def _series(self, key: str) -> Series:
         """In radians or in metres a second."""
@@ -65,8 +83,17 @@ class Actions:
         else:
             series = self._tracks.series(key, math.pi / 2 if is_steer else MAX_SPEED_MPS)
             values = series.values
+            if is_steer:
+                self._note_clipping(key, abs(values))
         limit = self._lock_rad if is_steer else MAX_SPEED_MPS
         return replace(series, values=np.clip(values, -limit, limit))
+
+    def _note_clipping(self, key: str, sizes_rad: Values) -> None:
+        if (sizes_rad > 1.05 * self._lock_rad).sum() > _WORTH_A_NOTE * len(sizes_rad):
+            self.notes.append(
+                f"{self._tracks.name(key)} reaches {sizes_rad.max():.2f} rad, and was clipped "
+                f"to {self._lock_rad:g}; if the car steers that far, raise max_steer_rad"
+            )
 
     def _delayed(self, series: Series) -> Series:
         return replace(series, times_ns=series.times_ns + to_ns(self._profile.command_delay_s))

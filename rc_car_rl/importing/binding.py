@@ -8,13 +8,14 @@ from rc_car_rl.car import topics
 from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.config import ObservationConfig
 from rc_car_rl.core.errors import BagError
-from rc_car_rl.core.profile import Channel, Profile, Stream
+from rc_car_rl.core.profile import FLAGS, Channel, Profile, Stream
 from rc_car_rl.core.profile_file import SHIPPED, shipped
 from rc_car_rl.importing.bag import ROS_ENCODINGS, Bag, FrameTrack, SmallTrack, Track
 from rc_car_rl.importing.drive import Reading
 from rc_car_rl.importing.files.storage import Topic
 
 _STEERING = ("sensors.steer", "executed.steer", "commands.steer", "teleop.steer")
+_MISSED = tuple(f"sensors.{name}" for name in ("speed", "acceleration", "scan", *FLAGS))
 _UNUSED = ("record.", "sensors.battery", "sensors.camera", "commands.speed_loop_off")
 # The field in which each stamped type holds its plain twin.
 _STAMPED = {"geometry_msgs/msg/Twist": "twist", "ackermann_msgs/msg/AckermannDrive": "drive"}
@@ -63,7 +64,8 @@ def bind(bag: Bag, profiles: Sequence[Profile]) -> list[Binding]:
     faults = {track: _fault_of(track) for track in heard if isinstance(track, FrameTrack)}
     cameras = [track for track, fault in faults.items() if not fault]
     for car in cars:
-        _choose_camera(car, cameras, alone=len(cars) == 1)
+        _choose_camera(car, cameras, cars)
+        _note_what_is_unused(car, heard, cars)
         if car.profile != profiles[0]:
             name = next(name for name in SHIPPED if shipped(name) == car.profile)
             car.notes.append(f"read with the {name} profile")
@@ -99,16 +101,18 @@ def _streams(profile: Profile) -> dict[str, Stream]:
 def _cars(heard: list[Track], profile: Profile) -> list[Binding]:
     streams = _streams(profile)
     tracks = {_rooted(t.topic.name): t for t in heard if isinstance(t, SmallTrack)}
-    namespaces = {}
+    namespaces: dict[str, bool] = {}
+    by_hand: dict[str, bool] = {}  # a joystick's topic alone makes a car only where none is found
     for name in sorted(tracks):
         # The longest, or /rccar/cmd/steer would pass for the steer of a car named /rccar/cmd.
         ends = [_rooted(s.topic) for s in streams.values() if name.endswith(_rooted(s.topic))]
         longest = max(ends, key=len, default="")
         keys = {key for key, stream in streams.items() if _rooted(stream.topic) == longest}
-        if keys & {*_STEERING[:-1], "sensors.speed"}:
-            namespaces[name.removesuffix(longest) or "/"] = all(
-                streams[key].topic.startswith("/") for key in keys
-            )
+        if keys & {*_STEERING, "sensors.speed"}:
+            found = by_hand if "teleop.steer" in keys else namespaces
+            is_full = all(streams[key].topic.startswith("/") for key in keys)
+            found[name.removesuffix(longest) or "/"] = is_full
+    namespaces = namespaces or by_hand
     # A topic that the profile spells in full says nothing of the others' namespace.
     relative = [name for name, is_full in namespaces.items() if not is_full]
     cars = [Binding(profile, namespace) for namespace in relative or namespaces]
@@ -151,15 +155,47 @@ def _misfit(stream: Stream, track: Track) -> str:
     return f"{track.topic.name} is a {track.topic.type}, not the profile's {stream.type}"
 
 
-def _choose_camera(car: Binding, cameras: list[FrameTrack], *, alone: bool) -> None:
+def _choose_camera(car: Binding, cameras: list[FrameTrack], cars: list[Binding]) -> None:
     names = _names(car, car.profile.sensors.camera.topic)
     exact = [track for track in cameras if _rooted(track.topic.name) in names]
     twins = [track for track in cameras if _lens(track.topic.name) in map(_lens, names)]
     if exact or twins:
         car.camera = (exact or twins)[0]
-    elif alone and len({_lens(track.topic.name) for track in cameras}) == 1:
-        car.camera = max(cameras, key=lambda track: (track.count, track.topic.type != topics.IMAGE))
+        return
+    own = [track for track in cameras if _owner(track, cars) is car]
+    if len({_lens(track.topic.name) for track in own}) == 1:
+        car.camera = max(own, key=lambda track: (track.count, track.topic.type != topics.IMAGE))
         car.notes.append(f"took {car.camera.topic.name}, its only camera")
+
+
+def _owner(track: Track, cars: list[Binding]) -> Binding | None:
+    """The only car, or the one whose namespace is nearest to the topic."""
+    name = _rooted(track.topic.name)
+    over = [
+        car for car in cars if len(cars) == 1 or name.startswith(f"{car.namespace.rstrip('/')}/")
+    ]
+    return max(over, key=lambda car: len(car.namespace), default=None)
+
+
+def _note_what_is_unused(car: Binding, heard: list[Track], cars: list[Binding]) -> None:
+    """Topics that look like a sensor that the car lacks. Their units and signs are unknown."""
+    streams = car.profile.streams()
+    lacking = [streams[key] for key in _MISSED if key in streams and key not in car.parts]
+    types = {stream.type for stream in lacking if not _NUMBER.fullmatch(stream.type)}
+    ends = tuple(_rooted(stream.topic) for stream in lacking)
+    named = {name for stream in streams.values() for name in _names(car, stream.topic)}
+    names = [
+        track.topic.name
+        for track in heard
+        if (track.topic.type in types or _rooted(track.topic.name).endswith(ends))
+        and _rooted(track.topic.name) not in named
+        and _owner(track, cars) is car
+    ]
+    if names:
+        shown = ", ".join(sorted(names)[:_TOPICS_NAMED])
+        car.notes.append(
+            f"left out {shown}, which the profile doesn't name; to use that, {_OTHER_PROFILE}"
+        )
 
 
 def _fault_of(camera: FrameTrack) -> str:

@@ -106,20 +106,15 @@ class Converter:
                 )
             episode = replace(build_episode(steps, end), labelled=cut.labelled)
             used = numbers[first.tick : shot.tick + 1]
-            place = {"camera": frames.name, "frames": (int(used.min()), int(used.max()))}
+            span = int(used.min()), int(used.max())
+            place = {"camera": frames.name, "frames": span, "last_frame": frames.mark(span[1])}
             source = self._source.model_copy(update=place)
             summary = Summary.of(start, episode, reason).model_copy(update={"source": source})
             return Converted(bag, writer.finish(summary), episode)
 
     def _start(self, cut: Cut, frame: Any) -> Start:
-        """The id, and so the side, is from the drive alone: a converted copy gets the same."""
-        frames = self._drive.frames
-        (first,) = frames.read([int(frames.numbers[cut.frames[0]])])
-        content = hashlib.sha256(b"" if isinstance(first, ValueError) else first.data)
-        steering = [round(abs(steer_rad), 2) for steer_rad in cut.actions[:8, 0].tolist()]
-        content.update(repr((int(cut.ticks_ns[0]), steering)).encode())
         return Start(
-            id=f"import-{content.hexdigest()[:16]}",
+            id=id_of(self._drive, cut),
             kind="train",
             simulated=False,
             namespace="/",
@@ -158,6 +153,14 @@ class Converter:
         done = None if is_first else reading.applied
         step = Step(reading.image, reading.state, goal, done, done)
         return step, [*messages, step_message(stamp_ns, step)._replace(time_ns=time_ns)]
+
+
+def id_of(drive: Drive, cut: Cut) -> str:
+    """It, and so the side, is from the drive alone: a converted copy gets the same."""
+    content = hashlib.sha256(drive.frames.content(int(drive.frames.numbers[cut.frames[0]])))
+    steering = [round(abs(steer_rad), 2) for steer_rad in cut.actions[:8, 0].tolist()]
+    content.update(repr((int(cut.ticks_ns[0]), steering)).encode())
+    return f"import-{content.hexdigest()[:16]}"
 
 
 def _in_bursts(shots: Iterable[_Shot]) -> Iterator[_Shot]:

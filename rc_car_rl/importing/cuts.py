@@ -12,6 +12,8 @@ from rc_car_rl.core.episode import IDLE_S, End
 from rc_car_rl.importing.align import Aligned
 from rc_car_rl.importing.drive import Times, Values
 
+_LONGEST_BRAKING_S = 1.5
+
 
 @dataclass(frozen=True)
 class Cut:
@@ -38,6 +40,16 @@ def cuts_in(steps: Aligned, config: Config, *, vouched: bool) -> Iterator[Cut]:
     settled = steps.clear_ns >= max(to_ns(config.reset.settle_s), 1)
     idle_steps, step, has_moved = max(1, round(IDLE_S / config.step_s)), 0, True
 
+    backs = steps.reverses & ~(steps.actions[:, 1] >= STANDING_MPS)  # more than a dab of brake
+
+    def slides_into_a_crash(first: int) -> bool:
+        """Reverse is also the brake. And a flag may come a moment after the reaction to a crash."""
+        longest = max(1, round(_LONGEST_BRAKING_S / config.step_s))
+        for step in range(first + 1, min(len(forward), first + 1 + longest)):
+            if steps.hit[step] or steps.motion[step, 1] < STANDING_MPS or not steps.known[step]:
+                return bool(steps.hit[step])
+        return False
+
     def end_of(start: int) -> tuple[int, End, str]:
         """The tick at which it ends, and how."""
         moved = start  # the tick after its last step with any motion
@@ -57,8 +69,7 @@ def cuts_in(steps: Aligned, config: Config, *, vouched: bool) -> Iterator[Cut]:
             if steps.human[step + 1] != steps.human[start] and not steps.hit[step + 1]:
                 taken = steps.human[step + 1]
                 return (moved, "takeover", "") if taken else (moved, "timeout", "handed back")
-            # The flag may come a moment after the reaction to the crash.
-            if steps.reverses[step] and not steps.hit[step + 1]:
+            if backs[step] and not slides_into_a_crash(step):
                 return moved, "timeout", "a backup"
             if forward[step] or rolls[step] or steps.reverses[step]:
                 moved = step + 1

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh32_hexdigest
 
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config import Config
@@ -28,6 +30,15 @@ class Reading:
     profile: Profile | None = None
     rate_hz: float | None = None
     vouched: bool = False  # that no crash went unrecorded
+
+    @cached_property
+    def mark(self) -> str:
+        """Differs with --profile and --rate."""
+        settings = (
+            self.profile and self.profile.model_dump_json(exclude_defaults=True),
+            self.rate_hz,
+        )
+        return xxh32_hexdigest(repr(settings).encode()) if any(settings) else ""
 
 
 @dataclass(frozen=True)
@@ -88,6 +99,14 @@ class Frames:
     max_age_ns: int
     follows_break: Mask | None = None  # besides those that the times show
 
+    def content(self, number: int) -> bytes:
+        """Without its header, which differs between ROS 1 and 2. Empty where it is damaged."""
+        (frame,) = self.read([number])
+        return b"" if isinstance(frame, ValueError) else bytes(frame.data)
+
+    def mark(self, number: int) -> str:
+        return xxh32_hexdigest(self.content(number))
+
 
 @dataclass(frozen=True)
 class Drive:
@@ -104,3 +123,4 @@ class Drive:
     hits_ns: Times = field(default_factory=lambda: np.empty((0, 2), np.int64))
     lookouts: tuple[Series, ...] = ()  # while one of these is a number, a crash would show
     notes: tuple[str, ...] = ()
+    is_damaged: bool = False  # so it may be a part of another recording

@@ -39,7 +39,7 @@ def drives_in_bag(recording: Recording, reading: Reading, scratch: Path) -> Iter
         drives, failures = [], []
         for car in bind(bag, profiles):
             try:
-                drives.append(_drive(car, reading))
+                drives.append(replace(_drive(car, reading), is_damaged=bool(bag.damage)))
             except BagError as error:
                 failures.append((car.namespace, error))
         if not drives:
@@ -77,7 +77,7 @@ def _drive(car: Binding, reading: Reading) -> Drive:
         None if actions.are_reported else obeys,
         hits.spans_ns,
         tuple(hits.lookouts),
-        (*car.notes, *hits.notes),
+        (*car.notes, *actions.notes, *hits.notes),
     )
 
 

@@ -49,7 +49,8 @@ class Hits:
         raised = series.values != 0 if flag.above is None else series.values > flag.above
         self._add(series.times_ns, raised)
         if name != "flip":
-            is_steady = not flag.only_on_change and math.isfinite(series.max_age_ns)
+            repeats = 2 * np.count_nonzero(raised[1:] == raised[:-1]) > len(raised)
+            is_steady = repeats and not flag.only_on_change and math.isfinite(series.max_age_ns)
             # One that is only sent round a crash is silent the rest of the time.
             self.lookouts.append(series if is_steady and raised.mean() < 0.9 else _ALWAYS)
 

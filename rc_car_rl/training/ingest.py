@@ -56,7 +56,7 @@ class Report:
             if len(paths) > _MAX_REMARKS:
                 lines.append(f"and {len(paths) - _MAX_REMARKS} more, which --json lists")
         if self.found:
-            had = sum(words == HAS_IT for _, words in self.skipped)
+            had = sum(words.startswith(HAS_IT) for _, words in self.skipped)
             share = self.loaded / self.found
             lines.append(
                 f"Loaded {self.loaded} of {self.found} recordings ({share:.0%}), "
@@ -93,6 +93,10 @@ def ingest(
             )
             with closing(results):
                 for done, (recording, staged) in enumerate(zip(outside, results, strict=True), 1):
+                    if workers > 1 and any(
+                        receiver.holdings.may_overlap(s) for _, s in staged.bags
+                    ):
+                        staged = stager(recording)  # a worker doesn't know what the others added
                     receiver.take(recording, staged)
                     stager.room = max_steps - receiver.report.added_steps
                     on_progress(done, len(outside))

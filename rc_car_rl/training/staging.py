@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 import tempfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -34,7 +35,7 @@ from rc_car_rl.importing.drive import Drive, Reading
 from rc_car_rl.importing.from_bag import drives_in_bag
 from rc_car_rl.importing.from_tub import drive_in_tub, identity_of
 from rc_car_rl.importing.recordings import Recording, Writers
-from rc_car_rl.importing.tub import read_tub
+from rc_car_rl.importing.tub import Tub, read_tub
 from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.training.catalog import HAS_IT, check_fits
 from rc_car_rl.training.holdings import Holdings
@@ -42,6 +43,9 @@ from rc_car_rl.training.run_dir import RunDir
 
 BEING_WRITTEN = "it is still being written; ingest it again when it is finished"
 NO_ROOM = "it doesn't fit under --max-steps; ingest again to add more"
+_AFRESH = "to read it afresh, ingest it into a new run"
+_READ_OTHERWISE = f"{HAS_IT}, read with another --profile or --rate; {_AFRESH}"
+_DELETED_SINCE = f"records that were deleted since it was ingested are still in the run; {_AFRESH}"
 
 
 @dataclass
@@ -149,15 +153,17 @@ class Stager:
             if recording.is_tub:
                 tub = read_tub(recording.path)
                 identity, drives = identity_of(tub), [drive_in_tub(tub, self._reading)]
+                if _deleted_since(tub, self._holdings.parts_of(identity)):
+                    notes.append(_DELETED_SINCE)
             elif self._holdings.has_all_of(identity := recording.digest()):
-                raise BagError(HAS_IT)
+                raise self._has_it(identity, notes)
             else:
                 drives = stack.enter_context(drives_in_bag(recording, self._reading, folder))
             cuts = [self._cuts(drive) for drive in drives]
             if not (steps := sum(len(cut) for some in cuts for cut in some)):
                 raise BagError(_why_no_steps(drives[0]))
             path = os.fsencode(recording.path.absolute()).decode(errors="replace")
-            source = Source(path=path, digest=identity, steps=steps)
+            source = Source(path=path, digest=identity, steps=steps, reading=self._reading.mark)
             notes += [note for drive in drives for note in drive.notes]
             yield from self._write(list(zip(drives, cuts, strict=True)), source, folder, notes)
         if recording.stamp() != stamp:
@@ -175,8 +181,7 @@ class Stager:
         for number, (drive, cuts) in enumerate(plans):
             converter = Converter(drive, self._config, source, folder / f"car{number}")
             for cut in cuts:
-                numbers = drive.frames.numbers[cut.frames]
-                lacking = self._holdings.lacks(source.digest, drive.frames.name, numbers)
+                lacking = self._holdings.lacks(source.digest, drive, cut)
                 wanted = lacking & (np.cumsum(lacking) <= self.room - taken)
                 left += int((lacking & ~wanted).sum())
                 for bag, summary, episode in converter.convert(cut, wanted):
@@ -188,9 +193,15 @@ class Stager:
                 why_bad = converter.why_bad
                 notes.append(f"skipped frames of {drive.frames.name}: {why_bad}")
         if not taken:
-            raise BagError(HAS_IT if self._holdings.has_any_of(source.digest) else why_bad)
+            is_held = self._holdings.parts_of(source.digest) or not why_bad
+            raise self._has_it(source.digest, notes) if is_held else BagError(why_bad)
         if left:
             notes.append(f"--max-steps left {left} steps for a later ingest")
+
+    def _has_it(self, digest: str, notes: list[str]) -> BagError:
+        if any(part.reading != self._reading.mark for part in self._holdings.parts_of(digest)):
+            return BagError(_READ_OTHERWISE)
+        return BagError(f"{HAS_IT}, but {_DELETED_SINCE}" if _DELETED_SINCE in notes else HAS_IT)
 
     def _check_disk(self) -> None:
         if lack := lack_of_room(self._run.path, self._config.sampler.min_free_mb):
@@ -203,6 +214,11 @@ def _is_ours(recording: Recording) -> bool:
     with suppress(BagError):
         return bool(read_summary(recording.path))
     return False
+
+
+def _deleted_since(tub: Tub, parts: list[Source]) -> bool:
+    deleted, spans = sorted(tub.deleted), (part.frames for part in parts)
+    return any(bisect_left(deleted, first) < bisect_right(deleted, last) for first, last in spans)
 
 
 def _why_no_steps(drive: Drive) -> str:

@@ -36,3 +36,4 @@ teleop:
     field: drive.speed
     unit: m/s
   timeout_s: 0.2
+executed_topic: mux/ackermann_cmd_mux/output
