@@ -21,6 +21,8 @@ GATE_APPLIED = "gate/applied"
 DIAGNOSTICS = "/diagnostics"
 POLICY = "policy"
 OPERATOR_REQUEST = "operator/request"
+PLAN_PATH = "plan/path"
+PLAN_CANDIDATES = "plan/candidates"
 
 # The simulator's frames, which are never compressed.
 SIM_CAMERA = "camera/image_raw"
@@ -41,6 +43,8 @@ TYPES = {
     DIAGNOSTICS: "diagnostic_msgs/msg/DiagnosticArray",
     POLICY: "std_msgs/msg/UInt8MultiArray",
     OPERATOR_REQUEST: TEXT,
+    PLAN_PATH: "nav_msgs/msg/Path",
+    PLAN_CANDIDATES: "sensor_msgs/msg/PointCloud2",
     SIM_CAMERA: IMAGE,
     CLOCK: "rosgraph_msgs/msg/Clock",
     MOCK_POSE: "geometry_msgs/msg/PoseStamped",

@@ -105,7 +105,8 @@ def _on_car(
     if isinstance(source, Path):
         policy = load_policy(source)
         try:
-            driver = ModelDriver(policy, config).warmed_up()
+            driver = planning = ModelDriver(policy, config, time.perf_counter)
+            planning.warm_up()
         except PolicyError as error:
             raise PolicyError(f"can't drive {source}: {error}. Give its run's --config.") from None
     console.print(f"The bags go to {run.drives['eval']}")

@@ -27,6 +27,7 @@ app = typer.Typer(
 )
 app.command()(simulate.demo)
 app.command()(simulate.learn)
+app.command()(simulate.pretrain)
 app.command()(inspection.inspect)
 app.command()(ingest.ingest)
 app.command()(episodes.episodes)

@@ -37,7 +37,8 @@ def train(
     if stop.is_set():
         console.print("Stopped, with a checkpoint. The same command carries on.")
         raise Exit(130)
-    holdout, policy = trainer.learner.score(trainer.holdout), policy_path(run.path)
+    scored, policy = trainer.score_holdout(), policy_path(run.path)
+    holdout = scored.figures if scored else {}
     score = "loss {loss:.3f}, Brier {brier:.3f}".format(**holdout) if holdout else "empty"
     lines = [f"{trainer.learner.updates} updates in all. Holdout: {score}.", f"Policy: {policy}"]
     if updates is None:

@@ -1,4 +1,4 @@
-"""`demo` and `learn`. Torch and ROS are imported late, so that help and mistakes are quick."""
+"""`demo`, `learn` and `pretrain`. Torch and ROS are imported late, so that mistakes are quick."""
 
 import math
 import os
@@ -14,6 +14,7 @@ from typer import Exit, Option
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.core.config import Config
+from rc_car_rl.core.config_file import load_config
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.ros.demo import confine_to_localhost, run_nodes
@@ -22,6 +23,7 @@ from rc_car_rl.training.run_dir import RunDir
 
 BENCHMARK_MINUTES = 30.0
 DEMO_SPEED = 20.0
+PRETRAINING_UPDATES = 6000
 _MAX_EVAL_WORKERS = 4
 
 
@@ -74,6 +76,36 @@ def learn(
     if not run.newest_version():
         raise RcCarError("the run is too short to train on; give it more --minutes")
     _conclude(run, config, 1, as_json)
+
+
+def pretrain(
+    out: Annotated[Path, Option(metavar="FILE", help="The policy to write, as .safetensors.")],
+    updates: Annotated[int, Option(metavar="N", min=1, help="In all.")] = PRETRAINING_UPDATES,
+    seed: Annotated[int | None, Option(metavar="N", help="Seeds the worlds and the model.")] = None,
+    config_file: options.ConfigFile = None,
+    overrides: options.Overrides = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Train a policy on random simulated worlds, for a car to start from."""
+    config = load_config(config_file, options.with_flags(overrides, seed=seed))
+    if out.suffix != ".safetensors":
+        raise ConfigError(f"--out must be a file whose name ends in .safetensors, not {out}")
+    if out.exists():
+        raise RcCarError(f"{out} exists; move it, or choose another --out")
+    with stop_on_signal() as stop, progress_bar("pretraining") as on_progress:
+        from rc_car_rl.training import pretraining
+
+        info = pretraining.pretrain(out, config, updates, stop, on_progress)
+    if not info:
+        console.print("Stopped, with a checkpoint. The same command carries on.")
+        raise Exit(130)
+    lines = [
+        "{} updates. On worlds that it never saw: loss {loss:.3f}, Brier {brier:.3f}.".format(
+            info.updates, **info.holdout
+        ),
+        f"Start a run from it with --set trainer.init_policy={out}",
+    ]
+    show({"policy": str(out), "updates": info.updates, "holdout": info.holdout}, lines, as_json)
 
 
 def _open_run(

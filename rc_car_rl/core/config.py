@@ -1,10 +1,9 @@
 """The one config. ``config/default.yaml`` explains each key, and a test keeps the two equal."""
 
 import math
-from itertools import pairwise
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, PlainSerializer, ValidationError, model_validator
+from pydantic import Field, PlainSerializer, ValidationError, model_validator
 
 from rc_car_rl.core.fields import (
     AnyCase,
@@ -14,11 +13,19 @@ from rc_car_rl.core.fields import (
     Pause,
     Positive,
     PositiveCount,
+    Schedule,
     Section,
     Share,
     Speed,
     SteerLimit,
     Topic,
+)
+from rc_car_rl.core.learning_config import (
+    ModelConfig,
+    PlannerConfig,
+    PromotionConfig,
+    ReplayConfig,
+    TrainerConfig,
 )
 from rc_car_rl.core.profile import Profile, Thresholds
 from rc_car_rl.core.profile_file import DEFAULT_PROFILE, dump_profile, load_profile, shipped
@@ -27,15 +34,6 @@ CONFIG_VERSION = 1
 
 Control = Annotated[int, Field(ge=0, le=255)]
 PerHour = Annotated[float, Field(ge=0, le=3600)]
-
-
-def _steps_rise(points: tuple[tuple[int, float], ...]) -> tuple[tuple[int, float], ...]:
-    if not points or any(a[0] >= b[0] for a, b in pairwise(points)):
-        raise ValueError("a schedule is one or more [step, value] pairs whose steps rise")
-    return points
-
-
-Schedule = Annotated[tuple[tuple[Count, Share], ...], AfterValidator(_steps_rise)]
 
 
 class CarConfig(Section):
@@ -178,31 +176,6 @@ class SamplerConfig(Section):
     min_free_mb: Count = 100
 
 
-class PlannerConfig(Section):
-    candidates: int = Field(default=128, ge=8, le=8192)
-    steer_cost: NonNegative = 0.05
-    speed_cost: NonNegative = 0.2
-
-
-class ModelConfig(Section):
-    frames: int = Field(default=1, ge=1, le=16)
-    horizon: int = Field(default=12, ge=2, le=64)
-    hidden: int = Field(default=64, ge=8, le=512)
-
-
-class TrainerConfig(Section):
-    holdout_share: float = Field(default=0.1, ge=0, lt=1)
-    start_after_steps: PositiveCount = 200
-    updates_per_step: Positive = 0.5
-    batch_size: int = Field(default=32, ge=1, le=4096)
-    capacity_steps: PositiveCount = 2_000_000
-    learning_rate: Positive = 0.001
-    publish_every_updates: PositiveCount = 100
-    init_policy: str | None = None
-    device: Annotated[str, AnyCase] = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
-    threads: int = Field(default=1, ge=1, le=256)
-
-
 class SimConfig(Section):
     map: str | None = None
     flip_speed_mps: Positive = 2.0
@@ -244,6 +217,8 @@ class Config(Section):
     planner: PlannerConfig = PlannerConfig()
     model: ModelConfig = ModelConfig()
     trainer: TrainerConfig = TrainerConfig()
+    replay: ReplayConfig = ReplayConfig()
+    promotion: PromotionConfig = PromotionConfig()
     sim: SimConfig = SimConfig()
     faults: FaultsConfig = FaultsConfig()
 
@@ -253,6 +228,11 @@ class Config(Section):
         if self.minutes is None:
             return math.inf
         return max(1, round(self.minutes * 60 / self.step_s))
+
+    @property
+    def budget_s(self) -> float:
+        """For one decision."""
+        return self.planner.budget_s or self.step_s / 2
 
     @model_validator(mode="wrap")
     @classmethod
@@ -286,4 +266,11 @@ class Config(Section):
             raise ValueError("action.max_speed_mps is above the profile's max_speed_mps")
         if self.gate.min_battery_v and not self.car.profile.sensors.battery:
             raise ValueError("gate.min_battery_v needs sensors.battery in the car's profile")
+        if self.budget_s > self.step_s:
+            raise ValueError("planner.budget_s is above step_s")
+        if label_horizon := self.trainer.label_horizon:
+            if not self.model.terminal_value:
+                raise ValueError("trainer.label_horizon needs model.terminal_value")
+            if label_horizon < self.model.horizon:
+                raise ValueError("trainer.label_horizon is below model.horizon")
         return self

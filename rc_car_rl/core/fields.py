@@ -1,9 +1,11 @@
 """The kinds of value that configs and car profiles are made of."""
 
 import math
+from itertools import pairwise
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+import numpy as np
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -19,6 +21,22 @@ _NAME = "[A-Za-z_][A-Za-z0-9_]*"
 NAMESPACE_PATTERN = rf"^(/|(/{_NAME})+)$"
 Namespace = Annotated[str, Field(pattern=NAMESPACE_PATTERN)]
 Topic = Annotated[str, Field(pattern=rf"^/?{_NAME}(/{_NAME})*$", max_length=200)]
+CueName = Annotated[str, Field(pattern=rf"^{_NAME}$", max_length=50)]
+
+
+def _steps_rise(points: tuple[tuple[int, float], ...]) -> tuple[tuple[int, float], ...]:
+    if not points or any(a[0] >= b[0] for a, b in pairwise(points)):
+        raise ValueError("a schedule is one or more [step, value] pairs whose steps rise")
+    return points
+
+
+Schedule = Annotated[tuple[tuple[Count, Share], ...], AfterValidator(_steps_rise)]
+
+
+def scheduled(schedule: Schedule, step: int) -> float:
+    """Linear between the points, and level before the first and after the last."""
+    steps, values = zip(*schedule, strict=True)
+    return float(np.interp(step, steps, values))
 
 
 class Section(BaseModel):

@@ -35,7 +35,7 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
         self._resetter = Resetter(car, config)
         self._step_ns = to_ns(config.step_s)
         self._running = self._closed = False
-        self._set_goal(config.goal)
+        self.set_goal(config.goal)
 
     def reset(
         self, *, seed: int | None = None, options: Info | None = None
@@ -44,7 +44,7 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
         super().reset(seed=seed)
         self._running = False
         if options and "goal" in options:
-            self._set_goal(validate(GoalConfig, options["goal"], "goal"))
+            self.set_goal(validate(GoalConfig, options["goal"], "goal"))
         if seed is not None:
             self.car.restart(self.np_random)
             self._resetter.forget()
@@ -88,6 +88,10 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
         reward = self.config.reward.of(float(reading.state[SPEED]), collision)
         return self._observation(), reward, collision, timeout, info
 
+    def set_goal(self, goal: GoalConfig) -> None:
+        """From the next observation on."""
+        self._goal = np.array((goal.speed_mps, goal.heading_rad), np.float32)
+
     def stop(self) -> None:
         """Stop the car and end the rollout."""
         self._running = False
@@ -112,9 +116,6 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             min(max(speed, limits.min_speed_mps), limits.max_speed_mps),
         )
         return command, np.array((steer, speed), np.float32)
-
-    def _set_goal(self, goal: GoalConfig) -> None:
-        self._goal = np.array((goal.speed_mps, goal.heading_rad), np.float32)
 
     def _observation(self) -> Observation:
         """Copies, so that a caller who edits them can't change what is recorded."""

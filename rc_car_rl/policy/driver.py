@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config import ActionConfig, Config
 from rc_car_rl.core.episode import Observation
 from rc_car_rl.env.spaces import action_space
-from rc_car_rl.policy.planner import Planner
-from rc_car_rl.sim.body import Body
+from rc_car_rl.policy.planner import Plan, Planner
+from rc_car_rl.policy.sequences import Sequences
+from rc_car_rl.policy.task import Outlook
+from rc_car_rl.sim.body import CRASHED, YAW, Body
 
 _EXPERT_HORIZON = 12
 
@@ -49,8 +51,19 @@ class ExpertDriver:
 
     def __init__(self, body: Body, config: Config) -> None:
         self._body, self._step_s = body, config.step_s
-        self._planner = Planner(config, _EXPERT_HORIZON)
+        self._planner, self._task = Planner(config, _EXPERT_HORIZON), config.planner
+        self._plan: Plan | None = None
 
     def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
-        risks = self._body.would_crash(self._planner.sequences, self._step_s)
-        return self._planner.choose(risks, float(history[-1]["goal"][0]))
+        previous = self._plan if len(history) > 1 else None
+        task = self._task.model_copy(update={"cues": {}})  # it has no labeller
+        (self._plan,) = self._planner.plan(self._foresee, task, history[-1:], [previous], rng)
+        return self._planner.action(self._plan)
+
+    def _foresee(self, tried: Sequences) -> Outlook:
+        future = self._body.foresee(tried[0], self._step_s)[None]
+        crashed = future[..., CRASHED]
+        cues = {"speed": tried[..., 1], "heading": future[..., YAW], "collision": crashed}
+        return Outlook(
+            crashed.mean(axis=-1)[None], cues | {"takeover": 0 * crashed}, future[..., :YAW]
+        )

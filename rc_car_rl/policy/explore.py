@@ -3,16 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import Config, Schedule
+from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import Observation
+from rc_car_rl.core.fields import scheduled
 from rc_car_rl.env.spaces import action_space
 from rc_car_rl.policy.driver import Driver, RandomDriver
-
-
-def scheduled(schedule: Schedule, step: int) -> float:
-    """Linear between the points, and level before the first and after the last."""
-    steps, values = zip(*schedule, strict=True)
-    return float(np.interp(step, steps, values))
 
 
 class Explorer:

@@ -2,19 +2,22 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from rc_car_rl.core.config import ActionConfig, Config, ModelConfig, ObservationConfig
+from rc_car_rl.core.config import ActionConfig, Config, ObservationConfig
 from rc_car_rl.core.errors import PolicyError
-from rc_car_rl.policy.model import CollisionModel
+from rc_car_rl.core.learning_config import Encoder, ModelConfig
+from rc_car_rl.policy import format_1
+from rc_car_rl.policy.model import Model
 from rc_car_rl.policy.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
 
 _KIND = "rc_car_rl.policy"
 
 
 class PolicyInfo(Header):
-    format: int = 1
+    format: int = 2
     version: int
     updates: int
     steps: int
@@ -38,17 +41,34 @@ class PolicyInfo(Header):
             if made_for != wanted:
                 raise PolicyError(f"it was made for {section} {made_for}, and this has {wanted}")
 
+    def check_fits_model(self, model: ModelConfig) -> None:
+        """Whether its weights have the shapes and the meanings that ``model``'s have."""
+        for key in ("encoder", "frames", "horizon", "hidden", "cues", "terminal_value", "members"):
+            if (made_for := getattr(self.model, key)) != (wanted := getattr(model, key)):
+                raise PolicyError(f"it was made for model.{key} {made_for}, and this has {wanted}")
+
 
 @dataclass(frozen=True)
 class Policy:
     info: PolicyInfo
-    model: CollisionModel
+    model: Model
 
 
 def untrained_policy(config: Config, version: int = 1) -> Policy:
-    settings = config.model_dump(include={"step_s", "model", "observation", "action"})
-    info = PolicyInfo(version=version, updates=0, steps=0, holdout={}, **settings)
-    return Policy(info, CollisionModel(config.model, config.observation))
+    return policy_of(new_model(config), config, version=version, updates=0, steps=0, holdout={})
+
+
+def new_model(config: Config, encoder: Encoder = "grid") -> Model:
+    """Its weights follow from the seed. ``encoder`` counts where the config names none."""
+    settings = config.model.model_copy(update={"encoder": config.model.encoder or encoder})
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(config.seed)
+        return Model(settings, config.observation, config.step_s)
+
+
+def policy_of(model: Model, config: Config, **facts: Any) -> Policy:
+    settings = config.model_dump(include={"step_s", "observation", "action"})
+    return Policy(PolicyInfo(model=model.config, **(settings | facts)), model)
 
 
 def pack_policy(policy: Policy) -> bytes:
@@ -59,9 +79,12 @@ def unpack_policy(data: bytes) -> Policy:
     info, tensors = unpack_tensors(_KIND, PolicyInfo, data)
     if not all(torch.isfinite(tensor).all() for tensor in tensors.values()):
         raise PolicyError("some of its weights are not finite")
-    model = CollisionModel(info.model, info.observation)
+    if info.format == 1:
+        settings = info.model.model_copy(update={"encoder": "dense", "dropout": 0.0})
+        info = info.model_copy(update={"model": settings})
+    model = Model(info.model, info.observation, info.step_s)
     try:
-        model.load_state_dict(tensors)
+        model.load_state_dict(format_1.weights_for(model, tensors) if info.format == 1 else tensors)
     except RuntimeError:
         raise PolicyError("its weights don't fit the model that it describes") from None
     return Policy(info, model.eval())

@@ -1,26 +1,70 @@
-"""How wrong the model is about a batch of windows."""
+"""The one loss: each cue at each step, and the terminal value, wherever its label is known."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from rc_car_rl.policy.model import CollisionModel
-from rc_car_rl.replay.pool import Windows
+from rc_car_rl.core.learning_config import Loss, TrainerConfig
+from rc_car_rl.policy.model import Model, Prediction, chance
+from rc_car_rl.replay.examples import Sequel
 
 
-def errors(model: CollisionModel, windows: Windows) -> tuple[Tensor, Tensor]:
-    """Cross-entropy and squared error of "has crashed by step h", for each label that is known."""
-    device = model.hazard.weight.device
-    images, states, actions, crashed, known = (
-        torch.as_tensor(array, device=device)
-        for array in (
-            windows.images,
-            windows.states,
-            windows.actions,
-            windows.crashed,
-            windows.known,
+class Losses(NamedTuple):
+    """[opinions, n] each."""
+
+    total: Tensor
+    collision: Tensor
+    surprise: Tensor  # about crashes, within the horizon and beyond
+
+
+def errors(loss: Loss, said: Tensor, labels: Tensor, *, is_chance: bool) -> Tensor:
+    """0 where a label is NaN. A chance comes as ``Prediction`` gives it."""
+    known, labels = ~labels.isnan(), labels.nan_to_num()
+    guess = chance(said) if is_chance else said
+    if loss == "cross_entropy":
+        return known * -(labels * torch.log(guess + 1e-6) + (1 - labels) * said)
+    gap = (guess - labels).abs()
+    return known * (gap**2 if loss == "squared" else torch.where(gap < 1, gap**2 / 2, gap - 0.5))
+
+
+def losses(
+    model: Model,
+    prediction: Prediction,
+    labels: dict[str, Tensor],
+    values: Tensor | None,
+    trainer: TrainerConfig,
+) -> Losses:
+    """``labels`` are [n, candidates, horizon], and ``values`` are [opinions, n]."""
+    parts = {}
+    for name, truth in labels.items():
+        cue = model.config.all_cues[name]
+        wrong = errors(
+            cue.loss, prediction.cues[name], truth, is_chance=cue.loss == "cross_entropy"
         )
+        parts[name] = cue.weight * wrong.mean((2, 3))
+    total, surprise = torch.stack(list(parts.values())).sum(0), parts["collision"]
+    if values is not None and prediction.value is not None:
+        wrong = errors(trainer.value_loss, prediction.value[..., 0], values, is_chance=True)
+        total, surprise = total + wrong, surprise + wrong
+    return Losses(total, parts["collision"], surprise)
+
+
+@torch.no_grad()
+def value_labels(target: Model, chooser: Model, sequel: Sequel, sequences: Tensor) -> Tensor:
+    """[members, n]: what was seen to follow the horizon, and then the safest of ``sequences``.
+
+    One network picks the sequence and ``target`` rates it. That is double estimation where they
+    differ, and it keeps a sequence that is underrated by chance from setting the label.
+    """
+    images, states, seen, discount = (
+        torch.as_tensor(array, device=sequences.device) for array in vars(sequel).values()
     )
-    log_survival = model(images, states, actions)
-    chance = -torch.expm1(log_survival)
-    cross_entropy = -torch.where(crashed, torch.log(chance + 1e-6), log_survival)
-    return cross_entropy[known], (chance.detach() - crashed.float())[known] ** 2
+    actions = sequences.expand(len(states), -1, -1, -1)
+
+    def dangers(model: Model) -> Tensor:
+        return model.danger(model.predict(model.see(images, states), actions))
+
+    rated = dangers(target)
+    safest = (rated if chooser is target else dangers(chooser)).argmin(-1, keepdim=True)
+    return seen + discount * rated.gather(-1, safest)[..., 0]

@@ -1,73 +1,140 @@
-"""The collision model: recent frames and a sequence of actions in, the chance of a crash out."""
+"""The model: recent frames and sequences of actions in, each cue at each step out."""
 
-import math
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
 
-from rc_car_rl.core.config import ModelConfig, ObservationConfig
-from rc_car_rl.core.episode import SPEED, STEER
+from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.learning_config import VALUE, ModelConfig
+from rc_car_rl.policy.dense import DenseEncoder, scaled
+from rc_car_rl.policy.grid import GridEncoder
+from rc_car_rl.policy.motion import Motion, Track
 
-_FEATURE_GRID = (5, 8)
-_STEER_SCALE_RAD = 0.25
+_FIRST_LOGITS = {"takeover": -8.0, VALUE: -2.0}
 
 
-class CollisionModel(nn.Module):
-    """The scene and the actions are encoded apart and meet last.
+class Prediction(NamedTuple):
+    """``cues`` are [opinions, n, candidates, horizon], and ``value`` lacks the horizon.
 
-    So a planner can encode its candidates once, and a step costs little more than one frame.
+    A chance is given as log(1 - chance), which keeps its precision where it matters. That of a
+    collision or a takeover is the chance of one by the end of that step, so it never falls.
+    ``value`` is the discounted chance of a crash beyond the horizon, if there is none within it.
     """
 
-    def __init__(self, model: ModelConfig, observation: ObservationConfig) -> None:
+    cues: dict[str, Tensor]
+    value: Tensor | None
+    track: Track
+
+
+def chance(log_of_not: Tensor) -> Tensor:
+    return -torch.expm1(log_of_not)
+
+
+class Member(nn.Module):
+    """Of the ensemble. Its heads give the cues that neither its encoder nor the motion does."""
+
+    def __init__(self, model: ModelConfig, observation: ObservationConfig, heads: list[str]):
         super().__init__()
-        channels, width = model.hidden // 2, 2 * model.hidden
-        self.convolutions = nn.Sequential(
-            # Patches that don't overlap train twice as fast on a CPU as a strided 5x5 does.
-            nn.Conv2d(model.frames * observation.shape[2], channels, 4, stride=4),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(channels, channels, 3, stride=2, padding=1),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(channels, channels, 3, padding=1),
-            nn.ReLU(inplace=True),
+        self.encoder = (DenseEncoder if model.encoder == "dense" else GridEncoder)(
+            model, observation
         )
-        self.scene = nn.Sequential(
-            nn.Linear(channels * math.prod(_FEATURE_GRID) + 2, width),
-            # Without it, some runs settle early on a model that ignores the frame.
-            nn.LayerNorm(width),
-            nn.ReLU(inplace=True),
-            nn.Linear(width, model.hidden),
+        self.steps = nn.Sequential(nn.Linear(7, model.hidden), nn.ReLU(inplace=True))
+        self.heads = nn.Linear(model.hidden, len(heads))
+        nn.init.zeros_(self.heads.weight)
+        self.heads.bias.data = torch.tensor([_FIRST_LOGITS.get(name, 0.0) for name in heads])
+
+    def forward(self, scene: Any, actions: Tensor, track: Track) -> tuple[Tensor, Tensor]:
+        """The log-odds of a crash in each step, and the heads' outputs on a last axis."""
+        crash = self.encoder.crash_logits(scene, actions, track)
+        heading_rad = track.heading_rad.detach()
+        pose = track.x_m / 2, track.y_m, heading_rad.sin(), heading_rad.cos()
+        facts = torch.stack((*pose, crash.detach().sigmoid()), -1)
+        steps = self.steps(torch.cat((facts, scaled(actions)), -1)).flatten(1, 2)
+        weights = (1 + scene.summary[..., None]) * self.heads.weight.T
+        return crash, (steps @ weights).view(*crash.shape, -1) + self.heads.bias
+
+
+class Sight(NamedTuple):
+    """All that the model takes from the frames. It serves any number of ``predict`` calls."""
+
+    states: Tensor
+    opinions: list[tuple[Member, Any]]
+
+
+class Model(nn.Module):
+    step_weights: Tensor
+    discounts: Tensor
+
+    def __init__(self, model: ModelConfig, observation: ObservationConfig, step_s: float) -> None:
+        super().__init__()
+        self.config = model
+        self._heads = ["takeover", *sorted(model.cues), *[VALUE] * model.terminal_value]
+        self.motion = Motion(model, step_s)
+        self.members = nn.ModuleList(
+            Member(model, observation, self._heads) for _ in range(model.members)
         )
-        self.sequence = nn.LSTM(2, model.hidden, batch_first=True)
-        self.path = nn.Sequential(nn.Linear(model.hidden, model.hidden), nn.LayerNorm(model.hidden))
-        self.hazard = nn.Linear(model.hidden, 1)
-        nn.init.constant_(self.hazard.bias, -3.0)
+        steps = torch.arange(model.horizon)
+        weights = {
+            "mean": torch.ones(model.horizon),
+            "final": (steps == model.horizon - 1).float(),
+            "exponential": model.horizon_decay**steps,
+        }[model.horizon_weighting]
+        self.register_buffer("step_weights", weights / weights.sum(), persistent=False)
+        self.register_buffer("discounts", model.discount**steps, persistent=False)
 
-    def encode_scene(self, images: Tensor, states: Tensor) -> Tensor:
-        """uint8 [n, frames, height, width, channels] and [n, STATE_KEYS] to [n, hidden]."""
-        pixels = images.permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2).float()
-        features = self.convolutions((pixels - 128) / 32)
-        if features.shape[2:] != _FEATURE_GRID:
-            features = nn.functional.adaptive_avg_pool2d(features, _FEATURE_GRID)
-        motion = _scaled(states[:, STEER], states[:, SPEED])
-        scene: Tensor = self.scene(torch.cat((features.flatten(1), motion), dim=1))
-        return scene
+    def see(
+        self,
+        images: Tensor,
+        states: Tensor,
+        dropout_samples: int = 0,
+        generator: torch.Generator | None = None,
+    ) -> Sight:
+        """[n, frames, height, width, channels], from 0 to 255, and [n, STATE_KEYS].
 
-    def encode_paths(self, actions: Tensor) -> Tensor:
-        """[n, horizon, (steer_rad, speed_mps)] to [n, horizon, hidden]."""
-        paths: Tensor = self.path(self.sequence(_scaled(actions[..., 0], actions[..., 1]))[0])
-        return paths
-
-    def log_survival(self, scene: Tensor, paths: Tensor) -> Tensor:
-        """[n, horizon]: log P(no crash yet) after each action. One scene may serve all paths.
-
-        It sums a hazard for each step, so the chance of having crashed never falls.
+        Each member has one opinion without dropout, or else one for each sample.
         """
-        logits = (paths @ (scene * self.hazard.weight)[..., None])[..., 0] + self.hazard.bias
-        return nn.functional.logsigmoid(-logits).cumsum(dim=1)
+        pixels = (images.permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2).float() - 128) / 32
+        opinions, keep = [], 1 - self.config.dropout
+        for member in self.members:
+            assert isinstance(member, Member)
+            features = member.encoder.look(pixels)
+            draws = torch.rand(
+                (dropout_samples, len(features), 1, features.shape[2]), generator=generator
+            )
+            masks = (draws < keep).to(features) / keep
+            for kept in [features * mask for mask in masks] or [features]:
+                opinions.append((member, member.encoder.scene(kept, states)))
+        return Sight(states, opinions)
 
-    def forward(self, images: Tensor, states: Tensor, actions: Tensor) -> Tensor:
-        return self.log_survival(self.encode_scene(images, states), self.encode_paths(actions))
+    def predict(self, sight: Sight, actions: Tensor) -> Prediction:
+        """``actions`` is [n, candidates, horizon, (steer_rad, speed_mps)]."""
+        track = self.motion(sight.states, actions)
+        said = [member(scene, actions, track) for member, scene in sight.opinions]
+        crash, outputs = (torch.stack(parts) for parts in zip(*said, strict=True))
+        heads = dict(zip(self._heads, outputs.unbind(-1), strict=True))
+        cues = {
+            "collision": logsigmoid(-crash).cumsum(-1),
+            "takeover": logsigmoid(-heads["takeover"]).cumsum(-1),
+            "speed": track.speed_mps.expand_as(crash),
+            "heading": track.heading_rad.expand_as(crash),
+        }
+        for name, cue in self.config.cues.items():
+            cues[name] = logsigmoid(-heads[name]) if cue.loss == "cross_entropy" else heads[name]
+        value = logsigmoid(-heads[VALUE][..., -1]) if VALUE in heads else None
+        return Prediction(cues, value, track)
 
+    def danger(self, prediction: Prediction) -> Tensor:
+        """[opinions, n, candidates]: the discounted chance of a crash, weighted over the horizon.
 
-def _scaled(steer_rad: Tensor, speed_mps: Tensor) -> Tensor:
-    return torch.stack((steer_rad / _STEER_SCALE_RAD, speed_mps - 1), dim=-1)
+        With the ``final`` weighting and a terminal value, it is minus the Q-value of a reward of -1
+        for a crash.
+        """
+        crashed = chance(prediction.cues["collision"])
+        in_step = crashed.diff(dim=-1, prepend=torch.zeros_like(crashed[..., :1]))
+        danger = (in_step * self.discounts).cumsum(-1) @ self.step_weights
+        if prediction.value is None:
+            return danger
+        beyond = (1 - crashed[..., -1]) * self.discounts[-1] * chance(prediction.value)
+        return danger + self.step_weights[-1] * beyond

@@ -8,6 +8,7 @@ import fcntl
 import math
 import mmap
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,8 @@ from xxhash import xxh3_64_intdigest as checksum_of
 from rc_car_rl.bags.format import Summary
 from rc_car_rl.bags.reader import decode_bag, verify
 from rc_car_rl.core.config import ObservationConfig
-from rc_car_rl.core.episode import STATE_KEYS, Episode
+from rc_car_rl.core.episode import COLLISION, STATE_KEYS, Episode
+from rc_car_rl.replay.entry import Entry
 from rc_car_rl.replay.ledger import Ledger
 
 # Raise this whenever decoding gives different arrays for the same bag, or the rows change.
@@ -146,8 +148,14 @@ class EpisodeCache:
         expected = self.rows["image_checksum"][rows]
         return images, np.array(found, np.uint64).reshape(rows.shape) == expected
 
-    def arrays(self, bag: Path, summary: Summary) -> dict[str, Any]:
-        """Copies, as ``Episode.arrays`` gives them."""
+    def episode(self, entry: Entry) -> Episode:
+        """A copy, after the user's edits."""
+        episode = Episode(**self._arrays(entry.bag, entry.summary), end=entry.end)
+        if entry.end != entry.summary.end:
+            episode.states[-1, COLLISION] = entry.end == "collision"
+        return replace(episode, labelled=entry.labelled)
+
+    def _arrays(self, bag: Path, summary: Summary) -> dict[str, Any]:
         place = self.place(bag, summary)
         while True:
             numbers = np.arange(place.row, place.row + place.rows)

@@ -147,32 +147,36 @@ def _policy(path: Path) -> Description:
     policy = load_policy(path)
     facts = policy.info.model_dump(mode="json")
     facts["parameters"] = sum(weights.numel() for weights in policy.model.parameters())
+    facts["motion"] = policy.model.motion.learned()
     text = (
         "Policy {version}, of {parameters} parameters, after {updates} updates on {steps} steps "
         "of {step_s} s."
     )
     rows = [
-        (
-            section,
-            ", ".join(f"{key} {value:.4g}" for key, value in facts[section].items()) or "none",
-        )
-        for section in ("holdout", "observation", "model", "action")
+        (section, ", ".join(f"{key} {_short(v)}" for key, v in facts[section].items()) or "none")
+        for section in ("holdout", "observation", "model", "motion", "action")
     ]
     return Description({"kind": "policy", **facts}, [text.format(**facts), *table(rows)])
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, dict):
+        return " ".join(value) or "none"
+    return f"{value:.4g}" if isinstance(value, float) else str(value).lower()
 
 
 def _run(run: RunDir, config: Config) -> Description:
     catalog = Catalog(run, config, "reader")
     catalog.refresh()
     pooled = [entry for entry in catalog.entries if entry.status == "pooled"]
-    ends, version = Counter(entry.end for entry in pooled), run.newest_version()
+    ends, policy = Counter(entry.end for entry in pooled), run.promoted_policy()
     facts = {
         "kind": "run",
         **catalog.totals,
         **catalog.aside,
         "minutes": catalog.totals["steps"] * config.step_s / 60,
         "ends": dict(ends),
-        "policy": str(run.policy_file(version)) if version else None,
+        "policy": str(policy) if policy else None,
         "quarantined": len(bags_in(run.quarantine)),
         "skipped": [{"path": str(path), "reason": reason} for path, reason in catalog.skipped],
     }

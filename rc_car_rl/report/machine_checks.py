@@ -41,10 +41,8 @@ def check_disk(folder: Path, survey: Survey, config: Config) -> Check:
 def check_planner(survey: Survey, config: Config) -> Check:
     """Weights don't change the time, so this takes an untrained model of the same size."""
     plan_on_one_core()
-    driver, rng = (
-        ModelDriver(untrained_policy(config), config).warmed_up(),
-        np.random.default_rng(0),
-    )
+    driver, rng = ModelDriver(untrained_policy(config), config), np.random.default_rng(0)
+    driver.warm_up()
     history, dialect = [observation_space(config).sample()], dialect_of(config.car.profile)
     camera = dialect.sensors.camera.topic
     times_s: list[float] = []
@@ -60,6 +58,8 @@ def check_planner(survey: Survey, config: Config) -> Check:
     fix = "Lower planner.candidates, model.hidden or the camera's size, and stop other programs."
     if p99_s > min(config.gate.timeout_s - config.step_s, config.step_s):
         return Check("planner", "fail", f"{detail}, too slow for a step", fix)
+    if median_s > config.budget_s:
+        return Check("planner", "fail", f"{detail}, which is over planner.budget_s", fix)
     if p99_s > config.step_s / 5:
         return Check("planner", "warn", detail, fix)
     return Check("planner", "ok", detail)

@@ -42,7 +42,7 @@ def write_minari(
     try:
         storage = MinariStorage.new(draft / "data", *_spaces(pools, entries, config), **_OPTIONS)
         for number, entry in enumerate(entries):
-            episode = pools.episode(entry)
+            episode = pools.cache.episode(entry)
             is_last = np.arange(len(episode)) == len(episode) - 1
             states = {key: episode.states[:, [i]] for i, key in enumerate(STATE_KEYS)}
             buffer = EpisodeBuffer(
@@ -84,6 +84,6 @@ def _spaces(pools: Pools, entries: Sequence[Entry], config: Config) -> tuple[Any
     low = np.array((-lock_rad, 0), np.float32)
     high = np.array((lock_rad, config.action.max_speed_mps), np.float32)
     for entry in entries:
-        applied = pools.episode(entry).applied
+        applied = pools.cache.episode(entry).applied
         low, high = np.vstack((low, applied)).min(axis=0), np.vstack((high, applied)).max(axis=0)
     return observation_space(config.model_copy(update={"car": car})), spaces.Box(low, high)

@@ -21,7 +21,7 @@ EPISODES = 30
 MAX_STEPS = 400
 PROGRESS_WINDOW_S = 10.0
 
-PolicySource = Path | Literal["random", "expert"]
+PolicySource = Path | Literal["random", "expert"] | Driver
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class Course:
             self._driver = RandomDriver(config.action)
         elif source == "expert":
             self._driver = ExpertDriver(self._env.body, config)
+        elif not isinstance(source, Path):
+            self._driver = source
         else:
             from rc_car_rl.policy.file import load_policy  # torch takes seconds to import
             from rc_car_rl.policy.model_driver import ModelDriver

@@ -3,6 +3,7 @@
 import gc
 import logging
 import threading
+import time
 from contextlib import closing, suppress
 from functools import partial
 
@@ -16,8 +17,11 @@ from rc_car_rl.policy.model_driver import plan_on_one_core
 from rc_car_rl.rollouts.sampler import Sampler
 from rc_car_rl.ros.link import LATCHED, Inbox, Link
 from rc_car_rl.ros.node import Setup
+from rc_car_rl.ros.plan_view import PlanView
 from rc_car_rl.ros.ros_car import RosCar
-from rc_car_rl.training.sampling import PolicyIntake, resume_sampler
+from rc_car_rl.ros.task_parameters import TaskParameters
+from rc_car_rl.training.intake import PolicyIntake
+from rc_car_rl.training.sampling import resume_sampler
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +36,9 @@ def work(setup: Setup) -> None:
         # Not seeded: two cars that share a config must not share bag ids.
         sampler = resume_sampler(run, env, None, simulated=bool(setup.guard))
         sampler.person, car.hands_over = PersonEnv(car, config), True
-        intake = PolicyIntake(run, config, sampler.explorer)
+        intake = PolicyIntake(run, config, sampler.explorer, time.perf_counter)
+        TaskParameters(setup, (env, sampler.person), intake)
+        link.chores.append(PlanView(link, car, config, intake).publish)
         done = threading.Event()
         listener = threading.Thread(
             target=_listen, args=(link.inbox(topics.POLICY, LATCHED), intake, done)
@@ -42,7 +48,7 @@ def work(setup: Setup) -> None:
         listener.start()
         try:
             with closing(sampler.recorder), env:
-                _drive(sampler, car, link)
+                _drive(sampler, intake, car, link)
         finally:
             done.set()
             listener.join()
@@ -51,11 +57,12 @@ def work(setup: Setup) -> None:
     log.info("stopped after %d steps", sampler.steps)
 
 
-def _drive(sampler: Sampler, car: RosCar, link: Link) -> None:
+def _drive(sampler: Sampler, intake: PolicyIntake, car: RosCar, link: Link) -> None:
     said = ""
     while not (sampler.finished or link.stop.is_set() or link.is_deaf):
         try:
             rollout = sampler.drive()
+            intake.review(rollout.episode)
             trouble = "" if len(rollout.episode) else rollout.reason
         except Interruption as interruption:
             trouble = str(interruption)

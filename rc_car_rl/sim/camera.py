@@ -1,6 +1,7 @@
 """A ray-cast camera: one ray for each column of the image."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit, uint64
@@ -10,21 +11,35 @@ from rc_car_rl.sim.rays import Grid, cast
 from rc_car_rl.sim.textures import BOX, CEILING, FLOOR, LEVELS, SIZE, TEXEL_M, WALL, textures
 from rc_car_rl.sim.world import WALL_CM, World
 
-HEIGHT_M = 0.15
-HALF_WIDTH = math.tan(math.radians(100) / 2)
 # The view is the same at every image size, so a scaled-down frame matches a small one.
-HALF_HEIGHT = HALF_WIDTH * 36 / 64
+_ASPECT = 36 / 64
 _MAX_SURFACES = 8
-_LIGHT_ACROSS_X, _LIGHT_ACROSS_Y = 256, 218
+
+
+class Look(NamedTuple):
+    """The camera, the light and the surfaces. The defaults are the benchmark's."""
+
+    height_m: float = 0.15
+    view_deg: float = 100.0
+    horizon: float = 0.5  # how far down the frame
+    light_across_x: int = 256  # on a face, in 256ths
+    light_across_y: int = 218
+    texels: NDArray[np.uint8] | None = None  # as ``textures`` gives them
 
 
 def render(
-    world: World, x: float, y: float, yaw: float, shape: tuple[int, int, int]
+    world: World,
+    x: float,
+    y: float,
+    yaw: float,
+    shape: tuple[int, int, int],
+    look: Look = Look(),  # noqa: B008
 ) -> NDArray[np.uint8]:
     """The view from a pose in the grid's frame, as [height, width, channels], grey or RGB."""
     image = np.empty(shape, np.uint8)
-    texels = textures(shape[2] == 3)
-    _render(world.heights_cm, world.clearance, world.resolution_m, texels, x, y, yaw, image)
+    texels = textures(shape[2] == 3) if look.texels is None else look.texels
+    grid = world.heights_cm, world.clearance, world.resolution_m
+    _render(*grid, texels, look[:-1], x, y, yaw, image)
     return image
 
 
@@ -47,6 +62,7 @@ def _render(
     clearance: Grid,
     cell_m: float,
     all_texels: Grid,
+    look: tuple[float, float, float, int, int],
     x: float,
     y: float,
     yaw: float,
@@ -55,7 +71,9 @@ def _render(
     """Flat arrays and unsigned indexes spare Numba a test for a negative index at every pixel."""
     rows, columns, channels = image.shape
     pixels, texels, stride = image.ravel(), all_texels.ravel(), columns * channels
-    horizon, focal = rows / 2, rows / 2 / HALF_HEIGHT
+    height_m, view_deg, horizon, light_across_x, light_across_y = look
+    half_width = math.tan(math.radians(view_deg) / 2)
+    horizon, focal = rows * horizon, rows / 2 / (half_width * _ASPECT)
     cos, sin = math.cos(yaw), math.sin(yaw)
     x_texels, y_texels = x / TEXEL_M, y / TEXEL_M
 
@@ -63,14 +81,14 @@ def _render(
     flat_texels, flat_start = np.empty(rows), np.empty(rows, np.int64)
     for row in range(rows):
         is_floor, off_horizon = row + 0.5 > horizon, max(abs(row + 0.5 - horizon), 0.5)
-        depth = focal * (HEIGHT_M if is_floor else WALL_CM / 100 - HEIGHT_M) / off_horizon
+        depth = focal * (height_m if is_floor else WALL_CM / 100 - height_m) / off_horizon
         level = _level(depth / math.sqrt(focal * off_horizon))
         flat_texels[row] = depth / TEXEL_M
         flat_start[row] = ((FLOOR if is_floor else CEILING) * LEVELS + level) * SIZE * SIZE
 
     hits = np.empty((_MAX_SURFACES, 5))
     for column in range(columns):
-        left = (1 - (2 * column + 1) / columns) * HALF_WIDTH
+        left = (1 - (2 * column + 1) / columns) * half_width
         ray_x, ray_y, length = cos - left * sin, sin + left * cos, math.sqrt(1 + left * left)
         dx, dy = ray_x / length, ray_y / length
 
@@ -81,14 +99,14 @@ def _render(
                 heights, clearance, x / cell_m, y / cell_m, dx, dy, t, height_cm
             )
             depth = max(t * cell_m / length, 1e-3)
-            top = max(horizon - focal * (height_cm / 100 - HEIGHT_M) / depth, 0.0)
-            foot = min(horizon + focal * HEIGHT_M / depth, rows)
+            top = max(horizon - focal * (height_cm / 100 - height_m) / depth, 0.0)
+            foot = min(horizon + focal * height_m / depth, rows)
             level = _level(depth / focal / math.sqrt(max(abs(dx if across_x else dy), 0.05)))
             surface = WALL if height_cm == WALL_CM else BOX
             along = _wrap((x + y + depth * (ray_x + ray_y)) / TEXEL_M)
             hits[count, 0], hits[count, 1], hits[count, 2] = top, foot, depth / focal / TEXEL_M
             hits[count, 3] = ((surface * LEVELS + level) * SIZE + along) * SIZE
-            hits[count, 4] = _LIGHT_ACROSS_X if across_x else _LIGHT_ACROSS_Y
+            hits[count, 4] = light_across_x if across_x else light_across_y
             count += 1
 
         for channel in range(channels):
@@ -109,7 +127,7 @@ def _render(
                 upper, lower, row_texels = hits[hit, 0], hits[hit, 1], hits[hit, 2]
                 start, light = first_texel + int(hits[hit, 3]), int(hits[hit, 4])
                 first_row, last_row = int(upper), math.ceil(lower) - 1
-                up = HEIGHT_M / TEXEL_M + (horizon - first_row - 0.5) * row_texels
+                up = height_m / TEXEL_M + (horizon - first_row - 0.5) * row_texels
                 for row in range(first_row, last_row + 1):
                     shade = texels[uint64(start + _wrap(up))] * light >> 8
                     pixel = uint64(first_pixel + row * stride)

@@ -14,7 +14,7 @@ from rc_car_rl.car.scan import beams
 from rc_car_rl.core.car import Command
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.profile import GRAVITY_MPS2, Accelerometer, Channel, Flag, Lidar
-from rc_car_rl.sim.body import MPS_PER_MOTOR, STEER, WHEELBASE_M, Body
+from rc_car_rl.sim.body import MPS_PER_MOTOR, STEER, Body
 from rc_car_rl.sim.world import CAR_RADIUS_M
 
 _CompressedImage = message_class(topics.COMPRESSED_IMAGE)
@@ -78,7 +78,7 @@ class Instruments:
             config.car.max_steer_rad,
         )
         (x, y, yaw), speed_mps = body.pose, body.speed_mps
-        yaw_rate = speed_mps * math.tan(body.state[STEER]) / WHEELBASE_M
+        yaw_rate = speed_mps * math.tan(body.state[STEER]) / body.chassis.wheelbase_m
         spinning = config.sim.wheelspin and not speed_mps
         low_v = config.gate.min_battery_v or 0.9 * _BATTERY_V
         quantities = {

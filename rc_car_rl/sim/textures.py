@@ -28,10 +28,29 @@ def textures(colour: bool) -> NDArray[np.uint8]:
         BOX: 130 + 22 * ((u + v) // 4 % 2 * 2 - 1),
         CEILING: 150 - 30 * ((u % 32 == 0) | (v % 32 == 0)),
     }
-    surfaces = []
+    pictures = []
     for pattern in patterns.values():
         shade = pattern + 16 * _noise(rng, 9) + 9 * _noise(rng, 1.2)
-        rgb = np.stack([shade + 3 * _noise(rng, 14) for _ in range(3)], axis=-1)
+        pictures.append(np.stack([shade + 3 * _noise(rng, 14) for _ in range(3)], axis=-1))
+    return _texels(pictures, colour)
+
+
+def random_textures(colour: bool, rng: np.random.Generator) -> NDArray[np.uint8]:
+    """Likewise. Each surface has its own shade and tint, and waves and noise of its own sizes."""
+    u, v = np.mgrid[:SIZE, :SIZE] * (2 * np.pi / SIZE)
+    pictures, light = [], rng.uniform(80, 170)
+    for _ in (FLOOR, WALL, BOX, CEILING):
+        shade = light + rng.normal(0, 22) + rng.uniform(0, 22) * _noise(rng, rng.uniform(3, 14))
+        shade += rng.uniform(0, 14) * _noise(rng, rng.uniform(0.7, 2.5))
+        for across, up in rng.integers(-20, 21, (2, 2)) * (rng.random((2, 2)) < 0.65):
+            shade += rng.uniform(-30, 30) * (np.sin(across * u + up * v) > rng.uniform(0, 0.9))
+        pictures.append(shade[..., None] + rng.normal(0, 12, 3))
+    return _texels(pictures, colour)
+
+
+def _texels(pictures: list[NDArray[Any]], colour: bool) -> NDArray[np.uint8]:
+    surfaces = []
+    for rgb in pictures:
         pixels = rgb if colour else (rgb @ _LUMA)[..., None]
         surfaces.append([_blur(pixels, 0.35 * (2**level - 1)) for level in range(LEVELS)])
     return np.ascontiguousarray(np.moveaxis(np.rint(surfaces).clip(0, 255), -1, 0), np.uint8)

@@ -7,9 +7,13 @@ _KEYS = ("exp_avg", "exp_avg_sq", "step")
 
 
 class Adam:
-    """``state`` is by "parameter/key", as a checkpoint holds it."""
+    """``state`` is by "parameter/key", as a checkpoint holds it.
 
-    def __init__(self, model: torch.nn.Module, learning_rate: float) -> None:
+    Weight decay is decoupled, and spares biases and the physical constants.
+    """
+
+    def __init__(self, model: torch.nn.Module, learning_rate: float, decay: float) -> None:
+        self._kept = 1 - learning_rate * decay
         self._parameters, self._learning_rate = dict(model.named_parameters()), learning_rate
         self.state = {
             f"{name}/{key}": parameter.new_zeros(())
@@ -22,6 +26,9 @@ class Adam:
     @torch.no_grad()
     def step(self) -> None:
         grads = {name: p.grad for name, p in self._parameters.items() if p.grad is not None}
+        for name in grads:
+            if self._parameters[name].ndim > 1:
+                self._parameters[name].mul_(self._kept)
         means, squares, steps = ([self.state[f"{name}/{key}"] for name in grads] for key in _KEYS)
         adam(
             [self._parameters[name] for name in grads],

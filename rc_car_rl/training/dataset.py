@@ -33,7 +33,7 @@ class Dataset:
 
     def episodes(self, side: Side | None = None) -> Iterator[Episode]:
         """One at a time, of one side or of both."""
-        return map(self._pools.episode, self._pools.entries(side and _checked(side)))
+        return map(self._pools.cache.episode, self._pools.entries(side and _checked(side)))
 
     def batch(
         self, size: int, side: Side = "train", rng: np.random.Generator | None = None

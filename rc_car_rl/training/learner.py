@@ -2,92 +2,97 @@
 
 import copy
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import ConfigError, PolicyError, RcCarError
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.policy.loss import errors
-from rc_car_rl.policy.model import CollisionModel
+from rc_car_rl.core.learning_config import Encoder
+from rc_car_rl.policy import format_1
+from rc_car_rl.policy.file import Policy, new_model
+from rc_car_rl.policy.loss import losses, value_labels
+from rc_car_rl.policy.sequences import lattice
 from rc_car_rl.policy.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
-from rc_car_rl.replay.pool import Pool, Windows
+from rc_car_rl.replay.examples import Examples
 from rc_car_rl.training.adam import Adam
 
 _KIND = "rc_car_rl.checkpoint"
 _AVERAGE_OVER_UPDATES = 100
-_SCORED_WINDOWS, _SCORING_BATCH = 1024, 256
+_TARGET_SEQUENCES = 27
 
 
 class CheckpointInfo(Header):
-    format: int = 1
+    format: int = 2
     updates: int
     version: int
+    encoder: Encoder = "dense"  # the only one that format 1 had
 
 
 class Learner:
     """``averaged`` follows the trained weights with a lag. It is steadier, and is what drives."""
 
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self._config, self._device = config, _device(config.trainer.device)
         torch.set_num_threads(config.trainer.threads)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(config.seed)
-            model = CollisionModel(config.model, config.observation)
-        device = _device(config.trainer.device)
-        self.averaged = copy.deepcopy(model).to(device).requires_grad_(False)
-        self.model = model.to(device)
-        self._optimiser = Adam(self.model, config.trainer.learning_rate)
+        sequences = lattice(config.action, _TARGET_SEQUENCES, config.model.horizon)
+        self._sequences = torch.as_tensor(sequences, device=self._device)
+        self._begin("grid")
         self.updates = 0
 
-    def start_from(self, model: CollisionModel) -> None:
-        self.model.load_state_dict(model.state_dict())
-        self.averaged.load_state_dict(model.state_dict())
+    def start_from(self, policy: Policy) -> None:
+        policy.info.check_fits(self._config, "observation")
+        self._begin(policy.info.model.encoder or "grid")
+        policy.info.check_fits_model(self.model.config)
+        for model in self._models.values():
+            model.load_state_dict(policy.model.state_dict())
 
-    def update(self, windows: Windows) -> float:
-        loss = errors(self.model, windows)[0].mean()
-        self.model.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        parameters = list(self.model.parameters())
-        if not torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True).isfinite():
-            raise RcCarError("training diverged; lower trainer.learning_rate and start it again")
-        self._optimiser.step()
-        self.updates += 1
-        share = 1 / min(self.updates, _AVERAGE_OVER_UPDATES)
-        for average, parameter in zip(self.averaged.parameters(), parameters, strict=True):
-            average.lerp_(parameter.detach(), share)
-        return loss.item()
-
-    @torch.no_grad()
-    def score(self, pool: Pool) -> dict[str, float]:
-        """On windows spread evenly over the pool. Empty where the pool is."""
-        if not pool.steps:
-            return {}
-        rows = np.linspace(0, pool.steps - 1, min(pool.steps, _SCORED_WINDOWS)).astype(int)
-        rng = np.random.default_rng(0)
-        batches = [
-            errors(self.averaged, pool.windows(part, self._config.model, rng))
-            for part in np.split(rows, range(_SCORING_BATCH, len(rows), _SCORING_BATCH))
-        ]
-        loss, brier = (torch.cat(parts).mean().item() for parts in zip(*batches, strict=True))
-        return {"loss": loss, "brier": brier, "windows": len(rows)}
+    def update(self, batch: Examples) -> tuple[float, NDArray[Any]]:
+        """Returns the loss on collisions, and how much each example surprised the model."""
+        config, model = self._config.trainer, self.model
+        seed = np.random.default_rng((self._config.seed, self.updates)).integers(2**63)
+        generator = torch.Generator().manual_seed(int(seed))
+        images, states, actions, weights = map(
+            self._tensor, (batch.images, batch.states, batch.actions, batch.weights.T)
+        )
+        gain, shift = self._tensor(
+            config.light_jitter * torch.randn((2, len(images), 1, 1, 1, 1), generator=generator)
+        )
+        lit = (images.float() - 128) * gain.exp() + (128 + 64 * shift)
+        prediction = model.predict(model.see(lit, states, 1, generator), actions)
+        values = None
+        if batch.sequel:
+            target = self._models["target"]
+            chooser = model if config.double else target
+            values = value_labels(target, chooser, batch.sequel, self._sequences)
+        labels = {name: self._tensor(truth) for name, truth in batch.labels.items()}
+        found = losses(model, prediction, labels, values, config)
+        self._step((found.total * weights).mean(1).sum())
+        surprises = found.surprise.detach().mean(0).cpu().numpy()
+        return (found.collision * weights).mean().item(), surprises
 
     def save(self, path: Path, version: int) -> None:
         tensors = {f"adam/{key}": value for key, value in self._optimiser.state.items()}
-        for name, parameter in self.model.named_parameters():
-            tensors[f"model/{name}"] = parameter.data
-            tensors[f"averaged/{name}"] = self.averaged.get_parameter(name).data
-        info = CheckpointInfo(updates=self.updates, version=version)
+        for role, model in self._models.items():
+            tensors |= {f"{role}/{name}": value for name, value in model.state_dict().items()}
+        encoder = self.model.config.encoder
+        assert encoder
+        info = CheckpointInfo(updates=self.updates, version=version, encoder=encoder)
         write_whole(path, pack_tensors(_KIND, info, tensors))
 
     def load(self, path: Path) -> int:
         """Returns the version of the policy that was published with the checkpoint."""
         try:
             info, tensors = unpack_tensors(_KIND, CheckpointInfo, read_bytes(path))
-            self.model.load_state_dict(_under("model/", tensors))
-            self.averaged.load_state_dict(_under("averaged/", tensors))
-            self._optimiser.load(_under("adam/", tensors))
+            self._begin(info.encoder)
+            for role, model in self._models.items():
+                own = _under(f"{role}/", tensors)
+                model.load_state_dict(format_1.weights_for(model, own) if info.format == 1 else own)
+            state = _under("adam/", tensors)
+            self._optimiser.load(format_1.renamed(state) if info.format == 1 else state)
         except (PolicyError, RuntimeError) as error:
             reason = error if isinstance(error, PolicyError) else "it is for another model"
             raise PolicyError(
@@ -96,6 +101,39 @@ class Learner:
             ) from None
         self.updates = info.updates
         return info.version
+
+    def _begin(self, encoder: Encoder) -> None:
+        config = self._config
+        self.model = new_model(config, encoder).to(self._device)
+        self._models = {"model": self.model}
+        for role in ("averaged", *["target"] * config.model.terminal_value):
+            self._models[role] = copy.deepcopy(self.model).requires_grad_(False).to(self._device)
+        self.averaged = self._models["averaged"]
+        self._optimiser = Adam(
+            self.model, config.trainer.learning_rate, config.trainer.weight_decay
+        )
+        self._trained, self._lagging = (
+            list(self.model.parameters()),
+            list(self.averaged.parameters()),
+        )
+
+    def _step(self, loss: torch.Tensor) -> None:
+        config = self._config.trainer
+        self.model.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        if not torch.nn.utils.clip_grad_norm_(self._trained, 1.0, foreach=True).isfinite():
+            raise RcCarError("training diverged; lower trainer.learning_rate and start it again")
+        self._optimiser.step()
+        self.updates += 1
+        share = 1 / min(self.updates, _AVERAGE_OVER_UPDATES)
+        for average, parameter in zip(self._lagging, self._trained, strict=True):
+            average.lerp_(parameter.detach(), share)
+        since = self.updates - config.target_first_update
+        if "target" in self._models and since >= 0 and since % config.target_every_updates == 0:
+            self._models["target"].load_state_dict(self.model.state_dict())
+
+    def _tensor(self, array: Any) -> torch.Tensor:
+        return torch.as_tensor(array, device=self._device)
 
 
 def _under(prefix: str, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:

@@ -7,8 +7,9 @@ from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.training.intake import PolicyIntake
 from rc_car_rl.training.run_dir import RunDir
-from rc_car_rl.training.sampling import PolicyIntake, resume_sampler
+from rc_car_rl.training.sampling import resume_sampler
 from rc_car_rl.training.trainer import Trainer, open_trainer
 
 
@@ -27,7 +28,7 @@ def learn(run: RunDir, config: Config, stop: threading.Event, on_progress: OnPro
                 on_progress(sampler.steps, config.total_steps)
                 if sampler.finished or stop.is_set():
                     break
-                sampler.drive()
+                policies.review(sampler.drive().episode)
                 sampler.recorder.wait()
 
 

@@ -5,11 +5,9 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.episode import COLLISION, Episode
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.replay.cache import EpisodeCache
@@ -57,9 +55,3 @@ class Pools:
             entries = [e for e in self.entries(side) if e.labelled or not labelled_only]
             self._pools[key] = Pool(self.cache, entries)
         return self._pools[key]
-
-    def episode(self, entry: Entry) -> Episode:
-        episode = Episode(**self.cache.arrays(entry.bag, entry.summary), end=entry.end)
-        if entry.end != entry.summary.end:
-            episode.states[-1, COLLISION] = entry.end == "collision"
-        return replace(episode, labelled=entry.labelled)

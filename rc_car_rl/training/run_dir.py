@@ -18,6 +18,7 @@ from rc_car_rl.core.config_file import changes, dump_config, load_config
 from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag, RcCarError
 from rc_car_rl.core.files import sync, try_lock, write_whole
 from rc_car_rl.core.yaml_file import validate
+from rc_car_rl.training.decisions import digest_of, withdrawn_in
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,8 @@ class RunDir:
         self.discarded = self.path / "discarded"
         self.drives: dict[Kind, Path] = {"train": self.bags, "eval": self.path / "eval_bags"}
         self.policies = self.path / "policies"
+        self.held_back = self.policies / "held_back"
+        self.decisions = self.path / "decisions.jsonl"
         self.checkpoint = self.path / "checkpoints" / "trainer.safetensors"
         self.sampler_policy = self.path / "checkpoints" / "sampler-policy.safetensors"
         self.metrics = self.path / "metrics"
@@ -106,8 +109,15 @@ class RunDir:
 
     def newest_version(self) -> int:
         """0 where there is no policy."""
-        names = (re.fullmatch(r"v(\d{6,})", f.stem) for f in self.policies.glob("*.safetensors"))
-        return max((int(name[1]) for name in names if name), default=0)
+        return max(self._versions(), default=0)
+
+    def promoted_policy(self) -> Path | None:
+        """The newest that the trainer has promoted and this run's sampler has not withdrawn."""
+        withdrawn = withdrawn_in(self.decisions)
+        files = map(self.policy_file, sorted(self._versions(), reverse=True))
+        return next(
+            (f for f in files if not withdrawn or digest_of(f.read_bytes()) not in withdrawn), None
+        )
 
     def driven(self) -> list[Summary]:
         """The finished rollouts that this run's sampler drove, oldest first."""
@@ -172,6 +182,10 @@ class RunDir:
         self.discarded.mkdir(exist_ok=True)
         return bag.rename(self.discarded / bag.name)
 
+    def _versions(self) -> Iterator[int]:
+        names = (re.fullmatch(r"v(\d{6,})", f.stem) for f in self.policies.glob("*.safetensors"))
+        return (int(name[1]) for name in names if name)
+
     def _create(self) -> None:
         if self.path.is_file():
             raise RcCarError(f"{self.path} is a file, and a run is a folder")
@@ -216,12 +230,11 @@ def _summaries(*folders: Path) -> Iterator[Summary]:
 
 
 def policy_path(path: Path) -> Path:
-    """A policy file as it is, or a run directory's newest policy."""
+    """A policy file as it is, or a run directory's newest promoted policy."""
     if not path.is_dir():
         return path
-    run = RunDir(path)
-    if not (version := run.newest_version()):
+    if not (file := RunDir(path).promoted_policy()):
         raise RcCarError(
             f"{path} has no policy yet; `rc-car-rl train {path}` makes one from its bags"
         )
-    return run.policy_file(version)
+    return file

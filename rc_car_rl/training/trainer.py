@@ -11,18 +11,26 @@ import numpy as np
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import PolicyError, RcCarError
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.policy.file import Policy, PolicyInfo, load_policy, pack_policy
+from rc_car_rl.policy.file import PolicyInfo, load_policy, pack_policy, policy_of
 from rc_car_rl.replay.batches import Batches
+from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.training.arrivals import Arrivals
+from rc_car_rl.training.decisions import Verdict, note
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.metrics import Metrics
 from rc_car_rl.training.pools import Pools
 from rc_car_rl.training.run_dir import RunDir, policy_path
+from rc_car_rl.training.scoring import THIN_BELOW_CRASHES, Score, is_clearly_worse, score
 
 log = logging.getLogger(__name__)
 
 OnPolicy = Callable[[bytes], None]
+
+_DENSE = (
+    "this run trains on with the dense encoder. The grid encoder learns far more from the same "
+    "drives; to use it, train a new run: rc-car-rl ingest %s --out NEW_RUN"
+)
 
 
 class Trainer:
@@ -30,15 +38,15 @@ class Trainer:
         self._run, self._config, self._metrics, self._on_policy = run, config, metrics, on_policy
         self._pools, self._arrivals = Pools(run, config, "owner"), Arrivals(run)
         self.catalog = self._pools.catalog
-        self.learner, self._batches = Learner(config), Batches(config)
+        self.learner, self._batches = Learner(config), Batches(config, Labellers(config.model.cues))
         self.version = run.newest_version()
         self._losses: list[float] = []
-        self._said_holdout_is_empty = self._owes_policy = False
+        self._said_holdout_is_empty = self._said_signs = self._owes_policy = False
 
     def resume(self) -> None:
         """Load the run's checkpoint, or else its newest policy, or else ``init_policy``."""
         run, init_policy = self._run, self._config.trainer.init_policy
-        newest = run.policy_file(self.version)
+        newest = run.promoted_policy() or run.policy_file(self.version)
         if run.checkpoint.exists():
             self.version = max(self.version, self.learner.load(run.checkpoint))
             log.info("resuming after %d updates, at policy %d", self.learner.updates, self.version)
@@ -48,7 +56,12 @@ class Trainer:
             if init_policy:
                 self._start_from_another_run(Path(init_policy))
             return
+        if self.learner.model.config.encoder != (self._config.model.encoder or "grid"):
+            log.warning(_DENSE, run.path)
         try:
+            last = run.policy_file(self.version)
+            if not (last.exists() or (run.held_back / last.name).exists()):
+                raise PolicyError(f"{last} is missing")
             load_policy(newest).info.check_fits(run.load_config(None, []), "action")
         except PolicyError as error:
             log.warning("making the newest policy afresh: %s", error)
@@ -90,9 +103,11 @@ class Trainer:
             log.warning("holdout is still empty, so policies have no holdout score yet")
             self._said_holdout_is_empty = True
         with self._metrics.timing("sample_s"):
-            windows = self._batches.batch(self.train, self.learner.updates)
+            batch = self._batches.batch(self.train, self.learner.updates)
         with self._metrics.timing("update_s"):
-            self._losses.append(self.learner.update(windows))
+            loss, surprises = self.learner.update(batch)
+        self._losses.append(loss)
+        self._batches.note(surprises)
         if self.learner.updates % config.trainer.publish_every_updates == 0:
             self.publish()
 
@@ -100,25 +115,30 @@ class Trainer:
         config, updates = self._config, self.learner.updates
         totals = {**self.catalog.totals, "steps": self.catalog.labelled_steps}
         with self._metrics.timing("score_s"):
-            scores = self.learner.score(self.holdout)
+            holdout = self.score_holdout()
+            is_promoted, reason = self._judge(holdout)
+        scores = holdout.figures if holdout else {}
         self.version += 1
+        self._check_the_signs()
         with self._metrics.timing("save_s"):
-            info = PolicyInfo(
+            policy = policy_of(
+                self.learner.averaged,
+                config,
                 version=self.version,
                 updates=updates,
                 steps=totals["steps"],
-                step_s=config.step_s,
-                model=config.model,
-                observation=config.observation,
                 # As the sampler has it now, which may have started after this trainer.
                 action=self._run.load_config(None, []).action,
                 holdout=scores,
             )
-            policy = pack_policy(Policy(info, self.learner.averaged))
+            data, file = pack_policy(policy), self._run.policy_file(self.version)
             # In this order, a kill between the two repeats some updates and loses no policy.
-            write_whole(self._run.policy_file(self.version), policy)
+            write_whole(file if is_promoted else self._run.held_back / file.name, data)
             self.learner.save(self._run.checkpoint, self.version)
-        self._on_policy(policy)
+        verdict: Verdict = "promoted" if is_promoted else "held_back"
+        note(self._run.decisions, self.version, data, verdict, reason)
+        if is_promoted:
+            self._on_policy(data)
         figures = {"version": self.version, "updates": updates, **totals}
         losses = {f"holdout_{name}": value for name, value in scores.items()}
         if self._losses:
@@ -130,6 +150,43 @@ class Trainer:
         if self._losses:
             self.publish()
 
+    def score_holdout(self) -> Score | None:
+        if not self.holdout.steps:
+            return None
+        return score(self.learner.averaged, self.holdout, self._config.model)
+
+    def _judge(self, new: Score | None) -> tuple[bool, str]:
+        """Whether to promote the learner's policy, and why. Its holdout score is ``new``."""
+        config, pool, where = self._config, self.holdout, "holdout"
+        if not config.promotion.veto:
+            return True, "promotion.veto is off"
+        try:
+            driving = load_policy(policy_path(self._run.path))
+            driving.info.check_fits(self._run.load_config(None, []), "action", "observation")
+            driving.info.check_fits_model(self.learner.model.config)
+        except RcCarError:
+            return True, "there is no usable policy to compare it with"
+        if not new or pool.crashes.sum() < THIN_BELOW_CRASHES:
+            pool, where = self.train, "the train pool, since holdout is thin"
+            if not pool.steps:
+                return True, "there is nothing to score it on"
+            new = score(self.learner.averaged, pool, config.model)
+        old = score(driving.model, pool, config.model)
+        reason = (
+            f"its Brier score is {new.brier:.4f}, and policy {driving.info.version}'s is "
+            f"{old.brier:.4f}, on {new.windows} windows of {where}"
+        )
+        return not is_clearly_worse(new, old), reason
+
+    def _check_the_signs(self) -> None:
+        learned = self.learner.averaged.motion.learned()
+        if not self._said_signs and min(learned["turn_per_m"], learned["speed_gain"]) < 0:
+            log.warning(
+                "the heading or the speed goes against the commands, so the model misplaces every "
+                "path; check the signs in the car's profile"
+            )
+            self._said_signs = True
+
     def _start_from_another_run(self, source: Path) -> None:
         try:
             self._start_from(policy_path(source))
@@ -140,10 +197,9 @@ class Trainer:
     def _start_from(self, file: Path) -> PolicyInfo:
         policy = load_policy(file)
         try:
-            policy.info.check_fits(self._config, "observation", "model")
+            self.learner.start_from(policy)
         except PolicyError as error:
             raise PolicyError(f"can't start from {file}: {error}") from None
-        self.learner.start_from(policy.model)
         log.info("starting from %s", file)
         return policy.info
 

@@ -1,0 +1,43 @@
+"""What a sequence of actions costs: the task's weighting of the predicted cues and the goal."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rc_car_rl.core.learning_config import Task
+
+Values = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What would follow each candidate of each car."""
+
+    danger: Values  # [opinions, cars, candidates]
+    cues: dict[str, Values]  # [cars, candidates, horizon], as the mean of the opinions
+    paths_m: Values  # [cars, candidates, horizon, (ahead, left)]
+
+
+def costs(task: Task, outlook: Outlook, lock_shares: Values, goals: Values) -> Values:
+    """[cars, candidates].
+
+    ``lock_shares`` is the steering at each step, and ``goals`` is [cars, (speed_mps, turn_rad)].
+    """
+    cues, doubt = outlook.cues, outlook.danger.std(axis=0)
+    goal_mps, turn_rad = goals.T[..., None, None]
+    by_step = (
+        # Without a price on steering, the safest plan is to circle for ever.
+        task.steer_cost * lock_shares**2
+        + task.takeover_cost * cues["takeover"]
+        + task.speed_cost * (cues["speed"] - goal_mps) ** 2
+        + task.unsure_cost * doubt[..., None] * cues["speed"]
+    )
+    if task.heading_cost:
+        by_step = by_step + task.heading_cost * np.abs(np.sin((cues["heading"] - turn_rad) / 2))
+    for name, cue in task.cues.items():
+        if cue.cost:
+            by_step = by_step + cue.cost * (cues[name] - cue.goal) ** 2
+    danger = outlook.danger.mean(axis=0) + task.pessimism * doubt
+    return np.asarray(task.collision_cost * danger + by_step.mean(axis=-1))

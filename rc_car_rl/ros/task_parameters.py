@@ -1,0 +1,74 @@
+"""The goal and the planner's costs, as parameters that may be set while the car drives."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+
+from rc_car_rl.core.config import Config, GoalConfig
+from rc_car_rl.core.errors import ConfigError, RcCarError
+from rc_car_rl.core.fields import Section
+from rc_car_rl.core.learning_config import CueGoal, Task
+from rc_car_rl.core.yaml_file import validate
+from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.ros.node import Setup
+from rc_car_rl.training.intake import PolicyIntake
+
+log = logging.getLogger(__name__)
+
+
+class _Settings(Section):
+    goal: GoalConfig
+    planner: Task
+
+
+class TaskParameters:
+    """They are named as in the config, and last until the process ends."""
+
+    def __init__(self, setup: Setup, envs: Sequence[CarEnv], intake: PolicyIntake) -> None:
+        self._envs, self._intake, node = envs, intake, setup.link.node
+        rejoined = "task" in setup.kept
+        self._values: dict[str, Any] = setup.kept.setdefault("task", _starting(setup.config))
+        descriptor = ParameterDescriptor(dynamic_typing=True)  # so that 1 will do for 1.0
+        self._apply(
+            {
+                name: node.declare_parameter(name, value, descriptor, rejoined).value
+                for name, value in self._values.items()
+            }
+        )
+        node.add_on_set_parameters_callback(self._on_set)
+
+    def _on_set(self, parameters: Sequence[Any]) -> Any:
+        changes = {p.name: p.value for p in parameters if p.name in self._values}
+        try:
+            self._apply(changes)
+        except RcCarError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        for name, value in changes.items():
+            log.info("%s is now %s", name, value)
+        return SetParametersResult(successful=True)
+
+    def _apply(self, changes: dict[str, Any]) -> None:
+        nested: dict[str, Any] = {}
+        for name, value in (self._values | changes).items():
+            if type(value) not in (int, float):
+                raise ConfigError(f"the parameter {name} must be a number, not {value!r}")
+            *sections, leaf = name.split(".")
+            within = nested
+            for section in sections:
+                within = within.setdefault(section, {})
+            within[leaf] = value
+        settings = validate(_Settings, nested, "the parameters")
+        self._intake.set_task(settings.planner)
+        for env in self._envs:
+            env.set_goal(settings.goal)
+        self._values |= changes
+
+
+def _starting(config: Config) -> dict[str, float]:
+    values = {f"goal.{key}": value for key, value in config.goal}
+    values |= {f"planner.{k}": getattr(config.planner, k) for k in Task.model_fields if k != "cues"}
+    for name, cue in (dict.fromkeys(config.model.cues, CueGoal()) | config.planner.cues).items():
+        values |= {f"planner.cues.{name}.{key}": value for key, value in cue}
+    return values

@@ -1,0 +1,58 @@
+"""Noticing that the car has begun to crash more often than chance explains."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+# Crashes come in clusters, so it takes a rise to more than this many times the earlier rate.
+_TOLERATED_RISE = 2.0
+_CHANCE = 0.001
+
+
+@dataclass
+class Tally:
+    steps: int = 0
+    crashes: int = 0
+
+
+@dataclass(frozen=True)
+class Rise:
+    first: int  # the index of the first tally at the higher rate
+    reason: str
+
+
+def find_rise(tallies: Sequence[Tally]) -> Rise | None:
+    """``tallies`` are of the policies that drove, oldest first.
+
+    It tries each change of policy, since a broken trainer sends one bad policy after another, and
+    none of them may drive for long enough to be found out alone.
+    """
+    steps, crashes = sum(t.steps for t in tallies), sum(t.crashes for t in tallies)
+    since, least, rise = Tally(), _CHANCE, None
+    for first in range(len(tallies) - 1, 0, -1):
+        since = Tally(since.steps + tallies[first].steps, since.crashes + tallies[first].crashes)
+        if not (since.steps and steps - since.steps):
+            continue
+        exposed = _TOLERATED_RISE * since.steps
+        chance = _at_least(since.crashes, crashes, exposed / (exposed + steps - since.steps))
+        if chance < least:
+            reason = (
+                f"{since.crashes} crashes in {since.steps} steps, after {crashes - since.crashes} "
+                f"in {steps - since.steps}, has a chance of {chance:.1g}"
+            )
+            least, rise = chance, Rise(first, reason)
+    return rise
+
+
+def _at_least(count: int, tries: int, share: float) -> float:
+    """The binomial's upper tail."""
+    return sum(
+        math.exp(
+            math.lgamma(tries + 1)
+            - math.lgamma(k + 1)
+            - math.lgamma(tries - k + 1)
+            + k * math.log(share)
+            + (tries - k) * math.log1p(-share)
+        )
+        for k in range(count, tries + 1)
+    )

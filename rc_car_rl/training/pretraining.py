@@ -1,0 +1,124 @@
+"""Training on random worlds, where the simulator says what each of many sequences would do."""
+
+import threading
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rc_car_rl.core import episode
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.files import write_whole
+from rc_car_rl.core.progress import OnProgress
+from rc_car_rl.policy.file import PolicyInfo, pack_policy, policy_of
+from rc_car_rl.policy.sequences import bounds, drawn
+from rc_car_rl.replay.examples import Examples
+from rc_car_rl.sim.body import CRASHED, MPS_PER_MOTOR, SPEED, YAW, Body, Chassis
+from rc_car_rl.sim.camera import Look
+from rc_car_rl.sim.hallway import hallway
+from rc_car_rl.sim.variety import random_chassis, random_look, random_world
+from rc_car_rl.sim.world import CAR_RADIUS_M, World
+from rc_car_rl.training.learner import Learner
+from rc_car_rl.training.scoring import Score, error_sums
+
+_SEQUENCES = 16
+# A batch is from this many worlds, and the oldest makes way for a new one every few updates.
+_WORLDS, _UPDATES_A_WORLD = 48, 10
+_SCORED_BATCHES, _SAVE_EVERY_UPDATES = 16, 500
+
+
+class _Setting(NamedTuple):
+    world: World
+    look: Look
+    chassis: Chassis
+    places_m: NDArray[Any]  # [n, (x, y)] where the car fits
+
+
+class Teacher:
+    """Batches by their number, so that a resumed run gets those that an unbroken one would."""
+
+    def __init__(self, config: Config, *, holdout: bool = False) -> None:
+        self._config, self._seed = config, (config.seed, int(holdout))
+        self._setting = lru_cache(2 * _WORLDS)(self._new_setting)
+        rng = np.random.default_rng((*self._seed, 0))
+        self._body = Body(hallway(0), config, rng)  # each example moves it to another world
+
+    def batch(self, number: int) -> Examples:
+        config, rng = self._config, np.random.default_rng((*self._seed, 1, number))
+        size, model = config.trainer.batch_size, config.model
+        sequences = drawn(config.action, size * _SEQUENCES, model.horizon, rng)
+        actions = rng.permutation(sequences).reshape(size, _SEQUENCES, model.horizon, 2)
+        worlds = number // _UPDATES_A_WORLD + rng.integers(_WORLDS, size=size)
+        seen = [
+            self._example(self._setting(w), a, rng) for w, a in zip(worlds, actions, strict=True)
+        ]
+        images, states, futures = (np.array(parts) for parts in zip(*seen, strict=True))
+        crashed = futures[..., CRASHED].astype(np.float32)
+        labels = {
+            name: np.where(crashed, np.nan, futures[..., column]).astype(np.float32)
+            for name, column in (("speed", SPEED), ("heading", YAW))
+        }
+        weights = np.ones((size, model.members), np.float32)
+        return Examples(images, states, actions, labels | {"collision": crashed}, weights)
+
+    def _new_setting(self, number: int) -> _Setting:
+        rng = np.random.default_rng((*self._seed, 2, number))
+        world = random_world(rng)
+        roomy = np.argwhere((world.clearance - 1.5) * world.resolution_m > CAR_RADIUS_M)
+        places_m = (roomy[:, ::-1] + 0.5) * world.resolution_m
+        look, chassis = random_look(self._config, rng), random_chassis(self._config, rng)
+        return _Setting(world, look, chassis, places_m)
+
+    def _example(
+        self, setting: _Setting, sequences: NDArray[Any], rng: np.random.Generator
+    ) -> tuple[Any, Any, Any]:
+        config, body = self._config, self._body
+        body.world, body.look, body.chassis, places_m = setting
+        low, high = bounds(config.action)
+        steer_rad, speed_mps = rng.uniform(low, high)
+        speed_mps *= rng.random() > 0.1  # every rollout starts at rest
+        place = places_m[rng.integers(len(places_m))]
+        body.put(np.array((*place, rng.uniform(-np.pi, np.pi), speed_mps, steer_rad)))
+        body.steer, body.motor = steer_rad / config.car.max_steer_rad, speed_mps / MPS_PER_MOTOR
+        frames = [body.view(config.observation.shape)]
+        while len(frames) < config.model.frames:
+            body.advance(config.step_s)
+            frames.append(body.view(config.observation.shape))
+        state = np.zeros(len(episode.STATE_KEYS), np.float32)
+        state[[episode.SPEED, episode.STEER]] = body.speed_mps, steer_rad
+        return frames, state, body.foresee(sequences, config.step_s)
+
+
+def pretrain(
+    out: Path, config: Config, updates: int, stop: threading.Event, on_progress: OnProgress
+) -> PolicyInfo | None:
+    """None where it was stopped. Until it has finished, a checkpoint lies beside ``out``."""
+    learner, teacher = Learner(config), Teacher(config)
+    checkpoint = out.with_suffix(".checkpoint")
+    if checkpoint.exists():
+        learner.load(checkpoint)
+    else:
+        learner.save(checkpoint, 0)  # a folder that can't be written to fails now, not at the end
+    while learner.updates < updates and not stop.is_set():
+        learner.update(teacher.batch(learner.updates))
+        on_progress(learner.updates, updates)
+        if learner.updates % _SAVE_EVERY_UPDATES == 0:
+            learner.save(checkpoint, 0)
+    if stop.is_set():
+        learner.save(checkpoint, 0)
+        return None
+    unseen = map(Teacher(config, holdout=True).batch, range(_SCORED_BATCHES))
+    sums = np.hstack(
+        [
+            error_sums(learner.averaged, b.images, b.states, b.actions, b.labels["collision"])
+            for b in unseen
+        ]
+    )
+    holdout = Score.of(sums, np.zeros(sums.shape[1])).figures
+    facts = {"version": 1, "updates": learner.updates, "steps": 0, "holdout": holdout}
+    policy = policy_of(learner.averaged, config, **facts)
+    write_whole(out, pack_policy(policy))
+    checkpoint.unlink()
+    return policy.info

@@ -1,0 +1,81 @@
+"""Scoring a model on a pool, and the trainer's veto on one that is clearly worse."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from rc_car_rl.core.learning_config import ModelConfig
+from rc_car_rl.policy.loss import errors
+from rc_car_rl.policy.model import Model, chance
+from rc_car_rl.replay.pool import Pool
+
+_SCORED_WINDOWS, _AT_ONCE = 512, 64
+# With fewer crashes than this in holdout, a difference there is as likely luck as not.
+THIN_BELOW_CRASHES = 3
+_CLEARLY_WORSE, _STANDARD_ERRORS = 1.5, 2.0
+
+
+@dataclass(frozen=True)
+class Score:
+    """Of the chance of having crashed. The arrays are sums over the windows of each episode."""
+
+    losses: NDArray[Any]
+    squares: NDArray[Any]
+    labels: int
+    windows: int
+
+    @classmethod
+    def of(cls, sums: NDArray[Any], episodes: NDArray[Any]) -> "Score":
+        """From ``error_sums``, and the episode of each window."""
+        numbers = np.unique(episodes, return_inverse=True)[1]
+        losses, squares, known = (np.bincount(numbers, row) for row in sums)
+        return cls(losses, squares, int(known.sum()), len(episodes))
+
+    @property
+    def brier(self) -> float:
+        return float(self.squares.sum() / self.labels)
+
+    @property
+    def figures(self) -> dict[str, float]:
+        loss = float(self.losses.sum() / self.labels)
+        return {"loss": loss, "brier": self.brier, "windows": self.windows}
+
+
+def score(model: Model, pool: Pool, shapes: ModelConfig) -> Score:
+    """On windows spread evenly over the pool: the same ones for any model."""
+    steps = np.linspace(0, pool.steps - 1, min(pool.steps, _SCORED_WINDOWS)).astype(int)
+    rng, sums = np.random.default_rng(0), []
+    for part in np.split(steps, range(_AT_ONCE, len(steps), _AT_ONCE)):
+        windows = pool.windows(part, shapes, rng)
+        labels = np.where(windows.known, windows.crashed, np.float32(np.nan))
+        actions = windows.actions[:, None]
+        sums.append(error_sums(model, windows.images, windows.states, actions, labels[:, None]))
+    return Score.of(np.concatenate(sums, axis=1), pool.episodes_of(steps))
+
+
+@torch.no_grad()
+def error_sums(model: Model, *arrays: NDArray[Any]) -> NDArray[Any]:
+    """[(cross-entropy, square, known labels), n] of the ensemble's mean.
+
+    ``arrays`` are images, states, actions and collision labels, as ``Examples`` has them.
+    """
+    images, states, actions, truth = (torch.as_tensor(a).to(model.discounts.device) for a in arrays)
+    said = model.predict(model.see(images, states), actions).cues["collision"]
+    agreed = torch.log1p(-chance(said).mean(0).clamp(max=1 - 1e-6))
+    wrong = [errors(loss, agreed, truth, is_chance=True) for loss in ("cross_entropy", "squared")]
+    return torch.stack((*wrong, ~truth.isnan())).sum((2, 3)).cpu().numpy()
+
+
+def is_clearly_worse(new: Score, driving: Score) -> bool:
+    """By a wide margin, and by more than the luck of the episodes, whose windows are much alike.
+
+    The Brier score is bounded, so one confident mistake can't keep an early, vague policy in place.
+    """
+    gaps = new.squares - driving.squares
+    error = gaps.std(ddof=1) * len(gaps) ** 0.5 if len(gaps) > 1 else 0.0
+    return bool(
+        new.brier > _CLEARLY_WORSE * driving.brier and gaps.sum() > _STANDARD_ERRORS * error
+    )
