@@ -60,6 +60,7 @@ setup(
             'minari[hdf5]>=0.5.4,<0.6; python_version >= "3.11"',
             'minari[hdf5]==0.5.2; python_version < "3.11"',
         ],
+        "benchmarks": ["stable-baselines3>=2.7,<3"],
         "test": ["hypothesis>=6", "pytest>=7", "pytest-timeout>=2", "pytest-xdist>=3"],
         "lint": ["import-linter>=2", "mypy>=1.10", "ruff>=0.6", "types-PyYAML", "types-pyserial"],
     },

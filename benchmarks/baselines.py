@@ -43,12 +43,17 @@ TRIED: dict[str, list[dict[str, Any]]] = {
         {"gamma": 0.97},
         {"train_freq": 1},
         {"steer_cost": 0.0},
+        {"speed_reward": True, "gamma": 0.95},
+        {"speed_reward": True, "n_steps": 5},
+        {"speed_reward": True, "learning_rate": 1e-3},
+        {"speed_reward": True, "train_freq": 1},
     ],
     "SAC": [
         {},
         {"speed_reward": True, "ent_coef": "auto"},
         {"speed_reward": True, "ent_coef": 0.1, "gamma": 0.95},
         {"learning_rate": 2e-4, "n_steps": 5},
+        {"speed_reward": True, "ent_coef": "auto", "learning_rate": 1e-3},
     ],
     "PPO": [
         {},
@@ -56,6 +61,7 @@ TRIED: dict[str, list[dict[str, Any]]] = {
         {"learning_rate": 2e-4},
         {"n_steps": 128, "gae_lambda": 0.8},
         {"n_steps": 512, "n_epochs": 20},
+        {"learning_rate": 1e-3},
     ],
 }
 TUNED: dict[str, dict[str, Any]] = {"DQN": {}, "SAC": {}, "PPO": {}}

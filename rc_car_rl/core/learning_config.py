@@ -91,6 +91,19 @@ class Task(Section):
     pessimism: Cost = 0.0
     unsure_cost: Cost = 0.0
 
+    def problem_with(self, model: ModelConfig, dropout_samples: int) -> str:
+        """Why that model can't do this task. Empty where it can."""
+        for name, cue in self.cues.items():
+            if cue.cost and name not in model.cues:
+                return f"planner.cues has {name}, which is not in model.cues"
+        has_doubts = model.members > 1 or (dropout_samples > 1 and model.dropout > 0)
+        if (self.pessimism or self.unsure_cost) and not has_doubts:
+            return (
+                "planner.pessimism and planner.unsure_cost need a model that can be unsure: set "
+                "model.members or planner.dropout_samples above 1"
+            )
+        return ""
+
 
 class PlannerConfig(Task):
     method: Annotated[Literal["shooting", "lattice", "cem"], AnyCase] = "shooting"

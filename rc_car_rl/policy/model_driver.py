@@ -46,16 +46,8 @@ class ModelDriver:
 
     def take_on(self, task: Task) -> None:
         """From the next decision on. Raises PolicyError where this policy can't do it."""
-        model = self._model.config
-        for name, cue in task.cues.items():
-            if cue.cost and name not in model.cues:
-                raise PolicyError(f"planner.cues has {name}, which is not in its model.cues")
-        samples = self._config.planner.dropout_samples if model.dropout else 0
-        if (task.pessimism or task.unsure_cost) and model.members * max(samples, 1) == 1:
-            raise PolicyError(
-                "it is never unsure, so planner.pessimism and planner.unsure_cost would do "
-                "nothing; they need model.members or planner.dropout_samples above 1"
-            )
+        if problem := task.problem_with(self._model.config, self._config.planner.dropout_samples):
+            raise PolicyError(problem)
         self.task = task
 
     def warm_up(self) -> str:

@@ -48,7 +48,7 @@ class PolicyIntake:
         self._run, self._config, self._explorer, self._timer = run, config, explorer, timer
         self._withdrawn = withdrawn_in(run.decisions)
         self._stints: list[_Stint] = []  # oldest first
-        self._lock = threading.Lock()
+        self._lock, self._saving = threading.Lock(), threading.Lock()
         self.task: Task = config.planner
         for file in (run.sampler_policy, run.promoted_policy()):
             if file and file.exists() and not self._stints:
@@ -83,10 +83,15 @@ class PolicyIntake:
 
     def set_task(self, task: Task) -> None:
         """Raises PolicyError where the policy that is driving can't do it."""
+        config = self._config
         with self._lock:
             if self.driver:
                 self.driver.take_on(task)
+            elif problem := task.problem_with(config.model, config.planner.dropout_samples):
+                raise PolicyError(problem)
             self.task = task
+            # A harder task is no fault of the next policy, so the count starts again.
+            self._stints = [_Stint(stint.driver, stint.data) for stint in self._stints[-1:]]
 
     def review(self, episode: Episode) -> None:
         """After each rollout: go back to an earlier policy if the crash rate has risen since."""
@@ -103,15 +108,14 @@ class PolicyIntake:
             self._stints, worse = self._stints[: rise.first], self._stints[rise.first :]
             self._withdrawn |= {digest_of(stint.data) for stint in worse}
             self._explorer.policy = back = self._stints[-1].driver
-            back.task = self.task
         for stint in worse:
             reason = f"{rise.reason}; going back to policy {back.version}"
             note(self._run.decisions, stint.driver.version, stint.data, "withdrawn", reason)
         self._save()
 
     def _save(self) -> None:
-        stint = self._stints[-1]
         try:
-            write_whole(self._run.sampler_policy, stint.data)
+            with self._saving:
+                write_whole(self._run.sampler_policy, self._stints[-1].data)
         except OSError as error:
-            log.warning("can't save policy %d for the next start: %s", stint.driver.version, error)
+            log.warning("can't save the policy for the next start: %s", error)

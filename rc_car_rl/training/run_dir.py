@@ -77,6 +77,9 @@ class RunDir:
 
         A car starts with the run's limits by default, so only one who ``drives`` changes those.
         """
+        # Or the sampler would refuse every policy of the run, and steer at random for ever.
+        if problem := config.planner.problem_with(config.model, config.planner.dropout_samples):
+            raise ConfigError(problem)
         self._create()
         with (self.path / ".config.lock").open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

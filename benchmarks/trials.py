@@ -1,0 +1,209 @@
+"""The measurements that learning.py makes. Each is of one seed, and returns its figures."""
+
+import math
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rc_car_rl import load_config
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.episode import HEADING, SPEED, Episode
+from rc_car_rl.core.progress import no_progress
+from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.policy.driver import Driver, RandomDriver
+from rc_car_rl.policy.explore import Explorer
+from rc_car_rl.policy.file import Policy, load_policy, pack_policy
+from rc_car_rl.policy.model import chance
+from rc_car_rl.policy.model_driver import ModelDriver, plan_on_one_core
+from rc_car_rl.rollouts.evaluate import evaluate, metres_per_crash, progress
+from rc_car_rl.rollouts.rollout import rollout
+from rc_car_rl.sim.world import World
+from rc_car_rl.training import loops
+from rc_car_rl.training.decisions import decisions_in
+from rc_car_rl.training.intake import PolicyIntake
+from rc_car_rl.training.pretraining import pretrain
+from rc_car_rl.training.run_dir import RunDir, policy_path
+from rc_car_rl.training.sampling import resume_sampler
+
+CONFIGS = Path(__file__).parents[1] / "config"
+GO_ON = threading.Event()
+Figures = dict[str, Any]
+
+
+def learned(
+    folder: Path, seed: int, minutes: list[int], changes: list[str], file: str | None = None
+) -> Figures:
+    """One unbroken `learn`. For each of ``minutes``, its last policy from that much driving."""
+    config = load_config(file and CONFIGS / file, [f"{seed=}", f"minutes={minutes[-1]}", *changes])
+    run, start_s = RunDir(folder / "run"), time.process_time()
+    loops.learn(run, config, GO_ON, no_progress)
+    cpu_s = time.process_time() - start_s
+    made_at = {
+        file: load_policy(file).info.steps * config.step_s / 60
+        for file in run.policies.glob("*.safetensors")
+    }
+    curve = {m: _score(max(f for f in made_at if made_at[f] <= m), config) for m in minutes[:-1]}
+    curve[minutes[-1]] = _score(policy_path(run.path), config)
+    verdicts = Counter(decision.verdict for decision in decisions_in(run.decisions))
+    crashes = sum(s.end == "collision" and s.kind == "train" for s in run.driven())
+    figures = {"curve": curve, "cpu_s": cpu_s, "crashes": crashes}
+    figures |= {verdict: verdicts[verdict] for verdict in ("promoted", "held_back", "withdrawn")}
+    return figures | _skill_and_latency(load_policy(policy_path(run.path)), config)
+
+
+def peer(folder: Path, seed: int, minutes: list[int], name: str) -> Figures:
+    from baselines import TUNED, Peer
+
+    return Peer(name, TUNED[name], seed).learn(minutes)
+
+
+def replanned(folder: Path, seed: int, trained: Path, changes: list[str]) -> Figures:
+    """Another trial's policy, under other planner settings."""
+    run = RunDir(trained / "run")
+    config, policy = run.load_config(None, changes), policy_path(run.path)
+    curve = {round(config.minutes): _score(policy, config)}
+    return {"curve": curve} | _skill_and_latency(load_policy(policy), config)
+
+
+def pretrained(folder: Path, seed: int, updates: int) -> Figures:
+    file, config = folder / "pretrained.safetensors", load_config(None, [f"{seed=}"])
+    start_s = time.process_time()
+    pretrain(file, config, updates, GO_ON, no_progress)
+    cpu_s, untouched = time.process_time() - start_s, _score(file, config)
+    figures = learned(folder, seed, [10], [f"trainer.init_policy={file}"])
+    return figures | {"curve": {0: untouched} | figures["curve"], "cpu_s": cpu_s + figures["cpu_s"]}
+
+
+def goals(folder: Path, seed: int, changes: list[str]) -> Figures:
+    """One model, trained with speed as an action, is given one goal after another."""
+    run, limits = RunDir(folder / "run"), ["action.min_speed_mps=0.4", "action.max_speed_mps=1.6"]
+    loops.learn(run, load_config(None, [f"{seed=}", "minutes=30", *limits]), GO_ON, no_progress)
+    policy, figures = load_policy(policy_path(run.path)), {}
+    for name, goal_mps in (("slow", 0.6), ("middling", 1.0), ("fast", 1.4)):
+        config = run.load_config(None, [f"goal.speed_mps={goal_mps}", *changes])
+        drives = _drives(SimEnv(config), ModelDriver(policy, config), 10, 200)
+        speeds = np.concatenate([drive.states[4:-1, SPEED] for drive in drives])
+        figures[f"{name}_mps"] = float(np.abs(speeds - goal_mps).mean())
+        figures[f"{name}_peer_mps"] = float(np.abs(1.2 - goal_mps))
+        figures[f"{name}_m"] = _metres_per_crash(drives)
+    for name, cost in (("heading", 0.3), ("no_heading", 0.0)):
+        errors, drives = [], []
+        for goal_rad in np.linspace(-math.pi, math.pi, 8, endpoint=False):
+            task = f"goal.heading_rad={goal_rad}", f"planner.heading_cost={cost}"
+            config = run.load_config(None, [*task, *changes])
+            env = SimEnv(config)
+            env.body.world = _field_of_boxes(seed)
+            for drive in _drives(env, ModelDriver(policy, config), 3, 80, len(drives)):
+                errors += [
+                    math.remainder(h - goal_rad, math.tau) for h in drive.states[20:, HEADING]
+                ]
+                drives.append(drive)
+        figures[f"{name}_deg"] = float(np.degrees(np.abs(errors).mean()))
+        figures[f"{name}_m"] = _metres_per_crash(drives)
+    return figures
+
+
+def sabotaged(folder: Path, seed: int, trained: Path) -> Figures:
+    """A trained policy drives for five minutes, and then one that has left and right swapped."""
+    source, figures = RunDir(trained / "run"), {}
+    good, bad = (load_policy(policy_path(source.path)) for _ in range(2))
+    bad.model.motion.constants.data[0] *= -1
+    bad = Policy(bad.info.model_copy(update={"version": good.info.version + 1}), bad.model)
+    for go_back in (True, False):
+        quiet = "sampler.epsilon=[[0, 0.02]]", "sampler.gaussian=[[0, 0.05]]"
+        changes = "minutes=10", "sampler.random_steps=0", "sampler.eval_every_steps=0", *quiet
+        config = source.load_config(None, [*changes, f"promotion.{go_back=}"])
+        with tempfile.TemporaryDirectory() as scratch:
+            sampler = resume_sampler(run := RunDir(scratch), SimEnv(config), seed, simulated=True)
+            intake, crashes = PolicyIntake(run, config, sampler.explorer), 0
+            with closing(sampler.recorder):
+                while not sampler.finished:
+                    intake.offer(pack_policy(good if sampler.steps < 1200 else bad))
+                    intake.review(episode := sampler.drive().episode)
+                    is_bad = episode.policy_versions[-1] == bad.info.version
+                    crashes += bool(is_bad and episode.end == "collision")
+        figures["with" if go_back else "without"] = crashes
+    return figures
+
+
+def _score(policy: Path, config: Config) -> tuple[float, float]:
+    drives = evaluate(policy, config)
+    return metres_per_crash(drives), progress(drives, config.step_s)
+
+
+def _drives(env: SimEnv, driver: Driver, count: int, steps: int, first: int = 0) -> list[Episode]:
+    """From starts that neither training nor the score uses."""
+    seeds = range(10_000 + first, 10_000 + first + count)
+    return [
+        rollout(env, driver, np.random.default_rng(seed), max_steps=steps, seed=seed).episode
+        for seed in seeds
+    ]
+
+
+def _metres_per_crash(drives: list[Episode]) -> float:
+    crashes = sum(drive.end == "collision" for drive in drives)
+    return sum(drive.metres(0.25) for drive in drives) / max(crashes, 1)
+
+
+def _field_of_boxes(seed: int) -> World:
+    """80 m square, with a box in each 16 m², as in the hallway. Drives start near the middle."""
+    rng, heights = np.random.default_rng(seed), np.zeros((1600, 1600), np.uint8)
+    for (row, column), size in zip(
+        rng.integers(1580, size=(400, 2)), rng.integers(6, 15, 400), strict=True
+    ):
+        heights[row : row + size, column : column + size] = size * 5
+    world = World(heights, 0.05)
+    world.start_cells = rng.uniform(700, 900, (100, 2))
+    return world
+
+
+def _skill_and_latency(policy: Policy, config: Config) -> Figures:
+    """The policy alone crashes too seldom to measure a chance, so half its actions are random."""
+    plan_on_one_core()
+    driver, times_s = ModelDriver(policy, config), []
+    noise = {"random_steps": 0, "epsilon": ((0, 0.5),)}
+    explorer = Explorer(
+        config.model_copy(update={"sampler": config.sampler.model_copy(update=noise)})
+    )
+    explorer.policy, env = driver, SimEnv(config)
+    noisy, random = (
+        _drives(env, explorer, 40, 100),
+        _drives(env, RandomDriver(config.action), 100, 100),
+    )
+    history, rng = [env.reset(seed=0)[0]], np.random.default_rng(0)
+    for _ in range(1000):
+        start_s = time.perf_counter()
+        driver.act(history, rng)
+        times_s.append(time.perf_counter() - start_s)
+    return {
+        "skill": _brier_skill(policy, noisy),
+        "skill_random": _brier_skill(policy, random),
+        "p99_ms": float(np.percentile(times_s, 99) * 1000),
+    }
+
+
+@torch.no_grad()
+def _brier_skill(policy: Policy, drives: list[Episode]) -> float:
+    """Over the rate of crashes at each step of the horizon, in those same drives."""
+    model, rng, said, truths = policy.model, np.random.default_rng(0), [], []
+    spare = np.concatenate([drive.applied for drive in drives])
+    for drive in drives:
+        steps, crashed = np.arange(len(drive))[:, None], drive.end == "collision"
+        ahead = steps + np.arange(model.config.horizon)
+        frames = np.maximum(steps - np.arange(model.config.frames)[::-1], 0)
+        actions = np.concatenate((drive.applied, rng.choice(spare, model.config.horizon)))[ahead]
+        sight = model.see(torch.tensor(drive.images[frames]), torch.tensor(drive.states[:-1]))
+        prediction = model.predict(sight, torch.tensor(actions[:, None]))
+        said.append(chance(prediction.cues["collision"]).mean(0)[:, 0].numpy())
+        is_known = crashed | (ahead < len(drive))
+        truths.append(np.where(is_known, crashed & (ahead >= len(drive) - 1), np.nan))
+    truth = np.concatenate(truths)
+    brier = np.nanmean((np.concatenate(said) - truth) ** 2)
+    return float(1 - brier / np.nanmean((np.nanmean(truth, axis=0) - truth) ** 2))
