@@ -23,7 +23,7 @@ action:
 
 goal:                     # part of the observation
   speed_mps: 1.2          # the planner aims for this where speed is an action
-  heading_rad: 0.0        # for your own algorithm; the planner does not use it
+  heading_rad: 0.0        # and for this, as the car's sensor reads it, with a planner.heading_cost
 
 reward:                   # for your own algorithm; the trainer learns from collisions
   mode: speed             # a step without a collision earns its speed, or 0 with `collision`
@@ -84,15 +84,37 @@ sampler:
   eval_steps: 200
   min_free_mb: 100        # with less room on the run's disk, the sampler stops
 
-planner:
-  candidates: 128         # action sequences tried at each step
-  steer_cost: 0.05        # for full lock; a certain crash costs 1
+planner:                  # costs are for the whole horizon
+  collision_cost: 1.0     # for a certain crash
+  takeover_cost: 0.5      # for a certain takeover
+  steer_cost: 0.05        # for full lock
   speed_cost: 0.2         # for being 1 m/s off the goal
+  heading_cost: 0.0       # for facing away from the goal; 0.3 follows it
+  cues: {}                # of model.cues, such as {lane: {cost: 0.5, goal: 0}}
+  pessimism: 0.0          # adds this many standard deviations to the danger
+  unsure_cost: 0.0        # for each m/s, times that deviation; it slows the car where it is unsure
+  method: shooting        # or lattice, cem
+  candidates: 128         # action sequences tried at once; the most, for the lattice
+  rounds: 3               # of cem
+  dropout_samples: 0      # of each member; 0 plans without dropout
+  budget_s: null          # for a decision; null is half of step_s
+  frame_id: base_link     # of the published plan
 
 model:
-  frames: 1               # recent frames that it sees; on the hallway, two learned less than one
+  frames: 1               # recent frames that it sees
   horizon: 12             # steps predicted
   hidden: 64              # scales every layer
+  encoder: null           # grid or dense; null is that of the weights it starts from, or else grid
+  view_deg: 100.0         # first guesses, which training corrects: the camera's width of view,
+  wheelbase_m: 0.33       # the wheelbase,
+  delay_s: 0.07           # and the time from a frame until its steering has taken hold
+  cues: {}                # that labellers add, such as {lane: {loss: huber, mirrored: opposite}}
+  terminal_value: false   # also predict the chance of a crash beyond the horizon
+  discount: 1.0           # for each step; a terminal value needs less than 1
+  horizon_weighting: mean # or final, exponential
+  horizon_decay: 0.8      # for each step, of the exponential weighting
+  members: 1              # of the ensemble; each takes as long to train as one model
+  dropout: 0.1
 
 trainer:
   holdout_share: 0.1      # of bags
@@ -100,11 +122,29 @@ trainer:
   updates_per_step: 0.5   # the cap on updates, for each step in the run
   batch_size: 32
   capacity_steps: 2000000 # of both pools; past it the oldest episodes leave them, and their bags stay
-  learning_rate: 0.001
+  learning_rate: 0.002
+  weight_decay: 0.1
+  light_jitter: 0.15      # the spread of random changes to each frame's contrast and brightness
+  label_horizon: null     # for a terminal value: steps seen before it bootstraps; null is model.horizon
+  value_loss: cross_entropy  # or squared, huber
+  double: true            # the trained network picks the next actions, and the target rates them
+  target_first_update: 200   # when the target network is first copied
+  target_every_updates: 100
   publish_every_updates: 100  # each time with a holdout score and a checkpoint
   init_policy: null       # a policy file or another run, to start a new run from
   device: auto            # CUDA where there is one; or cpu, cuda, cuda:N
   threads: 1
+
+replay:
+  mode: crashes           # or uniform, prioritised
+  crash_share: 0.3        # of each batch is from just before a crash
+  alpha: 0.6              # prioritised: the power of an error
+  beta: [[0, 0.4], [3600, 1.0]]  # and of its importance weight, by update
+  bootstrap: true         # each member of an ensemble learns from its own resample of the episodes
+
+promotion:
+  veto: true              # the trainer holds back a policy that predicts clearly worse
+  go_back: true           # the sampler returns to an earlier policy when crashes rise
 
 sim:
   map: null               # a map_server YAML; null is the hallway

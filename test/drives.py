@@ -1,14 +1,19 @@
 """Episodes, bags and policies for tests."""
 
-from contextlib import closing
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
-import torch
 
 from rc_car_rl import load_config
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy import file
+from rc_car_rl.replay.cache import EpisodeCache
+from rc_car_rl.replay.entry import Entry
+from rc_car_rl.replay.pool import Pool
 from rc_car_rl.training.sampling import resume_sampler
 
 QUICK = [
@@ -40,8 +45,28 @@ def record(run, config, policy=None):
 
 
 def untrained_policy(config, version=1):
-    torch.manual_seed(version)
-    return file.untrained_policy(config, version)
+    return file.untrained_policy(config.model_copy(update={"seed": version}), version)
+
+
+@contextmanager
+def pool_of(episodes, labelled=True, human=False):
+    """Of Episodes, or of the (steps, end) of numbered ones."""
+    episodes = [
+        numbered_episode(number, *episode) if isinstance(episode, tuple) else episode
+        for number, episode in enumerate(episodes, 1)
+    ]
+    observation = SimpleNamespace(shape=episodes[0].images.shape[1:])
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(EpisodeCache(Path(folder), observation)) as cache,
+    ):
+        entries = []
+        for number, episode in enumerate(episodes, 1):
+            names = dict.fromkeys(("sha256", "id", "copy_name"), f"{number:x}")
+            summary = SimpleNamespace(human=human, end=episode.end, **names)
+            cache.add(summary, episode)
+            entries.append(Entry(Path(), summary, "train", episode.end, labelled))
+        yield Pool(cache, entries)
 
 
 def numbered_episode(number, steps, end):

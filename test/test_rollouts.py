@@ -12,8 +12,9 @@ from rc_car_rl.policy.driver import RandomDriver
 from rc_car_rl.policy.file import pack_policy
 from rc_car_rl.rollouts.evaluate import Drive, evaluate, metres_per_crash, progress
 from rc_car_rl.rollouts.rollout import rollout
+from rc_car_rl.training.intake import PolicyIntake
 from rc_car_rl.training.run_dir import RunDir, bags_in
-from rc_car_rl.training.sampling import PolicyIntake, resume_sampler
+from rc_car_rl.training.sampling import resume_sampler
 
 
 class Straight:

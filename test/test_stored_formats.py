@@ -43,8 +43,9 @@ def test_a_stored_bag_gives_the_episode_that_was_driven(bag):
 def test_a_format_1_policy_predicts_what_it_did():
     policy = load_policy(SAMPLE.policy_file(1))
     images = (torch.arange(2 * 36 * 64) % 251).to(torch.uint8).reshape(1, 2, 36, 64, 1)
-    survival = policy.model(images, torch.ones(1, 5) / 4, torch.ones(1, 12, 2) / 4)
-    assert survival[0].tolist() == pytest.approx(RECORDED["log_survival"], abs=1e-4)
+    sight = policy.model.see(images, torch.ones(1, 5) / 4)
+    survival = policy.model.predict(sight, torch.ones(1, 1, 12, 2) / 4).cues["collision"]
+    assert survival.ravel().tolist() == pytest.approx(RECORDED["log_survival"], abs=1e-4)
 
 
 def test_a_format_1_run_resumes_from_its_config_and_its_checkpoint(tmp_path):

@@ -24,6 +24,13 @@ from rc_car_rl.training.run_dir import RunDir, bags_in, policy_path
 from rc_car_rl.training.trainer import open_trainer
 
 GO_ON = threading.Event()
+BOOTSTRAPPED = (
+    "model.members=2",
+    "model.terminal_value=true",
+    "model.discount=0.9",
+    "trainer.target_first_update=5",
+    "trainer.target_every_updates=6",
+)
 FIRST_DRIVE = Path(__file__).parents[1] / "config" / "first_drive.yaml"
 
 
@@ -37,16 +44,16 @@ def same_weights(a, b):
 
 @pytest.mark.timeout(800)
 def test_training_beats_random_on_the_simulator(tmp_path):
-    run, config = RunDir(tmp_path), load_config(None, ["minutes=12"])
+    run, config = RunDir(tmp_path), load_config(None, ["minutes=6"])
     loops.learn(run, config, GO_ON, no_progress)
-    learned = evaluate(policy_path(run.path), config, episodes=15)
-    assert metres_per_crash(learned) > 2 * metres_per_crash(evaluate("random", config, episodes=15))
-    assert progress(learned, config.step_s) > 0.6
+    learned = evaluate(policy_path(run.path), config, episodes=8)
+    assert metres_per_crash(learned) > 6 * metres_per_crash(evaluate("random", config, episodes=15))
+    assert progress(learned, config.step_s) > 0.7
 
 
 def test_our_adam_steps_and_names_its_state_as_torchs_class_does():
     theirs = copy.deepcopy(ours := torch.nn.Linear(3, 2))
-    optimisers = Adam(ours, 0.1), torch.optim.Adam(theirs.parameters(), 0.1, fused=True)
+    optimisers = Adam(ours, 0.1, 0), torch.optim.Adam(theirs.parameters(), 0.1, fused=True)
     for inputs in torch.linspace(-1, 2, 15).reshape(5, 3):
         for model, optimiser in zip((ours, theirs), optimisers, strict=True):
             model.zero_grad()
@@ -55,6 +62,15 @@ def test_our_adam_steps_and_names_its_state_as_torchs_class_does():
     assert same_weights(ours, theirs)
     for key, value in optimisers[1].state[theirs.weight].items():
         assert torch.equal(optimisers[0].state[f"weight/{key}"], value)
+
+
+def test_weight_decay_shrinks_weights_and_spares_biases():
+    layer = torch.nn.Linear(3, 2)
+    before = copy.deepcopy(layer)
+    (0 * layer(torch.ones(3))).sum().backward()
+    Adam(layer, 0.1, 0.5).step()
+    assert torch.allclose(layer.weight, 0.95 * before.weight)
+    assert torch.equal(layer.bias, before.bias)
 
 
 def test_each_finished_bag_is_ingested_once_into_the_pool_that_its_id_decides(run):
@@ -108,7 +124,11 @@ def test_an_empty_holdout_is_said_and_never_scored(tmp_path, caplog):
     assert load_policy(policy_path(run.path)).info.holdout == {}
 
 
-def test_a_resumed_trainer_ends_where_an_unbroken_one_does_even_without_its_cache(run, tmp_path):
+@pytest.mark.parametrize("keys", [(), BOOTSTRAPPED])
+def test_a_resumed_trainer_ends_where_an_unbroken_one_does_even_without_its_cache(
+    run, tmp_path, keys
+):
+    run.adopt(run.load_config(None, keys), drives=False)
     unbroken = train(RunDir(shutil.copytree(run.path, tmp_path / "other")), 30).learner
     train(run, 13)
     (run.cache / "bags").write_bytes(b"junk")
@@ -197,6 +217,6 @@ def test_a_change_that_would_move_the_split_or_orphan_the_model_is_refused(run, 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_run_moves_between_cuda_and_the_cpu(run):
-    assert train(run, 25, "trainer.device=auto").learner.model.hazard.weight.is_cuda
+    assert train(run, 25, "trainer.device=auto").learner.model.discounts.is_cuda
     assert train(run, 5, "trainer.device=cpu").learner.updates == 30
     assert train(run, 5, "trainer.device=cuda").learner.updates == 35

@@ -33,7 +33,8 @@ class Dataset:
 
     def episodes(self, side: Side | None = None) -> Iterator[Episode]:
         """One at a time, of one side or of both."""
-        return map(self._pools.cache.episode, self._pools.entries(side and _checked(side)))
+        entries = self._pools.entries(side and _checked(side))
+        return (self._pools.cache.episode(entry) for entry in entries)
 
     def batch(
         self, size: int, side: Side = "train", rng: np.random.Generator | None = None

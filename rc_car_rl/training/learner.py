@@ -15,6 +15,7 @@ from rc_car_rl.core.learning_config import Encoder
 from rc_car_rl.policy import format_1
 from rc_car_rl.policy.file import Policy, new_model
 from rc_car_rl.policy.loss import losses, value_labels
+from rc_car_rl.policy.model import Model
 from rc_car_rl.policy.sequences import lattice
 from rc_car_rl.policy.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
 from rc_car_rl.replay.examples import Examples
@@ -43,6 +44,11 @@ class Learner:
         self._begin("grid")
         self.updates = 0
 
+    @property
+    def target(self) -> Model:
+        """Only a model with a terminal value has one."""
+        return self._models["target"]
+
     def start_from(self, policy: Policy) -> None:
         policy.info.check_fits(self._config, "observation")
         self._begin(policy.info.model.encoder or "grid")
@@ -65,9 +71,8 @@ class Learner:
         prediction = model.predict(model.see(lit, states, 1, generator), actions)
         values = None
         if batch.sequel:
-            target = self._models["target"]
-            chooser = model if config.double else target
-            values = value_labels(target, chooser, batch.sequel, self._sequences)
+            chooser = model if config.double else self.target
+            values = value_labels(self.target, chooser, batch.sequel, self._sequences)
         labels = {name: self._tensor(truth) for name, truth in batch.labels.items()}
         found = losses(model, prediction, labels, values, config)
         self._step((found.total * weights).mean(1).sum())
@@ -130,7 +135,7 @@ class Learner:
             average.lerp_(parameter.detach(), share)
         since = self.updates - config.target_first_update
         if "target" in self._models and since >= 0 and since % config.target_every_updates == 0:
-            self._models["target"].load_state_dict(self.model.state_dict())
+            self.target.load_state_dict(self.model.state_dict())
 
     def _tensor(self, array: Any) -> torch.Tensor:
         return torch.as_tensor(array, device=self._device)

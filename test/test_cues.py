@@ -1,0 +1,99 @@
+"""Cues from a labeller, installed as a user's package would install it."""
+
+import threading
+
+import numpy as np
+import pytest
+import torch
+
+from drives import pool_of, quick_config
+from rc_car_rl import RcCarError
+from rc_car_rl.core.episode import STEER
+from rc_car_rl.core.progress import no_progress
+from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.policy.file import load_policy
+from rc_car_rl.policy.model import chance
+from rc_car_rl.policy.model_driver import ModelDriver
+from rc_car_rl.replay.examples import examples_at
+from rc_car_rl.replay.labellers import Labellers
+from rc_car_rl.training import loops
+from rc_car_rl.training.run_dir import policy_path
+
+
+def lean(episode):
+    return np.where(np.arange(len(episode) + 1) % 4, episode.states[:, STEER] / 0.4, np.nan)
+
+
+def going_left(episode):
+    return episode.states[:, STEER] > 0
+
+
+def counted(episode):
+    return episode.images[:, 0, 1, 0]
+
+
+def short(episode):
+    return np.zeros(len(episode))
+
+
+def failing(episode):
+    return 1 / 0
+
+
+@pytest.fixture(autouse=True)
+def installed(tmp_path, monkeypatch):
+    (package := tmp_path / "site" / "mine-1.0.dist-info").mkdir(parents=True)
+    (package / "METADATA").write_text("Name: mine\nVersion: 1.0\n")
+    names = "lean", "going_left", "counted", "short", "failing", "unwritten"
+    lines = ["[rc_car_rl.cues]", *(f"{name} = test_cues:{name}" for name in names)]
+    (package / "entry_points.txt").write_text("\n".join(lines))
+    monkeypatch.syspath_prepend(package.parent)
+
+
+def examples_with(cues):
+    config = quick_config("model.horizon=2", f"model.cues={cues}")
+    with pool_of([(1, "timeout"), (2, "collision")]) as pool:
+        labellers, rng = Labellers(config.model.cues), np.random.default_rng(0)
+        return examples_at(pool, np.arange(3), config, labellers, rng), config.model
+
+
+@pytest.mark.parametrize(
+    ("mirrored", "first"), [("same", 1), ("opposite", -1), ("unknown", np.nan)]
+)
+def test_a_label_follows_its_action_stays_in_its_episode_and_is_mirrored_as_told(mirrored, first):
+    examples, model = examples_with({"counted": {"mirrored": mirrored}})
+    examples.mirror(slice(1), model)
+    expected = [[first, np.nan], [1, 2], [2, np.nan]]
+    np.testing.assert_array_equal(examples.labels["counted"][:, 0], expected)
+
+
+@pytest.mark.parametrize(
+    ("cues", "message"),
+    [
+        ({"absent": {}}, "no installed package .*counted, failing"),
+        ({"unwritten": {}}, "can't load the labeller of unwritten"),
+        ({"short": {}}, r"shape \(1,\), and not \(2,\)"),
+        ({"failing": {}}, "failed on the episode 1: ZeroDivisionError"),
+        ({"counted": {"loss": "cross_entropy"}}, "from 0 to 1"),
+        ({"speed": {}}, "built in"),
+    ],
+)
+def test_a_missing_or_faulty_labeller_is_named(cues, message):
+    with pytest.raises(RcCarError, match=message):
+        examples_with(cues)
+
+
+def test_labelled_cues_are_learned_and_one_policy_then_follows_either_goal(run):
+    cues = "{lean: {loss: huber, mirrored: opposite}, going_left: {loss: cross_entropy}}"
+    config = run.load_config(None, [f"model.cues={cues}", "trainer.publish_every_updates=999"])
+    loops.train(run, config, 300, threading.Event(), no_progress)
+    policy, seen = load_policy(policy_path(run.path)), SimEnv().reset(seed=0)[0]
+    images = torch.tensor(np.stack([seen["image"]] * 2))[None]
+    actions = torch.tensor([[0.3, 1.2], [-0.3, 1.2]]).expand(1, 1, 2, 2).repeat(1, 1, 6, 1)
+    said = policy.model.predict(policy.model.see(images, torch.zeros(1, 5)), actions).cues
+    assert said["lean"].ravel()[:2].tolist() == pytest.approx([0.75, -0.75], abs=0.25)
+    assert chance(said["going_left"]).ravel()[:2].tolist() == pytest.approx([1, 0], abs=0.25)
+    for goal in (-0.5, 0.5):
+        task = run.load_config(None, [f"planner.cues.lean={{cost: 100, goal: {goal}}}"])
+        action = ModelDriver(policy, task).act([seen], np.random.default_rng(0))
+        assert action[0] == pytest.approx(0.4 * goal, abs=0.1)

@@ -1,0 +1,65 @@
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from commands import as_json, rc_car_rl
+from drives import quick_config
+from rc_car_rl import load_config
+from rc_car_rl.core.progress import no_progress
+from rc_car_rl.policy.file import unpack_policy
+from rc_car_rl.sim.textures import random_textures, textures
+from rc_car_rl.sim.variety import random_world
+from rc_car_rl.training.pretraining import Teacher, pretrain
+from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.training.trainer import open_trainer
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 2**32))
+def test_a_random_world_has_room_for_the_car_and_textures_unlike_the_hallways(seed):
+    rng = np.random.default_rng(seed)
+    assert (random_world(rng).clearance > 6).sum() > 100
+    ours, hallways = random_textures(False, rng)[0, :, 0], textures(False)[0, :, 0]
+    pairs = zip(ours.reshape(4, -1), hallways.reshape(4, -1), strict=True)
+    assert all(abs(np.corrcoef(pair)[0, 1]) < 0.7 for pair in pairs)
+
+
+def test_the_teachers_labels_are_of_the_actions_and_its_holdout_is_other_worlds():
+    config = quick_config("observation.colour=true")
+    batch, unseen = (Teacher(config, holdout=holdout).batch(0) for holdout in (False, True))
+    crashed, turned = batch.labels["collision"], batch.labels["heading"][..., 2]
+    assert batch.images.shape == (8, 2, 36, 64, 3)
+    assert (np.diff(crashed) >= 0).all()
+    assert 0.1 < crashed.mean() < 0.9
+    assert np.array_equal(np.isnan(batch.labels["speed"]), crashed == 1)
+    known = ~np.isnan(turned)
+    assert np.corrcoef(turned[known], batch.actions[..., :3, 0].sum(-1)[known])[0, 1] > 0.9
+    assert not np.array_equal(batch.images, unseen.images)
+
+
+def test_stopped_pretraining_carries_on_to_the_file_that_an_unbroken_one_writes(tmp_path):
+    config, stop = quick_config("trainer.batch_size=1"), threading.Event()
+    whole, parts = tmp_path / "whole.safetensors", tmp_path / "parts.safetensors"
+    assert not pretrain(parts, config, 9, stop, lambda done, total: done == 4 and stop.set())
+    assert not parts.exists()
+    for file in (whole, parts):
+        assert pretrain(file, config, 9, threading.Event(), no_progress).updates == 9
+    assert unpack_policy(whole.read_bytes()).info == unpack_policy(parts.read_bytes()).info
+    assert sorted(tmp_path.iterdir()) == [parts, whole]
+
+
+def test_a_slower_car_starts_from_a_pretrained_file_which_is_never_overwritten(tmp_path):
+    file, sent = tmp_path / "new" / "start.safetensors", []
+    arguments = "pretrain", "--out", file, "--updates", 3, "--set", "trainer.batch_size=1"
+    result = as_json(*arguments, without=["rclpy"])
+    assert (result["updates"], result["holdout"]["windows"]) == (3, 16)
+    assert "exists" in rc_car_rl(*arguments).stderr
+    slow = "action={min_speed_mps: 0.5, max_speed_mps: 0.5}"
+    config = load_config(None, [f"trainer.init_policy={file}", slow])
+    with open_trainer(RunDir(tmp_path / "run"), config, sent.append):
+        started, stored = unpack_policy(sent[0]), unpack_policy(file.read_bytes())
+    assert started.info.action == config.action
+    assert started.model.motion.learned() == pytest.approx(stored.model.motion.learned(), abs=0)

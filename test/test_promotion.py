@@ -1,0 +1,161 @@
+import itertools
+import threading
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drives import numbered_episode, quick_config, record, untrained_policy
+from rc_car_rl.core.files import write_whole
+from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.policy.explore import Explorer
+from rc_car_rl.policy.file import load_policy, pack_policy, unpack_policy
+from rc_car_rl.training.crash_watch import Tally, find_rise
+from rc_car_rl.training.decisions import decisions_in, note
+from rc_car_rl.training.intake import PolicyIntake
+from rc_car_rl.training.run_dir import RunDir, policy_path
+from rc_car_rl.training.sampling import resume_sampler
+from rc_car_rl.training.scoring import Score, is_clearly_worse
+from rc_car_rl.training.trainer import open_trainer
+
+GO_ON = threading.Event()
+
+
+def verdicts(run):
+    return [(decision.policy, decision.verdict) for decision in decisions_in(run.decisions)]
+
+
+def shift_hazards(model, by):
+    model.members[0].encoder.depths.bias.data += by
+
+
+@pytest.mark.parametrize(("share", "scored_on"), [(0.3, "of holdout"), (0, "holdout is thin")])
+def test_the_trainer_holds_back_a_sabotaged_policy_and_goes_on(tmp_path, share, scored_on):
+    run, sent = RunDir(tmp_path), []
+    keys = f"trainer.holdout_share={share}", "trainer.publish_every_updates=60"
+    record(run, config := quick_config("minutes=2", *keys))
+    with open_trainer(run, config, sent.append) as trainer:
+        trainer.ingest(GO_ON)
+        for _ in range(60):
+            trainer.update()
+        shift_hazards(trainer.learner.averaged, 9)
+        trainer.publish()
+    assert load_policy(policy_path(run.path)).info.version == 1
+    assert load_policy(run.held_back / run.policy_file(2).name).info.version == 2
+    with open_trainer(run, config, sent.append) as trainer:
+        trainer.ingest(GO_ON)
+        shift_hazards(trainer.learner.averaged, -9)
+        trainer.publish()
+    assert [unpack_policy(data).info.version for data in sent] == [1, 1, 3]
+    assert verdicts(run) == [(1, "promoted"), (2, "held_back"), (3, "promoted")]
+    assert scored_on in decisions_in(run.decisions)[1].reason
+
+
+@pytest.mark.parametrize(
+    ("squares", "is_worse"),
+    [([2, 2.2, 1.8, 2], True), ([1.2] * 4, False), ([1, 1, 1, 9], False), ([0.1] * 4, False)],
+)
+def test_only_a_wide_and_steady_margin_is_clearly_worse(squares, is_worse):
+    new, driving = (Score(np.zeros(4), np.array(s), 100, 10) for s in (squares, [1] * 4))
+    assert is_clearly_worse(new, driving) == is_worse
+
+
+def test_a_steady_crash_rate_almost_never_counts_as_a_rise():
+    rng = np.random.default_rng(0)
+    runs = [[Tally(200, rng.poisson(rate)) for _ in range(12)] for rate in [0.3, 2, 15] * 300]
+    assert sum(bool(find_rise(tallies)) for tallies in runs) <= 1
+
+
+@given(st.integers(1, 6), st.integers(1, 6))
+def test_a_rise_is_put_down_to_the_first_of_several_bad_policies(good, bad):
+    tallies = [Tally(600, 1) for _ in range(good)] + [Tally(60 // bad, 6 // bad + 1)] * bad
+    assert find_rise(tallies).first == good
+
+
+def drive(intake, version, steps, end):
+    episode = numbered_episode(1, steps, end)
+    episode.policy_versions[:] = version
+    intake.review(episode)
+
+
+@pytest.fixture
+def sabotaged(tmp_path):
+    """Policy 1 has driven well, and policy 2 has taken over."""
+    run, config = RunDir(tmp_path), quick_config()
+    for version in (1, 2):
+        write_whole(run.policy_file(version), pack_policy(untrained_policy(config, version)))
+    write_whole(run.sampler_policy, run.policy_file(1).read_bytes())
+    intake = PolicyIntake(run, config, explorer := Explorer(config))
+    drive(intake, 1, 1000, "collision")
+    intake.offer(run.policy_file(2).read_bytes())
+    return run, intake, explorer
+
+
+def test_the_sampler_goes_back_for_good_and_still_tries_the_next_policy(sabotaged):
+    run, intake, explorer = sabotaged
+    driving = []
+    for _ in range(3):
+        drive(intake, 2, 10, "collision")
+        driving.append(explorer.policy.version)
+    assert driving == [2, 2, 1]
+    assert "3 crashes in 30 steps, after 1 in 1000" in decisions_in(run.decisions)[-1].reason
+    assert policy_path(run.path) == run.policy_file(1)
+    restarted = PolicyIntake(run, quick_config(), Explorer(quick_config()))
+    for each in (intake, restarted):
+        each.offer(run.policy_file(2).read_bytes())
+        assert each.driver.version == 1
+    intake.offer(pack_policy(untrained_policy(quick_config(), 3)))
+    assert verdicts(run) == [
+        (1, "taken"),
+        (2, "taken"),
+        (2, "withdrawn"),
+        (1, "taken"),
+        (3, "taken"),
+    ]
+
+
+def test_failed_backups_and_a_new_task_are_not_held_against_a_policy(sabotaged):
+    _, intake, explorer = sabotaged
+    for _ in range(9):
+        drive(intake, 2, 3, "collision")
+    intake.set_task(intake.task.model_copy(update={"heading_cost": 9}))
+    for _ in range(9):
+        drive(intake, 2, 10, "collision")
+    assert (explorer.policy.version, explorer.policy.task.heading_cost) == (2, 9)
+
+
+def test_a_policy_that_drives_into_walls_is_found_out_on_the_simulator(tmp_path):
+    keys = "sampler.random_steps=0", "sampler.epsilon=[[0, 0]]", "sampler.eval_every_steps=0"
+    run, config = RunDir(tmp_path), quick_config(*keys)
+    sampler = resume_sampler(run, SimEnv(config), 0, simulated=True)
+    intake = PolicyIntake(run, config, sampler.explorer)
+    intake.offer(pack_policy(untrained_policy(config, 1)))
+    drive(intake, 1, 2000, "collision")
+    blind = untrained_policy(config, 2)
+    shift_hazards(blind.model, -9)
+    intake.offer(pack_policy(blind))
+    with closing(sampler.recorder):
+        while intake.driver.version == 2 and sampler.steps < 300:
+            intake.review(sampler.drive().episode)
+    assert verdicts(run)[-1] == (2, "withdrawn")
+
+
+def test_a_policy_that_misses_its_budget_is_refused_and_the_old_one_drives_on(tmp_path):
+    run, config, ticks, tick_s = RunDir(tmp_path), quick_config(), itertools.count(), [0.001]
+    intake = PolicyIntake(run, config, Explorer(config), lambda: next(ticks) * tick_s[0])
+    intake.offer(pack_policy(untrained_policy(config, 1)))
+    tick_s[0] = 1.0
+    intake.offer(pack_policy(untrained_policy(config, 2)))
+    assert (intake.driver.version, verdicts(run)) == (1, [(1, "taken"), (2, "refused")])
+    assert "planner.budget_s" in decisions_in(run.decisions)[-1].reason
+
+
+def test_a_line_that_a_kill_cut_short_costs_no_other_decision(tmp_path):
+    run = RunDir(tmp_path)
+    for version in (1, 2):
+        note(run.decisions, version, b"", "taken", "")
+    run.decisions.write_bytes(run.decisions.read_bytes()[:-9])
+    note(run.decisions, 3, b"", "withdrawn", "")
+    assert verdicts(run) == [(1, "taken"), (3, "withdrawn")]
