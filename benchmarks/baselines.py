@@ -54,6 +54,8 @@ TRIED: dict[str, list[dict[str, Any]]] = {
         {"speed_reward": True, "ent_coef": 0.1, "gamma": 0.95},
         {"learning_rate": 2e-4, "n_steps": 5},
         {"speed_reward": True, "ent_coef": "auto", "learning_rate": 1e-3},
+        {"speed_reward": True, "ent_coef": "auto", "learning_rate": 2e-3},
+        {"speed_reward": True, "ent_coef": "auto", "learning_rate": 1e-3, "train_freq": 1},
     ],
     "PPO": [
         {},
@@ -64,7 +66,12 @@ TRIED: dict[str, list[dict[str, Any]]] = {
         {"learning_rate": 1e-3},
     ],
 }
-TUNED: dict[str, dict[str, Any]] = {"DQN": {}, "SAC": {}, "PPO": {}}
+# The best of each.
+TUNED: dict[str, dict[str, Any]] = {
+    "DQN": {"speed_reward": True},
+    "SAC": {"speed_reward": True, "ent_coef": "auto", "learning_rate": 1e-3},
+    "PPO": {},
+}
 
 _ANGLES_RAD = np.linspace(-0.4, 0.4, 5, dtype=np.float32)
 

@@ -25,20 +25,18 @@ CHOICES = {
     "prioritised replay": ["replay.mode=prioritised"],
     "no light jitter": ["trainer.light_jitter=0"],
     "no dropout or weight decay": ["model.dropout=0", "trainer.weight_decay=0"],
-    "horizon of 6": ["model.horizon=6"],
+    "horizon of 6": ["model.horizon=6", "planner.reach_m=0"],
     "two frames": ["model.frames=2"],
     "terminal value": ["model.terminal_value=true", "model.discount=0.95"],
     "three members, pessimistic": ["model.members=3", "planner.pessimism=1"],
     "wrong guesses": ["model.view_deg=70", "model.wheelbase_m=0.2", "model.delay_s=0.2"],
-    "no promotion": ["promotion.veto=false", "promotion.go_back=false"],
 }
 PLANNERS = {
-    "shooting": ["planner.method=shooting"],
     "lattice": ["planner.method=lattice"],
     "cem": ["planner.method=cem"],
     "four dropout samples, pessimistic": ["planner.dropout_samples=4", "planner.pessimism=1"],
 }
-PARTS = ("peers", "pretraining", "goals", "promotion", "choices", "maps")
+PARTS = ("peers", "pretraining", "goals", "promotion", "maps", "choices")
 
 
 class Trial(NamedTuple):
@@ -65,7 +63,7 @@ def trials_of(part: str, maps: list[Path]) -> list[Trial]:
         "goals": [Trial("goals", "goals", {"changes": []})],
         "promotion": [
             default,
-            learned("no promotion, 30 minutes", CURVE, CHOICES["no promotion"]),
+            learned("no promotion", [30], ["promotion.veto=false", "promotion.go_back=false"]),
             Trial("crashes of a sabotaged policy", "sabotaged", {}, DEFAULT),
         ],
         "choices": [
@@ -165,6 +163,8 @@ def main() -> None:
     arguments = parser.parse_args()
     out, seeds = arguments.out.absolute(), arguments.seeds
     os.environ["OMP_NUM_THREADS"] = "1"
+    from trials import decision_p99_ms  # torch reads that as it loads
+
     print(describe())
     trials = {t.name: t for part in arguments.parts for t in trials_of(part, arguments.maps)}
     with multiprocessing.get_context("spawn").Pool(arguments.workers, maxtasksperchild=1) as pool:
@@ -179,6 +179,9 @@ def main() -> None:
         )
         for name in trials
     }
+    for name in found.keys() & {DEFAULT, *PLANNERS}:  # only now, with the other cores idle
+        folders = [folder_of(out, trials[name].after or name, seed) for seed in seeds]
+        found[name]["p99_ms"] = [decision_p99_ms(f, PLANNERS.get(name, [])) for f in folders]
     for name, figures in found.items():
         print(f"{name}: " + "; ".join(f"{key} {spread(values)}" for key, values in figures.items()))
     judge(found)

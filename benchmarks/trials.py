@@ -55,7 +55,7 @@ def learned(
     crashes = sum(s.end == "collision" and s.kind == "train" for s in run.driven())
     figures = {"curve": curve, "cpu_s": cpu_s, "crashes": crashes}
     figures |= {verdict: verdicts[verdict] for verdict in ("promoted", "held_back", "withdrawn")}
-    return figures | _skill_and_latency(load_policy(policy_path(run.path)), config)
+    return figures | _skill(load_policy(policy_path(run.path)), config)
 
 
 def peer(folder: Path, seed: int, minutes: list[int], name: str) -> Figures:
@@ -69,7 +69,7 @@ def replanned(folder: Path, seed: int, trained: Path, changes: list[str]) -> Fig
     run = RunDir(trained / "run")
     config, policy = run.load_config(None, changes), policy_path(run.path)
     curve = {round(config.minutes): _score(policy, config)}
-    return {"curve": curve} | _skill_and_latency(load_policy(policy), config)
+    return {"curve": curve} | _skill(load_policy(policy), config)
 
 
 def pretrained(folder: Path, seed: int, updates: int) -> Figures:
@@ -116,6 +116,7 @@ def sabotaged(folder: Path, seed: int, trained: Path) -> Figures:
     good, bad = (load_policy(policy_path(source.path)) for _ in range(2))
     bad.model.motion.constants.data[0] *= -1
     bad = Policy(bad.info.model_copy(update={"version": good.info.version + 1}), bad.model)
+    files = pack_policy(good), pack_policy(bad)
     for go_back in (True, False):
         quiet = "sampler.epsilon=[[0, 0.02]]", "sampler.gaussian=[[0, 0.05]]"
         changes = "minutes=10", "sampler.random_steps=0", "sampler.eval_every_steps=0", *quiet
@@ -125,12 +126,24 @@ def sabotaged(folder: Path, seed: int, trained: Path) -> Figures:
             intake, crashes = PolicyIntake(run, config, sampler.explorer), 0
             with closing(sampler.recorder):
                 while not sampler.finished:
-                    intake.offer(pack_policy(good if sampler.steps < 1200 else bad))
+                    intake.offer(files[sampler.steps >= 1200])
                     intake.review(episode := sampler.drive().episode)
                     is_bad = episode.policy_versions[-1] == bad.info.version
                     crashes += bool(is_bad and episode.end == "collision")
         figures["with" if go_back else "without"] = crashes
     return figures
+
+
+def decision_p99_ms(trained: Path, changes: list[str]) -> float:
+    plan_on_one_core()
+    config = RunDir(trained / "run").load_config(None, changes)
+    driver, times_s = ModelDriver(load_policy(policy_path(trained / "run")), config), []
+    history, rng = [SimEnv(config).reset(seed=0)[0]], np.random.default_rng(0)
+    for _ in range(1000):
+        start_s = time.perf_counter()
+        driver.act(history, rng)
+        times_s.append(time.perf_counter() - start_s)
+    return float(np.percentile(times_s, 99) * 1000)
 
 
 def _score(policy: Path, config: Config) -> tuple[float, float]:
@@ -164,28 +177,20 @@ def _field_of_boxes(seed: int) -> World:
     return world
 
 
-def _skill_and_latency(policy: Policy, config: Config) -> Figures:
+def _skill(policy: Policy, config: Config) -> Figures:
     """The policy alone crashes too seldom to measure a chance, so half its actions are random."""
-    plan_on_one_core()
-    driver, times_s = ModelDriver(policy, config), []
     noise = {"random_steps": 0, "epsilon": ((0, 0.5),)}
     explorer = Explorer(
         config.model_copy(update={"sampler": config.sampler.model_copy(update=noise)})
     )
-    explorer.policy, env = driver, SimEnv(config)
+    explorer.policy, env = ModelDriver(policy, config), SimEnv(config)
     noisy, random = (
-        _drives(env, explorer, 40, 100),
+        _drives(env, explorer, 80, 100),
         _drives(env, RandomDriver(config.action), 100, 100),
     )
-    history, rng = [env.reset(seed=0)[0]], np.random.default_rng(0)
-    for _ in range(1000):
-        start_s = time.perf_counter()
-        driver.act(history, rng)
-        times_s.append(time.perf_counter() - start_s)
     return {
         "skill": _brier_skill(policy, noisy),
         "skill_random": _brier_skill(policy, random),
-        "p99_ms": float(np.percentile(times_s, 99) * 1000),
     }
 
 

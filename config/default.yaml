@@ -95,6 +95,7 @@ planner:                  # costs are for the whole horizon
   unsure_cost: 0.0        # for each m/s, times that deviation; it slows the car where it is unsure
   method: shooting        # or lattice, cem
   candidates: 128         # action sequences tried at once; the most, for the lattice
+  reach_m: 3.6            # a slow car plans past model.horizon, to see this far at the goal's speed
   rounds: 3               # of cem
   dropout_samples: 0      # of each member; 0 plans without dropout
   budget_s: null          # for a decision; null is half of step_s

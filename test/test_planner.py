@@ -29,7 +29,7 @@ def outlook_of(tried, danger):
 
 def plan(config, danger, previous=None, seed=0):
     seen = {"goal": np.array([1.0, 0]), "heading": np.zeros(1)}
-    return Planner(config, 12).plan(
+    return Planner(config, 12, may_stretch=False).plan(
         lambda tried: outlook_of(tried, danger),
         config.planner,
         [seen],
@@ -91,6 +91,23 @@ def test_pessimism_prefers_the_sure_way_and_doubt_slows_the_car():
     # The cost 0.2 (v - 1)² + 0.1 v is least at 0.75.
     assert unsure.actions[:, 1].mean() == pytest.approx(0.75, abs=0.04)
     assert plan(config, safe).actions[:, 1].mean() == pytest.approx(1, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("keys", "steps"),
+    [
+        (["goal.speed_mps=1.6"], 12),
+        (["goal.speed_mps=0.6"], 24),
+        (["goal.speed_mps=0"], 36),
+        (["goal.speed_mps=0", "action.min_speed_mps=0"], 64),
+        (["goal.speed_mps=0.6", "model.encoder=dense"], 12),
+    ],
+)
+def test_a_slow_car_plans_as_far_ahead_as_a_fast_one_if_its_model_can(keys, steps):
+    config = load_config(None, [*FREE_SPEED, *keys])
+    driver = ModelDriver(untrained_policy(config), config)
+    driver.act([SimEnv(config).reset(seed=0)[0]], np.random.default_rng(0))
+    assert len(driver.plan.actions) == steps
 
 
 def test_a_predicted_takeover_has_its_cost():

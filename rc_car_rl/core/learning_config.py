@@ -19,6 +19,7 @@ from rc_car_rl.core.fields import (
 Encoder = Literal["grid", "dense"]
 Loss = Annotated[Literal["cross_entropy", "squared", "huber"], AnyCase]
 Cost = Annotated[float, Field(ge=0, le=1000)]
+LONGEST_HORIZON = 64
 _MOST_CUES = 32
 
 
@@ -47,7 +48,7 @@ VALUE = "value"
 
 class ModelConfig(Section):
     frames: int = Field(default=1, ge=1, le=16)
-    horizon: int = Field(default=12, ge=1, le=64)
+    horizon: int = Field(default=12, ge=1, le=LONGEST_HORIZON)
     hidden: int = Field(default=64, ge=8, le=512)
     encoder: Annotated[Encoder | None, AnyCase] = None
     view_deg: float = Field(default=100.0, ge=20, le=160)
@@ -108,6 +109,7 @@ class Task(Section):
 class PlannerConfig(Task):
     method: Annotated[Literal["shooting", "lattice", "cem"], AnyCase] = "shooting"
     candidates: int = Field(default=128, ge=8, le=8192)
+    reach_m: float = Field(default=3.6, ge=0, le=100)
     rounds: int = Field(default=3, ge=1, le=100)
     dropout_samples: int = Field(default=0, ge=0, le=64)
     budget_s: Positive | None = None

@@ -45,6 +45,7 @@ class DenseEncoder(nn.Module):
         self.path = nn.Sequential(nn.Linear(model.hidden, model.hidden), nn.LayerNorm(model.hidden))
         self.hazard = nn.Linear(model.hidden, 1)
         nn.init.constant_(self.hazard.bias, -3.0)
+        self._encoded: tuple[Tensor, Tensor] | None = None
 
     def look(self, pixels: Tensor) -> Tensor:
         """[n, channels, height, width] to [n, 1, features]."""
@@ -59,7 +60,13 @@ class DenseEncoder(nn.Module):
         )
 
     def crash_logits(self, scene: Scene, actions: Tensor, track: Track) -> Tensor:
-        paths = self.path(self.sequence(scaled(actions).flatten(0, 1))[0])
+        # Only a driver is in inference mode. Its weights stand still, and so may its candidates.
+        is_driving = torch.is_inference_mode_enabled()
+        if is_driving and self._encoded and torch.equal(self._encoded[0], actions):
+            paths = self._encoded[1]
+        else:
+            paths = self.path(self.sequence(scaled(actions).flatten(0, 1))[0])
+            self._encoded = (actions, paths) if is_driving else None
         weights = (scene.summary * self.hazard.weight)[..., None]
         logits: Tensor = paths.reshape(len(actions), -1, paths.shape[-1]) @ weights
         return logits.view(actions.shape[:3]) + self.hazard.bias

@@ -51,7 +51,10 @@ class ExpertDriver:
 
     def __init__(self, body: Body, config: Config) -> None:
         self._body, self._step_s = body, config.step_s
-        self._planner, self._task = Planner(config, _EXPERT_HORIZON), config.planner
+        self._planner, self._task = (
+            Planner(config, _EXPERT_HORIZON, may_stretch=True),
+            config.planner,
+        )
         self._plan: Plan | None = None
 
     def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:

@@ -64,9 +64,6 @@ class Sight(NamedTuple):
 
 
 class Model(nn.Module):
-    step_weights: Tensor
-    discounts: Tensor
-
     def __init__(self, model: ModelConfig, observation: ObservationConfig, step_s: float) -> None:
         super().__init__()
         self.config = model
@@ -75,14 +72,15 @@ class Model(nn.Module):
         self.members = nn.ModuleList(
             Member(model, observation, self._heads) for _ in range(model.members)
         )
-        steps = torch.arange(model.horizon)
-        weights = {
-            "mean": torch.ones(model.horizon),
-            "final": (steps == model.horizon - 1).float(),
-            "exponential": model.horizon_decay**steps,
-        }[model.horizon_weighting]
-        self.register_buffer("step_weights", weights / weights.sum(), persistent=False)
-        self.register_buffer("discounts", model.discount**steps, persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.motion.constants.device
+
+    @property
+    def takes_any_horizon(self) -> bool:
+        """A place on the grid is as hazardous whichever step reaches it."""
+        return self.config.encoder == "grid" and not self.config.terminal_value
 
     def see(
         self,
@@ -132,9 +130,16 @@ class Model(nn.Module):
         for a crash.
         """
         crashed = chance(prediction.cues["collision"])
+        config, steps = self.config, torch.arange(crashed.shape[-1], device=self.device)
+        weights = {
+            "mean": 1.0**steps,
+            "final": 0.0 ** steps.flip(0),
+            "exponential": config.horizon_decay**steps,
+        }[config.horizon_weighting]
+        weights, discounts = weights / weights.sum(), config.discount**steps
         in_step = crashed.diff(dim=-1, prepend=torch.zeros_like(crashed[..., :1]))
-        danger = (in_step * self.discounts).cumsum(-1) @ self.step_weights
+        danger = (in_step * discounts).cumsum(-1) @ weights
         if prediction.value is None:
             return danger
-        beyond = (1 - crashed[..., -1]) * self.discounts[-1] * chance(prediction.value)
-        return danger + self.step_weights[-1] * beyond
+        beyond = (1 - crashed[..., -1]) * discounts[-1] * chance(prediction.value)
+        return danger + weights[-1] * beyond

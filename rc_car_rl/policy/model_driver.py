@@ -40,7 +40,9 @@ class ModelDriver:
         policy.info.check_fits(config, "observation", "action", "step_s")
         self._config, self._timer, self._model = config, timer, policy.model
         self.version = policy.info.version
-        self._planner = Planner(config, policy.info.model.horizon)
+        self._planner = Planner(
+            config, policy.info.model.horizon, may_stretch=policy.model.takes_any_horizon
+        )
         self.take_on(config.planner)
         self.plan: Plan | None = None  # the newest
 
@@ -57,6 +59,7 @@ class ModelDriver:
         The best of a few counts, since a busy moment is not the policy's fault.
         """
         history, rng = [observation_space(self._config).sample()], np.random.default_rng()
+        history[0]["goal"][0] = self._config.goal.speed_mps  # which sets the horizon
         timer, times_s = self._timer or time.perf_counter, []
         for _ in range(1 + _TIMED_DECISIONS):
             start_s = timer()

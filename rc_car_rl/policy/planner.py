@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config import ActionConfig, Config
 from rc_car_rl.core.episode import Observation
-from rc_car_rl.core.learning_config import Task
+from rc_car_rl.core.learning_config import LONGEST_HORIZON, Task
 from rc_car_rl.policy.sequences import Sequences, bounds, drawn, lattice
 from rc_car_rl.policy.task import Outlook, Values, costs
 
@@ -36,18 +37,10 @@ class Planner:
     plan. Each further round draws about the best so far.
     """
 
-    def __init__(self, config: Config, horizon: int) -> None:
-        self._config, self._limits = config.planner, config.action
-        count = config.planner.candidates
-        if config.planner.method == "lattice":
-            self.sequences = lattice(config.action, count, horizon)
-        else:
-            self.sequences = drawn(config.action, count, horizon, np.random.default_rng(0))
+    def __init__(self, config: Config, horizon: int, *, may_stretch: bool) -> None:
+        self._config, self._limits, self._step_s = config.planner, config.action, config.step_s
+        self._horizons = horizon, LONGEST_HORIZON if may_stretch else horizon
         self._low, self._high = bounds(config.action)
-        knots = np.linspace(0, horizon - 1, min(_KNOTS, horizon))
-        self._from_knots = np.stack(
-            [np.interp(np.arange(horizon), knots, one) for one in np.eye(len(knots))], axis=1
-        )
 
     def plan(
         self,
@@ -61,10 +54,15 @@ class Planner:
         """``seen`` and ``previous`` have an entry for each car."""
         goals = np.array([o["goal"] - (0, o["heading"][0]) for o in seen], np.float32)
         is_cem = self._config.method == "cem"
-        tried = np.repeat(self.sequences[None], len(seen), axis=0)
+        horizon = self._horizon(float(goals[:, 0].min()))
+        tried = np.repeat(
+            _first(self._config.method, self._limits, self._config.candidates, horizon)[None],
+            len(seen),
+            axis=0,
+        )
         for car, plan in enumerate(previous if is_cem else ()):
             if plan:
-                tried[car, -1] = np.concatenate((plan.actions[1:], plan.actions[-1:]))
+                tried[car, -1] = plan.actions.take(range(1, horizon + 1), axis=0, mode="clip")
         first = outlook = foresee(tried)
         for done in range(1, self._config.rounds + 1):
             cost = costs(task, outlook, tried[..., 0] / self._limits.max_steer_rad, goals)
@@ -87,6 +85,11 @@ class Planner:
         """Its first, as the environment takes it."""
         return np.array(plan.actions[0, : 1 if self._limits.fixed_speed else 2])
 
+    def _horizon(self, goal_mps: float) -> int:
+        """A slow car that looks only a few steps ahead drives into corners too tight to leave."""
+        step_m = max(np.clip(goal_mps, self._low[1], self._high[1]) * self._step_s, 1e-3)
+        return int(np.clip(round(self._config.reach_m / step_m), *self._horizons))
+
     def _about_the_best(
         self, tried: Sequences, cost: Values, rng: np.random.Generator
     ) -> Sequences:
@@ -99,7 +102,16 @@ class Planner:
         order = cost.argsort(axis=1)[:, : max(2, int(count * _ELITE_SHARE))]
         elite = tried[np.arange(cars)[:, None], order]
         spread = elite.std(axis=1, keepdims=True) / 2 + _LEAST_SPREAD * (self._high - self._low) / 2
-        noise = self._from_knots @ rng.normal(size=(cars, count, self._from_knots.shape[1], 2))
+        # Smooth noise: straight lines between a few knots.
+        along = np.linspace(0, _KNOTS - 1, tried.shape[2])[:, None] - np.arange(_KNOTS)
+        noise = np.maximum(1 - np.abs(along), 0) @ rng.normal(size=(cars, count, _KNOTS, 2))
         noise[:, 0] = 0
         parents = elite[:, np.arange(count) % elite.shape[1]]
         return np.asarray(np.clip(parents + spread * noise, self._low, self._high), np.float32)
+
+
+@lru_cache(maxsize=16)
+def _first(method: str, limits: ActionConfig, count: int, horizon: int) -> Sequences:
+    if method == "lattice":
+        return lattice(limits, count, horizon)
+    return drawn(limits, count, horizon, np.random.default_rng(0))

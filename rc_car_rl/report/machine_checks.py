@@ -44,7 +44,7 @@ def check_planner(survey: Survey, config: Config) -> Check:
     driver, rng = ModelDriver(untrained_policy(config), config), np.random.default_rng(0)
     driver.warm_up()
     history, dialect = [observation_space(config).sample()], dialect_of(config.car.profile)
-    camera = dialect.sensors.camera.topic
+    history[0]["goal"][0], camera = config.goal.speed_mps, dialect.sensors.camera.topic
     times_s: list[float] = []
     while len(times_s) < _DECISIONS and sum(times_s) < _TIMING_S:
         start_s = time.perf_counter()

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-# Crashes come in clusters, so it takes a rise to more than this many times the earlier rate.
-_TOLERATED_RISE = 2.0
+# Crashes come in clusters, so it takes a few, at more than this many times the earlier rate.
+_FEWEST_CRASHES, _TOLERATED_RISE = 3, 2.0
 _CHANCE = 0.001
 
 
@@ -31,7 +31,7 @@ def find_rise(tallies: Sequence[Tally]) -> Rise | None:
     since, least, rise = Tally(), _CHANCE, None
     for first in range(len(tallies) - 1, 0, -1):
         since = Tally(since.steps + tallies[first].steps, since.crashes + tallies[first].crashes)
-        if not (since.steps and steps - since.steps):
+        if since.crashes < _FEWEST_CRASHES or since.steps == steps:
             continue
         exposed = _TOLERATED_RISE * since.steps
         chance = _at_least(since.crashes, crashes, exposed / (exposed + steps - since.steps))

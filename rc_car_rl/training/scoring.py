@@ -62,7 +62,7 @@ def error_sums(model: Model, *arrays: NDArray[Any]) -> NDArray[Any]:
 
     ``arrays`` are images, states, actions and collision labels, as ``Examples`` has them.
     """
-    images, states, actions, truth = (torch.as_tensor(a).to(model.discounts.device) for a in arrays)
+    images, states, actions, truth = (torch.as_tensor(a).to(model.device) for a in arrays)
     said = model.predict(model.see(images, states), actions).cues["collision"]
     agreed = torch.log1p(-chance(said).mean(0).clamp(max=1 - 1e-6))
     wrong = [errors(loss, agreed, truth, is_chance=True) for loss in ("cross_entropy", "squared")]

@@ -27,6 +27,7 @@ KEYS = [
     "sampler.gaussian=[[0,0]]",
     "planner.method=lattice",
     "planner.budget_s=0.25",
+    "planner.reach_m=0",
     "car.stale_s=5",
 ]
 
