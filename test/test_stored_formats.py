@@ -13,6 +13,7 @@ from rc_car_rl import Dataset, RcCarError, load_config, read_episode
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.file import load_policy
 from rc_car_rl.training import loops
+from rc_car_rl.training.decisions import decisions_in
 from rc_car_rl.training.run_dir import RunDir, bags_in
 
 SAMPLE = RunDir(Path(__file__).parent / "samples" / "format_1")
@@ -20,6 +21,8 @@ SAMPLE = RunDir(Path(__file__).parent / "samples" / "format_1")
 BUGGY = RunDir(SAMPLE.path.with_name("format_2"))
 # Bags of format 3, two from a ROS 1 bag and one from a tub, and edits of each.
 IMPORTED = RunDir(SAMPLE.path.with_name("format_3"))
+# Policies and a checkpoint of format 2, of an ensemble with a terminal value, and its decisions.
+ENSEMBLE = RunDir(SAMPLE.path.with_name("policy_format_2"))
 
 
 def recorded_in(folder):
@@ -54,6 +57,33 @@ def test_a_format_1_run_resumes_from_its_config_and_its_checkpoint(tmp_path):
     trainer = loops.train(run, config, 1, threading.Event(), no_progress)
     assert (trainer.learner.updates, trainer.version, config.model.hidden) == (6, 2, 8)
     assert trainer.catalog.totals["episodes"] == len(RECORDED["bags"]) == 2
+
+
+def test_a_format_1_run_trains_on_under_a_users_config_that_names_no_encoder(tmp_path, caplog):
+    run = RunDir(shutil.copytree(SAMPLE.path, tmp_path / "run"))
+    stored = load_policy(run.policy_file(1)).model.members[0].encoder.hazard.weight
+    config = run.load_config(None, ["trainer.learning_rate=1e-9"])
+    for _ in ("from its checkpoint", "from its policy"):
+        trainer = loops.train(run, config, 1, threading.Event(), no_progress)
+        assert torch.allclose(
+            trainer.learner.averaged.members[0].encoder.hazard.weight, stored, atol=0.01
+        )
+        run.checkpoint.unlink()
+    assert caplog.text.count("trains on with the dense encoder") == 2
+
+
+def test_a_format_2_policy_predicts_what_it_did_and_its_run_resumes(tmp_path):
+    run = RunDir(shutil.copytree(ENSEMBLE.path, tmp_path / "run"))
+    assert [d.verdict for d in decisions_in(run.decisions)] == ["promoted", "promoted", "withdrawn"]
+    assert run.promoted_policy() == run.policy_file(1)
+    model = load_policy(run.policy_file(2)).model
+    images = (torch.arange(36 * 64) % 251).to(torch.uint8).reshape(1, 1, 36, 64, 1)
+    said = model.predict(model.see(images, torch.ones(1, 5) / 4), torch.ones(1, 1, 12, 2) / 4)
+    for name, values in (said.cues | {"value": said.value}).items():
+        assert values.ravel().tolist() == pytest.approx(recorded_in(run.path)[name], abs=1e-4)
+    shutil.copytree(SAMPLE.bags, run.bags)
+    trainer = loops.train(run, load_config(run.config_file), 1, threading.Event(), no_progress)
+    assert (trainer.learner.updates, trainer.version) == (41, 3)
 
 
 def test_a_format_1_profile_is_the_car_that_its_run_kept_and_drove():
