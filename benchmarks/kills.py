@@ -82,7 +82,8 @@ def main() -> None:
         for bag in bags_in(*car.drives.values()):
             read_episode(bag)
         for version in range(1, home.newest_version() + 1):
-            load_policy(home.policy_file(version))
+            file = home.policy_file(version)
+            load_policy(file if file.exists() else home.held_back / file.name)
         arrived = sorted(verify(bag).sha256 for bag in bags_in(home.uploads))
         once = arrived == sorted(summary.sha256 for summary in driven)
         training = [summary for summary in driven if summary.kind == "train"]

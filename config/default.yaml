@@ -98,7 +98,7 @@ planner:                  # costs are for the whole horizon
   reach_m: 3.6            # a slow car plans past model.horizon, to see this far at the goal's speed
   rounds: 3               # of cem
   dropout_samples: 0      # of each member; 0 plans without dropout
-  budget_s: null          # for a decision; null is half of step_s
+  budget_s: null          # for a decision; null is step_s, of which cem uses up to half
   frame_id: base_link     # of the published plan
 
 model:
@@ -107,7 +107,7 @@ model:
   hidden: 64              # scales every layer
   encoder: null           # grid or dense; null is that of the weights it starts from, or else grid
   view_deg: 100.0         # first guesses, which training corrects: the camera's width of view,
-  wheelbase_m: 0.33       # the wheelbase,
+  wheelbase_m: null       # the wheelbase (null is the profile's),
   delay_s: 0.07           # and the time from a frame until its steering has taken hold
   cues: {}                # that labellers add, such as {lane: {loss: huber, mirrored: opposite}}
   terminal_value: false   # also predict the chance of a crash beyond the horizon

@@ -122,7 +122,9 @@ def test_one_policy_follows_any_speed_and_heading_on_open_ground(goal_mps, goal_
     goal = f"goal={{speed_mps: {goal_mps}, heading_rad: {goal_rad}}}", "planner.heading_cost=0.3"
     config = load_config(None, [*FREE_SPEED, *goal, "planner.method=cem"])
     env, policy = SimEnv(config), untrained_policy(config)
-    policy.model.members[0].encoder.depths.bias.data -= 5  # so that it sees no danger
+    encoder = policy.model.members[0].encoder
+    for layer in (encoder.depths, encoder.unseen[-1]):
+        layer.bias.data -= 5  # so that it fears nothing, in view or out of it
     env.body.world = World(np.zeros((400, 400), np.uint8), 0.2)
     env.body.put(np.array([40.0, 40, 1.0, 0, 0]))
     driver = ModelDriver(policy, config)
@@ -164,14 +166,27 @@ def test_a_policy_is_too_slow_only_if_even_its_best_decision_is():
     config = load_config()
     slow, busy_once = itertools.count(), itertools.chain([0, 0], itertools.repeat(9))
     ModelDriver(untrained_policy(config), config, busy_once.__next__).warm_up()
-    with pytest.raises(RcCarError, match=r"planner\.budget_s is 0\.125"):
+    with pytest.raises(RcCarError, match=r"planner\.budget_s is 0\.25"):
         ModelDriver(untrained_policy(config), config, slow.__next__).warm_up()
 
 
 @pytest.mark.parametrize(
     ("key", "message"),
-    [("planner.pessimism=1", "can be unsure"), ("planner.cues.lane.cost=1", "not in model.cues")],
+    [
+        ("planner.pessimism=1", "can be unsure"),
+        ("planner.cues.lane.cost=1", "not in model.cues"),
+        ("planner.heading_cost=1", "needs sensors.heading"),
+    ],
 )
 def test_a_task_that_the_policy_cannot_do_is_refused(key, message):
+    config = load_config(None, [key, "car.profile.sensors.heading=null"])
     with pytest.raises(RcCarError, match=message):
-        ModelDriver(untrained_policy(load_config()), load_config(None, [key]))
+        ModelDriver(untrained_policy(load_config()), config)
+
+
+def test_the_budget_is_checked_at_the_longest_horizon_that_a_later_goal_can_bring():
+    config = load_config(None, [*FREE_SPEED, "goal.speed_mps=1.6"])
+    policy, horizons = untrained_policy(config), set()
+    policy.model.motion.register_forward_pre_hook(lambda _, given: horizons.add(given[1].shape[2]))
+    ModelDriver(policy, config).warm_up()
+    assert horizons == {36}

@@ -6,12 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from commands import as_json, rc_car_rl
-from drives import quick_config
+from drives import quick_config, untrained_policy
 from rc_car_rl import load_config
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.file import unpack_policy
+from rc_car_rl.policy.motion import PACE
 from rc_car_rl.sim.textures import random_textures, textures
 from rc_car_rl.sim.variety import random_world
+from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.pretraining import Teacher, pretrain
 from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.trainer import open_trainer
@@ -63,3 +65,25 @@ def test_a_slower_car_starts_from_a_pretrained_file_which_is_never_overwritten(t
         started, stored = unpack_policy(sent[0]), unpack_policy(file.read_bytes())
     assert started.info.action == config.action
     assert started.model.motion.learned() == pytest.approx(stored.model.motion.learned(), abs=0)
+
+
+@pytest.mark.parametrize(
+    ("key", "turn_per_m", "delay_s", "half_view"),
+    [
+        ("step_s=0.1", 2 / 0.33, 0.14, 1.1918**2),
+        ("car.profile.wheelbase_m=0.2", 5, 0.14, 1.1918**2),
+        ("model.delay_s=0", 2 / 0.33, 0.01, 1.1918**2),
+        ("model.view_deg=90", 2 / 0.33, 0.14, 1),
+    ],
+)
+def test_what_was_learned_of_the_car_carries_over_unless_its_guess_has_changed(
+    key, turn_per_m, delay_s, half_view
+):
+    policy, learner = untrained_policy(load_config()), Learner(load_config(None, [key]))
+    for part in (policy.model.motion, policy.model.members[0].encoder):
+        part.constants.data *= 2
+    learner.start_from(policy)
+    for model in (learner.model, learner.averaged):
+        learned, view = model.motion.learned(), model.members[0].encoder.constants[0] * PACE
+        found = learned["turn_per_m"], learned["delay_s"], view.exp().item()
+        assert found == pytest.approx((turn_per_m, delay_s, half_view), rel=1e-3)

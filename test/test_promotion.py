@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from drives import numbered_episode, quick_config, record, untrained_policy
 from rc_car_rl.core.files import write_whole
+from rc_car_rl.core.learning_config import Task
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.policy.file import load_policy, pack_policy, unpack_policy
@@ -51,6 +52,25 @@ def test_the_trainer_holds_back_a_sabotaged_policy_and_goes_on(tmp_path, share, 
     assert [unpack_policy(data).info.version for data in sent] == [1, 1, 3]
     assert verdicts(run) == [(1, "promoted"), (2, "held_back"), (3, "promoted")]
     assert scored_on in decisions_in(run.decisions)[1].reason
+
+
+def test_new_limits_a_damaged_policy_and_a_lost_checkpoint_let_no_bad_policy_by(tmp_path):
+    run = RunDir(tmp_path)
+    record(run, config := quick_config("minutes=2", "trainer.publish_every_updates=30"))
+    with open_trainer(run, config) as trainer:
+        trainer.ingest(GO_ON)
+        for _ in range(60):
+            trainer.update()
+        run.policy_file(2).write_bytes(b"cut")
+        run.adopt(quick_config("action.max_steer_rad=0.3"), drives=True)
+        shift_hazards(trainer.learner.averaged, 9)
+        trainer.publish()
+    assert verdicts(run)[-1] == (3, "held_back")
+    for file in (run.checkpoint, run.policy_file(2)):
+        file.unlink()
+    with open_trainer(run, config) as trainer:
+        trainer.ingest(GO_ON)
+    assert verdicts(run)[-1] == (4, "promoted")
 
 
 @pytest.mark.parametrize(
@@ -124,6 +144,62 @@ def test_failed_backups_and_a_new_task_are_not_held_against_a_policy(sabotaged):
     for _ in range(9):
         drive(intake, 2, 10, "collision")
     assert (explorer.policy.version, explorer.policy.task.heading_cost) == (2, 9)
+
+
+def test_a_task_that_is_set_again_unchanged_forgets_nothing(sabotaged):
+    _, intake, explorer = sabotaged
+    for _ in range(3):
+        intake.set_task(Task())
+        drive(intake, 2, 10, "collision")
+    assert explorer.policy.version == 1
+
+
+def test_going_back_passes_every_policy_that_never_drove_even_after_a_restart(sabotaged):
+    run, intake, explorer = sabotaged
+    for version in (3, 4, 5, 6):
+        write_whole(
+            run.policy_file(version), pack_policy(untrained_policy(quick_config(), version))
+        )
+    for version in (4, 5):  # 3 was lost on the way
+        intake.offer(run.policy_file(version).read_bytes())
+    for _ in range(2):
+        drive(intake, 5, 10, "collision")
+    intake.offer(run.policy_file(6).read_bytes())
+    drive(intake, 5, 10, "collision")
+    assert explorer.policy.version == 1
+    assert verdicts(run)[-5:] == [(version, "withdrawn") for version in range(2, 7)]
+    assert policy_path(run.path) == run.policy_file(1)
+
+
+def test_policies_that_arrive_in_a_long_rollout_leave_its_driver_to_go_back_to(tmp_path):
+    run, config = RunDir(tmp_path), quick_config()
+    intake = PolicyIntake(run, config, Explorer(config))
+    for version in range(1, 16):
+        intake.offer(pack_policy(untrained_policy(config, version)))
+        if version == 1:
+            intake.driver.act([SimEnv(config).reset(seed=0)[0]], np.random.default_rng(0))
+    drive(intake, 1, 1000, "timeout")
+    for _ in range(3):
+        drive(intake, 15, 10, "collision")
+    assert intake.driver.version == 1
+
+
+def test_a_damaged_newest_policy_gives_way_to_the_one_before(tmp_path):
+    run, config = RunDir(tmp_path), quick_config()
+    write_whole(run.policy_file(1), whole := pack_policy(untrained_policy(config, 1)))
+    write_whole(run.policy_file(2), whole[:-99])
+    assert PolicyIntake(run, config, Explorer(config)).driver.version == 1
+    assert verdicts(run) == [(None, "refused"), (1, "taken")]
+
+
+def test_a_policy_refused_in_a_busy_start_is_tried_again_between_random_rollouts(tmp_path):
+    run, config, ticks, tick_s = RunDir(tmp_path), quick_config(), itertools.count(), [1.0]
+    for version in (1, 2):
+        write_whole(run.policy_file(version), pack_policy(untrained_policy(config, version)))
+    intake = PolicyIntake(run, config, Explorer(config), lambda: next(ticks) * tick_s[0])
+    tick_s[0] = 0.1  # two ticks are over half a step, which is no fault
+    drive(intake, 0, 10, "collision")
+    assert verdicts(run) == [(2, "refused"), (2, "taken")]
 
 
 def test_a_policy_that_drives_into_walls_is_found_out_on_the_simulator(tmp_path):

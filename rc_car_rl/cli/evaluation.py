@@ -106,9 +106,9 @@ def _on_car(
         policy = load_policy(source)
         try:
             driver = planning = ModelDriver(policy, config, time.perf_counter)
-            planning.warm_up()
         except PolicyError as error:
             raise PolicyError(f"can't drive {source}: {error}. Give its run's --config.") from None
+        planning.warm_up()
     console.print(f"The bags go to {run.drives['eval']}")
     with stop_on_signal() as stop:
         supervisor = Keyboard(config.step_s, stop) if supervised else Unattended()

@@ -25,6 +25,7 @@ from rc_car_rl.core.learning_config import (
     PlannerConfig,
     PromotionConfig,
     ReplayConfig,
+    Task,
     TrainerConfig,
 )
 from rc_car_rl.core.profile import Profile, Thresholds
@@ -231,8 +232,19 @@ class Config(Section):
 
     @property
     def budget_s(self) -> float:
-        """For one decision."""
-        return self.planner.budget_s or self.step_s / 2
+        """A policy that takes longer over a decision is refused."""
+        return self.planner.budget_s or self.step_s
+
+    @property
+    def wheelbase_m(self) -> float:
+        """The model's first guess."""
+        return self.model.wheelbase_m or self.car.profile.wheelbase_m
+
+    def problem_with(self, task: Task, model: ModelConfig) -> str:
+        """Why that model can't do that task on this car. Empty where it can."""
+        if task.heading_cost and not self.car.profile.sensors.heading:
+            return "planner.heading_cost needs sensors.heading in the car's profile"
+        return task.problem_with(model, self.planner.dropout_samples)
 
     @model_validator(mode="wrap")
     @classmethod

@@ -23,6 +23,10 @@ class PolicyError(RcCarError):
     """A policy or a checkpoint is damaged or doesn't fit."""
 
 
+class TooSlow(PolicyError):
+    """A policy misses the time budget on this computer, as busy as it is just now."""
+
+
 class Interruption(RcCarError):
     """The car can't complete a step; ``end`` is how that ends the rollout.
 

@@ -52,7 +52,7 @@ class ModelConfig(Section):
     hidden: int = Field(default=64, ge=8, le=512)
     encoder: Annotated[Encoder | None, AnyCase] = None
     view_deg: float = Field(default=100.0, ge=20, le=160)
-    wheelbase_m: float = Field(default=0.33, ge=0.03, le=3)
+    wheelbase_m: float | None = Field(default=None, ge=0.03, le=3)
     delay_s: float = Field(default=0.07, ge=0, le=2)
     cues: dict[CueName, CueConfig] = Field(default={}, max_length=_MOST_CUES)
     terminal_value: bool = False
@@ -101,7 +101,7 @@ class Task(Section):
         if (self.pessimism or self.unsure_cost) and not has_doubts:
             return (
                 "planner.pessimism and planner.unsure_cost need a model that can be unsure: set "
-                "model.members or planner.dropout_samples above 1"
+                "model.members above 1, or planner.dropout_samples if it was trained with dropout"
             )
         return ""
 

@@ -60,7 +60,8 @@ def untrained_policy(config: Config, version: int = 1) -> Policy:
 
 def new_model(config: Config, encoder: Encoder = "grid") -> Model:
     """Its weights follow from the seed. ``encoder`` counts where the config names none."""
-    settings = config.model.model_copy(update={"encoder": config.model.encoder or encoder})
+    named = {"encoder": config.model.encoder or encoder, "wheelbase_m": config.wheelbase_m}
+    settings = config.model.model_copy(update=named)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(config.seed)
         return Model(settings, config.observation, config.step_s)

@@ -82,6 +82,25 @@ class Model(nn.Module):
         """A place on the grid is as hazardous whichever step reaches it."""
         return self.config.encoder == "grid" and not self.config.terminal_value
 
+    def start_from(self, other: "Model") -> None:
+        """Take its weights, but not what it learned from a first guess that differs from ours."""
+        guessed = {
+            "wheelbase_m": [self.motion.constants.data[:1]],
+            "delay_s": [self.motion.constants.data[1:2]],
+            "view_deg": [
+                e.constants.data[:1] for e in self.modules() if isinstance(e, GridEncoder)
+            ],
+        }
+        kept = [
+            (weight, weight.clone())
+            for key, weights in guessed.items()
+            if getattr(self.config, key) != getattr(other.config, key)
+            for weight in weights
+        ]
+        self.load_state_dict(other.state_dict())
+        for weight, guess in kept:
+            weight.copy_(guess)
+
     def see(
         self,
         images: Tensor,

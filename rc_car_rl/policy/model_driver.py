@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import Observation, state_of
-from rc_car_rl.core.errors import PolicyError
+from rc_car_rl.core.errors import PolicyError, TooSlow
 from rc_car_rl.core.learning_config import Task
 from rc_car_rl.env.spaces import observation_space
 from rc_car_rl.policy.file import Policy
@@ -48,18 +48,18 @@ class ModelDriver:
 
     def take_on(self, task: Task) -> None:
         """From the next decision on. Raises PolicyError where this policy can't do it."""
-        if problem := task.problem_with(self._model.config, self._config.planner.dropout_samples):
+        if problem := self._config.problem_with(task, self._model.config):
             raise PolicyError(problem)
         self.task = task
 
     def warm_up(self) -> str:
         """A model's first call is slow, and must not be one that the car waits for.
 
-        Says how long a decision then takes, and raises PolicyError where that is over the budget.
+        Says how long a decision then takes, and raises TooSlow where that is over the budget.
         The best of a few counts, since a busy moment is not the policy's fault.
         """
         history, rng = [observation_space(self._config).sample()], np.random.default_rng()
-        history[0]["goal"][0] = self._config.goal.speed_mps  # which sets the horizon
+        history[0]["goal"][0] = 0  # the slowest goal has the longest horizon, and may yet be set
         timer, times_s = self._timer or time.perf_counter, []
         for _ in range(1 + _TIMED_DECISIONS):
             start_s = timer()
@@ -68,7 +68,7 @@ class ModelDriver:
         took_s, budget_s = min(times_s), self._config.budget_s
         words = f"a decision takes {took_s:.2g} s, and planner.budget_s is {budget_s:g}"
         if self._timer and took_s > budget_s:
-            raise PolicyError(words)
+            raise TooSlow(words)
         return words
 
     def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
@@ -93,9 +93,10 @@ class ModelDriver:
         samples = self._config.planner.dropout_samples
         generator = torch.Generator().manual_seed(int(rng.integers(2**63))) if samples else None
         sight = self._model.see(torch.from_numpy(images), states, samples, generator)
+        allowed_s = self._config.planner.budget_s or self._config.step_s / 2
 
         def has_time(rounds_done: int) -> bool:
-            return (timer() - start_s) * (1 + 1 / rounds_done) < self._config.budget_s
+            return (timer() - start_s) * (1 + 1 / rounds_done) < allowed_s
 
         return self._planner.plan(
             lambda tried: self._foresee(sight, tried), self.task, seen, previous, rng, has_time

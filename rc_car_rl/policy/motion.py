@@ -10,6 +10,8 @@ from rc_car_rl.core.episode import SPEED, STEER
 from rc_car_rl.core.learning_config import ModelConfig
 
 _MOTOR_LAG_S = 0.15
+_DELAY_UNIT_S, _LEAST_DELAY_S = 0.25, 0.01  # at a delay of 0, its gradient is 0 too
+_USUAL_WHEELBASE_M = 0.33  # for format 1, which names none
 # Adam moves every weight at about one pace, and these have further to go than a network's.
 PACE = 3.0
 
@@ -30,8 +32,10 @@ class Motion(nn.Module):
     def __init__(self, model: ModelConfig, step_s: float) -> None:
         super().__init__()
         self._step_s = step_s
-        # Each in its own scale: curvature, delay in steps, speed over the command, log of a rate.
-        guesses = 1 / model.wheelbase_m / 3, model.delay_s / step_s, 1, -math.log(_MOTOR_LAG_S)
+        # Each in its own scale: curvature, delay, speed over the command, and the log of a rate.
+        turn = 1 / (model.wheelbase_m or _USUAL_WHEELBASE_M) / 3
+        delay = max(model.delay_s, _LEAST_DELAY_S) / _DELAY_UNIT_S
+        guesses = turn, delay, 1, -math.log(_MOTOR_LAG_S)
         self.constants = nn.Parameter(torch.tensor(guesses) / PACE)
 
     def learned(self) -> dict[str, float]:
@@ -39,7 +43,7 @@ class Motion(nn.Module):
         turn, delay, gain, rate = (self.constants * PACE).tolist()
         return {
             "turn_per_m": 3 * turn,
-            "delay_s": abs(delay) * self._step_s,
+            "delay_s": abs(delay) * _DELAY_UNIT_S,
             "speed_gain": gain,
             "motor_lag_s": math.exp(-rate),
         }
@@ -52,7 +56,8 @@ class Motion(nn.Module):
         steer_now, speed_now = states[:, STEER, None, None], states[:, SPEED, None, None]
 
         # Until a command takes hold, the wheels keep the angle that they had in the picture.
-        holds = (1 - (ago - (delay**2 + 1e-6).sqrt()).abs()).clamp(min=0)
+        late_steps = (delay**2 + 1e-6).sqrt() * (_DELAY_UNIT_S / self._step_s)
+        holds = (1 - (ago - late_steps).abs()).clamp(min=0)
         steer_rad = steer_now + (actions[..., 0] - steer_now) @ holds
 
         rate = log_rate.exp() * self._step_s

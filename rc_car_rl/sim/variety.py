@@ -56,7 +56,7 @@ def random_look(config: Config, rng: np.random.Generator) -> Look:
 def random_chassis(config: Config, rng: np.random.Generator) -> Chassis:
     """About the car that the config expects."""
     return Chassis(
-        wheelbase_m=config.model.wheelbase_m * math.exp(rng.uniform(-0.15, 0.15)),
+        wheelbase_m=config.wheelbase_m * math.exp(rng.uniform(-0.15, 0.15)),
         steer_lag_s=max(config.model.delay_s, 0.01) * math.exp(rng.uniform(-0.5, 0.5)),
         motor_lag_s=rng.uniform(0.08, 0.25),
     )

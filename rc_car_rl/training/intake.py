@@ -3,13 +3,15 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain, islice
 
 import numpy as np
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import Episode
-from rc_car_rl.core.errors import PolicyError
+from rc_car_rl.core.errors import PolicyError, TooSlow
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.learning_config import Task
 from rc_car_rl.policy.explore import Explorer
@@ -18,18 +20,23 @@ from rc_car_rl.policy.model_driver import ModelDriver
 from rc_car_rl.policy.tensor_file import read_bytes
 from rc_car_rl.training.crash_watch import Tally, find_rise
 from rc_car_rl.training.decisions import digest_of, note, withdrawn_in
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.training.run_dir import RunDir, versions_in
 
 log = logging.getLogger(__name__)
 
-_REMEMBERED = 12
+_REMEMBERED, _TRIED_AT_THE_START = 12, 4
 
 
-@dataclass
+@dataclass(eq=False)
 class _Stint:
     driver: ModelDriver
     data: bytes
     tally: Tally = field(default_factory=Tally)
+
+    @property
+    def has_driven(self) -> bool:
+        """The tally alone doesn't know of the rollout under way."""
+        return bool(self.tally.steps or self.driver.plan)
 
 
 class PolicyIntake:
@@ -50,9 +57,12 @@ class PolicyIntake:
         self._stints: list[_Stint] = []  # oldest first
         self._lock, self._saving = threading.Lock(), threading.Lock()
         self.task: Task = config.planner
-        for file in (run.sampler_policy, run.promoted_policy()):
-            if file and file.exists() and not self._stints:
-                self.offer(read_bytes(file))
+        self._too_slow: bytes | None = None
+        saved = [run.sampler_policy] * run.sampler_policy.exists()
+        for file in islice(chain(saved, run.promoted_policies()), _TRIED_AT_THE_START):
+            self.offer(read_bytes(file))
+            if self._stints or self._too_slow:
+                break
 
     @property
     def driver(self) -> ModelDriver | None:
@@ -71,10 +81,12 @@ class PolicyIntake:
             with self._lock:
                 driver.take_on(self.task)
                 # An earlier one that has not driven is no use to go back to, unless it is driving.
-                known = [stint for stint in self._stints[:-1] if stint.tally.steps]
-                self._stints = [*known, *self._stints[-1:], _Stint(driver, data)][-_REMEMBERED:]
+                known = [stint for stint in self._stints[:-1] if stint.has_driven]
+                self._stints = [*known, *self._stints[-1:], _Stint(driver, data)]
                 self._explorer.policy = driver
         except PolicyError as error:
+            if isinstance(error, TooSlow):
+                self._too_slow = data
             kept = f"policy {current.version}" if (current := self.driver) else "random actions"
             note(self._run.decisions, version, data, "refused", f"{error}; going on with {kept}")
             return
@@ -83,11 +95,12 @@ class PolicyIntake:
 
     def set_task(self, task: Task) -> None:
         """Raises PolicyError where the policy that is driving can't do it."""
-        config = self._config
         with self._lock:
+            if all(getattr(task, key) == getattr(self.task, key) for key in Task.model_fields):
+                return
             if self.driver:
                 self.driver.take_on(task)
-            elif problem := task.problem_with(config.model, config.planner.dropout_samples):
+            elif problem := self._config.problem_with(task, self._config.model):
                 raise PolicyError(problem)
             self.task = task
             # A harder task is no fault of the next policy, so the count starts again.
@@ -96,6 +109,8 @@ class PolicyIntake:
     def review(self, episode: Episode) -> None:
         """After each rollout: go back to an earlier policy if the crash rate has risen since."""
         config, versions = self._config, episode.policy_versions
+        if self._too_slow and not self.driver:  # the computer may only have been busy
+            self.offer(self._too_slow)
         # A crash right after a backup is the backup's failure.
         if not config.promotion.go_back or len(episode) <= config.reset.short_steps:
             return
@@ -103,14 +118,32 @@ class PolicyIntake:
             for version, stint in {stint.driver.version: stint for stint in self._stints}.items():
                 stint.tally.steps += int(np.sum(versions == version))
                 stint.tally.crashes += bool(episode.end == "collision" and versions[-1] == version)
-            if not (rise := find_rise([stint.tally for stint in self._stints])):
+            driven = [stint for stint in self._stints if stint.tally.steps]
+            if not (rise := find_rise([stint.tally for stint in driven])):
+                del self._stints[:-_REMEMBERED]
                 return
-            self._stints, worse = self._stints[: rise.first], self._stints[rise.first :]
-            self._withdrawn |= {digest_of(stint.data) for stint in worse}
-            self._explorer.policy = back = self._stints[-1].driver
-        for stint in worse:
-            reason = f"{rise.reason}; going back to policy {back.version}"
-            note(self._run.decisions, stint.driver.version, stint.data, "withdrawn", reason)
+            back = driven[rise.first - 1]
+            since = self._stints[self._stints.index(back) + 1 :]
+            worse = {stint.data: stint.driver.version for stint in since}
+            self._withdrawn |= set(map(digest_of, worse))
+            self._stints, self._explorer.policy = driven[: rise.first], back.driver
+        self._withdraw(worse, back.driver.version, rise.reason)
+
+    def _withdraw(self, worse: dict[bytes, int], back_to: int, why: str) -> None:
+        """Also the run's policies in between, which never drove here but would after a restart."""
+        newest, run = max(worse.values()), self._run
+        for version in versions_in(run.policies):
+            if back_to < version < newest:
+                with suppress(PolicyError):
+                    if (
+                        digest_of(data := read_bytes(run.policy_file(version)))
+                        not in self._withdrawn
+                    ):
+                        worse[data] = version
+        self._withdrawn |= set(map(digest_of, worse))
+        for data in sorted(worse, key=worse.__getitem__):
+            reason = f"{why}; going back to policy {back_to}"
+            note(run.decisions, worse[data], data, "withdrawn", reason)
         self._save()
 
     def _save(self) -> None:

@@ -54,7 +54,7 @@ class Learner:
         self._begin(policy.info.model.encoder or "grid")
         policy.info.check_fits_model(self.model.config)
         for model in self._models.values():
-            model.load_state_dict(policy.model.state_dict())
+            model.start_from(policy.model)
 
     def update(self, batch: Examples) -> tuple[float, NDArray[Any]]:
         """Returns the loss on collisions, and how much each example surprised the model."""

@@ -78,7 +78,7 @@ class RunDir:
         A car starts with the run's limits by default, so only one who ``drives`` changes those.
         """
         # Or the sampler would refuse every policy of the run, and steer at random for ever.
-        if problem := config.planner.problem_with(config.model, config.planner.dropout_samples):
+        if problem := config.problem_with(config.planner, config.model):
             raise ConfigError(problem)
         self._create()
         with (self.path / ".config.lock").open("ab") as lock:
@@ -111,16 +111,17 @@ class RunDir:
         return self.policies / f"v{version:06d}.safetensors"
 
     def newest_version(self) -> int:
-        """0 where there is no policy."""
-        return max(self._versions(), default=0)
+        """That was promoted. 0 where there is no policy."""
+        return max(versions_in(self.policies), default=0)
 
     def promoted_policy(self) -> Path | None:
-        """The newest that the trainer has promoted and this run's sampler has not withdrawn."""
+        return next(self.promoted_policies(), None)
+
+    def promoted_policies(self) -> Iterator[Path]:
+        """Newest first, without those that this run's sampler has withdrawn."""
         withdrawn = withdrawn_in(self.decisions)
-        files = map(self.policy_file, sorted(self._versions(), reverse=True))
-        return next(
-            (f for f in files if not withdrawn or digest_of(f.read_bytes()) not in withdrawn), None
-        )
+        files = map(self.policy_file, sorted(versions_in(self.policies), reverse=True))
+        return (f for f in files if not withdrawn or digest_of(f.read_bytes()) not in withdrawn)
 
     def driven(self) -> list[Summary]:
         """The finished rollouts that this run's sampler drove, oldest first."""
@@ -185,10 +186,6 @@ class RunDir:
         self.discarded.mkdir(exist_ok=True)
         return bag.rename(self.discarded / bag.name)
 
-    def _versions(self) -> Iterator[int]:
-        names = (re.fullmatch(r"v(\d{6,})", f.stem) for f in self.policies.glob("*.safetensors"))
-        return (int(name[1]) for name in names if name)
-
     def _create(self) -> None:
         if self.path.is_file():
             raise RcCarError(f"{self.path} is a file, and a run is a folder")
@@ -222,6 +219,11 @@ class RunDir:
 def bags_in(*folders: Path) -> list[Path]:
     """Hidden folders are copies that aren't whole yet."""
     return [bag for folder in folders for bag in sorted(folder.glob("[!.]*")) if bag.is_dir()]
+
+
+def versions_in(folder: Path) -> list[int]:
+    names = (re.fullmatch(r"v(\d{6,})", file.stem) for file in folder.glob("*.safetensors"))
+    return [int(name[1]) for name in names if name]
 
 
 def _summaries(*folders: Path) -> Iterator[Summary]:

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import PolicyError, RcCarError
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.policy.file import PolicyInfo, load_policy, pack_policy, policy_of
+from rc_car_rl.policy.file import Policy, PolicyInfo, load_policy, pack_policy, policy_of
 from rc_car_rl.replay.batches import Batches
 from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pool import Pool
@@ -20,7 +20,7 @@ from rc_car_rl.training.decisions import Verdict, note
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.metrics import Metrics
 from rc_car_rl.training.pools import Pools
-from rc_car_rl.training.run_dir import RunDir, policy_path
+from rc_car_rl.training.run_dir import RunDir, policy_path, versions_in
 from rc_car_rl.training.scoring import THIN_BELOW_CRASHES, Score, is_clearly_worse, score
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,8 @@ OnPolicy = Callable[[bytes], None]
 
 _DENSE = (
     "this run trains on with the dense encoder. The grid encoder learns far more from the same "
-    "drives; to use it, train a new run: rc-car-rl ingest %s --out NEW_RUN"
+    "drives; to use it, train a new run: rc-car-rl ingest %s --out NEW_RUN "
+    "--set trainer.init_policy=null --set trainer.learning_rate=0.002"
 )
 
 
@@ -39,25 +40,24 @@ class Trainer:
         self._pools, self._arrivals = Pools(run, config, "owner"), Arrivals(run)
         self.catalog = self._pools.catalog
         self.learner, self._batches = Learner(config), Batches(config, Labellers(config.model.cues))
-        self.version = run.newest_version()
+        self.version = max([run.newest_version(), *versions_in(run.held_back)])
         self._losses: list[float] = []
         self._said_holdout_is_empty = self._said_signs = self._owes_policy = False
 
     def resume(self) -> None:
         """Load the run's checkpoint, or else its newest policy, or else ``init_policy``."""
         run, init_policy = self._run, self._config.trainer.init_policy
-        newest = run.promoted_policy() or run.policy_file(self.version)
+        newest = run.promoted_policy() or run.policy_file(run.newest_version())
         if run.checkpoint.exists():
             self.version = max(self.version, self.learner.load(run.checkpoint))
             log.info("resuming after %d updates, at policy %d", self.learner.updates, self.version)
-        elif self.version:
+        elif run.newest_version():
             self.learner.updates = self._start_from(newest).updates
         else:
             if init_policy:
                 self._start_from_another_run(Path(init_policy))
             return
-        if self.learner.model.config.encoder != (self._config.model.encoder or "grid"):
-            log.warning(_DENSE, run.path)
+        self._check_the_encoder()
         try:
             last = run.policy_file(self.version)
             if not (last.exists() or (run.held_back / last.name).exists()):
@@ -160,11 +160,7 @@ class Trainer:
         config, pool, where = self._config, self.holdout, "holdout"
         if not config.promotion.veto:
             return True, "promotion.veto is off"
-        try:
-            driving = load_policy(policy_path(self._run.path))
-            driving.info.check_fits(self._run.load_config(None, []), "action", "observation")
-            driving.info.check_fits_model(self.learner.model.config)
-        except RcCarError:
+        if not (driving := self._newest_comparable()):
             return True, "there is no usable policy to compare it with"
         if not new or pool.crashes.sum() < THIN_BELOW_CRASHES:
             pool, where = self.train, "the train pool, since holdout is thin"
@@ -177,6 +173,19 @@ class Trainer:
             f"{old.brier:.4f}, on {new.windows} windows of {where}"
         )
         return not is_clearly_worse(new, old), reason
+
+    def _newest_comparable(self) -> Policy | None:
+        for file in self._run.promoted_policies():
+            with suppress(PolicyError):
+                policy = load_policy(file)
+                policy.info.check_fits(self._config, "observation")
+                policy.info.check_fits_model(self.learner.model.config)
+                return policy
+        return None
+
+    def _check_the_encoder(self) -> None:
+        if self.learner.model.config.encoder != (self._config.model.encoder or "grid"):
+            log.warning(_DENSE, self._run.path)
 
     def _check_the_signs(self) -> None:
         learned = self.learner.averaged.motion.learned()
@@ -192,6 +201,7 @@ class Trainer:
             self._start_from(policy_path(source))
         except RcCarError as error:
             raise PolicyError(f"{error}. Set trainer.init_policy to another, or to null.") from None
+        self._check_the_encoder()
         self.publish()
 
     def _start_from(self, file: Path) -> PolicyInfo:
