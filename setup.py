@@ -24,6 +24,7 @@ setup(
         (f"lib/{PACKAGE}", [f"scripts/{name}" for name in EXECUTABLES]),
     ],
     install_requires=[
+        "cloudpickle>=2",
         "gymnasium>=1.0,<2",
         "lz4>=4,<5",
         "matplotlib>=3.6,<4",
@@ -60,6 +61,8 @@ setup(
             'minari[hdf5]>=0.5.4,<0.6; python_version >= "3.11"',
             'minari[hdf5]==0.5.2; python_version < "3.11"',
         ],
+        "ray": ["ray>=2.40,<3"],
+        "window": ["pygame-ce>=2.4,<3"],
         "benchmarks": ["stable-baselines3>=2.7,<3"],
         "test": ["hypothesis>=6", "pytest>=7", "pytest-timeout>=2", "pytest-xdist>=3"],
         "lint": ["import-linter>=2", "mypy>=1.10", "ruff>=0.6", "types-PyYAML", "types-pyserial"],

@@ -13,7 +13,7 @@ from torch import nn
 
 from machine import describe
 from rc_car_rl import load_config
-from rc_car_rl.rollouts.evaluate import evaluate, metres_per_crash, progress
+from rc_car_rl.rollouts.evaluate import evaluate
 
 STEPS_PER_MINUTE = 240
 TUNING_SEED = 10
@@ -140,8 +140,8 @@ class Peer:
             minute = self._agent.num_timesteps / STEPS_PER_MINUTE
             if minute in minutes:
                 start_s = time.process_time()
-                drives = evaluate(self, self.config)
-                curve[int(minute)] = metres_per_crash(drives), progress(drives, self.config.step_s)
+                found = evaluate(self, self.config)
+                curve[int(minute)] = found.metres_per_crash, found.progress
                 scoring_s += time.process_time() - start_s
             return minute < minutes[-1]
 

@@ -17,19 +17,21 @@ from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import HEADING, SPEED, Episode
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.policy.decisions import decisions_in
 from rc_car_rl.policy.driver import Driver, RandomDriver
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.policy.file import Policy, load_policy, pack_policy
 from rc_car_rl.policy.model import chance
-from rc_car_rl.policy.model_driver import ModelDriver, plan_on_one_core
-from rc_car_rl.rollouts.evaluate import evaluate, metres_per_crash, progress
-from rc_car_rl.rollouts.rollout import rollout
+from rc_car_rl.policy.model_driver import ModelDriver
+from rc_car_rl.policy.shelf import policy_path
+from rc_car_rl.policy.trained import plan_on_one_core
+from rc_car_rl.rollouts.evaluate import evaluate
+from rc_car_rl.rollouts.rollout import run_episode
 from rc_car_rl.sim.world import World
 from rc_car_rl.training import loops
-from rc_car_rl.training.decisions import decisions_in
 from rc_car_rl.training.intake import PolicyIntake
 from rc_car_rl.training.pretraining import pretrain
-from rc_car_rl.training.run_dir import RunDir, policy_path
+from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.sampling import resume_sampler
 
 CONFIGS = Path(__file__).parents[1] / "config"
@@ -147,15 +149,15 @@ def decision_p99_ms(trained: Path, changes: list[str]) -> float:
 
 
 def _score(policy: Path, config: Config) -> tuple[float, float]:
-    drives = evaluate(policy, config)
-    return metres_per_crash(drives), progress(drives, config.step_s)
+    found = evaluate(policy, config)
+    return found.metres_per_crash, found.progress
 
 
 def _drives(env: SimEnv, driver: Driver, count: int, steps: int, first: int = 0) -> list[Episode]:
     """From starts that neither training nor the score uses."""
     seeds = range(10_000 + first, 10_000 + first + count)
     return [
-        rollout(env, driver, np.random.default_rng(seed), max_steps=steps, seed=seed).episode
+        run_episode(env, driver, np.random.default_rng(seed), max_steps=steps, seed=seed).episode
         for seed in seeds
     ]
 

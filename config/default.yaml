@@ -83,6 +83,7 @@ sampler:
   eval_every_steps: 1200  # one rollout without exploration, into eval_bags/; 0 is never
   eval_steps: 200
   min_free_mb: 100        # with less room on the run's disk, the sampler stops
+  policy: null            # a policy file or a run, to drive without exploration in place of the trainer's
 
 planner:                  # costs are for the whole horizon
   collision_cost: 1.0     # for a certain crash
@@ -146,6 +147,24 @@ replay:
 promotion:
   veto: true              # the trainer holds back a policy that predicts clearly worse
   go_back: true           # the sampler returns to an earlier policy when crashes rise
+
+student:                  # the policy that `imitate` trains
+  frames: 2
+  hidden: 64
+  recurrent: false
+  sees_state: true        # its speed, its steering and the goal's speed; false leaves it the frames alone
+  sees_heading: false     # the turn that is left to the goal's heading
+
+imitation:
+  updates: 2000           # in all
+  batch_size: 64          # steps
+  sequence_steps: 8       # in a row, for a recurrent student
+  learning_rate: 0.002
+  mirror: true            # half of each batch; false where the car must keep to one side
+  before_crash_s: 2.0     # of a recorded drive is not imitated
+  labels: 6000            # DAgger on the simulator: steps in all,
+  rounds: 6               # driven in this many equal parts, with training after each,
+  beta: [[0, 1.0], [1, 0.3], [3, 0.0]]  # and by round, the chance that the expert's action is driven
 
 sim:
   map: null               # a map_server YAML; null is the hallway

@@ -14,6 +14,7 @@ from rc_car_rl.policy import file
 from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.replay.entry import Entry
 from rc_car_rl.replay.pool import Pool
+from rc_car_rl.training.lessons import Tutor
 from rc_car_rl.training.sampling import resume_sampler
 
 QUICK = [
@@ -46,6 +47,20 @@ def record(run, config, policy=None):
 
 def untrained_policy(config, version=1):
     return file.untrained_policy(config.model_copy(update={"seed": version}), version)
+
+
+def policy_file(folder, config=None, version=1):
+    path = folder / f"policy{version}.safetensors"
+    path.write_bytes(file.pack_policy(untrained_policy(config or load_config(), version)))
+    return path
+
+
+def student_file(folder, *overrides):
+    """Untrained, but with weights large enough for each input to matter."""
+    policy = Tutor(load_config(None, ["student.hidden=16", *overrides])).policy({})
+    policy.model.head.weight *= 10
+    (path := folder / "student.safetensors").write_bytes(file.pack_policy(policy))
+    return path
 
 
 @contextmanager

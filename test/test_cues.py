@@ -14,10 +14,10 @@ from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.file import load_policy
 from rc_car_rl.policy.model import chance
 from rc_car_rl.policy.model_driver import ModelDriver
+from rc_car_rl.policy.shelf import policy_path
 from rc_car_rl.replay.examples import examples_at
 from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.training import loops
-from rc_car_rl.training.run_dir import policy_path
 
 
 def lean(episode):

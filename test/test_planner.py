@@ -14,7 +14,7 @@ from rc_car_rl.policy.model_driver import ModelDriver
 from rc_car_rl.policy.planner import Planner
 from rc_car_rl.policy.sequences import bounds, lattice
 from rc_car_rl.policy.task import Outlook, costs
-from rc_car_rl.rollouts.rollout import rollout
+from rc_car_rl.rollouts.rollout import run_episode
 from rc_car_rl.sim.world import World
 
 METHODS = ["shooting", "lattice", "cem"]
@@ -128,7 +128,7 @@ def test_one_policy_follows_any_speed_and_heading_on_open_ground(goal_mps, goal_
     env.body.world = World(np.zeros((400, 400), np.uint8), 0.2)
     env.body.put(np.array([40.0, 40, 1.0, 0, 0]))
     driver = ModelDriver(policy, config)
-    states = rollout(env, driver, np.random.default_rng(0), max_steps=50).episode.states[30:]
+    states = run_episode(env, driver, np.random.default_rng(0), max_steps=50).episode.states[30:]
     assert max(abs(math.remainder(h - goal_rad, math.tau)) for h in states[:, 1]) < 0.2
     assert states[:, 2].mean() == pytest.approx(goal_mps, abs=0.1)
 

@@ -11,12 +11,13 @@ from drives import numbered_episode, quick_config, record, untrained_policy
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.learning_config import Task
 from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.policy.decisions import decisions_in, note
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.policy.file import load_policy, pack_policy, unpack_policy
+from rc_car_rl.policy.shelf import policy_path
 from rc_car_rl.training.crash_watch import Tally, find_rise
-from rc_car_rl.training.decisions import decisions_in, note
 from rc_car_rl.training.intake import PolicyIntake
-from rc_car_rl.training.run_dir import RunDir, policy_path
+from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.sampling import resume_sampler
 from rc_car_rl.training.scoring import Score, is_clearly_worse
 from rc_car_rl.training.trainer import open_trainer

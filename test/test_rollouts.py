@@ -10,8 +10,9 @@ from rc_car_rl.core.errors import Interruption
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.driver import RandomDriver
 from rc_car_rl.policy.file import pack_policy
-from rc_car_rl.rollouts.evaluate import Drive, evaluate, metres_per_crash, progress
-from rc_car_rl.rollouts.rollout import rollout
+from rc_car_rl.rollouts.evaluate import evaluate
+from rc_car_rl.rollouts.measures import Drive, metres_per_crash, progress
+from rc_car_rl.rollouts.rollout import run_episode
 from rc_car_rl.training.intake import PolicyIntake
 from rc_car_rl.training.run_dir import RunDir, bags_in
 from rc_car_rl.training.sampling import resume_sampler
@@ -43,14 +44,9 @@ def test_progress_tells_circling_from_driving():
 
 
 def test_the_planner_on_the_true_dynamics_goes_round_the_hallway():
-    drives = evaluate("expert", Config(), episodes=3)
-    assert metres_per_crash(drives) > 100
-    assert progress(drives, 0.25) > 0.7
-
-
-def test_evaluation_is_the_same_with_two_workers():
-    alone, shared = (evaluate("random", Config(), 5, workers) for workers in (1, 2))
-    assert [d.poses.tolist() for d in alone] == [d.poses.tolist() for d in shared]
+    found = evaluate("expert", episodes=3)
+    assert found.metres_per_crash > 100
+    assert found.progress > 0.7
 
 
 def test_a_driver_that_raises_leaves_the_car_stopped():
@@ -60,7 +56,7 @@ def test_a_driver_that_raises_leaves_the_car_stopped():
 
     env = SimEnv()
     with pytest.raises(ZeroDivisionError):
-        rollout(env, Failing(Config().action), np.random.default_rng(0), max_steps=9)
+        run_episode(env, Failing(Config().action), np.random.default_rng(0), max_steps=9)
     assert env.body.speed_mps > 0
     assert env.body.motor == 0
 

@@ -11,9 +11,9 @@ import torch
 from commands import result_of
 from rc_car_rl import Dataset, RcCarError, load_config, read_episode
 from rc_car_rl.core.progress import no_progress
+from rc_car_rl.policy.decisions import decisions_in
 from rc_car_rl.policy.file import load_policy
 from rc_car_rl.training import loops
-from rc_car_rl.training.decisions import decisions_in
 from rc_car_rl.training.run_dir import RunDir, bags_in
 
 SAMPLE = RunDir(Path(__file__).parent / "samples" / "format_1")
@@ -113,6 +113,6 @@ def test_format_1_edits_still_apply_to_the_episodes_that_they_name(tmp_path):
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):
     metadata = shutil.copytree(bags_in(SAMPLE.bags)[0], tmp_path / "bag") / "metadata.yaml"
-    metadata.write_text(metadata.read_text().replace('"version":1', '"version":4'))
-    with pytest.raises(RcCarError, match="format 4; upgrade"):
+    metadata.write_text(metadata.read_text().replace('"version":1', '"version":5'))
+    with pytest.raises(RcCarError, match="format 5; upgrade"):
         read_episode(metadata.parent)

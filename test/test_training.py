@@ -15,12 +15,13 @@ from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.importing.drive import Reading
 from rc_car_rl.policy.file import load_policy, unpack_policy
+from rc_car_rl.policy.shelf import policy_path
 from rc_car_rl.replay.split import side_of
-from rc_car_rl.rollouts.evaluate import evaluate, metres_per_crash, progress
+from rc_car_rl.rollouts.evaluate import evaluate
 from rc_car_rl.training import loops
 from rc_car_rl.training.adam import Adam
 from rc_car_rl.training.ingest import ingest
-from rc_car_rl.training.run_dir import RunDir, bags_in, policy_path
+from rc_car_rl.training.run_dir import RunDir, bags_in
 from rc_car_rl.training.trainer import open_trainer
 
 GO_ON = threading.Event()
@@ -47,8 +48,8 @@ def test_training_beats_random_on_the_simulator(tmp_path):
     run, config = RunDir(tmp_path), load_config(None, ["minutes=6"])
     loops.learn(run, config, GO_ON, no_progress)
     learned = evaluate(policy_path(run.path), config, episodes=8)
-    assert metres_per_crash(learned) > 6 * metres_per_crash(evaluate("random", config, episodes=15))
-    assert progress(learned, config.step_s) > 0.7
+    assert learned.metres_per_crash > 6 * evaluate("random", config, episodes=15).metres_per_crash
+    assert learned.progress > 0.7
 
 
 def test_our_adam_steps_and_names_its_state_as_torchs_class_does():

@@ -11,13 +11,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import named, numbers_in, unpack
 from rc_car_rl.core.car import Message, Reading
+from rc_car_rl.core.config import ActionConfig, ObservationConfig, SimConfig
 from rc_car_rl.core.episode import End, Episode, Step
 from rc_car_rl.core.errors import BagError, DamagedBag
 from rc_car_rl.core.profile import Profile
 from rc_car_rl.core.profile_file import shipped
 from rc_car_rl.core.yaml_file import is_too_deep
 
-BAG_VERSION = 3
+BAG_VERSION = 4
 METADATA_FILE = "metadata.yaml"
 METADATA_ROOT = "rosbag2_bagfile_information"
 SUMMARY_KEY = "rc_car_rl"
@@ -45,10 +46,23 @@ class _Facts(BaseModel):
     labelled: bool = True  # a crash would have been recorded
 
 
+class Origin(BaseModel):
+    """All that the simulator needs to drive a rollout again, exactly."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    seed: int = Field(ge=0)  # of the hallway
+    sim: SimConfig
+    observation: ObservationConfig
+    action: ActionConfig
+    state: list[float]
+
+
 class Start(_Facts):
     """All that is needed to decode the bag, whatever config reads it later."""
 
     profile: Profile = shipped("rccar")  # the only car that format 1 knew
+    origin: Origin | None = None  # of the simulator's rollouts, from format 4 on
 
 
 class Ending(BaseModel):
@@ -88,7 +102,7 @@ class Summary(_Facts, Ending):
     @classmethod
     def of(cls, start: Start, episode: Episode, reason: str) -> "Summary":
         return cls(
-            **start.model_dump(exclude={"profile"}),
+            **start.model_dump(exclude={"profile", "origin"}),
             end=episode.end,
             reason=reason,
             steps=len(episode),

@@ -1,33 +1,44 @@
 """`eval`, on the simulator or on a car. Torch and ROS are imported late."""
 
-import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from rc_car_rl.cli import options
-from rc_car_rl.cli.console import console, progress_bar, show
-from rc_car_rl.core.config import Config
+from rc_car_rl.cli.console import progress_bar, show
+from rc_car_rl.cli.driving import run_for
 from rc_car_rl.core.config_file import load_config
-from rc_car_rl.core.errors import ConfigError, PolicyError, RcCarError
-from rc_car_rl.core.signals import stop_on_signal
-from rc_car_rl.ros.executables import require_ros
-from rc_car_rl.training.run_dir import RunDir, policy_path
+from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.fields import finite
+from rc_car_rl.report.words import score_in_words
+from rc_car_rl.rollouts.measures import Drive, Evaluation
+from rc_car_rl.training.run_dir import first_config
 
-if TYPE_CHECKING:
-    from rc_car_rl.rollouts.evaluate import Drive, PolicySource
+_PLOTS = (".png", ".svg", ".pdf")
+_MOST_POLICIES = 30
 
 
 def evaluate(
-    policy: Annotated[
-        str, Argument(metavar="POLICY", help="A policy file, a run directory, random or expert.")
+    policies: Annotated[
+        list[str],
+        Argument(metavar="POLICY...", help="Policy files, run directories, random or expert."),
     ],
     map_file: options.MapFile = None,
     episodes: Annotated[int, Option(metavar="N", min=1, max=100_000)] = 30,
     seed: options.Seed = None,
-    workers: Annotated[int, Option(metavar="N", min=1, max=256, help="Processes.")] = 1,
-    car: Annotated[bool, Option("--car", help="Drive the car on ROS, through its gate.")] = False,
+    workers: options.Workers = 1,
+    ray: options.Ray = None,
+    cars: Annotated[
+        int,
+        Option(metavar="N", min=1, max=256, help="Simulated cars that are planned for at once."),
+    ] = 1,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the paths on the map.")] = None,
+    imagine: Annotated[
+        Path | None,
+        Option(metavar="POLICY", help="Also drive each rollout in this policy's model."),
+    ] = None,
+    car: options.OnCar = False,
     supervised: Annotated[
         bool,
         Option("--supervised", help="With --car: you start, and keep or discard, each rollout."),
@@ -39,84 +50,107 @@ def evaluate(
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Drive a policy without exploration, on the simulator or the car, and score it."""
-    from rc_car_rl.rollouts import evaluate as evaluation
+    """Drive policies without exploration, on the simulator or the car, and score them."""
+    from rc_car_rl.policy.sources import opened
+    from rc_car_rl.rollouts.evaluate import evaluate
 
-    if car and (map_file or workers > 1 or policy == "expert"):
-        raise ConfigError("--map, --workers and expert are for the simulator, not for --car")
+    if car and (map_file or max(workers, cars, len(policies)) > 1 or ray or plot or imagine):
+        raise ConfigError(
+            "--map, --workers, --ray, --cars, --plot, --imagine and several policies are for the "
+            "simulator, not for --car"
+        )
     if (supervised or out) and not car:
         raise ConfigError("--supervised and --out go with --car")
-    if car and not config_file:  # a run's limits are the ones that its car is known to bear
-        files = (RunDir(folder).config_file for folder in (out, policy) if folder)
-        config_file = next((file for file in files if file.is_file()), None)
+    if plot and plot.suffix.lower() not in _PLOTS:
+        raise ConfigError(f"--plot must end in one of {', '.join(_PLOTS)}, unlike {plot}")
+    if len(policies) > _MOST_POLICIES:
+        raise ConfigError(f"that is {len(policies)} policies, and the limit is {_MOST_POLICIES}")
+    config_file = config_file or (first_config(out, policies[0]) if car else None)
     config = load_config(config_file, options.with_flags(overrides, sim__map=map_file, seed=seed))
-    source: PolicySource
-    if policy in ("random", "expert"):
-        source = "random" if policy == "random" else "expert"
-    else:
-        source = policy_path(Path(policy))
-        if not car:
-            from rc_car_rl.policy.file import load_policy
+    found, extras = dict[str, Evaluation](), dict[str, Any]()
+    for name, policy in {name: opened(name) for name in policies}.items():
+        if car:
+            from rc_car_rl.cli.car_eval import evaluate_on_car
 
-            config = load_policy(source).info.completed(config)
-    extras: dict[str, Any] = {}
-    if car:
-        run = RunDir(out or Path("runs", time.strftime("eval-%Y%m%d-%H%M%S")))
-        drives, extras = _on_car(run, source, config, episodes, supervised)
-    else:
+            run = run_for("eval", out)
+            found[name], extras = evaluate_on_car(
+                run, policy, config, episodes, supervised=supervised
+            )
+            continue
         with progress_bar("evaluating") as on_progress:
-            drives = evaluation.evaluate(source, config, episodes, workers, on_progress)
-    metres, progress = (
-        evaluation.metres_per_crash(drives),
-        evaluation.progress(drives, config.step_s),
-    )
-    crashes = sum(drive.end == "collision" for drive in drives)
-    result = {
-        "metres_per_crash": metres,
-        "progress": progress,
-        "episodes": [
-            {
-                "seed": drive.seed,
-                "steps": len(drive.path) - 1,
-                "metres": drive.metres,
-                "end": drive.end,
-                "path": drive.path.tolist(),
-            }
-            for drive in drives
-        ],
+            how: dict[str, Any] = {"cars": cars, "workers": workers, "ray": ray, "imagine": imagine}
+            found[name] = evaluate(
+                policy, config, episodes=episodes, on_progress=on_progress, **how
+            )
+    results = [_result(name, each, config.step_s) for name, each in found.items()]
+    lines = [
+        line
+        for name, each in found.items()
+        for line in _lines(f"{name}: " * (len(found) > 1), each, config.step_s)
+    ]
+    if plot:
+        from rc_car_rl.report.paths import plot_paths
+
+        plot_paths(plot, found, config)
+        extras, lines = {"plot": str(plot)}, [*lines, f"The paths are in {plot}"]
+    show(results[0] | extras | ({"policies": results} if len(policies) > 1 else {}), lines, as_json)
+
+
+def _imagined(found: Evaluation, step_s: float) -> Evaluation | None:
+    drives = [drive.imagined for drive in found.drives if drive.imagined]
+    return Evaluation.of(drives, step_s) if drives else None
+
+
+def _foreseen(found: Evaluation) -> int:
+    return sum(d.end == d.imagined.end == "collision" for d in found.drives if d.imagined)
+
+
+def _lines(prefix: str, found: Evaluation, step_s: float) -> list[str]:
+    lines = [
+        f"{prefix}{score_in_words(found)} at a progress of {found.progress:.2f}; "
+        f"{found.crashes} of {len(found.drives)} rollouts crashed."
+    ]
+    if imagined := _imagined(found, step_s):
+        rewards = (
+            sum(d.rewards.sum() for d in e.drives) / len(e.drives) for e in (imagined, found)
+        )
+        lines.append(
+            f"  Imagined: {score_in_words(imagined)}; {imagined.crashes} crashed, and "
+            f"{_foreseen(found)} of those really did. "
+            "A rollout's reward is {:.1f}, and really {:.1f}.".format(*rewards)
+        )
+    return lines
+
+
+def _result(name: str, found: Evaluation, step_s: float) -> dict[str, Any]:
+    result = {"policy": name, **_scores(found), "episodes": list(map(_episode, found.drives))}
+    if imagined := _imagined(found, step_s):
+        result["imagined"] = _scores(imagined) | {"foreseen": _foreseen(found)}
+    return result
+
+
+def _scores(found: Evaluation) -> dict[str, Any]:
+    return {
+        "metres_per_crash": found.metres_per_crash,
+        "interval": list(map(finite, found.interval)),
+        "crashes": found.crashes,
+        "progress": found.progress,
     }
-    line = f"{metres:.1f} m per crash at a progress of {progress:.2f}"
-    show(result | extras, [f"{line}; {crashes} of {len(drives)} rollouts crashed."], as_json)
 
 
-def _on_car(
-    run: RunDir, source: "PolicySource", config: Config, episodes: int, supervised: bool
-) -> tuple[list["Drive"], dict[str, Any]]:
-    require_ros()
-    from rc_car_rl.cli.supervisor import Keyboard
-    from rc_car_rl.policy.driver import Driver, RandomDriver
-    from rc_car_rl.policy.file import load_policy
-    from rc_car_rl.policy.model_driver import ModelDriver, plan_on_one_core
-    from rc_car_rl.rollouts.trial import Unattended
-    from rc_car_rl.ros.car_eval import evaluate_on_car
-
-    plan_on_one_core()
-    driver: Driver = RandomDriver(config.action)
-    if isinstance(source, Path):
-        policy = load_policy(source)
-        try:
-            driver = planning = ModelDriver(policy, config, time.perf_counter)
-        except PolicyError as error:
-            raise PolicyError(f"can't drive {source}: {error}. Give its run's --config.") from None
-        planning.warm_up()
-    console.print(f"The bags go to {run.drives['eval']}")
-    with stop_on_signal() as stop:
-        supervisor = Keyboard(config.step_s, stop) if supervised else Unattended()
-        attempts = evaluate_on_car(run, config, driver, episodes, supervisor, stop)
-    if not (drives := [attempt.drive for attempt in attempts if attempt.drive]):
-        raise RcCarError("no rollout was scored")
-    if len(drives) < episodes:
-        console.print(f"Stopped early, after {len(drives)} of {episodes} rollouts.")
-    discarded = sum(attempt.discarded for attempt in attempts)
-    faults = len(attempts) - len(drives) - discarded
-    return drives, {"run": str(run.path), "discarded": discarded, "unscored": faults}
+def _episode(drive: Drive) -> dict[str, Any]:
+    facts = {
+        "seed": drive.seed,
+        "steps": len(drive.path) - 1,
+        "metres": drive.metres,
+        "end": drive.end,
+        "reward": float(drive.rewards.sum()),
+        "path": drive.path.tolist(),
+    }
+    if imagined := drive.imagined:
+        cues = {name: values.tolist() for name, values in imagined.cues.items()}
+        facts["imagined"] = _episode(imagined) | {
+            "rewards": imagined.rewards.tolist(),
+            "cues": cues,
+        }
+    return facts

@@ -11,6 +11,7 @@ from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.profile_file import load_profile
+from rc_car_rl.core.workers import check_workers
 from rc_car_rl.importing.drive import Reading
 from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.report.words import holdings_in_words
@@ -41,11 +42,13 @@ def ingest(
         int | None, Option(metavar="N", min=0, help="Add no more than this.")
     ] = None,
     workers: Annotated[int, Option(metavar="N", min=1, help="Recordings to read at once.")] = 1,
+    ray: options.Ray = None,
     config_file: options.ConfigFile = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Turn ROS 1 bags, ROS 2 bags and Donkeycar tubs into a run's episodes."""
+    check_workers(workers, ray)
     run, recordings = RunDir(out), find_recordings(paths)
     if not (run.has_bags or any(r.path.exists() for r in recordings)):
         if recordings:
@@ -61,7 +64,13 @@ def ingest(
     with progress_bar("ingesting") as on_progress:
         cap = math.inf if max_steps is None else max_steps
         report = ingestion.ingest(
-            recordings, run, reading, max_steps=cap, workers=workers, on_progress=on_progress
+            recordings,
+            run,
+            reading,
+            max_steps=cap,
+            workers=workers,
+            ray=ray,
+            on_progress=on_progress,
         )
     catalog = report.catalog
     result = {

@@ -9,11 +9,14 @@ from rc_car_rl.cli import (
     episodes,
     evaluation,
     export,
+    imitation,
     ingest,
     inspection,
     offline,
     on_car,
     profile,
+    recording,
+    rollouts,
     simulate,
 )
 from rc_car_rl.cli.console import console, printable, start_logging
@@ -34,6 +37,12 @@ app.command()(episodes.episodes)
 app.command()(export.export)
 app.command()(offline.train)
 app.command("eval")(evaluation.evaluate)
+app.command()(rollouts.rollout)
+app.command()(rollouts.rollout_many)
+app.command()(recording.collect)
+app.command()(recording.playback)
+app.command()(imitation.imitate)
+app.command()(imitation.score)
 app.command()(on_car.doctor)
 app.command()(on_car.car)
 app.command()(on_car.fault)

@@ -13,7 +13,8 @@ from rc_car_rl.core.config_file import load_config
 from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.importing.recordings import find_recordings
-from rc_car_rl.training.run_dir import RunDir, bags_in, policy_path
+from rc_car_rl.policy.shelf import policy_path
+from rc_car_rl.training.run_dir import RunDir, bags_in
 from rc_car_rl.training.upload import Uploader
 
 

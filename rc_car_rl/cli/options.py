@@ -1,9 +1,11 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from rc_car_rl.core.errors import ConfigError
 
 ConfigFile = Annotated[
     Path | None,
@@ -37,6 +39,31 @@ Minutes = Annotated[
 Seed = Annotated[
     int | None, Option(metavar="N", help="Seeds the hallway, the starts and the model. Default: 0.")
 ]
+Policy = Annotated[
+    str, Argument(metavar="POLICY", help="A policy file, a run directory, random or expert.")
+]
+Workers = Annotated[int, Option(metavar="N", min=1, max=256, help="Processes.")]
+Ray = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Work on this Ray cluster: HOST:PORT, or auto.")
+]
+OnCar = Annotated[bool, Option("--car", help="Drive the car on ROS, through its gate.")]
+Explore = Annotated[bool, Option("--explore", help="Draw actions from the policy's distribution.")]
+Noise = Annotated[
+    float, Option(metavar="X", min=0, help="Add uniform noise of up to X rad and m/s to actions.")
+]
+Start = Annotated[
+    str | None, Option(metavar="X,Y,YAW", help="Where the car starts, in the map's frame.")
+]
+Video = Annotated[Path | None, Option(metavar="FILE", help="Render to an .mp4.")]
+Window = Annotated[bool, Option("--window", help="Render to a window.")]
+
+
+def numbers_in(text: str | None, flag: str, kind: type = float) -> list[Any] | None:
+    try:
+        return None if text is None else [kind(word) for word in text.split(",")]
+    except ValueError:
+        whole = "whole " * (kind is int)
+        raise ConfigError(f"{flag} takes {whole}numbers with commas between, not {text}") from None
 
 
 def with_flags(overrides: list[str] | None, **flags: object) -> list[str]:

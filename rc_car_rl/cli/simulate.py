@@ -2,7 +2,6 @@
 
 import math
 import os
-import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 from threading import Event
@@ -13,10 +12,12 @@ from typer import Exit, Option
 
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
+from rc_car_rl.cli.driving import run_for
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.config_file import load_config
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.signals import stop_on_signal
+from rc_car_rl.core.workers import check_workers, spread
 from rc_car_rl.ros.demo import confine_to_localhost, run_nodes
 from rc_car_rl.ros.executables import require_ros
 from rc_car_rl.training.run_dir import RunDir
@@ -61,20 +62,36 @@ def learn(
     map_file: options.MapFile = None,
     minutes: options.Minutes = None,
     seed: options.Seed = None,
+    seeds: Annotated[
+        str | None, Option(metavar="N,N,...", help="A run for each, in --out as seed-N.")
+    ] = None,
+    workers: options.Workers = 1,
+    ray: options.Ray = None,
     config_file: options.ConfigFile = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run the demo's loop on the simulator in one process, without ROS."""
     flags = options.with_flags(overrides, sim__map=map_file, minutes=minutes, seed=seed)
+    if numbers := options.numbers_in(seeds, "--seeds", int):
+        check_workers(workers, ray)
+        if seed is not None:
+            raise ConfigError("give --seed or --seeds, not both")
+        folder = run_for("learn", out).path.absolute()
+        runs = [
+            _open_run("learn", folder / f"seed-{n}", config_file, [*flags, f"seed={n}"])
+            for n in dict.fromkeys(numbers)
+        ]
+        _learn_each(runs, workers, ray, as_json)
+        return
+    if workers > 1 or ray:
+        raise ConfigError("one run is one process; --workers and --ray go with --seeds")
     run, config = _open_run("learn", out, config_file, flags)
     with stop_on_signal() as stop, progress_bar("driving") as on_progress:
         from rc_car_rl.training import loops
 
         loops.learn(run, config, stop, on_progress)
     _exit_if_stopped(stop, run)
-    if not run.newest_version():
-        raise RcCarError("the run is too short to train on; give it more --minutes")
     _conclude(run, config, 1, as_json)
 
 
@@ -108,12 +125,33 @@ def pretrain(
     show({"policy": str(out), "updates": info.updates, "holdout": info.holdout}, lines, as_json)
 
 
+def _learn_each(
+    runs: list[tuple[RunDir, Config]], workers: int, ray: str | None, as_json: bool
+) -> None:
+    from rc_car_rl.report.outcome import learner
+
+    results = []
+    with (
+        progress_bar("learning") as on_progress,
+        closing(spread(learner, runs, workers, ray, runs[0][0].config_file)) as outcomes,
+    ):
+        on_progress(0, len(runs))
+        for (_, config), outcome in zip(runs, outcomes, strict=True):
+            results.append({"seed": config.seed, **outcome})
+            on_progress(len(results), len(runs))
+    line = "Seed {seed}: {metres_per_crash:.1f} m per crash, with progress {progress:.2f}, in {run}"
+    keys = "metres_per_crash", "random_metres_per_crash", "progress"
+    medians = {key: float(np.median([result[key] for result in results])) for key in keys}
+    last = "The median is {:.1f} m, and random steering's {:.1f} m.".format(*medians.values())
+    show(medians | {"runs": results}, [*(line.format(**r) for r in results), last], as_json)
+
+
 def _open_run(
     command: str, out: Path | None, config_file: Path | None, overrides: list[str]
 ) -> tuple[RunDir, Config]:
     from rc_car_rl.sim.maps import load_world
 
-    run = RunDir(out or Path("runs", time.strftime(f"{command}-%Y%m%d-%H%M%S")))
+    run = run_for(command, out)
     config = run.load_config(config_file, overrides)
     config = config.model_copy(update={"minutes": config.minutes or BENCHMARK_MINUTES})
     load_world(config).start_pose(np.random.default_rng())  # a bad map leaves no run behind

@@ -1,4 +1,4 @@
-"""The operator of `eval --car --supervised`, at the keyboard."""
+"""The operator of a command that drives the car, at the keyboard."""
 
 import os
 import select
@@ -11,8 +11,6 @@ from rc_car_rl.core.episode import Episode
 
 class Keyboard:
     """The end of input stops the evaluation, as Ctrl-C does."""
-
-    is_present = True
 
     def __init__(self, step_s: float, stop: threading.Event) -> None:
         self._step_s, self._stop = step_s, stop

@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rc_car_rl.core.episode import COLLISION
 from rc_car_rl.core.profile import Profile
@@ -72,6 +72,17 @@ class Car(Clock, Protocol):
     """A car is its own clock: simulated time passes only while its driver sleeps."""
 
     profile: Profile  # of the messages in its readings
+
+    @property
+    def is_simulated(self) -> bool:
+        """The mock is too."""
+
+    @property
+    def state(self) -> NDArray[np.float64] | None:
+        """The simulator's (x, y, yaw, speed_mps, steer_rad), in the map's frame."""
+
+    def put(self, state: ArrayLike) -> None:
+        """In such a state, or at rest at (x, y, yaw). Raises RcCarError where it can't be."""
 
     def drive(self, command: Command) -> None:
         """Send a command, without waiting."""

@@ -21,10 +21,12 @@ from rc_car_rl.core.fields import (
     Topic,
 )
 from rc_car_rl.core.learning_config import (
+    ImitationConfig,
     ModelConfig,
     PlannerConfig,
     PromotionConfig,
     ReplayConfig,
+    StudentConfig,
     Task,
     TrainerConfig,
 )
@@ -86,6 +88,11 @@ class ActionConfig(Section):
     @property
     def fixed_speed(self) -> bool:
         return self.min_speed_mps == self.max_speed_mps
+
+    @property
+    def size(self) -> int:
+        """How many numbers an action is."""
+        return 1 if self.fixed_speed else 2
 
     @model_validator(mode="after")
     def _speeds_in_order(self) -> "ActionConfig":
@@ -175,6 +182,7 @@ class SamplerConfig(Section):
     eval_every_steps: Count = 1200
     eval_steps: PositiveCount = 200
     min_free_mb: Count = 100
+    policy: str | None = None
 
 
 class SimConfig(Section):
@@ -220,6 +228,8 @@ class Config(Section):
     trainer: TrainerConfig = TrainerConfig()
     replay: ReplayConfig = ReplayConfig()
     promotion: PromotionConfig = PromotionConfig()
+    student: StudentConfig = StudentConfig()
+    imitation: ImitationConfig = ImitationConfig()
     sim: SimConfig = SimConfig()
     faults: FaultsConfig = FaultsConfig()
 

@@ -12,7 +12,7 @@ from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.profile_file import DEFAULT_PROFILE, SHIPPED, profile_keys
 from rc_car_rl.core.yaml_file import parse_yaml, read_mapping, validate
 
-_PATH_KEYS = (("sim", "map"), ("trainer", "init_policy"))
+_PATH_KEYS = (("sim", "map"), ("trainer", "init_policy"), ("sampler", "policy"))
 _PROFILE_KEY = ("car", "profile")
 
 

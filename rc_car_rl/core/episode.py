@@ -21,6 +21,11 @@ def state_of(observation: Observation) -> NDArray[np.float32]:
     return np.concatenate([observation[key] for key in STATE_KEYS])
 
 
+def frames_up_to(history: list[Observation], newest: int, count: int) -> list[NDArray[Any]]:
+    """Oldest first. A rollout's first frame stands in for those before it."""
+    return [history[max(newest - back, 0)]["image"] for back in range(count - 1, -1, -1)]
+
+
 @dataclass(frozen=True, eq=False)
 class Episode:
     """T steps and the T + 1 observations round them. Action t leads from observation t to t + 1."""
@@ -52,6 +57,11 @@ class Episode:
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    def observation(self, index: int) -> Observation:
+        """As the environment gave it."""
+        states = dict(zip(STATE_KEYS, self.states[index, :, None], strict=True))
+        return {**states, "image": self.images[index], "goal": self.goals[index]}
 
     def rewards(self, reward: RewardConfig) -> NDArray[np.float64]:
         return np.array([reward.of(float(s[SPEED]), bool(s[COLLISION])) for s in self.states[1:]])

@@ -39,5 +39,10 @@ def scheduled(schedule: Schedule, step: int) -> float:
     return float(np.interp(step, steps, values))
 
 
+def finite(number: float) -> float | None:
+    """For JSON, which has no infinity."""
+    return number if math.isfinite(number) else None
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)

@@ -147,3 +147,25 @@ class ReplayConfig(Section):
 class PromotionConfig(Section):
     veto: bool = True
     go_back: bool = True
+
+
+class StudentConfig(Section):
+    """The shape of the policy that `imitate` trains."""
+
+    frames: int = Field(default=2, ge=1, le=16)
+    hidden: int = Field(default=64, ge=8, le=512)
+    recurrent: bool = False
+    sees_state: bool = True
+    sees_heading: bool = False
+
+
+class ImitationConfig(Section):
+    updates: PositiveCount = 2000
+    batch_size: int = Field(default=64, ge=1, le=4096)
+    sequence_steps: int = Field(default=8, ge=1, le=256)
+    learning_rate: Positive = 0.002
+    mirror: bool = True
+    before_crash_s: NonNegative = 2.0
+    labels: int = Field(default=6000, ge=1, le=1_000_000)
+    rounds: int = Field(default=6, ge=1, le=1000)
+    beta: Schedule = ((0, 1.0), (1, 0.3), (3, 0.0))

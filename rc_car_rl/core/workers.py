@@ -1,39 +1,90 @@
-"""Worker processes that end with their parent, and leave Ctrl-C to it."""
+"""Jobs spread over this process, worker processes or a Ray cluster. Results keep their order."""
 
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Sized
+from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import cache
+from itertools import islice
+from pathlib import Path
 from typing import Any, TypeVar
 
-from rc_car_rl.core.errors import RcCarError
+import cloudpickle
+
+from rc_car_rl.core.errors import ConfigError, RcCarError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_work: Callable[[Any], Any]
+# Of jobs without end, each worker has this many in hand, so that a long one holds up no other.
+_AHEAD = 8
+
+_start: bytes
 
 
-def in_workers(
-    start: Callable[[], Callable[[Job], Result]], jobs: Iterable[Job], count: int
+def spread(
+    start: Callable[[], Callable[[Job], Result]],
+    jobs: Iterable[Job],
+    workers: int = 1,
+    ray: str | None = None,
+    shared: Path | None = None,
 ) -> Generator[Result, None, None]:
-    """Each worker calls ``start`` once, and what that returns on its jobs. Results keep order."""
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, (start,))
-    try:
-        # Workers inherit the mask, so Ctrl-C reaches this process alone.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    """Each worker calls ``start`` once, and what that returns on its jobs. Closing ends them all.
+
+    On Ray a job whose worker dies is done again, and each machine must see the path ``shared``.
+    """
+    check_workers(workers, ray)
+    count = len(jobs) if isinstance(jobs, Sized) else None
+    if ray:
+        from rc_car_rl.core.cluster import on_ray
+
+        with on_ray(ray, start, shared) as (submit, result_of, cores):
+            yield from _in_order(submit, result_of, jobs, count or _AHEAD * cores)
+    elif (workers := workers if count is None else min(workers, count)) <= 1:
+        yield from map(start(), jobs)
+    else:
+        yield from _in_processes(start, jobs, workers, count or _AHEAD * workers)
+
+
+def check_workers(workers: int, ray: str | None) -> None:
+    if workers < 1:
+        raise ConfigError(f"there must be 1 worker or more, not {workers}")
+    if ray and workers > 1:
+        raise ConfigError("give workers or a Ray cluster, not both: Ray uses all of its cores")
+
+
+def _in_order(
+    submit: Callable[[Any], Any], result_of: Callable[[Any], Any], jobs: Iterable[Any], ahead: int
+) -> Generator[Any, None, None]:
+    submitted = map(submit, jobs)
+    pending = deque(islice(submitted, ahead))
+    while pending:
+        yield result_of(pending.popleft())
+        pending.extend(islice(submitted, 1))
+
+
+def _in_processes(
+    start: Callable[[], Any], jobs: Iterable[Any], count: int, ahead: int
+) -> Generator[Any, None, None]:
+    """They end with their parent, and leave Ctrl-C to it."""
+    others, context = set(multiprocessing.active_children()), multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(count, context, _begin, (cloudpickle.dumps(start),))
+
+    # pool.map would cancel jobs, and before Python 3.12 a kill then prints a traceback.
+    def submit(job: Any) -> Future[Any]:
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # which workers inherit
         try:
-            # pool.map would cancel jobs, and before Python 3.12 a kill then prints a traceback.
-            pending = deque(pool.submit(_do, job) for job in jobs)
+            return pool.submit(_do, job)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        while pending:
-            yield pending.popleft().result()
+
+    try:
+        yield from _in_order(submit, Future.result, jobs, ahead)
     except BrokenProcessPool:
         raise RcCarError("a worker died; try fewer --workers") from None
     finally:
@@ -42,10 +93,10 @@ def in_workers(
         pool.shutdown()
 
 
-def _start(start: Callable[[], Callable[[Any], Any]]) -> None:
-    global _work
+def _begin(start: bytes) -> None:
+    global _start
+    _start = start
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _work = start()
 
 
 def _exit_with_parent() -> None:
@@ -54,5 +105,11 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
+@cache
+def _work() -> Any:
+    """Made in a job, so that its error reaches the parent."""
+    return pickle.loads(_start)()
+
+
 def _do(job: Any) -> Any:
-    return _work(job)
+    return _work()(job)

@@ -37,10 +37,18 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
         self._running = self._closed = False
         self.set_goal(config.goal)
 
+    @property
+    def state(self) -> NDArray[np.float64] | None:
+        """The simulator's. A car on ROS has none."""
+        return self.car.state
+
     def reset(
         self, *, seed: int | None = None, options: Info | None = None
     ) -> tuple[Observation, Info]:
-        """A seed also places a simulated car afresh. ``options["goal"]`` changes the goal."""
+        """A seed also places a simulated car afresh, and ``options["state"]`` puts it there.
+
+        ``options["goal"]`` changes the goal.
+        """
         super().reset(seed=seed)
         self._running = False
         if options and "goal" in options:
@@ -49,7 +57,10 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             self.car.restart(self.np_random)
             self._resetter.forget()
         try:
-            self.reading = self._resetter.reset(self.np_random)
+            if options and "state" in options:
+                self.reading = self._resetter.put(options["state"])
+            else:
+                self.reading = self._resetter.reset(self.np_random)
         except BaseException as error:
             self.car.drive(STOP)
             if isinstance(error, PersonIsDriving):
@@ -57,7 +68,7 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             raise
         rescues, self._resetter.rescues = self._resetter.rescues, 0
         self._due_ns, self._steps, self._running = self.car.now_ns(), 0, True
-        return self._observation(), {"rescues": rescues}
+        return self.observation(), {"rescues": rescues}
 
     def step(self, action: NDArray[np.float32]) -> tuple[Observation, float, bool, bool, Info]:
         if not self._running:
@@ -76,7 +87,7 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             self._resetter.note_step(self._steps + 1, interruption.collision, command.steer_rad)
             reason = f"{interruption}{'; the car also crashed' * interruption.collision}"
             info.update(observed=False, end=interruption.end, reason=reason)
-            return self._observation(), 0.0, False, True, info
+            return self.observation(), 0.0, False, True, info
         self._steps += 1
         collision = reading.collision
         timeout = not collision and self._steps >= self.config.max_rollout_steps
@@ -86,7 +97,7 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             self.stop()
             info["end"] = "collision" if collision else "timeout"
         reward = self.config.reward.of(float(reading.state[SPEED]), collision)
-        return self._observation(), reward, collision, timeout, info
+        return self.observation(), reward, collision, timeout, info
 
     def set_goal(self, goal: GoalConfig) -> None:
         """From the next observation on."""
@@ -117,7 +128,7 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
         )
         return command, np.array((steer, speed), np.float32)
 
-    def _observation(self) -> Observation:
+    def observation(self) -> Observation:
         """Copies, so that a caller who edits them can't change what is recorded."""
         observation: Observation = dict(
             zip(STATE_KEYS, self.reading.state.reshape(-1, 1).copy(), strict=True)

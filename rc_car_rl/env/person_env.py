@@ -29,7 +29,7 @@ class PersonEnv(CarEnv):
         if self.reading.collision:
             raise Interruption("takeover", "a person is driving, and the car touches something")
         self._due_ns, self._steps, self._idle_steps = self.car.now_ns(), 0, 0
-        return self._observation(), {"rescues": 0}
+        return self.observation(), {"rescues": 0}
 
     def step(self, action: NDArray[np.float32]) -> tuple[Observation, float, bool, bool, Info]:
         self.car.drive(STOP)
@@ -39,11 +39,11 @@ class PersonEnv(CarEnv):
             self.reading = reading = self.car.witness(self._due_ns)
         except Interruption as interruption:
             info.update(observed=False, end=interruption.end, reason=str(interruption))
-            return self._observation(), 0.0, False, True, info
+            return self.observation(), 0.0, False, True, info
         self._steps += 1
         self._idle_steps = 0 if abs(reading.applied[1]) >= DRIVING_MPS else self._idle_steps + 1
         info.update(observed=True, asked=reading.applied, applied=reading.applied)
         is_idle = self._idle_steps * self.config.step_s >= IDLE_S
         if reading.collision or is_idle or self._steps >= self.config.max_rollout_steps:
             info["end"] = "collision" if reading.collision else "timeout"
-        return self._observation(), 0.0, reading.collision, info.get("end") == "timeout", info
+        return self.observation(), 0.0, reading.collision, info.get("end") == "timeout", info

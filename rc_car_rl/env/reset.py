@@ -3,6 +3,7 @@
 import logging
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rc_car_rl.core.car import SECOND_NS, STOP, Car, Command, Reading, to_ns
 from rc_car_rl.core.config import Config
@@ -73,6 +74,13 @@ class Resetter:
             if not self._crashed:
                 return reading
             self._failures += 1
+
+    def put(self, state: ArrayLike) -> Reading:
+        """In place of a reset. No time passes, so a moving car keeps its speed."""
+        self._car.put(state)
+        self._car.drive(STOP)
+        self.forget()
+        return self._car.sense(self._car.now_ns())
 
     def _await_health(self) -> None:
         give_up_ns = self._car.now_ns() + to_ns(self._config.health_timeout_s)

@@ -7,6 +7,8 @@ from rc_car_rl.core.config import Config
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.sim.sim_car import SimCar
 
+VIEW_SHAPE = 270, 480, 3
+
 
 class SimEnv(CarEnv):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
@@ -20,4 +22,4 @@ class SimEnv(CarEnv):
         self.metadata = {**self.metadata, "render_fps": 1 / config.step_s}
 
     def render(self) -> NDArray[np.uint8] | None:
-        return self.body.view((270, 480, 3)) if self.render_mode else None
+        return self.body.view(VIEW_SHAPE) if self.render_mode else None

@@ -12,10 +12,9 @@ from rc_car_rl.core.config import ActionConfig, Config
 
 def action_space(action: ActionConfig) -> Any:
     """[steer_rad, speed_mps], or [steer_rad] where the speed is fixed."""
-    size = 1 if action.fixed_speed else 2
     return _box(
-        [-action.max_steer_rad, action.min_speed_mps][:size],
-        [action.max_steer_rad, action.max_speed_mps][:size],
+        [-action.max_steer_rad, action.min_speed_mps][: action.size],
+        [action.max_steer_rad, action.max_speed_mps][: action.size],
     )
 
 

@@ -1,6 +1,8 @@
 """What drives a rollout, and the drivers that need no model."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +10,7 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config import ActionConfig, Config
 from rc_car_rl.core.episode import Observation
 from rc_car_rl.env.spaces import action_space
+from rc_car_rl.policy.mixture import Mixture
 from rc_car_rl.policy.planner import Plan, Planner
 from rc_car_rl.policy.sequences import Sequences
 from rc_car_rl.policy.task import Outlook
@@ -16,13 +19,29 @@ from rc_car_rl.sim.body import CRASHED, YAW, Body
 _EXPERT_HORIZON = 12
 
 
+@runtime_checkable
 class Driver(Protocol):
+    """It may also have an ``info``: a dict about its latest action."""
+
     @property
     def version(self) -> int:
         """Of the policy behind the latest action; 0 where that is not a trained one."""
 
     def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
         """``history`` is the rollout's observations so far."""
+
+
+class Stochastic(ABC):
+    """A driver that has a distribution over its actions. ``act`` takes the best of them."""
+
+    version = 0
+
+    @abstractmethod
+    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]: ...
+
+    @abstractmethod
+    def distribution(self, history: list[Observation], rng: np.random.Generator) -> Mixture:
+        """In place of ``act``."""
 
 
 class RandomDriver:
@@ -44,10 +63,18 @@ class NobodyDriver:
         return np.zeros(0, np.float32)
 
 
-class ExpertDriver:
-    """The planner on the simulator's true dynamics: a ceiling for what a model can teach it."""
+class ReplayDriver:
+    """Drives ``actions`` in their order, whatever it sees."""
 
-    version = 0
+    def __init__(self, actions: Sequence[Any] | NDArray[Any], version: int = 0) -> None:
+        self._actions, self.version = actions, version
+
+    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
+        return np.asarray(self._actions[len(history) - 1], np.float32)
+
+
+class ExpertDriver(Stochastic):
+    """The planner on the simulator's true dynamics: a ceiling for what a model can teach it."""
 
     def __init__(self, body: Body, config: Config) -> None:
         self._body, self._step_s = body, config.step_s
@@ -58,10 +85,20 @@ class ExpertDriver:
         self._plan: Plan | None = None
 
     def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
+        return self._planner.action(self._plan_for(history, rng))
+
+    def distribution(self, history: list[Observation], rng: np.random.Generator) -> Mixture:
+        return self._planner.distribution(self._plan_for(history, rng))
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return self._plan.info if self._plan else {}
+
+    def _plan_for(self, history: list[Observation], rng: np.random.Generator) -> Plan:
         previous = self._plan if len(history) > 1 else None
         task = self._task.model_copy(update={"cues": {}})  # it has no labeller
         (self._plan,) = self._planner.plan(self._foresee, task, history[-1:], [previous], rng)
-        return self._planner.action(self._plan)
+        return self._plan
 
     def _foresee(self, tried: Sequences) -> Outlook:
         future = self._body.foresee(tried[0], self._step_s)[None]

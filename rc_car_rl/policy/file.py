@@ -8,21 +8,21 @@ import torch
 
 from rc_car_rl.core.config import ActionConfig, Config, ObservationConfig
 from rc_car_rl.core.errors import PolicyError
-from rc_car_rl.core.learning_config import Encoder, ModelConfig
+from rc_car_rl.core.learning_config import Encoder, ModelConfig, StudentConfig
 from rc_car_rl.policy import format_1
 from rc_car_rl.policy.model import Model
+from rc_car_rl.policy.student import Student
 from rc_car_rl.policy.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
 
 _KIND = "rc_car_rl.policy"
 
 
-class PolicyInfo(Header):
+class _Info(Header):
     format: int = 2
     version: int
     updates: int
     steps: int
     step_s: float
-    model: ModelConfig
     observation: ObservationConfig
     action: ActionConfig
     holdout: dict[str, float]
@@ -41,6 +41,10 @@ class PolicyInfo(Header):
             if made_for != wanted:
                 raise PolicyError(f"it was made for {section} {made_for}, and this has {wanted}")
 
+
+class PolicyInfo(_Info):
+    model: ModelConfig
+
     def check_fits_model(self, model: ModelConfig) -> None:
         """Whether its weights have the shapes and the meanings that ``model``'s have."""
         for key in ("encoder", "frames", "horizon", "hidden", "cues", "terminal_value", "members"):
@@ -48,10 +52,25 @@ class PolicyInfo(Header):
                 raise PolicyError(f"it was made for model.{key} {made_for}, and this has {wanted}")
 
 
+class StudentInfo(_Info):
+    student: StudentConfig
+
+
+class _EitherInfo(_Info):
+    model: ModelConfig | None = None
+    student: StudentConfig | None = None
+
+
 @dataclass(frozen=True)
 class Policy:
     info: PolicyInfo
     model: Model
+
+
+@dataclass(frozen=True)
+class StudentPolicy:
+    info: StudentInfo
+    model: Student
 
 
 def untrained_policy(config: Config, version: int = 1) -> Policy:
@@ -72,27 +91,45 @@ def policy_of(model: Model, config: Config, **facts: Any) -> Policy:
     return Policy(PolicyInfo(model=model.config, **(settings | facts)), model)
 
 
-def pack_policy(policy: Policy) -> bytes:
+def pack_policy(policy: Policy | StudentPolicy) -> bytes:
     return pack_tensors(_KIND, policy.info, policy.model.state_dict())
 
 
-def unpack_policy(data: bytes) -> Policy:
-    info, tensors = unpack_tensors(_KIND, PolicyInfo, data)
+def unpack_policy(data: bytes) -> Policy | StudentPolicy:
+    info, tensors = unpack_tensors(_KIND, _EitherInfo, data)
     if not all(torch.isfinite(tensor).all() for tensor in tensors.values()):
         raise PolicyError("some of its weights are not finite")
-    if info.format == 1:
-        settings = info.model.model_copy(update={"encoder": "dense", "dropout": 0.0})
-        info = info.model_copy(update={"model": settings})
-    model = Model(info.model, info.observation, info.step_s)
+    policy: Policy | StudentPolicy
+    if info.student:
+        student = Student(info.student, info.observation, info.action)
+        policy = StudentPolicy(StudentInfo.model_validate(dict(info)), student)
+    elif settings := info.model:
+        if info.format == 1:
+            settings = settings.model_copy(update={"encoder": "dense", "dropout": 0.0})
+        model = Model(settings, info.observation, info.step_s)
+        tensors = format_1.weights_for(model, tensors) if info.format == 1 else tensors
+        policy = Policy(PolicyInfo.model_validate(dict(info) | {"model": settings}), model)
+    else:
+        raise PolicyError("it is damaged: it describes no model")
     try:
-        model.load_state_dict(format_1.weights_for(model, tensors) if info.format == 1 else tensors)
+        policy.model.eval().load_state_dict(tensors)
     except RuntimeError:
         raise PolicyError("its weights don't fit the model that it describes") from None
-    return Policy(info, model.eval())
+    return policy
 
 
-def load_policy(path: Path) -> Policy:
+def load_either(path: Path) -> Policy | StudentPolicy:
     try:
         return unpack_policy(read_bytes(path))
     except PolicyError as error:
         raise PolicyError(f"can't use the policy {path}: {error}") from None
+
+
+def load_policy(path: Path) -> Policy:
+    """One with a model of what will happen."""
+    if isinstance(policy := load_either(path), StudentPolicy):
+        raise PolicyError(
+            f"{path} is a student from `imitate`, which predicts nothing. The sampler drives it "
+            "as sampler.policy"
+        )
+    return policy

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config import ActionConfig, Config
 from rc_car_rl.core.episode import Observation
 from rc_car_rl.core.learning_config import LONGEST_HORIZON, Task
+from rc_car_rl.policy.mixture import Mixture
 from rc_car_rl.policy.sequences import Sequences, bounds, drawn, lattice
 from rc_car_rl.policy.task import Outlook, Values, costs
 
@@ -17,6 +19,7 @@ from rc_car_rl.policy.task import Outlook, Values, costs
 Foresee = Callable[[Sequences], Outlook]
 
 _ELITE_SHARE, _KNOTS, _LEAST_SPREAD = 1 / 8, 4, 0.05
+_TEMPERATURE, _KERNEL = 0.01, 0.15  # in certain crashes, and in halves of an action's range
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,16 @@ class Plan:
     actions: Sequences  # [horizon, (steer_rad, speed_mps)]
     path_m: Values  # [horizon, (ahead, left)]
     headings_rad: Values  # [horizon]
+    risks: Values  # [horizon]
+    candidate_actions: Sequences  # [candidates, (steer_rad, speed_mps)]: the first of each
+    candidate_costs: Values  # [candidates], where a certain crash costs 1
     candidate_paths_m: Values  # [candidates, horizon, (ahead, left)]
     candidate_risks: Values  # [candidates, horizon]: the chance of having crashed
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """Copies, since a view would keep every candidate in memory."""
+        return {"path_m": self.path_m.copy(), "risk": self.risks.copy()}
 
 
 class Planner:
@@ -64,8 +75,11 @@ class Planner:
             if plan:
                 tried[car, -1] = plan.actions.take(range(1, horizon + 1), axis=0, mode="clip")
         first = outlook = foresee(tried)
+        first_actions = tried[:, :, 0]
         for done in range(1, self._config.rounds + 1):
             cost = costs(task, outlook, tried[..., 0] / self._limits.max_steer_rad, goals)
+            if done == 1:
+                first_costs = cost / task.collision_cost
             if not (is_cem and done < self._config.rounds and has_time(done)):
                 break
             tried = self._about_the_best(tried, cost, rng)
@@ -75,6 +89,9 @@ class Planner:
                 tried[car, best],
                 outlook.paths_m[car, best],
                 outlook.cues["heading"][car, best],
+                outlook.cues["collision"][car, best],
+                first_actions[car],
+                first_costs[car],
                 first.paths_m[car],
                 first.cues["collision"][car],
             )
@@ -83,7 +100,13 @@ class Planner:
 
     def action(self, plan: Plan) -> NDArray[np.float32]:
         """Its first, as the environment takes it."""
-        return np.array(plan.actions[0, : 1 if self._limits.fixed_speed else 2])
+        return np.array(plan.actions[0, : self._limits.size])
+
+    def distribution(self, plan: Plan) -> Mixture:
+        """A Gaussian about each candidate's first action, weighted by a softmax of the costs."""
+        size, logits = self._limits.size, -plan.candidate_costs.astype(float) / _TEMPERATURE
+        stds = _KERNEL * (self._high - self._low)[:size] / 2
+        return Mixture(logits - np.logaddexp.reduce(logits), plan.candidate_actions[:, :size], stds)
 
     def _horizon(self, goal_mps: float) -> int:
         """A slow car that looks only a few steps ahead drives into corners too tight to leave."""

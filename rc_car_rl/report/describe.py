@@ -142,19 +142,21 @@ def _map(path: Path) -> Description:
 
 
 def _policy(path: Path) -> Description:
-    from rc_car_rl.policy.file import load_policy  # all else works without torch
+    from rc_car_rl.policy.file import Policy, load_either  # all else works without torch
 
-    policy = load_policy(path)
+    policy = load_either(path)
     facts = policy.info.model_dump(mode="json")
     facts["parameters"] = sum(weights.numel() for weights in policy.model.parameters())
-    facts["motion"] = policy.model.motion.learned()
+    if isinstance(policy, Policy):
+        facts["motion"] = policy.model.motion.learned()
     text = (
         "Policy {version}, of {parameters} parameters, after {updates} updates on {steps} steps "
         "of {step_s} s."
     )
     rows = [
         (section, ", ".join(f"{key} {_short(v)}" for key, v in facts[section].items()) or "none")
-        for section in ("holdout", "observation", "model", "motion", "action")
+        for section in ("holdout", "observation", "model", "motion", "student", "action")
+        if section in facts
     ]
     return Description({"kind": "policy", **facts}, [text.format(**facts), *table(rows)])
 

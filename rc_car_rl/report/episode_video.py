@@ -1,6 +1,5 @@
 """One episode as a video: each step's frame as it was recorded, and what the car then did."""
 
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from rc_car_rl.bags.reader import frames_in
 from rc_car_rl.car.frames import decode_frame, size_of
 from rc_car_rl.core.config import ObservationConfig
 from rc_car_rl.core.episode import SPEED, Episode
-from rc_car_rl.report.mp4 import BLUE, RED, WHITE, write_mp4, write_text
+from rc_car_rl.report.mp4 import BLUE, RED, WHITE, mp4_writer, write_text
 
 _WIDTH, _MAX_HEIGHT, _PANEL_HEIGHT = 640, 960, 64
 
@@ -28,14 +27,12 @@ def write_episode_video(file: Path, bag: Path, summary: Summary, episode: Episod
     # Not validated: a picture to look at may be larger than one to learn from.
     view = ObservationConfig.model_construct(width=_WIDTH, height=height, colour=True)
 
-    def pictures() -> Iterator[NDArray[Any]]:
+    with mp4_writer(file, 1 / summary.step_s) as add:
         for tick, frame in enumerate(chain([first], frames)):
             picture = cv2.cvtColor(decode_frame(frame, view), cv2.COLOR_RGB2BGR)
             if tick == len(episode) and episode.end == "collision":
                 cv2.rectangle(picture, (0, 0), (_WIDTH, height), RED, 14)
-            yield np.vstack((picture, _panel(tick, summary, episode)))
-
-    write_mp4(file, pictures(), 1 / summary.step_s, (_WIDTH, height + _PANEL_HEIGHT))
+            add(np.vstack((picture, _panel(tick, summary, episode))))
     return len(episode) + 1
 
 

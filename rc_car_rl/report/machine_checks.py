@@ -13,7 +13,8 @@ from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.config import Config
 from rc_car_rl.env.spaces import observation_space
 from rc_car_rl.policy.file import untrained_policy
-from rc_car_rl.policy.model_driver import ModelDriver, plan_on_one_core
+from rc_car_rl.policy.model_driver import ModelDriver
+from rc_car_rl.policy.trained import plan_on_one_core
 from rc_car_rl.report.checks import Check, Survey
 
 _DECISIONS, _TIMING_S = 200, 5.0

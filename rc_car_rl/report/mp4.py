@@ -1,6 +1,7 @@
 """Pictures into an MP4 file."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,21 @@ from rc_car_rl.core.files import aside
 RED, BLUE, WHITE = (40, 40, 220), (200, 120, 30), (255, 255, 255)  # BGR
 
 
-def write_mp4(
-    file: Path, frames: Iterable[NDArray[Any]], fps: float, size: tuple[int, int]
-) -> None:
-    """``frames`` are BGR, and ``size`` is their width and height."""
+@contextmanager
+def mp4_writer(file: Path, fps: float) -> Iterator[Callable[[NDArray[Any]], None]]:
+    """What it yields adds a BGR frame. All are of the first one's size."""
+    video = cv2.VideoWriter()
+
+    def add(frame: NDArray[Any]) -> None:
+        codec, size = cv2.VideoWriter.fourcc(*"mp4v"), frame.shape[1::-1]
+        if not (video.isOpened() or video.open(str(draft), codec, fps, size)):
+            raise RcCarError(f"this OpenCV can't write {file}; install opencv-python-headless")
+        video.write(frame)
+
     with aside(file) as draft:
         draft.touch()  # OpenCV wouldn't say why it can't
-        video = cv2.VideoWriter(str(draft), cv2.VideoWriter.fourcc(*"mp4v"), fps, size)
-        if not video.isOpened():
-            raise RcCarError(f"this OpenCV can't write {file}; install opencv-python-headless")
         try:
-            for frame in frames:
-                video.write(frame)
+            yield add
         finally:
             video.release()
 

@@ -1,31 +1,48 @@
 """How `demo` and `learn` end: scores, a learning curve and a video."""
 
+import threading
+from collections.abc import Callable
 from typing import Any
 
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.progress import OnProgress
+from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.progress import OnProgress, no_progress
+from rc_car_rl.policy.shelf import policy_path
 from rc_car_rl.report.curve import draw_curve
 from rc_car_rl.report.video import write_video
-from rc_car_rl.rollouts.evaluate import evaluate, metres_per_crash, progress
+from rc_car_rl.rollouts.evaluate import evaluate
 from rc_car_rl.sim.maps import load_world
 from rc_car_rl.training.metrics import CSV_NAME
-from rc_car_rl.training.run_dir import RunDir, policy_path
+from rc_car_rl.training.run_dir import RunDir
+
+
+def learner() -> Callable[[tuple[RunDir, Config]], dict[str, Any]]:
+    """For a worker: all of `learn`, on one run after another."""
+    from rc_car_rl.training.loops import learn
+
+    def work(job: tuple[RunDir, Config]) -> dict[str, Any]:
+        learn(*job, threading.Event(), no_progress)
+        return conclude(*job, 1, no_progress)
+
+    return work
 
 
 def conclude(run: RunDir, config: Config, workers: int, on_progress: OnProgress) -> dict[str, Any]:
+    if not run.newest_version():
+        raise RcCarError("the run is too short to train on; give it more --minutes")
     policy = policy_path(run.path)
-    drives = evaluate(policy, config, workers=workers, on_progress=on_progress)
-    random_drives = evaluate("random", config)
+    learned = evaluate(policy, config, workers=workers, on_progress=on_progress)
+    random = evaluate("random", config)
     scores = {
-        "metres_per_crash": metres_per_crash(drives),
-        "random_metres_per_crash": metres_per_crash(random_drives),
-        "progress": progress(drives, config.step_s),
+        "metres_per_crash": learned.metres_per_crash,
+        "random_metres_per_crash": random.metres_per_crash,
+        "progress": learned.progress,
     }
     driven = run.driven()
     training = [summary for summary in driven if summary.kind == "train"]
     curve, video = run.path / "learning_curve.png", run.path / "drive.mp4"
     draw_curve(curve, driven, run.metrics / CSV_NAME, scores)
-    sides = {"random": random_drives, "learned": drives}
+    sides = {"random": random.drives, "learned": learned.drives}
     write_video(video, load_world(config), sides, config.step_s)
     return {
         "steps": sum(summary.steps for summary in training),

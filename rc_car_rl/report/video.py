@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.report.mp4 import BLUE, RED, write_mp4, write_text
-from rc_car_rl.rollouts.evaluate import Drive, path_length
+from rc_car_rl.report.mp4 import BLUE, RED, mp4_writer, write_text
+from rc_car_rl.rollouts.measures import Drive, path_length
 from rc_car_rl.sim.camera import render
 from rc_car_rl.sim.world import World
 
@@ -27,9 +27,9 @@ def write_video(
         _panel(world, f"{title} (at {step_s * _FPS:g}x speed)", drives)
         for title, drives in sides.items()
     ]
-    size = _WIDTH * len(panels), _TITLE_HEIGHT + _VIEW_HEIGHT + _MAP_HEIGHT
-    frames = (np.hstack([next(panel) for panel in panels]) for _ in range(_FRAMES))
-    write_mp4(file, frames, _FPS, size)
+    with mp4_writer(file, _FPS) as add:
+        for _ in range(_FRAMES):
+            add(np.hstack([next(panel) for panel in panels]))
 
 
 def _panel(world: World, title: str, drives: Sequence[Drive]) -> Iterator[NDArray[Any]]:

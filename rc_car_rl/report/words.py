@@ -1,9 +1,11 @@
 """Plain text that several commands print."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from shlex import quote
 
+from rc_car_rl.rollouts.measures import Evaluation
 from rc_car_rl.training.catalog import Catalog
 
 
@@ -11,6 +13,12 @@ def table(rows: Sequence[Sequence[object]]) -> list[str]:
     cells = [[" ".join(str(cell).splitlines()) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), 60) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def score_in_words(found: Evaluation) -> str:
+    low, high = found.interval
+    span = f"{low:.1f} to {high:.1f}" if math.isfinite(high) else f"over {low:.1f}"
+    return f"{found.metres_per_crash:.1f} m per crash (95%: {span})"
 
 
 def holdings_in_words(run: Path, catalog: Catalog) -> list[str]:

@@ -1,124 +1,91 @@
-"""Scoring a driver on the simulator."""
+"""Scoring a policy on the simulator."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.episode import End
+from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.progress import OnProgress, no_progress
-from rc_car_rl.core.workers import in_workers
+from rc_car_rl.core.workers import spread
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.policy.driver import Driver, ExpertDriver, RandomDriver
-from rc_car_rl.rollouts.rollout import rollout
+from rc_car_rl.policy.sources import PolicyFile, completed, driver_of, one_thread, opened
+from rc_car_rl.rollouts.any_env import rng_for
+from rc_car_rl.rollouts.many import rollout_many
+from rc_car_rl.rollouts.measures import Drive, Evaluation
+from rc_car_rl.rollouts.rollout import run_episode
 
 EPISODES = 30
 MAX_STEPS = 400
-PROGRESS_WINDOW_S = 10.0
-
-PolicySource = Path | Literal["random", "expert"] | Driver
-
-
-@dataclass(frozen=True)
-class Drive:
-    seed: int | None  # None on a car
-    end: End
-    poses: NDArray[Any]  # [steps + 1, (x, y, yaw)] in the map's frame
-
-    @property
-    def path(self) -> NDArray[Any]:
-        return self.poses[:, :2]
-
-    @property
-    def metres(self) -> float:
-        return path_length(self.path)
 
 
 class Course:
-    """A driver in a world. A drive depends on its seed alone, not on those before it."""
+    """A policy in a world. A drive depends on its seed alone, not on those before it."""
 
-    def __init__(self, source: PolicySource, config: Config) -> None:
-        changes = {"max_rollout_steps": MAX_STEPS}
-        self._env = SimEnv(config.model_copy(update=changes))
-        self._driver: Driver
-        if source == "random":
-            self._driver = RandomDriver(config.action)
-        elif source == "expert":
-            self._driver = ExpertDriver(self._env.body, config)
-        elif not isinstance(source, Path):
-            self._driver = source
-        else:
-            from rc_car_rl.policy.file import load_policy  # torch takes seconds to import
-            from rc_car_rl.policy.model_driver import ModelDriver
+    def __init__(self, policy: Any, config: Config, model: PolicyFile | None) -> None:
+        self._policy = policy
+        self._env = SimEnv(config.model_copy(update={"max_rollout_steps": MAX_STEPS}))
+        self._driver, self._imagination = driver_of(policy, self._env), None
+        if model:
+            from rc_car_rl.rollouts.imagination import Imagination  # torch takes seconds
 
-            self._driver = ModelDriver(load_policy(source), config)
+            self._imagination = Imagination(model, self._env)
 
-    def drive(self, seed: int) -> Drive:
-        poses = []
-        episode = rollout(
-            self._env,
-            self._driver,
-            np.random.default_rng((seed, 1)),
-            max_steps=MAX_STEPS,
-            seed=seed,
-            on_step=lambda step, info: poses.append(self._env.body.pose),
-        ).episode
-        return Drive(seed, episode.end, np.array(poses))
+    def __call__(self, seeds: list[int]) -> list[Drive]:
+        with one_thread():
+            return [self._alone(*seeds)] if len(seeds) == 1 else self._together(seeds)
+
+    def _alone(self, seed: int) -> Drive:
+        real = run_episode(self._env, self._driver, rng_for(seed), max_steps=MAX_STEPS, seed=seed)
+        drive = Drive(seed, real.end, np.array(real.states)[:, :3], np.array(real.rewards))
+        return replace(drive, imagined=self._imagination.of(real)) if self._imagination else drive
+
+    def _together(self, seeds: list[int]) -> list[Drive]:
+        world = self._env.body.world
+        cars = rollout_many(
+            lambda: deepcopy(self._env, {id(world): world}),  # a large map is held once
+            self._policy,
+            seeds=seeds,
+            steps=MAX_STEPS,
+            auto_reset=False,
+        )
+        assert cars.states is not None
+        return [
+            Drive(seed, str(ends[steps - 1]), states[: steps + 1, :3], rewards[:steps])
+            for seed, steps, ends, states, rewards in zip(
+                seeds, cars.driven.sum(axis=1), cars.ends, cars.states, cars.rewards, strict=True
+            )
+        ]
 
 
 def evaluate(
-    source: PolicySource,
-    config: Config,
+    policy: Any,
+    config: Config | None = None,
+    *,
     episodes: int = EPISODES,
+    cars: int = 1,
     workers: int = 1,
+    ray: str | None = None,
+    imagine: str | Path | None = None,
     on_progress: OnProgress = no_progress,
-) -> list[Drive]:
+) -> Evaluation:
+    """The world and the starts follow from ``config``, so policies that share one are compared."""
+    if min(episodes, cars) < 1:
+        raise ConfigError("there must be at least one episode and one car")
+    if imagine and cars > 1:
+        raise ConfigError("imagining takes one car at a time; use workers instead")
+    policy, model = opened(policy), opened(Path(imagine)) if imagine else None
+    config = completed(policy if isinstance(policy, PolicyFile) else model, config)
     seeds = np.random.SeedSequence(config.seed).generate_state(episodes).tolist()
-    drives = []
-    for drive in _drives(source, config, seeds, min(workers, episodes)):
-        drives.append(drive)
-        on_progress(len(drives), episodes)
-    return drives
-
-
-def metres_per_crash(drives: Sequence[Drive]) -> float:
-    crashes = sum(drive.end == "collision" for drive in drives)
-    return sum(drive.metres for drive in drives) / max(crashes, 1)
-
-
-def progress(drives: Sequence[Drive], step_s: float) -> float:
-    """Net displacement over path length, averaged over back-to-back windows.
-
-    Where no drive lasts a whole window, each drive counts as one.
-    """
-    span = round(PROGRESS_WINDOW_S / step_s)
-    windows = [
-        drive.path[start : start + span + 1]
-        for drive in drives
-        for start in range(0, len(drive.path) - span, span)
-    ] or [drive.path for drive in drives]
-    ratios = [path_length(w[[0, -1]]) / max(path_length(w), 1e-9) for w in windows]
-    return float(np.mean(ratios))
-
-
-def path_length(path: NDArray[Any]) -> float:
-    return float(np.linalg.norm(np.diff(path, axis=0), axis=1).sum())
-
-
-def _drives(
-    source: PolicySource, config: Config, seeds: list[int], workers: int
-) -> Iterator[Drive]:
-    course = Course(source, config)  # here too, so that a bad map or policy is a plain error
-    if workers == 1:
-        yield from map(course.drive, seeds)
-        return
-    yield from in_workers(partial(_driver_of, source, config), seeds, workers)
-
-
-def _driver_of(source: PolicySource, config: Config) -> Callable[[int], Drive]:
-    return Course(source, config).drive
+    jobs = [seeds[first : first + cars] for first in range(0, episodes, cars)]
+    drives: list[Drive] = []
+    with closing(spread(partial(Course, policy, config, model), jobs, workers, ray)) as results:
+        for some in results:
+            drives += some
+            on_progress(len(drives), episodes)
+    return Evaluation.of(drives, config.step_s)

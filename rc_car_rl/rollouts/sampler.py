@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from rc_car_rl.bags.format import Kind, Start, Summary
-from rc_car_rl.bags.recorder import Recorder
-from rc_car_rl.core.episode import Step
+from rc_car_rl.bags.format import Kind, Origin, Start, Summary
+from rc_car_rl.bags.recorder import MAX_WAITING_STEPS, Recorder
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.person_env import PersonEnv
 from rc_car_rl.policy.driver import Driver, NobodyDriver
 from rc_car_rl.policy.explore import Explorer
-from rc_car_rl.rollouts.rollout import Rollout, rollout
+from rc_car_rl.rollouts.rollout import OnStep, Rollout, run_episode
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +49,7 @@ class Sampler:
         self.steps = sum(summary.steps for summary in driven if summary.kind == "train")
         self._rollouts = len(driven)
         self._evaluated_at = max((s.steps_before for s in driven if s.kind == "eval"), default=0)
-        self._rescues = 0
+        self._rescues = self._unawaited = 0
 
     @property
     def finished(self) -> bool:
@@ -68,31 +67,48 @@ class Sampler:
             return self.record("train", NobodyDriver(), self._steps_left, self.person)
 
     def record(
-        self, kind: Kind, driver: Driver, max_steps: float, env: CarEnv | None = None
+        self,
+        kind: Kind,
+        driver: Driver,
+        max_steps: float,
+        env: CarEnv | None = None,
+        on_step: OnStep = lambda so_far: None,
+        **where: Any,
     ) -> Rollout:
-        """Raises BagError, with the car stopped and its bag finished, on a nearly full disk."""
+        """Raises BagError, with the car stopped and its bag finished, on a nearly full disk.
+
+        ``where`` is the ``seed`` or the ``state`` that the simulator starts from.
+        """
         env = env or self._env
         start: Start | None = None
         first: list[Any] = []
 
-        def record(step: Step, info: dict[str, Any]) -> None:
+        def record(so_far: Rollout) -> None:
             nonlocal start
+            step = so_far.step(len(so_far))
             if step.asked is None:  # held back, so that a rollout with no step leaves no bag
-                self._rescues += info["rescues"]
+                self._rescues += so_far.env_infos[0]["rescues"]
                 first[:] = step, env.reading.messages
+                on_step(so_far)
                 return
             if start is None:
-                start = self._start(kind, human=env is self.person)
+                start = self._start(kind, so_far, human=env is self.person)
                 self.last_bag = self._folders[kind] / start.id
                 self.recorder.begin(self.last_bag, start, first[1][0].time_ns - 1)
                 self.recorder.add(*first)
             self.recorder.add(step, env.reading.messages)
             if self.recorder.lacks_room:
                 raise Interruption("fault", self.recorder.lacks_room)
+            # The simulator can outrun the disk, and loses nothing by waiting for it.
+            self._unawaited += bool(so_far.states)
+            if self._unawaited == MAX_WAITING_STEPS // 5:
+                self.recorder.wait()
+                self._unawaited = 0
+            on_step(so_far)
 
         self.last_bag = None
         self._need_room()
-        result = rollout(env, driver, self._rng, max_steps=max_steps, on_step=record)
+        result = run_episode(env, driver, self._rng, max_steps=max_steps, on_step=record, **where)
         if start:
             self._finish(Summary.of(start, result.episode, result.reason))
         self._need_room()
@@ -113,7 +129,11 @@ class Sampler:
         self.explorer.steps_before = self.steps
         return "train", self.explorer, self._steps_left
 
-    def _start(self, kind: Kind, *, human: bool) -> Start:
+    def _start(self, kind: Kind, rollout: Rollout, *, human: bool) -> Start:
+        origin = None
+        if rollout.states:
+            settings = self._config.model_dump(include=set(Origin.model_fields))
+            origin = Origin(**settings, state=rollout.states[0].tolist())
         self._rollouts += 1
         rescues, self._rescues = self._rescues, 0
         return Start(
@@ -127,6 +147,7 @@ class Sampler:
             rescues=rescues,
             human=human,
             profile=self._env.car.profile,
+            origin=origin,
         )
 
     def _finish(self, summary: Summary) -> None:

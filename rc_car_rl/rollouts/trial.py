@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rc_car_rl.core.episode import HEADING, SPEED, End, Episode
+from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import Interruption
 from rc_car_rl.policy.driver import Driver
-from rc_car_rl.rollouts.evaluate import MAX_STEPS, Drive
+from rc_car_rl.rollouts.evaluate import MAX_STEPS
+from rc_car_rl.rollouts.measures import Drive, reckoned_poses
 from rc_car_rl.rollouts.sampler import Sampler
 
 log = logging.getLogger(__name__)
@@ -20,8 +20,6 @@ MAX_FAULTS_IN_A_ROW = 10
 
 
 class Supervisor(Protocol):
-    is_present: bool  # then each rollout waits for them
-
     def says_go(self) -> bool:
         """Asked again and again while the car waits."""
 
@@ -31,8 +29,6 @@ class Supervisor(Protocol):
 
 
 class Unattended:
-    is_present = False
-
     def __init__(self) -> None:
         self._faults = 0
 
@@ -63,17 +59,16 @@ def attempts(
     is_over: Callable[[], bool],
 ) -> Iterator[Attempt]:
     """Goes on until the supervisor gives up. A fault is not the driver's, so isn't scored."""
-    end: End
     while not is_over():
         try:
             result = sampler.record("eval", driver, MAX_STEPS)
-            end, trouble = result.episode.end, result.reason
+            end, trouble = result.end, result.reason
         except Interruption as interruption:
             end, trouble = interruption.end, str(interruption)
         sampler.recorder.wait()
         if end in ("collision", "timeout"):
-            keeps = supervisor.keeps(result.episode)
-            drive = Drive(None, end, reckoned_poses(result.episode, step_s))
+            keeps = supervisor.keeps(episode := result.episode)
+            drive = Drive(None, end, reckoned_poses(episode, step_s), np.array(result.rewards))
             yield Attempt(sampler.last_bag, drive if keeps else None, discarded=not keeps)
         else:
             if end == "shutdown":
@@ -81,10 +76,3 @@ def attempts(
             yield Attempt(sampler.last_bag, None)
             if not supervisor.retries(trouble):
                 return
-
-
-def reckoned_poses(episode: Episode, step_s: float) -> NDArray[np.float64]:
-    """[steps + 1, (x, y, yaw)] from the wheels and the heading, starting at the origin."""
-    yaw = episode.states[:, HEADING].astype(float) - episode.states[0, HEADING]
-    metres = np.append(0, episode.states[1:, SPEED] * step_s)
-    return np.stack((np.cumsum(metres * np.cos(yaw)), np.cumsum(metres * np.sin(yaw)), yaw), 1)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.decode import decode_step
@@ -15,7 +16,7 @@ from rc_car_rl.car.watch import Watch
 from rc_car_rl.core.car import STOP, Command, Message, Reading, Request, Status, to_ns
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import SPEED
-from rc_car_rl.core.errors import Interruption, PersonIsDriving
+from rc_car_rl.core.errors import Interruption, PersonIsDriving, RcCarError
 from rc_car_rl.ros.clocks import MockClock, clock_for
 from rc_car_rl.ros.feed import Feed
 from rc_car_rl.ros.health import Health
@@ -59,6 +60,17 @@ class RosCar:
         with suppress(Interruption):
             while not self._hears_all() and time.monotonic() < give_up_s:
                 self.sleep_until(self.now_ns() + self._step_ns)
+
+    @property
+    def is_simulated(self) -> bool:
+        return bool(self._link.publishers_of(topics.MOCK_POSE))
+
+    @property
+    def state(self) -> None:
+        return None
+
+    def put(self, state: ArrayLike) -> None:
+        raise RcCarError("only the simulator's car can be put in a state")
 
     def now_ns(self) -> int:
         return self._clock.now_ns()

@@ -13,7 +13,7 @@ from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.errors import BagError, Interruption
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.person_env import PersonEnv
-from rc_car_rl.policy.model_driver import plan_on_one_core
+from rc_car_rl.policy.trained import plan_on_one_core
 from rc_car_rl.rollouts.sampler import Sampler
 from rc_car_rl.ros.link import LATCHED, Inbox, Link
 from rc_car_rl.ros.node import Setup

@@ -1,6 +1,7 @@
 """The simulator as a Car, with no ROS and no waiting."""
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.decode import decode_step
@@ -16,8 +17,9 @@ from rc_car_rl.car.messages import (
 )
 from rc_car_rl.core.car import SECOND_NS, STOP, Command, Message, Reading, Request, Status
 from rc_car_rl.core.config import Config
+from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.profile_file import shipped
-from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
+from rc_car_rl.sim.body import MPS_PER_MOTOR, SPEED, Body
 from rc_car_rl.sim.maps import load_world
 
 _Image = message_class(topics.IMAGE)
@@ -29,7 +31,7 @@ class SimCar:
     Whatever the config's profile, it records in the rccar's topics, which say all that it knows.
     """
 
-    profile = shipped("rccar")
+    profile, is_simulated = shipped("rccar"), True
 
     def __init__(self, config: Config) -> None:
         self._config, self._dialect = config, dialect_of(self.profile)
@@ -39,6 +41,30 @@ class SimCar:
         self._now_ns = 0
         self._touched = False
         self.drive(STOP)
+
+    @property
+    def state(self) -> NDArray[np.float64]:
+        return np.array((*self.body.pose, *self.body.state[SPEED:].tolist()))
+
+    def put(self, state: ArrayLike) -> None:
+        try:
+            x, y, yaw, *motion = numbers = np.asarray(state, float).reshape(-1).tolist()
+            speed_mps, steer_rad = motion or (0.0, 0.0)
+        except (ValueError, TypeError):
+            raise RcCarError(
+                f"a state is x, y and yaw, and may go on with speed and steering; not {state!r}"
+            ) from None
+        # A state that was read back may be a rounding over its limit.
+        lock_rad = self._config.car.max_steer_rad + 1e-6
+        is_possible = abs(speed_mps) <= MPS_PER_MOTOR + 1e-6 and abs(steer_rad) <= lock_rad
+        if not (is_possible and np.isfinite(numbers).all()):
+            raise RcCarError(f"the car can't be in the state {numbers}")
+        pose = self.body.world.from_map(x, y, yaw)
+        if not self.body.world.has_room_at(*pose[:2]):
+            raise RcCarError(f"there is no room for the car at x={x:g}, y={y:g} on this map")
+        self._touched = False
+        self._now_ns += 1  # a bag starts a nanosecond before its first reading, and not before 0
+        self.body.put(np.array((*pose, speed_mps, steer_rad)))
 
     def now_ns(self) -> int:
         return self._now_ns

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.errors import ConfigError
-from rc_car_rl.sim.rays import enclosure, is_clear_ahead
+from rc_car_rl.sim.rays import enclosure, is_clear_ahead, touches
 
 WALL_CM = 240
 CAR_RADIUS_M = 0.2
@@ -45,6 +45,15 @@ class World:
         x, y = x - self.resolution_m, y - self.resolution_m
         cos, sin = math.cos(yaw0), math.sin(yaw0)
         return x0 + cos * x - sin * y, y0 + sin * x + cos * y, math.remainder(yaw + yaw0, math.tau)
+
+    def from_map(self, x: float, y: float, yaw: float) -> Pose:
+        x, y = (self.to_cells(np.array((x, y))) * self.resolution_m).tolist()
+        return x, y, yaw - self.origin[2]
+
+    def has_room_at(self, x: float, y: float) -> bool:
+        """For the car, in the grid's frame."""
+        in_cells = (metres / self.resolution_m for metres in (x, y, CAR_RADIUS_M))
+        return not touches(self.heights_cm, self.clearance, *in_cells)
 
     def to_cells(self, points: NDArray[Any]) -> NDArray[Any]:
         """[n, (x, y)] in the map's frame to [n, (column, row)] of ``heights_cm``."""

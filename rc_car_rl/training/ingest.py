@@ -17,7 +17,7 @@ from rc_car_rl.core.config_file import load_config
 from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag
 from rc_car_rl.core.files import sync
 from rc_car_rl.core.progress import OnProgress, no_progress
-from rc_car_rl.core.workers import in_workers
+from rc_car_rl.core.workers import spread
 from rc_car_rl.importing.drive import Reading
 from rc_car_rl.importing.recordings import Recording
 from rc_car_rl.training.catalog import HAS_IT, Catalog
@@ -72,6 +72,7 @@ def ingest(
     *,
     max_steps: float = math.inf,
     workers: int = 1,
+    ray: str | None = None,
     stop: threading.Event | None = None,
     on_progress: OnProgress = no_progress,
 ) -> Report:
@@ -87,15 +88,15 @@ def ingest(
         start = partial(Stager, run, reading, receiver.holdings)
         with _staging(run), closing(start()) as stager:
             stager.room = max_steps
-            workers = min(workers, len(outside)) if max_steps == math.inf else 1
+            is_spread = (ray or min(workers, len(outside)) > 1) and max_steps == math.inf
             results = (
-                in_workers(start, outside, workers) if workers > 1 else (stager(r) for r in outside)
+                spread(start, outside, workers, ray, run.staging)
+                if is_spread
+                else (stager(recording) for recording in outside)
             )
             with closing(results):
                 for done, (recording, staged) in enumerate(zip(outside, results, strict=True), 1):
-                    if workers > 1 and any(
-                        receiver.holdings.may_overlap(s) for _, s in staged.bags
-                    ):
+                    if is_spread and any(receiver.holdings.may_overlap(s) for _, s in staged.bags):
                         staged = stager(recording)  # a worker doesn't know what the others added
                     receiver.take(recording, staged)
                     stager.room = max_steps - receiver.report.added_steps

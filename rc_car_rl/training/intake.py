@@ -6,21 +6,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from pathlib import Path
 
 import numpy as np
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import Episode
-from rc_car_rl.core.errors import PolicyError, TooSlow
+from rc_car_rl.core.errors import PolicyError, RcCarError, TooSlow
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.learning_config import Task
+from rc_car_rl.policy.decisions import digest_of, note, withdrawn_in
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.policy.file import unpack_policy
-from rc_car_rl.policy.model_driver import ModelDriver
+from rc_car_rl.policy.shelf import policy_path, versions_in
+from rc_car_rl.policy.sources import driver_for
 from rc_car_rl.policy.tensor_file import read_bytes
+from rc_car_rl.policy.trained import TrainedDriver
 from rc_car_rl.training.crash_watch import Tally, find_rise
-from rc_car_rl.training.decisions import digest_of, note, withdrawn_in
-from rc_car_rl.training.run_dir import RunDir, versions_in
+from rc_car_rl.training.run_dir import RunDir
 
 log = logging.getLogger(__name__)
 
@@ -29,14 +32,14 @@ _REMEMBERED, _TRIED_AT_THE_START = 12, 4
 
 @dataclass(eq=False)
 class _Stint:
-    driver: ModelDriver
+    driver: TrainedDriver
     data: bytes
     tally: Tally = field(default_factory=Tally)
 
     @property
     def has_driven(self) -> bool:
         """The tally alone doesn't know of the rollout under way."""
-        return bool(self.tally.steps or self.driver.plan)
+        return bool(self.tally.steps or self.driver.has_driven)
 
 
 class PolicyIntake:
@@ -58,6 +61,9 @@ class PolicyIntake:
         self._lock, self._saving = threading.Lock(), threading.Lock()
         self.task: Task = config.planner
         self._too_slow: bytes | None = None
+        if config.sampler.policy:
+            self._pin(Path(config.sampler.policy))
+            return
         saved = [run.sampler_policy] * run.sampler_policy.exists()
         for file in islice(chain(saved, run.promoted_policies()), _TRIED_AT_THE_START):
             self.offer(read_bytes(file))
@@ -65,18 +71,20 @@ class PolicyIntake:
                 break
 
     @property
-    def driver(self) -> ModelDriver | None:
+    def driver(self) -> TrainedDriver | None:
         return stints[-1].driver if (stints := self._stints) else None
 
     def offer(self, data: bytes) -> None:
         stints = self._stints
+        if self._config.sampler.policy:
+            return
         if (stints and data == stints[-1].data) or digest_of(data) in self._withdrawn:
             return
         version = None
         try:
             policy = unpack_policy(data)
             version = policy.info.version
-            driver = ModelDriver(policy, self._config, self._timer)
+            driver = driver_for(policy, self._config, self._timer)
             took = driver.warm_up()
             with self._lock:
                 driver.take_on(self.task)
@@ -128,6 +136,17 @@ class PolicyIntake:
             self._withdrawn |= set(map(digest_of, worse))
             self._stints, self._explorer.policy = driven[: rise.first], back.driver
         self._withdraw(worse, back.driver.version, rise.reason)
+
+    def _pin(self, source: Path) -> None:
+        """One that can't drive stops the sampler: random actions are not what was asked for."""
+        try:
+            data = read_bytes(policy_path(source))
+            driver = driver_for(unpack_policy(data), self._config, self._timer)
+            took = driver.warm_up()
+        except RcCarError as error:
+            raise PolicyError(f"can't drive sampler.policy, {source}: {error}") from None
+        self._stints, self._explorer.policy = [_Stint(driver, data)], driver
+        note(self._run.decisions, driver.version, data, "taken", f"it is sampler.policy; {took}")
 
     def _withdraw(self, worse: dict[bytes, int], back_to: int, why: str) -> None:
         """Also the run's policies in between, which never drove here but would after a restart."""

@@ -3,7 +3,6 @@
 import fcntl
 import logging
 import os
-import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,7 +17,7 @@ from rc_car_rl.core.config_file import changes, dump_config, load_config
 from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag, RcCarError
 from rc_car_rl.core.files import sync, try_lock, write_whole
 from rc_car_rl.core.yaml_file import validate
-from rc_car_rl.training.decisions import digest_of, withdrawn_in
+from rc_car_rl.policy.shelf import Shelf
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +26,9 @@ REASON_FILE = "reason.txt"
 _DRIVING_SECTIONS = {"car", "action", "reset", "gate", "joystick", "detect"}
 
 
-class RunDir:
+class RunDir(Shelf):
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+        super().__init__(path)
         self.config_file = self.path / "config.yaml"
         self.bags = self.path / "bags"
         self.imports = self.path / "imports"
@@ -39,12 +38,10 @@ class RunDir:
         self.quarantine = self.path / "quarantine"
         self.discarded = self.path / "discarded"
         self.drives: dict[Kind, Path] = {"train": self.bags, "eval": self.path / "eval_bags"}
-        self.policies = self.path / "policies"
-        self.held_back = self.policies / "held_back"
-        self.decisions = self.path / "decisions.jsonl"
         self.checkpoint = self.path / "checkpoints" / "trainer.safetensors"
         self.sampler_policy = self.path / "checkpoints" / "sampler-policy.safetensors"
         self.metrics = self.path / "metrics"
+        self.scores = self.path / "scores"
         self.cache = self.path / "cache"
         self.edits = self.path / "edits.jsonl"
         self.staging = self.path / ".staging"
@@ -52,6 +49,10 @@ class RunDir:
     @property
     def has_bags(self) -> bool:
         return any(any(folder.glob("[!.]*")) for folder in (*self.learns_from, self.incoming))
+
+    @property
+    def is_run(self) -> bool:
+        return self.config_file.is_file() and self.has_bags
 
     def checked(self) -> "RunDir":
         if not self.has_bags:
@@ -106,22 +107,6 @@ class RunDir:
                 )
             lock.write_text(str(os.getpid()))
             yield
-
-    def policy_file(self, version: int) -> Path:
-        return self.policies / f"v{version:06d}.safetensors"
-
-    def newest_version(self) -> int:
-        """That was promoted. 0 where there is no policy."""
-        return max(versions_in(self.policies), default=0)
-
-    def promoted_policy(self) -> Path | None:
-        return next(self.promoted_policies(), None)
-
-    def promoted_policies(self) -> Iterator[Path]:
-        """Newest first, without those that this run's sampler has withdrawn."""
-        withdrawn = withdrawn_in(self.decisions)
-        files = map(self.policy_file, sorted(versions_in(self.policies), reverse=True))
-        return (f for f in files if not withdrawn or digest_of(f.read_bytes()) not in withdrawn)
 
     def driven(self) -> list[Summary]:
         """The finished rollouts that this run's sampler drove, oldest first."""
@@ -216,14 +201,15 @@ class RunDir:
                 )
 
 
+def first_config(*runs: str | Path | None) -> Path | None:
+    """Of the first that is a run. Its limits are the ones that its car is known to bear."""
+    files = (RunDir(folder).config_file for folder in runs if folder)
+    return next((file for file in files if file.is_file()), None)
+
+
 def bags_in(*folders: Path) -> list[Path]:
     """Hidden folders are copies that aren't whole yet."""
     return [bag for folder in folders for bag in sorted(folder.glob("[!.]*")) if bag.is_dir()]
-
-
-def versions_in(folder: Path) -> list[int]:
-    names = (re.fullmatch(r"v(\d{6,})", file.stem) for file in folder.glob("*.safetensors"))
-    return [int(name[1]) for name in names if name]
 
 
 def _summaries(*folders: Path) -> Iterator[Summary]:
@@ -232,14 +218,3 @@ def _summaries(*folders: Path) -> Iterator[Summary]:
             yield read_summary(bag)
         except BagError as error:
             log.warning("not counting %s: %s", bag, error)
-
-
-def policy_path(path: Path) -> Path:
-    """A policy file as it is, or a run directory's newest promoted policy."""
-    if not path.is_dir():
-        return path
-    if not (file := RunDir(path).promoted_policy()):
-        raise RcCarError(
-            f"{path} has no policy yet; `rc-car-rl train {path}` makes one from its bags"
-        )
-    return file

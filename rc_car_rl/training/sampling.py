@@ -1,9 +1,12 @@
 """Where a sampler resumes in a run directory."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 import numpy as np
 
+from rc_car_rl.core.config import Config
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.rollouts.sampler import Sampler
 from rc_car_rl.training.run_dir import RunDir, bags_in
@@ -21,3 +24,17 @@ def resume_sampler(run: RunDir, env: CarEnv, seed: int | None, *, simulated: boo
     if sampler.steps:
         log.info("resuming at step %d", sampler.steps)
     return sampler
+
+
+@contextmanager
+def sampler_in(run: RunDir, env: CarEnv, config: Config, *, trains: bool) -> Iterator[Sampler]:
+    """In the sampler node's place. Only one that ``trains`` changes a config that the run has."""
+    if simulated := env.car.is_simulated:
+        run.refuse_real_drives()
+    with run.held_by("sampler"):
+        if trains or not run.config_file.exists():
+            run.adopt(config, drives=True)
+        seed = None if env.state is None else config.seed
+        sampler = resume_sampler(run, env, seed, simulated=simulated)
+        with closing(sampler.recorder):
+            yield sampler

@@ -11,16 +11,17 @@ import numpy as np
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import PolicyError, RcCarError
 from rc_car_rl.core.files import write_whole
+from rc_car_rl.policy.decisions import Verdict, note
 from rc_car_rl.policy.file import Policy, PolicyInfo, load_policy, pack_policy, policy_of
+from rc_car_rl.policy.shelf import policy_path, versions_in
 from rc_car_rl.replay.batches import Batches
 from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.training.arrivals import Arrivals
-from rc_car_rl.training.decisions import Verdict, note
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.metrics import Metrics
 from rc_car_rl.training.pools import Pools
-from rc_car_rl.training.run_dir import RunDir, policy_path, versions_in
+from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.scoring import THIN_BELOW_CRASHES, Score, is_clearly_worse, score
 
 log = logging.getLogger(__name__)

@@ -1,0 +1,50 @@
+"""`eval --car`: drives one policy, and keeps every bag."""
+
+from typing import Any
+
+from rc_car_rl.cli.console import console
+from rc_car_rl.cli.driving import car_if
+from rc_car_rl.cli.supervisor import Keyboard
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.signals import stop_on_signal
+from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.policy.sources import driver_of
+from rc_car_rl.rollouts.measures import Drive, Evaluation
+from rc_car_rl.rollouts.trial import Unattended, attempts
+from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.training.sampling import sampler_in
+
+
+def evaluate_on_car(
+    run: RunDir, policy: Any, config: Config, episodes: int, *, supervised: bool
+) -> tuple[Evaluation, dict[str, Any]]:
+    """A bag that the supervisor discards moves to the run's ``discarded``."""
+    drives: list[Drive] = []
+    discarded = unscored = 0
+    waits = supervised or config.reset.wait_for_operator
+    reset = config.reset.model_copy(update={"wait_for_operator": waits})
+    with stop_on_signal() as stop, car_if(True, policy, config, stop) as car:
+        assert car
+        supervisor = Keyboard(config.step_s, stop) if supervised else Unattended()
+        car.operator_says_go = supervisor.says_go
+        env = CarEnv(car, config.model_copy(update={"reset": reset}))
+        driver = driver_of(policy, env)
+        console.print(f"The bags go to {run.drives['eval']}")
+        with sampler_in(run, env, config, trains=False) as sampler:
+            for attempt in attempts(sampler, driver, supervisor, config.step_s, stop.is_set):
+                if attempt.drive:
+                    drives.append(attempt.drive)
+                elif attempt.discarded and attempt.bag:
+                    run.discard(attempt.bag)
+                    discarded += 1
+                else:
+                    unscored += 1
+                if len(drives) == episodes:
+                    break
+    if not drives:
+        raise RcCarError("no rollout was scored")
+    if len(drives) < episodes:
+        console.print(f"Stopped early, after {len(drives)} of {episodes} rollouts.")
+    counts = {"run": str(run.path), "discarded": discarded, "unscored": unscored}
+    return Evaluation.of(drives, config.step_s), counts

@@ -1,0 +1,65 @@
+"""What the commands that drive share: the car on ROS, its limits, and pictures of the drive."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.errors import ConfigError, PolicyError
+from rc_car_rl.ros.executables import require_ros
+from rc_car_rl.training.run_dir import RunDir
+
+if TYPE_CHECKING:
+    from rc_car_rl.rollouts.any_env import Render
+    from rc_car_rl.ros.ros_car import RosCar
+
+
+def run_for(command: str, out: Path | None) -> RunDir:
+    return RunDir(out or Path("runs", time.strftime(f"{command}-%Y%m%d-%H%M%S")))
+
+
+@contextmanager
+def car_if(
+    wanted: bool, policy: Any, config: Config, stop: threading.Event
+) -> Iterator["RosCar | None"]:
+    """``policy`` is opened. One that doesn't fit is refused before anything is published."""
+    if not wanted:
+        yield None
+        return
+    require_ros()
+    from rc_car_rl.policy.sources import PolicyFile, driver_for
+    from rc_car_rl.ros.borrowed import borrowed_car
+
+    if policy == "expert":
+        raise ConfigError("expert is for the simulator, not for --car")
+    if isinstance(policy, PolicyFile):
+        from rc_car_rl.policy.trained import plan_on_one_core
+
+        plan_on_one_core()
+        unpacked = policy.unpack()
+        try:
+            driver_for(unpacked, config)
+        except PolicyError as error:
+            raise PolicyError(
+                f"can't drive {policy.path}: {error}. Give its run's --config."
+            ) from None
+    with borrowed_car(config, stop) as car:
+        yield car
+
+
+@contextmanager
+def pictures(video: Path | None, window: bool, fps: float) -> Iterator["Render"]:
+    if video and window:
+        raise ConfigError("give --video or --window, not both")
+    if not video:
+        yield "window" if window else None
+        return
+    if video.suffix.lower() != ".mp4":
+        raise ConfigError(f"--video must be a file whose name ends in .mp4, not {video}")
+    from rc_car_rl.report.mp4 import mp4_writer
+
+    with mp4_writer(video, fps) as add:
+        yield lambda picture: add(picture[..., ::-1].copy())

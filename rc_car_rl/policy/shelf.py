@@ -1,0 +1,48 @@
+"""Where a run keeps its policies, and which of them is its newest."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.policy.decisions import digest_of, withdrawn_in
+
+
+class Shelf:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.policies = self.path / "policies"
+        self.held_back = self.policies / "held_back"
+        self.decisions = self.path / "decisions.jsonl"
+
+    def policy_file(self, version: int) -> Path:
+        return self.policies / f"v{version:06d}.safetensors"
+
+    def newest_version(self) -> int:
+        """That was promoted. 0 where there is no policy."""
+        return max(versions_in(self.policies), default=0)
+
+    def promoted_policy(self) -> Path | None:
+        return next(self.promoted_policies(), None)
+
+    def promoted_policies(self) -> Iterator[Path]:
+        """Newest first, without those that this run's sampler has withdrawn."""
+        withdrawn = withdrawn_in(self.decisions)
+        files = map(self.policy_file, sorted(versions_in(self.policies), reverse=True))
+        return (f for f in files if not withdrawn or digest_of(f.read_bytes()) not in withdrawn)
+
+
+def versions_in(folder: Path) -> list[int]:
+    names = (re.fullmatch(r"v(\d{6,})", file.stem) for file in folder.glob("*.safetensors"))
+    return [int(name[1]) for name in names if name]
+
+
+def policy_path(path: Path) -> Path:
+    """A policy file as it is, or a run directory's newest promoted policy."""
+    if not path.is_dir():
+        return path
+    if not (file := Shelf(path).promoted_policy()):
+        raise RcCarError(
+            f"{path} has no policy yet; `rc-car-rl train {path}` makes one from its bags"
+        )
+    return file

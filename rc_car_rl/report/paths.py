@@ -1,0 +1,76 @@
+"""Policies' paths on the map, side by side."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.transforms import Affine2D
+
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.files import aside
+from rc_car_rl.report.words import score_in_words
+from rc_car_rl.rollouts.measures import Drive, Evaluation
+from rc_car_rl.sim.maps import load_world
+from rc_car_rl.sim.world import World
+
+_COLUMNS = 3
+_STYLES: dict[str, dict[str, Any]] = {
+    "path": {"color": "#1f6fb4", "linewidth": 0.7, "alpha": 0.6},
+    "start": {"color": "#2a9d4a", "marker": "o", "markersize": 3.5, "linestyle": ""},
+    "crash": {"color": "#d62728", "marker": "x", "markersize": 7, "mew": 1.8, "linestyle": ""},
+    "imagined crash": {"color": "#e07b1a", "marker": "o", "ms": 9, "mfc": "none", "linestyle": ""},
+}
+
+
+def plot_paths(
+    file: str | Path, evaluations: Mapping[str, Evaluation], config: Config | None = None
+) -> None:
+    """A panel for each, by its name. ``config`` is the one that they were evaluated with."""
+    world, columns = load_world(config or Config()), min(len(evaluations), _COLUMNS)
+    rows = math.ceil(len(evaluations) / columns)
+    figure = Figure(figsize=(5.4 * columns, 5.6 * rows + 0.4), dpi=110, layout="constrained")
+    for number, (name, found) in enumerate(evaluations.items(), 1):
+        axes = figure.add_subplot(rows, columns, number)
+        _draw_map(axes, world, found.drives)
+        for drive in found.drives:
+            axes.plot(*drive.path.T, **_STYLES["path"])
+            axes.plot(*drive.path[0], **_STYLES["start"])
+            for label, driven in (("crash", drive), ("imagined crash", drive.imagined)):
+                if driven and driven.end == "collision":
+                    axes.plot(*driven.path[-1], **_STYLES[label], zorder=3)
+        shown = name if len(name) <= 50 else f"…{name[-49:]}"
+        axes.set_title(f"{shown}\n{score_in_words(found)}", fontsize=10, parse_math=False)
+    imagines = any(found.drives[0].imagined for found in evaluations.values())
+    keys = [Line2D([], [], label=label, **style) for label, style in _STYLES.items()]
+    figure.legend(handles=keys[: 3 + imagines], loc="outside lower center", ncols=4, frameon=False)
+    with aside(Path(file)) as draft:
+        figure.savefig(draft)
+
+
+def _draw_map(axes: Axes, world: World, drives: list[Drive]) -> None:
+    """In the map's own frame, about the track and wherever a car has left it."""
+    cells = world.to_cells(np.concatenate([drive.path for drive in drives]))
+    low, high = world.track_bounds
+    left, bottom = np.maximum(np.minimum(low, cells.min(axis=0) - 5), 0).astype(int)
+    right, top = np.minimum(
+        np.maximum(high, cells.max(axis=0) + 5), world.heights_cm.shape[::-1]
+    ).astype(int)
+    x, y, yaw = world.origin
+    to_map = Affine2D().translate(-1, -1).scale(world.resolution_m).rotate(yaw).translate(x, y)
+    axes.imshow(
+        world.heights_cm[bottom:top, left:right] > 0,
+        cmap="Greys",
+        vmin=0,
+        vmax=1.7,
+        origin="lower",
+        extent=(left, right, bottom, top),
+        transform=to_map + axes.transData,
+    )
+    corners = to_map.transform([(c, r) for c in (left, right) for r in (bottom, top)])
+    (x_low, y_low), (x_high, y_high) = corners.min(axis=0), corners.max(axis=0)
+    axes.set(xlim=(x_low, x_high), ylim=(y_low, y_high), xlabel="x, m", ylabel="y, m")

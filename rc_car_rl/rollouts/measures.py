@@ -1,0 +1,99 @@
+"""Drives, and the figures that they are scored by."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rc_car_rl.core.episode import HEADING, SPEED, Episode
+
+PROGRESS_WINDOW_S = 10.0
+_TAIL = 0.025  # on each side of the interval
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Drive:
+    seed: int | None  # None on a car
+    end: str
+    poses: NDArray[Any]  # [steps + 1, (x, y, yaw)] in the map's frame
+    rewards: NDArray[Any] = field(default_factory=lambda: np.zeros(0))  # [steps]
+    cues: dict[str, NDArray[Any]] = field(default_factory=dict)  # [steps], of an imagined one
+    imagined: "Drive | None" = None
+
+    @property
+    def path(self) -> NDArray[Any]:
+        return self.poses[:, :2]
+
+    @property
+    def metres(self) -> float:
+        return path_length(self.path)
+
+    def __repr__(self) -> str:
+        return f"<Drive of {self.metres:.1f} m, ending as {self.end}>"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    drives: list[Drive] = field(repr=False)
+    crashes: int
+    metres_per_crash: float
+    interval: tuple[float, float]  # 95%; with no crash it has no upper end
+    progress: float
+
+    @classmethod
+    def of(cls, drives: list[Drive], step_s: float) -> "Evaluation":
+        crashes = sum(drive.end == "collision" for drive in drives)
+        span = interval(sum(drive.metres for drive in drives), crashes)
+        return cls(drives, crashes, metres_per_crash(drives), span, progress(drives, step_s))
+
+
+def metres_per_crash(drives: Sequence[Drive]) -> float:
+    crashes = sum(drive.end == "collision" for drive in drives)
+    return sum(drive.metres for drive in drives) / max(crashes, 1)
+
+
+def progress(drives: Sequence[Drive], step_s: float) -> float:
+    """Net displacement over path length, averaged over back-to-back windows.
+
+    Where no drive lasts a whole window, each drive counts as one.
+    """
+    span = round(PROGRESS_WINDOW_S / step_s)
+    windows = [
+        drive.path[start : start + span + 1]
+        for drive in drives
+        for start in range(0, len(drive.path) - span, span)
+    ] or [drive.path for drive in drives]
+    ratios = [path_length(w[[0, -1]]) / max(path_length(w), 1e-9) for w in windows]
+    return float(np.mean(ratios))
+
+
+def path_length(path: NDArray[Any]) -> float:
+    return float(np.linalg.norm(np.diff(path, axis=0), axis=1).sum())
+
+
+def interval(metres: float, crashes: int) -> tuple[float, float]:
+    """Garwood's exact interval, which takes each metre to be as likely to crash as the next."""
+    if not crashes:
+        return metres / _poisson_mean(0, _TAIL), math.inf
+    return metres / _poisson_mean(crashes, _TAIL), metres / _poisson_mean(crashes - 1, 1 - _TAIL)
+
+
+def _poisson_mean(count: int, chance: float) -> float:
+    """The mean at which ``count`` or fewer has that chance."""
+    counts, low, high = np.arange(count + 1), 0.0, 2.0 * count + 10
+    log_factorials = np.cumsum(np.log(np.maximum(counts, 1)))
+    for _ in range(60):
+        mean = (low + high) / 2
+        at_most = np.exp(counts * math.log(mean) - mean - log_factorials).sum()
+        low, high = (mean, high) if at_most > chance else (low, mean)
+    return mean
+
+
+def reckoned_poses(episode: Episode, step_s: float) -> NDArray[np.float64]:
+    """[steps + 1, (x, y, yaw)] from the wheels and the heading, starting at the origin."""
+    yaw = episode.states[:, HEADING].astype(float) - episode.states[0, HEADING]
+    metres = np.append(0, episode.states[1:, SPEED] * step_s)
+    return np.stack((np.cumsum(metres * np.cos(yaw)), np.cumsum(metres * np.sin(yaw)), yaw), 1)

@@ -1,0 +1,142 @@
+"""A fixed policy drives until a run holds so many steps."""
+
+import logging
+import threading
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rc_car_rl.core.car import Car
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.errors import ConfigError, Interruption, RcCarError
+from rc_car_rl.core.progress import OnProgress, no_progress
+from rc_car_rl.core.workers import check_workers, spread
+from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.policy.driver import Driver, ReplayDriver
+from rc_car_rl.policy.sources import completed, driver_of, one_thread, opened
+from rc_car_rl.rollouts.any_env import rng_for
+from rc_car_rl.rollouts.rollout import Rollout, run_episode
+from rc_car_rl.rollouts.sampler import Sampler
+from rc_car_rl.rollouts.trial import MAX_FAULTS_IN_A_ROW
+from rc_car_rl.training.run_dir import RunDir, bags_in
+from rc_car_rl.training.sampling import sampler_in
+
+log = logging.getLogger(__name__)
+
+_REPORTS = 10
+
+
+@dataclass
+class Collection:
+    steps: int  # that the run holds; the rest is of the rollouts that were added
+    lengths: list[int] = field(default_factory=list, repr=False)
+    crashes: int = 0
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.lengths or [0]))
+
+    @property
+    def std(self) -> float:
+        return float(np.std(self.lengths or [0]))
+
+    def __str__(self) -> str:
+        return (
+            f"{len(self.lengths)} rollouts of {self.mean:.1f} ± {self.std:.1f} steps, of which "
+            f"{self.crashes} crashed; the run holds {self.steps} steps"
+        )
+
+
+def collect(
+    policy: Any,
+    run: str | Path,
+    steps: int,
+    config: Config | None = None,
+    *,
+    car: Car | None = None,
+    explore: bool = False,
+    noise: float = 0.0,
+    workers: int = 1,
+    ray: str | None = None,
+    stop: threading.Event | None = None,
+    on_progress: OnProgress = no_progress,
+) -> Collection:
+    """On ``car``, or else on the simulator. ``config`` defaults to the run's own."""
+    check_workers(workers, ray)
+    if car and (workers > 1 or ray):
+        raise ConfigError("workers and Ray are for the simulator, not for a car")
+    folder, policy, stop = RunDir(run), opened(policy), stop or threading.Event()
+    config = config or folder.load_config(None, [])
+    config = config if car else completed(policy, config)  # a policy never loosens a car's limits
+    env = CarEnv(car, config) if car else SimEnv(config)
+    driver = driver_of(policy, env, explore=explore, noise=noise)
+    with sampler_in(folder, env, config, trains=True) as sampler:
+        done = Collection(sampler.steps)
+        if car:
+            rollouts = _on_the_car(sampler, driver, steps, stop)
+        else:
+            start = partial(_Scout, policy, config, steps, explore=explore, noise=noise)
+            numbers = count(len(bags_in(folder.bags, folder.quarantine)))
+            rollouts = _replayed(sampler, spread(start, numbers, workers, ray), steps)
+        with closing(rollouts):
+            for driven in rollouts:
+                is_due = sampler.steps * _REPORTS // steps > done.steps * _REPORTS // steps
+                done.lengths.append(len(driven))
+                done.steps, done.crashes = sampler.steps, done.crashes + (driven.end == "collision")
+                on_progress(done.steps, steps)
+                if (car or is_due) and done.steps < steps:
+                    log.info("so far, %s", done)
+                if stop.is_set():
+                    break
+    return done
+
+
+class _Scout:
+    """Drives a rollout for its number, in a worker. Only the seed and the actions come back."""
+
+    def __init__(self, policy: Any, config: Config, most: int, **variety: Any) -> None:
+        self._env, self._most = SimEnv(config), most
+        self._driver = driver_of(policy, self._env, **variety)
+
+    def __call__(self, number: int) -> tuple[int, ReplayDriver, int]:
+        env, driver = self._env, self._driver
+        (seed,) = np.random.SeedSequence((env.config.seed, 2, number)).generate_state(1).tolist()
+        with one_thread():
+            driven = run_episode(env, driver, rng_for(seed), max_steps=self._most, seed=seed)
+        return seed, ReplayDriver(np.array(driven.actions), driver.version), len(driven)
+
+
+def _replayed(
+    sampler: Sampler, scouted: Generator[tuple[int, ReplayDriver, int], None, None], steps: int
+) -> Generator[Rollout, None, None]:
+    """The simulator repeats exactly, and is far quicker than a policy. So bags are written here."""
+    with closing(scouted):
+        while (left := steps - sampler.steps) > 0:
+            seed, driver, length = next(scouted)
+            yield sampler.record("train", driver, min(length, left), seed=seed)
+
+
+def _on_the_car(
+    sampler: Sampler, driver: Driver, steps: int, stop: threading.Event
+) -> Generator[Rollout, None, None]:
+    faults = 0
+    while (left := steps - sampler.steps) > 0 and not stop.is_set():
+        try:
+            driven = sampler.record("train", driver, left)
+            trouble = driven.reason
+            if len(driven):
+                yield driven
+        except Interruption as interruption:
+            trouble = str(interruption)
+        faults = (faults + 1) * bool(trouble)
+        if faults == MAX_FAULTS_IN_A_ROW:
+            raise RcCarError(f"giving up after {faults} faults in a row; the last: {trouble}")
+        if trouble and not stop.is_set():
+            log.warning("%s; trying again", trouble)

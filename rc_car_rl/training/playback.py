@@ -1,0 +1,124 @@
+"""A recorded rollout's actions, driven again."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rc_car_rl.bags.format import Start, mcap_of
+from rc_car_rl.bags.reader import open_mcap, read_episode
+from rc_car_rl.core.car import Car
+from rc_car_rl.core.config import Config, GoalConfig
+from rc_car_rl.core.episode import HEADING, Episode
+from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.policy.driver import ReplayDriver
+from rc_car_rl.rollouts.any_env import Render, rng_for, watching
+from rc_car_rl.rollouts.measures import reckoned_poses
+from rc_car_rl.rollouts.rollout import Rollout, run_episode
+from rc_car_rl.sim.body import MPS_PER_MOTOR
+from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.training.sampling import sampler_in
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    rollout: Rollout
+    recorded: Episode
+    exact: bool  # every frame and state is as it was recorded
+    drift_m: NDArray[Any]  # at each observation that both have
+    bag: Path | None
+
+
+def playback(
+    bag: str | Path,
+    config: Config | None = None,
+    *,
+    car: Car | None = None,
+    loops: int = 1,
+    state: Any = None,
+    render: Render = None,
+    out: str | Path | None = None,
+) -> list[Replay]:
+    """On ``car``, from where it stands, or else on the simulator. One Replay for each loop."""
+    bag, given = Path(bag), config or Config()
+    recorded = read_episode(bag, given)
+    start, where = open_mcap(mcap_of(bag))[0], dict[str, Any](state=state)
+    if car:
+        config = _for_the_car(given, start, loops)
+    else:
+        given = config = _for_the_simulator(given, start)
+        recorded = read_episode(bag, config) if start.origin else recorded
+        where["seed"] = config.seed
+        if start.origin and state is None:
+            where["state"] = start.origin.state
+    config = config.model_copy(update={"max_rollout_steps": len(recorded)})
+    env = CarEnv(car, config) if car else SimEnv(config)
+    speed_mps, heading_rad = recorded.goals[0].tolist()
+    env.set_goal(GoalConfig.model_construct(speed_mps=speed_mps, heading_rad=heading_rad))
+    # The simulator clips what was asked as it did then. A gate may have passed less than that.
+    actions = recorded.asked if start.origin and not car else recorded.applied
+    driver, replays = ReplayDriver(actions[:, : config.action.size]), []
+    with ExitStack() as stack:
+        watch = stack.enter_context(watching(env, render, lambda so_far: None))
+        sampler = None
+        drive: Callable[..., Rollout] = partial(run_episode, env, driver, rng_for(None))
+        if out:
+            sampler = stack.enter_context(sampler_in(RunDir(out), env, given, trains=False))
+            drive = partial(sampler.record, "eval", driver)
+        for _ in range(loops):
+            driven = drive(max_steps=len(recorded), on_step=watch, **where)
+            saved = sampler.last_bag if sampler else None
+            replays.append(_compared(driven, recorded, start, saved))
+            if driven.end not in ("collision", "timeout"):
+                break
+    return replays
+
+
+def _for_the_car(config: Config, start: Start, loops: int) -> Config:
+    """It may go slower than its limits say, or a slow recording would be sped up. Never faster."""
+    if start.step_s != config.step_s:
+        raise ConfigError(f"the bag's step_s is {start.step_s}, and the car's {config.step_s}")
+    waits = config.reset.wait_for_operator or loops > 1
+    changes = {
+        "action": config.action.model_copy(update={"min_speed_mps": 0.0}),
+        "reset": config.reset.model_copy(update={"wait_for_operator": waits}),
+    }
+    return config.model_copy(update=changes)
+
+
+def _for_the_simulator(config: Config, start: Start) -> Config:
+    """The recording's own world and limits. A map that the user names takes its map's place."""
+    lock_rad = start.max_steer_rad
+    changes: dict[str, Any] = {
+        "step_s": start.step_s,
+        "car": config.car.model_copy(update={"max_steer_rad": lock_rad}),
+    }
+    if origin := start.origin:
+        sim = origin.sim.model_copy(update={"map": config.sim.map or origin.sim.map})
+        changes |= {key: value for key, value in origin if key != "state"} | {"sim": sim}
+    else:
+        top_mps = min(MPS_PER_MOTOR, config.gate.max_speed_mps, config.car.profile.max_speed_mps)
+        limits = {"max_steer_rad": lock_rad, "min_speed_mps": 0.0, "max_speed_mps": top_mps}
+        changes["action"] = config.action.model_copy(update=limits)
+    return config.model_copy(update=changes)
+
+
+def _compared(driven: Rollout, recorded: Episode, start: Start, bag: Path | None) -> Replay:
+    both = driven.episode, recorded
+    exact = np.array_equal(both[0].states, recorded.states)
+    exact &= np.array_equal(both[0].images, recorded.images)
+    if not all(np.ptp(episode.states[:, HEADING]) for episode in both):
+        # Without a heading sensor, only the distances can be compared.
+        straight = np.arange(recorded.states.shape[1]) != HEADING
+        first, second = (replace(e, states=e.states * straight) for e in both)
+        both = first, second
+    shared = min(map(len, both)) + 1
+    now, then = (reckoned_poses(episode, start.step_s)[:shared, :2] for episode in both)
+    return Replay(driven, recorded, exact, np.linalg.norm(now - then, axis=1), bag)
