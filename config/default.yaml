@@ -156,7 +156,7 @@ student:                  # the policy that `imitate` trains
   sees_heading: false     # the turn that is left to the goal's heading
 
 imitation:
-  updates: 2000           # in all
+  updates: 1500           # in all
   batch_size: 64          # steps
   sequence_steps: 8       # in a row, for a recurrent student
   learning_rate: 0.002

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from commands import result_of
-from rc_car_rl import Dataset, RcCarError, load_config, read_episode
+from rc_car_rl import Dataset, RcCarError, load_config, playback, read_episode, score
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.decisions import decisions_in
 from rc_car_rl.policy.file import load_policy
@@ -23,6 +23,8 @@ BUGGY = RunDir(SAMPLE.path.with_name("format_2"))
 IMPORTED = RunDir(SAMPLE.path.with_name("format_3"))
 # Policies and a checkpoint of format 2, of an ensemble with a terminal value, and its decisions.
 ENSEMBLE = RunDir(SAMPLE.path.with_name("policy_format_2"))
+# Bags of format 4, a recurrent student, and its scores of them.
+STUDENT = RunDir(SAMPLE.path.with_name("format_4"))
 
 
 def recorded_in(folder):
@@ -33,7 +35,9 @@ RECORDED = recorded_in(SAMPLE.path)
 
 
 @pytest.mark.parametrize(
-    "bag", bags_in(SAMPLE.bags, BUGGY.bags, IMPORTED.imports), ids=lambda bag: bag.name
+    "bag",
+    bags_in(SAMPLE.bags, BUGGY.bags, IMPORTED.imports, STUDENT.bags),
+    ids=lambda bag: bag.name,
 )
 def test_a_stored_bag_gives_the_episode_that_was_driven(bag):
     episode, recorded = read_episode(bag), recorded_in(bag.parents[1])["bags"][bag.name]
@@ -109,6 +113,18 @@ def test_format_1_edits_still_apply_to_the_episodes_that_they_name(tmp_path):
         ([0, 25], "pooled", "train", "collision"),
     ]
     assert [(len(tub), tub.labelled) for tub in Dataset(run).episodes("train")] == [(5, True)]
+
+
+def test_a_format_4_bag_plays_back_along_its_recorded_path():
+    for bag in bags_in(STUDENT.bags):
+        (replay,) = playback(bag)
+        assert replay.rollout.episode.states == pytest.approx(replay.recorded.states, abs=1e-5)
+
+
+def test_a_format_2_student_gives_the_scores_that_were_stored_of_it():
+    stored = json.loads((STUDENT.scores / "student.json").read_text())["episodes"]
+    found = score(STUDENT.path / "student.safetensors", bags_in(STUDENT.bags))
+    assert {s.name: pytest.approx(s.steps.tolist(), abs=1e-3) for s in found} == stored
 
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):

@@ -160,7 +160,7 @@ class StudentConfig(Section):
 
 
 class ImitationConfig(Section):
-    updates: PositiveCount = 2000
+    updates: PositiveCount = 1500
     batch_size: int = Field(default=64, ge=1, le=4096)
     sequence_steps: int = Field(default=8, ge=1, le=256)
     learning_rate: Positive = 0.002

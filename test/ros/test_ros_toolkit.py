@@ -1,14 +1,17 @@
-"""`eval --car`, in real time."""
+"""The commands that take the sampler's place, in real time."""
 
 import json
+import signal
 import subprocess
 
 import pytest
 from std_msgs.msg import Float32
 
 from commands import RC_CAR_RL, as_json, rc_car_rl
-from drives import quick_config, untrained_policy
+from drives import quick_config, student_file, untrained_policy
+from manual import train_with_stable_baselines
 from peers import until
+from rc_car_rl import read_episode
 from rc_car_rl.policy.file import pack_policy
 from rc_car_rl.training.run_dir import RunDir, bags_in
 
@@ -84,3 +87,31 @@ def test_a_supervisor_starts_keeps_discards_and_retries(car, peer, tmp_path):
             print(log.read_text())
     assert (len(result["episodes"]), result["discarded"], result["unscored"]) == (1, 1, 1)
     assert [summary.end for summary in run.driven()] == ["fault", "collision"]
+
+
+def test_a_student_is_collected_and_played_back_on_the_car_within_the_gates_limit(
+    start, peer, tmp_path
+):
+    start("mock_car")
+    gate = start("safety_gate", set=" ".join(PATIENT))
+    assert peer.call("gate/arm")
+    run, student = RunDir(tmp_path / "run"), student_file(tmp_path)
+    done = as_json("collect", student, "--car", "--steps", 5, "--out", run.path, *FLAGS)
+    assert sum(done["lengths"]) == 5
+    assert {(s.simulated, *s.policy_versions) for s in run.driven()} == {(True, 1)}
+
+    gate.send_signal(signal.SIGINT)
+    gate.wait(30)
+    slow = "gate.max_speed_mps=0.3", "action.min_speed_mps=0.3", "action.max_speed_mps=0.3"
+    start("safety_gate", set=" ".join([*PATIENT, *slow]))
+    until(lambda: peer.call("gate/arm"))
+    (replay,) = as_json("playback", bags_in(run.bags)[0], "--car", "--out", run.path)["replays"]
+    again = read_episode(replay["bag"])
+    assert again.applied[:, 1].max() < 0.31 < again.asked[:, 1].max()
+    assert not replay["exact"]
+    assert replay["drift_m"][-1] > 0.05
+
+
+def test_stable_baselines3_trains_on_the_mock(car):
+    config = f"rc_car_rl.load_config(None, {[*PATIENT, 'max_rollout_steps=8']})"
+    train_with_stable_baselines(f"rc_car_rl.CarEnv(rc_car_rl.RosCar(config := {config}), config)")
