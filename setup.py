@@ -27,7 +27,7 @@ setup(
         "cloudpickle>=2",
         "gymnasium>=1.0,<2",
         "lz4>=4,<5",
-        "matplotlib>=3.6,<4",
+        "matplotlib>=3.7,<4",
         "mcap>=1.3,<2",
         "numba>=0.59,<1",
         "numpy>=1.26,<3",

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from rc_car_rl import load_config
+from rc_car_rl import SimCar, load_config
 from rc_car_rl.core.episode import Episode
+from rc_car_rl.core.errors import Interruption
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy import file
 from rc_car_rl.replay.cache import EpisodeCache
@@ -47,6 +48,18 @@ def record(run, config, policy=None):
 
 def untrained_policy(config, version=1):
     return file.untrained_policy(config.model_copy(update={"seed": version}), version)
+
+
+class StandIn(SimCar):
+    """The simulator, but like a real car it can't be placed. ``trouble`` stops its next reading."""
+
+    state = trouble = None
+
+    def sense(self, at_ns):
+        if trouble := self.trouble:
+            self.trouble = None
+            raise Interruption(trouble, trouble)
+        return super().sense(at_ns)
 
 
 def policy_file(folder, config=None, version=1):

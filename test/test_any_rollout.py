@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from commands import printed, result_of
-from drives import policy_file, student_file
-from rc_car_rl import RcCarError, load_config, rollout
+from drives import StandIn, policy_file, student_file
+from rc_car_rl import CarEnv, RcCarError, load_config, rollout
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.sim.world import World
 
@@ -161,6 +161,23 @@ def test_the_simulator_goes_on_alike_from_any_state_that_it_gave(seed, yaw):
 def test_a_mistake_is_named(env, policy, options, words):
     with pytest.raises(RcCarError, match=words):
         rollout(env, policy, **options)
+
+
+def test_a_seed_does_not_make_a_real_car_forget_to_back_up():
+    car = StandIn(config := load_config())
+    first, second = rollout(CarEnv(car, config), lambda _: np.zeros(1), seeds=[0, 1])
+    assert (first.end, len(second) > 2) == ("collision", True)
+
+
+@pytest.mark.parametrize(("step", "ends"), [(1, ["takeover"]), (3, ["timeout"])])
+def test_a_takeover_in_a_step_or_a_reset_stops_the_rest_and_keeps_what_was_driven(step, ends):
+    car = StandIn(config := load_config())
+
+    def take_over(so_far):
+        car.trouble = "takeover" if len(so_far) == step else None
+
+    rollouts = rollout(CarEnv(car, config), "random", seeds=[0, 1], max_steps=3, on_step=take_over)
+    assert [driven.end for driven in rollouts] == ends
 
 
 def test_frames_show_a_goal_beside_the_view_where_there_is_one():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from commands import printed, result_of
-from drives import policy_file, quick_config, record
+from drives import StandIn, policy_file, quick_config, record
 from rc_car_rl import Dataset, RcCarError, SimCar, collect, load_config, playback, read_episode
 from rc_car_rl.training.run_dir import RunDir, bags_in
 from test_stored_formats import IMPORTED, SAMPLE
@@ -46,6 +46,34 @@ def test_on_a_car_of_the_callers_collect_backs_up_and_never_takes_a_policys_limi
     fast = policy_file(tmp_path, load_config(None, ["action.max_speed_mps=1.8"]))
     with pytest.raises(RcCarError, match="made for action"):
         collect(fast, tmp_path / "other", 5, config, car=SimCar(config))
+
+
+def test_a_car_keeps_its_own_limits_where_no_config_is_given(run, tmp_path):
+    slow = load_config(None, ["action.min_speed_mps=0.3", "action.max_speed_mps=0.3"])
+    collect("random", tmp_path / "car", 3, car=StandIn(slow))
+    (replay,) = playback(bags_in(run.bags)[0], car=StandIn(slow))
+    for episode in (*episodes_in(tmp_path / "car"), replay.rollout.episode):
+        assert episode.applied[:, 1] == pytest.approx(0.3)
+
+
+def test_the_simulators_limits_are_not_left_for_a_car(run, tmp_path):
+    playback(bags_in(IMPORTED.imports)[0], config := load_config(), out=tmp_path / "preview")
+    assert load_config(tmp_path / "preview" / "config.yaml").action == config.action
+    with pytest.raises(RcCarError, match="holds the simulator's drives"):
+        collect("random", run.path, 200, car=StandIn(config))
+
+
+def test_a_loop_that_is_stopped_between_two_keeps_the_first(tmp_path):
+    collect(lambda _: np.zeros(1), tmp_path, 2)
+    car, calls = StandIn(load_config()), []
+
+    def call_operator(request):
+        calls.append(request)
+        car.trouble = "shutdown" if len(calls) == 2 else None
+
+    car.call_operator = call_operator
+    assert len(playback(*bags_in(RunDir(tmp_path).bags), car=car, loops=3)) == 1
+    assert calls == ["ready"] * 2
 
 
 def test_every_rollout_of_the_simulator_plays_back_exactly_without_its_config(tmp_path):

@@ -7,7 +7,16 @@ from safetensors import safe_open
 
 from commands import result_of
 from drives import policy_file, student_file
-from rc_car_rl import RcCarError, collect, evaluate, imitate, load_config, read_episode, rollout
+from rc_car_rl import (
+    RcCarError,
+    collect,
+    evaluate,
+    imitate,
+    load_config,
+    playback,
+    read_episode,
+    rollout,
+)
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.driver import ExpertDriver, ReplayDriver
 from rc_car_rl.training.dagger import labelled_drives
@@ -77,6 +86,21 @@ def test_the_steps_before_a_crash_are_not_imitated_and_a_drive_counts_once(run, 
     bags = bags_in(run.bags)
     clear = sum(max(len(e) - 8 * (e.end == "collision"), 0) for e in map(read_episode, bags))
     assert labels_of(tmp_path, [run.bags, bags[0]]) == clear < 120
+
+
+def test_a_bag_that_is_excluded_or_is_a_playback_is_not_imitated_though_it_is_named(run, tmp_path):
+    first, second = bags_in(run.bags)[:2]
+    result_of("episodes", run.path, first, "--exclude")
+    (again,) = playback(second, out=run.path)
+    named = [first, second, again.bag]
+    assert labels_of(tmp_path, named, "imitation.before_crash_s=0") == len(again.recorded)
+
+
+def test_only_one_who_drives_changes_the_policy_that_a_run_is_held_to(tmp_path):
+    (run := RunDir(tmp_path)).adopt(load_config(None, ["sampler.policy=/student"]), drives=True)
+    for drives, held_to in ((False, "/student"), (True, None)):
+        run.adopt(load_config(), drives=drives)
+        assert load_config(run.config_file).sampler.policy == held_to
 
 
 def test_dagger_from_takeovers_learns_only_what_a_person_drove(run, tmp_path, caplog):

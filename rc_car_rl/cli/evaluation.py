@@ -82,11 +82,11 @@ def evaluate(
             found[name] = evaluate(
                 policy, config, episodes=episodes, on_progress=on_progress, **how
             )
-    results = [_result(name, each, config.step_s) for name, each in found.items()]
+    results = [_result(name, each) for name, each in found.items()]
     lines = [
         line
         for name, each in found.items()
-        for line in _lines(f"{name}: " * (len(found) > 1), each, config.step_s)
+        for line in _lines(f"{name}: " * (len(found) > 1), each)
     ]
     if plot:
         from rc_car_rl.report.paths import plot_paths
@@ -96,21 +96,16 @@ def evaluate(
     show(results[0] | extras | ({"policies": results} if len(policies) > 1 else {}), lines, as_json)
 
 
-def _imagined(found: Evaluation, step_s: float) -> Evaluation | None:
-    drives = [drive.imagined for drive in found.drives if drive.imagined]
-    return Evaluation.of(drives, step_s) if drives else None
-
-
 def _foreseen(found: Evaluation) -> int:
     return sum(d.end == d.imagined.end == "collision" for d in found.drives if d.imagined)
 
 
-def _lines(prefix: str, found: Evaluation, step_s: float) -> list[str]:
+def _lines(prefix: str, found: Evaluation) -> list[str]:
     lines = [
         f"{prefix}{score_in_words(found)} at a progress of {found.progress:.2f}; "
         f"{found.crashes} of {len(found.drives)} rollouts crashed."
     ]
-    if imagined := _imagined(found, step_s):
+    if imagined := found.imagined:
         rewards = (
             sum(d.rewards.sum() for d in e.drives) / len(e.drives) for e in (imagined, found)
         )
@@ -122,9 +117,9 @@ def _lines(prefix: str, found: Evaluation, step_s: float) -> list[str]:
     return lines
 
 
-def _result(name: str, found: Evaluation, step_s: float) -> dict[str, Any]:
+def _result(name: str, found: Evaluation) -> dict[str, Any]:
     result = {"policy": name, **_scores(found), "episodes": list(map(_episode, found.drives))}
-    if imagined := _imagined(found, step_s):
+    if imagined := found.imagined:
         result["imagined"] = _scores(imagined) | {"foreseen": _foreseen(found)}
     return result
 

@@ -1,5 +1,6 @@
 """`collect` and `playback`, on the simulator or on a car."""
 
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 from threading import Event
@@ -107,7 +108,7 @@ def playback(
         pictures(video, window, 1 / read_summary(bag).step_s) as render,
         car_if(car, None, config, stop) as vehicle,
     ):
-        if vehicle and loops > 1:
+        if vehicle and loops > 1 and sys.stdin.isatty():
             vehicle.operator_says_go = Keyboard(config.step_s, stop).says_go
         state = options.numbers_in(start, "--start")
         replays = replaying.playback(
@@ -137,3 +138,5 @@ def playback(
         )
     result = {"recorded": {"steps": len(recorded), "end": recorded.end}, "replays": rows}
     show(result | {"video": video and str(video)}, lines, as_json)
+    if stop.is_set():
+        raise Exit(130)

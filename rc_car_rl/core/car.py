@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import COLLISION
 from rc_car_rl.core.profile import Profile
 
@@ -71,6 +72,7 @@ class Clock(Protocol):
 class Car(Clock, Protocol):
     """A car is its own clock: simulated time passes only while its driver sleeps."""
 
+    config: Config  # that it was made with
     profile: Profile  # of the messages in its readings
 
     @property

@@ -53,7 +53,7 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
         self._running = False
         if options and "goal" in options:
             self.set_goal(validate(GoalConfig, options["goal"], "goal"))
-        if seed is not None:
+        if seed is not None and self.state is not None:  # a car on ROS is still where it crashed
             self.car.restart(self.np_random)
             self._resetter.forget()
         try:

@@ -45,7 +45,7 @@ def plot_paths(
                     axes.plot(*driven.path[-1], **_STYLES[label], zorder=3)
         shown = name if len(name) <= 50 else f"…{name[-49:]}"
         axes.set_title(f"{shown}\n{score_in_words(found)}", fontsize=10, parse_math=False)
-    imagines = any(found.drives[0].imagined for found in evaluations.values())
+    imagines = any(found.imagined for found in evaluations.values())
     keys = [Line2D([], [], label=label, **style) for label, style in _STYLES.items()]
     figure.legend(handles=keys[: 3 + imagines], loc="outside lower center", ncols=4, frameon=False)
     with aside(Path(file)) as draft:

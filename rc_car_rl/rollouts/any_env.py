@@ -1,8 +1,10 @@
 """The rollout function for other people's code: any environment, and any policy."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
@@ -10,10 +12,12 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.errors import ConfigError, Interruption
 from rc_car_rl.policy.sources import PolicyFile, completed, driver_of, opened
 from rc_car_rl.rollouts.rollout import Env, OnStep, Rollout, Stepper, run_episode
 from rc_car_rl.rollouts.view import Window, picture_of
+
+log = logging.getLogger(__name__)
 
 SIMULATOR = "RcCarSim-v0"
 
@@ -54,27 +58,23 @@ def rollout(
             raise ConfigError("env_kwargs go with an id or a factory, not with an environment")
         driver = driver_of(policy, env, explore=explore, noise=noise)
         watch = stack.enter_context(watching(env, render, on_step))
-        for _, seed, state in zip(range(count), *starts, strict=False):
-            seed, rng = checked_seed(seed), rng_for(seed)
-            left = math.inf if max_steps is None else max_steps
-            while True:
-                driven = run_episode(
-                    env,
-                    driver,
-                    rng,
-                    max_steps=left,
-                    seed=seed,
-                    state=state,
-                    step=step,
-                    on_step=watch,
-                )
-                rollouts.append(driven)
-                if driven.end == "shutdown":
-                    return rollouts
-                seed, state, left = None, None, left - len(driven)
-                # After a fault or a takeover, it is for the caller to say that the car may go on.
-                if not (carry_on and left > 0) or driven.end in ("fault", "takeover"):
-                    break
+        drive = partial(run_episode, env, driver, step=step, on_step=watch)
+        try:
+            for _, seed, state in zip(range(count), *starts, strict=False):
+                seed, rng = checked_seed(seed), rng_for(seed)
+                left = math.inf if max_steps is None else max_steps
+                while True:
+                    rollouts.append(driven := drive(rng, max_steps=left, seed=seed, state=state))
+                    # It is for the caller to say that the car may go on after these.
+                    if driven.end in ("fault", "takeover", "shutdown"):
+                        return rollouts
+                    seed, state, left = None, None, left - len(driven)
+                    if not (carry_on and left > 0):
+                        break
+        except Interruption as interruption:  # of a reset
+            if not rollouts:
+                raise
+            log.warning("stopping after %d rollouts: %s", len(rollouts), interruption)
     return rollouts
 
 

@@ -42,12 +42,16 @@ class Evaluation:
     metres_per_crash: float
     interval: tuple[float, float]  # 95%; with no crash it has no upper end
     progress: float
+    imagined: "Evaluation | None" = None
 
     @classmethod
     def of(cls, drives: list[Drive], step_s: float) -> "Evaluation":
         crashes = sum(drive.end == "collision" for drive in drives)
         span = interval(sum(drive.metres for drive in drives), crashes)
-        return cls(drives, crashes, metres_per_crash(drives), span, progress(drives, step_s))
+        dreamt = [drive.imagined for drive in drives if drive.imagined]
+        imagined = cls.of(dreamt, step_s) if dreamt else None
+        headway = progress(drives, step_s)
+        return cls(drives, crashes, metres_per_crash(drives), span, headway, imagined)
 
 
 def metres_per_crash(drives: Sequence[Drive]) -> float:

@@ -12,7 +12,7 @@ from rc_car_rl.bags.recorder import MAX_WAITING_STEPS, Recorder
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.person_env import PersonEnv
-from rc_car_rl.policy.driver import Driver, NobodyDriver
+from rc_car_rl.policy.driver import Driver, NobodyDriver, RandomDriver
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.rollouts.rollout import OnStep, Rollout, run_episode
 
@@ -110,7 +110,7 @@ class Sampler:
         self._need_room()
         result = run_episode(env, driver, self._rng, max_steps=max_steps, on_step=record, **where)
         if start:
-            self._finish(Summary.of(start, result.episode, result.reason))
+            self._finish(Summary.of(start, result.episode, result.reason), driver)
         self._need_room()
         return result
 
@@ -150,20 +150,24 @@ class Sampler:
             origin=origin,
         )
 
-    def _finish(self, summary: Summary) -> None:
+    def _finish(self, summary: Summary, driver: Driver) -> None:
         self.recorder.finish(summary)
         if summary.kind == "train":
             self.steps += summary.steps
         else:
             self._evaluated_at = self.steps
         version = summary.policy_versions[-1]
+        if version or summary.human:
+            who = f"policy {version}, " if version else "a person, "
+        else:
+            who = "random, " * isinstance(driver, Explorer | RandomDriver)
         log.info(
-            "%s %d: %5.1f m, %s%s; %s, step %d",
+            "%s %d: %5.1f m, %s%s; %sstep %d",
             "rollout" if summary.kind == "train" else "evaluation",
             self._rollouts,
             summary.metres,
             _ENDINGS[summary.end],
             f" ({summary.reason})" if summary.reason else "",
-            f"policy {version}" if version else "a person" if summary.human else "random",
+            who,
             self.steps,
         )

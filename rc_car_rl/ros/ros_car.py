@@ -36,7 +36,7 @@ class RosCar:
     def __init__(
         self, config: Config, *, use_sim_time: bool = False, _link: Link | None = None
     ) -> None:
-        self._config, self.profile = config, config.car.profile
+        self.config, self.profile = config, config.car.profile
         self._owns_link = _link is None
         self._link = link = _link or Link("sampler")
         link.speak(config.car)
@@ -227,7 +227,7 @@ class RosCar:
         return self._feed.time_of(topic) > self._commanded_ns
 
     def _decode(self) -> Reading:
-        config, messages = self._config, self._feed.step_messages(self._health.decoded)
+        config, messages = self.config, self._feed.step_messages(self._health.decoded)
         try:
             return decode_step(
                 messages, self._dialect, config.observation, config.car.max_steer_rad

@@ -34,7 +34,7 @@ class SimCar:
     profile, is_simulated = shipped("rccar"), True
 
     def __init__(self, config: Config) -> None:
-        self._config, self._dialect = config, dialect_of(self.profile)
+        self.config, self._dialect = config, dialect_of(self.profile)
         self._shape = config.observation.shape
         self._rng = np.random.default_rng(config.seed)
         self.body = Body(load_world(config), config, self._rng)
@@ -55,7 +55,7 @@ class SimCar:
                 f"a state is x, y and yaw, and may go on with speed and steering; not {state!r}"
             ) from None
         # A state that was read back may be a rounding over its limit.
-        lock_rad = self._config.car.max_steer_rad + 1e-6
+        lock_rad = self.config.car.max_steer_rad + 1e-6
         is_possible = abs(speed_mps) <= MPS_PER_MOTOR + 1e-6 and abs(steer_rad) <= lock_rad
         if not (is_possible and np.isfinite(numbers).all()):
             raise RcCarError(f"the car can't be in the state {numbers}")
@@ -76,7 +76,7 @@ class SimCar:
 
     def drive(self, command: Command) -> None:
         steer_rad, speed_mps, motor = command
-        self.body.steer = steer_rad / self._config.car.max_steer_rad
+        self.body.steer = steer_rad / self.config.car.max_steer_rad
         self.body.motor = motor if speed_mps is None else min(speed_mps / MPS_PER_MOTOR, 1.0)
         self._command = command
 
@@ -105,7 +105,7 @@ class SimCar:
             Message(topics.SIM_CAMERA, now, frame),
         ]
         self._touched = False
-        config = self._config
+        config = self.config
         return decode_step(messages, self._dialect, config.observation, config.car.max_steer_rad)
 
     def status(self) -> Status:

@@ -68,13 +68,15 @@ def collect(
     stop: threading.Event | None = None,
     on_progress: OnProgress = no_progress,
 ) -> Collection:
-    """On ``car``, or else on the simulator. ``config`` defaults to the run's own."""
+    """On ``car``, or else on the simulator. ``config`` defaults to the car's, or the run's."""
     check_workers(workers, ray)
     if car and (workers > 1 or ray):
         raise ConfigError("workers and Ray are for the simulator, not for a car")
     folder, policy, stop = RunDir(run), opened(policy), stop or threading.Event()
-    config = config or folder.load_config(None, [])
+    config = config or (car.config if car else folder.load_config(None, []))
     config = config if car else completed(policy, config)  # a policy never loosens a car's limits
+    if car:
+        folder.refuse_simulators_drives()
     env = CarEnv(car, config) if car else SimEnv(config)
     driver = driver_of(policy, env, explore=explore, noise=noise)
     with sampler_in(folder, env, config, trains=True) as sampler:
@@ -130,7 +132,7 @@ def _on_the_car(
     while (left := steps - sampler.steps) > 0 and not stop.is_set():
         try:
             driven = sampler.record("train", driver, left)
-            trouble = driven.reason
+            trouble = "" if len(driven) and driven.end == "takeover" else driven.reason
             if len(driven):
                 yield driven
         except Interruption as interruption:

@@ -59,7 +59,7 @@ def _all_in(paths: list[Path], config: Config) -> Iterator[Demonstration]:
             own = run.load_config(None, [])
             _check_step(path, own.step_s, config)
             yield from _pooled(run, own.model_copy(update={"observation": config.observation}))
-        elif summary := _summary_of(path):
+        elif (summary := _summary_of(path)) and summary.kind == "eval":  # which no run takes in
             _check_step(path, summary.step_s, config)
             side = side_of(summary.id, config.trainer.holdout_share)
             yield Demonstration(summary, side, read_episode(path, config))

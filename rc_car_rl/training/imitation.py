@@ -105,6 +105,9 @@ def _recorded(
     sides: dict[str, list[Lesson]] = {"train": [], "holdout": []}
     image_bytes = 0
     for summary, side, episode in demonstrations_in(paths, config):
+        if summary.kind == "eval":
+            log.warning("skipped %s: evaluations and playbacks are never trained on", summary.id)
+            continue
         lesson = _lesson(episode, config)
         if lesson.shown.any() and (summary.human or not people_only):
             _check_size(image_bytes := image_bytes + episode.images.nbytes)

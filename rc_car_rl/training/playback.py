@@ -1,5 +1,6 @@
 """A recorded rollout's actions, driven again."""
 
+import logging
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from rc_car_rl.bags.reader import open_mcap, read_episode
 from rc_car_rl.core.car import Car
 from rc_car_rl.core.config import Config, GoalConfig
 from rc_car_rl.core.episode import HEADING, Episode
-from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.errors import ConfigError, Interruption
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.driver import ReplayDriver
@@ -25,6 +26,8 @@ from rc_car_rl.rollouts.rollout import Rollout, run_episode
 from rc_car_rl.sim.body import MPS_PER_MOTOR
 from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.sampling import sampler_in
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +50,13 @@ def playback(
     out: str | Path | None = None,
 ) -> list[Replay]:
     """On ``car``, from where it stands, or else on the simulator. One Replay for each loop."""
-    bag, given = Path(bag), config or Config()
+    bag, given = Path(bag), config or (car.config if car else Config())
     recorded = read_episode(bag, given)
     start, where = open_mcap(mcap_of(bag))[0], dict[str, Any](state=state)
     if car:
         config = _for_the_car(given, start, loops)
     else:
-        given = config = _for_the_simulator(given, start)
+        config = _for_the_simulator(given, start)
         recorded = read_episode(bag, config) if start.origin else recorded
         where["seed"] = config.seed
         if start.origin and state is None:
@@ -64,7 +67,7 @@ def playback(
     env.set_goal(GoalConfig.model_construct(speed_mps=speed_mps, heading_rad=heading_rad))
     # The simulator clips what was asked as it did then. A gate may have passed less than that.
     actions = recorded.asked if start.origin and not car else recorded.applied
-    driver, replays = ReplayDriver(actions[:, : config.action.size]), []
+    driver, replays = ReplayDriver(actions[:, : config.action.size]), list[Replay]()
     with ExitStack() as stack:
         watch = stack.enter_context(watching(env, render, lambda so_far: None))
         sampler = None
@@ -73,7 +76,13 @@ def playback(
             sampler = stack.enter_context(sampler_in(RunDir(out), env, given, trains=False))
             drive = partial(sampler.record, "eval", driver)
         for _ in range(loops):
-            driven = drive(max_steps=len(recorded), on_step=watch, **where)
+            try:
+                driven = drive(max_steps=len(recorded), on_step=watch, **where)
+            except Interruption as interruption:
+                if not replays:
+                    raise
+                log.warning("stopping after %d of %d: %s", len(replays), loops, interruption)
+                break
             saved = sampler.last_bag if sampler else None
             replays.append(_compared(driven, recorded, start, saved))
             if driven.end not in ("collision", "timeout"):

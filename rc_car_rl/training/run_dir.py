@@ -6,11 +6,12 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
+from itertools import count, islice
 from operator import attrgetter
 from pathlib import Path
 
-from rc_car_rl.bags.format import Kind, Summary, is_finished, read_summary
+from rc_car_rl.bags.format import Kind, Summary, is_finished, mcap_of, read_summary
+from rc_car_rl.bags.reader import open_mcap
 from rc_car_rl.bags.recover import recover
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.config_file import changes, dump_config, load_config
@@ -125,6 +126,15 @@ class RunDir(Shelf):
         if not all(summary.simulated for summary in held):
             raise RcCarError(f"{self.path} holds a real car's drives; simulate in another folder")
 
+    def refuse_simulators_drives(self) -> None:
+        """Its limits may be a policy's, which no car is known to bear."""
+        for bag in islice(filter(is_finished, bags_in(self.bags)), 1):
+            with suppress(BagError):
+                if open_mcap(mcap_of(bag))[0].origin:
+                    raise RcCarError(
+                        f"{self.path} holds the simulator's drives; give the car another folder"
+                    )
+
     def recover_bags(self) -> None:
         for bag in bags_in(*self.drives.values()):
             if not is_finished(bag):
@@ -178,6 +188,7 @@ class RunDir(Shelf):
 
     def _driving_as(self, previous: Config, config: Config) -> Config:
         values = {**config.model_dump(), **previous.model_dump(include=_DRIVING_SECTIONS)}
+        values["sampler"]["policy"] = previous.sampler.policy
         kept = validate(Config, values, str(self.config_file))
         if kept != config:
             log.warning(
