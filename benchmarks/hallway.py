@@ -1,4 +1,4 @@
-"""The hallway benchmark: `demo` or `learn` for each seed, beside random steering and the expert."""
+"""The hallway benchmark: `demo` for each seed, beside random steering and the expert."""
 
 import argparse
 import json
@@ -22,7 +22,6 @@ def rc_car_rl(*arguments: str) -> Any:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", choices=("demo", "learn"))
     parser.add_argument("--seeds", nargs="+", default=["0", "1", "2"])
     arguments = parser.parse_args()
     print(describe())
@@ -30,7 +29,7 @@ def main() -> None:
     for seed in arguments.seeds:
         with tempfile.TemporaryDirectory() as run:
             start_s = time.monotonic()
-            result = rc_car_rl(arguments.command, "--out", run, "--seed", seed)
+            result = rc_car_rl("demo", "--out", run, "--seed", seed)
             wall_s = time.monotonic() - start_s
         expert = rc_car_rl("eval", "expert", "--seed", seed)["metres_per_crash"]
         scores.append(result["metres_per_crash"])
