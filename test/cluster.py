@@ -1,7 +1,6 @@
 """A real Ray cluster of two nodes with a core each, on this machine's loopback."""
 
 import os
-import secrets
 import signal
 import socket
 import subprocess
@@ -11,11 +10,6 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_SETTINGS = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_AUTH_MODE": "token",
-    "RAY_AUTH_TOKEN": secrets.token_hex(),
-}
 # Ray would take 127.0.0.1 to mean the address that this machine has on its network.
 _HOST = "127.0.0.2"
 _NODE = "--block --num-cpus=1 --num-gpus=0 --object-store-memory=100000000 --disable-usage-stats"
@@ -28,7 +22,6 @@ def ray_cluster():
         probe.bind((_HOST, 0))
         port = probe.getsockname()[1]
     nodes, address = [], f"{_HOST}:{port}"
-    os.environ.update(_SETTINGS)
     # Not pytest's folder, whose path is too long for a socket.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"]

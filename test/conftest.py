@@ -1,4 +1,5 @@
 import os
+import secrets
 import signal
 
 import pytest
@@ -10,6 +11,10 @@ from rc_car_rl.training.run_dir import RunDir
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"
+# Ray reads these as it is imported. The token keeps others out of the tests' own cluster.
+os.environ.update(
+    RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex()
+)
 # Or each of the hundreds of processes that the tests start compiles the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # A shell's background job ignores SIGINT, and so would every process that a test starts.
