@@ -59,11 +59,7 @@ def trials_of(part: str, maps: list[Path]) -> list[Trial]:
             *(learned(name, CURVE, [], file) for name, file in FAMILY.items()),
             *(Trial(name, "peer", {"minutes": CURVE, "name": own}) for name, own in SB3.items()),
         ],
-        "pretraining": [
-            Trial("pretrained", "pretrained", {"updates": PRETRAINING_UPDATES}),
-            Trial("pretrained, no rehearsal", "started_from", {"changes": []}, "pretrained"),
-            early,
-        ],
+        "pretraining": [Trial("pretrained", "pretrained", {"updates": PRETRAINING_UPDATES}), early],
         "goals": [Trial("goals", "goals", {"changes": []})],
         "promotion": [
             default,

@@ -35,7 +35,6 @@ from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.sampling import resume_sampler
 
 CONFIGS = Path(__file__).parents[1] / "config"
-PRETRAINED = "pretrained.safetensors"
 GO_ON = threading.Event()
 Figures = dict[str, Any]
 
@@ -76,16 +75,12 @@ def replanned(folder: Path, seed: int, trained: Path, changes: list[str]) -> Fig
 
 
 def pretrained(folder: Path, seed: int, updates: int) -> Figures:
-    file, config = folder / PRETRAINED, load_config(None, [f"{seed=}"])
+    file, config = folder / "pretrained.safetensors", load_config(None, [f"{seed=}"])
     start_s = time.process_time()
     pretrain(file, config, updates, GO_ON, no_progress)
     cpu_s, untouched = time.process_time() - start_s, _score(file, config)
-    figures = started_from(folder, seed, folder, ["trainer.rehearse=true"])
+    figures = learned(folder, seed, [10], [f"trainer.init_policy={file}"])
     return figures | {"curve": {0: untouched} | figures["curve"], "cpu_s": cpu_s + figures["cpu_s"]}
-
-
-def started_from(folder: Path, seed: int, trained: Path, changes: list[str]) -> Figures:
-    return learned(folder, seed, [10], [f"trainer.init_policy={trained / PRETRAINED}", *changes])
 
 
 def goals(folder: Path, seed: int, changes: list[str]) -> Figures:

@@ -134,7 +134,6 @@ trainer:
   target_every_updates: 100
   publish_every_updates: 100  # each time with a holdout score and a checkpoint
   init_policy: null       # a policy file or another run, to start a new run from
-  rehearse: false         # before each update, do one on `pretrain`'s random worlds
   device: auto            # CUDA where there is one; or cpu, cuda, cuda:N
   threads: 1
 

@@ -1,4 +1,3 @@
-import shutil
 import threading
 
 import numpy as np
@@ -14,7 +13,6 @@ from rc_car_rl.policy.file import unpack_policy
 from rc_car_rl.policy.motion import PACE
 from rc_car_rl.sim.textures import random_textures, textures
 from rc_car_rl.sim.variety import random_world
-from rc_car_rl.training import loops
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.pretraining import Teacher, pretrain
 from rc_car_rl.training.run_dir import RunDir
@@ -89,14 +87,3 @@ def test_what_was_learned_of_the_car_carries_over_unless_its_guess_has_changed(
         learned, view = model.motion.learned(), model.members[0].encoder.constants[0] * PACE
         found = learned["turn_per_m"], learned["delay_s"], view.exp().item()
         assert found == pytest.approx((turn_per_m, delay_s, half_view), rel=1e-3)
-
-
-def test_rehearsal_changes_what_is_learned_and_not_the_count_of_updates(run, tmp_path):
-    trainers = []
-    for rehearse in (False, True):
-        copy = RunDir(shutil.copytree(run.path, tmp_path / f"{rehearse}"))
-        config = copy.load_config(None, [f"trainer.{rehearse=}"])
-        trainers.append(loops.train(copy, config, 3, threading.Event(), no_progress))
-    plain, rehearsed = (t.learner.averaged.members[0].encoder.depths.weight for t in trainers)
-    assert [trainer.learner.updates for trainer in trainers] == [3, 3]
-    assert (plain != rehearsed).any()

@@ -120,7 +120,7 @@ def pretrain(
         "{} updates. On worlds that it never saw: loss {loss:.3f}, Brier {brier:.3f}.".format(
             info.updates, **info.holdout
         ),
-        f"Start a run from it with --set trainer.init_policy={out} --set trainer.rehearse=true",
+        f"Start a run from it with --set trainer.init_policy={out}",
     ]
     show({"policy": str(out), "updates": info.updates, "holdout": info.holdout}, lines, as_json)
 

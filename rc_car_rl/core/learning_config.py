@@ -132,7 +132,6 @@ class TrainerConfig(Section):
     target_every_updates: PositiveCount = 100
     publish_every_updates: PositiveCount = 100
     init_policy: str | None = None
-    rehearse: bool = False
     device: Annotated[str, AnyCase] = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     threads: int = Field(default=1, ge=1, le=256)
 

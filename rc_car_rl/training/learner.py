@@ -79,11 +79,6 @@ class Learner:
         surprises = found.surprise.detach().mean(0).cpu().numpy()
         return (found.collision * weights).mean().item(), surprises
 
-    def rehearse(self, batch: Examples) -> None:
-        """An update that doesn't count towards the cap on them."""
-        self.update(batch)
-        self.updates -= 1
-
     def save(self, path: Path, version: int) -> None:
         tensors = {f"adam/{key}": value for key, value in self._optimiser.state.items()}
         for role, model in self._models.items():

@@ -21,7 +21,6 @@ from rc_car_rl.training.arrivals import Arrivals
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.metrics import Metrics
 from rc_car_rl.training.pools import Pools
-from rc_car_rl.training.pretraining import Teacher
 from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.scoring import THIN_BELOW_CRASHES, Score, is_clearly_worse, score
 
@@ -43,7 +42,6 @@ class Trainer:
         self.catalog = self._pools.catalog
         self.learner, self._batches = Learner(config), Batches(config, Labellers(config.model.cues))
         self.version = max([run.newest_version(), *versions_in(run.held_back)])
-        self._teacher = Teacher(config) if config.trainer.rehearse else None
         self._losses: list[float] = []
         self._said_holdout_is_empty = self._said_signs = self._owes_policy = False
 
@@ -108,8 +106,6 @@ class Trainer:
         with self._metrics.timing("sample_s"):
             batch = self._batches.batch(self.train, self.learner.updates)
         with self._metrics.timing("update_s"):
-            if self._teacher:
-                self.learner.rehearse(self._teacher.batch(self.learner.updates))
             loss, surprises = self.learner.update(batch)
         self._losses.append(loss)
         self._batches.note(surprises)
