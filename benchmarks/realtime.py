@@ -34,6 +34,7 @@ SETTINGS = [
     "sampler.epsilon=[[0,0]]",
     "action.min_speed_mps=0.005",
     "action.max_speed_mps=0.005",
+    "planner.reach_m=0",  # or the crawl would plan 64 steps, and not the default speed's 12
     "max_rollout_steps=240",
 ]
 PEER = """
