@@ -72,6 +72,11 @@ def test_a_rollout_has_every_observation_with_the_last_and_both_infos():
     assert Counter.closed == closed + 1  # that one was the caller's
 
 
+def test_an_array_that_is_reused_inside_a_dict_is_kept_as_it_was():
+    env = gymnasium.wrappers.TransformObservation(Counter(), lambda at: {"at": at}, None)
+    assert flat([seen["at"] for seen in rollout(env, one)[0].observations]) == [0, 1, 2, 3]
+
+
 def test_carrying_on_resets_the_policy_and_stops_at_the_cap():
     rollouts = rollout(Counter, Rising(), max_steps=5, carry_on=True, seeds=[1])
     assert [flat(driven.actions) for driven in rollouts] == [[1, 2], [1, 2], [1]]

@@ -1,7 +1,7 @@
 """The one rollout function."""
 
 from collections.abc import Callable
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core.episode import End, Episode, Step, build_episode, state_of
 from rc_car_rl.core.errors import Interruption, RcCarError
-from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.env.car_env import CarEnv, Info
 from rc_car_rl.policy.driver import Driver
 
 Env = gymnasium.Env[Any, Any]
-Info = dict[str, Any]
 
 
 @dataclass(repr=False, eq=False)
@@ -78,7 +77,7 @@ def run_episode(
 
     def keep(observation: Any, info: Info) -> Info:
         # Some environments write each observation over the last.
-        rollout.observations.append(copy(observation))
+        rollout.observations.append(deepcopy(observation))
         rollout.env_infos.append(info)
         if (now := getattr(inner, "state", None)) is not None:
             rollout.states.append(copy(now))
