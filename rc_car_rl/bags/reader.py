@@ -1,6 +1,7 @@
 """Our own bags, back into episodes."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -36,10 +37,16 @@ MAX_RECORD_BYTES = 256 * 1024 * 1024
 
 def read_episode(bag: str | Path, config: Config | None = None) -> Episode:
     """The episode in a finished bag, with images as ``config.observation`` asks."""
-    bag = Path(bag)
-    try:
+    with naming(bag := Path(bag)):
         verify(bag)
         return decode_bag(bag, (config or Config()).observation)
+
+
+@contextmanager
+def naming(bag: Path) -> Iterator[None]:
+    """Says which bag an error is about."""
+    try:
+        yield
     except BagError as error:
         raise BagError(f"{bag}: {error}") from None
 

@@ -67,21 +67,28 @@ def evaluate(
         raise ConfigError(f"that is {len(policies)} policies, and the limit is {_MOST_POLICIES}")
     config_file = config_file or (first_config(out, policies[0]) if car else None)
     config = load_config(config_file, options.with_flags(overrides, sim__map=map_file, seed=seed))
+    sources = {name: opened(name) for name in policies}
     found, extras = dict[str, Evaluation](), dict[str, Any]()
-    for name, policy in {name: opened(name) for name in policies}.items():
-        if car:
-            from rc_car_rl.cli.car_eval import evaluate_on_car
+    if car:
+        from rc_car_rl.cli.car_eval import evaluate_on_car
 
-            run = run_for("eval", out)
-            found[name], extras = evaluate_on_car(
-                run, policy, config, episodes, supervised=supervised
-            )
-            continue
-        with progress_bar("evaluating") as on_progress:
-            how: dict[str, Any] = {"cars": cars, "workers": workers, "ray": ray, "imagine": imagine}
-            found[name] = evaluate(
-                policy, config, episodes=episodes, on_progress=on_progress, **how
-            )
+        ((name, policy),) = sources.items()
+        found[name], extras = evaluate_on_car(
+            run_for("eval", out), policy, config, episodes, supervised=supervised
+        )
+    else:
+        for name, policy in sources.items():
+            with progress_bar("evaluating") as on_progress:
+                found[name] = evaluate(
+                    policy,
+                    config,
+                    episodes=episodes,
+                    cars=cars,
+                    workers=workers,
+                    ray=ray,
+                    imagine=imagine,
+                    on_progress=on_progress,
+                )
     results = [_result(name, each) for name, each in found.items()]
     lines = [
         line

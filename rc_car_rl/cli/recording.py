@@ -8,8 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from rc_car_rl.bags.format import read_summary
-from rc_car_rl.bags.reader import read_episode
+from rc_car_rl.bags.reader import naming, verify
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.cli.driving import car_if, pictures, run_for
@@ -99,13 +98,15 @@ def playback(
         config_file = config_file or first_config(out, bag.resolve().parent.parent)
         out = run_for("playback", out).path
     config = load_config(config_file, options.with_flags(overrides, sim__map=map_file))
-    if read_episode(bag).end == "collision" and car:
+    with naming(bag):
+        summary = verify(bag)
+    if summary.end == "collision" and car:
         console.print(
             "This recording ends in a crash, and the car drives it blind.", style="yellow"
         )
     with (
         stop_on_signal() if car else nullcontext(Event()) as stop,
-        pictures(video, window, 1 / read_summary(bag).step_s) as render,
+        pictures(video, window, 1 / summary.step_s) as render,
         car_if(car, None, config, stop) as vehicle,
     ):
         if vehicle and loops > 1 and sys.stdin.isatty():

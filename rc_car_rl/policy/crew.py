@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 import gymnasium
 import numpy as np
-from numpy.typing import NDArray
 
 from rc_car_rl.core.episode import Observation
-from rc_car_rl.policy.driver import Driver, Stochastic
-from rc_car_rl.policy.mixture import Mixture
+from rc_car_rl.policy.driver import Driver, Planning
 from rc_car_rl.policy.planner import Plan, Planner
 from rc_car_rl.policy.sources import PolicyFile, driver_of, varied
 
@@ -18,19 +16,15 @@ if TYPE_CHECKING:
     from rc_car_rl.policy.model_driver import ModelDriver
 
 
-class _Seat(Stochastic):
+class _Seat(Planning):
     """Drives the plan that it was last given."""
 
-    plan: Plan
-
     def __init__(self, planner: Planner) -> None:
-        self._planner = planner
+        self.planner = planner
 
-    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
-        return self._planner.action(self.plan)
-
-    def distribution(self, history: list[Observation], rng: np.random.Generator) -> Mixture:
-        return self._planner.distribution(self.plan)
+    def _next_plan(self, history: list[Observation], rng: np.random.Generator) -> Plan:
+        assert self.plan
+        return self.plan
 
 
 class Crew:

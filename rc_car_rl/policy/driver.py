@@ -44,6 +44,26 @@ class Stochastic(ABC):
         """In place of ``act``."""
 
 
+class Planning(Stochastic):
+    """Drives the first action of each plan."""
+
+    planner: Planner
+    plan: Plan | None = None  # the newest
+
+    @abstractmethod
+    def _next_plan(self, history: list[Observation], rng: np.random.Generator) -> Plan: ...
+
+    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
+        return self.planner.action(self._next_plan(history, rng))
+
+    def distribution(self, history: list[Observation], rng: np.random.Generator) -> Mixture:
+        return self.planner.distribution(self._next_plan(history, rng))
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return self.plan.info if self.plan else {}
+
+
 class RandomDriver:
     version = 0
 
@@ -73,32 +93,21 @@ class ReplayDriver:
         return np.asarray(self._actions[len(history) - 1], np.float32)
 
 
-class ExpertDriver(Stochastic):
+class ExpertDriver(Planning):
     """The planner on the simulator's true dynamics: a ceiling for what a model can teach it."""
 
     def __init__(self, body: Body, config: Config) -> None:
         self._body, self._step_s = body, config.step_s
-        self._planner, self._task = (
+        self.planner, self._task = (
             Planner(config, _EXPERT_HORIZON, may_stretch=True),
             config.planner,
         )
-        self._plan: Plan | None = None
 
-    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
-        return self._planner.action(self._plan_for(history, rng))
-
-    def distribution(self, history: list[Observation], rng: np.random.Generator) -> Mixture:
-        return self._planner.distribution(self._plan_for(history, rng))
-
-    @property
-    def info(self) -> dict[str, Any]:
-        return self._plan.info if self._plan else {}
-
-    def _plan_for(self, history: list[Observation], rng: np.random.Generator) -> Plan:
-        previous = self._plan if len(history) > 1 else None
+    def _next_plan(self, history: list[Observation], rng: np.random.Generator) -> Plan:
+        previous = self.plan if len(history) > 1 else None
         task = self._task.model_copy(update={"cues": {}})  # it has no labeller
-        (self._plan,) = self._planner.plan(self._foresee, task, history[-1:], [previous], rng)
-        return self._plan
+        (self.plan,) = self.planner.plan(self._foresee, task, history[-1:], [previous], rng)
+        return self.plan
 
     def _foresee(self, tried: Sequences) -> Outlook:
         future = self._body.foresee(tried[0], self._step_s)[None]

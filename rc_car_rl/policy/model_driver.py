@@ -1,18 +1,16 @@
 """Driving by planning through a trained model."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import Observation, frames_up_to, state_of
 from rc_car_rl.core.errors import PolicyError
 from rc_car_rl.core.learning_config import Task
+from rc_car_rl.policy.driver import Planning
 from rc_car_rl.policy.file import Policy
-from rc_car_rl.policy.mixture import Mixture
 from rc_car_rl.policy.model import Sight, chance
 from rc_car_rl.policy.planner import Plan, Planner
 from rc_car_rl.policy.sequences import Sequences
@@ -20,7 +18,7 @@ from rc_car_rl.policy.task import Outlook
 from rc_car_rl.policy.trained import TrainedDriver
 
 
-class ModelDriver(TrainedDriver):
+class ModelDriver(TrainedDriver, Planning):
     """With a ``timer`` it keeps to the time budget. Without one, its plans repeat exactly."""
 
     def __init__(
@@ -37,16 +35,6 @@ class ModelDriver(TrainedDriver):
         if problem := self._config.problem_with(task, self._model.config):
             raise PolicyError(problem)
         self.task = task
-
-    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
-        return self.planner.action(self._next_plan(history, rng))
-
-    def distribution(self, history: list[Observation], rng: np.random.Generator) -> Mixture:
-        return self.planner.distribution(self._next_plan(history, rng))
-
-    @property
-    def info(self) -> dict[str, Any]:
-        return self.plan.info if self.plan else {}
 
     def _next_plan(self, history: list[Observation], rng: np.random.Generator) -> Plan:
         (self.plan,) = self.plan_for([history], [self.plan if len(history) > 1 else None], rng)

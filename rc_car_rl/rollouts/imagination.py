@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rc_car_rl.core.errors import PolicyError
+from rc_car_rl.env.car_env import Info
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.driver import ReplayDriver
 from rc_car_rl.policy.file import Policy
@@ -13,7 +14,7 @@ from rc_car_rl.policy.model_driver import ModelDriver
 from rc_car_rl.policy.sources import PolicyFile
 from rc_car_rl.rollouts.any_env import rng_for
 from rc_car_rl.rollouts.measures import Drive
-from rc_car_rl.rollouts.rollout import Env, Info, Rollout, run_episode
+from rc_car_rl.rollouts.rollout import Env, Rollout, run_episode
 
 _CRASH_CHANCE = 0.5
 

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.progress import OnProgress, no_progress
-from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.env.car_env import CarEnv, Info
 from rc_car_rl.policy.crew import Crew
 from rc_car_rl.policy.sources import opened
 from rc_car_rl.rollouts.any_env import checked_seed, factory_of, rng_for
-from rc_car_rl.rollouts.rollout import Env, Info
+from rc_car_rl.rollouts.rollout import Env
 
 MAX_BYTES = 4 << 30
 

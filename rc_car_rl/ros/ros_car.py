@@ -63,7 +63,7 @@ class RosCar:
 
     @property
     def is_simulated(self) -> bool:
-        return bool(self._link.publishers_of(topics.MOCK_POSE))
+        return bool(self._link.node.count_publishers(self._link.name_of(topics.MOCK_POSE)))
 
     @property
     def state(self) -> None:

@@ -43,7 +43,7 @@ def work(setup: Setup) -> None:
         listener = threading.Thread(
             target=_listen, args=(link.inbox(topics.POLICY, LATCHED), intake, done)
         )
-        link.chores += [link.check_hearing, partial(_notice_the_mock, sampler, link)]
+        link.chores += [link.check_hearing, partial(_notice_the_mock, sampler, car)]
         gc.freeze()  # a full collection over torch's modules would take a tenth of a second
         listener.start()
         try:
@@ -77,9 +77,9 @@ def _drive(sampler: Sampler, intake: PolicyIntake, car: RosCar, link: Link) -> N
         said = trouble
 
 
-def _notice_the_mock(sampler: Sampler, link: Link) -> None:
+def _notice_the_mock(sampler: Sampler, car: RosCar) -> None:
     """A rehearsal, with a car's launch file against the mock, is no real drive."""
-    sampler.simulated |= link.node.count_publishers(link.name_of(topics.MOCK_POSE)) > 0
+    sampler.simulated |= car.is_simulated
 
 
 def _listen(inbox: Inbox, intake: PolicyIntake, stop: threading.Event) -> None:

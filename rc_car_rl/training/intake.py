@@ -154,10 +154,8 @@ class PolicyIntake:
         for version in versions_in(run.policies):
             if back_to < version < newest:
                 with suppress(PolicyError):
-                    if (
-                        digest_of(data := read_bytes(run.policy_file(version)))
-                        not in self._withdrawn
-                    ):
+                    data = read_bytes(run.policy_file(version))
+                    if digest_of(data) not in self._withdrawn:
                         worse[data] = version
         self._withdrawn |= set(map(digest_of, worse))
         for data in sorted(worse, key=worse.__getitem__):

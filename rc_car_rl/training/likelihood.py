@@ -88,14 +88,7 @@ def _rate_of(policy: Any, config: Config, context: ArrayLike | None) -> Rate:
     if isinstance(policy, PolicyFile):
         return _of_a_file(policy, config, context)
     if policy == "random":
-        low, high = bounds(config.action)[:, : config.action.size].astype(float)
-        return lambda episode: np.where(
-            (abs(episode.applied[:, : len(low)] - (low + high) / 2) <= (high - low) / 2 + 1e-6).all(
-                1
-            ),
-            -np.log(high - low).sum(),
-            -np.inf,
-        ).tolist()
+        return _uniform(config)
     if not callable(policy):
         raise PolicyError(
             f"can't score under {policy!r}; give a policy file, a run, 'random', or a function"
@@ -106,6 +99,17 @@ def _rate_of(policy: Any, config: Config, context: ArrayLike | None) -> Rate:
             policy.reset()
         for step, action in enumerate(episode.applied):
             yield _log_density(action, *policy(episode.observation(step), context))
+
+    return rate
+
+
+def _uniform(config: Config) -> Rate:
+    low, high = bounds(config.action)[:, : config.action.size].astype(float)
+
+    def rate(episode: Episode) -> Iterable[float]:
+        off_centre = abs(episode.applied[:, : len(low)] - (low + high) / 2)
+        is_possible = (off_centre <= (high - low) / 2 + 1e-6).all(axis=1)
+        return np.where(is_possible, -np.log(high - low).sum(), -np.inf)
 
     return rate
 

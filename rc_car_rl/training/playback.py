@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.bags.format import Start, mcap_of
-from rc_car_rl.bags.reader import open_mcap, read_episode
+from rc_car_rl.bags.reader import decode_bag, naming, open_mcap, verify
 from rc_car_rl.core.car import Car
 from rc_car_rl.core.config import Config, GoalConfig
 from rc_car_rl.core.episode import HEADING, Episode
@@ -51,13 +51,13 @@ def playback(
 ) -> list[Replay]:
     """On ``car``, from where it stands, or else on the simulator. One Replay for each loop."""
     bag, given = Path(bag), config or (car.config if car else Config())
-    recorded = read_episode(bag, given)
-    start, where = open_mcap(mcap_of(bag))[0], dict[str, Any](state=state)
-    if car:
-        config = _for_the_car(given, start, loops)
-    else:
-        config = _for_the_simulator(given, start)
-        recorded = read_episode(bag, config) if start.origin else recorded
+    with naming(bag):
+        verify(bag)
+        start = open_mcap(mcap_of(bag))[0]
+        config = _for_the_car(given, start, loops) if car else _for_the_simulator(given, start)
+        recorded = decode_bag(bag, config.observation)
+    where = dict[str, Any](state=state)
+    if not car:
         where["seed"] = config.seed
         if start.origin and state is None:
             where["state"] = start.origin.state
