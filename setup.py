@@ -3,7 +3,15 @@ from glob import glob
 from setuptools import find_packages, setup
 
 PACKAGE = "rc_car_rl"
-EXECUTABLES = ["mock_car", "safety_gate", "sampler", "trainer", "uploader", "serial_car"]
+EXECUTABLES = [
+    "mock_car",
+    "safety_gate",
+    "sampler",
+    "trainer",
+    "uploader",
+    "serial_car",
+    "dashboard",
+]
 
 setup(
     name=PACKAGE,
@@ -14,18 +22,29 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
-    package_data={PACKAGE: ["py.typed", "core/profiles/*.yaml", "ros/fastdds.xml"]},
+    package_data={
+        PACKAGE: [
+            "py.typed",
+            "core/profiles/*.yaml",
+            "report/*.css",
+            "report/*.html",
+            "report/dashboard/page/*",
+            "ros/fastdds.xml",
+        ]
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),
         (f"share/{PACKAGE}/launch", glob("launch/*.xml")),
-        (f"share/{PACKAGE}/config", glob("config/*.yaml")),
+        (f"share/{PACKAGE}/config", glob("config/*.yaml") + glob("config/*.rviz")),
         # ROS looks for executables here, and pip and colcon put console scripts in bin/.
         (f"lib/{PACKAGE}", [f"scripts/{name}" for name in EXECUTABLES]),
     ],
     install_requires=[
         "cloudpickle>=2",
+        "fastapi>=0.115,<1",
         "gymnasium>=1.0,<2",
+        "jinja2>=3.1,<4",
         "lz4>=4,<5",
         "matplotlib>=3.7,<4",
         "mcap>=1.3,<2",
@@ -42,6 +61,7 @@ setup(
         "tensorboard>=2.16,<3",
         "torch>=2.4,<3",
         "typer>=0.19,<1",
+        "uvicorn>=0.30,<1",
         "xxhash>=3,<5",
         "zstandard>=0.19,<1",
     ],
@@ -64,7 +84,14 @@ setup(
         "ray": ["ray>=2.40,<3"],
         "window": ["pygame-ce>=2.4,<3"],
         "benchmarks": ["stable-baselines3>=2.7,<3"],
-        "test": ["hypothesis>=6", "pytest>=7", "pytest-timeout>=2", "pytest-xdist>=3"],
+        "test": [
+            "hypothesis>=6",
+            "playwright>=1.45",
+            "pytest>=7",
+            "pytest-timeout>=2",
+            "pytest-xdist>=3",
+            "scikit-learn>=1.3",
+        ],
         "lint": ["import-linter>=2", "mypy>=1.10", "ruff>=0.6", "types-PyYAML", "types-pyserial"],
     },
     entry_points={

@@ -75,5 +75,9 @@ def serial_car() -> int:
     return run("serial_car")
 
 
+def dashboard() -> int:
+    return run("dashboard")
+
+
 if __name__ == "__main__":
     sys.exit(run(sys.argv.pop(1), int(sys.argv.pop(1))))
