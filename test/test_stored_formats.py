@@ -129,6 +129,6 @@ def test_a_format_2_student_gives_the_scores_that_were_stored_of_it():
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):
     metadata = shutil.copytree(bags_in(SAMPLE.bags)[0], tmp_path / "bag") / "metadata.yaml"
-    metadata.write_text(metadata.read_text().replace('"version":1', '"version":5'))
-    with pytest.raises(RcCarError, match="format 5; upgrade"):
+    metadata.write_text(metadata.read_text().replace('"version":1', '"version":6'))
+    with pytest.raises(RcCarError, match="format 6; upgrade"):
         read_episode(metadata.parent)

@@ -1,6 +1,7 @@
 """What makes a rosbag2 one of ours: a start record, a record after each step, and a summary."""
 
 import hashlib
+import math
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,7 +19,7 @@ from rc_car_rl.core.profile import Profile
 from rc_car_rl.core.profile_file import shipped
 from rc_car_rl.core.yaml_file import is_too_deep
 
-BAG_VERSION = 4
+BAG_VERSION = 5
 METADATA_FILE = "metadata.yaml"
 METADATA_ROOT = "rosbag2_bagfile_information"
 SUMMARY_KEY = "rc_car_rl"
@@ -26,6 +27,9 @@ LIBRARY = "rc_car_rl"  # in the header of the MCAP file
 # In each MCAP channel's metadata: its topic as the profile names it.
 TOPIC_KEY = "rc_car_rl_topic"
 MAX_METADATA_BYTES = 1024 * 1024
+# Names in a step's record, from format 5 on.
+POSE = "x_m", "y_m", "yaw_rad"
+PLANNED = "planned_steer_rad", "planned_speed_mps"
 
 Kind = Literal["train", "eval"]
 
@@ -117,6 +121,14 @@ def step_message(time_ns: int, step: Step) -> Message:
     if step.asked is not None:
         numbers["asked_steer_rad"], numbers["asked_speed_mps"] = step.asked.tolist()
         numbers.update(policy_version=step.policy_version, latency_s=step.latency_s)
+    if intent := step.intent:
+        if intent.action is not None:
+            numbers.update(zip(PLANNED, np.ravel(intent.action).tolist(), strict=False))
+        if not math.isnan(intent.risk):
+            numbers.update(risk=intent.risk, least_risk=intent.least_risk)
+        numbers["random"] = intent.is_random
+    if step.pose is not None:
+        numbers.update(zip(POSE, step.pose.tolist(), strict=True))
     return Message(topics.ROLLOUT_STEP, time_ns, named(time_ns, numbers))
 
 

@@ -1,7 +1,8 @@
 """One rollout as arrays."""
 
+import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,6 +72,15 @@ class Episode:
         return float(np.abs(self.states[1:, SPEED]).sum()) * step_s
 
 
+class Intent(NamedTuple):
+    """What a driver meant by an action, and what it expected. A risk is NaN without a model."""
+
+    action: Any = None  # its own choice, before any exploration
+    risk: float = math.nan  # of a crash by the end of its plan
+    least_risk: float = math.nan  # among the plans that it rated
+    is_random: bool = False  # an action drawn at random was driven
+
+
 @dataclass(frozen=True)
 class Step:
     """An observation and the action that led to it. A rollout's first has no action."""
@@ -82,6 +92,8 @@ class Step:
     applied: NDArray[np.float32] | None = None
     policy_version: int = 0
     latency_s: float = 0.0
+    intent: Intent | None = None
+    pose: NDArray[Any] | None = None  # the simulator's (x, y, yaw), in the map's frame
 
 
 def build_episode(steps: list[Step], end: End) -> Episode:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.config import ActionConfig, Config
-from rc_car_rl.core.episode import Observation
+from rc_car_rl.core.episode import Intent, Observation
 from rc_car_rl.env.spaces import action_space
 from rc_car_rl.policy.mixture import Mixture
 from rc_car_rl.policy.planner import Plan, Planner
@@ -21,7 +21,7 @@ _EXPERT_HORIZON = 12
 
 @runtime_checkable
 class Driver(Protocol):
-    """It may also have an ``info``: a dict about its latest action."""
+    """About its latest action it may also have an ``info``, a dict, and an ``intent``."""
 
     @property
     def version(self) -> int:
@@ -29,6 +29,12 @@ class Driver(Protocol):
 
     def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
         """``history`` is the rollout's observations so far."""
+
+
+def intent_of(driver: Driver, action: Any = None) -> Intent:
+    """Behind its latest action. One that doesn't say meant the ``action`` that it gave."""
+    intent = getattr(driver, "intent", None)
+    return intent if isinstance(intent, Intent) else Intent(action)
 
 
 class Stochastic(ABC):
@@ -63,9 +69,17 @@ class Planning(Stochastic):
     def info(self) -> dict[str, Any]:
         return self.plan.info if self.plan else {}
 
+    @property
+    def intent(self) -> Intent:
+        return self.intent_behind(self.plan) if self.plan else Intent()
+
+    def intent_behind(self, plan: Plan) -> Intent:
+        risk, others = float(plan.risks[-1]), float(plan.candidate_risks[:, -1].min())
+        return Intent(self.planner.action(plan), risk, min(risk, others))
+
 
 class RandomDriver:
-    version = 0
+    version, intent = 0, Intent(is_random=True)
 
     def __init__(self, action: ActionConfig) -> None:
         self._space = action_space(action)
@@ -84,12 +98,20 @@ class NobodyDriver:
 
 
 class ReplayDriver:
-    """Drives ``actions`` in their order, whatever it sees."""
+    """Drives ``actions`` in their order, whatever it sees. ``intents`` are their first driver's."""
 
-    def __init__(self, actions: Sequence[Any] | NDArray[Any], version: int = 0) -> None:
-        self._actions, self.version = actions, version
+    def __init__(
+        self,
+        actions: Sequence[Any] | NDArray[Any],
+        version: int = 0,
+        intents: Sequence[Intent] = (),
+    ) -> None:
+        self._actions, self.version, self._intents = actions, version, intents
+        self.intent = Intent()
 
     def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
+        if self._intents:
+            self.intent = self._intents[len(history) - 1]
         return np.asarray(self._actions[len(history) - 1], np.float32)
 
 

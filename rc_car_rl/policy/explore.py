@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.episode import Observation
+from rc_car_rl.core.episode import Intent, Observation
 from rc_car_rl.core.fields import scheduled
 from rc_car_rl.env.spaces import action_space
-from rc_car_rl.policy.driver import Driver, RandomDriver, Stochastic
+from rc_car_rl.policy.driver import Driver, RandomDriver, Stochastic, intent_of
 
 
 class Explorer:
@@ -22,24 +22,29 @@ class Explorer:
     def __init__(self, config: Config) -> None:
         self.policy: Driver | None = None
         self.steps_before = 0
-        self.version = 0
+        self.version, self.intent = 0, Intent()
         self._config = config.sampler
         self._random = RandomDriver(config.action)
         self._space = action_space(config.action)
 
     def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
         step, policy = self.steps_before + len(history) - 1, self.policy
-        if policy and self._config.policy:
-            self.version = policy.version
-            return policy.act(history, rng)
-        if policy is None or step < self._config.random_steps:
+        is_pinned = bool(self._config.policy)
+        if policy is None or (step < self._config.random_steps and not is_pinned):
             policy = self._random
-        self.version = policy.version
-        if policy is self._random or rng.random() < scheduled(self._config.epsilon, step):
+        explores = not (is_pinned or policy is self._random)
+        is_random = explores and rng.random() < scheduled(self._config.epsilon, step)
+        # Even where chance drives, so that the bag says what the policy would have done.
+        planned = policy.act(history, rng)
+        self.version, self.intent = policy.version, intent_of(policy, planned)
+        if not explores:
+            return planned
+        if is_random:
+            self.intent = self.intent._replace(is_random=True)
             return self._random.act(history, rng)
         low, high = self._space.low, self._space.high
         spread = scheduled(self._config.gaussian, step) * (high - low) / 2
-        action = rng.normal(policy.act(history, rng), spread)
+        action = rng.normal(planned, spread)
         return np.asarray(np.clip(action, low, high), np.float32)
 
 
@@ -48,7 +53,7 @@ class Varied:
 
     def __init__(self, driver: Driver, space: Any, noise: float, *, draws: bool) -> None:
         self._driver, self._space, self._noise, self._draws = driver, space, noise, draws
-        self.version = driver.version
+        self.version, self.intent = driver.version, Intent()
 
     @property
     def info(self) -> dict[str, Any]:
@@ -57,8 +62,10 @@ class Varied:
     def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
         driver, space = self._driver, self._space
         if self._draws and isinstance(driver, Stochastic):
-            action = driver.distribution(history, rng).sample(rng)
+            mixture = driver.distribution(history, rng)
+            action, planned = mixture.sample(rng), mixture.means[mixture.log_weights.argmax()]
         else:
-            action = driver.act(history, rng)
+            action = planned = driver.act(history, rng)
+        self.intent = intent_of(driver, np.array(planned))
         noise = rng.uniform(-self._noise, self._noise, space.shape)
         return np.asarray(np.clip(action + noise, space.low, space.high), space.dtype)

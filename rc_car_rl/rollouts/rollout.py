@@ -9,10 +9,10 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.episode import End, Episode, Step, build_episode, state_of
+from rc_car_rl.core.episode import End, Episode, Intent, Step, build_episode, state_of
 from rc_car_rl.core.errors import Interruption, RcCarError
 from rc_car_rl.env.car_env import CarEnv, Info
-from rc_car_rl.policy.driver import Driver
+from rc_car_rl.policy.driver import Driver, intent_of
 
 Env = gymnasium.Env[Any, Any]
 
@@ -29,6 +29,7 @@ class Rollout:
     actions: list[Any] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
     policy_infos: list[Info] = field(default_factory=list)
+    intents: list[Intent] = field(default_factory=list)
     end: str = "timeout"  # one of a car's endings, or "terminated" in another env
     reason: str = ""  # for an interruption, in words
 
@@ -46,10 +47,11 @@ class Rollout:
     def step(self, index: int) -> Step:
         observation, info = self.observations[index], self.env_infos[index]
         seen = observation["image"], state_of(observation), observation["goal"]
+        pose = self.states[index][:3] if self.states else None
         if not index:
-            return Step(*seen)
-        version = self.policy_infos[index - 1]["version"]
-        return Step(*seen, info["asked"], info["applied"], version, info["latency_s"])
+            return Step(*seen, pose=pose)
+        version, intent = self.policy_infos[index - 1]["version"], self.intents[index - 1]
+        return Step(*seen, info["asked"], info["applied"], version, info["latency_s"], intent, pose)
 
 
 OnStep = Callable[[Rollout], object]
@@ -97,6 +99,7 @@ def run_episode(
                 rollout.actions.append(copy(action))
                 rollout.rewards.append(float(reward))
                 rollout.policy_infos.append({"version": version, **getattr(driver, "info", {})})
+                rollout.intents.append(intent_of(driver))
                 ending = keep(observation, info)
             if terminated or truncated:
                 ending = {"end": "terminated" if terminated else "timeout", **info}

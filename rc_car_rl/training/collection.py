@@ -101,7 +101,7 @@ def collect(
 
 
 class _Scout:
-    """Drives a rollout for its number, in a worker. Only the seed and the actions come back."""
+    """Drives a rollout for its number, in a worker. No observation comes back."""
 
     def __init__(self, policy: Any, config: Config, most: int, **variety: Any) -> None:
         self._env, self._most = SimEnv(config), most
@@ -112,7 +112,8 @@ class _Scout:
         (seed,) = np.random.SeedSequence((env.config.seed, 2, number)).generate_state(1).tolist()
         with one_thread():
             driven = run_episode(env, driver, rng_for(seed), max_steps=self._most, seed=seed)
-        return seed, ReplayDriver(np.array(driven.actions), driver.version), len(driven)
+        replay = ReplayDriver(np.array(driven.actions), driver.version, driven.intents)
+        return seed, replay, len(driven)
 
 
 def _replayed(
