@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -25,7 +26,7 @@ def files_in(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
-def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_curve_and_a_video(tmp_path):
+def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_report_and_a_video(tmp_path):
     run = RunDir(tmp_path / "my [b]run: 1")
     arguments = ["learn", "--out", str(run.path), "--minutes", "1", *QUICK_FLAGS]
     for number, code in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
@@ -40,6 +41,9 @@ def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_curve_and_a_vid
     assert result["policy_versions"] >= 3
     assert 2 < result["random_metres_per_crash"] < 6
     assert cv2.imread(result["learning_curve"]).std() > 10
+    assert Path(result["report"]).read_text().count("<article") == result["crashes"]
+    (numbers,) = json.loads((run.path / "report_files" / "numbers.json").read_text())["runs"]
+    assert numbers["driving"]["final"]["progress"] == pytest.approx(result["progress"])
     video = cv2.VideoCapture(result["video"])
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) > 100
     assert video.read()[1].std() > 10

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 from contextlib import ExitStack, closing
 from pathlib import Path
 from threading import Event
@@ -143,7 +144,9 @@ def _learn_each(
     keys = "metres_per_crash", "random_metres_per_crash", "progress"
     medians = {key: float(np.median([result[key] for result in results])) for key in keys}
     last = "The median is {:.1f} m, and random steering's {:.1f} m.".format(*medians.values())
-    show(medians | {"runs": results}, [*(line.format(**r) for r in results), last], as_json)
+    compare = ["rc-car-rl", "report", *(result["run"] for result in results), "--out", "seeds.html"]
+    hint = f"Each has its report.html. To compare them: {shlex.join(compare)}"
+    show(medians | {"runs": results}, [*(line.format(**r) for r in results), last, hint], as_json)
 
 
 def _open_run(
@@ -194,7 +197,7 @@ def _exit_if_stopped(stop: Event, run: RunDir) -> None:
 def _conclude(run: RunDir, config: Config, workers: int, as_json: bool) -> None:
     from rc_car_rl.report.outcome import conclude
 
-    with progress_bar("evaluating") as on_progress:
+    with progress_bar("evaluating and reporting") as on_progress:
         result = conclude(run, config, workers, on_progress)
     lines = [
         "Steps: {steps}. Crashes: {crashes}. Rescues: {rescues}. Policies: {policy_versions}.",
@@ -204,5 +207,6 @@ def _conclude(run: RunDir, config: Config, workers: int, as_json: bool) -> None:
         "  policy          {policy}",
         "  learning curve  {learning_curve}",
         "  video           {video}",
+        "  report          {report}",
     ]
     show(result, [line.format(**result) for line in lines], as_json)

@@ -16,6 +16,8 @@ STATE_KEYS = ("collision", "heading", "speed", "steer", "motor")
 COLLISION, HEADING, SPEED, STEER, MOTOR = range(len(STATE_KEYS))
 # A car that has stood for this long is parked, and teaches nothing.
 IDLE_S = 2.0
+# Ends the reason of a rollout whose last step, which was cut short, held a crash.
+ALSO_CRASHED = "; the car also crashed"
 
 
 def state_of(observation: Observation) -> NDArray[np.float32]:

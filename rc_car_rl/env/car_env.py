@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core.car import SECOND_NS, STOP, Car, Command, Reading, to_ns
 from rc_car_rl.core.config import Config, GoalConfig
-from rc_car_rl.core.episode import SPEED, STATE_KEYS, Observation
+from rc_car_rl.core.episode import ALSO_CRASHED, SPEED, STATE_KEYS, Observation
 from rc_car_rl.core.errors import Interruption, PersonIsDriving
 from rc_car_rl.core.yaml_file import validate
 from rc_car_rl.env.reset import Resetter
@@ -85,7 +85,7 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
         except Interruption as interruption:
             self.stop()
             self._resetter.note_step(self._steps + 1, interruption.collision, command.steer_rad)
-            reason = f"{interruption}{'; the car also crashed' * interruption.collision}"
+            reason = f"{interruption}{ALSO_CRASHED * interruption.collision}"
             info.update(observed=False, end=interruption.end, reason=reason)
             return self.observation(), 0.0, False, True, info
         self._steps += 1

@@ -26,6 +26,7 @@ class ModelDriver(TrainedDriver, Planning):
     ) -> None:
         super().__init__(policy, config, timer)
         self._model, self.horizon = policy.model, policy.info.model.horizon
+        self.frames = policy.info.model.frames
         self.planner = Planner(
             config, policy.info.model.horizon, may_stretch=policy.model.takes_any_horizon
         )
@@ -66,7 +67,7 @@ class ModelDriver(TrainedDriver, Planning):
 
     @torch.inference_mode()
     def see(self, histories: Sequence[list[Observation]], rng: np.random.Generator) -> Sight:
-        frames, samples = self._model.config.frames, self._config.planner.dropout_samples
+        frames, samples = self.frames, self._config.planner.dropout_samples
         images = np.array([frames_up_to(h, len(h) - 1, frames) for h in histories])
         states = np.stack([state_of(history[-1]) for history in histories])
         generator = torch.Generator().manual_seed(int(rng.integers(2**63))) if samples else None

@@ -1,4 +1,4 @@
-"""How `demo` and `learn` end: scores, a learning curve and a video."""
+"""How `demo` and `learn` end: scores, the report, a learning curve and a video."""
 
 import threading
 from collections.abc import Callable
@@ -6,13 +6,14 @@ from typing import Any
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.policy.shelf import policy_path
-from rc_car_rl.report.curve import draw_curve
+from rc_car_rl.report.final_score import FinalScore
+from rc_car_rl.report.page import write_report
 from rc_car_rl.report.video import write_video
 from rc_car_rl.rollouts.evaluate import evaluate
 from rc_car_rl.sim.maps import load_world
-from rc_car_rl.training.metrics import CSV_NAME
 from rc_car_rl.training.run_dir import RunDir
 
 
@@ -41,11 +42,17 @@ def conclude(run: RunDir, config: Config, workers: int, on_progress: OnProgress)
     driven = run.driven()
     training = [summary for summary in driven if summary.kind == "train"]
     curve, video = run.path / "learning_curve.png", run.path / "drive.mp4"
-    draw_curve(curve, driven, run.metrics / CSV_NAME, scores)
+    steps = sum(summary.steps for summary in training)
+    facts = {"policy": policy.name, "minutes": steps * config.step_s / 60}
+    FinalScore.model_validate(facts | scores).save(run)
     sides = {"random": random.drives, "learned": learned.drives}
     write_video(video, load_world(config), sides, config.step_s)
+    report = write_report(run.path, on_progress=on_progress)
+    for figure in report.figures:
+        if figure.stem == "driving":
+            write_whole(curve, figure.read_bytes())
     return {
-        "steps": sum(summary.steps for summary in training),
+        "steps": steps,
         "crashes": sum(summary.end == "collision" for summary in training),
         "rescues": sum(summary.rescues for summary in driven),
         "faults": sum(summary.end == "fault" for summary in driven),
@@ -55,4 +62,5 @@ def conclude(run: RunDir, config: Config, workers: int, on_progress: OnProgress)
         "policy": str(policy),
         "learning_curve": str(curve),
         "video": str(video),
+        "report": str(report.path),
     }

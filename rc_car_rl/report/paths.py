@@ -10,11 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import Affine2D
+from numpy.typing import NDArray
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.files import aside
 from rc_car_rl.report.words import score_in_words
-from rc_car_rl.rollouts.measures import Drive, Evaluation
+from rc_car_rl.rollouts.measures import Evaluation
 from rc_car_rl.sim.maps import load_world
 from rc_car_rl.sim.world import World
 
@@ -36,7 +37,7 @@ def plot_paths(
     figure = Figure(figsize=(5.4 * columns, 5.6 * rows + 0.4), dpi=110, layout="constrained")
     for number, (name, found) in enumerate(evaluations.items(), 1):
         axes = figure.add_subplot(rows, columns, number)
-        _draw_map(axes, world, found.drives)
+        draw_map(axes, world, np.concatenate([drive.path for drive in found.drives]))
         for drive in found.drives:
             axes.plot(*drive.path.T, **_STYLES["path"])
             axes.plot(*drive.path[0], **_STYLES["start"])
@@ -52,9 +53,9 @@ def plot_paths(
         figure.savefig(draft)
 
 
-def _draw_map(axes: Axes, world: World, drives: list[Drive]) -> None:
+def draw_map(axes: Axes, world: World, visited: NDArray[Any]) -> None:
     """In the map's own frame, about the track and wherever a car has left it."""
-    cells = world.to_cells(np.concatenate([drive.path for drive in drives]))
+    cells = world.to_cells(visited)
     low, high = world.track_bounds
     left, bottom = np.maximum(np.minimum(low, cells.min(axis=0) - 5), 0).astype(int)
     right, top = np.minimum(

@@ -4,10 +4,8 @@ import csv
 import logging
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from tensorboard.summary import Writer
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +25,21 @@ COLUMNS = (
 )
 
 
+def losses_in(folder: Path) -> dict[str, list[tuple[int, float]]]:
+    """For train and holdout: the updates and the loss of each row that has one, and is whole."""
+    losses: dict[str, list[tuple[int, float]]] = {"train": [], "holdout": []}
+    with suppress(FileNotFoundError), (folder / CSV_NAME).open(errors="replace") as file:
+        for row in csv.DictReader(line.replace("\0", "") for line in file):
+            for side, points in losses.items() if None not in (*row, *row.values()) else ():
+                with suppress(KeyError, ValueError):
+                    points.append((int(row["updates"]), float(row[f"{side}_loss"])))
+    return losses
+
+
 class Metrics:
     def __init__(self, folder: Path) -> None:
+        from tensorboard.summary import Writer  # slow to import, and no reader needs it
+
         folder.mkdir(parents=True, exist_ok=True)
         self._csv = folder / CSV_NAME
         self._events = Writer(str(folder))

@@ -1,0 +1,149 @@
+"""A card for each crash: its last seconds, gathered from the bag, and their explanation."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import cv2
+import numpy as np
+
+from rc_car_rl.car.detect import DRIVING_MPS
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.episode import SPEED, Episode
+from rc_car_rl.policy.sequences import bounds
+from rc_car_rl.replay.cache import EpisodeCache
+from rc_car_rl.replay.pool import Pool
+from rc_car_rl.report.causes import Approach, Cause, Finding, explain
+from rc_car_rl.report.history import Driven, History
+from rc_car_rl.report.replanning import Replanner
+from rc_car_rl.report.trace import Values
+
+if TYPE_CHECKING:
+    from rc_car_rl.training.predictions import Predictor
+
+SHOWN_S = 4.0
+_FRAMES_AT_S = 3.0, 2.0, 1.0, 0.5, 0.25, 0.0
+_WIDEST_FRAME = 96
+
+
+@dataclass(frozen=True)
+class Crash:
+    """The arrays have a value for each of ``times_s``, the decisions before the crash at 0."""
+
+    number: int
+    episode: str
+    bag: str
+    kind: str  # of its rollout: training, evaluation or recording
+    minute: float | None  # of driving
+    policy: int
+    metres: float
+    observed: bool  # False where a fault or a takeover cut its step short
+    replanned: bool  # the plans are not from the bag, but made again
+    cause: Cause
+    findings: list[Finding]
+    position_m: Values
+    step_s: float
+    lock_rad: float
+    times_s: Values
+    risk: Values
+    risk_in_hindsight: Values
+    planned_steer_rad: Values
+    applied_steer_rad: Values
+    frames: list[tuple[float, bytes]] = field(repr=False)  # by time, as WebP
+
+
+@dataclass(frozen=True)
+class Investigator:
+    history: History
+    config: Config
+    cache: EpisodeCache
+    replanner: Replanner
+    predictor: "Predictor | None"
+
+    def crash(self, number: int, driven: Driven) -> Crash:
+        entry, trace = driven.entry, driven.trace
+        episode, step_s = self.cache.episode(entry), entry.summary.step_s
+        steps = range(max(len(episode) - round(SHOWN_S / step_s), 0), len(episode))
+        approach = self._approach(driven, episode, steps)
+        if may_replan := driven.is_own and not trace.has_intents:
+            approach = self._replanned(approach, episode, steps)
+        hindsight = np.full(len(steps), np.nan)
+        if self.predictor and driven.crashed and step_s == self.config.step_s:
+            hindsight = self.predictor.by_the_end(Pool(self.cache, [entry]), len(steps))
+        findings, minute = explain(approach), driven.start_min + driven.minutes * driven.is_training
+        kind = "training" if driven.is_training else "evaluation"
+        return Crash(
+            number=number,
+            episode=entry.name,
+            bag=str(entry.bag),
+            kind="recording" if driven.is_recording else kind,
+            minute=None if driven.is_recording else minute,
+            policy=int(trace.versions[-1]),
+            metres=entry.summary.metres,
+            observed=driven.crashed,
+            replanned=may_replan and not np.isnan(approach.risks).all(),
+            cause=findings[0].cause,
+            findings=findings,
+            position_m=trace.poses[-1, :2],
+            step_s=step_s,
+            lock_rad=approach.lock_rad,
+            times_s=approach.times_s,
+            risk=approach.risks,
+            risk_in_hindsight=hindsight,
+            planned_steer_rad=approach.planned[:, 0],
+            applied_steer_rad=approach.applied[:, 0],
+            frames=_frames(episode, step_s, float(approach.times_s[-1]) + step_s),
+        )
+
+    def _approach(self, driven: Driven, episode: Episode, steps: range) -> Approach:
+        summary, trace = driven.entry.summary, driven.trace
+        limits = trace.origin.action if trace.origin else self.config.action
+        asked, applied = episode.asked[steps], episode.applied[steps]
+        if trace.taken_after_the_crash:
+            applied[-1] = asked[-1]
+        moved = np.abs(episode.states[:, SPEED]) >= DRIVING_MPS
+        images = episode.images
+        frozen = [i > 0 and moved[i] and np.array_equal(images[i], images[i - 1]) for i in steps]
+        return Approach(
+            step_s=summary.step_s,
+            lock_rad=summary.max_steer_rad,
+            is_whole=not steps.start,
+            driver="recording" if driven.is_recording else "person" if summary.human else "car",
+            asked=asked,
+            allowed=np.clip(asked, *bounds(limits)),
+            applied=applied,
+            planned=np.clip(trace.planned[steps], *bounds(limits)),
+            random=((trace.random == 1) | self.history.random_steps(driven))[steps],
+            risks=trace.risks[steps],
+            least_risks=trace.least_risks[steps],
+            latencies_s=trace.latencies_s[steps],
+            frame_lags_s=trace.frame_lags_s[steps],
+            frozen=np.array(frozen),
+            stops=[trace.stops.get(step, []) for step in steps],
+            cut_by=None if driven.crashed else (summary.end, summary.reason),
+        )
+
+    def _replanned(self, approach: Approach, episode: Episode, steps: range) -> Approach:
+        intents = [self.replanner.intent(episode, step) for step in steps]
+        planned = np.full((len(steps), 2), np.nan)
+        for row, intent in zip(planned, intents, strict=True):
+            if intent.action is not None:
+                row[: len(intent.action)] = intent.action
+        risks, least_risks = np.array([(intent.risk, intent.least_risk) for intent in intents]).T
+        return replace(approach, planned=planned, risks=risks, least_risks=least_risks)
+
+
+def _frames(episode: Episode, step_s: float, last_s: float) -> list[tuple[float, bytes]]:
+    """A rollout too short for the usual moments shows frames from all along it."""
+    backs = sorted({round(seconds / step_s) for seconds in _FRAMES_AT_S})
+    if backs[-1] > len(episode) or len(backs) < len(_FRAMES_AT_S):
+        furthest = min(max(backs[-1], len(_FRAMES_AT_S) - 1), len(episode))
+        backs = sorted(set(np.linspace(0, furthest, len(_FRAMES_AT_S)).round().astype(int)))
+    return [(last_s - back * step_s, _webp(episode.images[-1 - back])) for back in backs[::-1]]
+
+
+def _webp(image: Any) -> bytes:
+    if (scale := _WIDEST_FRAME / max(image.shape[:2])) < 1:
+        image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    if image.shape[2:] == (3,):
+        image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".webp", image, (cv2.IMWRITE_WEBP_QUALITY, 80))[1].tobytes()

@@ -1,0 +1,208 @@
+"""Everything that the report says of one run. Only the run's cache is written to."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
+
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.errors import BagError, RcCarError
+from rc_car_rl.core.progress import OnProgress
+from rc_car_rl.policy.decisions import decisions_in
+from rc_car_rl.policy.sources import PolicyFile, opened
+from rc_car_rl.replay.split import Side
+from rc_car_rl.report import learning
+from rc_car_rl.report.causes import Cause
+from rc_car_rl.report.crashes import Crash, Investigator
+from rc_car_rl.report.final_score import FinalScore, final_score_in
+from rc_car_rl.report.health import Durations, Stop, stops_of, timing_of
+from rc_car_rl.report.history import History, history_of
+from rc_car_rl.report.learning import Event, Rate, Span
+from rc_car_rl.report.places import Place, place_of, with_poses
+from rc_car_rl.report.replanning import Replanner
+from rc_car_rl.report.skill import Skill, skill_of
+from rc_car_rl.report.takeover import Takeover, takeover
+from rc_car_rl.rollouts.evaluate import evaluate
+from rc_car_rl.training.metrics import losses_in
+from rc_car_rl.training.pools import Pools
+from rc_car_rl.training.run_dir import RunDir
+
+if TYPE_CHECKING:
+    from rc_car_rl.training.predictions import Predictor
+
+# Shares of the work, for the progress bar.
+_STAGES = {
+    "decoding": (0, 10),
+    "reading": (10, 20),
+    "holdout": (20, 30),
+    "train": (30, 90),
+    "crashes": (90, 100),
+}
+
+
+@dataclass(frozen=True)
+class Baseline:
+    metres_per_crash: float
+    source: str
+
+
+@dataclass(frozen=True)
+class Driving:
+    spans: list[Span]
+    overall: Rate | None  # of the car's own training drives
+    without_exploration: Rate | None
+    by_people: Rate | None  # and in other tools' recordings
+    random: Baseline | None
+    final: FinalScore | None
+    stints: list[tuple[float, int]]
+    events: list[Event]
+
+
+@dataclass(frozen=True)
+class Findings:
+    name: str
+    path: str
+    totals: dict[str, Any]
+    notes: list[str]
+    left_out: list[tuple[str, str]]
+    driving: Driving
+    losses: dict[str, list[tuple[int, float]]]
+    policy: str | None  # that the predictions are of
+    no_predictions: str  # why, where there is no such policy
+    predictions: dict[Side, Skill | None]
+    live_takeover: Takeover | None
+    timing: dict[str, Durations]
+    stops: list[Stop]
+    causes: dict[Cause, int]
+    crashes: list[Crash]
+    place: Place | None = field(repr=False)
+
+
+def findings_of(
+    name: str, run: RunDir, config: Config, policy: PolicyFile | None, on_progress: OnProgress
+) -> Findings:
+    def stage(key: str) -> OnProgress:
+        start, end = _STAGES[key]
+        return lambda done, total: on_progress(start + (end - start) * done / total, 100)
+
+    predictor, no_predictions = _predictor(run, config, policy)
+    if predictor:
+        config = config.model_copy(update={"observation": predictor.info.observation})
+    pools, notes = Pools(run, config, "guest"), []
+    pools.refresh(on_progress=stage("decoding"))
+    history = with_poses(history_of(run, pools.catalog, stage("reading")), config, pools.cache)
+    skills: dict[Side, Skill | None] = dict.fromkeys(("holdout", "train"))
+    for side in skills:
+        if predictor and (pool := pools.pool(side, labelled_only=True)).steps:
+            skills[side] = skill_of(predictor.over(pool, run, on_progress=stage(side)))
+    investigator = Investigator(history, config, pools.cache, Replanner(run, config), predictor)
+    crashes, left_out = _crashes(investigator, stage("crashes"))
+    try:
+        final = final_score_in(run)
+    except ValueError:
+        final = None
+        notes.append("metrics/evaluation.json is damaged or from a later release, and is left out.")
+    counts = Counter(crash.cause for crash in crashes)
+    return Findings(
+        name=name,
+        path=str(run.path),
+        totals=_totals(history, pools),
+        notes=notes,
+        left_out=history.left_out + left_out,
+        driving=_driving(history, run, config, final),
+        losses=losses_in(run.metrics),
+        policy=str(predictor.path) if predictor else None,
+        no_predictions=no_predictions,
+        predictions=skills,
+        live_takeover=_live_takeover(history, config.step_s),
+        timing=timing_of(history),
+        stops=stops_of(history),
+        causes={cause: counts[cause] for cause in get_args(Cause)},
+        crashes=crashes,
+        place=place_of(history, config),
+    )
+
+
+def _predictor(
+    run: RunDir, config: Config, given: PolicyFile | None
+) -> tuple["Predictor | None", str]:
+    """Or why there is none."""
+    if not (source := given or run.promoted_policy() or config.sampler.policy):
+        return None, "The run has no policy yet. `rc-car-rl train` makes one from its bags."
+    from rc_car_rl.training.predictions import Predictor  # torch takes seconds
+
+    try:
+        file = source if isinstance(source, PolicyFile) else opened(Path(source))
+        return Predictor(file, config.step_s), ""
+    except RcCarError as error:
+        return None, f"There is no model to judge: {error}."
+
+
+def _crashes(
+    investigator: Investigator, on_progress: OnProgress
+) -> tuple[list[Crash], list[tuple[str, str]]]:
+    ended = [d for d in investigator.history.rollouts if d.crashed or d.crashed_unobserved]
+    crashes, left_out = [], []
+    for number, driven in enumerate(ended, 1):
+        try:
+            crashes.append(investigator.crash(number, driven))
+        except BagError as error:
+            left_out.append((driven.entry.bag.name, str(error)))
+        on_progress(number, len(ended))
+    return crashes, left_out
+
+
+def _totals(history: History, pools: Pools) -> dict[str, Any]:
+    rollouts, catalog = history.rollouts, pools.catalog
+    recordings = [driven for driven in rollouts if driven.is_recording]
+    return {
+        "rollouts": len(rollouts),
+        "minutes": history.minutes,
+        "steps": sum(driven.steps for driven in history.training),
+        "metres": sum(driven.entry.summary.metres for driven in history.training),
+        "crashes": sum(driven.crashed for driven in history.training),
+        "rescues": sum(driven.entry.summary.rescues for driven in rollouts),
+        "policy_versions": len({v for d in rollouts if d.is_own for v in d.trace.versions} - {0}),
+        "recordings": len(recordings),
+        "recorded_minutes": sum(driven.minutes for driven in recordings),
+        "simulated": bool(rollouts) and all(d.entry.summary.simulated for d in rollouts),
+        **{key: catalog.totals[key] for key in ("train_steps", "holdout_steps")},
+        **catalog.aside,
+    }
+
+
+def _driving(history: History, run: RunDir, config: Config, final: FinalScore | None) -> Driving:
+    by_people = [d for d in history.rollouts if d.is_recording or d.entry.summary.human]
+    return Driving(
+        spans=learning.spans_of(history),
+        overall=Rate.of(d for d in history.training if not d.entry.summary.human),
+        without_exploration=Rate.of(d for d in history.rollouts if d.entry.summary.kind == "eval"),
+        by_people=Rate.of(by_people),
+        random=_baseline(history, config, final),
+        final=final,
+        stints=learning.stints_of(history),
+        events=learning.events_of(history, decisions_in(run.decisions)),
+    )
+
+
+def _baseline(history: History, config: Config, final: FinalScore | None) -> Baseline | None:
+    if final:
+        return Baseline(final.random_metres_per_crash, "evaluated on the simulator")
+    if (rate := learning.random_rate(history)) and rate.crashes:
+        return Baseline(rate.metres_per_crash, "in this run's own random rollouts")
+    if history.training and all(d.is_own and d.entry.summary.simulated for d in history.training):
+        with suppress(RcCarError):  # its map may be gone
+            scored = evaluate("random", config)
+            return Baseline(scored.metres_per_crash, "evaluated on the simulator")
+    return None
+
+
+def _live_takeover(history: History, step_s: float) -> Takeover | None:
+    """Over the steps whose risk the bags hold."""
+    scored = (d for d in history.rollouts if d.entry.labelled and np.isfinite(d.trace.risks[-1]))
+    return takeover(
+        ((d.trace.risks[np.isfinite(d.trace.risks)], d.crashed) for d in scored), step_s
+    )

@@ -1,0 +1,72 @@
+"""How the machinery ran: step timing, latency, and why the car stopped."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from rc_car_rl.report.history import Driven, History
+from rc_car_rl.report.trace import Values
+
+_BINS = 40
+_LEAST_RANGE_MS = 10.0
+_ENDINGS = {"collision": "crash", "timeout": "time was up"}
+
+
+@dataclass(frozen=True)
+class Durations:
+    steps: int
+    median_ms: float
+    p99_ms: float
+    max_ms: float
+    edges_ms: Values
+    counts: Values
+
+
+@dataclass(frozen=True)
+class Stop:
+    kind: str  # an ending, or gate for a stop within a rollout, or rescue
+    reason: str
+    count: int
+
+    @property
+    def words(self) -> str:
+        return ": ".join(filter(None, (_ENDINGS.get(self.kind, self.kind), self.reason)))
+
+
+def timing_of(history: History) -> dict[str, Durations]:
+    """Of the steps that the car drove by itself. Empty without any."""
+    traces = [d.trace for d in history.rollouts if not (d.is_recording or d.entry.summary.human)]
+    if not traces:
+        return {}
+    return {
+        "step": _durations(np.concatenate([np.diff(trace.times_s) for trace in traces])),
+        "latency": _durations(np.concatenate([trace.latencies_s for trace in traces])),
+    }
+
+
+def stops_of(history: History) -> list[Stop]:
+    """The most frequent first."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for driven in history.rollouts:
+        summary = driven.entry.summary
+        is_as_recorded = driven.entry.end == summary.end
+        counts[driven.entry.end, summary.reason if is_as_recorded else "as corrected"] += 1
+        counts["rescue", "the car was wedged"] += summary.rescues
+        counts.update(("gate", reason) for reason in _begun(driven))
+    return [Stop(*key, count) for key, count in counts.most_common() if count]
+
+
+def _begun(driven: Driven) -> list[str]:
+    """The gate's stops, each once however many steps it lasted. A person's drive is all one."""
+    stops = {} if driven.entry.summary.human else driven.trace.stops
+    return [r for step, said in stops.items() for r in said if r not in stops.get(step - 1, ())]
+
+
+def _durations(seconds: Values) -> Durations:
+    ms = np.round(seconds * 1000, 3)
+    spare = max(_LEAST_RANGE_MS - np.ptp(ms), 0) / 2
+    low = max(ms.min() - spare, min(ms.min(), 0))
+    counts, edges = np.histogram(ms, _BINS, (low, max(ms.max(), low + _LEAST_RANGE_MS)))
+    median, p99, most = np.percentile(ms, (50, 99, 100)).tolist()
+    return Durations(len(ms), median, p99, most, edges, counts)

@@ -1,0 +1,120 @@
+"""A run's rollouts in the order of their driving, after the user's edits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rc_car_rl.bags.format import is_finished, read_summary
+from rc_car_rl.bags.reader import verify
+from rc_car_rl.core.episode import ALSO_CRASHED
+from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.progress import OnProgress
+from rc_car_rl.replay.entry import Entry
+from rc_car_rl.report.trace import Trace, Values, read_trace
+from rc_car_rl.training.catalog import HAS_IT, Catalog
+from rc_car_rl.training.run_dir import RunDir, bags_in
+
+
+@dataclass(frozen=True)
+class Driven:
+    entry: Entry
+    trace: Trace
+    is_own: bool  # this run's policies drove it, if any did
+    start_min: float  # of training drives before it
+
+    @property
+    def steps(self) -> int:
+        return self.entry.summary.steps
+
+    @property
+    def minutes(self) -> float:
+        return self.steps * self.entry.summary.step_s / 60
+
+    @property
+    def is_recording(self) -> bool:
+        """Another tool made it."""
+        return self.entry.summary.source is not None
+
+    @property
+    def is_training(self) -> bool:
+        """It counts as driving time."""
+        return self.entry.summary.kind == "train" and not self.is_recording
+
+    @property
+    def crashed(self) -> bool:
+        return self.entry.end == "collision"
+
+    @property
+    def crashed_unobserved(self) -> bool:
+        """In a step that a fault or a takeover cut short, and that the bag therefore lacks."""
+        summary = self.entry.summary
+        return self.entry.end == summary.end and summary.reason.endswith(ALSO_CRASHED)
+
+
+@dataclass(frozen=True)
+class History:
+    rollouts: list[Driven]
+    left_out: list[tuple[str, str]]  # a bag, and why
+
+    @cached_property
+    def training(self) -> list[Driven]:
+        return [driven for driven in self.rollouts if driven.is_training]
+
+    @cached_property
+    def minutes(self) -> float:
+        return sum(driven.minutes for driven in self.training)
+
+    @cached_property
+    def versions(self) -> tuple[Values, Values]:
+        """For each step that the car drove by itself in this run: its minute, and its policy."""
+        own = [d for d in self.training if d.is_own and not d.entry.summary.human]
+        minutes = [d.start_min + np.arange(d.steps) * d.minutes / d.steps for d in own]
+        versions = [driven.trace.versions for driven in own]
+        return np.concatenate([[], *minutes]), np.concatenate([np.zeros(0, int), *versions])
+
+    @cached_property
+    def _first_policy_min(self) -> float:
+        minutes, versions = self.versions
+        return float(minutes[versions > 0][0]) if versions.any() else 0.0
+
+    def random_steps(self, driven: Driven) -> Values:
+        """Where no policy had a say. Older bags don't tell, but a run that learns starts so."""
+        trace = driven.trace
+        if trace.has_intents:
+            return np.asarray((trace.random == 1) & (trace.versions == 0))
+        is_early = driven.is_own and driven.start_min < self._first_policy_min
+        return np.asarray((trace.versions == 0) & (is_early and not driven.entry.summary.human))
+
+
+def history_of(run: RunDir, catalog: Catalog, on_progress: OnProgress) -> History:
+    left_out = [(bag.name, why) for bag, why in catalog.skipped if why != HAS_IT]
+    entries = [entry for entry in catalog.entries if entry.status != "excluded"]
+    for bag in bags_in(*run.learns_from, run.drives["eval"]):
+        try:
+            if not is_finished(bag):
+                verify(bag)  # which says why
+            elif bag.parent == run.drives["eval"] or (
+                bag.parent == run.uploads and read_summary(bag).kind == "eval"
+            ):
+                summary = verify(bag)
+                entries.append(Entry(bag, summary, "holdout", summary.end, summary.labelled))
+        except BagError as error:
+            left_out.append((bag.name, str(error)))
+
+    def place(entry: Entry) -> tuple[object, ...]:
+        summary, is_own = entry.summary, entry.bag.parent != run.imports
+        source = (summary.source.path, summary.source.frames) if summary.source else ()
+        return is_own, not source, source, summary.steps_before, summary.id
+
+    rollouts, minutes = [], 0.0
+    for done, entry in enumerate(sorted(entries, key=place), 1):
+        try:
+            driven = Driven(entry, read_trace(entry.bag), entry.bag.parent != run.imports, minutes)
+        except (BagError, OSError) as error:  # the run may be in use
+            left_out.append((entry.bag.name, str(error)))
+            continue
+        rollouts.append(driven)
+        minutes += driven.minutes * driven.is_training
+        on_progress(done, len(entries))
+    return History(rollouts, sorted(dict(left_out).items()))

@@ -1,0 +1,188 @@
+"""The report: one HTML file, with its figures and its numbers in a folder beside it."""
+
+import base64
+import json
+import math
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from markupsafe import Markup, escape
+from pydantic import BaseModel
+
+import rc_car_rl
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.errors import ConfigError, RcCarError
+from rc_car_rl.core.files import aside, write_whole
+from rc_car_rl.core.progress import OnProgress, no_progress
+from rc_car_rl.policy.sources import opened
+from rc_car_rl.report import causes, crashes, takeover
+from rc_car_rl.report.findings import findings_of
+from rc_car_rl.report.gallery import comparison_of, gallery_of
+from rc_car_rl.report.trace import Values
+from rc_car_rl.training.run_dir import RunDir
+
+NAME, NUMBERS_VERSION = "report.html", 1
+_NUMBERS = "numbers.json"
+_DRAWING_SHARE = 0.3  # of the work
+# Of a card's chart: the x of -SHOWN_S and of the crash, which card.html's axes share.
+_LEFT, _RIGHT = 44, 344
+
+
+@dataclass(frozen=True)
+class Report:
+    path: Path
+    numbers: Path
+    figures: list[Path]
+
+
+def write_report(
+    runs: str | Path | Sequence[str | Path],
+    out: str | Path | None = None,
+    *,
+    policy: str | Path | None = None,
+    configs: Sequence[Config] | None = None,
+    on_progress: OnProgress = no_progress,
+) -> Report:
+    """``out`` defaults to report.html in a lone run. ``configs`` has one for each, or is theirs."""
+    folders = [checked(run) for run in ([runs] if isinstance(runs, str | Path) else runs)]
+    if not folders or (out is None and len(folders) > 1):
+        raise ConfigError("give one run, or several and --out FILE")
+    path = Path(out).expanduser() if out else folders[0].path / NAME
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise ConfigError(f"--out must be a file whose name ends in .html, not {path}")
+    configs = configs or [run.load_config(None, []) for run in folders]
+    if given := opened(Path(policy)) if policy else None:
+        given.unpack()  # one that was asked for by name must be usable
+    (folder := path.with_name(f"{path.stem}_files")).mkdir(parents=True, exist_ok=True)
+
+    def progress(before: int, done: float, total: float) -> None:
+        on_progress(100 * before + 100 * (1 - _DRAWING_SHARE) * done / total, 100 * len(folders))
+
+    found, galleries = [], []
+    for index, (name, run, config) in enumerate(
+        zip(_names(folders), folders, configs, strict=True)
+    ):
+        found.append(findings_of(name, run, config, given, partial(progress, index)))
+        galleries.append(gallery_of(found[-1]))
+    comparison = comparison_of(found) if len(found) > 1 else {}
+    pictures = dict(comparison)
+    for number, gallery in enumerate(galleries, 1):
+        prefix = f"{number}-" * (len(found) > 1)
+        pictures |= {prefix + name: picture for name, picture in gallery.items()}
+    figures = [folder / f"{name}.png" for name in pictures]
+    earlier = _figures_in(folder)
+    for file, picture in zip(figures, pictures.values(), strict=True):
+        write_whole(file, picture.png)
+    numbers = {"version": NUMBERS_VERSION, "figures": [f.name for f in figures], "runs": found}
+    write_whole(folder / _NUMBERS, json.dumps(_plain(numbers), allow_nan=False).encode())
+    page = _templates().get_template("page.html")
+    parts = page.generate(
+        runs=found, galleries=galleries, comparison=comparison, folder=folder.name
+    )
+    with aside(path) as draft, draft.open("w", encoding="utf-8", errors="replace") as file_of_page:
+        file_of_page.writelines(parts)
+    for stale in earlier - set(figures):
+        stale.unlink(missing_ok=True)
+    return Report(path, folder / _NUMBERS, figures)
+
+
+def checked(path: str | Path) -> RunDir:
+    """A run that nothing has driven in yet may be an empty folder, but for an earlier report."""
+    run = RunDir(path)
+    own = {run.cache.name, NAME, f"{Path(NAME).stem}_files"}
+    is_empty = run.path.is_dir() and all(entry.name in own for entry in run.path.iterdir())
+    if not (is_empty or run.config_file.is_file() or run.has_bags):
+        raise RcCarError(f"{run.path} is not a run; `rc-car-rl ingest BAGS --out RUN` makes one")
+    return run
+
+
+def _names(runs: list[RunDir]) -> list[str]:
+    """As much of each path as tells them apart."""
+    paths = [run.path.resolve() for run in runs]
+    if len({path.name for path in paths}) == len(set(paths)):
+        return [path.name for path in paths]
+    return [os.path.relpath(path, os.path.commonpath(paths)) for path in paths]
+
+
+def _figures_in(folder: Path) -> set[Path]:
+    """Of an earlier report. Any other file there is the user's."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        names = json.loads((folder / _NUMBERS).read_bytes())["figures"]
+        return {file for file in folder.glob("*.png") if file.name in names}
+    return set()
+
+
+def _plain(value: Any) -> Any:
+    """For JSON, which has no NaN or infinity. A field that is not for printing is left out."""
+    if is_dataclass(value):
+        value = {f.name: getattr(value, f.name) for f in fields(value) if f.repr}
+    elif isinstance(value, BaseModel):
+        value = value.model_dump()
+    elif isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float):
+        return float(f"{value:.7g}") if math.isfinite(value) else None
+    return value
+
+
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        base64=lambda data: base64.b64encode(data).decode(),
+        amount=_amount,
+        share=lambda value: f"{value:.0%}",
+        counted=_counted,
+        clock=lambda minutes: "{}:{:02d}".format(*divmod(round(minutes * 60), 60)),
+        with_code=lambda text: Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text))),
+    )
+    templates.globals.update(
+        release=rc_car_rl.__version__,
+        titles=causes.TITLES,
+        hold_s=takeover.HOLD_S,
+        lead_s=takeover.LEAD_S,
+        line=_line,
+        x_of=_x_of,
+    )
+    return templates
+
+
+def _amount(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 or number == round(number) else f"{number:.1f}"
+
+
+def _counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def _x_of(time_s: float) -> int:
+    return round(max(_RIGHT + time_s / crashes.SHOWN_S * (_RIGHT - _LEFT), _LEFT))
+
+
+def _line(times_s: Values, values: Values, step_s: float, zero_y: float, height: float) -> str:
+    """An SVG path that holds each value for its step, with a gap at each NaN."""
+    parts: Iterable[tuple[float, float]] = zip(times_s, np.clip(values, -1, 1), strict=True)
+    path, is_down = "", False
+    for time_s, value in parts:
+        if is_known := not math.isnan(value):
+            y = round(zero_y - value * height)
+            path += f"{'V' if is_down else f'M{_x_of(time_s)} '}{y}H{_x_of(time_s + step_s)}"
+        is_down = is_known
+    return path

@@ -1,0 +1,179 @@
+"""Figures of how a run drove and trained."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.ticker import MaxNLocator
+
+from rc_car_rl.report.chart import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    RED,
+    SERIES,
+    dashes,
+    logarithmic,
+    shortened,
+)
+from rc_car_rl.report.findings import Driving, Findings
+from rc_car_rl.report.health import Durations, Stop
+from rc_car_rl.report.paths import draw_map
+from rc_car_rl.report.places import Place
+
+MOST_STOPS = 8
+
+_EVENTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "promoted": ("promoted", {"marker": "|", "color": GREEN, "markersize": 6}),
+    "held_back": ("held back", {"marker": "s", "color": ORANGE, "mfc": "none"}),
+    "refused": ("refused", {"marker": "D", "color": INK, "mfc": "none"}),
+    "withdrawn": ("rolled back", {"marker": "X", "color": RED, "markersize": 7}),
+}
+_FLOOR_M = 0.01  # of a logarithmic axis
+
+
+def driving(axes: Axes, run: Findings) -> None:
+    """With the policies in a strip below."""
+    found, minutes = run.driving, run.totals["minutes"]
+    heights = _curve(axes, found, BLUE, "while training", intervals=True)
+    if final := found.final:
+        label = f"evaluated: {final.metres_per_crash:,.0f} m"
+        axes.plot(final.minutes, final.metres_per_crash, "*", color=ORANGE, ms=13, label=label)
+        heights.append(final.metres_per_crash)
+    if random := found.random:
+        label = f"random: {random.metres_per_crash:.1f} m"
+        axes.axhline(random.metres_per_crash, **dashes(), label=label)
+        heights.append(random.metres_per_crash)
+    _frame(axes, minutes, heights, 3)
+    axes.legend(loc="upper left")
+    if found.events or any(version for _, version in found.stints):
+        _policies(axes, found, minutes)
+
+
+def comparison(axes: Axes, runs: Sequence[Findings]) -> None:
+    heights = []
+    for number, run in enumerate(runs):
+        found, colour = run.driving, SERIES[number % len(SERIES)]
+        heights += _curve(axes, found, colour, f"{number + 1}. {shortened(run.name, 24)}")
+        if final := found.final:
+            axes.plot(final.minutes, final.metres_per_crash, "*", color=colour, ms=12)
+            heights.append(final.metres_per_crash)
+        if random := found.random:
+            axes.axhline(random.metres_per_crash, **dashes(colour))
+            heights.append(random.metres_per_crash)
+    _frame(axes, max(run.totals["minutes"] for run in runs), heights, 3)
+    if len(runs) <= len(SERIES):
+        axes.legend(loc="upper left")
+
+
+def losses(axes: Axes, run: Findings) -> None:
+    for (side, points), colour in zip(run.losses.items(), (BLUE, ORANGE), strict=True):
+        line = np.reshape(points, (-1, 2)).T
+        label = side if points else f"{side}: none"
+        axes.plot(*line, ".-" if len(points) < 60 else "-", color=colour, label=label)
+    axes.set(xlabel="updates", ylabel="cross-entropy", xlim=(0, None), ylim=(0, None))
+    axes.legend(loc="upper right")
+
+
+def paths(axes: Axes, place: Place) -> None:
+    lines = [d.trace.poses[np.isfinite(d.trace.poses).all(axis=1), :2] for d in place.rollouts]
+    if place.world:
+        draw_map(axes, place.world, np.concatenate(lines))
+        # Beyond a world's edge is wall.
+        (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+        rim = 0.02 * max(right - left, top - bottom)
+        axes.set(xlim=(left - rim, right + rim), ylim=(bottom - rim, top + rim))
+        axes.images[0].set_clim(0, 3)
+        axes.set_facecolor(axes.images[0].to_rgba(np.ones(1))[0])
+        axes.grid(False)
+    else:
+        axes.set(xlabel="x, m", ylabel="y, m", aspect="equal", adjustable="datalim")
+    minutes = np.array([driven.start_min for driven in place.rollouts])
+    colours = ListedColormap(colormaps["YlGnBu"](np.linspace(0.3, 1, 32)))
+    scale = Normalize(0, max(d.start_min + d.minutes for d in place.rollouts))
+    tracks = LineCollection(lines, array=minutes, cmap=colours, norm=scale, linewidths=0.7)
+    axes.add_collection(tracks, autolim=not place.world)
+    if not place.world:
+        axes.autoscale()
+    sites = [line[-1] for line, d in zip(lines, place.rollouts, strict=True) if d.crashed]
+    axes.plot(*np.reshape(sites, (-1, 2)).T, "x", color=RED, mew=1.4, ms=5.5)
+    box = axes.get_position(original=True)
+    axes.set_position((box.x0 - 0.01, box.y0, box.width - 0.11, box.height))
+    bar = axes.figure.add_axes((0.865, box.y0 + 0.15, 0.02, box.height - 0.3))
+    axes.figure.colorbar(tracks, bar, label="minutes of driving", ticks=MaxNLocator(5))
+
+
+def durations(axes: Axes, found: Durations, label: str) -> None:
+    axes.stairs(found.counts, found.edges_ms, fill=True, color=BLUE, baseline=0.5)
+    axes.axvline(found.p99_ms, color=ORANGE, linewidth=1.2, label=f"p99: {found.p99_ms:.1f} ms")
+    axes.set(xlabel=label, ylabel="steps")
+    logarithmic(axes, 0.5, found.counts.max() * 5)
+    axes.legend(loc="upper right")
+
+
+def stops(axes: Axes, found: list[Stop]) -> None:
+    """Each name lies above its bar, where it has the whole width."""
+    rows = [(stop.words, stop.count, stop.kind) for stop in found[:MOST_STOPS]]
+    if rest := found[MOST_STOPS:]:
+        rows.append((f"{len(rest)} other causes", sum(stop.count for stop in rest), ""))
+    colours = {"collision": RED, "timeout": BLUE, "shutdown": GREY, "": GREY}
+    most = max(count for _, count, _ in rows)
+    for row, (words, count, kind) in enumerate(rows):
+        axes.barh(row, count, 0.34, color=colours.get(kind, ORANGE))
+        axes.text(most * 0.005, row - 0.22, shortened(words, 56), size=9, va="bottom")
+        axes.text(count + most * 0.012, row, f"{count:,}", size=9, va="center", weight="bold")
+    axes.set(yticks=[], ylim=(max(len(rows), 4) - 0.5, -0.9), xlim=(0, most * 1.15), xlabel="stops")
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    box = axes.get_position()
+    axes.set_position((0.04, box.y0, 0.92, box.height))
+
+
+def _curve(
+    axes: Axes, found: Driving, colour: str, label: str, *, intervals: bool = False
+) -> list[float]:
+    """Returns the heights that must show."""
+    at = np.array([(span.from_min + span.to_min) / 2 for span in found.spans])
+    rates = [span.rate for span in found.spans]
+    heights = np.array([rate.metres_per_crash for rate in rates])
+    has_crash = np.array([rate.crashes > 0 for rate in rates], bool)
+    axes.plot(at, heights, color=colour, label=label)
+    axes.plot(at[has_crash], heights[has_crash], "o", color=colour)
+    axes.plot(at[~has_crash], heights[~has_crash], "^", color=colour, mfc="white", ms=8)
+    for span in found.spans if intervals else ():
+        reach = max(span.rate.low, _FLOOR_M), min(span.rate.high, 1e9)
+        axes.fill_between((span.from_min, span.to_min), *reach, color=colour, alpha=0.12, lw=0)
+    return [*heights.tolist(), *(rate.low for rate in rates if intervals)]
+
+
+def _frame(axes: Axes, minutes: float, heights: list[float], headroom: float) -> None:
+    logarithmic(axes, max(min(heights) / 1.6, _FLOOR_M), max(*heights, 1) * headroom)
+    axes.set(xlim=(0, minutes * 1.04), xlabel="minutes of driving", ylabel="metres per crash")
+
+
+def _policies(above: Axes, found: Driving, minutes: float) -> None:
+    box, share = above.get_position(), 0.27
+    above.set_position((box.x0, box.y0 + box.height * share, box.width, box.height * (1 - share)))
+    above.tick_params(labelbottom=False)
+    axes = above.figure.add_axes((box.x0, box.y0, box.width, box.height * (share - 0.04)))
+    axes.set(xlim=above.get_xlim(), xlabel=above.get_xlabel(), ylabel="policy")
+    above.set_xlabel("")
+    if found.stints:
+        starts, versions = zip(*found.stints, strict=True)
+        axes.step((*starts, minutes), (*versions, versions[-1]), where="post", color=GREY, lw=1.2)
+    for verdict, (label, look) in _EVENTS.items():
+        events = [event for event in found.events if event.verdict == verdict]
+        if marks := [(event.minute, max(event.policies, default=0)) for event in events]:
+            axes.plot(*np.transpose(marks), linestyle="", label=label, **look)
+        for event in events if verdict == "withdrawn" else ():
+            above.axvline(event.minute, color=RED, linewidth=1, linestyle=":")
+    axes.yaxis.set_major_locator(MaxNLocator(3, integer=True))
+    axes.margins(y=0.15)
+    if found.events:
+        tight = {"handletextpad": 0.1, "columnspacing": 0.6, "borderpad": 0.1, "labelspacing": 0.1}
+        axes.legend(loc="best", ncols=2, fontsize=8, **tight)
