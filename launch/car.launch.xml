@@ -7,6 +7,10 @@
   <arg name="port" default="" description="The rccar board's serial port. Default: no serial_car."/>
   <arg name="low_battery_v" default="6.8" description="For serial_car. The default suits two-cell LiPo packs."/>
   <arg name="upload_to" default="" description="The trainer's run, as rsync names it. Default: no uploader."/>
+  <arg name="dashboard" default="true" description="Whether to serve the dashboard, which prints its link."/>
+  <arg name="dashboard_host" default="127.0.0.1" description="The address that it listens on. 0.0.0.0 lets a phone reach it."/>
+  <arg name="dashboard_port" default="0" description="Its port. 0 is the first free one from 8770."/>
+  <arg name="camera_height_m" default="0.15" description="For drawing paths on its picture."/>
 
   <!-- The firmware holds its last command, and a new gate starts disarmed, with a stop. -->
   <node pkg="rc_car_rl" exec="safety_gate" output="screen" respawn="true">
@@ -35,5 +39,15 @@
     <param name="set" value="$(var set)" type="str"/>
     <param name="stop_with_parent" value="true"/>
     <param name="to" value="$(var upload_to)" type="str"/>
+  </node>
+  <!-- If it fails, the rest goes on. -->
+  <node pkg="rc_car_rl" exec="dashboard" output="screen" if="$(var dashboard)">
+    <param name="run_dir" value="$(var run_dir)" type="str"/>
+    <param name="config" value="$(var config)" type="str"/>
+    <param name="set" value="$(var set)" type="str"/>
+    <param name="stop_with_parent" value="true"/>
+    <param name="host" value="$(var dashboard_host)" type="str"/>
+    <param name="port" value="$(var dashboard_port)"/>
+    <param name="camera_height_m" value="$(var camera_height_m)"/>
   </node>
 </launch>

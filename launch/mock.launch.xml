@@ -5,6 +5,9 @@
   <arg name="set" default="" description="Changes to the config, as key=value with spaces between."/>
   <arg name="speed" default="1.0" description="The clock's top speed; 1 is real time."/>
   <arg name="preload" default="" description="Recordings, or folders of them, to ingest first, with spaces between."/>
+  <arg name="dashboard" default="true" description="Whether to serve the dashboard, which prints its link."/>
+  <arg name="dashboard_host" default="127.0.0.1" description="The address that it listens on. 0.0.0.0 lets a phone reach it."/>
+  <arg name="dashboard_port" default="0" description="Its port. 0 is the first free one from 8770."/>
 
   <!-- The mock must never reach a real car on the network. -->
   <set_env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="LOCALHOST"/>
@@ -49,5 +52,14 @@
     <param name="preload" value="$(var preload)" type="str"/>
     <param name="stop_with_parent" value="true"/>
     <param name="mock" value="true"/>
+  </node>
+  <!-- If it fails, the rest goes on. -->
+  <node pkg="rc_car_rl" exec="dashboard" output="screen" if="$(var dashboard)">
+    <param name="run_dir" value="$(var run_dir)" type="str"/>
+    <param name="config" value="$(var config)" type="str"/>
+    <param name="set" value="$(var set)" type="str"/>
+    <param name="stop_with_parent" value="true"/>
+    <param name="host" value="$(var dashboard_host)" type="str"/>
+    <param name="port" value="$(var dashboard_port)"/>
   </node>
 </launch>

@@ -9,7 +9,10 @@ from hypothesis import strategies as st
 
 from rc_car_rl.car.diagnostics import diagnostics
 from rc_car_rl.car.messages import Float32, Int32, named, requested_command
+from rc_car_rl.car.switches import Switches
 from rc_car_rl.core.car import STOP, Command
+from rc_car_rl.core.config import JoystickConfig
+from rc_car_rl.core.errors import ConfigError
 from rig import BACK, FORWARD, PROFILES, Rig, joy
 
 ESTOP, RELEASE, TAKEOVER, DEADMAN, DISARM, ARM = 1, 2, 4, 5, 6, 7
@@ -347,3 +350,37 @@ def test_a_stop_forgets_what_the_speed_loop_had_built_up():
     rig.run(STOP)
     hold_speed(rig, 0, 0.05)
     assert rig.motor == pytest.approx(0.36)
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("command", [FORWARD, Command(0.0, None, 0.3), BACK])
+def test_a_speed_cap_slows_a_car_that_is_driving_until_it_is_lifted(profile, command):
+    rig = Rig(profile)
+
+    def speeds():
+        assert rig.run(command, 1.5) == set()
+        return [rig.run(command) or abs(rig.gate.watch.speed_mps) for _ in range(10)]
+
+    assert min(speeds()) > 0.7
+    rig.switches.cap_speed(0.4)
+    assert speeds() == pytest.approx([0.35] * 10, abs=0.12)
+    rig.switches.cap_speed(math.inf)
+    assert min(speeds()) > 0.7
+
+
+def test_a_speed_cap_binds_the_joystick_and_never_raises_the_configs_limit():
+    rig = Rig("cmd_vel", "gate.max_speed_mps=1.5")
+    rig.joy = joy(TAKEOVER, axes=(0, 1))
+    for cap_mps, speed_mps in [(0.5, 0.5), (9, 1.5)]:
+        rig.switches.cap_speed(cap_mps)
+        rig.run(None, 1)
+        assert rig.outputs[-1].command.speed_mps == pytest.approx(speed_mps)
+
+
+@pytest.mark.parametrize("cap", [0, 0.1, -1.0, math.nan, True, "slow", None, [1.0]])
+def test_a_speed_cap_that_makes_no_sense_leaves_the_previous_one(cap):
+    switches = Switches(JoystickConfig(), armed=True)
+    switches.cap_speed(1)
+    with pytest.raises(ConfigError, match=r"speed_cap_mps must be 0\.2 or more"):
+        switches.cap_speed(cap)
+    assert switches.speed_cap_mps == 1

@@ -6,14 +6,16 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
+from rc_car_rl import load_config
+from rc_car_rl.car import topics
 from rc_car_rl.ros import demo
 from rc_car_rl.ros.executables import PARAMETERS
 
 ROOT = Path(__file__).parents[1]
 NODES = {
-    "mock": {"mock_car", "safety_gate", "sampler", "trainer"},
-    "car": {"safety_gate", "sampler", "serial_car", "uploader"},
-    "trainer": {"trainer"},
+    "mock": {"mock_car", "safety_gate", "sampler", "trainer", "dashboard"},
+    "car": {"safety_gate", "sampler", "serial_car", "uploader", "dashboard"},
+    "trainer": {"trainer", "dashboard"},
 }
 
 
@@ -56,12 +58,31 @@ def test_on_the_car_the_gate_is_respawned_and_nothing_arms_it():
     assert not {"mock", "use_sim_time"} & {param.get("name") for param in gate.iter("param")}
 
 
+@pytest.mark.parametrize("name", NODES)
+def test_a_launched_dashboard_is_local_takes_a_free_port_and_ends_nothing_else(name):
+    launch = parse(name)
+    node = launch.find("node[@exec='dashboard']")
+    given = parameters_of(node, {arg.get("name"): arg.get("default") for arg in launch.iter("arg")})
+    assert (given["host"], given["port"], node.get("on_exit")) == ("127.0.0.1", 0, None)
+
+
+def test_the_rviz_config_shows_the_default_cars_camera_and_plan():
+    config = load_config()
+    shown = yaml.safe_load((ROOT / "config" / "rc_car_rl.rviz").read_text())[
+        "Visualization Manager"
+    ]
+    wanted = config.car.profile.sensors.camera.topic, topics.PLAN_CANDIDATES, topics.PLAN_PATH
+    named = {display["Topic"]["Value"] for display in shown["Displays"] if "Topic" in display}
+    assert named == {topics.full_name(config.car.namespace, topic) for topic in wanted}
+    assert shown["Global Options"]["Fixed Frame"] == config.planner.frame_id
+
+
 @pytest.mark.parametrize("speed", [1.0, 20.0])
 def test_the_mock_launch_file_agrees_with_demo(speed):
     launch = parse("mock")
     arguments = {arg.get("name"): arg.get("default") for arg in launch.iter("arg")}
     arguments.update(run_dir="a run", speed=str(speed))
-    for node in launch.iter("node"):
+    for node in launch.findall("node[@exec!='dashboard']"):
         assert parameters_of(node, arguments) == demo.node_parameters(
             node.get("exec"), "a run", speed
         )

@@ -19,6 +19,14 @@ def status_name(namespace: str) -> str:
     return topics.full_name(namespace, "safety_gate")
 
 
+def status_in(array: Any, namespace: str) -> dict[str, str] | None:
+    """That gate's ``message`` and values, where this DiagnosticArray has them."""
+    for status in array.status:
+        if status.name == status_name(namespace):
+            return {"message": status.message} | {pair.key: pair.value for pair in status.values}
+    return None
+
+
 def headline(output: Output, note: str) -> str:
     """``note`` is the requester's reason for its last stop."""
     if output.reasons:
@@ -30,6 +38,7 @@ def headline(output: Output, note: str) -> str:
 
 def diagnostics(namespace: str, gate: Gate, output: Output, note: str, time_ns: int) -> Any:
     faults = [r for r in output.reasons if r not in _EXPECTED and not reasons.is_takeover([r])]
+    cap_mps = gate.switches.speed_cap_mps
     values = {
         "armed": str(gate.switches.armed).lower(),
         "estop": str(gate.switches.estopped).lower(),
@@ -37,6 +46,8 @@ def diagnostics(namespace: str, gate: Gate, output: Output, note: str, time_ns: 
         "last_crash": ", ".join(sorted(gate.last_hits)),
         "speed_mps": f"{gate.watch.speed_mps:.2f}",
         "battery_v": "" if math.isnan(gate.watch.battery_v) else f"{gate.watch.battery_v:.2f}",
+        "speed_cap_mps": f"{cap_mps:g}" if math.isfinite(cap_mps) else "",
+        "max_speed_mps": f"{gate.limit_mps:g}",
     }
     status = _Status(
         _ERROR if faults else _WARN if output.reasons else _OK,

@@ -30,6 +30,7 @@ class Gate:
         self._config, self.switches = config, switches
         self.watch = Watch(dialect_of(config.car.profile), config)
         self._throttle = Throttle(config, period_s)
+        self.limit_mps = self._throttle.limit_mps
         self._aftermath = Aftermath(config.gate)
         self._command, self.expires_ns = STOP, 0
         self._output_ns, self._armings = 0, switches.armings
@@ -47,6 +48,7 @@ class Gate:
         if self._armings != switches.armings:
             self._armings = switches.armings
             aftermath.clear()
+        self._throttle.cap(switches.speed_cap_mps)
         hits, stale = watch.take_hits(), watch.stale(now_ns)
         self.last_hits = hits or self.last_hits
         measured_mps = 0.0 if "speed" in stale else watch.speed_mps

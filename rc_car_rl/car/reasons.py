@@ -43,9 +43,13 @@ def joined(reasons: Iterable[str]) -> str:
     return _SEPARATOR.join(reasons)
 
 
+def split(joined_reasons: str) -> list[str]:
+    return [reason for reason in joined_reasons.split(_SEPARATOR) if reason]
+
+
 def reasons_in(applied: Any) -> list[str]:
     """Of a ``gate/applied`` message."""
-    return [reason for reason in applied.header.frame_id.split(_SEPARATOR) if reason]
+    return split(applied.header.frame_id)
 
 
 def is_crash(reasons: Iterable[str]) -> bool:

@@ -1,12 +1,17 @@
-"""What a person controls: arming, the e-stop and the joystick."""
+"""What a person controls: arming, the e-stop, the speed cap and the joystick."""
 
 import math
 from typing import Any
 
 from rc_car_rl.car import reasons
+from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config import JoystickConfig
+from rc_car_rl.core.errors import ConfigError
 
+SPEED_CAP = "speed_cap_mps"  # the gate's parameter
+# Any slower, and a car that is stuck would go unnoticed.
+LOWEST_CAP_MPS = DRIVING_MPS
 _DEAD_ZONE = 0.05
 
 
@@ -15,6 +20,7 @@ class Switches:
         self._config = config
         self.armed, self.estopped = armed, False
         self.armings = 0
+        self.speed_cap_mps = math.inf
         self._heard_ns = -math.inf
         self._was_heard = False
         self._held: set[str] = set()
@@ -43,6 +49,14 @@ class Switches:
         """The car stays disarmed. Refused while the joystick's e-stop button is down."""
         self.estopped &= "estop_button" in self._held
         return not self.estopped
+
+    def cap_speed(self, speed_mps: object) -> None:
+        """It can only lower the config's limits."""
+        if isinstance(speed_mps, bool) or not (
+            isinstance(speed_mps, int | float) and speed_mps >= LOWEST_CAP_MPS
+        ):
+            raise ConfigError(f"{SPEED_CAP} must be {LOWEST_CAP_MPS} or more, not {speed_mps!r}")
+        self.speed_cap_mps = float(speed_mps)
 
     def hear(self, joy: Any, time_ns: int) -> None:
         down = joy.buttons.tolist()

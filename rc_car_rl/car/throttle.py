@@ -17,10 +17,16 @@ class Throttle:
 
     def __init__(self, config: Config, period_s: float) -> None:
         self._config, self._gains, self._period_s = config, config.gate, period_s
-        self._top_mps = min(config.gate.max_speed_mps, config.car.profile.max_speed_mps)
+        self.limit_mps = min(config.gate.max_speed_mps, config.car.profile.max_speed_mps)
+        self._top_mps = self.limit_mps
         self._takes_motor = config.car.profile.commands.drive.unit == "share"
         self._integral = self._reached_mps = self._allowed_mps = 0.0
         self._ceiling_mps, self._was_slower = math.inf, False
+
+    def cap(self, speed_mps: float) -> None:
+        if (top_mps := min(speed_mps, self.limit_mps)) != self._top_mps:
+            # What was learned about a motor value was learned for the previous cap.
+            self._top_mps, self._ceiling_mps, self._was_slower = top_mps, math.inf, False
 
     def top_mps(self, direction: float) -> float:
         return self._top_mps if direction >= 0 else min(self._top_mps, self._gains.max_reverse_mps)

@@ -21,6 +21,7 @@ GATE_APPLIED = "gate/applied"
 DIAGNOSTICS = "/diagnostics"
 POLICY = "policy"
 OPERATOR_REQUEST = "operator/request"
+SAMPLER_STATUS = "sampler/status"
 PLAN_PATH = "plan/path"
 PLAN_CANDIDATES = "plan/candidates"
 
@@ -43,6 +44,7 @@ TYPES = {
     DIAGNOSTICS: "diagnostic_msgs/msg/DiagnosticArray",
     POLICY: "std_msgs/msg/UInt8MultiArray",
     OPERATOR_REQUEST: TEXT,
+    SAMPLER_STATUS: NAMED,
     PLAN_PATH: "nav_msgs/msg/Path",
     PLAN_CANDIDATES: "sensor_msgs/msg/PointCloud2",
     SIM_CAMERA: IMAGE,
@@ -58,8 +60,13 @@ TYPES = {
 
 # Services, all std_srvs/Trigger.
 SWITCHES = {name: f"gate/{name}" for name in ("arm", "disarm", "estop", "release")}
-OPERATOR_CONTINUE = "operator/continue"
+ANSWERS = {name: f"operator/{name}" for name in ("continue", "keep", "discard")}
+OPERATOR_CONTINUE = ANSWERS["continue"]
+VERBS = SWITCHES | ANSWERS
 MOCK_FAULT = "mock/fault"
+# Services that set a node's parameters. Its own do that too, but every car's nodes share those.
+GATE_SET = "gate/set"
+SAMPLER_SET = "sampler/set"
 
 
 def full_name(namespace: str, topic: str) -> str:

@@ -14,7 +14,7 @@ from rc_car_rl.report.words import holdings_in_words, table
 from rc_car_rl.training.catalog import Catalog
 from rc_car_rl.training.edits import Edit, add_edits
 from rc_car_rl.training.run_dir import RunDir
-from rc_car_rl.training.selection import choose
+from rc_car_rl.training.selection import choose, facts_of
 
 _COLUMNS = ("name", "steps", "end", "side", "status", "source")
 
@@ -54,7 +54,7 @@ def episodes(
         chosen = choose(catalog.entries, (entry.name for entry in chosen))
     for bag, reason in catalog.skipped:
         console.print(printable(f"skipped {bag}: {reason}"), style="yellow")
-    rows = [_facts(entry) for entry in sorted(chosen, key=_in_driving_order)]
+    rows = [facts_of(entry) for entry in sorted(chosen, key=_in_driving_order)]
     shown = [
         {**row, "status": row["status"] + ", unlabelled" * (not row["labelled"])}
         | {"source": _source_in_words(row["source"])}
@@ -68,24 +68,6 @@ def episodes(
 def _in_driving_order(entry: Entry) -> tuple[str, int, str]:
     source = entry.summary.source
     return (source.path, source.frames[0], entry.name) if source else ("", 0, entry.name)
-
-
-def _facts(entry: Entry) -> dict[str, Any]:
-    summary = entry.summary
-    return {
-        "name": entry.name,
-        "bag": str(entry.bag),
-        "steps": summary.steps,
-        "metres": summary.metres,
-        "end": entry.end,
-        "recorded_end": summary.end,
-        "reason": summary.reason,
-        "side": entry.side,
-        "status": entry.status,
-        "labelled": entry.labelled,
-        "human": summary.human,
-        "source": summary.source and summary.source.model_dump(include={"path", "frames"}),
-    }
 
 
 def _source_in_words(source: dict[str, Any] | None) -> str:

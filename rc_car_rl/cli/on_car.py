@@ -15,7 +15,6 @@ from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.ros.executables import require_ros
 from rc_car_rl.training.run_dir import RunDir
 
-_SERVICES = {**topics.SWITCHES, "continue": topics.OPERATOR_CONTINUE}
 _DEFAULT_RUN = Path("runs/car")
 
 CarsRun = Annotated[
@@ -56,14 +55,14 @@ def doctor(
 
 
 def car(
-    verb: Annotated[str, Argument(metavar="|".join([*_SERVICES, "status"]))],
+    verb: Annotated[str, Argument(metavar="|".join([*topics.VERBS, "status"]))],
     run_dir: CarsRun = _DEFAULT_RUN,
     config_file: options.ConfigFile = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Arm, disarm or e-stop the gate, let a waiting car go on, or ask why it is stopped."""
-    verb = _one_of(verb.replace("-", ""), [*_SERVICES, "status"])
+    """Arm, disarm or e-stop the gate, answer a car that waits, or ask why it is stopped."""
+    verb = _one_of(verb.replace("-", ""), [*topics.VERBS, "status"])
     config = _config(run_dir, config_file, overrides)
     from rc_car_rl.ros import remote
 
@@ -71,7 +70,7 @@ def car(
         result = remote.gate_status(config)
         details = [f"  {key}: {value}" for key, value in list(result.items())[1:] if value]
     else:
-        result, details = {"message": remote.call(config, _SERVICES[verb])}, []
+        result, details = {"message": remote.call(config, topics.VERBS[verb])}, []
     show(result, [result["message"], *details], as_json)
 
 

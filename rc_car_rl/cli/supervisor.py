@@ -4,16 +4,26 @@ import os
 import select
 import sys
 import threading
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
 
 from rc_car_rl.cli.console import console
 from rc_car_rl.core.episode import Episode
 
+if TYPE_CHECKING:
+    from rc_car_rl.ros.questions import Questions
+
 
 class Keyboard:
-    """The end of input stops the evaluation, as Ctrl-C does."""
+    """The end of input stops the evaluation, as Ctrl-C does.
 
-    def __init__(self, step_s: float, stop: threading.Event) -> None:
-        self._step_s, self._stop = step_s, stop
+    With the car's ``questions``, the operator may also answer over ROS, as the dashboard does.
+    """
+
+    def __init__(
+        self, step_s: float, stop: threading.Event, questions: "Questions | None" = None
+    ) -> None:
+        self._step_s, self._stop, self._questions = step_s, stop, questions
         self._typed, self._is_asking = b"", False
 
     def says_go(self) -> bool:
@@ -29,22 +39,27 @@ class Keyboard:
     def keeps(self, episode: Episode) -> bool:
         ending = "crashed" if episode.end == "collision" else "no crash"
         question = f"{episode.metres(self._step_s):.1f} m, {ending}. Keep or discard? [K/d]"
-        return self._choose(question, ("k", "keep", "y", "yes"), ("d", "discard", "n", "no"))
+        return self._choose(question, "keep", "discard")
 
     def retries(self, trouble: str) -> bool:
         question = f"Not scored: {trouble}. Retry or quit? [R/q]"
-        return self._choose(question, ("r", "retry", "y", "yes"), ("q", "quit", "n", "no"))
+        return self._choose(question, "retry", "quit")
 
-    def _choose(self, question: str, yes: tuple[str, ...], no: tuple[str, ...]) -> bool:
-        """With no answer, it is yes."""
-        line = "?"
-        while line not in ("", *yes, *no) and not self._stop.is_set():
-            self._ask(question)
-            while (typed := self._line(0.1)) is None and not self._stop.is_set():
-                pass
-            line = typed or ""
+    def _choose(self, question: str, yes: str, no: str) -> bool:
+        """With no answer, it is yes. Over ROS, the question goes by that word."""
+        yeses, noes, line = ("", yes, yes[0], "y", "yes"), (no, no[0], "n", "no"), "?"
+        with self._questions.asking(yes) if self._questions else nullcontext():
+            while line not in (*yeses, *noes) and not self._stop.is_set():
+                self._ask(question)
+                line = self._await_answer()
         self._is_asking = False
-        return line not in no
+        return line not in noes
+
+    def _await_answer(self) -> str:
+        while (typed := self._line(0.05)) is None and not self._stop.is_set():
+            if self._questions and (answer := self._questions.poll()) is not None:
+                return "yes" if answer else "no"
+        return typed or ""
 
     def _ask(self, question: str) -> None:
         # An Enter that was pressed while the car drove must not start it again. A pipe is a script.

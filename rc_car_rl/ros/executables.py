@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.signals import stop_on_signal
+from rc_car_rl.report.dashboard import CAMERA_HEIGHT_M, LOOPBACK
 
 _COMMON: dict[str, str | float | bool] = {
     "run_dir": "",
@@ -22,6 +23,7 @@ PARAMETERS = {
     "trainer": {**_MOCKABLE, "preload": ""},
     "uploader": {**_COMMON, "to": ""},
     "serial_car": {**_COMMON, "port": "/dev/ttyACM0", "low_battery_v": 6.8},
+    "dashboard": {**_COMMON, "host": LOOPBACK, "port": 0, "camera_height_m": CAMERA_HEIGHT_M},
 }
 
 

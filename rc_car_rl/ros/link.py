@@ -9,10 +9,14 @@ from importlib import import_module
 from typing import Any
 
 import rclpy
+from rcl_interfaces.msg import SetParametersResult
+from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.callback_groups import CallbackGroup
 from rclpy.duration import Duration
+from rclpy.exceptions import ParameterException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.impl.implementation_singleton import rclpy_implementation
+from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
@@ -57,7 +61,7 @@ class _Drained(CallbackGroup):  # type: ignore[misc]
 
 class Inbox:
     def __init__(self, subscription: Any) -> None:
-        self.handle = subscription.handle
+        self.subscription, self.handle = subscription, subscription.handle
         self._type = subscription.msg_type
         self.count = 0
 
@@ -105,7 +109,7 @@ class Link:
         self._chores_due_s = self._services_due_s = 0.0
         self._drained = _Drained()
         self._inboxes: list[Inbox] = []
-        self._services: list[tuple[Any, Answer]] = []
+        self._services: list[tuple[Any, Callable[[Any], Any]]] = []
         self._replies: list[Callable[[], None]] = []
         self._heard = self._silent_chores = 0
         self.is_deaf = False
@@ -133,6 +137,10 @@ class Link:
         self._inboxes.append(Inbox(subscription))
         return self._inboxes[-1]
 
+    def drop(self, inbox: Inbox) -> None:
+        self._inboxes.remove(inbox)
+        self.node.destroy_subscription(inbox.subscription)
+
     def outbox(self, topic: str, qos: QoSProfile, full_name: str = "") -> Outbox:
         kind = ros_type(self.dialect.types[topic])
         publisher = self.node.create_publisher(kind, full_name or self.name_of(topic), qos)
@@ -140,10 +148,36 @@ class Link:
 
     def serve(self, name: str, answer: Answer) -> None:
         """A call ends a wait, and gets its reply in the next: by then the node has acted on it."""
-        service = self.node.create_service(
-            Trigger, self.name_of(name), lambda *_: None, callback_group=self._drained
-        )
-        self._services.append((service, answer))
+
+        def respond(request: Any) -> Any:
+            success, message = answer()
+            return Trigger.Response(success=success, message=message)
+
+        self._serve(Trigger, name, respond)
+
+    def serve_parameters(self, name: str, apply: Callable[[dict[str, Any]], None]) -> None:
+        """Lets parameters be set, by the node's own services and by one of this name.
+
+        ``apply`` takes the changes, or refuses them all with an RcCarError.
+        """
+
+        def on_set(parameters: Sequence[Any]) -> Any:
+            try:
+                apply({parameter.name: parameter.value for parameter in parameters})
+            except RcCarError as error:
+                return SetParametersResult(successful=False, reason=str(error))
+            return SetParametersResult(successful=True)
+
+        def respond(request: Any) -> Any:
+            try:
+                changes = list(map(Parameter.from_parameter_msg, request.parameters))
+                result = self.node.set_parameters_atomically(changes)
+            except (ParameterException, ValueError, TypeError) as error:
+                result = SetParametersResult(successful=False, reason=str(error))
+            return SetParametersAtomically.Response(result=result)
+
+        self.node.add_on_set_parameters_callback(on_set)
+        self._serve(SetParametersAtomically, name, respond)
 
     def call(self, name: str, timeout_s: float) -> tuple[bool, str] | None:
         """None where nobody answers. A call to a server that has only just been found can get
@@ -155,10 +189,13 @@ class Link:
             if now_s >= again_s and client.service_is_ready():
                 calls.append(client.call_async(Trigger.Request()))
                 again_s = now_s + 1
-            self._executor.spin_once(timeout_sec=0.01)
+            self.take_replies(0.01)
             if reply := next((call.result() for call in calls if call.done()), None):
                 return reply.success, reply.message
         return None
+
+    def take_replies(self, timeout_s: float) -> None:
+        self._executor.spin_once(timeout_sec=timeout_s)
 
     def wait(self, inboxes: Sequence[Inbox], timeout_s: float) -> None:
         """Return when an inbox has a message or the time is up, and in any case quite soon."""
@@ -198,6 +235,12 @@ class Link:
         self.node.destroy_node()
         self._context.try_shutdown()
 
+    def _serve(self, kind: Any, name: str, respond: Callable[[Any], Any]) -> None:
+        service = self.node.create_service(
+            kind, self.name_of(name), lambda *_: None, callback_group=self._drained
+        )
+        self._services.append((service, respond))
+
     def _do_chores(self) -> None:
         now_s = time.monotonic()
         if now_s >= self._chores_due_s:
@@ -210,11 +253,10 @@ class Link:
             self._executor.spin_once(timeout_sec=0)
 
     def _take_calls(self) -> None:
-        for service, answer in self._services:
-            while (call := service.handle.service_take_request(Trigger.Request))[1] is not None:
-                success, message = answer()
-                reply = Trigger.Response(success=success, message=message)
-                self._replies.append(partial(service.send_response, reply, call[1]))
+        for service, respond in self._services:
+            take = partial(service.handle.service_take_request, service.srv_type.Request)
+            while (call := take())[1] is not None:
+                self._replies.append(partial(service.send_response, respond(call[0]), call[1]))
 
 
 def ros_type(name: str) -> Any:

@@ -85,6 +85,10 @@ def _parameter(link: Link, name: str, default: str | float | bool) -> Any:
         if not isinstance(value, bool):
             raise ConfigError(f"the parameter {name} must be true or false, not {value!r}")
         return value
+    if isinstance(default, int):
+        if type(value) is not int:
+            raise ConfigError(f"the parameter {name} must be a whole number, not {value!r}")
+        return value
     if not isinstance(value, int | float) or not 0 < value < math.inf:
         raise ConfigError(f"the parameter {name} must be a number above 0, not {value!r}")
     return float(value)

@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.diagnostics import status_name
+from rc_car_rl.car.diagnostics import status_in, status_name
 from rc_car_rl.car.messages import unpack
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import RcCarError
@@ -34,7 +34,6 @@ def gate_status(config: Config) -> dict[str, str]:
         while time.monotonic() < give_up_s:
             link.wait([inbox], 1)
             for data, _ in reversed(inbox.take()):
-                for status in unpack(topics.DIAGNOSTICS, data).status:
-                    if status.name == name:
-                        return {"message": status.message} | {v.key: v.value for v in status.values}
+                if status := status_in(unpack(topics.DIAGNOSTICS, data), link.namespace):
+                    return status
     raise RcCarError(f"{name} is not on {topics.DIAGNOSTICS}. {_WHERE}")

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.decode import decode_step
 from rc_car_rl.car.detect import DRIVING_MPS
-from rc_car_rl.car.messages import String, numbers_in, request_message, stamp_ns
+from rc_car_rl.car.messages import numbers_in, request_message, stamp_ns
 from rc_car_rl.car.watch import Watch
 from rc_car_rl.core.car import STOP, Command, Message, Reading, Request, Status, to_ns
 from rc_car_rl.core.config import Config
@@ -20,7 +20,8 @@ from rc_car_rl.core.errors import Interruption, PersonIsDriving, RcCarError
 from rc_car_rl.ros.clocks import MockClock, clock_for
 from rc_car_rl.ros.feed import Feed
 from rc_car_rl.ros.health import Health
-from rc_car_rl.ros.link import DISCOVERY_S, LATCHED, NEWEST, Link
+from rc_car_rl.ros.link import DISCOVERY_S, NEWEST, Link
+from rc_car_rl.ros.questions import Questions
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +49,7 @@ class RosCar:
         self._health = Health(link, self._feed, config)
         self._gate_finds_crashes = Watch(link.dialect, config).derives
         self._requests = link.outbox(topics.GATE_REQUEST, NEWEST)
-        self._operator = link.outbox(topics.OPERATOR_REQUEST, LATCHED)
-        self._awaiting_operator = False
-        link.serve(topics.OPERATOR_CONTINUE, self._on_continue)
+        self.questions = Questions(link)
         self._command, self._commanded_ns = STOP, self.now_ns()
         self.note = ""  # why the car is being stopped, for the diagnostics
         self.hands_over = False  # whether a reset raises PersonIsDriving, or waits for them
@@ -118,16 +117,15 @@ class RosCar:
             _CALLS[request],
             self._link.name_of(topics.OPERATOR_CONTINUE),
         )
-        self._awaiting_operator, self.note = True, f"waiting for the operator: {request}"
-        self._operator.send(String(request))
+        self.note = f"waiting for the operator: {request}"
         try:
-            while self._awaiting_operator and not self.operator_says_go():
-                self.drive(STOP)
-                self.sleep_until(self.now_ns() + self._step_ns)
-                self.status()
+            with self.questions.asking(request):
+                while not (self.questions.answer or self.operator_says_go()):
+                    self.drive(STOP)
+                    self.sleep_until(self.now_ns() + self._step_ns)
+                    self.status()
         finally:
-            self._awaiting_operator, self.note = False, ""
-            self._operator.send(String(""))
+            self.note = ""
         self._request(STOP, freed=True)  # putting a car down can be a jolt
         self.sleep_until(self.now_ns() + self._step_ns)
 
@@ -140,10 +138,6 @@ class RosCar:
         self._clock.close()
         if self._owns_link:
             self._link.close()
-
-    def _on_continue(self) -> tuple[bool, str]:
-        was_waiting, self._awaiting_operator = self._awaiting_operator, False
-        return was_waiting, "going on" if was_waiting else "the car was not waiting"
 
     def _hears_all(self) -> bool:
         self._drain()

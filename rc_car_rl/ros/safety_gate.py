@@ -3,6 +3,9 @@
 import logging
 import time
 from functools import partial
+from typing import Any
+
+from rcl_interfaces.msg import ParameterDescriptor
 
 from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.diagnostics import diagnostics, headline
@@ -16,7 +19,7 @@ from rc_car_rl.car.messages import (
     unpack,
     unpack_joy,
 )
-from rc_car_rl.car.switches import Switches
+from rc_car_rl.car.switches import SPEED_CAP, Switches
 from rc_car_rl.core.car import SECOND_NS, STOP, Command, to_ns
 from rc_car_rl.ros.clocks import MockClock, Thaw, clock_for
 from rc_car_rl.ros.link import NEWEST, NEWEST_SENSOR, RECENT, SENSOR, listening_qos
@@ -36,6 +39,14 @@ def work(setup: Setup) -> None:
     switches = Switches(setup.config.joystick, armed=bool(setup.guard))
     if (earlier := setup.kept.get("switches")) and not earlier.armed:
         switches.armed, switches.estopped = False, earlier.estopped
+    # Declared with dynamic typing so that 1 will do for 1.0.
+    cap = setup.link.node.declare_parameter(
+        SPEED_CAP,
+        (earlier or switches).speed_cap_mps,
+        ParameterDescriptor(dynamic_typing=True),
+        ignore_override=bool(earlier),
+    )
+    switches.cap_speed(cap.value)
     setup.kept["switches"] = switches
     node = GateNode(setup, switches)
     try:
@@ -69,6 +80,7 @@ class GateNode:
         self._diagnostics = link.outbox(topics.DIAGNOSTICS, RECENT)
         for name, service in topics.SWITCHES.items():
             link.serve(service, partial(self._switch, name))
+        link.serve_parameters(topics.GATE_SET, self._on_set)
         self._clock = clock_for(link, lockstep)
         # Against a fast mock the gate runs on each request, and otherwise only to stop the car.
         period_s = min(config.gate.timeout_s, config.car.stale_s) if lockstep else PERIOD_S
@@ -154,6 +166,12 @@ class GateNode:
         if off and now_ns >= self._loop_off_due_ns:
             self._commands[off.topic].send(message_class(topics.EMPTY)())
             self._loop_off_due_ns = now_ns + SECOND_NS
+
+    def _on_set(self, parameters: dict[str, Any]) -> None:
+        if SPEED_CAP in parameters:
+            self._switches.cap_speed(parameters[SPEED_CAP])
+            self._due_ns, self._diagnostics_due_s = 0, 0.0
+            log.info("the speed cap is %g m/s", self._switches.speed_cap_mps)
 
     def _switch(self, name: str) -> tuple[bool, str]:
         self._due_ns = 0

@@ -10,6 +10,7 @@ from functools import partial
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import unpack
 from rc_car_rl.core.car import SECOND_NS
+from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import BagError, Interruption
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.person_env import PersonEnv
@@ -37,7 +38,8 @@ def work(setup: Setup) -> None:
         sampler = resume_sampler(run, env, None, simulated=bool(setup.guard))
         sampler.person, car.hands_over = PersonEnv(car, config), True
         intake = PolicyIntake(run, config, sampler.explorer, time.perf_counter)
-        TaskParameters(setup, (env, sampler.person), intake)
+        task = TaskParameters(setup, (env, sampler.person), intake)
+        car.questions.facts = partial(_facts, sampler, task, config)
         link.chores.append(PlanView(link, car, config, intake).publish)
         done = threading.Event()
         listener = threading.Thread(
@@ -75,6 +77,19 @@ def _drive(sampler: Sampler, intake: PolicyIntake, car: RosCar, link: Link) -> N
             with suppress(Interruption):
                 car.sleep_until(car.now_ns() + SECOND_NS)
         said = trouble
+
+
+def _facts(sampler: Sampler, task: TaskParameters, config: Config) -> dict[str, float]:
+    settings = "goal.speed_mps", "goal.heading_rad", "planner.heading_cost"
+    explorer, limits = sampler.explorer, config.action
+    # The explorer names a policy only once it has acted, and the car may be waiting to start.
+    is_due = config.sampler.policy or sampler.steps >= config.sampler.random_steps
+    return {
+        "policy_version": ((is_due and explorer.policy) or explorer).version,
+        **{name: task[name] for name in settings},
+        "action.min_speed_mps": limits.min_speed_mps,
+        "action.max_speed_mps": limits.max_speed_mps,
+    }
 
 
 def _notice_the_mock(sampler: Sampler, car: RosCar) -> None:

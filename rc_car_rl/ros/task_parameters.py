@@ -4,10 +4,11 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from rcl_interfaces.msg import ParameterDescriptor
 
+from rc_car_rl.car import topics
 from rc_car_rl.core.config import Config, GoalConfig
-from rc_car_rl.core.errors import ConfigError, RcCarError
+from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.fields import Section
 from rc_car_rl.core.learning_config import CueGoal, Task
 from rc_car_rl.core.yaml_file import validate
@@ -37,17 +38,16 @@ class TaskParameters:
                 for name, value in self._values.items()
             }
         )
-        node.add_on_set_parameters_callback(self._on_set)
+        setup.link.serve_parameters(topics.SAMPLER_SET, self._on_set)
 
-    def _on_set(self, parameters: Sequence[Any]) -> Any:
-        changes = {p.name: p.value for p in parameters if p.name in self._values}
-        try:
-            self._apply(changes)
-        except RcCarError as error:
-            return SetParametersResult(successful=False, reason=str(error))
+    def __getitem__(self, name: str) -> float:
+        return float(self._values[name])
+
+    def _on_set(self, parameters: dict[str, Any]) -> None:
+        changes = {name: value for name, value in parameters.items() if name in self._values}
+        self._apply(changes)
         for name, value in changes.items():
             log.info("%s is now %s", name, value)
-        return SetParametersResult(successful=True)
 
     def _apply(self, changes: dict[str, Any]) -> None:
         nested: dict[str, Any] = {}

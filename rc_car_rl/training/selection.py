@@ -1,8 +1,9 @@
-"""From the words that a user types to a run's episodes."""
+"""From the words that a user types to a run's episodes, and what a user is told of each."""
 
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.replay.entry import Entry
@@ -32,3 +33,21 @@ def choose(entries: Sequence[Entry], words: Iterable[str]) -> list[Entry]:
             raise RcCarError(f"the run has no episode {word}; `rc-car-rl episodes RUN` lists them")
         chosen.update((entry.name, entry) for entry in found)
     return list(chosen.values())
+
+
+def facts_of(entry: Entry) -> dict[str, Any]:
+    summary = entry.summary
+    return {
+        "name": entry.name,
+        "bag": str(entry.bag),
+        "steps": summary.steps,
+        "metres": summary.metres,
+        "end": entry.end,
+        "recorded_end": summary.end,
+        "reason": summary.reason,
+        "side": entry.side,
+        "status": entry.status,
+        "labelled": entry.labelled,
+        "human": summary.human,
+        "source": summary.source and summary.source.model_dump(include={"path", "frames"}),
+    }

@@ -1,0 +1,79 @@
+"""`dashboard`. The server and ROS are imported late."""
+
+import json
+from contextlib import closing, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from rc_car_rl.bags.format import is_finished, read_summary
+from rc_car_rl.cli import options
+from rc_car_rl.cli.console import console
+from rc_car_rl.core.errors import BagError, ConfigError, RcCarError
+from rc_car_rl.core.signals import stop_on_signal
+from rc_car_rl.report.dashboard import CAMERA_HEIGHT_M, LOOPBACK
+from rc_car_rl.ros.demo import confine_to_localhost
+from rc_car_rl.training.run_dir import RunDir, bags_in
+
+
+def dashboard(
+    run_dir: Annotated[Path, Argument(metavar="RUN")],
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="To listen on. 0.0.0.0 lets a phone reach it.")
+    ] = LOOPBACK,
+    port: Annotated[
+        int, Option(metavar="N", help="Default: the first free one from 8770.", show_default=False)
+    ] = 0,
+    offline: Annotated[bool, Option("--offline", help="Show the run, and stay off ROS.")] = False,
+    camera_height_m: Annotated[
+        float, Option("--camera-height", metavar="M", help="For drawing paths on the picture.")
+    ] = CAMERA_HEIGHT_M,
+    config_file: options.ConfigFile = None,
+    overrides: options.Overrides = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Watch and work the car, and go through a run's rollouts, in a browser. Ctrl-C ends it."""
+    run = RunDir(run_dir)
+    if not (run.config_file.is_file() or run.has_bags or (config_file and run.path.is_dir())):
+        raise RcCarError(f"{run.path} is not a run; `rc-car-rl learn --out RUN` makes one")
+    if not 0 < camera_height_m <= 10:
+        raise ConfigError(f"--camera-height must be above 0 and at most 10, not {camera_height_m}")
+    config = run.load_config(config_file, overrides or [])
+    is_live = not offline and find_spec("rclpy") is not None
+
+    def on_start(url: str, token: str) -> None:
+        if not (is_live or offline):
+            console.print("There is no rclpy, so it shows the run and no live car.")
+        if as_json:
+            print(json.dumps({"url": url, "token": token, "live": is_live}), flush=True)
+
+    with stop_on_signal() as stop:
+        if not is_live:
+            from rc_car_rl.report.dashboard.server import serving
+
+            with serving(run, config, host, port, None) as started:
+                on_start(*started)
+                stop.wait()
+            return
+        if _is_simulated(run):  # then Arm must not reach a real car of the same name
+            confine_to_localhost()
+        from rc_car_rl.ros.dashboard import serve
+        from rc_car_rl.ros.link import Link
+
+        try:
+            link = Link("dashboard", stop=stop)
+        except RuntimeError as error:
+            raise ConfigError(f"can't start ROS, which --offline does without: {error}") from None
+        with closing(link):
+            link.speak(config.car)
+            serve(link, run, config, host, port, camera_height_m, on_start)
+
+
+def _is_simulated(run: RunDir) -> bool:
+    """As its newest drive tells."""
+    for bag in filter(is_finished, reversed(bags_in(run.bags))):
+        with suppress(BagError):
+            return read_summary(bag).simulated
+    return False

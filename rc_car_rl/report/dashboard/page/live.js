@@ -1,0 +1,233 @@
+// The live car: what it does, and the controls.
+
+const LOST_AFTER_MS = 1000;
+const CONFIRM_MS = [400, 3000]; // a second tap any sooner is a slip of the finger
+const HEADING_COST = 0.3;
+const QUESTIONS = {
+  wedged: "Is it free, and are you clear of it?",
+  ready: "Start the next rollout?",
+  retry: "Try again?",
+  keep: "Should this rollout count?",
+};
+
+let car = null; // the newest state; null off ROS
+let heardMs = null;
+let trouble = null; // why the newest request for the state failed
+let isStopping = false;
+let armTappedMs = -Infinity;
+let switchChangedMs = 0;
+let askedMs = 0;
+let headingCost = HEADING_COST;
+
+const isLost = () => Boolean(trouble) || (heardMs !== null && performance.now() - heardMs > LOST_AFTER_MS);
+
+async function hearCar() {
+  const startMs = performance.now();
+  try {
+    const state = await ask("live", { timeoutMs: 2000 });
+    if (state?.question !== car?.question) askedMs = performance.now();
+    // From when it was asked for: an answer that was slow to come is old news.
+    [car, heardMs, trouble] = [state, startMs, null];
+    document.body.classList.toggle("on-ros", Boolean(car));
+    $("switches").hidden = !car;
+  } catch (error) {
+    trouble = error;
+  }
+  showCar();
+}
+
+function situation() {
+  const mayDrive = car ? "The car may still be driving. " : "";
+  if (trouble?.status === 403) {
+    return ["lost", "Connection lost", `${mayDrive}No button works: open the link that the dashboard has printed anew.`];
+  }
+  if (isStopping) return ["lost", "E-stop not confirmed", "Still trying. Use the gamepad or the radio."];
+  if (isLost()) return ["lost", "Connection lost", `${mayDrive}Trying again.`];
+  if (!car) return ["offline", heardMs === null ? "Connecting" : "", ""];
+  const { kind, title, why } = car.situation;
+  return [kind, title, why.join("; ")];
+}
+
+function showCar() {
+  const [kind, title, why] = situation();
+  $("situation").dataset.kind = kind;
+  write("title", title);
+  write("why", why);
+  document.title = [title, $("run-name").textContent].filter(Boolean).join(" · ");
+  document.body.classList.toggle("lost", isLost());
+  if (!car) return;
+  const [gate, sampler] = isLost() ? [null, {}] : [car.gate, car.sampler];
+  showSwitch(gate);
+  showQuestion(isLost() ? "" : car.question);
+  showSettings(gate, sampler);
+  const reading = (value, digits, unit) => (value === null || isLost() ? "–" : `${(Number(value.toFixed(digits)) + 0).toFixed(digits)} ${unit}`);
+  write("speed", reading(car.speed_mps, 1, "m/s"));
+  write("battery", car.battery_low && car.battery_v === null ? "low" : reading(car.battery_v, 1, "V"));
+  $("battery").classList.toggle("low", car.battery_low);
+  const version = sampler.policy_version;
+  write("policy", version === undefined ? "–" : version ? `v${version}` : "random");
+}
+
+function showSwitch(gate) {
+  // With no word from the gate, the one thing worth trying is to disarm it.
+  const verb = !gate || gate.armed ? "disarm" : gate.estop ? "release" : "arm";
+  if (verb !== $("switch").dataset.verb) [switchChangedMs, armTappedMs] = [performance.now(), -Infinity];
+  const isAsking = verb === "arm" && performance.now() - armTappedMs < CONFIRM_MS[1];
+  $("switch").dataset.verb = verb;
+  $("switch").classList.toggle("go", isAsking);
+  write("switch", isAsking ? "Tap again to arm" : verb[0].toUpperCase() + verb.slice(1));
+}
+
+function showQuestion(question) {
+  $("question").hidden = !Object.hasOwn(QUESTIONS, question);
+  write("question-words", $("question").hidden ? "" : QUESTIONS[question]);
+  $("answer-keep").hidden = $("answer-discard").hidden = question !== "keep";
+  $("answer-continue").hidden = question === "keep";
+  // A finger that was on its way to another button must not land on these.
+  for (const button of $("question").querySelectorAll("button")) {
+    button.disabled = performance.now() - askedMs < 600;
+  }
+}
+
+function showSettings(gate, sampler) {
+  const speed = (mps) => `${mps.toFixed(2)} m/s`;
+  const top = gate?.max_speed_mps;
+  showSlider("cap", gate?.min_cap_mps, top, Math.min(gate?.speed_cap_mps ?? top, top), (mps) =>
+    mps < top ? speed(mps) : `${speed(top)} (max)`,
+  );
+  const [least, most] = [sampler["action.min_speed_mps"], sampler["action.max_speed_mps"]];
+  const goal = Math.min(Math.max(sampler["goal.speed_mps"], least), most);
+  showSlider("goal-speed", least, most, goal, (mps) => (least < most ? speed(mps) : `${speed(mps)} (fixed)`));
+  $("goal-speed").hidden = least !== undefined && least === most;
+  const cost = sampler["planner.heading_cost"];
+  headingCost = cost || headingCost;
+  if (!$("holds-heading").dataset.held) $("holds-heading").checked = cost > 0;
+  $("holds-heading").disabled = cost === undefined || (!cost && car.heading_rad === null);
+  $("heading").hidden = $("this-heading").hidden = !(cost > 0);
+  $("this-heading").disabled = car.heading_rad === null;
+  const now = car.heading_rad === null ? "" : `, now ${degrees(wrapped(car.heading_rad))}°`;
+  showSlider("goal-heading", -180, 180, degrees(sampler["goal.heading_rad"]), (goal) => `${goal}°${now}`);
+}
+
+const wrapped = (radians) => Math.atan2(Math.sin(radians), Math.cos(radians));
+
+/** It shows what the car says, unless a finger has moved it and the car has yet to answer. */
+function showSlider(id, min, max, value, describe) {
+  const input = $(id);
+  input.disabled = !(min < max);
+  if (!input.dataset.held && Number.isFinite(value)) Object.assign(input, { min, max, value });
+  const shown = input.dataset.held ? Number(input.value) : value;
+  write(`${id}-value`, Number.isFinite(value) ? describe(shown) : "–");
+}
+
+/** The server refuses what comes too long after the state that it was meant for. */
+async function tellCar(path, body = {}) {
+  try {
+    toast((await ask(`${path}?seen_s=${car.time_s}`, { body, timeoutMs: 8000 })).message);
+  } catch (error) {
+    toast(inWords(error), true);
+  }
+}
+
+/** Goes on until the gate confirms it, whatever is down meanwhile. */
+async function estop() {
+  if (estop.isTrying) return;
+  estop.isTrying = true;
+  navigator.vibrate?.(80);
+  const warning = setTimeout(() => (isStopping = true), 500);
+  for (;;) {
+    try {
+      await ask("car/estop", { body: {}, timeoutMs: 2000 });
+      break;
+    } catch {
+      await sleep(200);
+    }
+  }
+  clearTimeout(warning);
+  estop.isTrying = isStopping = false;
+}
+
+function pressSwitch() {
+  const { verb } = $("switch").dataset;
+  const nowMs = performance.now();
+  if (verb !== "disarm" && (estop.isTrying || nowMs - switchChangedMs < CONFIRM_MS[0])) return;
+  if (verb === "arm") {
+    const sinceMs = nowMs - armTappedMs;
+    if (sinceMs < CONFIRM_MS[0]) return;
+    armTappedMs = sinceMs > CONFIRM_MS[1] ? nowMs : -Infinity;
+    if (sinceMs > CONFIRM_MS[1]) return showCar();
+  }
+  tellCar(`car/${verb}`);
+}
+
+/** Changes go one at a time, and of those that wait only the newest. */
+function onSetting(id, send) {
+  const input = $(id);
+  let [isSending, isOwed, isScrolling, release] = [false, false, false, null];
+  const letGo = (afterMs) => {
+    clearTimeout(release);
+    release = setTimeout(() => (isSending ? letGo(afterMs) : delete input.dataset.held), afterMs);
+  };
+  // A finger that scrolls the page from a slider moves that too, and must not raise the cap.
+  for (const kind of ["pointercancel", "pointerdown", "keydown"]) {
+    input.addEventListener(kind, () => (isScrolling = kind === "pointercancel") && letGo(0));
+  }
+  input.addEventListener("input", () => {
+    input.dataset.held = "yes";
+    letGo(5000);
+    showCar();
+  });
+  input.addEventListener("change", async () => {
+    if (isScrolling) return letGo(0);
+    isOwed = true;
+    if (isSending) return;
+    for (isSending = true; isOwed; ) {
+      isOwed = false;
+      await send(input);
+    }
+    isSending = false;
+    letGo(500);
+  });
+}
+
+async function showFrame() {
+  let note = "";
+  try {
+    const jpeg = await ask("frame", { timeoutMs: 2000 });
+    if (jpeg) await paint($("camera"), jpeg, car.camera.aspect);
+    else note = "No picture from the camera";
+  } catch (error) {
+    note = error instanceof Refusal ? error.message : "No picture";
+  }
+  write("camera-note", note);
+  const plan = note || isLost() ? null : car.plan;
+  $("above").hidden = $("legend").hidden = !plan;
+  if (plan) {
+    drawOnPicture($("camera"), plan, car.camera);
+    drawFromAbove($("above"), plan);
+  }
+}
+
+function startLive() {
+  // On the way down: a click needs the finger to lift without sliding.
+  $("estop").addEventListener("pointerdown", estop);
+  $("estop").addEventListener("click", estop);
+  addEventListener("keydown", (event) => event.key === "Escape" && car && estop());
+  $("switch").addEventListener("click", pressSwitch);
+  for (const verb of ["continue", "keep", "discard"]) {
+    $(`answer-${verb}`).addEventListener("click", () => tellCar(`car/${verb}`));
+  }
+  const asItPoints = () => ({ heading_rad: wrapped(car.heading_rad) });
+  onSetting("cap", (input) => {
+    const isAtTheTop = input.valueAsNumber + Number(input.step) > Number(input.max) + 1e-6;
+    return tellCar("speed-cap", { speed_mps: isAtTheTop ? Number(input.max) : input.valueAsNumber });
+  });
+  onSetting("goal-speed", (input) => tellCar("goal", { speed_mps: input.valueAsNumber }));
+  onSetting("goal-heading", (input) => tellCar("goal", { heading_rad: (input.valueAsNumber / 180) * Math.PI }));
+  onSetting("holds-heading", (input) =>
+    tellCar("goal", input.checked ? { heading_cost: headingCost, ...asItPoints() } : { heading_cost: 0 }),
+  );
+  $("this-heading").addEventListener("click", () => tellCar("goal", asItPoints()));
+  setInterval(showCar, 200); // so that silence shows too
+  keepDoing(showFrame, 100, () => car && !$("live").hidden);
+}

@@ -1,0 +1,103 @@
+"""Rollouts, opened for scrubbing. Their frames wait in a temporary file, not in memory."""
+
+import math
+import os
+import tempfile
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from rc_car_rl.bags.format import mcap_of
+from rc_car_rl.bags.reader import decode_messages, open_mcap
+from rc_car_rl.car import topics
+from rc_car_rl.car.decode import newest_frame
+from rc_car_rl.car.dialect import Dialect, dialect_of
+from rc_car_rl.car.messages import numbers_in, unpack
+from rc_car_rl.core.car import Message
+from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.episode import SPEED, Step
+from rc_car_rl.core.errors import BagError, RcCarError
+from rc_car_rl.core.fields import finite
+from rc_car_rl.report.dashboard.pictures import jpeg_of
+
+_UNSEEN = ObservationConfig(width=16, height=16)
+_OPEN_REELS = 3
+
+
+class NotFound(RcCarError):
+    """The run has no such rollout, or the rollout no such frame."""
+
+
+class Reel:
+    """T + 1 frames. ``steps`` has as many of each number: an action goes with the frame before."""
+
+    def __init__(self, bag: Path) -> None:
+        self._file, self._ends = tempfile.TemporaryFile(), [0]  # noqa: SIM115
+        self._risks: list[float] = []
+        try:
+            start, messages = open_mcap(mcap_of(bag))
+            spooled = self._spooling(messages, dialect_of(start.profile))
+            steps, _ = decode_messages(spooled, start, _UNSEEN)
+            self._file.flush()
+        except Exception as error:  # mcap, zstd, CDR and OpenCV each have errors of their own
+            self.close()
+            raise BagError(f"can't read {bag}: {error}") from None
+        rows = map(_numbers, steps, [*steps[1:], None], [*self._risks[1:], math.nan])
+        self.steps = [{key: finite(round(value, 3)) for key, value in row.items()} for row in rows]
+
+    def frame(self, number: int) -> bytes:
+        """A JPEG."""
+        if not 0 <= number < len(self.steps):
+            raise NotFound("the rollout has no such frame")
+        start, end = self._ends[number], self._ends[number + 1]
+        return os.pread(self._file.fileno(), end - start, start)
+
+    def close(self) -> None:
+        with suppress(OSError):  # what a full disk would not take is no longer wanted
+            self._file.close()
+
+    def _spooling(self, messages: Iterable[Message], dialect: Dialect) -> Iterator[Message]:
+        """So that one pass over the bag serves for the frames and the numbers."""
+        step: list[Message] = []
+        for message in messages:
+            step.append(message)
+            if message.topic == topics.ROLLOUT_STEP:
+                frame, step = newest_frame(step, dialect), []
+                jpeg = jpeg_of(dialect.unpack(frame.topic, frame.body))
+                self._ends.append(self._ends[-1] + self._file.write(jpeg))
+                record = numbers_in(unpack(message.topic, message.body))
+                self._risks.append(record.get("risk", math.nan))
+            yield message
+
+
+class Reels:
+    """The few that were last asked for. For one thread at a time."""
+
+    def __init__(self) -> None:
+        self._open: OrderedDict[Path, Reel] = OrderedDict()
+
+    def steps(self, bag: Path) -> list[dict[str, float | None]]:
+        return self._reel(bag).steps
+
+    def frame(self, bag: Path, number: int) -> bytes:
+        return self._reel(bag).frame(number)
+
+    def close(self, kept: int = 0) -> None:
+        while len(self._open) > kept:
+            self._open.popitem(last=False)[1].close()
+
+    def _reel(self, bag: Path) -> Reel:
+        if bag not in self._open:
+            self.close(kept=_OPEN_REELS - 1)
+            self._open[bag] = Reel(bag)
+        self._open.move_to_end(bag)
+        return self._open[bag]
+
+
+def _numbers(seen: Step, following: Step | None, risk: float) -> dict[str, float]:
+    numbers = {"speed_mps": float(seen.state[SPEED]), "risk": risk}
+    if following and following.applied is not None:
+        numbers["steer_rad"] = float(following.applied[0])
+        numbers["policy_version"] = following.policy_version
+    return numbers

@@ -1,0 +1,61 @@
+"""What whoever drives the car asks of its operator, and the services that answer."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from rc_car_rl.car import topics
+from rc_car_rl.car.messages import String, named
+from rc_car_rl.ros.link import LATCHED, NEWEST, Link
+
+_STATUS_EVERY_S = 0.2
+# By service: the questions that it answers, whether with yes, and the reply.
+_ANSWERS = {
+    "continue": (("wedged", "ready", "retry"), True, "going on"),
+    "keep": (("keep",), True, "keeping the rollout"),
+    "discard": (("keep",), False, "discarding the rollout"),
+}
+
+
+class Questions:
+    """The status repeats the question, since a latched one outlasts a sampler that is killed."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._requests = link.outbox(topics.OPERATOR_REQUEST, LATCHED)
+        self._status = link.outbox(topics.SAMPLER_STATUS, NEWEST)
+        self._question, self._status_due_s = "", 0.0
+        self.answer: bool | None = None
+        self.facts: Callable[[], dict[str, float]] = dict  # for the status
+        for verb, service in topics.ANSWERS.items():
+            link.serve(service, partial(self._on_answer, verb))
+        link.chores.append(self._publish_status)
+
+    @contextmanager
+    def asking(self, question: str) -> Iterator[None]:
+        self._question, self.answer = question, None
+        self._requests.send(String(question))
+        try:
+            yield
+        finally:
+            self._question = ""
+            self._requests.send(String(""))
+
+    def poll(self) -> bool | None:
+        """The answer so far, for a caller that isn't waiting on the car meanwhile."""
+        self._link.wait([], 0)
+        return self.answer
+
+    def _on_answer(self, verb: str) -> tuple[bool, str]:
+        questions, answer, reply = _ANSWERS[verb]
+        if self._question not in questions:
+            return False, "the car was not waiting" + " for that" * bool(self._question)
+        self._question, self.answer = "", answer
+        return True, reply
+
+    def _publish_status(self) -> None:
+        if (now_s := time.monotonic()) >= self._status_due_s:
+            self._status_due_s = now_s + _STATUS_EVERY_S
+            if self._status.publisher.get_subscription_count():
+                self._status.send(named(time.time_ns(), self.facts(), self._question))

@@ -1,0 +1,58 @@
+"""A dashboard in this process, with a car that the test plays."""
+
+from concurrent.futures import Future
+from contextlib import contextmanager
+
+from browser import Client
+
+from rc_car_rl.car import topics
+from rc_car_rl.car.diagnostics import diagnostics
+from rc_car_rl.car.messages import named
+from rc_car_rl.car.switches import SPEED_CAP
+from rc_car_rl.report.dashboard.controls import Controls
+from rc_car_rl.report.dashboard.live import Live
+from rc_car_rl.report.dashboard.server import serving
+from rig import FORWARD, Rig
+
+
+class Stage:
+    """The real gate and mock, whose time moves only when the test says so."""
+
+    def __init__(self, *overrides, **keywords):
+        self.rig, self.now_s = Rig("rccar", *overrides, **keywords), 100.0
+        self.live = Live(self.rig.config, 0.15, lambda: self.now_s)
+        self.controls = Controls(self.live, self._call)
+        self.calls, self.lost = [], []  # each service in `lost` loses a call
+        self.tell()
+
+    def tell(self, command=FORWARD, note="", question=""):
+        """Runs the gate once, and passes on what would be published."""
+        rig = self.rig
+        rig.messages.clear()
+        rig.run(command)
+        said = {message.topic: message.body for message in rig.messages}
+        said[topics.DIAGNOSTICS] = diagnostics("/rccar", rig.gate, rig.outputs[-1], note, 0)
+        said[topics.SAMPLER_STATUS] = named(0, {}, question)
+        for topic, body in said.items():
+            self.live.hear(topic, rig.dialect.pack(topic, body))
+
+    def _call(self, service, parameters):
+        self.calls.append(service)
+        reply = Future()
+        if service in self.lost:
+            self.lost.remove(service)
+            return reply
+        if service == topics.GATE_SET:
+            self.rig.switches.cap_speed(parameters[SPEED_CAP])
+        switch = getattr(self.rig.switches, service.removeprefix("gate/"), lambda: True)
+        success = switch()
+        self.tell()
+        reply.set_result((success, "done" if success else "refused"))
+        return reply
+
+
+@contextmanager
+def served(run, stage=None):
+    car = stage and (stage.live, stage.controls)
+    with serving(run, run.load_config(None, []), "127.0.0.1", 0, car) as (url, _):
+        yield Client(url)
