@@ -171,6 +171,7 @@ sim:
   flip_speed_mps: 2.0     # a faster crash flips the car
   patience_s: 5.0         # of wall time that a fast mock waits for a node
   wheelspin: false        # the mock's wheels turn on against a wall, and its odometry with them
+  lane: false             # in place of the hallway, an open hall with a lane on its floor
 
 faults:                   # of the mock, at random: how many of each in an hour of the car's time
   dropped_frames: 0.0

@@ -112,6 +112,8 @@ def _lines(prefix: str, found: Evaluation) -> list[str]:
         f"{prefix}{score_in_words(found)} at a progress of {found.progress:.2f}; "
         f"{found.crashes} of {len(found.drives)} rollouts crashed."
     ]
+    if found.in_lane is not None:
+        lines[0] += f" It was in the lane for {found.in_lane:.1%} of its steps."
     if imagined := found.imagined:
         rewards = (
             sum(d.rewards.sum() for d in e.drives) / len(e.drives) for e in (imagined, found)
@@ -137,7 +139,7 @@ def _scores(found: Evaluation) -> dict[str, Any]:
         "interval": list(map(finite, found.interval)),
         "crashes": found.crashes,
         "progress": found.progress,
-    }
+    } | ({} if found.in_lane is None else {"in_lane": found.in_lane})
 
 
 def _episode(drive: Drive) -> dict[str, Any]:

@@ -190,6 +190,13 @@ class SimConfig(Section):
     flip_speed_mps: Positive = 2.0
     patience_s: Positive = 5.0
     wheelspin: bool = False
+    lane: bool = False
+
+    @model_validator(mode="after")
+    def _one_world(self) -> "SimConfig":
+        if self.lane and self.map:
+            raise ValueError("lane is a world of its own, and can't be drawn on a map")
+        return self
 
 
 class FaultsConfig(Section):

@@ -19,6 +19,7 @@ from rc_car_rl.rollouts.any_env import rng_for
 from rc_car_rl.rollouts.many import rollout_many
 from rc_car_rl.rollouts.measures import Drive, Evaluation
 from rc_car_rl.rollouts.rollout import run_episode
+from rc_car_rl.sim.maps import load_world
 
 EPISODES = 30
 MAX_STEPS = 400
@@ -88,4 +89,8 @@ def evaluate(
         for some in results:
             drives += some
             on_progress(len(drives), episodes)
-    return Evaluation.of(drives, config.step_s)
+    found = Evaluation.of(drives, config.step_s)
+    if config.sim.lane and (world := load_world(config)).lane:
+        places = np.concatenate([drive.path[1:] for drive in drives])
+        return replace(found, in_lane=float(world.lane.holds(world.to_cells(places)).mean()))
+    return found

@@ -43,6 +43,7 @@ class Evaluation:
     interval: tuple[float, float]  # 95%; with no crash it has no upper end
     progress: float
     imagined: "Evaluation | None" = None
+    in_lane: float | None = None  # the share of steps that end in it, in a world that has one
 
     @classmethod
     def of(cls, drives: list[Drive], step_s: float) -> "Evaluation":

@@ -7,13 +7,17 @@ import numpy as np
 from numba import njit, uint64
 from numpy.typing import NDArray
 
-from rc_car_rl.sim.rays import Grid, cast
+from rc_car_rl.sim.rays import Grid, cast, distances
 from rc_car_rl.sim.textures import BOX, CEILING, FLOOR, LEVELS, SIZE, TEXEL_M, WALL, textures
 from rc_car_rl.sim.world import WALL_CM, World
 
 # The view is the same at every image size, so a scaled-down frame matches a small one.
 _ASPECT = 36 / 64
 _MAX_SURFACES = 8
+# The floor shows through the lane's paint. It is a dull blue, and in grey as dark as some tiles.
+_PAINT_OPACITY, _EDGE_LINE_SHADE = 0.7, 200
+_PAINT = {1: np.array([60], np.float32), 3: np.array([50, 61, 82], np.float32)}  # by channels
+_LANE_ROWS = 144  # a smaller view takes several samples in each row
 
 
 class Look(NamedTuple):
@@ -40,7 +44,36 @@ def render(
     texels = textures(shape[2] == 3) if look.texels is None else look.texels
     grid = world.heights_cm, world.clearance, world.resolution_m
     _render(*grid, texels, look[:-1], x, y, yaw, image)
+    if world.lane:
+        lane, lines = _PAINT_OPACITY * lane_cover(world, x, y, yaw, shape[:2], look)[..., None]
+        paint = (lane - lines) * _PAINT[shape[2]] + lines * _EDGE_LINE_SHADE
+        image[:] = (1 - lane) * image + paint
     return image
+
+
+def lane_cover(
+    world: World,
+    x: float,
+    y: float,
+    yaw: float,
+    shape: tuple[int, int],
+    look: Look = Look(),  # noqa: B008
+) -> NDArray[np.float32]:
+    """For the same view, the share of each pixel that shows the lane, and that shows its lines."""
+    assert world.lane
+    (rows, columns), cell_m = shape, world.resolution_m
+    half_width, samples = math.tan(math.radians(look.view_deg) / 2), max(1, _LANE_ROWS // rows)
+    lefts = (1 - (2 * np.arange(columns) + 1) / columns) * half_width
+    cos, sin, angles = math.cos(yaw), math.sin(yaw), np.arctan(lefts)
+    rays = np.stack((cos - lefts * sin, sin + lefts * cos), 1)
+    # Every obstacle is taller than the camera, and so hides all the floor behind it.
+    free = distances(world.heights_cm, world.clearance, x / cell_m, y / cell_m, yaw + angles)
+    down = (np.arange(rows * samples) + 0.5) / (rows * samples) - look.horizon
+    depths_m = np.where(
+        down > 0, look.height_m / np.maximum(2 * half_width * _ASPECT * down, 1e-9), 0
+    )
+    free_m = free * cell_m * np.cos(angles)
+    return world.lane.cover(np.array((x, y)), rays, free_m, depths_m.reshape(rows, samples))
 
 
 @njit(cache=True, fastmath=True, inline="always")

@@ -12,6 +12,7 @@ from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.fields import AnyCase, Share
 from rc_car_rl.core.yaml_file import read_mapping, validate
+from rc_car_rl.sim.hall import hall
 from rc_car_rl.sim.hallway import hallway
 from rc_car_rl.sim.world import WALL_CM, World
 
@@ -31,7 +32,9 @@ class MapFile(BaseModel):
 
 
 def load_world(config: Config) -> World:
-    return load_map(Path(config.sim.map)) if config.sim.map else hallway(config.seed)
+    if config.sim.map:
+        return load_map(Path(config.sim.map))
+    return (hall if config.sim.lane else hallway)(config.seed)
 
 
 def load_map(path: Path) -> World:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.sim.lane import Lane
 from rc_car_rl.sim.rays import enclosure, is_clear_ahead, touches
 
 WALL_CM = 240
@@ -30,11 +31,15 @@ class World:
     """
 
     def __init__(
-        self, heights_cm: NDArray[np.uint8], resolution_m: float, origin: Pose = (0.0, 0.0, 0.0)
+        self,
+        heights_cm: NDArray[np.uint8],
+        resolution_m: float,
+        origin: Pose = (0.0, 0.0, 0.0),
+        lane: Lane | None = None,
     ) -> None:
         self.heights_cm = np.pad(heights_cm, 1, constant_values=WALL_CM)
         self.resolution_m = resolution_m
-        self.origin = origin
+        self.origin, self.lane = origin, lane
         free = (self.heights_cm == 0).astype(np.uint8)
         self.clearance: NDArray[Any] = cv2.distanceTransform(
             free, cv2.DIST_L2, cv2.DIST_MASK_PRECISE
@@ -63,7 +68,9 @@ class World:
         return np.asarray(turned / self.resolution_m + 1)
 
     def start_pose(self, rng: np.random.Generator) -> Pose:
-        """A pose in the grid's frame, inside the walls, with room to drive straight ahead."""
+        """A pose in the grid's frame, on the lane or else with room to drive straight ahead."""
+        if self.lane:
+            return self.lane.pose_on(rng)
         cell_m = self.resolution_m
         for _ in range(10_000 if len(self.start_cells) else 0):
             x, y = self.start_cells[rng.integers(len(self.start_cells))] + rng.uniform(-0.5, 0.5, 2)

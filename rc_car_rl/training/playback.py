@@ -110,7 +110,8 @@ def _for_the_simulator(config: Config, start: Start) -> Config:
         "car": config.car.model_copy(update={"max_steer_rad": lock_rad}),
     }
     if origin := start.origin:
-        sim = origin.sim.model_copy(update={"map": config.sim.map or origin.sim.map})
+        other_world = {"map": config.sim.map, "lane": False} if config.sim.map else {}
+        sim = origin.sim.model_copy(update=other_world)
         changes |= {key: value for key, value in origin if key != "state"} | {"sim": sim}
     else:
         top_mps = min(MPS_PER_MOTOR, config.gate.max_speed_mps, config.car.profile.max_speed_mps)
