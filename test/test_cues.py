@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import torch
 
+from commands import result_of
 from drives import pool_of, quick_config
 from rc_car_rl import RcCarError
 from rc_car_rl.core.episode import STEER
+from rc_car_rl.core.learning_config import CueConfig
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.policy.file import load_policy
+from rc_car_rl.policy.file import load_policy, new_model
 from rc_car_rl.policy.model import chance
 from rc_car_rl.policy.model_driver import ModelDriver
 from rc_car_rl.policy.shelf import policy_path
@@ -97,3 +99,46 @@ def test_labelled_cues_are_learned_and_one_policy_then_follows_either_goal(run):
         task = run.load_config(None, [f"planner.cues.lean={{cost: 100, goal: {goal}}}"])
         action = ModelDriver(policy, task).act([seen], np.random.default_rng(0))
         assert action[0] == pytest.approx(0.4 * goal, abs=0.1)
+
+
+def test_labels_are_cached_until_the_labeller_or_the_episode_changes(tmp_path, monkeypatch):
+    def labelled(end="timeout"):
+        with pool_of([(2, end)]) as pool:
+            labellers = Labellers({"counted": CueConfig()}, cache=tmp_path / "cues")
+            assert labellers.of(pool, 0)["counted"].tolist() == [0, 1, 2]
+            return len(labellers.labelled)
+
+    assert [labelled(), labelled(), labelled("collision")] == [1, 0, 1]
+    monkeypatch.setattr(counted, "version", "new weights", raising=False)
+    assert [labelled(), labelled()] == [1, 0]
+    (tmp_path / "site/mine-1.0.dist-info/METADATA").write_text("Name: mine\nVersion: 1.1\n")
+    assert [labelled(), labelled()] == [1, 0]
+    (edited := tmp_path / "edited.py").write_text("# another source")
+    monkeypatch.setitem(globals(), "__file__", str(edited))
+    assert [labelled(), labelled()] == [1, 0]
+    for file in (tmp_path / "cues").iterdir():
+        file.write_bytes(file.read_bytes().replace(b"AAAA", b"AAAB"))
+    assert labelled() == 1
+
+
+def test_apply_adds_an_installed_cue_and_a_faulty_one_leaves_the_run_as_it_was(run):
+    before = run.config_file.read_bytes()
+    for flags, message in {
+        (): "give a SEGMENTER",
+        ("--set", "model.cues.short={}"): "shape",
+    }.items():
+        with pytest.raises(RcCarError, match=message):
+            result_of("label", "apply", run.path, *flags)
+    assert run.config_file.read_bytes() == before
+    result = result_of("label", "apply", run.path, "--set", "model.cues.lean.mirrored=opposite")
+    assert 0.5 < result["cues"]["lean"]["known"] / result["frames"] < 0.8
+    assert list(run.load_config(None, []).model.cues) == ["lean"]
+
+
+def test_a_model_takes_each_head_by_its_cue():
+    old, new = (new_model(quick_config(f"model.cues={c}")) for c in ({"b": {}}, {"a": {}, "b": {}}))
+    old.members[0].heads.bias.data = torch.tensor([-7.0, 0.25])
+    new.start_from(old)
+    sight = new.see(torch.zeros(1, 2, 36, 64, 1), torch.zeros(1, 5))
+    cues = new.predict(sight, torch.zeros(1, 1, 1, 2)).cues
+    assert (cues["a"].item(), cues["b"].item()) == (0, 0.25)

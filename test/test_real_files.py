@@ -1,11 +1,15 @@
-"""Other projects' bags, tubs and maps, against counts that were made with other tools."""
+"""Other projects' bags, tubs, maps and outlines, against counts that were made with other tools."""
 
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+from matplotlib.path import Path as Outline
+from PIL import Image
 
 from commands import result_of
+from outlines import read_masks
 from rc_car_rl import RcCarError, load_config
 from rc_car_rl.importing.drive import Reading
 from rc_car_rl.importing.recordings import find_recordings
@@ -76,3 +80,32 @@ def test_a_real_bag_gives_the_start_of_a_profile_or_its_cause(path):
         for stream in result["profile"].get("sensors", {}).values():
             assert any(name.endswith(stream["topic"]) for name in known)
         assert result["missing"]  # none has both a camera and a car's commands
+
+
+@each("via")
+def test_a_real_export_has_its_regions_drawn_or_reported(path, tmp_path):
+    for name, facts in facts_of(path).items():
+        result = result_of("label", "masks", path / name, "--out", tmp_path, "--size", "1100x1100")
+        regions = dict(facts["regions"])
+        points = sum(kinds["point"] for kinds in result["left_out"].values())
+        assert (regions.pop("point", 0), sum(regions.values())) == (points, result["regions"])
+        assert result["images"] == facts["images"]
+
+
+def test_real_csv_and_json_give_the_same_masks_as_matplotlib_does(tmp_path):
+    folder, masks = REAL_DATA / "via" / "via1_rice_leaf_with_images", {}
+    for kind in ("csv", "json"):
+        result_of("label", "masks", folder / f"via_region_data.{kind}", "--out", tmp_path / kind)
+        masks[kind] = read_masks(tmp_path / kind)
+    np.testing.assert_equal(masks["csv"], masks["json"])
+    for entry in json.loads((folder / "via_region_data.json").read_text()).values():
+        width, height = Image.open(folder / entry["filename"]).size
+        # Just off each centre, since on the outline itself either answer is right.
+        centres = np.mgrid[:height, :width][::-1].reshape(2, -1).T + np.array((0.5 + 1e-6, 0.5))
+        expected = np.zeros(len(centres), bool)
+        for region in entry["regions"].values():
+            corners = np.transpose([region["shape_attributes"][f"all_points_{k}"] for k in "xy"])
+            near = ((centres >= corners.min(0)) & (centres <= corners.max(0))).all(1)
+            expected[near] |= Outline(corners).contains_points(centres[near])
+        mask = masks["csv"][Path(entry["filename"]).stem]
+        np.testing.assert_array_equal(mask, 255 * expected.reshape(height, width))

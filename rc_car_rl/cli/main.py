@@ -6,16 +6,20 @@ import sys
 import typer
 
 from rc_car_rl.cli import (
+    dashboard,
     episodes,
     evaluation,
     export,
     imitation,
     ingest,
     inspection,
+    label_frames,
+    label_model,
     offline,
     on_car,
     profile,
     recording,
+    report,
     rollouts,
     simulate,
 )
@@ -37,6 +41,8 @@ app.command()(episodes.episodes)
 app.command()(export.export)
 app.command()(offline.train)
 app.command("eval")(evaluation.evaluate)
+app.command()(report.report)
+app.command()(dashboard.dashboard)
 app.command()(rollouts.rollout)
 app.command()(rollouts.rollout_many)
 app.command()(recording.collect)
@@ -49,6 +55,15 @@ app.command()(on_car.fault)
 app.command()(offline.upload)
 app.command()(offline.crashes)
 app.add_typer(profile.app, name="profile")
+
+label = typer.Typer(help="Teach it where to drive, from outlined frames.", no_args_is_help=True)
+label.command()(label_frames.export)
+label.command()(label_frames.masks)
+label.command()(label_frames.dataset)
+label.command()(label_model.train)
+label.command()(label_model.review)
+label.command()(label_model.apply)
+app.add_typer(label, name="label")
 
 
 def main() -> None:

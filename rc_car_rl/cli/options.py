@@ -66,6 +66,11 @@ def numbers_in(text: str | None, flag: str, kind: type = float) -> list[Any] | N
         raise ConfigError(f"{flag} takes {whole}numbers with commas between, not {text}") from None
 
 
+def check_safetensors(out: Path) -> None:
+    if out.suffix != ".safetensors":
+        raise ConfigError(f"--out must be a file whose name ends in .safetensors, not {out}")
+
+
 def with_flags(overrides: list[str] | None, **flags: object) -> list[str]:
     """Flags are short for overrides; a double underscore in a name stands for the dot."""
     given = {key.replace("__", "."): value for key, value in flags.items() if value is not None}

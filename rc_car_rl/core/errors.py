@@ -23,6 +23,10 @@ class PolicyError(RcCarError):
     """A policy or a checkpoint is damaged or doesn't fit."""
 
 
+class LabelError(RcCarError):
+    """Outlines, masks, a dataset or a segmenter can't be used."""
+
+
 class TooSlow(PolicyError):
     """A policy misses the time budget on this computer, as busy as it is just now."""
 

@@ -46,10 +46,13 @@ class PolicyInfo(_Info):
     model: ModelConfig
 
     def check_fits_model(self, model: ModelConfig) -> None:
-        """Whether its weights have the shapes and the meanings that ``model``'s have."""
-        for key in ("encoder", "frames", "horizon", "hidden", "cues", "terminal_value", "members"):
+        """Whether its weights mean what ``model``'s do. The two may differ in their cues."""
+        for key in ("encoder", "frames", "horizon", "hidden", "terminal_value", "members"):
             if (made_for := getattr(self.model, key)) != (wanted := getattr(model, key)):
                 raise PolicyError(f"it was made for model.{key} {made_for}, and this has {wanted}")
+        for name in sorted(self.model.cues.keys() & model.cues.keys()):
+            if (made_for := self.model.cues[name].loss) != (wanted := model.cues[name].loss):
+                raise PolicyError(f"its {name} has the loss {made_for}, and this has {wanted}")
 
 
 class StudentInfo(_Info):

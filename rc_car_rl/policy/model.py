@@ -1,5 +1,6 @@
 """The model: recent frames and sequences of actions in, each cue at each step out."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -67,7 +68,7 @@ class Model(nn.Module):
     def __init__(self, model: ModelConfig, observation: ObservationConfig, step_s: float) -> None:
         super().__init__()
         self.config = model
-        self._heads = ["takeover", *sorted(model.cues), *[VALUE] * model.terminal_value]
+        self._heads = self._heads_for(model.cues)
         self.motion = Motion(model, step_s)
         self.members = nn.ModuleList(
             Member(model, observation, self._heads) for _ in range(model.members)
@@ -97,9 +98,22 @@ class Model(nn.Module):
             if getattr(self.config, key) != getattr(other.config, key)
             for weight in weights
         ]
-        self.load_state_dict(other.state_dict())
+        self.take(other.state_dict(), other.config.cues)
         for weight, guess in kept:
             weight.copy_(guess)
+
+    def take(self, weights: dict[str, Tensor], cues: Iterable[str]) -> None:
+        """Those of a model with other ``cues``. The head of a cue that it lacks stays as it is."""
+        theirs, weights = self._heads_for(cues), dict(weights)
+        for key, ours in self.state_dict().items():
+            if ".heads." in key and key in weights and len(weights[key]) == len(theirs):
+                rows = dict(zip(self._heads, ours, strict=True))
+                rows |= zip(theirs, weights[key].to(ours), strict=True)
+                weights[key] = torch.stack([rows[name] for name in self._heads])
+        self.load_state_dict(weights)
+
+    def _heads_for(self, cues: Iterable[str]) -> list[str]:
+        return ["takeover", *sorted(cues), *[VALUE] * self.config.terminal_value]
 
     def see(
         self,

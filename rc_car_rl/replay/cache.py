@@ -85,7 +85,7 @@ class EpisodeCache:
             file.unlink(missing_ok=True)
         folder = folder / f"{'x'.join(map(str, observation.shape))}-{_CACHE_VERSION}"
         folder.mkdir(parents=True, exist_ok=True)
-        self._observation, self._ledger = observation, Ledger(folder / "places")
+        self.observation, self._ledger = observation, Ledger(folder / "places")
         self._images = _Table(folder / "images", np.dtype((np.uint8, observation.shape)))
         self._rows = _Table(folder / "rows", _ROW)
         self._places: dict[str, Place] = {}
@@ -104,12 +104,12 @@ class EpisodeCache:
     def place(self, bag: Path, summary: Summary) -> Place:
         """Decodes a verified bag, unless some process has."""
         if not self.has(summary):
-            self.add(summary, decode_bag(bag, self._observation))
+            self.add(summary, decode_bag(bag, self.observation))
         return self._places[summary.sha256]
 
     def renew(self, bag: Path, summary: Summary) -> Place:
         verify(bag)
-        place = self.add(summary, decode_bag(bag, self._observation))
+        place = self.add(summary, decode_bag(bag, self.observation))
         if not self.is_sound(place):
             raise OSError(f"{self._rows.file.name} doesn't keep what is written to it")
         return place

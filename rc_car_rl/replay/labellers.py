@@ -1,45 +1,83 @@
-"""Cues that installed packages add to episodes."""
+"""Cues that labellers add to episodes, and the cache of what they said."""
 
+import base64
+import hashlib
+import sys
 from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.learning_config import CueConfig
+from rc_car_rl.replay.entry import Entry
+from rc_car_rl.replay.ledger import Ledger
 from rc_car_rl.replay.pool import Pool
 
 GROUP = "rc_car_rl.cues"
 
+Labels = NDArray[np.float32]
+
+
+class Labeller(NamedTuple):
+    version: str  # changes whenever its labels may
+    label: Callable[[Pool, int], Any]  # of that episode of the pool
+
 
 class Labellers:
-    """Each labels an episode when it is first drawn from, and the labels stay in memory."""
+    """Each labels an episode once. A cue that is not ``given`` comes from an installed package."""
 
-    def __init__(self, cues: Mapping[str, CueConfig]) -> None:
-        self._cues = cues
-        self._functions = {name: _installed(name) for name in cues}
-        self._labels: dict[str, dict[str, NDArray[np.float32]]] = {}  # by the bag's digest
+    def __init__(
+        self,
+        cues: Mapping[str, CueConfig],
+        given: Mapping[str, Labeller] | None = None,
+        cache: Path | None = None,
+    ) -> None:
+        self._cues, self.labelled = cues, set[str]()  # the episodes that the cache didn't have
+        self._labellers = {name: (given or {}).get(name) or _installed(name) for name in cues}
+        self.versions = {
+            name: hashlib.sha256(labeller.version.encode()).hexdigest()[:16]
+            for name, labeller in self._labellers.items()
+        }
+        self._ledgers = {n: Ledger(cache / f"{n}-{v}") for n, v in self.versions.items() if cache}
+        self._cached = {
+            name: dict(line.split(b"\t") for line in ledger.news())
+            for name, ledger in self._ledgers.items()
+        }
+        self._labels: dict[bytes, dict[str, Labels]] = {}
 
-    def of(self, pool: Pool, index: int) -> dict[str, NDArray[np.float32]]:
+    def of(self, pool: Pool, index: int) -> dict[str, Labels]:
         """A value for each observation of that episode, or NaN where it is unknown."""
         entry = pool.entries[index]
-        if entry.summary.sha256 not in self._labels:
-            self._labels[entry.summary.sha256] = {
-                name: self._label(name, pool.episode(index), entry.name) for name in self._cues
-            }
-        return self._labels[entry.summary.sha256]
+        # All that a labeller is shown: the user's edits and the image's size are part of it.
+        key = f"{entry.summary.sha256} {entry.end} {entry.labelled} {pool.image_shape}".encode()
+        if key not in self._labels:
+            self._labels[key] = {name: self._label(name, key, pool, index) for name in self._cues}
+        return self._labels[key]
 
-    def _label(self, name: str, episode: Episode, episode_name: str) -> NDArray[np.float32]:
-        failed = f"the labeller of {name} failed on the episode {episode_name}"
+    def _label(self, name: str, key: bytes, pool: Pool, index: int) -> Labels:
+        entry, count = pool.entries[index], int(pool.ends[index] - pool.starts[index]) + 1
+        if text := self._cached.get(name, {}).pop(key, None):
+            return self._checked(name, np.frombuffer(base64.b64decode(text), "<f4"), entry, count)
         try:
-            values = np.array(self._functions[name](episode), np.float32)
+            values = np.array(self._labellers[name].label(pool, index), "<f4")
+        except RcCarError:
+            raise
         except Exception as error:  # someone else's code
-            raise RcCarError(f"{failed}: {error!r}") from error
-        if values.shape != (wanted := (len(episode) + 1,)):
-            raise RcCarError(f"{failed}: it gave the shape {values.shape}, and not {wanted}")
+            raise RcCarError(f"{_failed(name, entry)}: {error!r}") from error
+        self._checked(name, values, entry, count)
+        if ledger := self._ledgers.get(name):
+            ledger.add(key + b"\t" + base64.b64encode(values.tobytes()))
+        self.labelled.add(entry.name)
+        return values
+
+    def _checked(self, name: str, values: Labels, entry: Entry, count: int) -> Labels:
+        failed = _failed(name, entry)
+        if values.shape != (count,):
+            raise RcCarError(f"{failed}: it gave the shape {values.shape}, and not {(count,)}")
         if np.isinf(values).any():
             raise RcCarError(f"{failed}: it gave an infinite value; NaN stands for unknown")
         if self._cues[name].loss == "cross_entropy" and ((values < 0) | (values > 1)).any():
@@ -47,7 +85,16 @@ class Labellers:
         return values
 
 
-def _installed(name: str) -> Callable[[Episode], Any]:
+def is_installed(name: str) -> bool:
+    return name in entry_points(group=GROUP).names
+
+
+def _failed(name: str, entry: Entry) -> str:
+    return f"the labeller of {name} failed on the episode {entry.name}"
+
+
+def _installed(name: str) -> Labeller:
+    """Its module's source is part of its version, since few raise a number for each edit."""
     found = entry_points(group=GROUP)
     if name not in found.names:
         others = ", ".join(sorted(found.names)) or "none"
@@ -55,8 +102,11 @@ def _installed(name: str) -> Callable[[Episode], Any]:
             f"model.cues has {name}, but no installed package has an entry point of that name in "
             f"{GROUP} (installed: {others})"
         )
+    point = found[name]
     try:
-        function: Callable[[Episode], Any] = found[name].load()
+        function = point.load()
+        source = Path(str(sys.modules[point.module].__file__)).read_bytes()
     except Exception as error:  # someone else's code
         raise ConfigError(f"can't load the labeller of {name}: {error!r}") from error
-    return function
+    version = point.value, point.dist and point.dist.version, getattr(function, "version", None)
+    return Labeller(ascii((version, source)), lambda pool, index: function(pool.episode(index)))

@@ -39,6 +39,10 @@ class Pool:
         self._checked = np.zeros(len(entries), bool)
         self.steps = int(lengths.sum())
 
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return self._cache.observation.shape
+
     def sample(self, count: int, model: ModelConfig, rng: np.random.Generator) -> Windows:
         return self.windows(rng.integers(self.steps, size=count), model, rng)
 

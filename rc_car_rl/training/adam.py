@@ -13,7 +13,7 @@ class Adam:
     """
 
     def __init__(self, model: torch.nn.Module, learning_rate: float, decay: float) -> None:
-        self._kept = 1 - learning_rate * decay
+        self._decay = decay
         self._parameters, self._learning_rate = dict(model.named_parameters()), learning_rate
         self.state = {
             f"{name}/{key}": parameter.new_zeros(())
@@ -24,11 +24,13 @@ class Adam:
         }
 
     @torch.no_grad()
-    def step(self) -> None:
+    def step(self, share: float = 1.0) -> None:
+        """``share`` is of the learning rate."""
+        learning_rate = share * self._learning_rate
         grads = {name: p.grad for name, p in self._parameters.items() if p.grad is not None}
         for name in grads:
             if self._parameters[name].ndim > 1:
-                self._parameters[name].mul_(self._kept)
+                self._parameters[name].mul_(1 - learning_rate * self._decay)
         means, squares, steps = ([self.state[f"{name}/{key}"] for name in grads] for key in _KEYS)
         adam(
             [self._parameters[name] for name in grads],
@@ -41,7 +43,7 @@ class Adam:
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
-            lr=self._learning_rate,
+            lr=learning_rate,
             weight_decay=0,
             eps=1e-8,
             maximize=False,

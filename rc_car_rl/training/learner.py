@@ -1,6 +1,7 @@
 """The model, its optimiser and its checkpoint."""
 
 import copy
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,18 +32,25 @@ class CheckpointInfo(Header):
     updates: int
     version: int
     encoder: Encoder = "dense"  # the only one that format 1 had
+    cues: dict[str, str] = {}  # noqa: RUF012
+    relabelled_at: int = 0
 
 
 class Learner:
-    """``averaged`` follows the trained weights with a lag. It is steadier, and is what drives."""
+    """``averaged`` follows the trained weights with a lag. It is steadier, and is what drives.
 
-    def __init__(self, config: Config) -> None:
-        self._config, self._device = config, _device(config.trainer.device)
+    ``labels`` has the version of each cue's labeller, and ``relabelled_at`` the updates that had
+    been done when one was last new.
+    """
+
+    def __init__(self, config: Config, labels: Mapping[str, str] | None = None) -> None:
+        self._labels = dict.fromkeys(config.model.cues, "") | dict(labels or {})
+        self._config, self._device = config, device_of(config.trainer.device)
         torch.set_num_threads(config.trainer.threads)
         sequences = lattice(config.action, _TARGET_SEQUENCES, config.model.horizon)
         self._sequences = torch.as_tensor(sequences, device=self._device)
         self._begin("grid")
-        self.updates = 0
+        self.updates = self.relabelled_at = 0
 
     @property
     def target(self) -> Model:
@@ -85,7 +93,13 @@ class Learner:
             tensors |= {f"{role}/{name}": value for name, value in model.state_dict().items()}
         encoder = self.model.config.encoder
         assert encoder
-        info = CheckpointInfo(updates=self.updates, version=version, encoder=encoder)
+        info = CheckpointInfo(
+            updates=self.updates,
+            version=version,
+            encoder=encoder,
+            cues=self._labels,
+            relabelled_at=self.relabelled_at,
+        )
         write_whole(path, pack_tensors(_KIND, info, tensors))
 
     def load(self, path: Path) -> int:
@@ -95,8 +109,10 @@ class Learner:
             self._begin(info.encoder)
             for role, model in self._models.items():
                 own = _under(f"{role}/", tensors)
-                model.load_state_dict(format_1.weights_for(model, own) if info.format == 1 else own)
+                model.take(format_1.weights_for(model, own) if info.format == 1 else own, info.cues)
             state = _under("adam/", tensors)
+            if info.cues.keys() != self._labels.keys():
+                state = {key: value for key, value in state.items() if ".heads." not in key}
             self._optimiser.load(format_1.renamed(state) if info.format == 1 else state)
         except (PolicyError, RuntimeError) as error:
             reason = error if isinstance(error, PolicyError) else "it is for another model"
@@ -105,6 +121,8 @@ class Learner:
                 "run's newest policy."
             ) from None
         self.updates = info.updates
+        is_new = not self._labels.items() <= info.cues.items()
+        self.relabelled_at = info.updates if is_new else info.relabelled_at
         return info.version
 
     def _begin(self, encoder: Encoder) -> None:
@@ -145,7 +163,7 @@ def _under(prefix: str, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Ten
     return {key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)}
 
 
-def _device(name: str) -> torch.device:
+def device_of(name: str) -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     device = torch.device(name)

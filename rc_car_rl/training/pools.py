@@ -24,17 +24,18 @@ class Pools:
         if not os.access(folder if folder.exists() else run.path, os.W_OK):
             self._scratch = tempfile.TemporaryDirectory()
             folder = Path(self._scratch.name)
-        self.cache = EpisodeCache(folder, config.observation)
+        self.observation, self.cache = config.observation, EpisodeCache(folder, config.observation)
         weakref.finalize(self, self.cache.close)
         self._decoded: list[Entry] = []
         self._pools: dict[tuple[Side, bool], Pool] = {}
 
     def refresh(
         self, stop: threading.Event | None = None, on_progress: OnProgress = no_progress
-    ) -> None:
-        """Take in new bags and edits. After a ``stop``, the pools may lack some."""
+    ) -> bool:
+        """Take in new bags and edits, and say if there were any. A ``stop`` may leave some out."""
+        changed = False
         while self.catalog.refresh(stop):  # again, if a bag was rejected
-            self._decoded, self._pools = [], {}
+            self._decoded, self._pools, changed = [], {}, True
             pooled = [entry for entry in self.catalog.entries if entry.status == "pooled"]
             for done, entry in enumerate(pooled, 1):
                 if stop and stop.is_set() and not self.cache.has(entry.summary):
@@ -46,6 +47,7 @@ class Pools:
                 else:
                     self._decoded.append(entry)
                 on_progress(done, len(pooled))
+        return changed
 
     def entries(self, side: Side | None = None) -> Iterator[Entry]:
         return (entry for entry in self._decoded if side in (None, entry.side))

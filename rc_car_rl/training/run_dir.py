@@ -45,6 +45,7 @@ class RunDir(Shelf):
         self.scores = self.path / "scores"
         self.cache = self.path / "cache"
         self.edits = self.path / "edits.jsonl"
+        self.segmenter = self.path / "segmenter.safetensors"
         self.staging = self.path / ".staging"
 
     @property
@@ -204,6 +205,16 @@ class RunDir(Shelf):
             fixed.update(dict.fromkeys(("trainer.holdout_share", "step_s"), "bags"))
         if self.checkpoint.exists():
             fixed.update(dict.fromkeys(("observation", "model"), "a trained model"))
+            if lost := [
+                n for n, cue in previous.model.cues.items() if config.model.cues.get(n) != cue
+            ]:
+                raise ConfigError(
+                    f"model.cues must keep {', '.join(lost)} as {self.config_file} has them, since "
+                    "the run's model predicts them. Copy them to your config."
+                )
+            previous = previous.model_copy(  # a model can take on more cues
+                update={"model": previous.model.model_copy(update={"cues": config.model.cues})}
+            )
         for key, holding in fixed.items():
             if (was := attrgetter(key)(previous)) != attrgetter(key)(config):
                 raise ConfigError(

@@ -15,9 +15,9 @@ from rc_car_rl.policy.decisions import Verdict, note
 from rc_car_rl.policy.file import Policy, PolicyInfo, load_policy, pack_policy, policy_of
 from rc_car_rl.policy.shelf import policy_path, versions_in
 from rc_car_rl.replay.batches import Batches
-from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.training.arrivals import Arrivals
+from rc_car_rl.training.cues import labellers_of
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.metrics import Metrics
 from rc_car_rl.training.pools import Pools
@@ -40,7 +40,11 @@ class Trainer:
         self._run, self._config, self._metrics, self._on_policy = run, config, metrics, on_policy
         self._pools, self._arrivals = Pools(run, config, "owner"), Arrivals(run)
         self.catalog = self._pools.catalog
-        self.learner, self._batches = Learner(config), Batches(config, Labellers(config.model.cues))
+        self._labellers = labellers_of(run, config, self._pools)
+        self.learner, self._batches = (
+            Learner(config, self._labellers.versions),
+            Batches(config, self._labellers),
+        )
         self.version = max([run.newest_version(), *versions_in(run.held_back)])
         self._losses: list[float] = []
         self._said_holdout_is_empty = self._said_signs = self._owes_policy = False
@@ -53,7 +57,10 @@ class Trainer:
             self.version = max(self.version, self.learner.load(run.checkpoint))
             log.info("resuming after %d updates, at policy %d", self.learner.updates, self.version)
         elif run.newest_version():
-            self.learner.updates = self._start_from(newest).updates
+            info = self._start_from(newest)
+            self.learner.updates = info.updates
+            if self._config.model.cues.keys() - info.model.cues.keys():
+                self.learner.relabelled_at = info.updates
         else:
             if init_policy:
                 self._start_from_another_run(Path(init_policy))
@@ -84,15 +91,17 @@ class Trainer:
 
     @property
     def updates_owed(self) -> int:
-        """How far the updates are below their cap."""
+        """How far the updates are below their cap. New labels are as much to learn as new steps."""
         cap = int(self.catalog.labelled_steps * self._config.trainer.updates_per_step)
+        cap += self.learner.relabelled_at
         return max(0, cap - self.learner.updates) if self.train.steps else 0
 
     def ingest(self, stop: threading.Event) -> None:
         skipped = len(self.catalog.skipped)
         with self._metrics.timing("ingest_s"):
             self._arrivals.take_whole_bags()
-            self._pools.refresh(stop)
+            if self._pools.refresh(stop) and self._config.model.cues:
+                self._label(stop)
         for bag, reason in self.catalog.skipped[skipped:]:
             log.warning("skipped %s: %s", bag, reason)
         if self._owes_policy:  # only now, so that it gets its holdout score
@@ -155,6 +164,12 @@ class Trainer:
         if not self.holdout.steps:
             return None
         return score(self.learner.averaged, self.holdout, self._config.model)
+
+    def _label(self, stop: threading.Event) -> None:
+        for pool in (self.train, self.holdout):
+            for index in range(len(pool.entries)):
+                if not stop.is_set():
+                    self._labellers.of(pool, index)
 
     def _judge(self, new: Score | None) -> tuple[bool, str]:
         """Whether to promote the learner's policy, and why. Its holdout score is ``new``."""

@@ -1,0 +1,1 @@
+"""From outlined frames to a segmenter, and from its masks to cues."""

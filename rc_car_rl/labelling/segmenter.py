@@ -1,0 +1,106 @@
+"""The segmenter: a small fully convolutional network, and its file."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.errors import LabelError, PolicyError
+from rc_car_rl.policy.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
+
+_KIND = "rc_car_rl.segmenter"
+_PIXELS_AT_ONCE = 1 << 16  # more would leave the CPU's cache
+
+
+def _layer(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+class Network(nn.Module):
+    """Three scales. It is told each pixel's row, since a camera that is fixed has one horizon."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.fine = _layer(channels + 1, 16)
+        self.middle = _layer(16, 24, stride=2)
+        self.coarse = nn.Sequential(
+            _layer(24, 32, stride=2), _layer(32, 32, dilation=2), _layer(32, 24, dilation=4)
+        )
+        self.up = _layer(24, 16)
+        self.logits = nn.Sequential(_layer(16, 16), nn.Conv2d(16, 1, 3, padding=1))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """[n, channels, height, width], from 0 to 255, to the log-odds [n, height, width]."""
+        rows = torch.linspace(-2, 2, pixels.shape[2], device=pixels.device)[:, None]
+        given = torch.cat(((pixels - 128) / 48, rows.expand_as(pixels[:, :1])), 1)
+        fine = self.fine(given.contiguous(memory_format=torch.channels_last))
+        middle = self.middle(fine)
+        middle = self.up(
+            middle + interpolate(self.coarse(middle), middle.shape[2:], mode="bilinear")
+        )
+        logits: Tensor = self.logits(fine + interpolate(middle, fine.shape[2:], mode="bilinear"))
+        return logits[:, 0]
+
+
+class SegmenterInfo(Header):
+    format: int = 1
+    observation: ObservationConfig
+    updates: int
+    recipe: str  # a hash of the dataset and the settings that trained it
+    train_iou: float | None
+    holdout_iou: float | None
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    info: SegmenterInfo
+    network: Network
+
+    @property
+    def digest(self) -> str:
+        """Of its weights and its image's size. A file's header is in no fixed order."""
+        weights = (tensor.cpu().numpy().tobytes() for tensor in self.network.state_dict().values())
+        return hashlib.sha256(
+            b"".join(weights) + bytes(f"{self.info.observation.shape}", "ascii")
+        ).hexdigest()
+
+    def pack(self) -> bytes:
+        return pack_tensors(_KIND, self.info, self.network.state_dict())
+
+    def chances(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
+        return chances(self.network, images)
+
+
+@torch.inference_mode()
+def chances(network: Network, images: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """[n, height, width, channels] to the chance that each pixel is drivable."""
+    found, device = np.empty(images.shape[:3], np.float32), next(network.parameters()).device
+    at_once = max(1, _PIXELS_AT_ONCE // (images.shape[1] * images.shape[2]))
+    for first in range(0, len(images), at_once):
+        pixels = torch.tensor(images[first : first + at_once], device=device).permute(0, 3, 1, 2)
+        found[first : first + at_once] = network.eval()(pixels.float()).sigmoid().cpu()
+    return found
+
+
+def iou(said: NDArray[np.bool_], truth: NDArray[np.bool_]) -> float | None:
+    """Intersection over union, of all the pixels together. None where both are empty."""
+    return float((said & truth).sum() / union) if (union := (said | truth).sum()) else None
+
+
+def load_segmenter(file: Path) -> Segmenter:
+    try:
+        info, tensors = unpack_tensors(_KIND, SegmenterInfo, read_bytes(file))
+        (network := Network(info.observation.shape[2])).load_state_dict(tensors)
+    except (PolicyError, RuntimeError) as error:
+        raise LabelError(f"can't use the segmenter {file}: {error}") from None
+    return Segmenter(info, network)

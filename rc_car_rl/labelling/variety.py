@@ -1,0 +1,58 @@
+"""Choosing frames that are unlike each other."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+_THUMBNAIL = 16, 9
+# Frames are near-duplicates below this root-mean-square gap between thumbnails, in grey levels.
+NEAR = 4.0
+
+
+def thumbnails(images: Iterable[NDArray[np.uint8]]) -> NDArray[np.float32]:
+    """[n, pixels]. Each has its mean taken off, since a change of exposure is no new view."""
+    small = [
+        cv2.resize(
+            np.atleast_3d(image).mean(2, np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA
+        )
+        for image in images
+    ]
+    flat = np.reshape(small, (-1, np.prod(_THUMBNAIL))).astype(np.float32)
+    return np.asarray(flat - flat.mean(1, keepdims=True))
+
+
+class Choice:
+    """Knows how far each candidate, a thumbnail, is from the nearest that has been taken."""
+
+    def __init__(self, candidates: NDArray[np.float32], taken: NDArray[np.float32]) -> None:
+        self._candidates, self._gaps = candidates, np.full(len(candidates), 255.0)
+        for thumbnail in taken:
+            self._avoid(thumbnail)
+
+    def draw(self, allowed: NDArray[np.bool_], rng: np.random.Generator) -> int | None:
+        """By the square of the gap. Always taking the furthest would give nothing but oddities."""
+        weights = self._open(allowed) ** 2
+        return (
+            self._take(rng.choice(len(weights), p=weights / weights.sum()))
+            if weights.any()
+            else None
+        )
+
+    def best(self, worth: NDArray[Any]) -> int | None:
+        """The most worth for its gap, or the best would all be of one place."""
+        weights = self._open(worth > 0) * worth
+        return self._take(weights.argmax()) if weights.any() else None
+
+    def _open(self, allowed: NDArray[np.bool_]) -> NDArray[Any]:
+        return np.where(allowed & (self._gaps >= NEAR), self._gaps, 0)
+
+    def _take(self, index: Any) -> int:
+        self._avoid(self._candidates[index])
+        return int(index)
+
+    def _avoid(self, thumbnail: NDArray[np.float32]) -> None:
+        gaps = np.sqrt(np.square(self._candidates - thumbnail).mean(1))
+        self._gaps = np.minimum(self._gaps, gaps)

@@ -1,0 +1,177 @@
+"""Exports and project files of the VGG Image Annotator, versions 1 and 2."""
+
+import csv
+import io
+import json
+import re
+import reprlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from rc_car_rl.core.errors import LabelError
+from rc_car_rl.labelling.shapes import Area, Polygon, Shape, Stroke
+
+MAX_BYTES = 256 * 1024 * 1024  # VIA 1 can put the images into its JSON
+_HEADER_WITHIN_LINES = 50
+_NAME, _SHAPE = "filename", "region_shape_attributes"
+_SHAPES: TypeAdapter[Area | Stroke] = TypeAdapter(Shape)
+
+
+@dataclass
+class Outlined:
+    """One image."""
+
+    name: str
+    areas: list[Area] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)  # "point" and "line"
+    promised: int = 0  # regions, by a CSV's region_count
+
+    def add(self, attributes: Any) -> None:
+        """VIA writes {} for an image with no region."""
+        if attributes == {}:
+            return
+        if not isinstance(attributes, dict):
+            raise LabelError(f"{reprlib.repr(attributes)} is not a shape")
+        try:
+            shape = _SHAPES.validate_python(attributes)
+        except ValidationError as error:
+            first = error.errors()[0]
+            if first["type"].startswith("union_tag"):
+                kind = reprlib.repr(attributes.get("name"))
+                raise LabelError(f"its shape is {kind}, which VIA 1 and 2 don't have") from None
+            where, why = ".".join(map(str, first["loc"])), first["msg"]
+            raise LabelError(f"{where}: {why.removeprefix('Value error, ')}") from None
+        if isinstance(shape, Stroke) or (isinstance(shape, Polygon) and shape.is_line):
+            self.left_out["point" if shape.name == "point" else "line"] += 1
+        else:
+            self.areas.append(shape)
+
+
+def read_export(path: Path) -> list[Outlined]:
+    """Only names and shapes are read, so what is wrong with an attribute does no harm."""
+    with path.open("rb") as file:
+        data = file.read(min(path.stat().st_size, MAX_BYTES) + 1)
+    try:
+        if len(data) > MAX_BYTES:
+            raise LabelError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
+        text = data.decode(json.detect_encoding(data), "replace")
+        images = _from_json(text) if re.match(r'\s*[{\[]\s*(["{}\]]|$)', text) else _from_csv(text)
+        if not images:
+            raise LabelError("it lists no image")
+    except LabelError as error:
+        raise LabelError(f"{path}: {error}") from None
+    return images
+
+
+def export_of(images: Mapping[Path, Iterable[Polygon]]) -> bytes:
+    """As VIA 2 exports its annotations to JSON, and imports them."""
+    entries = {}
+    for image, polygons in images.items():
+        size = image.stat().st_size
+        regions = [{"shape_attributes": p.model_dump(), "region_attributes": {}} for p in polygons]
+        entry = {"filename": image.name, "size": size, "regions": regions, "file_attributes": {}}
+        entries[f"{image.name}{size}"] = entry
+    return json.dumps(entries).encode()
+
+
+def _from_json(text: str) -> list[Outlined]:
+    try:
+        entries = from_json(text)
+    except ValueError as error:
+        raise LabelError(f"it is not valid JSON: {error}") from None
+    if isinstance(entries, dict):
+        for other, keys in {"COCO": {"images", "annotations"}, "VIA 3": {"file", "view"}}.items():
+            if keys <= entries.keys():
+                raise LabelError(f"it is in {other} format; export CSV or JSON from VIA 1 or 2")
+        entries = entries.get("_via_img_metadata", entries)
+    images = []
+    for key, entry in _items(entries, "_via_img_metadata"):
+        if not (isinstance(entry, dict) and isinstance(entry.get(_NAME), str)):
+            raise LabelError(f"the entry {reprlib.repr(key)} has no filename, as VIA's have")
+        images.append(image := Outlined(entry[_NAME]))
+        for number, region in _items(entry.get("regions"), f"regions of {image.name}"):
+            try:
+                image.add(region.get("shape_attributes") if isinstance(region, dict) else region)
+            except LabelError as error:
+                raise LabelError(f"region {number} of {image.name}: {error}") from None
+    return images
+
+
+def _items(values: Any, what: str) -> Iterable[tuple[Any, Any]]:
+    """VIA 1 numbers its regions in an object, and VIA 2 lists them."""
+    if not isinstance(values, dict | list):
+        raise LabelError(f"{what} should be a list, not {reprlib.repr(values)}")
+    return values.items() if isinstance(values, dict) else enumerate(values)
+
+
+def _from_csv(text: str) -> list[Outlined]:
+    images, first_sizes = dict[tuple[str, int], Outlined](), dict[str, int]()
+    for line, row in _rows(text):
+        name, shape = row.get(_NAME, ""), row.get(_SHAPE, "")
+        # VIA tells two images of one name apart by their sizes. A spreadsheet may group the digits.
+        size = int(re.sub(r"[.,]0{1,2}$|\D", "", row.get("file_size", ""))[:20] or 0)
+        is_another = size and size != first_sizes.setdefault(name, size)
+        image = images.setdefault((name, size if is_another else 0), Outlined(name))
+        if count := re.match(r"\d{1,9}", row.get("region_count", "")):
+            image.promised = max(image.promised, int(count[0]))
+        try:
+            if not name:
+                raise LabelError("it has no filename")
+            if not shape and not (count and int(count[0]) == 0):
+                raise LabelError(f"it has no {_SHAPE}")
+            if shape and not shape.startswith("{"):
+                raise LabelError(
+                    f"{_SHAPE} is {reprlib.repr(shape)}, which is no shape. If the image's name "
+                    "has a comma, export JSON"
+                )
+            image.add(from_json(shape or "{}"))
+        except ValueError as error:
+            raise LabelError(f"line {line}: {_SHAPE} is not valid JSON: {error}") from None
+        except LabelError as error:
+            raise LabelError(f"line {line}: {error}") from None
+    return list(images.values())
+
+
+def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """Those below the header that aren't empty, each with the number of its first line."""
+    csv.field_size_limit(MAX_BYTES)
+    lines = io.StringIO(text, newline=None)
+    above, delimiter, header = _header(lines)
+    reader, first = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), above + 1
+    for row in reader:
+        if any("{" in cell.partition("\n")[2] for cell in row):
+            raise LabelError(f"line {first}: a quotation mark isn't closed")
+        cells = _cells(row, delimiter)
+        if any(cells) and list(map(_column, cells[: len(header)])) != header:
+            yield first, dict(zip(header, cells, strict=False))
+        first = above + reader.line_num + 1
+
+
+def _header(lines: Iterable[str]) -> tuple[int, str, list[str]]:
+    """The number of its line, its separator and its columns."""
+    for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), 1):
+        for delimiter in ",;\t|":
+            cells = _cells(next(csv.reader([line], delimiter=delimiter)), delimiter)
+            if {_NAME, _SHAPE} <= set(header := list(map(_column, cells))):
+                if header.count(_NAME) + header.count(_SHAPE) > 2:
+                    raise LabelError(f"line {number}: {_NAME} or {_SHAPE} is there twice")
+                return number, delimiter, header
+    raise LabelError(f"it is neither JSON nor a CSV whose header has {_NAME} and {_SHAPE}")
+
+
+def _cells(row: list[str], delimiter: str) -> list[str]:
+    """A spreadsheet that expects another separator puts each line in one cell, and saves it so."""
+    if len(row) == 1:
+        row = next(csv.reader(io.StringIO(row[0], newline=None), delimiter=delimiter), [])
+    return [cell.strip() for cell in row]
+
+
+def _column(title: str) -> str:
+    return re.sub(r"[ -]", "_", title.strip(' #"\n').lower()).replace("file_name", _NAME)

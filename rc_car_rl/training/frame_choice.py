@@ -1,0 +1,117 @@
+"""Which of a run's frames to outline."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rc_car_rl.bags.reader import decode_bag, naming
+from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.errors import LabelError
+from rc_car_rl.labelling.variety import Choice, thumbnails
+from rc_car_rl.replay.entry import Entry
+from rc_car_rl.replay.pool import Pool
+from rc_car_rl.training.pools import Pools
+
+Images = NDArray[np.uint8]
+
+_CANDIDATES, _AT_ONCE = 20_000, 256
+# More than a run's own share, since an IoU over a handful of frames says little.
+_HOLDOUT_SHARE = 0.2
+_APART_S = 1.0
+
+
+@dataclass(frozen=True)
+class Pick:
+    entry: Entry
+    step: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.entry.name}-{self.step:05d}"
+
+
+def named(pools: Pools, names: Iterable[str]) -> list[Pick]:
+    entries, picks = {entry.name: entry for entry in pools.entries()}, []
+    for name in names:
+        episode, _, step = name.strip().removesuffix(".png").rpartition("-")
+        entry = entries.get(episode)
+        if not (entry and step.isdecimal() and len(step) < 10 and int(step) <= entry.summary.steps):
+            raise LabelError(
+                f"the run has no frame {name}; a frame is EPISODE-STEP, as `label review` names it"
+            )
+        picks.append(Pick(entry, int(step)))
+    return picks
+
+
+def varied(
+    pools: Pools, count: int, taken: Iterable[Images], step_s: float, rng: np.random.Generator
+) -> list[Pick]:
+    """Fewer where all that are left are near-duplicates, of each other or of ``taken``."""
+    pool, steps = _candidates(pools, rng)
+    parts = np.split(steps, range(_AT_ONCE, len(steps), _AT_ONCE))
+    small = [thumbnails(pool.images(part, np.zeros_like(part), 1)[:, 0]) for part in parts]
+    choice, episodes = Choice(np.concatenate(small), thumbnails(taken)), pool.episodes_of(steps)
+    held_out = np.array([entry.side == "holdout" for entry in pool.entries])[episodes]
+    free, picks = np.ones(len(steps), bool), list[Pick]()
+    sides = (held_out, math.floor(count * _HOLDOUT_SHARE)), (~held_out, count), (held_out, count)
+    for side, up_to in sides:
+        while len(picks) < up_to and (index := choice.draw(side & free, rng)) is not None:
+            free &= (episodes != episodes[index]) | (abs(steps - steps[index]) * step_s >= _APART_S)
+            picks.append(_pick(pool, steps[index]))
+    return picks
+
+
+def most_doubtful(
+    pools: Pools,
+    count: int,
+    taken: Iterable[Images],
+    observation: ObservationConfig,
+    chances: Callable[[Images], NDArray[Any]],
+) -> list[tuple[Pick, Images]]:
+    """Where the chances of a frame's pixels are furthest from certain, and it is unlike the rest.
+
+    Only of train, since a holdout of the hardest frames would no longer say how good it usually is.
+    """
+    picks, small, doubts = list[Pick](), [], []
+    entries, rng = list(pools.entries("train")), np.random.default_rng(0)
+    for number in rng.permutation(len(entries)):
+        if len(picks) >= _CANDIDATES:
+            break
+        for first, images in _in_parts(frames_of(pools, entries[number], observation)):
+            said = chances(images)
+            doubts.append(np.minimum(said, 1 - said).mean((1, 2)))
+            small.append(thumbnails(images))
+            picks += [Pick(entries[number], first + step) for step in range(len(images))]
+    if not picks:
+        return []
+    choice, worth = Choice(np.concatenate(small), thumbnails(taken)), np.concatenate(doubts)
+    best = [picks[index] for _ in range(count) if (index := choice.best(worth)) is not None]
+    return [(pick, frames_of(pools, pick.entry, observation)[pick.step].copy()) for pick in best]
+
+
+def frames_of(pools: Pools, entry: Entry, observation: ObservationConfig) -> Images:
+    """From the bag, where the cache has them in another size or without colour."""
+    if observation == pools.observation:
+        return pools.cache.episode(entry).images
+    with naming(entry.bag):
+        return decode_bag(entry.bag, observation).images
+
+
+def _in_parts(images: Images) -> Iterator[tuple[int, Images]]:
+    return ((first, images[first : first + _AT_ONCE]) for first in range(0, len(images), _AT_ONCE))
+
+
+def _candidates(pools: Pools, rng: np.random.Generator) -> tuple[Pool, NDArray[Any]]:
+    entries: Sequence[Entry] = list(pools.entries())
+    if not (pool := Pool(pools.cache, entries)).steps:
+        raise LabelError("the run has no episode to take frames from")
+    return pool, np.sort(rng.choice(pool.steps, min(pool.steps, _CANDIDATES), replace=False))
+
+
+def _pick(pool: Pool, step: int) -> Pick:
+    episode = int(pool.episodes_of(np.array(step)))
+    return Pick(pool.entries[episode], int(step - pool.starts[episode]))
