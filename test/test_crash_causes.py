@@ -230,6 +230,17 @@ def test_a_crash_is_put_down_to_what_was_injected(drive, injected, cause, words)
     assert words in crash.findings[0].words
 
 
+def test_trouble_long_before_a_crash_is_told_and_not_blamed(drive):
+    class OneLateCommand(LateCommands):
+        @property
+        def is_troubled(self):
+            return len(self.shots) == 1
+
+    straight = lambda env: driver_of(lambda seen: [0.0], env)  # noqa: E731
+    (crash,) = drive(car=OneLateCommand, driver=straight, state=(1.5, 1.0, 0))
+    assert [finding.cause for finding in crash.findings] == ["no_model", "late"]
+
+
 def test_slight_noise_and_an_action_beyond_the_limits_get_no_blame(drive):
     (crash,) = drive("sampler.gaussian=[[0, 0.05]]", driver=sure_of(-9))
     assert [finding.cause for finding in crash.findings] == ["unseen"]

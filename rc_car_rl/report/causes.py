@@ -1,7 +1,8 @@
 """Why a car crashed, by rules over the record of its last seconds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -73,18 +74,19 @@ def explain(approach: Approach) -> list[Finding]:
         return [Finding("no_model", "It is from another tool's recording, which holds no plans.")]
     if approach.driver == "person":
         return [Finding("override", "A person had taken over, and was driving.")]
-    count = len(approach.risks)
     alarm = _alarm(approach.risks)
     first = max(alarm - max(round(_BLAMED_S / approach.step_s), 1), 0)
+    disturbances = [
+        *_newest(approach, "override", _override_in),
+        *_newest(approach, "late", _delay_in),
+    ]
+    blamed = [found for last, found in disturbances if last >= first]
+    earlier = [found for last, found in disturbances if last < first]
+    blamed = blamed or _cut_short(approach)
     # Once the model expects a crash, straying from its plan loses nothing.
-    kinds = (
-        _overrides(approach, range(first, count)),
-        _delays(approach, range(first, count)),
-        _strays(approach, range(first, alarm)),
-    )
-    found = [finding for kind in kinds if (finding := next(kind, None))]
+    blamed += islice(_strays(approach, range(first, alarm)), 1)
     belief = _belief(approach, alarm)
-    return found if found and belief.cause == "no_model" else [*found, belief]
+    return [*blamed, *[belief] * (not blamed or belief.cause != "no_model"), *earlier]
 
 
 def _alarm(risks: Values) -> int:
@@ -97,42 +99,50 @@ def _alarm(risks: Values) -> int:
     return since + int(np.append(risks[since:] >= ALARM, True).argmax())
 
 
-def _overrides(approach: Approach, steps: range) -> Iterator[Finding]:
-    for step in steps:
-        steer_rad, speed_mps = approach.applied[step]
-        wanted = np.stack((approach.asked[step], approach.allowed[step]))
-        stops = approach.stops[step]
-        if others := [stop for stop in stops if not stop.startswith(reasons.STALE)]:
-            words = f"the gate didn't pass the command ({reasons.joined(others)})"
-        elif stops:
-            continue
-        elif np.abs(wanted[:, 0] - steer_rad).min() > _OVERRIDDEN_RAD:
-            words = f"it asked to steer {_way(wanted[0, 0])}, and was steered {_way(steer_rad)}"
-        elif speed_mps > wanted[:, 1].max() + _OVERRIDDEN_MPS:
-            words = f"it asked for {wanted[0, 1]:.1f} m/s, and was driven at {speed_mps:.1f}"
-        else:
-            continue
-        yield _at(approach, step, "override", words)
-    if approach.cut_by and approach.cut_by[0] == "takeover":
-        yield Finding("override", "A person took over in the step that it crashed in.")
+def _newest(
+    approach: Approach, cause: Cause, trouble_in: Callable[[Approach, int], str]
+) -> Iterator[tuple[int, Finding]]:
+    """The last step of the newest unbroken stretch of trouble, and how that began."""
+    troubles = [trouble_in(approach, step) for step in range(len(approach.risks))]
+    if troubled := [step for step, words in enumerate(troubles) if words]:
+        start = max(step for step in troubled if step - 1 not in troubled)
+        steps = troubled[-1] + 1 - start
+        lasting = f". That went on for {steps * approach.step_s:g} s" * (steps > 1)
+        yield troubled[-1], _at(approach, start, cause, troubles[start] + lasting)
 
 
-def _delays(approach: Approach, steps: range) -> Iterator[Finding]:
+def _override_in(approach: Approach, step: int) -> str:
+    steer_rad, speed_mps = approach.applied[step]
+    wanted = np.stack((approach.asked[step], approach.allowed[step]))
+    if stops := approach.stops[step]:
+        others = [stop for stop in stops if not stop.startswith(reasons.STALE)]
+        return f"the gate didn't pass the command ({reasons.joined(others)})" * bool(others)
+    if np.abs(wanted[:, 0] - steer_rad).min() > _OVERRIDDEN_RAD:
+        return f"it asked to steer {_way(wanted[0, 0])}, and was steered {_way(steer_rad)}"
+    if speed_mps > wanted[:, 1].max() + _OVERRIDDEN_MPS:
+        return f"it asked for {wanted[0, 1]:.1f} m/s, and was driven at {speed_mps:.1f}"
+    return ""
+
+
+def _delay_in(approach: Approach, step: int) -> str:
     late_s = max(approach.step_s / 2, _LEAST_LATE_S)
-    for step in steps:
-        if approach.frozen[step]:
-            words = "it decided on the same picture again, though the car had moved"
-        elif (latency_s := approach.latencies_s[step]) > late_s:
-            words = f"the command went out {latency_s * 1000:.0f} ms after its frame came"
-        elif (lag_s := approach.frame_lags_s[step]) > late_s:
-            words = f"it decided on a frame that came {lag_s * 1000:.0f} ms later than others do"
-        elif stale := [stop for stop in approach.stops[step] if stop.startswith(reasons.STALE)]:
-            words = f"the gate stopped the car ({reasons.joined(stale)})"
-        else:
-            continue
-        yield _at(approach, step, "late", words)
-    if approach.cut_by and any(sign in approach.cut_by[1] for sign in ("nothing new", "frozen")):
-        yield Finding("late", "Its sensors had gone stale in the step that it crashed in.")
+    if approach.frozen[step]:
+        return "it decided on the same picture again, though the car had moved"
+    if (latency_s := approach.latencies_s[step]) > late_s:
+        return f"the command went out {latency_s * 1000:.0f} ms after its frame came"
+    if (lag_s := approach.frame_lags_s[step]) > late_s:
+        return f"it decided on a frame that came {lag_s * 1000:.0f} ms later than others do"
+    stale = [stop for stop in approach.stops[step] if stop.startswith(reasons.STALE)]
+    return f"the gate stopped the car ({reasons.joined(stale)})" * bool(stale)
+
+
+def _cut_short(approach: Approach) -> list[Finding]:
+    end, reason = approach.cut_by or ("", "")
+    if end == "takeover":
+        return [Finding("override", "A person took over in the step that it crashed in.")]
+    if "nothing new" in reason or "frozen" in reason:
+        return [Finding("late", "Its sensors had gone stale in the step that it crashed in.")]
+    return []
 
 
 def _strays(approach: Approach, steps: range) -> Iterator[Finding]:
@@ -156,7 +166,9 @@ def _strays(approach: Approach, steps: range) -> Iterator[Finding]:
 def _belief(approach: Approach, alarm: int) -> Finding:
     risks, times_s = approach.risks, approach.times_s
     if np.isnan(risks[-1]):
-        return Finding("no_model", "Its driver left no prediction, and nothing disturbed it.")
+        return Finding(
+            "no_model", "Its driver left no prediction, and nothing disturbed it just before."
+        )
     if alarm == len(risks):
         words = f"At its last decision the model put the risk of its plan at {risks[-1]:.0%}."
         return Finding("unseen", words)

@@ -38,8 +38,8 @@ _STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.8,
     "lines.markersize": 4.5,
     "legend.fontsize": 9,
-    "legend.edgecolor": "none",
-    "legend.framealpha": 0.85,
+    "legend.edgecolor": "#dde2e8",
+    "legend.framealpha": 0.8,
     "legend.handlelength": 1.5,
     "legend.labelspacing": 0.3,
 }

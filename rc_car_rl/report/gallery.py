@@ -1,5 +1,6 @@
 """Which figures a run's findings allow, each with its title and a word on how to read it."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -33,7 +34,7 @@ class Gallery(dict[str, Picture]):
         height_in: float = _USUAL_IN,
     ) -> None:
         png = png_of(title, lambda axes: draw(axes, *subject), height_in)
-        self[name] = Picture(title, caption, png)
+        self[name] = Picture(title, re.sub(r" (m?s)\b", "\N{NO-BREAK SPACE}\\1", caption), png)
 
 
 def gallery_of(run: Findings) -> Gallery:

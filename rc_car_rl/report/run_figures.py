@@ -35,6 +35,7 @@ _EVENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "refused": ("refused", {"marker": "D", "color": INK, "mfc": "none"}),
     "withdrawn": ("rolled back", {"marker": "X", "color": RED, "markersize": 7}),
 }
+_TIGHT: dict[str, Any] = {"handletextpad": 0.3, "columnspacing": 0.9, "borderpad": 0.2}
 _FLOOR_M = 0.01  # of a logarithmic axis
 
 
@@ -50,8 +51,10 @@ def driving(axes: Axes, run: Findings) -> None:
         label = f"random: {random.metres_per_crash:.1f} m"
         axes.axhline(random.metres_per_crash, **dashes(), label=label)
         heights.append(random.metres_per_crash)
-    _frame(axes, minutes, heights, 3)
-    axes.legend(loc="upper left")
+    _frame(axes, minutes, heights, 2)
+    box = axes.get_position()
+    axes.set_position((box.x0, box.y0, box.width, box.height - 0.055))
+    axes.legend(loc="lower right", bbox_to_anchor=(1.03, 1), ncols=3, frameon=False, **_TIGHT)
     if found.events or any(version for _, version in found.stints):
         _policies(axes, found, minutes)
 
@@ -69,16 +72,16 @@ def comparison(axes: Axes, runs: Sequence[Findings]) -> None:
             heights.append(random.metres_per_crash)
     _frame(axes, max(run.totals["minutes"] for run in runs), heights, 3)
     if len(runs) <= len(SERIES):
-        axes.legend(loc="upper left")
+        axes.legend(loc="best")
 
 
 def losses(axes: Axes, run: Findings) -> None:
     for (side, points), colour in zip(run.losses.items(), (BLUE, ORANGE), strict=True):
         line = np.reshape(points, (-1, 2)).T
         label = side if points else f"{side}: none"
-        axes.plot(*line, ".-" if len(points) < 60 else "-", color=colour, label=label)
+        axes.plot(*line, ".-", ms=150 / max(len(points), 15), color=colour, label=label)
     axes.set(xlabel="updates", ylabel="cross-entropy", xlim=(0, None), ylim=(0, None))
-    axes.legend(loc="upper right")
+    axes.legend(loc="best")
 
 
 def paths(axes: Axes, place: Place) -> None:
@@ -89,7 +92,7 @@ def paths(axes: Axes, place: Place) -> None:
         (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
         rim = 0.02 * max(right - left, top - bottom)
         axes.set(xlim=(left - rim, right + rim), ylim=(bottom - rim, top + rim))
-        axes.images[0].set_clim(0, 3)
+        axes.images[0].set_clim(0, 2.4)
         axes.set_facecolor(axes.images[0].to_rgba(np.ones(1))[0])
         axes.grid(False)
     else:
@@ -175,5 +178,4 @@ def _policies(above: Axes, found: Driving, minutes: float) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(3, integer=True))
     axes.margins(y=0.15)
     if found.events:
-        tight = {"handletextpad": 0.1, "columnspacing": 0.6, "borderpad": 0.1, "labelspacing": 0.1}
-        axes.legend(loc="best", ncols=2, fontsize=8, **tight)
+        axes.legend(loc="best", ncols=2, fontsize=8, **_TIGHT)

@@ -20,7 +20,7 @@ def roc(axes: Axes, skill: Skill) -> None:
             curve = np.append(0, ranking.false_alarm_rate), np.append(0, ranking.recall)
             axes.plot(*curve, color=colour, label=label)
     shares(axes, "false alarms, of safe windows", "crashes foreseen")
-    axes.legend(loc="lower right")
+    axes.legend(loc="best")
 
 
 def precision_recall(axes: Axes, skill: Skill) -> None:
@@ -31,7 +31,7 @@ def precision_recall(axes: Axes, skill: Skill) -> None:
             axes.step(np.append(0, ranking.recall), precision, color=colour, label=label)
             axes.axhline(horizon.crashed / horizon.windows, **dashes(colour))
     shares(axes, "recall: crashes foreseen", "precision: alarms that were right")
-    axes.legend(loc="lower left")
+    axes.legend(loc="best")
 
 
 def reliability(axes: Axes, skill: Skill) -> None:
@@ -40,7 +40,7 @@ def reliability(axes: Axes, skill: Skill) -> None:
         bins, label = horizon.reliability, f"{horizon.seconds:g} s"
         _dots(axes, (bins.predicted, bins.observed), bins.windows, colour, label)
     shares(axes, "predicted chance of a crash", "share that crashed")
-    axes.legend(loc="upper left")
+    axes.legend(loc="best")
 
 
 def classes(axes: Axes, skill: Skill) -> None:
@@ -62,7 +62,7 @@ def time_to_crash(axes: Axes, found: TimeToCrash) -> None:
     reach = max(*np.abs(axes.get_ylim()), 0.25)
     axes.set(xlim=(0, None), ylim=(-reach, reach), xlabel="true time to the crash, s")
     axes.set_ylabel("predicted less true, s")
-    axes.legend(loc="lower left")
+    axes.legend(loc="best")
 
 
 def spread_by_mean(axes: Axes, found: Spread) -> None:
@@ -70,7 +70,7 @@ def spread_by_mean(axes: Axes, found: Spread) -> None:
     axes.set(xlim=(-0.02, 1.02), ylim=(0, None), xlabel="mean of the samples")
     axes.set_ylabel("their standard deviation")
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.legend(loc="lower center")
+    axes.legend(loc="best")
 
 
 def spread_by_error(axes: Axes, found: Spread) -> None:
@@ -86,7 +86,7 @@ def takeovers(axes: Axes, curves: dict[str, Takeover | None]) -> None:
             curve = np.append(found.autonomy, 0), np.append(found.averted, 1)
             axes.step(*curve, where="post", color=colour, label=label)
     shares(axes, "autonomy kept", "crashes averted")
-    axes.legend(loc="lower left", framealpha=0.6)
+    axes.legend(loc="best")
 
 
 def _horizons(skill: Skill) -> Iterator[tuple[Horizon, str]]:
