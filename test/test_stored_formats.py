@@ -5,6 +5,7 @@ import shutil
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -13,6 +14,8 @@ from rc_car_rl import Dataset, RcCarError, load_config, playback, read_episode, 
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.decisions import decisions_in
 from rc_car_rl.policy.file import load_policy
+from rc_car_rl.report.final_score import final_score_in
+from rc_car_rl.report.trace import read_trace
 from rc_car_rl.training import loops
 from rc_car_rl.training.run_dir import RunDir, bags_in
 
@@ -25,6 +28,8 @@ IMPORTED = RunDir(SAMPLE.path.with_name("format_3"))
 ENSEMBLE = RunDir(SAMPLE.path.with_name("policy_format_2"))
 # Bags of format 4, a recurrent student, and its scores of them.
 STUDENT = RunDir(SAMPLE.path.with_name("format_4"))
+# Bags of format 5, with plans, risks and poses, and the evaluation of their run.
+PLANNED = RunDir(SAMPLE.path.with_name("format_5"))
 
 
 def recorded_in(folder):
@@ -36,7 +41,7 @@ RECORDED = recorded_in(SAMPLE.path)
 
 @pytest.mark.parametrize(
     "bag",
-    bags_in(SAMPLE.bags, BUGGY.bags, IMPORTED.imports, STUDENT.bags),
+    bags_in(SAMPLE.bags, BUGGY.bags, IMPORTED.imports, STUDENT.bags, PLANNED.bags),
     ids=lambda bag: bag.name,
 )
 def test_a_stored_bag_gives_the_episode_that_was_driven(bag):
@@ -125,6 +130,15 @@ def test_a_format_2_student_gives_the_scores_that_were_stored_of_it():
     stored = json.loads((STUDENT.scores / "student.json").read_text())["episodes"]
     found = score(STUDENT.path / "student.safetensors", bags_in(STUDENT.bags))
     assert {s.name: pytest.approx(s.steps.tolist(), abs=1e-3) for s in found} == stored
+
+
+def test_a_format_5_run_gives_the_plans_the_poses_and_the_evaluation_that_it_recorded():
+    recorded = recorded_in(PLANNED.path)
+    for bag in bags_in(PLANNED.bags):
+        trace = read_trace(bag)
+        for name, values in recorded["traces"][bag.name].items():
+            np.testing.assert_array_equal(getattr(trace, name), np.array(values, float))
+    assert final_score_in(PLANNED).model_dump() == recorded["evaluation"]
 
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):

@@ -32,6 +32,7 @@ class Crash:
     number: int
     episode: str
     bag: str
+    source: str  # the recording that it was cut from, if any
     kind: str  # of its rollout: training, evaluation or recording
     minute: float | None  # of driving
     policy: int
@@ -70,11 +71,13 @@ class Investigator:
         if self.predictor and driven.crashed and step_s == self.config.step_s:
             hindsight = self.predictor.by_the_end(Pool(self.cache, [entry]), len(steps))
         findings, minute = explain(approach), driven.start_min + driven.minutes * driven.is_training
+        source = entry.summary.source
         kind = "training" if driven.is_training else "evaluation"
         return Crash(
             number=number,
             episode=entry.name,
             bag=str(entry.bag),
+            source=f"{source.path}, frame {source.frames[1]}" if source else "",
             kind="recording" if driven.is_recording else kind,
             minute=None if driven.is_recording else minute,
             policy=int(trace.versions[-1]),

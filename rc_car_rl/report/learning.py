@@ -91,7 +91,7 @@ def events_of(history: History, decisions: list[Decision]) -> list[Event]:
     told = (decision for decision in decisions if decision.verdict != "taken")
     for (verdict, reason), group in groupby(told, lambda said: (said.verdict, said.reason)):
         policies = [decision.policy for decision in group if decision.policy is not None]
-        if verdict == "withdrawn":
+        if verdict == "withdrawn" or not policies:  # one that can't be read has no version
             step = max((last_steps[v] + 1 for v in policies if v in last_steps), default=-1)
             events.append(Event(float(ends[step]), verdict, policies, reason))
         else:

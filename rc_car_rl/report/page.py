@@ -5,7 +5,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from functools import partial
@@ -59,6 +59,8 @@ def write_report(
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise ConfigError(f"--out must be a file whose name ends in .html, not {path}")
     configs = configs or [run.load_config(None, []) for run in folders]
+    if len(configs) != len(folders):
+        raise ConfigError(f"there are {len(configs)} configs for {len(folders)} runs")
     if given := opened(Path(policy)) if policy else None:
         given.unpack()  # one that was asked for by name must be usable
     (folder := path.with_name(f"{path.stem}_files")).mkdir(parents=True, exist_ok=True)
@@ -151,7 +153,7 @@ def _templates() -> jinja2.Environment:
         share=lambda value: f"{value:.0%}",
         counted=_counted,
         clock=lambda minutes: "{}:{:02d}".format(*divmod(round(minutes * 60), 60)),
-        with_code=lambda text: Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text))),
+        with_code=_with_code,
     )
     templates.globals.update(
         release=rc_car_rl.__version__,
@@ -164,7 +166,14 @@ def _templates() -> jinja2.Environment:
     return templates
 
 
+def _with_code(text: str) -> Markup:
+    """Commands between backticks become code, and all of it stays text."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
 def _amount(number: float) -> str:
+    if 0 < number < 1:
+        return f"{number:.2f}"
     return f"{number:,.0f}" if number >= 100 or number == round(number) else f"{number:.1f}"
 
 
@@ -178,9 +187,8 @@ def _x_of(time_s: float) -> int:
 
 def _line(times_s: Values, values: Values, step_s: float, zero_y: float, height: float) -> str:
     """An SVG path that holds each value for its step, with a gap at each NaN."""
-    parts: Iterable[tuple[float, float]] = zip(times_s, np.clip(values, -1, 1), strict=True)
     path, is_down = "", False
-    for time_s, value in parts:
+    for time_s, value in zip(times_s, np.clip(values, -1, 1), strict=True):
         if is_known := not math.isnan(value):
             y = round(zero_y - value * height)
             path += f"{'V' if is_down else f'M{_x_of(time_s)} '}{y}H{_x_of(time_s + step_s)}"

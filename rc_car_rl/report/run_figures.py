@@ -51,7 +51,7 @@ def driving(axes: Axes, run: Findings) -> None:
         label = f"random: {random.metres_per_crash:.1f} m"
         axes.axhline(random.metres_per_crash, **dashes(), label=label)
         heights.append(random.metres_per_crash)
-    _frame(axes, minutes, heights, 2)
+    _frame(axes, max(minutes, final.minutes if final else 0), heights, 2)
     box = axes.get_position()
     axes.set_position((box.x0, box.y0, box.width, box.height - 0.055))
     axes.legend(loc="lower right", bbox_to_anchor=(1.03, 1), ncols=3, frameon=False, **_TIGHT)
@@ -63,7 +63,8 @@ def comparison(axes: Axes, runs: Sequence[Findings]) -> None:
     heights = []
     for number, run in enumerate(runs):
         found, colour = run.driving, SERIES[number % len(SERIES)]
-        heights += _curve(axes, found, colour, f"{number + 1}. {shortened(run.name, 24)}")
+        if found.spans:
+            heights += _curve(axes, found, colour, f"{number + 1}. {shortened(run.name, 24)}")
         if final := found.final:
             axes.plot(final.minutes, final.metres_per_crash, "*", color=colour, ms=12)
             heights.append(final.metres_per_crash)

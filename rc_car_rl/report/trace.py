@@ -81,7 +81,7 @@ class _Tracer:
         self._rows: list[tuple[float, ...]] = []
         self._stops: dict[int, list[str]] = {}
         self._poses: dict[Topic, Data] = {}
-        self._frame_delay_ns = math.nan
+        self._frame_delay_ns, self._stamp_ns = math.nan, 0
         self._has_crashed = self._taken_after_the_crash = False
 
     def sink_for(self, topic: Topic) -> Any:
@@ -134,7 +134,9 @@ class _Tracer:
         """The camera's clock may be another, so only changes of the delay mean anything."""
         seconds, nanoseconds = struct.unpack_from("<iI" if data[1] else ">iI", data, 4)
         stamp_ns = seconds * SECOND_NS + nanoseconds
-        self._frame_delay_ns = time_ns - stamp_ns if stamp_ns else math.nan  # some don't stamp
+        is_stamped = stamp_ns not in (0, self._stamp_ns)  # some drivers never set it
+        self._frame_delay_ns = time_ns - stamp_ns if is_stamped else math.nan
+        self._stamp_ns = stamp_ns
 
     def _pose(self) -> tuple[float, float, float]:
         """From any topic that places the car in the map's frame."""
