@@ -68,6 +68,7 @@ def test_a_lost_connection_shows_and_an_estop_is_tried_until_it_gets_through(run
 
         # A finger that scrolls the page from the slider leaves the cap alone.
         expect(page.locator("#camera")).to_have_attribute("data-frames", re.compile(r"\d"))
+        expect(page.locator("#last")).to_be_visible()
         page.set_viewport_size({"width": 390, "height": 900})
         box, touch = page.locator("#cap").bounding_box(), page.context.new_cdp_session(page)
         for kind, up in [("Start", 0), *(("Move", 30 * n) for n in range(1, 5)), ("End", None)]:
@@ -86,3 +87,12 @@ def test_a_lost_connection_shows_and_an_estop_is_tried_until_it_gets_through(run
         page.unroute_all(behavior="ignoreErrors")
         expect(page.locator("#title")).to_have_text("E-stop")
         assert set(stage.calls) == {"gate/estop"}
+
+        stage.now_s += 0.5
+        stage.rig.switches.release()
+        stage.tell()
+        expect(page.locator("#switch")).to_have_text("Arm")
+        page.wait_for_timeout(500)
+        page.locator("#switch").tap()  # one tap may be a pocket's
+        page.wait_for_timeout(300)
+        assert "gate/arm" not in stage.calls

@@ -45,6 +45,8 @@ class Questions:
     def poll(self) -> bool | None:
         """The answer so far, for a caller that isn't waiting on the car meanwhile."""
         self._link.wait([], 0)
+        if self.answer is not None:  # its reply goes out in the next wait, and there may be none
+            self._link.wait([], 0)
         return self.answer
 
     def _on_answer(self, verb: str) -> tuple[bool, str]:

@@ -16,32 +16,21 @@ from rclpy.qos import ReliabilityPolicy
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float32
 
-from commands import RC_CAR_RL, result_of
+from commands import RC_CAR_RL, printed, result_of
 from drives import numbered_episode, untrained_policy
 from peers import until
 from rc_car_rl import load_config, read_episode
 from rc_car_rl.cli.supervisor import Keyboard
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.policy.file import pack_policy
+from rc_car_rl.ros import dashboard as node
 from rc_car_rl.ros.link import Link
 from rc_car_rl.ros.questions import Questions
 from rc_car_rl.training.run_dir import RunDir
+from test_ros_task import KEYS as CRAWL
 
 # The car crawls until the test raises its goal, so that it has room.
-KEYS = [
-    "action.min_speed_mps=0.01",
-    "action.max_speed_mps=0.4",
-    "goal.speed_mps=0.01",
-    "sampler.random_steps=0",
-    "sampler.epsilon=[[0,0]]",
-    "sampler.gaussian=[[0,0]]",
-    "planner.method=lattice",
-    "planner.budget_s=0.25",
-    "planner.reach_m=0",
-    "reset.wait_for_operator=true",
-    "car.stale_s=5",
-    "gate.timeout_s=2",
-]
+KEYS = [*CRAWL, "action.max_speed_mps=0.4", "reset.wait_for_operator=true", "gate.timeout_s=2"]
 
 
 def client_of(process):
@@ -62,7 +51,7 @@ def test_a_phone_watches_and_works_the_mock_car(start, peer, tmp_path):
 
     def heard_by_the_dashboard(topic):
         found = peer.node.get_subscriptions_info_by_topic(f"/rccar/{topic}")
-        return [info.qos_profile.reliability for info in found if info.node_name == "dashboard"]
+        return {info.qos_profile.reliability for info in found if info.node_name == "dashboard"}
 
     def live(key):
         return client("live")[key]
@@ -92,14 +81,14 @@ def test_a_phone_watches_and_works_the_mock_car(start, peer, tmp_path):
 
     assert client.ask("/api/car/arm", {}, Authorization=None)[0] == 403
     until(lambda: motors and peer.node.count_subscribers("/diagnostics"))
-    assert heard_by_the_dashboard("camera/image_raw/compressed") == []
+    assert heard_by_the_dashboard("camera/image_raw/compressed") == set()
     until(lambda: live("sampler") and live("battery_v"))
 
     with phone(client.url) as page:
         title = page.locator("#title")
         expect(page.locator("#camera")).to_have_attribute("data-frames", re.compile(r"[3-9]|\d\d"))
         for topic in ("camera/image_raw/compressed", "plan/candidates", "gate/applied"):
-            assert until(lambda: heard_by_the_dashboard(topic)) == [ReliabilityPolicy.BEST_EFFORT]  # noqa: B023
+            assert until(lambda: heard_by_the_dashboard(topic)) == {ReliabilityPolicy.BEST_EFFORT}  # noqa: B023
         expect(title).to_have_text("Disarmed")
         expect(page.locator("#policy")).to_have_text("v7")
         expect(page.locator("#battery")).to_have_text(re.compile(r"\d\.\d V"))
@@ -144,6 +133,19 @@ def test_the_command_reaches_one_of_two_cars_whose_gate_keeps_the_cap(start, tmp
     gate = start("safety_gate", run_dir=str(run.path))
     until(lambda: "the speed cap is 1 m/s" in gate.log)
     assert "cap" not in other.log
+
+
+def test_the_command_looks_for_a_simulated_runs_car_on_this_computer_alone(
+    run, tmp_path, monkeypatch
+):
+    (undriven := RunDir(tmp_path / "undriven")).adopt(load_config(), drives=True)
+    peers = []
+    monkeypatch.setenv("ROS_STATIC_PEERS", "127.0.0.1")
+    monkeypatch.setenv("SKIP_DEFAULT_XML_FILE", "1")  # so that it is put back
+    monkeypatch.setattr(node, "serve", lambda *_: peers.append(os.environ.get("ROS_STATIC_PEERS")))
+    for shown in (undriven, run):
+        printed("dashboard", shown.path)
+    assert peers == ["127.0.0.1", None]
 
 
 def test_a_supervisor_may_answer_over_ros(peer, monkeypatch):

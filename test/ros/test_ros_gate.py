@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.parameter import Parameter
+from rclpy.parameter_client import AsyncParameterClient
 from sensor_msgs.msg import JointState, Joy
 from std_msgs.msg import Empty, Float32
 
@@ -35,6 +37,10 @@ class Driver:
     @property
     def motor(self):
         return self.motors[-1].data
+
+    @property
+    def values(self):
+        return {pair.key: pair.value for pair in self._diagnostics[-1].status[0].values}
 
     def await_stop(self, reason):
         def says_so():
@@ -78,18 +84,29 @@ def test_a_joystick_stops_the_car_by_one_message_or_by_its_silence(start, peer):
     driver.await_stop("e-stop")
 
 
-def test_the_gate_stops_when_requests_cease_and_keeps_an_estop_when_it_rejoins(start, peer):
-    gate = start("safety_gate")
+def test_the_gate_stops_when_requests_cease_and_keeps_an_estop_and_a_cap_when_it_rejoins(
+    start, peer
+):
+    gate = start("safety_gate", speed_cap_mps=2)
     driver = Driver(peer)
     driver.drive()
     driver.await_stop("stale command")
     until(lambda: "stopped the car: stale command" in gate.log)
     assert peer.call("gate/estop")
+    parameters, cap = (
+        AsyncParameterClient(peer.node, "safety_gate"),
+        Parameter("speed_cap_mps", value=1.5),
+    )
+    until(
+        lambda: parameters.set_parameters([cap]) and (time.sleep(0.3) or "cap is 1.5" in gate.log)
+    )
     driver.car.silent.update(driver.car.messages)
     until(lambda: "e-stopped" in gate.log.partition("joining ROS afresh")[2])
     driver.car.silent.clear()
     assert peer.call("gate/release")
     driver.drive()
+    driver.await_stop("stale command")
+    assert driver.values["speed_cap_mps"] == "1.5"
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
