@@ -174,7 +174,7 @@ def time_to_crash(predictions: "Predictions") -> TimeToCrash | None:
         true = predictions.crashed[part][crashes].argmax(axis=1) + 1
         pairs.append(np.stack((true, in_step @ steps / in_step.sum(axis=1))))
     true_s, predicted_s = np.concatenate(pairs, axis=1) * predictions.step_s
-    if not len(true_s):
+    if not len(true_s) or len(steps) == 1:  # a horizon of one step can't be wrong about when
         return None
     errors = predicted_s - true_s
     band = _band(true_s, true_s, predicted_s)

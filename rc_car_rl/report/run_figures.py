@@ -44,7 +44,7 @@ def driving(axes: Axes, run: Findings) -> None:
     found, minutes = run.driving, run.totals["minutes"]
     heights = _curve(axes, found, BLUE, "while training", intervals=True)
     if final := found.final:
-        label = f"evaluated: {final.metres_per_crash:,.0f} m"
+        label = f"evaluated: {final.metres_per_crash:,.{int(final.metres_per_crash < 100)}f} m"
         axes.plot(final.minutes, final.metres_per_crash, "*", color=ORANGE, ms=13, label=label)
         heights.append(final.metres_per_crash)
     if random := found.random:
@@ -108,8 +108,8 @@ def paths(axes: Axes, place: Place) -> None:
     sites = [line[-1] for line, d in zip(lines, place.rollouts, strict=True) if d.crashed]
     axes.plot(*np.reshape(sites, (-1, 2)).T, "x", color=RED, mew=1.4, ms=5.5)
     box = axes.get_position(original=True)
-    axes.set_position((box.x0 - 0.01, box.y0, box.width - 0.11, box.height))
-    bar = axes.figure.add_axes((0.865, box.y0 + 0.15, 0.02, box.height - 0.3))
+    axes.set_position((box.x0 - 0.01, box.y0, box.width - 0.13, box.height))
+    bar = axes.figure.add_axes((0.845, box.y0 + 0.15, 0.02, box.height - 0.3))
     axes.figure.colorbar(tracks, bar, label="minutes of driving", ticks=MaxNLocator(5))
 
 
