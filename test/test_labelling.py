@@ -4,6 +4,7 @@ import json
 import shutil
 import threading
 from itertools import combinations
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +16,7 @@ from PIL import Image
 from commands import printed, result_of
 from drives import quick_config, record
 from outlines import json_of, read_masks, rect
-from rc_car_rl import RcCarError, load_config, read_episode
+from rc_car_rl import RcCarError, load_config, playback, read_episode
 from rc_car_rl.core.config import ObservationConfig
 from rc_car_rl.labelling.cues import CUES, cues_of
 from rc_car_rl.labelling.dataset import load_outlines
@@ -26,10 +27,13 @@ from rc_car_rl.policy.file import load_policy
 from rc_car_rl.policy.shelf import policy_path
 from rc_car_rl.replay.split import side_of
 from rc_car_rl.report import label_review
+from rc_car_rl.sim.camera import lane_cover
+from rc_car_rl.sim.hall import hall
 from rc_car_rl.training.run_dir import RunDir, bags_in
 from rc_car_rl.training.segmenting import train_segmenter
 from rc_car_rl.training.trainer import open_trainer
 
+TASK = Path(__file__).parents[1] / "config" / "lane.yaml"
 LANE = "sim.lane=true", "observation.colour=true", "model.frames=1"
 
 
@@ -305,8 +309,8 @@ def test_a_trained_run_takes_on_the_cues_and_keeps_what_it_knew(made, lane_run, 
     without = shutil.copy(lane_run.config_file, tmp_path)
     label("apply", lane_run.path, made.segmenter)
     with open_trainer(lane_run, lane_run.load_config(None, [])) as trainer:
-        for key, weights in trainer.learner.averaged.state_dict().items():
-            assert (weights[: len(before[key])] == before[key]).all()
+        after = trainer.learner.averaged.state_dict()
+        assert all((after[key][: len(weights)] == weights).all() for key, weights in before.items())
     assert [result_of("train", lane_run.path)["updates"] for _ in range(2)] == [18, 18]
     assert load_policy(policy_path(lane_run.path)).info.model.cues == CUES
     assert "Brier" in json.loads(lane_run.decisions.read_text().splitlines()[-1])["reason"]
@@ -315,3 +319,22 @@ def test_a_trained_run_takes_on_the_cues_and_keeps_what_it_knew(made, lane_run, 
     lane_run.segmenter.unlink()
     with pytest.raises(RcCarError, match="label apply"):
         result_of("train", lane_run.path)
+
+
+def test_the_simulators_outlines_are_the_lane_that_its_camera_drew(made):
+    outlines, world = load_outlines(made.dataset), hall(0)
+    for frame, mask in zip(outlines.frames, outlines.masks, strict=True):
+        state = playback(made.run / frame.bag)[0].rollout.states[frame.step]
+        cover = lane_cover(world, *world.from_map(*state[:3]), (108, 192))[0]
+        assert abs(mask / 255 - cover.reshape(36, 3, 64, 3).mean((1, 3))).sum() < 8
+
+
+def test_from_random_drives_alone_one_policy_keeps_to_the_lane_or_off_it(made, lane_run):
+    assert load_config(TASK).model.cues == CUES
+    record(lane_run, lane_run.load_config(None, ["minutes=8"]))
+    label("apply", lane_run.path, made.segmenter)
+    quick = "--set", "trainer={batch_size: 16, publish_every_updates: 999, holdout_share: 0.3}"
+    result_of("train", lane_run.path, "--updates", 400, *quick)
+    drive = "eval", lane_run.path, "--set", "sim.lane=true", "--episodes", 3, "--cars", 3
+    assert result_of(*drive, "--config", TASK)["in_lane"] > 0.6
+    assert result_of(*drive, "--set", "planner.cues.drivable={cost: 4, goal: 0}")["in_lane"] < 0.3

@@ -20,11 +20,15 @@ _RINGS, _BEARINGS, _WIDEST_RAD = 18, 65, 2.0
 # Distances are spaced evenly in log(distance + _OFFSET_M): finely near the car.
 _OFFSET_M, _NEAREST, _FURTHEST = 0.2, math.log(0.25), math.log(8.2)
 _USUAL_STEP_M = 0.3
+# Where the camera would look from a later pose, in metres ahead of it and to its left.
+_PROBES_M = (0.0, 0.0), (0.35, -0.25), (0.35, 0.25), (0.8, -0.5), (0.8, 0.0), (0.8, 0.5)
+_MARKS = 3
 
 
 class Scene(NamedTuple):
     summary: Tensor  # [n, hidden]
     hazards: Tensor  # [n, 1, rings, bearings]: the log-odds of a crash in a step that ends there
+    columns: Tensor  # [n, columns, hidden]
 
 
 class GridEncoder(nn.Module):
@@ -76,7 +80,9 @@ class GridEncoder(nn.Module):
         padded = torch.cat((own[:, :1], own, own[:, -1:]), 1)
         columns = self.neighbours(torch.cat((padded[:, :-2], own, padded[:, 2:]), 2))
         sectors = columns.unflatten(1, (_SECTORS, -1)).mean(2).flatten(1)
-        return Scene(self.summary(sectors), self._on_the_floor(3 * self.depths(columns) - 4))
+        return Scene(
+            self.summary(sectors), self._on_the_floor(3 * self.depths(columns) - 4), columns
+        )
 
     def crash_logits(self, scene: Scene, actions: Tensor, track: Track) -> Tensor:
         across = torch.atan2(track.y_m, track.x_m) / _WIDEST_RAD
@@ -100,6 +106,35 @@ class GridEncoder(nn.Module):
         seen = by_ring.clamp(-20, 15).exp().permute(2, 1, 0) @ nearness  # [rings, n, bearings]
         unseen = (2 * self.unseen(self.places) - 6).clamp(-15, 15).exp().view(_RINGS, _BEARINGS)
         return torch.log(seen.transpose(0, 1) + unseen)[:, None]
+
+
+class Floor(nn.Module):
+    """For labellers' cues: learned marks on the floor, read where each pose of a track would look.
+
+    A labeller judges the frame that the car will see there, much of which it sees from here.
+    """
+
+    def __init__(self, model: ModelConfig) -> None:
+        super().__init__()
+        self._half_view = math.tan(math.radians(model.view_deg / 2))
+        self.marks = nn.Linear(model.hidden, _MARKS * _DEPTHS)
+        self.mix = nn.Linear(len(_PROBES_M) * (_MARKS + 1), model.hidden, bias=False)
+        nn.init.zeros_(self.mix.weight)  # so that a trained model that takes on a cue is unchanged
+
+    def forward(self, scene: Scene, track: Track) -> Tensor:
+        """[n, candidates, horizon, hidden]. One more mark says that a place is in view."""
+        marks = self.marks(scene.columns).unflatten(2, (_MARKS, _DEPTHS)).permute(0, 2, 3, 1)
+        marks = torch.cat((marks, torch.ones_like(marks[:, :1])), 1)
+        ahead_m, left_m = marks.new_tensor(_PROBES_M).T
+        heading_rad = track.heading_rad.detach()[..., None]
+        cos, sin = heading_rad.cos(), heading_rad.sin()
+        x_m = (track.x_m[..., None] + cos * ahead_m - sin * left_m).clamp(min=1e-3)
+        y_m = track.y_m[..., None] + sin * ahead_m + cos * left_m
+        out = (2 * _share_of_range(x_m) - 1) * (1 - 1 / _DEPTHS)
+        places = torch.stack((-y_m / x_m / self._half_view, out), -1)
+        read = nn.functional.grid_sample(marks, places.flatten(1, 2), align_corners=False)
+        mixed: Tensor = self.mix(read.permute(0, 2, 3, 1).reshape(*x_m.shape[:3], -1))
+        return mixed
 
 
 def _share_of_range(distance_m: Tensor) -> Tensor:

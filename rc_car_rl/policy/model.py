@@ -10,7 +10,7 @@ from torch.nn.functional import logsigmoid
 from rc_car_rl.core.config import ObservationConfig
 from rc_car_rl.core.learning_config import VALUE, ModelConfig
 from rc_car_rl.policy.dense import DenseEncoder, scaled
-from rc_car_rl.policy.grid import GridEncoder
+from rc_car_rl.policy.grid import Floor, GridEncoder
 from rc_car_rl.policy.motion import Motion, Track
 
 _FIRST_LOGITS = {"takeover": -8.0, VALUE: -2.0}
@@ -45,6 +45,7 @@ class Member(nn.Module):
         self.heads = nn.Linear(model.hidden, len(heads))
         nn.init.zeros_(self.heads.weight)
         self.heads.bias.data = torch.tensor([_FIRST_LOGITS.get(name, 0.0) for name in heads])
+        self.floor = Floor(model) if model.cues and model.encoder == "grid" else None
 
     def forward(self, scene: Any, actions: Tensor, track: Track) -> tuple[Tensor, Tensor]:
         """The log-odds of a crash in each step, and the heads' outputs on a last axis."""
@@ -52,7 +53,9 @@ class Member(nn.Module):
         heading_rad = track.heading_rad.detach()
         pose = track.x_m / 2, track.y_m, heading_rad.sin(), heading_rad.cos()
         facts = torch.stack((*pose, crash.detach().sigmoid()), -1)
-        steps = self.steps(torch.cat((facts, scaled(actions)), -1)).flatten(1, 2)
+        linear, activation = self.steps
+        steps = linear(torch.cat((facts, scaled(actions)), -1))
+        steps = activation(steps + self.floor(scene, track) if self.floor else steps).flatten(1, 2)
         weights = (1 + scene.summary[..., None]) * self.heads.weight.T
         return crash, (steps @ weights).view(*crash.shape, -1) + self.heads.bias
 
@@ -104,8 +107,12 @@ class Model(nn.Module):
 
     def take(self, weights: dict[str, Tensor], cues: Iterable[str]) -> None:
         """Those of a model with other ``cues``. The head of a cue that it lacks stays as it is."""
-        theirs, weights = self._heads_for(cues), dict(weights)
-        for key, ours in self.state_dict().items():
+        theirs, own = self._heads_for(cues), self.state_dict()
+        # Only a model with a labeller's cue reads the floor.
+        weights = {key: w for key, w in weights.items() if key in own or ".floor." not in key}
+        for key, ours in own.items():
+            if ".floor." in key:
+                weights.setdefault(key, ours)
             if ".heads." in key and key in weights and len(weights[key]) == len(theirs):
                 rows = dict(zip(self._heads, ours, strict=True))
                 rows |= zip(theirs, weights[key].to(ours), strict=True)
