@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from stage import Stage
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.diagnostics import diagnostics
@@ -20,6 +19,7 @@ from rc_car_rl.report.dashboard import controls
 from rc_car_rl.report.dashboard.live import MOST_CANDIDATES, MOST_POINTS
 from rc_car_rl.report.dashboard.pictures import jpeg_of
 from rig import BACK, FORWARD
+from stage import Stage
 
 HEADER = Header(stamp(0), "")
 

@@ -3,10 +3,9 @@
 import re
 import shutil
 
-from browser import phone
 from playwright.sync_api import expect
-from stage import Stage, served
 
+from browser import phone
 from commands import result_of
 from drives import StandIn, quick_config
 from rc_car_rl.core.car import STOP
@@ -15,6 +14,7 @@ from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.policy.driver import RandomDriver
 from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.sampling import sampler_in
+from stage import Stage, served
 
 MARKUP = "<img src=x onerror=alert(1)><b id=made>bold"
 

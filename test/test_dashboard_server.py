@@ -16,11 +16,10 @@ from urllib.parse import quote
 import cv2
 import numpy as np
 import pytest
-from browser import Client
 from hypothesis import given
 from hypothesis import strategies as st
-from stage import Stage, served
 
+from browser import Client
 from commands import printed, result_of
 from rc_car_rl import read_episode
 from rc_car_rl.bags.format import mcap_of
@@ -30,6 +29,7 @@ from rc_car_rl.report.dashboard.access import TOKEN_VARIABLE
 from rc_car_rl.report.dashboard.learning import SPANS, driving_curve, loss_curves
 from rc_car_rl.report.dashboard.library import Library
 from rc_car_rl.training.run_dir import RunDir, bags_in
+from stage import Stage, served
 
 SAMPLES = Path(__file__).parent / "samples"
 

@@ -26,7 +26,7 @@ def evaluate_on_car(
     reset = config.reset.model_copy(update={"wait_for_operator": waits})
     with stop_on_signal() as stop, car_if(True, policy, config, stop) as car:
         assert car
-        supervisor = Keyboard(config.step_s, stop) if supervised else Unattended()
+        supervisor = Keyboard(config.step_s, stop, car.questions) if supervised else Unattended()
         car.operator_says_go = supervisor.says_go
         env = CarEnv(car, config.model_copy(update={"reset": reset}))
         driver = driver_of(policy, env)

@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import pytest
-from browser import Client, need_chromium, phone
 from playwright.sync_api import TimeoutError as Timeout
 from playwright.sync_api import expect
 from rclpy.qos import ReliabilityPolicy
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float32
 
+from browser import Client, need_chromium, phone
 from commands import RC_CAR_RL, printed, result_of
 from drives import numbered_episode, untrained_policy
 from peers import until
