@@ -91,7 +91,7 @@ planner:                  # costs are for the whole horizon
   steer_cost: 0.05        # for full lock
   speed_cost: 0.2         # for being 1 m/s off the goal
   heading_cost: 0.0       # for facing away from the goal; 0.3 follows it
-  cues: {}                # of model.cues, such as {lane: {cost: 0.5, goal: 0}}
+  cues: {}                # of model.cues, such as {lane_offset: {cost: 1, goal: 0}}
   pessimism: 0.0          # adds this many standard deviations to the danger
   unsure_cost: 0.0        # for each m/s, times that deviation; it slows the car where it is unsure
   method: shooting        # or lattice, cem
@@ -110,7 +110,7 @@ model:
   view_deg: 100.0         # first guesses, which training corrects: the camera's width of view,
   wheelbase_m: null       # the wheelbase (null is the profile's),
   delay_s: 0.07           # and the time from a frame until its steering has taken hold
-  cues: {}                # that labellers add, such as {lane: {loss: huber, mirrored: opposite}}
+  cues: {}                # that labellers add; lane.yaml has an example
   terminal_value: false   # also predict the chance of a crash beyond the horizon
   discount: 1.0           # for each step; a terminal value needs less than 1
   horizon_weighting: mean # or final, exponential
