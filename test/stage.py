@@ -4,7 +4,6 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 
 from browser import Client
-
 from rc_car_rl.car import topics
 from rc_car_rl.car.diagnostics import diagnostics
 from rc_car_rl.car.messages import named
