@@ -106,8 +106,7 @@ def pretrain(
 ) -> None:
     """Train a policy on random simulated worlds, for a car to start from."""
     config = load_config(config_file, options.with_flags(overrides, seed=seed))
-    if out.suffix != ".safetensors":
-        raise ConfigError(f"--out must be a file whose name ends in .safetensors, not {out}")
+    options.check_safetensors(out)
     if out.exists():
         raise RcCarError(f"{out} exists; move it, or choose another --out")
     with stop_on_signal() as stop, progress_bar("pretraining") as on_progress:

@@ -45,7 +45,8 @@ def plot_paths(
                 if driven and driven.end == "collision":
                     axes.plot(*driven.path[-1], **_STYLES[label], zorder=3)
         shown = name if len(name) <= 50 else f"…{name[-49:]}"
-        axes.set_title(f"{shown}\n{score_in_words(found)}", fontsize=10, parse_math=False)
+        in_lane = "" if found.in_lane is None else f"; {found.in_lane:.0%} in the lane"
+        axes.set_title(f"{shown}\n{score_in_words(found)}{in_lane}", fontsize=10, parse_math=False)
     imagines = any(found.imagined for found in evaluations.values())
     keys = [Line2D([], [], label=label, **style) for label, style in _STYLES.items()]
     figure.legend(handles=keys[: 3 + imagines], loc="outside lower center", ncols=4, frameon=False)
@@ -61,13 +62,13 @@ def draw_map(axes: Axes, world: World, visited: NDArray[Any]) -> None:
     right, top = np.minimum(
         np.maximum(high, cells.max(axis=0) + 5), world.heights_cm.shape[::-1]
     ).astype(int)
-    x, y, yaw = world.origin
+    shown, (x, y, yaw) = np.s_[bottom:top, left:right], world.origin
     to_map = Affine2D().translate(-1, -1).scale(world.resolution_m).rotate(yaw).translate(x, y)
     axes.imshow(
-        world.heights_cm[bottom:top, left:right] > 0,
+        np.where(world.heights_cm[shown], 10, 3 * world.painted[shown]).astype(np.uint8),
         cmap="Greys",
         vmin=0,
-        vmax=1.7,
+        vmax=17,
         origin="lower",
         extent=(left, right, bottom, top),
         transform=to_map + axes.transData,

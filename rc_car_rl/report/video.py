@@ -65,9 +65,8 @@ def _chart(world: World) -> tuple[NDArray[Any], NDArray[Any], float]:
     corner = (low + high) / 2 + np.array((-_WIDTH, _MAP_HEIGHT)) / 2 / scale
     # Walls are thickened first, or thin ones would vanish from a large map.
     reach = max(1, round(1 / scale))
-    shades = cv2.erode(
-        np.where(world.heights_cm, 70, 240).astype(np.uint8), np.ones((reach, reach))
-    )
+    floor = np.where(world.painted, np.uint8(205), np.uint8(240))
+    shades = cv2.erode(np.where(world.heights_cm, np.uint8(70), floor), np.ones((reach, reach)))
     transform = np.array([[scale, 0, -scale * corner[0]], [0, -scale, scale * corner[1]]])
     grey = cv2.warpAffine(shades, transform, (_WIDTH, _MAP_HEIGHT), borderValue=(70,))
     return cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR), corner, scale

@@ -83,6 +83,11 @@ class World:
             "check its resolution, negate and free_thresh"
         )
 
+    @cached_property
+    def painted(self) -> NDArray[np.bool_]:
+        """The cells of the lane, for a picture from above."""
+        return self.lane.outside_m < 0 if self.lane else np.zeros(self.heights_cm.shape, bool)
+
     @property
     def track_bounds(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """The lowest and the highest (column, row) of a picture of the track."""
