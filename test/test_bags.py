@@ -1,5 +1,6 @@
 import errno
 import shutil
+import struct
 import threading
 from contextlib import closing
 
@@ -77,6 +78,27 @@ def test_any_changed_byte_is_refused(long_bag, tmp_path, place, mask):
     mcap_of(bag).write_bytes(data)
     with pytest.raises(RcCarError, match="damaged"):
         read_episode(bag)
+
+
+@pytest.mark.parametrize("damage", [b"\x07", b"\x46", b"\x0e", None])
+def test_recovery_never_joins_the_steps_on_either_side_of_a_lost_chunk(long_bag, tmp_path, damage):
+    bag, live = copy_of(long_bag[0], tmp_path), long_bag[1]
+    (bag / "metadata.yaml").unlink()
+    data, at, chunks = bytearray(mcap_of(bag).read_bytes()), 8, []
+    while len(chunks) < 8:
+        kind, length = struct.unpack_from("<BQ", data, at)
+        chunks += [at] * (kind == 6)
+        before, at = at, at + 9 + length
+        if kind == 7:
+            index = before
+    if damage:  # of the chunk's kind
+        data[chunks[-1]] = ord(damage)
+    else:  # the index before it swallows it
+        struct.pack_into("<Q", data, index + 1, at - index - 9)
+    mcap_of(bag).write_bytes(data)
+    steps = recover(bag).steps
+    assert 4 <= steps <= 7 < len(live) - 2
+    assert np.array_equal(read_episode(bag).images, live.images[: steps + 1])
 
 
 @given(st.floats(0, 1))

@@ -39,6 +39,7 @@ MAX_RECORD_BYTES = 256 * 1024 * 1024
 
 _RECORD = struct.Struct("<BQ")  # its kind and length
 _MESSAGE = struct.Struct("<H4xQ8x")  # its channel and log time
+_INDEX = struct.Struct("<2xI")  # the length of its entries
 
 
 def read_episode(bag: str | Path, config: Config | None = None) -> Episode:
@@ -158,7 +159,12 @@ def _messages(file: Path) -> Iterator[Message]:
 
 
 def _blocks(file: Path) -> Iterator[bytes]:
-    """Each holds whole records: those of a chunk whose checksum is right, or one outside any."""
+    """Each holds whole records: those of a chunk whose checksum is right, or one before any.
+
+    Only their indexes lie between chunks. Anything else there is the end of the data, or damage
+    that may hide a chunk, and reading on would join steps that didn't follow each other.
+    """
+    is_chunked = False
     with file.open("rb") as stream:
         read_magic(ReadDataStream(stream))
         while True:
@@ -170,6 +176,12 @@ def _blocks(file: Path) -> Iterator[bytes]:
             if kind == Opcode.CHUNK:
                 chunk = Chunk.read(ReadDataStream(BytesIO(record)))
                 content, size = get_chunk_data_stream(chunk, validate_crc=True)
+                is_chunked = True
                 yield content.read(size)
-            else:
+            elif not is_chunked:
                 yield head + record
+            elif (
+                kind != Opcode.MESSAGE_INDEX
+                or _INDEX.unpack_from(record)[0] + _INDEX.size != length
+            ):
+                return
