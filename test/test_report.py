@@ -8,7 +8,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from playwright.sync_api import sync_playwright
 
+from browser import need_chromium
 from commands import rc_car_rl, result_of
 from drives import StandIn, policy_file, quick_config, record, untrained_policy
 from manual import examples_in
@@ -17,9 +19,13 @@ from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import Header, message_class, stamp
 from rc_car_rl.core.car import Message, to_ns
+from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.decisions import note
 from rc_car_rl.policy.model_driver import ModelDriver
 from rc_car_rl.report import chart, gallery
+from rc_car_rl.report.final_score import FinalScore
+from rc_car_rl.report.findings import findings_of
+from rc_car_rl.report.takeover import takeover
 from rc_car_rl.training.metrics import COLUMNS, CSV_NAME
 from rc_car_rl.training.run_dir import RunDir, bags_in
 from rc_car_rl.training.sampling import resume_sampler
@@ -177,6 +183,85 @@ def test_runs_are_compared_and_a_later_report_removes_only_its_own_figures(
     assert set(mine.parent.glob("*.png")) == {mine}
 
 
+@pytest.mark.parametrize("name", ["r.html", "r_files/numbers.json", "r_files/map.png"])
+def test_a_file_that_no_report_wrote_is_never_replaced(tmp_path, undrawn, name):
+    run = shutil.copytree(SAMPLES / "format_5", tmp_path / "run")
+    (tmp_path / "r_files").mkdir()
+    (tmp_path / name).write_text('{"figures": ["map.png"]}')
+    before = files_in(tmp_path)
+    with pytest.raises(RcCarError, match=f"{name} is not from an earlier report"):
+        write_report(run, tmp_path / "r.html")
+    assert files_in(tmp_path) == before
+
+
+def test_an_empty_run_stays_one_with_a_report_of_any_name_in_it(tmp_path):
+    assert write_report(tmp_path, tmp_path / "r.html") == write_report(
+        tmp_path, tmp_path / "r.html"
+    )
+
+
+def test_the_cards_that_show_are_drawn_though_they_are_off_the_screen(tmp_path, undrawn):
+    page = write_report(shutil.copytree(SAMPLES / "format_5", tmp_path / "run")).path
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=need_chromium(), args=["--disable-gpu"]
+        )
+        tab = browser.new_page(viewport={"width": 390, "height": 100})
+        tab.goto(page.as_uri())
+        drawn = "part => part.checkVisibility({contentVisibilityAuto: true})"
+        assert tab.locator(".card .why").evaluate(drawn)
+        browser.close()
+
+
+def test_an_evaluation_names_its_policy_and_keeps_its_place_among_imports_and_edits(
+    run, tmp_path, undrawn
+):
+    scores = {"metres_per_crash": 651, "random_metres_per_crash": 5, "progress": 0.5}
+    FinalScore(policy="v000001.safetensors", minutes=0.6, crashes=0, **scores).save(run)
+    result_of("ingest", SAMPLES / "format_5", "--out", run.path)
+    page = Page(run.path)
+    assert "651 mwith no crash when evaluated: policy 1," in page.text
+    assert "evaluation is of" not in page.text
+    assert page.runs[0]["driving"]["final"]["minutes"] == pytest.approx(0.6 + 16 / 240)
+
+    FinalScore(policy="v000036.safetensors", minutes=0.4, **scores).save(run)
+    result_of("episodes", run.path, (first := run.driven()[0]).copy_name, "--exclude")
+    other = shutil.copy(run.policy_file(1), tmp_path / "v000036.safetensors")
+    page = Page(run.path, "--policy", other)
+    assert f"is of policy 36, and the predictions below are of {other}" in page.text
+    assert "when evaluated" not in page.text
+    minute = page.runs[0]["driving"]["final"]["minutes"]
+    assert minute == pytest.approx(0.4 + (16 - first.steps) / 240)
+
+
+def test_another_map_changes_neither_the_walls_nor_the_baseline_of_a_simulated_run(
+    tmp_path, undrawn
+):
+    def room(name, cells):
+        cv2.imwrite(str(tmp_path / f"{name}.png"), np.full((cells, cells), 255, np.uint8))
+        keys = (
+            "resolution: 0.1, origin: [0, 0, 0], negate: 0, occupied_thresh: 0.6, free_thresh: 0.2"
+        )
+        (file := tmp_path / f"{name}.yaml").write_text(f"{{image: {name}.png, {keys}}}")
+        return file
+
+    def seen(*overrides):
+        found = findings_of("", run, run.load_config(None, overrides), None, no_progress)
+        return found.place.world.heights_cm.shape, found.driving.random
+
+    run, small, large = RunDir(tmp_path / "run"), room("small", 40), room("large", 60)
+    record(run, config_for(0.005, f"sim.map={small}"))
+    walls, random = seen()
+    assert random.source == "evaluated on the simulator"
+    assert seen(f"sim.map={large}") == (walls, random)
+    assert seen(f"sim.map={small.rename(tmp_path / 'moved.yaml')}") == (walls, random)
+
+
+def test_the_count_of_crashes_averted_is_exact_however_many_there_are():
+    found = takeover((([score] * 4, True) for score in range(1570)), 0.25)
+    assert round(found.averted_at(0.9) * found.crashes) == 157
+
+
 def test_a_run_with_no_crash_and_no_holdout_says_so_and_shows_the_rest(tmp_path, unpainted):
     run = RunDir(tmp_path / "run")
     record(run, config := config_for(0.02, "trainer.holdout_share=0"))
@@ -233,9 +318,13 @@ def test_a_cars_poses_latency_and_faults_are_read_from_its_bags(tmp_path, unpain
     sampler = resume_sampler(run, CarEnv(car := Localised(config), config), 0, simulated=False)
     with closing(sampler.recorder):
         assert [sampler.drive().end for _ in range(2)] == ["fault", "collision"]
+    result_of("ingest", SAMPLES / "format_5", "--out", run.path)
     page = Page(run.path)
     (found,) = page.runs
-    assert found["crashes"][0]["position_m"] == pytest.approx(car.body.pose[:2])
+    assert found["totals"]["steps"] == sum(summary.steps for summary in run.driven())
+    assert [crash["kind"] for crash in found["crashes"]] == ["simulated", "training"]
+    assert "Simulated rollouts, from rates, the map, timing and stops: 2." in page.text
+    assert found["crashes"][1]["position_m"] == pytest.approx(car.body.pose[:2])
     assert (found["timing"]["latency"]["median_ms"], found["timing"]["step"]["p99_ms"]) == (30, 250)
     assert {(stop["kind"], stop["reason"], stop["count"]) for stop in found["stops"]} == {
         ("fault", "fault", 1),

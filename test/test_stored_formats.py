@@ -138,7 +138,7 @@ def test_a_format_5_run_gives_the_plans_the_poses_and_the_evaluation_that_it_rec
         trace = read_trace(bag)
         for name, values in recorded["traces"][bag.name].items():
             np.testing.assert_array_equal(getattr(trace, name), np.array(values, float))
-    assert final_score_in(PLANNED).model_dump() == recorded["evaluation"]
+    assert final_score_in(PLANNED).model_dump(exclude_unset=True) == recorded["evaluation"]
 
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):

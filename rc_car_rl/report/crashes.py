@@ -33,7 +33,7 @@ class Crash:
     episode: str
     bag: str
     source: str  # the recording that it was cut from, if any
-    kind: str  # of its rollout: training, evaluation or recording
+    kind: str  # of its rollout: training, evaluation, recording, or simulated or real if unlike
     minute: float | None  # of driving
     policy: int
     metres: float
@@ -73,13 +73,15 @@ class Investigator:
         findings, minute = explain(approach), driven.start_min + driven.minutes * driven.is_training
         source = entry.summary.source
         kind = "training" if driven.is_training else "evaluation"
+        if driven.is_unlike:
+            kind = "simulated" if entry.summary.simulated else "real"
         return Crash(
             number=number,
             episode=entry.name,
             bag=str(entry.bag),
             source=f"{source.path}, frame {source.frames[1]}" if source else "",
             kind="recording" if driven.is_recording else kind,
-            minute=None if driven.is_recording else minute,
+            minute=None if driven.is_recording or driven.is_unlike else minute,
             policy=int(trace.versions[-1]),
             metres=entry.summary.metres,
             observed=driven.crashed,

@@ -1,5 +1,6 @@
 """The evaluation that `demo` and `learn` end with, kept for later reports."""
 
+import re
 from contextlib import suppress
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -16,9 +17,14 @@ class FinalScore(BaseModel):
     version: int = Field(default=1, le=1)  # of this format
     policy: str  # the name of its file
     minutes: float  # of driving, by then
-    metres_per_crash: float
+    metres_per_crash: float  # with no crash, all the metres
+    crashes: int | None = None  # None where the file doesn't say
     random_metres_per_crash: float
     progress: float
+
+    @property
+    def whose(self) -> str:
+        return re.sub(r"^v0*(\d+)\.safetensors$", r"policy \1", self.policy)
 
     def save(self, run: RunDir) -> None:
         write_whole(run.metrics / _NAME, self.model_dump_json().encode())

@@ -21,7 +21,7 @@ from rc_car_rl.report.final_score import FinalScore, final_score_in
 from rc_car_rl.report.health import Durations, Stop, stops_of, timing_of
 from rc_car_rl.report.history import History, history_of
 from rc_car_rl.report.learning import Event, Rate, Span
-from rc_car_rl.report.places import Place, place_of, with_poses
+from rc_car_rl.report.places import Place, in_world_of, place_of, with_poses
 from rc_car_rl.report.replanning import Replanner
 from rc_car_rl.report.skill import Skill, skill_of
 from rc_car_rl.report.takeover import Takeover, takeover
@@ -80,6 +80,16 @@ class Findings:
     crashes: list[Crash]
     place: Place | None = field(repr=False)
 
+    @property
+    def policy_name(self) -> str:
+        """All of its path, unless it is one of the run's own."""
+        file = Path(self.policy or "")
+        return (
+            file.name
+            if file.resolve().parent == RunDir(self.path).policies.resolve()
+            else str(file)
+        )
+
 
 def findings_of(
     name: str, run: RunDir, config: Config, policy: PolicyFile | None, on_progress: OnProgress
@@ -105,6 +115,9 @@ def findings_of(
     except ValueError:
         final = None
         notes.append("metrics/evaluation.json is damaged or from a later release, and is left out.")
+    if unlike := [driven.entry.summary for driven in history.rollouts if driven.is_unlike]:
+        kind = "Simulated" if unlike[0].simulated else "A real car's"
+        notes.append(f"{kind} rollouts, from rates, the map, timing and stops: {len(unlike)}.")
     counts = Counter(crash.cause for crash in crashes)
     return Findings(
         name=name,
@@ -164,7 +177,7 @@ def _totals(history: History, pools: Pools) -> dict[str, Any]:
         "steps": sum(driven.steps for driven in history.training),
         "metres": sum(driven.entry.summary.metres for driven in history.training),
         "crashes": sum(driven.crashed for driven in history.training),
-        "rescues": sum(driven.entry.summary.rescues for driven in rollouts),
+        "rescues": sum(driven.entry.summary.rescues for driven in history.alike),
         "policy_versions": len({v for d in rollouts if d.is_own for v in d.trace.versions} - {0}),
         "recordings": len(recordings),
         "recorded_minutes": sum(driven.minutes for driven in recordings),
@@ -175,14 +188,14 @@ def _totals(history: History, pools: Pools) -> dict[str, Any]:
 
 
 def _driving(history: History, run: RunDir, config: Config, final: FinalScore | None) -> Driving:
-    by_people = [d for d in history.rollouts if d.is_recording or d.entry.summary.human]
+    by_people = [d for d in history.alike if d.is_recording or d.entry.summary.human]
     return Driving(
         spans=learning.spans_of(history),
         overall=Rate.of(d for d in history.training if not d.entry.summary.human),
-        without_exploration=Rate.of(d for d in history.rollouts if d.entry.summary.kind == "eval"),
+        without_exploration=Rate.of(d for d in history.alike if d.entry.summary.kind == "eval"),
         by_people=Rate.of(by_people),
         random=_baseline(history, config, final),
-        final=final,
+        final=final and final.model_copy(update={"minutes": history.minute_of(final.minutes)}),
         stints=learning.stints_of(history),
         events=learning.events_of(history, decisions_in(run.decisions)),
     )
@@ -195,14 +208,14 @@ def _baseline(history: History, config: Config, final: FinalScore | None) -> Bas
         return Baseline(rate.metres_per_crash, "in this run's own random rollouts")
     if history.training and all(d.is_own and d.entry.summary.simulated for d in history.training):
         with suppress(RcCarError):  # its map may be gone
-            scored = evaluate("random", config)
+            scored = evaluate("random", in_world_of(history.training[-1], config))
             return Baseline(scored.metres_per_crash, "evaluated on the simulator")
     return None
 
 
 def _live_takeover(history: History, step_s: float) -> Takeover | None:
     """Over the steps whose risk the bags hold."""
-    scored = (d for d in history.rollouts if d.entry.labelled and np.isfinite(d.trace.risks[-1]))
+    scored = (d for d in history.alike if d.entry.labelled and np.isfinite(d.trace.risks[-1]))
     return takeover(
         ((d.trace.risks[np.isfinite(d.trace.risks)], d.crashed) for d in scored), step_s
     )

@@ -9,7 +9,7 @@ from rc_car_rl.report import run_figures, skill_figures
 from rc_car_rl.report.chart import png_of
 from rc_car_rl.report.findings import Findings
 from rc_car_rl.report.skill import Skill
-from rc_car_rl.report.takeover import Takeover
+from rc_car_rl.report.takeover import QUOTED_AUTONOMY, Takeover
 
 _USUAL_IN, _TALL_IN = 3.6, 4.2
 
@@ -71,6 +71,9 @@ def _add_learning(gallery: Gallery, run: Findings) -> None:
         caption = "Each point is a span of driving, shaded over its 95% interval."
         if not spans[-1].rate.crashes:
             caption += " The hollow triangle had no crash, so it shows only the metres driven."
+        if final := run.driving.final:
+            caption += f" The star is {final.whose}, with no exploration"
+            caption += " and no crash, so it is only the metres." if final.crashes == 0 else "."
         if random := run.driving.random:
             caption += f" Random steering is as {random.source}."
         draw = run_figures.driving
@@ -152,5 +155,5 @@ def _add_health(gallery: Gallery, run: Findings) -> None:
 
 
 def _averted(found: Takeover) -> str:
-    averted = round(found.averted_at(0.9) * found.crashes)
-    return f"At 90% autonomy, alarms by risk avert {averted} of {found.crashes}."
+    averted = round(found.averted_at(QUOTED_AUTONOMY) * found.crashes)
+    return f"At {QUOTED_AUTONOMY:.0%} autonomy, alarms by risk avert {averted} of {found.crashes}."

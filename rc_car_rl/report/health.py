@@ -36,7 +36,7 @@ class Stop:
 
 def timing_of(history: History) -> dict[str, Durations]:
     """Of the steps that the car drove by itself. Empty without any."""
-    traces = [d.trace for d in history.rollouts if not (d.is_recording or d.entry.summary.human)]
+    traces = [d.trace for d in history.alike if not (d.is_recording or d.entry.summary.human)]
     if not traces:
         return {}
     return {
@@ -48,7 +48,7 @@ def timing_of(history: History) -> dict[str, Durations]:
 def stops_of(history: History) -> list[Stop]:
     """The most frequent first."""
     counts: Counter[tuple[str, str]] = Counter()
-    for driven in history.rollouts:
+    for driven in history.alike:
         summary = driven.entry.summary
         is_as_recorded = driven.entry.end == summary.end
         counts[driven.entry.end, summary.reason if is_as_recorded else "as corrected"] += 1

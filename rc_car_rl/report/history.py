@@ -21,6 +21,7 @@ class Driven:
     entry: Entry
     trace: Trace
     is_own: bool  # this run's policies drove it, if any did
+    is_unlike: bool  # simulated in a real car's run, or the reverse: its numbers aren't the run's
     start_min: float  # of training drives before it
 
     @property
@@ -39,7 +40,7 @@ class Driven:
     @property
     def is_training(self) -> bool:
         """It counts as driving time."""
-        return self.entry.summary.kind == "train" and not self.is_recording
+        return self.entry.summary.kind == "train" and not (self.is_recording or self.is_unlike)
 
     @property
     def crashed(self) -> bool:
@@ -62,6 +63,10 @@ class History:
         return [driven for driven in self.rollouts if driven.is_training]
 
     @cached_property
+    def alike(self) -> list[Driven]:
+        return [driven for driven in self.rollouts if not driven.is_unlike]
+
+    @cached_property
     def minutes(self) -> float:
         return sum(driven.minutes for driven in self.training)
 
@@ -77,6 +82,15 @@ class History:
     def _first_policy_min(self) -> float:
         minutes, versions = self.versions
         return float(minutes[versions > 0][0]) if versions.any() else 0.0
+
+    def minute_of(self, own_minutes: float) -> float:
+        """When the run's own sampler had driven so long: imports count, and exclusions don't."""
+        return sum(
+            d.minutes
+            for d in self.training
+            if not d.is_own
+            or (d.entry.summary.steps_before + 0.5) * d.entry.summary.step_s / 60 < own_minutes
+        )
 
     def random_steps(self, driven: Driven) -> Values:
         """Where no policy had a say. Older bags don't tell, but a run that learns starts so."""
@@ -102,6 +116,10 @@ def history_of(run: RunDir, catalog: Catalog, on_progress: OnProgress) -> Histor
         except BagError as error:
             left_out.append((bag.name, str(error)))
 
+    ours = [entry for entry in entries if not entry.summary.source]
+    own = [entry for entry in ours if entry.bag.parent != run.imports]
+    is_simulated = all(entry.summary.simulated for entry in own or ours)
+
     def place(entry: Entry) -> tuple[object, ...]:
         summary, is_own = entry.summary, entry.bag.parent != run.imports
         source = (summary.source.path, summary.source.frames) if summary.source else ()
@@ -110,10 +128,12 @@ def history_of(run: RunDir, catalog: Catalog, on_progress: OnProgress) -> Histor
     rollouts, minutes = [], 0.0
     for done, entry in enumerate(sorted(entries, key=place), 1):
         try:
-            driven = Driven(entry, read_trace(entry.bag), entry.bag.parent != run.imports, minutes)
+            trace = read_trace(entry.bag)
         except (BagError, OSError) as error:  # the run may be in use
             left_out.append((entry.bag.name, str(error)))
             continue
+        is_unlike = not entry.summary.source and entry.summary.simulated != is_simulated
+        driven = Driven(entry, trace, entry.bag.parent != run.imports, is_unlike, minutes)
         rollouts.append(driven)
         minutes += driven.minutes * driven.is_training
         on_progress(done, len(entries))

@@ -43,7 +43,11 @@ def conclude(run: RunDir, config: Config, workers: int, on_progress: OnProgress)
     training = [summary for summary in driven if summary.kind == "train"]
     curve, video = run.path / "learning_curve.png", run.path / "drive.mp4"
     steps = sum(summary.steps for summary in training)
-    facts = {"policy": policy.name, "minutes": steps * config.step_s / 60}
+    facts = {
+        "policy": policy.name,
+        "minutes": steps * config.step_s / 60,
+        "crashes": learned.crashes,
+    }
     FinalScore.model_validate(facts | scores).save(run)
     sides = {"random": random.drives, "learned": learned.drives}
     write_video(video, load_world(config), sides, config.step_s)

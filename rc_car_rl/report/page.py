@@ -63,7 +63,9 @@ def write_report(
         raise ConfigError(f"there are {len(configs)} configs for {len(folders)} runs")
     if given := opened(Path(policy)) if policy else None:
         given.unpack()  # one that was asked for by name must be usable
-    (folder := path.with_name(f"{path.stem}_files")).mkdir(parents=True, exist_ok=True)
+    folder = path.with_name(f"{path.stem}_files")
+    _refuse_others([path, folder / _NUMBERS], _earlier_files(path, folder))
+    folder.mkdir(parents=True, exist_ok=True)
 
     def progress(before: int, done: float, total: float) -> None:
         on_progress(100 * before + 100 * (1 - _DRAWING_SHARE) * done / total, 100 * len(folders))
@@ -80,27 +82,28 @@ def write_report(
         prefix = f"{number}-" * (len(found) > 1)
         pictures |= {prefix + name: picture for name, picture in gallery.items()}
     figures = [folder / f"{name}.png" for name in pictures]
-    earlier = _figures_in(folder)
-    for file, picture in zip(figures, pictures.values(), strict=True):
-        write_whole(file, picture.png)
+    _refuse_others(figures, earlier := _earlier_files(path, folder))
+    # In this order, every figure in the folder is on the list, wherever a kill comes.
+    for stale in earlier - {path, folder / _NUMBERS, *figures}:
+        stale.unlink(missing_ok=True)
     numbers = {"version": NUMBERS_VERSION, "figures": [f.name for f in figures], "runs": found}
     write_whole(folder / _NUMBERS, json.dumps(_plain(numbers), allow_nan=False).encode())
+    for file, picture in zip(figures, pictures.values(), strict=True):
+        write_whole(file, picture.png)
     page = _templates().get_template("page.html")
     parts = page.generate(
         runs=found, galleries=galleries, comparison=comparison, folder=folder.name
     )
     with aside(path) as draft, draft.open("w", encoding="utf-8", errors="replace") as file_of_page:
         file_of_page.writelines(parts)
-    for stale in earlier - set(figures):
-        stale.unlink(missing_ok=True)
     return Report(path, folder / _NUMBERS, figures)
 
 
 def checked(path: str | Path) -> RunDir:
     """A run that nothing has driven in yet may be an empty folder, but for an earlier report."""
     run = RunDir(path)
-    own = {run.cache.name, NAME, f"{Path(NAME).stem}_files"}
-    is_empty = run.path.is_dir() and all(entry.name in own for entry in run.path.iterdir())
+    own = re.compile(rf"{run.cache.name}|.*(\.html?|_files)")
+    is_empty = run.path.is_dir() and all(own.fullmatch(entry.name) for entry in run.path.iterdir())
     if not (is_empty or run.config_file.is_file() or run.has_bags):
         raise RcCarError(f"{run.path} is not a run; `rc-car-rl ingest BAGS --out RUN` makes one")
     return run
@@ -114,12 +117,24 @@ def _names(runs: list[RunDir]) -> list[str]:
     return [os.path.relpath(path, os.path.commonpath(paths)) for path in paths]
 
 
-def _figures_in(folder: Path) -> set[Path]:
-    """Of an earlier report. Any other file there is the user's."""
+def _earlier_files(page: Path, folder: Path) -> set[Path]:
+    """Of an earlier report. Any other file is the user's."""
+    files = set()
+    with suppress(OSError), page.open("rb") as file:
+        files |= {page} if b": rc_car_rl report</title>" in file.read(2**16) else set()
     with suppress(OSError, ValueError, KeyError, TypeError):
-        names = json.loads((folder / _NUMBERS).read_bytes())["figures"]
-        return {file for file in folder.glob("*.png") if file.name in names}
-    return set()
+        numbers = json.loads((folder / _NUMBERS).read_bytes())
+        names, _ = set(numbers["figures"]), numbers["runs"]
+        files |= {folder / _NUMBERS, *(f for f in folder.glob("*.png") if f.name in names)}
+    return files
+
+
+def _refuse_others(files: list[Path], earlier: set[Path]) -> None:
+    for file in files:
+        if file not in earlier and file.is_file() and file.stat().st_size:
+            raise RcCarError(
+                f"{file} is not from an earlier report; move it, or give another --out"
+            )
 
 
 def _plain(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Place:
 def place_of(history: History, config: Config) -> Place | None:
     """The one with the most steps whose poses are known."""
     places: dict[Where, list[Driven]] = defaultdict(list)
-    for driven in history.rollouts:
+    for driven in history.alike:
         if np.isfinite(driven.trace.poses).all(axis=1).any():
             places[_where(driven, config)].append(driven)
     if not places:
@@ -80,10 +81,16 @@ def with_poses(history: History, config: Config, cache: EpisodeCache) -> History
     return replace(history, rollouts=list(map(posed, history.rollouts)))
 
 
+def in_world_of(driven: Driven, config: Config) -> Config:
+    """For one of the run's own simulated rollouts."""
+    return _in(_where(driven, config), config)
+
+
 def _where(driven: Driven, config: Config) -> Where:
-    """A map that the config names takes the place of the rollout's own, which may have moved."""
+    """A map that the config names takes the place of the rollout's own, if that has moved."""
     if origin := driven.trace.origin:
-        moved = {"map": config.sim.map} if origin.sim.map and config.sim.map else {}
+        is_gone = origin.sim.map and not Path(origin.sim.map).is_file()
+        moved = {"map": config.sim.map} if is_gone and config.sim.map else {}
         seed, sim = origin.seed, origin.sim.model_copy(update=moved if driven.is_own else {})
     elif config.sim.map or (driven.entry.summary.simulated and driven.is_own):
         seed, sim = config.seed, config.sim

@@ -51,7 +51,7 @@ def driving(axes: Axes, run: Findings) -> None:
         label = f"random: {random.metres_per_crash:.1f} m"
         axes.axhline(random.metres_per_crash, **dashes(), label=label)
         heights.append(random.metres_per_crash)
-    _frame(axes, max(minutes, final.minutes if final else 0), heights, 2)
+    _frame(axes, minutes, heights, 2)
     box = axes.get_position()
     axes.set_position((box.x0, box.y0, box.width, box.height - 0.055))
     axes.legend(loc="lower right", bbox_to_anchor=(1.03, 1), ncols=3, frameon=False, **_TIGHT)

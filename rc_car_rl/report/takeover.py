@@ -10,6 +10,8 @@ from rc_car_rl.report.accuracy import Values, thinned
 
 # They drive for this long after an alarm, and avert a crash if they have the wheel this early.
 HOLD_S, LEAD_S = 2.0, 0.5
+# The page gives the count of crashes averted at this autonomy, so thinning spares its point.
+QUOTED_AUTONOMY = 0.9
 
 
 @dataclass(frozen=True)
@@ -40,5 +42,5 @@ def takeover(rollouts: Iterable[tuple[Values, bool]], step_s: float) -> Takeover
     thresholds = np.append(np.inf, np.unique(crashes)[::-1])
     autonomy = np.searchsorted(steps, thresholds) / len(steps)
     averted = (len(crashes) - np.searchsorted(crashes, thresholds)) / len(crashes)
-    kept = thinned(averted - autonomy)
+    kept = np.union1d(thinned(averted - autonomy), np.flatnonzero(autonomy >= QUOTED_AUTONOMY)[-1:])
     return Takeover(len(crashes), thresholds[kept], autonomy[kept], averted[kept])
