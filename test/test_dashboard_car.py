@@ -3,6 +3,11 @@
 import asyncio
 import json
 import math
+import os
+import select
+import sys
+import threading
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -13,6 +18,7 @@ from hypothesis import strategies as st
 from rc_car_rl.car import topics
 from rc_car_rl.car.diagnostics import diagnostics
 from rc_car_rl.car.messages import Float32, Header, Int32, message_class, stamp
+from rc_car_rl.cli import supervisor
 from rc_car_rl.core.car import STOP
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.report.dashboard import controls
@@ -188,12 +194,58 @@ def test_a_go_that_gets_no_answer_is_not_repeated_but_taken_back(verb):
     assert stage.calls == [topics.VERBS[verb], "gate/disarm"]
 
 
-def test_a_gate_that_is_restarted_gets_the_cap_again():
-    stage = Stage()
+@pytest.mark.parametrize("set_elsewhere_mps", [None, 0.3])
+def test_a_gate_that_is_restarted_gets_its_newest_cap_again(set_elsewhere_mps):
+    stage, cap_mps = Stage(), set_elsewhere_mps or 0.5
     asyncio.run(stage.controls.cap_speed(0.5, None))
+    if set_elsewhere_mps:
+        stage.rig.switches.cap_speed(set_elsewhere_mps)
     for expected_calls in (1, 2):
         stage.now_s += 2
         stage.tell(FORWARD)
         stage.controls.keep_the_cap()
-        assert (len(stage.calls), stage.rig.switches.speed_cap_mps) == (expected_calls, 0.5)
+        assert (len(stage.calls), stage.rig.switches.speed_cap_mps) == (expected_calls, cap_mps)
         stage.rig = Stage(armed=False).rig
+
+
+def test_a_driving_car_is_not_called_disarmed_when_a_status_is_lost():
+    stage, driving = Stage(armed=False), Stage().rig
+    stage.now_s += 0.1
+    stage.live.hear(topics.GATE_APPLIED, driving.messages[-1].body)
+    assert (situation(stage)[0], stage.live.state()["gate"]["armed"]) == ("Driving", True)
+    stage.now_s += 0.1
+    said = diagnostics("/rccar", stage.rig.gate, stage.rig.outputs[-1], "", 0)
+    stage.live.hear(topics.DIAGNOSTICS, driving.dialect.pack(topics.DIAGNOSTICS, said))
+    assert situation(stage)[0] == "Disarmed"
+
+
+def test_two_cars_of_one_name_are_sent_only_stops():
+    stage = Stage(armed=False)
+    stage.live.gates = 2
+    assert situation(stage)[0] == "More than one car"
+    for go in (
+        *(stage.controls.press(verb, None) for verb in ("arm", "release", "continue")),
+        stage.controls.cap_speed(2.0, None),
+        stage.controls.set_goal({"goal.speed_mps": 2.0}, None),
+    ):
+        with pytest.raises(RcCarError, match="more than one safety_gate"):
+            asyncio.run(go)
+    press(stage, "estop")
+    assert stage.calls == ["gate/estop"]
+
+
+def test_an_enter_from_during_a_drive_does_not_end_the_wait_after_one_answered_over_ros(
+    monkeypatch,
+):
+    fingers, terminal = os.openpty()
+    clock = SimpleNamespace(monotonic=lambda: 100)
+    monkeypatch.setattr(supervisor, "time", clock, raising=False)
+    with os.fdopen(terminal) as stdin, os.fdopen(fingers, "wb", 0) as keys:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        keyboard = supervisor.Keyboard(0.25, threading.Event())
+        assert not keyboard.says_go()
+        clock.monotonic = lambda: 105
+        for is_meant in (False, True):
+            keys.write(b"\n")
+            select.select([stdin], [], [], 60)
+            assert keyboard.says_go() == is_meant

@@ -1,5 +1,6 @@
 """The page in headless Chromium, on a phone's screen, with no ROS."""
 
+import asyncio
 import re
 import shutil
 
@@ -17,6 +18,23 @@ from rc_car_rl.training.sampling import sampler_in
 from stage import Stage, served
 
 MARKUP = "<img src=x onerror=alert(1)><b id=made>bold"
+_HOLD_TIME = """() => {
+  window.nowMs = performance.now();
+  performance.now = () => nowMs;
+  AbortController.prototype.abort = () => {};
+  const token = new URLSearchParams(location.search).get("token");
+  window.post = { method: "POST", headers: { Authorization: `Bearer ${token}` } };
+}"""
+_TAP = """(pausesMs) => {
+  const [sent, real] = [[], fetch];
+  window.fetch = (url, how) => sent.push(url.split(/[/?]/)[2]) && real(url, how);
+  for (const ms of pausesMs) {
+    nowMs += ms;
+    document.getElementById("switch").click();
+  }
+  window.fetch = real;
+  return sent;
+}"""
 
 
 def record_a_fault(run, reason):
@@ -53,8 +71,12 @@ def test_rollouts_are_scrubbed_and_edited_and_their_text_stays_text(run):
         page.get_by_role("button", name="Exclude").tap()
         expect(page.locator("#exclude")).to_have_text("Restore")
         assert before.keys() - pooled().keys() == {name := max(before)}
+        with run.held_by("uploader"):
+            page.reload()
+        expect(page.locator("#run-name")).to_have_text(MARKUP)
         page.get_by_label("Ending").select_option("collision")
         expect(page.locator("#facts")).to_contain_text("Recorded as")
+        expect(page.locator("#toast")).to_contain_text("on this computer only")
         page.get_by_role("button", name="Restore").tap()
         expect(page.locator("#exclude")).to_have_text("Exclude")
         assert pooled() == before | {name: "collision"}
@@ -88,11 +110,43 @@ def test_a_lost_connection_shows_and_an_estop_is_tried_until_it_gets_through(run
         expect(page.locator("#title")).to_have_text("E-stop")
         assert set(stage.calls) == {"gate/estop"}
 
-        stage.now_s += 0.5
-        stage.rig.switches.release()
-        stage.tell()
+
+def test_the_estop_waits_for_no_other_request_and_only_two_calm_taps_arm(run, monkeypatch):
+    stage, pressed = Stage(), []
+    press = stage.controls.press
+
+    async def with_answers_lost(verb, seen_s):
+        pressed.append(verb)
+        if verb == "continue" or (verb == "estop" and pressed.count(verb) == 1):
+            await asyncio.Event().wait()
+        return await press(verb, None)
+
+    monkeypatch.setattr(stage.controls, "press", with_answers_lost)
+    with served(run, stage) as client, phone(client.url) as page:
+        expect(page.locator("#title")).to_have_text("Driving")
+        # From here the page's time moves only when it is told to, and no request times out.
+        page.evaluate(_HOLD_TIME)
+
+        def taps(*pauses_ms):
+            """What they send."""
+            return page.evaluate(_TAP, pauses_ms)
+
+        def until(is_so):
+            assert any(is_so() or page.wait_for_timeout(20) for _ in range(3000))
+
+        assert taps(0) == ["disarm"]
         expect(page.locator("#switch")).to_have_text("Arm")
-        page.wait_for_timeout(500)
-        page.locator("#switch").tap()  # one tap may be a pocket's
-        page.wait_for_timeout(300)
-        assert "gate/arm" not in stage.calls
+        assert taps(*[30] * 50, *[500] * 9) == []  # a held key, and then a hammering finger
+        for pause_ms in (0, 800, 800):  # each too short to pass for a lost connection
+            page.evaluate(f"nowMs += {pause_ms}")
+            for _ in range(3):
+                page.wait_for_event("request", lambda request: request.url.endswith("/live"))
+        assert taps(0) == []  # one tap may be a pocket's
+        assert taps(600) == ["arm"]
+        expect(page.locator("#title")).to_have_text("Driving")
+
+        # These take all the connections that a browser has for a host.
+        page.evaluate("() => { for (let n = 0; n < 9; n++) fetch(`api/car/continue?${n}`, post) }")
+        until(lambda: pressed.count("continue") == 6)
+        page.locator("#estop").dispatch_event("pointerdown")
+        until(lambda: stage.rig.switches.estopped)

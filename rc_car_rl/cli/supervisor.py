@@ -4,6 +4,7 @@ import os
 import select
 import sys
 import threading
+import time
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -25,10 +26,14 @@ class Keyboard:
     ) -> None:
         self._step_s, self._stop, self._questions = step_s, stop, questions
         self._typed, self._is_asking = b"", False
+        self._polled_s = 0.0
 
     def says_go(self) -> bool:
-        if not self._is_asking:
+        # It is asked at each step of a wait. After a gap, that wait was ended over ROS.
+        is_another = time.monotonic() - self._polled_s > self._step_s + 1 and sys.stdin.isatty()
+        if is_another or not self._is_asking:
             self._ask("Press Enter to go on, or q to finish.")
+        self._polled_s = time.monotonic()
         if (line := self._line(0)) is None:
             return False
         self._is_asking = False

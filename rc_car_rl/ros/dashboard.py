@@ -71,6 +71,7 @@ class _Listener:
             for data, _ in inbox.take():
                 live.hear(topic, data)
         live.is_mock = bool(link.node.count_publishers(link.name_of(topics.MOCK_POSE)))
+        live.gates = link.node.count_publishers(link.name_of(topics.GATE_APPLIED))
 
 
 class _Made(NamedTuple):

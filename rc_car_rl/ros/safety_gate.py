@@ -78,8 +78,9 @@ class GateNode:
         }
         self._applied = link.outbox(topics.GATE_APPLIED, RECENT)
         self._diagnostics = link.outbox(topics.DIAGNOSTICS, RECENT)
-        for name, service in topics.SWITCHES.items():
-            link.serve(service, partial(self._switch, name))
+        # Calls that wait together are taken in this order, so a stop has the last word.
+        for name in ("arm", "release", "disarm", "estop"):
+            link.serve(topics.SWITCHES[name], partial(self._switch, name))
         link.serve_parameters(topics.GATE_SET, self._on_set)
         self._clock = clock_for(link, lockstep)
         # Against a fast mock the gate runs on each request, and otherwise only to stop the car.

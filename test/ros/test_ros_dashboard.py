@@ -70,6 +70,11 @@ def test_a_phone_watches_and_works_the_mock_car(start, peer, tmp_path):
     def tap(name):
         return lambda: page.get_by_role("button", name=re.compile(name)).tap(timeout=2000)
 
+    def arm():
+        for pause_ms in (1600, 500):
+            page.wait_for_timeout(pause_ms)
+            tap("to arm|^Arm")()
+
     def slide(name, value):
         return lambda: page.get_by_label(name).fill(value, timeout=2000)
 
@@ -94,7 +99,7 @@ def test_a_phone_watches_and_works_the_mock_car(start, peer, tmp_path):
         expect(page.locator("#battery")).to_have_text(re.compile(r"\d\.\d V"))
         assert {motor.data for motor in motors} == {0}
 
-        insist(tap("to arm|^Arm"), lambda: (live("gate") or {}).get("armed"))
+        insist(arm, lambda: (live("gate") or {}).get("armed"))
         insist(tap("Continue"), lambda: live("plan"))
         expect(page.locator("#above")).to_be_visible()
         insist(slide("Speed cap", "0.2"), lambda: (live("gate") or {}).get("speed_cap_mps") == 0.2)
@@ -122,7 +127,7 @@ def test_a_phone_watches_and_works_the_mock_car(start, peer, tmp_path):
         assert dashboard.wait(60) == 0
 
 
-def test_the_command_reaches_one_of_two_cars_whose_gate_keeps_the_cap(start, tmp_path):
+def test_the_command_reaches_one_of_two_cars_whose_gate_keeps_the_cap(start, peer, tmp_path):
     (run := RunDir(tmp_path / "run")).adopt(load_config(None, ["car.namespace=/red"]), drives=True)
     other, gate = start("safety_gate"), start("safety_gate", run_dir=str(run.path))
     client = client_of(start([*RC_CAR_RL, "dashboard", run.path]))
@@ -133,6 +138,8 @@ def test_the_command_reaches_one_of_two_cars_whose_gate_keeps_the_cap(start, tmp
     gate = start("safety_gate", run_dir=str(run.path))
     until(lambda: "the speed cap is 1 m/s" in gate.log)
     assert "cap" not in other.log
+    peer.node.create_publisher(JointState, "/red/gate/applied", 1)
+    until(lambda: client("live")["situation"]["title"] == "More than one car")
 
 
 def test_the_command_looks_for_a_simulated_runs_car_on_this_computer_alone(

@@ -11,6 +11,7 @@ from rclpy.parameter import Parameter
 from rclpy.parameter_client import AsyncParameterClient
 from sensor_msgs.msg import JointState, Joy
 from std_msgs.msg import Empty, Float32
+from std_srvs.srv import Trigger
 
 from commands import as_json, rc_car_rl
 from peers import until
@@ -68,6 +69,20 @@ def test_the_gate_starts_disarmed_and_obeys_its_services_and_commands(start, pee
     driver.drive()
     assert peer.call("gate/disarm")
     driver.await_stop("disarmed")
+
+
+def test_an_estop_outlasts_a_release_that_waits_with_it(start, peer):
+    gate = start("safety_gate")
+    clients = [peer.node.create_client(Trigger, f"/rccar/gate/{n}") for n in ("release", "estop")]
+    for client in clients:
+        until(lambda: client.call(Trigger.Request(), timeout_sec=3))  # noqa: B023
+    gate.send_signal(signal.SIGSTOP)
+    for client in clients:
+        replied = client.call_async(Trigger.Request())
+        time.sleep(0.1)
+    gate.send_signal(signal.SIGCONT)
+    until(replied.done)
+    assert not peer.call("gate/arm")
 
 
 def test_a_joystick_stops_the_car_by_one_message_or_by_its_silence(start, peer):

@@ -8,7 +8,8 @@ from concurrent.futures import Future
 from rc_car_rl.car import topics
 from rc_car_rl.car.switches import SPEED_CAP
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.report.dashboard.live import Live
+from rc_car_rl.report.dashboard.live import Live, number_in
+from rc_car_rl.report.dashboard.situation import SEVERAL_GATES
 
 PATIENCE_S, AGAIN_EVERY_S = 3.0, 0.25
 LATE_AFTER_S = 3.0
@@ -38,7 +39,7 @@ class Controls:
         if verb in _STOPS:
             self._stopped_s = self._live.now_s()
             return await self._ask(service, insists=True)
-        self._refuse_if_late(seen_s)
+        self._refuse_if_unsafe(seen_s)
         if seen_s is not None and seen_s <= self._stopped_s and verb not in ("keep", "discard"):
             raise RcCarError("somebody has stopped the car since; look again first")
         if verb in topics.SWITCHES and not self._live.gate:
@@ -53,25 +54,31 @@ class Controls:
             raise
 
     async def cap_speed(self, speed_mps: float, seen_s: float | None) -> str:
-        self._refuse_if_late(seen_s)
+        self._refuse_if_unsafe(seen_s)
         await self._ask(topics.GATE_SET, cap := {SPEED_CAP: speed_mps}, insists=True)
         self._cap, self._capped_s = cap, self._live.now_s()
         return f"the speed cap is {speed_mps:g} m/s"
 
     async def set_goal(self, parameters: dict[str, float], seen_s: float | None) -> str:
-        self._refuse_if_late(seen_s)
+        self._refuse_if_unsafe(seen_s)
         await self._ask(topics.SAMPLER_SET, parameters, insists=True)
         return "the goal is set"
 
     def keep_the_cap(self) -> None:
-        """A gate that has been restarted has none. To be called often."""
+        """Gives a restarted gate the cap that it had, whoever set that. To be called often."""
         gate, now_s = self._live.gate, self._live.now_s()
-        if self._cap and gate and not gate.get(SPEED_CAP) and now_s - self._capped_s > 1:
+        if not gate or now_s - self._capped_s <= 1:  # its status may be from before the change
+            return
+        if cap_mps := number_in(gate.get(SPEED_CAP)):
+            self._cap = {SPEED_CAP: cap_mps}
+        elif self._cap:
             self._capped_s = now_s
             self._call(topics.GATE_SET, self._cap)
 
-    def _refuse_if_late(self, seen_s: float | None) -> None:
-        """Over bad Wi-Fi a request can arrive long after its sender has walked up to the car."""
+    def _refuse_if_unsafe(self, seen_s: float | None) -> None:
+        if self._live.gates > 1:  # a call would reach them all
+            raise RcCarError(SEVERAL_GATES)
+        # Over bad Wi-Fi a request can arrive long after its sender has walked up to the car.
         if seen_s is not None and not 0 <= self._live.now_s() - seen_s <= LATE_AFTER_S:
             raise RcCarError("that took too long to get here, so it was not done")
 

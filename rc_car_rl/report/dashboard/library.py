@@ -43,6 +43,8 @@ class Library:
         return {
             "name": run.path.resolve().name,
             "namespace": namespace,
+            # Then its trainer has a copy of its own, which no edit here reaches.
+            "uploads": (run.path / ".uploader.lock").exists(),
             "totals": catalog.totals | catalog.aside,
             "driving": self._curve,
             "losses": loss_curves(run.metrics / CSV_NAME),

@@ -46,7 +46,7 @@ class Live:
         self._gate: tuple[dict[str, str], float] = {}, -math.inf
         self._asked_s = -math.inf
         self._jpeg_of = lru_cache(1)(self._encode)
-        self.is_mock = False
+        self.is_mock, self.gates = False, 0  # as the ROS graph has it
 
     @property
     def is_watched(self) -> bool:
@@ -80,22 +80,26 @@ class Live:
         applied = numbers_in(answer) if (answer := self._message(topics.GATE_APPLIED)) else {}
         question = sampler.header.frame_id if sampler else ""
         told_mps = applied.get("speed_mps") or applied.get("motor", 0.0)
+        # The status that said so may have been lost, and the next is a second away.
+        is_driving = told_mps and not answer.header.frame_id
+        if gate and is_driving and self._newest[topics.GATE_APPLIED][1] > self._gate[1]:
+            gate = gate | {"message": "driving", "armed": "true", "estop": "false"}
         values, speed_mps = gate or {}, self._reading(self._sensors.speed)
         return {
             "time_s": now_s,
-            "situation": situation_of(gate, question, told_mps)._asdict(),
+            "situation": situation_of(gate, question, told_mps, self.gates)._asdict(),
             "gate": gate
             and {
                 "armed": values.get("armed") == "true",
                 "estop": values.get("estop") == "true",
                 "min_cap_mps": LOWEST_CAP_MPS,
-                **{key: _number(values.get(key)) for key in (SPEED_CAP, "max_speed_mps")},
+                **{key: number_in(values.get(key)) for key in (SPEED_CAP, "max_speed_mps")},
             },
             "question": question,
             "sampler": {k: finite(v) for k, v in numbers_in(sampler).items()} if sampler else {},
-            "speed_mps": _number(values.get("speed_mps")) if speed_mps is None else speed_mps,
+            "speed_mps": number_in(values.get("speed_mps")) if speed_mps is None else speed_mps,
             "heading_rad": self._reading(self._sensors.heading),
-            "battery_v": _number(values.get("battery_v")),
+            "battery_v": number_in(values.get("battery_v")),
             "battery_low": reasons.LOW_BATTERY in values.get("message", ""),
             "plan": self._plan(),
             "camera": {
@@ -138,7 +142,7 @@ class Live:
         return jpeg_of(self._dialect.unpack(self._sensors.camera.topic, data))
 
 
-def _number(text: str | None) -> float | None:
+def number_in(text: str | None) -> float | None:
     try:
         return finite(float(text or ""))
     except ValueError:

@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 from rc_car_rl.car import reasons
 
+SEVERAL_GATES = (
+    "more than one safety_gate is in this namespace, so only stops are sent; "
+    "one that was killed counts for 20 s"
+)
 _QUESTIONS = {
     "wedged": ("Needs help", "the car is wedged; free it, stand clear, and continue"),
     "ready": ("Ready", "it starts the next rollout when you continue"),
@@ -28,8 +32,12 @@ class Situation(NamedTuple):
     why: list[str]
 
 
-def situation_of(gate: Mapping[str, str] | None, question: str, speed_mps: float) -> Situation:
+def situation_of(
+    gate: Mapping[str, str] | None, question: str, speed_mps: float, gates: int
+) -> Situation:
     """``gate`` is its status on the diagnostics, or None while it is silent."""
+    if gates > 1:
+        return Situation("unknown", "More than one car", [SEVERAL_GATES])
     if gate is None:
         return Situation("unknown", "No word from the car", ["its safety_gate is silent"])
     message = gate["message"]

@@ -13,7 +13,7 @@ class Refusal extends Error {
 }
 
 /** Gives JSON, a Blob, or null where there is nothing. A body makes it a POST. */
-async function ask(path, { body, timeoutMs = 120000 } = {}) {
+async function ask(path, { body, timeoutMs = 120000, credentials } = {}) {
   const limit = new AbortController();
   const timer = setTimeout(() => limit.abort(), timeoutMs);
   try {
@@ -22,6 +22,7 @@ async function ask(path, { body, timeoutMs = 120000 } = {}) {
       headers: { Authorization: `Bearer ${TOKEN}`, "Content-Type": "application/json" },
       body: body && JSON.stringify(body),
       signal: limit.signal,
+      credentials,
     });
     const isJson = response.headers.get("Content-Type") === "application/json";
     if (!response.ok) {

@@ -2,6 +2,7 @@
 
 const LOST_AFTER_MS = 1000;
 const CONFIRM_MS = [400, 3000]; // a second tap any sooner is a slip of the finger
+const CALM_MS = 1500; // with no tap, before the button that stopped the car will start it
 const HEADING_COST = 0.3;
 const QUESTIONS = {
   wedged: "Is it free, and are you clear of it?",
@@ -16,6 +17,7 @@ let trouble = null; // why the newest request for the state failed
 let isStopping = false;
 let armTappedMs = -Infinity;
 let switchChangedMs = 0;
+let urgedMs = -Infinity; // the newest tap that was meant to stop the car
 let askedMs = 0;
 let headingCost = HEADING_COST;
 
@@ -129,19 +131,20 @@ async function tellCar(path, body = {}) {
   }
 }
 
-/** Goes on until the gate confirms it, whatever is down meanwhile. */
+/** Goes on until the gate confirms it, whatever is down meanwhile. No try waits for another. */
 async function estop() {
+  urgedMs = performance.now();
   if (estop.isTrying) return;
   estop.isTrying = true;
   navigator.vibrate?.(80);
   const warning = setTimeout(() => (isStopping = true), 500);
-  for (;;) {
-    try {
-      await ask("car/estop", { body: {}, timeoutMs: 2000 });
-      break;
-    } catch {
-      await sleep(200);
-    }
+  const tries = [];
+  for (let isDone = false; !isDone; ) {
+    // Requests with no credentials have connections of their own, which nothing else here fills.
+    // A proxy may want its cookie, though.
+    const credentials = tries.length % 2 ? "same-origin" : "omit";
+    tries.push(ask("car/estop", { body: {}, timeoutMs: 2000, credentials }).then(() => true));
+    isDone = await Promise.any([...tries.slice(-7), sleep(300)]);
   }
   clearTimeout(warning);
   estop.isTrying = isStopping = false;
@@ -150,7 +153,10 @@ async function estop() {
 function pressSwitch() {
   const { verb } = $("switch").dataset;
   const nowMs = performance.now();
-  if (verb !== "disarm" && (estop.isTrying || nowMs - switchChangedMs < CONFIRM_MS[0])) return;
+  // Somebody who hammers on Disarm is still hammering when it has become Arm.
+  const isUrged = estop.isTrying || nowMs - urgedMs < CALM_MS || nowMs - switchChangedMs < CONFIRM_MS[0];
+  if (verb === "disarm" || isUrged) urgedMs = nowMs;
+  if (verb !== "disarm" && isUrged) return toast(`to ${verb}, first leave the buttons alone for two seconds`);
   if (verb === "arm") {
     const sinceMs = nowMs - armTappedMs;
     if (sinceMs < CONFIRM_MS[0]) return;

@@ -217,9 +217,10 @@ async function edit(name, change) {
   try {
     const facts = await ask(`rollouts/${encodeURIComponent(name)}`, { body: change });
     if (viewed?.name === name) viewed.facts = facts;
-    toast(change.end ? `it now ends as: ${ENDINGS[facts.end]}` : change.excluded ? "it has left the pools" : "it is kept");
+    if (run?.uploads) toast("changed on this computer only: edit it where the trainer runs", true);
+    else toast(change.end ? `it now ends as: ${ENDINGS[facts.end]}` : change.excluded ? "it has left the pools" : "it is kept");
   } catch (error) {
-    toast(`not changed: ${inWords(error)}`, true);
+    toast(`${error instanceof Refusal ? "not changed" : "not confirmed"}: ${inWords(error)}`, true);
   }
   if (viewed?.facts) showFacts();
   await hearRun();
