@@ -1,6 +1,6 @@
 # Follow the lane that a segmenter has labelled. See docs/labelling.md.
 planner:
-  collision_cost: 3.0     # at 1, a crash would cost no more than leaving the lane
+  collision_cost: 10.0    # at 1, a crash would cost no more than leaving the lane
   cues:
     drivable: {cost: 4.0, goal: 0.5}      # the floor is half of a level camera's frame
     lane_seen: {cost: 0.3, goal: 1}

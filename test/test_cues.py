@@ -129,6 +129,10 @@ def test_apply_adds_an_installed_cue_and_a_faulty_one_leaves_the_run_as_it_was(r
     }.items():
         with pytest.raises(RcCarError, match=message):
             result_of("label", "apply", run.path, *flags)
+    with pytest.raises(RcCarError, match="no installed package"):
+        result_of("train", run.path, "--set", "model.cues.mistyped={}")
+    with pytest.raises(RcCarError, match=r"lean, which is not in model\.cues"):
+        result_of("train", run.path, "--set", "planner.cues.lean.cost=1")
     assert run.config_file.read_bytes() == before
     result = result_of("label", "apply", run.path, "--set", "model.cues.lean.mirrored=opposite")
     assert 0.5 < result["cues"]["lean"]["known"] / result["frames"] < 0.8

@@ -71,6 +71,7 @@ FORMS = {
     "one column": saved_again(lambda _: [[line] for line in CSV.split("\n")], delimiter=";"),
     "title and gaps": saved_again(lambda rows: [["[Lanes]"], [], *rows[:3], [""] * 7, *rows[3:]]),
     "sorted": saved_again(lambda rows: [rows[0], *sorted(rows[1:], key=lambda row: row[4])]),
+    "sorted with its header": saved_again(sorted),
     "columns moved": saved_again(lambda rows: [["", *row[::-1], "", ""] for row in rows]),
     "header in words": CSV.replace(COLUMNS, COLUMNS.replace("_", " ").title()),
     "two exports joined": saved_again(lambda rows: [*rows[:4], rows[0], *rows[4:]]),
@@ -165,6 +166,13 @@ def test_a_frame_is_never_overwritten_by_its_mask(tmp_path):
     with pytest.raises(RcCarError, match="is no mask"):
         masks_of(tmp_path, json_of({"a.png": [rect(0, 0, 5, 5)]}), out=".")
     assert Image.open(frame).getextrema() == (90, 90)
+
+
+def test_an_erased_outline_no_longer_has_a_mask_and_loses_nothing(tmp_path):
+    masks_of(tmp_path, CSV, *SIZE)
+    result, masks = masks_of(tmp_path, json_of({"a.jpg": []}), *SIZE)
+    assert (list(masks), (tmp_path / "masks" / "a.png.old").exists()) == (["b"], True)
+    assert "doesn't name, such as b.png" in result["notes"][1]
 
 
 def test_limits_are_refused(tmp_path, monkeypatch):

@@ -9,26 +9,30 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from commands import printed, result_of
-from drives import quick_config, record
+from drives import policy_file, quick_config, record
 from outlines import json_of, read_masks, rect
 from rc_car_rl import RcCarError, load_config, playback, read_episode
 from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.labelling.cues import CUES, cues_of
 from rc_car_rl.labelling.dataset import load_outlines
 from rc_car_rl.labelling.frames import read_record
 from rc_car_rl.labelling.segmenter import iou, load_segmenter
 from rc_car_rl.labelling.variety import NEAR, Choice, thumbnails
+from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.policy.file import load_policy
 from rc_car_rl.policy.shelf import policy_path
 from rc_car_rl.replay.split import side_of
 from rc_car_rl.report import label_review
 from rc_car_rl.sim.camera import lane_cover
 from rc_car_rl.sim.hall import hall
+from rc_car_rl.training.intake import PolicyIntake
 from rc_car_rl.training.run_dir import RunDir, bags_in
 from rc_car_rl.training.segmenting import train_segmenter
 from rc_car_rl.training.trainer import open_trainer
@@ -121,8 +125,8 @@ def test_a_folder_grows_and_keeps_what_it_had(made, tmp_path):
     assert after[:30] == before
     assert [Image.open(frames / f.file).size for f in after[29::2]] == [
         (206, 122),
-        (640, 360),
-        (128, 72),
+        (654, 374),
+        (142, 86),
     ]
     with pytest.raises(RcCarError, match="has no frame"):
         label("export", made.run, f"{before[0].episode}-99999", "--out", frames)
@@ -254,6 +258,7 @@ def test_review_shows_train_above_holdout_worst_first_and_names_new_frames(
     assert (tmp_path / "next.txt").read_text().split() == result["next"]
     frames = shutil.copytree(made.frames, tmp_path / "frames")
     assert label("export", made.run, *result["next"], "--out", frames)["added"] == 5
+    assert {frame.side for frame in read_record(frames)[30:]} == {"train"}
     images = np.array([f.read(frames, "RGB")[::10, ::10] for f in read_record(frames)[30:]])
     doubts = (
         np.minimum(chance, 1 - chance).mean()
@@ -303,22 +308,69 @@ def test_cues_are_cached_by_the_segmenter_and_the_trainer_labels_new_bags(made, 
 
 
 def test_a_trained_run_takes_on_the_cues_and_keeps_what_it_knew(made, lane_run, tmp_path):
-    flags = "--set", "trainer.updates_per_step=0.02"
-    assert result_of("train", lane_run.path, *flags)["updates"] == 9
-    before = load_policy(policy_path(lane_run.path)).model.state_dict()
-    without = shutil.copy(lane_run.config_file, tmp_path)
-    label("apply", lane_run.path, made.segmenter)
-    with open_trainer(lane_run, lane_run.load_config(None, [])) as trainer:
-        after = trainer.learner.averaged.state_dict()
-        assert all((after[key][: len(weights)] == weights).all() for key, weights in before.items())
-    assert [result_of("train", lane_run.path)["updates"] for _ in range(2)] == [18, 18]
+    def predictions(model):
+        sight = model.see(
+            torch.tensor(load_outlines(made.dataset).images[:2, None]), torch.ones(2, 5)
+        )
+        cues = model.predict(sight, torch.ones(2, 1, 12, 2) / 4).cues
+        return cues["collision"].tolist(), cues["takeover"].tolist()
+
+    def updates(*flags):
+        return result_of("train", lane_run.path, *flags)["updates"]
+
+    assert updates("--set", "trainer.updates_per_step=0.01") == 4
+    before, own = load_policy(policy_path(lane_run.path)).model, lane_run.load_config(None, [])
+    label("apply", lane_run.path, made.segmenter, "--config", TASK)
+    config = lane_run.load_config(None, [])
+    assert config == own.model_copy(update={"model": own.model.model_copy(update={"cues": CUES})})
+    with open_trainer(lane_run, config) as trainer:
+        np.testing.assert_allclose(predictions(trainer.learner.averaged), predictions(before), 1e-5)
+    assert [updates(), updates()] == [8, 8]
     assert load_policy(policy_path(lane_run.path)).info.model.cues == CUES
     assert "Brier" in json.loads(lane_run.decisions.read_text().splitlines()[-1])["reason"]
-    with pytest.raises(RcCarError, match="must keep drivable"):
-        result_of("train", lane_run.path, "--config", without)
+
+    label("train", made.dataset, "--out", other := tmp_path / "other.safetensors", "--updates", 1)
+    label("apply", lane_run.path, other)
+    assert updates() == 12
+    result_of("ingest", bags_in(lane_run.bags)[0], "--out", tmp_path / "new")
+    assert RunDir(tmp_path / "new").segmenter.read_bytes() == other.read_bytes()
     lane_run.segmenter.unlink()
     with pytest.raises(RcCarError, match="label apply"):
-        result_of("train", lane_run.path)
+        updates()
+    assert updates("--set", "model.cues={}", "--updates", 1) == 13
+
+
+def test_a_sampler_drives_a_policy_that_lacks_a_cue_and_eval_refuses_it(tmp_path, caplog):
+    config, run = load_config(TASK), RunDir(tmp_path)
+    intake = PolicyIntake(run, config, explorer := Explorer(config))
+    intake.offer((file := policy_file(tmp_path)).read_bytes())
+    assert "policy 1 wasn't trained on drivable, lane_seen, lane_offset" in caplog.text
+    assert explorer.policy.act([SimEnv().reset(seed=0)[0]], np.random.default_rng(0)).shape == (1,)
+    intake.set_task(config.planner.model_copy(update={"steer_cost": 1}))
+    with pytest.raises(RcCarError, match="wasn't trained on lane_seen"):
+        intake.set_task(load_config(TASK, ["planner.cues.lane_seen.cost=2"]).planner)
+    with pytest.raises(RcCarError, match="wasn't trained on drivable"):
+        result_of("eval", file, "--config", TASK)
+
+
+def test_a_deleted_frame_is_left_out_until_it_is_named(made, lane_run, tmp_path):
+    frames = shutil.copytree(made.frames, tmp_path / "frames")
+    (frames / (name := read_record(frames)[0].file)).unlink()
+    assert label("export", lane_run.path, "--out", frames, "--count", 31, "--outline")["added"] == 1
+    assert (
+        label("dataset", frames, made.masks, "--out", tmp_path / "d.safetensors")["unlabelled"] == 2
+    )
+    assert label("export", lane_run.path, name, "--out", frames, "--border", 1)["added"] == 1
+    assert (frames / name).read_bytes() == (made.frames / name).read_bytes()
+
+
+def test_export_replaces_no_file_that_it_has_no_record_of(made, tmp_path):
+    frames, flags = shutil.copytree(made.frames, tmp_path / "frames"), ("--count", 30, "--scale", 3)
+    (frames / "frames.json").unlink()
+    with pytest.raises(RcCarError, match="is in the way"):
+        label("export", made.run, "--out", frames, *flags)
+    label("export", made.run, "--out", frames, *flags, "--border", 7)  # as after a kill
+    assert read_record(frames) == read_record(made.frames)
 
 
 def test_the_simulators_outlines_are_the_lane_that_its_camera_drew(made):

@@ -174,7 +174,6 @@ def test_a_policy_is_too_slow_only_if_even_its_best_decision_is():
     ("key", "message"),
     [
         ("planner.pessimism=1", "can be unsure"),
-        ("planner.cues.lane.cost=1", "not in model.cues"),
         ("planner.heading_cost=1", "needs sensors.heading"),
     ],
 )

@@ -36,8 +36,14 @@ def export(
         int | None, Option(metavar="N", min=1, max=64, help="Default: to 600 pixels wide or more.")
     ] = None,
     border: Annotated[
-        int, Option(metavar="PIXELS", min=0, max=1000, help="So that outlines can pass the edge.")
-    ] = 0,
+        int | None,
+        Option(
+            metavar="PIXELS",
+            min=0,
+            max=1000,
+            help="For outlines to pass the edge. Default: as in DIR, or 0.",
+        ),
+    ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Seeds the choice of frames.")] = None,
     outline: Annotated[
         bool, Option("--outline", help="Have the simulator outline its lane, as a VIA export.")
@@ -142,7 +148,7 @@ def dataset(
     unlabelled, (height, width, _) = len(frames) - train - holdout, config.observation.shape
     lines = [
         f"{out} has {train} train and {holdout} holdout frames, at {width}x{height} in "
-        f"{'colour' if config.observation.colour else 'grey'}. Without a mask: {unlabelled}."
+        f"{'colour' if config.observation.colour else 'grey'}. Unlabelled: {unlabelled}."
     ]
     strays = sorted({mask.name for mask in mask_folder.glob("*.png")} - {f.file for f in frames})
     if strays:

@@ -71,8 +71,7 @@ def review(
         pages, ious = write_pages(out, outlines, segmenter, on_progress)
         if count and run.has_bags:
             (pools := Pools(run, config, "guest")).refresh(on_progress=on_progress)
-            size = segmenter.info.observation
-            picks = most_doubtful(pools, count, outlines.images, size, segmenter.chances)
+            picks = most_doubtful(pools, count, outlines.images, config.step_s, segmenter)
     names = [pick.name for pick, _ in picks]
     write_next(out, {pick.name: image for pick, image in picks}, segmenter)
     lines = [f"{len(pages)} pages in {out}, with the worst on {pages[0].name}: {_in_words(*ious)}."]
@@ -119,6 +118,10 @@ def apply(
         cues[name] = {"known": known.size, "spread": spread, "version": labellers.versions[name]}
         words = "; 5%, median and 95%: {:.2f}, {:.2f}, {:.2f}".format(*spread) if spread else ""
         lines.append(f"  {name}: known in {known.size / frames:.0%}{words}")
+    if "lane_seen" in labels and not np.nanmean(labels["lane_seen"]) > 0.01:
+        lines.append(
+            "The lane is hardly ever seen, so there is little to learn; try `label review`."
+        )
     lines.append(f"To learn them: rc-car-rl train {shlex.quote(str(run_dir))}")
     show({"frames": frames, "labelled": len(labellers.labelled), "cues": cues}, lines, as_json)
 
@@ -126,6 +129,8 @@ def apply(
 def _in_words(train_iou: float | None, holdout_iou: float | None) -> str:
     sides = {"train": train_iou, "holdout": holdout_iou}
     return "IoU is " + " and ".join(
-        f"unknown on {side}, which has nothing drivable" if iou is None else f"{iou:.3f} on {side}"
+        f"unknown on {side}, which has no frame or no drivable pixel"
+        if iou is None
+        else f"{iou:.3f} on {side}"
         for side, iou in sides.items()
     )

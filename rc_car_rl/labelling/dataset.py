@@ -57,8 +57,9 @@ class Outlines:
 def outlines_of(
     frames: list[Frame], folder: Path, masks: Path, observation: ObservationConfig
 ) -> Outlines:
-    """Of those that have a mask."""
-    if not (frames := [frame for frame in frames if (masks / frame.file).is_file()]):
+    """Of those that have a mask, and have not been deleted."""
+    frames = [f for f in frames if (masks / f.file).is_file() and (folder / f.file).is_file()]
+    if not frames:
         raise LabelError(f"{masks} has no mask for any frame in {folder}; `label masks` makes them")
     height, width, channels = observation.shape
     if len(frames) * height * width * (channels + 1) > 0.9 * MAX_BYTES:

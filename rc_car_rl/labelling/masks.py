@@ -39,7 +39,7 @@ def write_masks(
     Nothing is written until all of the export has been checked.
     """
     done, planned = Masks(), dict[Path, tuple[Outlined, tuple[int, int]]]()
-    blank = []
+    blank: dict[Path, str] = {}
     for image in read_export(export):
         if image.left_out:
             done.left_out[image.name] = image.left_out
@@ -47,19 +47,26 @@ def write_masks(
             done.notes.append(f"{image.name} has rows for {found} of its {image.promised} regions")
         file = out / f"{_path_of(image.name).stem}.png"
         if not image.areas:
-            blank.append((image.name, file))
+            blank[file] = image.name
             continue
         if file in planned:
             raise LabelError(
                 f"{export} has two images, {planned[file][0].name} and {image.name}, whose masks "
                 f"would both be {file.name}; rename or remove one"
             )
-        _check_is_replaceable(file)
+        if file.exists() and not _is_mask(file):
+            raise LabelError(f"{file} is in the way, and is no mask; choose another --out")
         planned[file] = image, _size_of(image.name, images or export.parent, size)
-    for name, file in blank:
-        done.unlabelled.append(name)
-        if file not in planned and file.exists():
-            done.notes.append(f"{name} has no region now, and its earlier mask stays: {file}")
+    done.unlabelled, others = list(blank.values()), set(out.glob("*.png")) - planned.keys()
+    for file in sorted(others & blank.keys()):
+        if _is_mask(file):
+            kept = file.replace(f"{file}.old")
+            done.notes.append(f"{blank[file]} has no region now; its earlier mask is {kept}")
+    if others := others - blank.keys():
+        done.notes.append(
+            f"{out} also has {len(others)} PNG files that this export doesn't name, such as "
+            f"{min(others).name}; they stay"
+        )
     for file, (image, (width, height)) in planned.items():
         mask = np.zeros((height, width), bool)
         for area in image.areas:
@@ -97,15 +104,13 @@ def _size_of(name: str, folder: Path, stand_in: tuple[int, int] | None) -> tuple
     if not stand_in:
         raise LabelError(
             f"the image {name} is not in {folder}; give its folder as --images, or its size as "
-            "--size WxH"
+            "--size WxH, or remove it in VIA"
         )
     check_size(*stand_in, "--size")
     return stand_in
 
 
-def _check_is_replaceable(file: Path) -> None:
+def _is_mask(file: Path) -> bool:
     """A frame has the very name of its mask."""
-    if file.exists():
-        with opened(file) as image:
-            if image.mode != "L" or any(image.histogram()[1:-1]):
-                raise LabelError(f"{file} is in the way, and is no mask; choose another --out")
+    with opened(file) as image:
+        return image.mode == "L" and not any(image.histogram()[1:-1])

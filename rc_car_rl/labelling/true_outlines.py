@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from rc_car_rl.bags.format import POSE, mcap_of
-from rc_car_rl.bags.reader import open_mcap
+from rc_car_rl.bags.reader import naming, open_mcap
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import numbers_in, unpack
 from rc_car_rl.core.errors import LabelError
@@ -21,7 +21,8 @@ _LEAST_PIXELS = 40  # a speck on the horizon, which nobody would outline
 
 
 def seed_of_lane(bag: Path) -> int:
-    origin = open_mcap(mcap_of(bag))[0].origin
+    with naming(bag):
+        origin = open_mcap(mcap_of(bag))[0].origin
     if not (origin and origin.sim.lane):
         raise LabelError(
             f"the simulator can't outline {bag}: it outlines only what `learn` or `collect` "

@@ -8,7 +8,6 @@ import reprlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,6 @@ from rc_car_rl.core.errors import LabelError
 from rc_car_rl.labelling.shapes import Area, Polygon, Shape, Stroke
 
 MAX_BYTES = 256 * 1024 * 1024  # VIA 1 can put the images into its JSON
-_HEADER_WITHIN_LINES = 50
 _NAME, _SHAPE = "filename", "region_shape_attributes"
 _SHAPES: TypeAdapter[Area | Stroke] = TypeAdapter(Shape)
 
@@ -140,24 +138,25 @@ def _from_csv(text: str) -> list[Outlined]:
 
 
 def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """Those below the header that aren't empty, each with the number of its first line."""
+    """Each with the number of its first line. Sorting a whole sheet puts some above the header."""
     csv.field_size_limit(MAX_BYTES)
-    lines = io.StringIO(text, newline=None)
-    above, delimiter, header = _header(lines)
-    reader, first = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), above + 1
+    header_line, delimiter, header = _header(io.StringIO(text, newline=None))
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    first = 1
     for row in reader:
         if any("{" in cell.partition("\n")[2] for cell in row):
             raise LabelError(f"line {first}: a quotation mark isn't closed")
         cells = _cells(row, delimiter)
-        if any(cells) and list(map(_column, cells[: len(header)])) != header:
+        is_title = first < header_line and not any("{" in cell for cell in cells)
+        if any(cells) and not is_title and list(map(_column, cells[: len(header)])) != header:
             yield first, dict(zip(header, cells, strict=False))
-        first = above + reader.line_num + 1
+        first = reader.line_num + 1
 
 
 def _header(lines: Iterable[str]) -> tuple[int, str, list[str]]:
     """The number of its line, its separator and its columns."""
-    for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), 1):
-        for delimiter in ",;\t|":
+    for number, line in enumerate(lines, 1):
+        for delimiter in ",;\t|" if _SHAPE in _column(line) else "":
             cells = _cells(next(csv.reader([line], delimiter=delimiter)), delimiter)
             if {_NAME, _SHAPE} <= set(header := list(map(_column, cells))):
                 if header.count(_NAME) + header.count(_SHAPE) > 2:

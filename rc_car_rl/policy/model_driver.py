@@ -33,7 +33,8 @@ class ModelDriver(TrainedDriver, Planning):
         self.take_on(config.planner)
 
     def take_on(self, task: Task) -> None:
-        if problem := self._config.problem_with(task, self._model.config):
+        apart_from_cues = task.model_copy(update={"cues": {}})
+        if problem := self._config.problem_with(apart_from_cues, self._model.config):
             raise PolicyError(problem)
         self.task = task
 

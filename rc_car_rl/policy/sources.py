@@ -145,6 +145,8 @@ def _ours(policy: str | PolicyFile, env: gymnasium.Env[Any, Any]) -> Driver:
     unpacked, in_real_time = policy.unpack(), not isinstance(car, SimCar)
     with policy.named():
         driver = driver_for(unpacked, config, time.perf_counter if in_real_time else None)
+        if problem := driver.unlearned(config.planner.cues):
+            raise PolicyError(f"{problem}, which planner.cues has")
         if in_real_time:
             driver.warm_up()
     return driver

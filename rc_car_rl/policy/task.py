@@ -37,7 +37,7 @@ def costs(task: Task, outlook: Outlook, lock_shares: Values, goals: Values) -> V
     if task.heading_cost:
         by_step = by_step + task.heading_cost * np.abs(np.sin((cues["heading"] - turn_rad) / 2))
     for name, cue in task.cues.items():
-        if cue.cost:
+        if cue.cost and name in cues:
             by_step = by_step + cue.cost * (cues[name] - cue.goal) ** 2
     danger = outlook.danger.mean(axis=0) + task.pessimism * doubt
     return np.asarray(task.collision_cost * danger + by_step.mean(axis=-1))

@@ -3,7 +3,7 @@
 import sys
 import time
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ import torch
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import Observation
 from rc_car_rl.core.errors import TooSlow
-from rc_car_rl.core.learning_config import Task
+from rc_car_rl.core.learning_config import CueGoal, Task
 from rc_car_rl.env.spaces import observation_space
 from rc_car_rl.policy.driver import Stochastic
 from rc_car_rl.policy.file import Policy, StudentPolicy
@@ -37,6 +37,12 @@ class TrainedDriver(Stochastic):
         self._config, self._timer, self.version = config, timer, policy.info.version
         self.plan: Plan | None = None  # the newest
         self.has_driven = False
+        self._cues = policy.info.model.cues if isinstance(policy, Policy) else {}
+
+    def unlearned(self, cues: Mapping[str, CueGoal]) -> str:
+        """Which of a task's it would leave out, in words. Empty where there is none."""
+        names = [name for name, cue in cues.items() if cue.cost and name not in self._cues]
+        return f"policy {self.version} wasn't trained on {', '.join(names)}" * bool(names)
 
     @abstractmethod
     def take_on(self, task: Task) -> None:

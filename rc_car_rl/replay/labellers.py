@@ -39,7 +39,7 @@ class Labellers:
         self._cues, self.labelled = cues, set[str]()  # the episodes that the cache didn't have
         self._labellers = {name: (given or {}).get(name) or _installed(name) for name in cues}
         self.versions = {
-            name: hashlib.sha256(labeller.version.encode()).hexdigest()[:16]
+            name: hashlib.sha256(f"{cues[name].loss} {labeller.version}".encode()).hexdigest()[:16]
             for name, labeller in self._labellers.items()
         }
         self._ledgers = {n: Ledger(cache / f"{n}-{v}") for n, v in self.versions.items() if cache}

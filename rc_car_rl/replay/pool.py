@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rc_car_rl.bags.reader import decode_bag, naming
+from rc_car_rl.core.config import ObservationConfig
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.learning_config import ModelConfig
@@ -42,6 +44,13 @@ class Pool:
     @property
     def image_shape(self) -> tuple[int, ...]:
         return self._cache.observation.shape
+
+    def frames(self, index: int, observation: ObservationConfig) -> NDArray[np.uint8]:
+        """An episode's. They come from its bag where the cache has them in another shape."""
+        if observation.shape == self.image_shape:
+            return self.episode(index).images
+        with naming(bag := self.entries[index].bag):
+            return decode_bag(bag, observation).images
 
     def sample(self, count: int, model: ModelConfig, rng: np.random.Generator) -> Windows:
         return self.windows(rng.integers(self.steps, size=count), model, rng)

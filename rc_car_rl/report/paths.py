@@ -65,10 +65,10 @@ def draw_map(axes: Axes, world: World, visited: NDArray[Any]) -> None:
     shown, (x, y, yaw) = np.s_[bottom:top, left:right], world.origin
     to_map = Affine2D().translate(-1, -1).scale(world.resolution_m).rotate(yaw).translate(x, y)
     axes.imshow(
-        np.where(world.heights_cm[shown], 10, 3 * world.painted[shown]).astype(np.uint8),
+        np.where(world.heights_cm[shown], np.float32(1), np.float32(0.3) * world.painted[shown]),
         cmap="Greys",
         vmin=0,
-        vmax=17,
+        vmax=1.7,
         origin="lower",
         extent=(left, right, bottom, top),
         transform=to_map + axes.transData,

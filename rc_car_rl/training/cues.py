@@ -18,20 +18,17 @@ from rc_car_rl.labelling.cues import CUES, CUES_VERSION, cues_of
 from rc_car_rl.labelling.segmenter import Segmenter, load_segmenter
 from rc_car_rl.replay.labellers import Labeller, Labellers, is_installed
 from rc_car_rl.replay.pool import Pool
-from rc_car_rl.training.frame_choice import frames_of
 from rc_car_rl.training.pools import Pools
 from rc_car_rl.training.run_dir import RunDir
 
 _AT_ONCE = 256
 
 
-def labellers_of(
-    run: RunDir, config: Config, pools: Pools, segmenter: Segmenter | None = None
-) -> Labellers:
+def labellers_of(run: RunDir, config: Config, segmenter: Segmenter | None = None) -> Labellers:
     """The run's segmenter, or the one that is to take its place, and installed packages."""
     wanted, given = CUES.keys() & config.model.cues.keys(), {}
     if wanted and (segmenter or run.segmenter.exists()):
-        shared = _SegmenterCues(segmenter or load_segmenter(run.segmenter), pools)
+        shared = _SegmenterCues(segmenter or load_segmenter(run.segmenter))
         given = {name: Labeller(shared.version, partial(shared.label, name)) for name in wanted}
     elif missing := [name for name in sorted(wanted) if not is_installed(name)]:
         raise LabelError(
@@ -48,16 +45,21 @@ def apply_labellers(
     stop: threading.Event,
     on_progress: OnProgress = no_progress,
 ) -> tuple[Labellers, dict[str, NDArray[np.float32]]] | None:
-    """Labels every episode, and only then changes the run. None after a ``stop``."""
-    if segmenter := load_segmenter(source) if source else None:
-        values = config.model_dump()
-        values["model"]["cues"] = CUES | config.model.cues
-        config = validate(Config, values, "config")
+    """Labels every episode, and only then changes the run. None after a ``stop``.
+
+    Of ``config``, only ``model.cues`` counts: no policy can follow a cue before it has learned it.
+    """
+    segmenter, values = (
+        load_segmenter(source) if source else None,
+        run.load_config(None, []).model_dump(),
+    )
+    values["model"]["cues"] |= (CUES if segmenter else {}) | config.model.cues
+    config = validate(Config, values, "config")
     if not config.model.cues:
         raise LabelError("give a SEGMENTER, or name an installed cue: --set model.cues.NAME={}")
     with run.held_by("trainer"):
         pools = Pools(run, config, "guest")
-        labellers = labellers_of(run, config, pools, segmenter)
+        labellers = labellers_of(run, config, segmenter)
         pools.refresh(stop, on_progress)
         pool, labels = Pool(pools.cache, list(pools.entries())), []
         for index, steps in enumerate(pool.ends):
@@ -86,15 +88,15 @@ def _install(run: RunDir, data: bytes) -> None:
 class _SegmenterCues:
     """One pass over an episode serves all of its cues."""
 
-    def __init__(self, segmenter: Segmenter, pools: Pools) -> None:
-        self._segmenter, self._pools = segmenter, pools
+    def __init__(self, segmenter: Segmenter) -> None:
+        self._segmenter = segmenter
         self.version = f"{CUES_VERSION} {segmenter.digest}"
         self._last: tuple[str, list[dict[str, Any]]] = "", []
 
     def label(self, name: str, pool: Pool, index: int) -> NDArray[Any]:
         entry = pool.entries[index]
         if self._last[0] != entry.summary.sha256:
-            images = frames_of(self._pools, entry, self._segmenter.info.observation)
+            images = pool.frames(index, self._segmenter.info.observation)
             parts = np.split(images, range(_AT_ONCE, len(images), _AT_ONCE))
             cues = [cues_of(self._segmenter.chances(part) > 0.5) for part in parts]
             self._last = entry.summary.sha256, cues

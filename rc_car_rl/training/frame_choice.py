@@ -1,16 +1,15 @@
 """Which of a run's frames to outline."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.bags.reader import decode_bag, naming
-from rc_car_rl.core.config import ObservationConfig
 from rc_car_rl.core.errors import LabelError
+from rc_car_rl.labelling.segmenter import Segmenter
 from rc_car_rl.labelling.variety import Choice, thumbnails
 from rc_car_rl.replay.entry import Entry
 from rc_car_rl.replay.pool import Pool
@@ -60,54 +59,46 @@ def varied(
     sides = (held_out, math.floor(count * _HOLDOUT_SHARE)), (~held_out, count), (held_out, count)
     for side, up_to in sides:
         while len(picks) < up_to and (index := choice.draw(side & free, rng)) is not None:
-            free &= (episodes != episodes[index]) | (abs(steps - steps[index]) * step_s >= _APART_S)
+            free &= _apart_from(index, episodes, steps * step_s)
             picks.append(_pick(pool, steps[index]))
     return picks
 
 
 def most_doubtful(
-    pools: Pools,
-    count: int,
-    taken: Iterable[Images],
-    observation: ObservationConfig,
-    chances: Callable[[Images], NDArray[Any]],
+    pools: Pools, count: int, taken: Iterable[Images], step_s: float, segmenter: Segmenter
 ) -> list[tuple[Pick, Images]]:
     """Where the chances of a frame's pixels are furthest from certain, and it is unlike the rest.
 
     Only of train, since a holdout of the hardest frames would no longer say how good it usually is.
     """
-    picks, small, doubts = list[Pick](), [], []
-    entries, rng = list(pools.entries("train")), np.random.default_rng(0)
-    for number in rng.permutation(len(entries)):
-        if len(picks) >= _CANDIDATES:
+    pool, size = pools.pool("train", labelled_only=False), segmenter.info.observation
+    places, small, doubts = list[tuple[int, int]](), [], []
+    for episode in np.random.default_rng(0).permutation(len(pool.entries)).tolist():
+        if len(places) >= _CANDIDATES:
             break
-        for first, images in _in_parts(frames_of(pools, entries[number], observation)):
-            said = chances(images)
+        frames = pool.frames(episode, size)
+        places += [(episode, step) for step in range(len(frames))]
+        for images in np.split(frames, range(_AT_ONCE, len(frames), _AT_ONCE)):
+            said = segmenter.chances(images)
             doubts.append(np.minimum(said, 1 - said).mean((1, 2)))
             small.append(thumbnails(images))
-            picks += [Pick(entries[number], first + step) for step in range(len(images))]
-    if not picks:
+    if not places:
         return []
     choice, worth = Choice(np.concatenate(small), thumbnails(taken)), np.concatenate(doubts)
-    best = [picks[index] for _ in range(count) if (index := choice.best(worth)) is not None]
-    return [(pick, frames_of(pools, pick.entry, observation)[pick.step].copy()) for pick in best]
+    (episodes, steps), best = np.transpose(places), list[tuple[Pick, Images]]()
+    while len(best) < count and (index := choice.best(worth)) is not None:
+        worth *= _apart_from(index, episodes, steps * step_s)
+        episode, step = places[index]
+        best.append((Pick(pool.entries[episode], step), pool.frames(episode, size)[step].copy()))
+    return best
 
 
-def frames_of(pools: Pools, entry: Entry, observation: ObservationConfig) -> Images:
-    """From the bag, where the cache has them in another size or without colour."""
-    if observation == pools.observation:
-        return pools.cache.episode(entry).images
-    with naming(entry.bag):
-        return decode_bag(entry.bag, observation).images
-
-
-def _in_parts(images: Images) -> Iterator[tuple[int, Images]]:
-    return ((first, images[first : first + _AT_ONCE]) for first in range(0, len(images), _AT_ONCE))
+def _apart_from(index: int, episodes: NDArray[Any], times_s: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray((episodes != episodes[index]) | (abs(times_s - times_s[index]) >= _APART_S))
 
 
 def _candidates(pools: Pools, rng: np.random.Generator) -> tuple[Pool, NDArray[Any]]:
-    entries: Sequence[Entry] = list(pools.entries())
-    if not (pool := Pool(pools.cache, entries)).steps:
+    if not (pool := Pool(pools.cache, list(pools.entries()))).steps:
         raise LabelError("the run has no episode to take frames from")
     return pool, np.sort(rng.choice(pool.steps, min(pool.steps, _CANDIDATES), replace=False))
 

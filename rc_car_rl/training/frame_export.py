@@ -20,7 +20,7 @@ from rc_car_rl.labelling.true_outlines import seed_of_lane, true_outlines
 from rc_car_rl.labelling.via import export_of
 from rc_car_rl.replay.split import Side
 from rc_car_rl.training.catalog import Catalog
-from rc_car_rl.training.frame_choice import Pick, named, varied
+from rc_car_rl.training.frame_choice import Images, Pick, named, varied
 from rc_car_rl.training.pools import Pools
 from rc_car_rl.training.run_dir import RunDir
 
@@ -37,40 +37,55 @@ def export_frames(
     which: int | Sequence[str],
     *,
     scale: int | None = None,
-    border: int = 0,
+    border: int | None = None,
     outline: bool = False,
     on_progress: OnProgress = no_progress,
 ) -> tuple[list[Frame], int]:
     """``which`` names frames, or is how many ``out`` is to hold. Returns all, and how many are new.
 
-    A frame that is there is never written again, since it may have been outlined.
+    A frame that is there is never written again, since it may have been outlined. One that was
+    deleted comes back, as it was, only when it is named.
     """
     had = read_record(out) if (out / RECORD).exists() else []
     pools = Pools(run, config, "guest")
     pools.refresh(on_progress=on_progress)
     if isinstance(which, int):
-        taken, rng = (f.read(out, "L") for f in had), np.random.default_rng((config.seed, len(had)))
+        taken, rng = (
+            (f.read(out, "L") for f in had if (out / f.file).exists()),
+            np.random.default_rng((config.seed, len(had))),
+        )
         picks = (
             varied(pools, which - len(had), taken, config.step_s, rng) if which > len(had) else []
         )
     else:
         picks = named(pools, which)
-    files = {frame.file for frame in had}
-    picks = list({pick.name: pick for pick in picks if f"{pick.name}.png" not in files}.values())
+    frames = {frame.file: frame for frame in had}
+    wanted = {f"{pick.name}.png": pick for pick in picks}
+    picks = [
+        pick for file, pick in wanted.items() if not (file in frames and (out / file).exists())
+    ]
     if len(had) + len(picks) > MAX_FRAMES:
         raise LabelError(f"{out} would be over the limit of {MAX_FRAMES} frames")
     for pick in picks if outline else ():
         seed_of_lane(pick.entry.bag)
-    frames = list(had)
-    for frame, png in _pictures(run, picks, scale, border):
-        write_whole(out / frame.file, png)
-        frames.append(frame)
-        on_progress(len(frames) - len(had), len(picks))
-    write_record(out, frames)
+    if border is None:
+        border = had[-1].border if had else 0
+    for done, (fresh, pixels) in enumerate(_pictures(run, picks, scale, border), 1):
+        png = png_of(frames.setdefault(fresh.file, fresh).framed(pixels))
+        if (file := out / fresh.file).exists() and file.read_bytes() != png:
+            raise LabelError(f"{file} is in the way, and {RECORD} lacks it; choose another --out")
+        write_whole(file, png)
+        on_progress(done, len(picks))
+    write_record(out, list(frames.values()))
     if outline:
-        outlines = {out / f.file: true_outlines(f, Path(f.run, f.bag)) for f in frames}
+        bags = {entry.name: entry.bag for entry in pools.catalog.entries}
+        outlines = {
+            out / file: true_outlines(frame, bags.get(frame.episode, Path(frame.run, frame.bag)))
+            for file, frame in frames.items()
+            if (out / file).exists()
+        }
         write_whole(out / TRUE_OUTLINES, export_of(outlines))
-    return frames, len(picks)
+    return list(frames.values()), len(picks)
 
 
 def with_todays_sides(frames: list[Frame], moved_to: RunDir | None) -> list[Frame]:
@@ -91,7 +106,7 @@ def with_todays_sides(frames: list[Frame], moved_to: RunDir | None) -> list[Fram
 
 def _pictures(
     run: RunDir, picks: list[Pick], scale: int | None, border: int
-) -> Iterator[tuple[Frame, bytes]]:
+) -> Iterator[tuple[Frame, Images]]:
     """Each bag is read once."""
     by_bag: dict[Path, dict[int, Pick]] = defaultdict(dict)
     for pick in picks:
@@ -114,4 +129,4 @@ def _pictures(
                     border=border,
                 )
                 whole = ObservationConfig.model_construct(width=width, height=height, colour=True)
-                yield frame, png_of(frame.framed(decode_frame(message, whole)))
+                yield frame, decode_frame(message, whole)

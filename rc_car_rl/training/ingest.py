@@ -15,7 +15,7 @@ from pathlib import Path
 from rc_car_rl.bags.format import is_finished
 from rc_car_rl.core.config_file import load_config
 from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag
-from rc_car_rl.core.files import sync
+from rc_car_rl.core.files import sync, write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.core.workers import spread
 from rc_car_rl.importing.drive import Reading
@@ -135,11 +135,14 @@ class _Receiver:
         if not new:
             raise BagError(HAS_IT)
         run.imports.mkdir(exist_ok=True)
+        source = RunDir(path.resolve().parent.parent)
+        if source.segmenter.is_file() and not run.segmenter.exists():  # its config's cues need it
+            write_whole(run.segmenter, source.segmenter.read_bytes())
         for bag, summary in new:
             if (place := run.imports / summary.copy_name).exists():
                 raise BagError(f"a damaged copy of it is in the way; move {place} aside")
             # Before the bag, or a kill could let an excluded episode in.
-            if edit := self._edits_of(path.resolve().parent.parent).get(summary.copy_name):
+            if edit := self._edits_of(source.path).get(summary.copy_name):
                 add_edits(run, [edit])
             self.report.catalog.admit(bag.rename(place), summary)
             self.holdings.add(summary)

@@ -98,7 +98,7 @@ class PolicyIntake:
             kept = f"policy {current.version}" if (current := self.driver) else "random actions"
             note(self._run.decisions, version, data, "refused", f"{error}; going on with {kept}")
             return
-        note(self._run.decisions, version, data, "taken", took)
+        self._note_taken(driver, data, took)
         self._save()
 
     def set_task(self, task: Task) -> None:
@@ -107,6 +107,9 @@ class PolicyIntake:
             if all(getattr(task, key) == getattr(self.task, key) for key in Task.model_fields):
                 return
             if self.driver:
+                asked = {n: cue for n, cue in task.cues.items() if cue != self.task.cues.get(n)}
+                if problem := self.driver.unlearned(asked):
+                    raise PolicyError(problem)
                 self.driver.take_on(task)
             elif problem := self._config.problem_with(task, self._config.model):
                 raise PolicyError(problem)
@@ -146,7 +149,14 @@ class PolicyIntake:
         except RcCarError as error:
             raise PolicyError(f"can't drive sampler.policy, {source}: {error}") from None
         self._stints, self._explorer.policy = [_Stint(driver, data)], driver
-        note(self._run.decisions, driver.version, data, "taken", f"it is sampler.policy; {took}")
+        self._note_taken(driver, data, f"it is sampler.policy; {took}")
+
+    def _note_taken(self, driver: TrainedDriver, data: bytes, reason: str) -> None:
+        """One that lacks a cue still avoids crashes, unlike random steering in its place."""
+        if problem := driver.unlearned(self.task.cues):
+            log.warning("%s, and drives without", problem)
+            reason += f"; {problem}"
+        note(self._run.decisions, driver.version, data, "taken", reason)
 
     def _withdraw(self, worse: dict[bytes, int], back_to: int, why: str) -> None:
         """Also the run's policies in between, which never drove here but would after a restart."""

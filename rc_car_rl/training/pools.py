@@ -24,7 +24,7 @@ class Pools:
         if not os.access(folder if folder.exists() else run.path, os.W_OK):
             self._scratch = tempfile.TemporaryDirectory()
             folder = Path(self._scratch.name)
-        self.observation, self.cache = config.observation, EpisodeCache(folder, config.observation)
+        self.cache = EpisodeCache(folder, config.observation)
         weakref.finalize(self, self.cache.close)
         self._decoded: list[Entry] = []
         self._pools: dict[tuple[Side, bool], Pool] = {}

@@ -205,14 +205,7 @@ class RunDir(Shelf):
             fixed.update(dict.fromkeys(("trainer.holdout_share", "step_s"), "bags"))
         if self.checkpoint.exists():
             fixed.update(dict.fromkeys(("observation", "model"), "a trained model"))
-            if lost := [
-                n for n, cue in previous.model.cues.items() if config.model.cues.get(n) != cue
-            ]:
-                raise ConfigError(
-                    f"model.cues must keep {', '.join(lost)} as {self.config_file} has them, since "
-                    "the run's model predicts them. Copy them to your config."
-                )
-            previous = previous.model_copy(  # a model can take on more cues
+            previous = previous.model_copy(  # a trained model can change its cues
                 update={"model": previous.model.model_copy(update={"cues": config.model.cues})}
             )
         for key, holding in fixed.items():

@@ -15,6 +15,7 @@ from rc_car_rl.policy.decisions import Verdict, note
 from rc_car_rl.policy.file import Policy, PolicyInfo, load_policy, pack_policy, policy_of
 from rc_car_rl.policy.shelf import policy_path, versions_in
 from rc_car_rl.replay.batches import Batches
+from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.training.arrivals import Arrivals
 from rc_car_rl.training.cues import labellers_of
@@ -36,11 +37,18 @@ _DENSE = (
 
 
 class Trainer:
-    def __init__(self, run: RunDir, config: Config, metrics: Metrics, on_policy: OnPolicy) -> None:
+    def __init__(
+        self,
+        run: RunDir,
+        config: Config,
+        labellers: Labellers,
+        metrics: Metrics,
+        on_policy: OnPolicy,
+    ) -> None:
         self._run, self._config, self._metrics, self._on_policy = run, config, metrics, on_policy
         self._pools, self._arrivals = Pools(run, config, "owner"), Arrivals(run)
         self.catalog = self._pools.catalog
-        self._labellers = labellers_of(run, config, self._pools)
+        self._labellers = labellers
         self.learner, self._batches = (
             Learner(config, self._labellers.versions),
             Batches(config, self._labellers),
@@ -236,9 +244,10 @@ def open_trainer(
 ) -> Iterator[Trainer]:
     """The run's one trainer, resumed. It publishes what is new when the block ends."""
     with run.held_by("trainer"):
+        labellers = labellers_of(run, config)  # first, so that a mistyped cue isn't kept
         run.adopt(config, drives=False)
         with closing(Metrics(run.metrics)) as metrics:
-            trainer = Trainer(run, config, metrics, on_policy)
+            trainer = Trainer(run, config, labellers, metrics, on_policy)
             trainer.resume()
             yield trainer
             trainer.finish()
