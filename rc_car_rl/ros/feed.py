@@ -10,7 +10,7 @@ from rc_car_rl.car.decode import is_collision
 from rc_car_rl.car.messages import unpack
 from rc_car_rl.core.car import Message
 from rc_car_rl.ros.clocks import MockClock, SteadyClock
-from rc_car_rl.ros.link import EVERY, Link, listening_qos
+from rc_car_rl.ros.link import EVERY, NEWEST_SENSOR, Link, listening_qos
 
 _BY_TIME = attrgetter("time_ns")
 _MAX_UNREAD = 20_000
@@ -28,6 +28,8 @@ class Feed:
         }
         # Reliable, since a crash that the gate derives may be in one answer.
         self.inboxes[topics.GATE_APPLIED] = link.inbox(topics.GATE_APPLIED, EVERY)
+        # Only for the bag, and so for the report's map.
+        self.inboxes[topics.MOCK_POSE] = link.inbox(topics.MOCK_POSE, NEWEST_SENSOR)
         self.newest: dict[str, Message] = {}
         # Messages since the last step, oldest first; and those since the last drain.
         self.unread: list[Message] = []

@@ -48,6 +48,7 @@ def test_demo_is_four_local_nodes_that_leave_nothing_behind_and_carry_on(
     result = as_json(*arguments, "--minutes", 1)
     assert (result["steps"], result["faults"]) == (240, 0)
     assert Path(result["report"]).read_text().count("<article") >= result["crashes"] > 3
+    assert (run.path / "report_files" / "map.png").is_file()
 
 
 def test_demo_refuses_to_arm_beside_a_real_car_and_sends_it_nothing(peer, tmp_path):
