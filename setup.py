@@ -26,8 +26,8 @@ setup(
         PACKAGE: [
             "py.typed",
             "core/profiles/*.yaml",
-            "report/*.css",
-            "report/*.html",
+            "report/page/*.css",
+            "report/page/*.html",
             "report/dashboard/page/*",
             "ros/fastdds.xml",
         ]

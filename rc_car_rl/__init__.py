@@ -23,7 +23,7 @@ _HOMES = {
     "rollout": "rollouts.any_env",
     "rollout_many": "rollouts.many",
     "score": "training.likelihood",
-    "write_report": "report.page",
+    "write_report": "report.page.write",
     "load_config": "core.config_file",
     "read_episode": "bags.reader",
 }

@@ -26,8 +26,8 @@ from rc_car_rl.policy.driver import ExpertDriver
 from rc_car_rl.policy.file import pack_policy
 from rc_car_rl.policy.model_driver import ModelDriver
 from rc_car_rl.policy.sources import driver_of
-from rc_car_rl.report.causes import TITLES, Approach, explain
-from rc_car_rl.report.findings import findings_of
+from rc_car_rl.report.page.causes import TITLES, Approach, explain
+from rc_car_rl.report.page.findings import findings_of
 from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.sampling import resume_sampler
 from rig import joy

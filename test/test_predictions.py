@@ -15,9 +15,9 @@ from drives import policy_file, quick_config, record, student_file
 from rc_car_rl import Dataset, RcCarError, evaluate_predictions
 from rc_car_rl.policy.file import load_policy
 from rc_car_rl.policy.model import Model, chance
-from rc_car_rl.report import accuracy
-from rc_car_rl.report.skill import skill_of
-from rc_car_rl.report.takeover import takeover
+from rc_car_rl.report.page import accuracy
+from rc_car_rl.report.page.skill import skill_of
+from rc_car_rl.report.page.takeover import takeover
 from rc_car_rl.training import predictions
 from rc_car_rl.training.predictions import Predictions
 from rc_car_rl.training.run_dir import RunDir

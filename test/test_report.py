@@ -22,10 +22,10 @@ from rc_car_rl.core.car import Message, to_ns
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.decisions import note
 from rc_car_rl.policy.model_driver import ModelDriver
-from rc_car_rl.report import chart, gallery
-from rc_car_rl.report.final_score import FinalScore
-from rc_car_rl.report.findings import findings_of
-from rc_car_rl.report.takeover import takeover
+from rc_car_rl.report.page import chart, gallery
+from rc_car_rl.report.page.final_score import FinalScore
+from rc_car_rl.report.page.findings import findings_of
+from rc_car_rl.report.page.takeover import takeover
 from rc_car_rl.training.metrics import COLUMNS, CSV_NAME
 from rc_car_rl.training.run_dir import RunDir, bags_in
 from rc_car_rl.training.sampling import resume_sampler

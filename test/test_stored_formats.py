@@ -14,7 +14,7 @@ from rc_car_rl import Dataset, RcCarError, load_config, playback, read_episode, 
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.decisions import decisions_in
 from rc_car_rl.policy.file import load_policy
-from rc_car_rl.report.final_score import final_score_in
+from rc_car_rl.report.page.final_score import final_score_in
 from rc_car_rl.report.trace import read_trace
 from rc_car_rl.training import loops
 from rc_car_rl.training.run_dir import RunDir, bags_in

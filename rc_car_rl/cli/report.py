@@ -32,7 +32,7 @@ def report(
     flags = options.with_flags(overrides, sim__map=map_file)
     configs = [RunDir(run).config_for_reading(config_file, flags) for run in runs]
     with progress_bar("reporting") as on_progress:
-        from rc_car_rl.report.page import write_report
+        from rc_car_rl.report.page.write import write_report
         from rc_car_rl.sim.maps import load_map
 
         if map_file:  # a run's own map may be gone, but one that was asked for must load

@@ -9,8 +9,8 @@ from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.policy.shelf import policy_path
-from rc_car_rl.report.final_score import FinalScore
-from rc_car_rl.report.page import write_report
+from rc_car_rl.report.page.final_score import FinalScore
+from rc_car_rl.report.page.write import write_report
 from rc_car_rl.report.video import write_video
 from rc_car_rl.rollouts.evaluate import evaluate
 from rc_car_rl.sim.maps import load_world

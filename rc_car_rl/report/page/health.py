@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rc_car_rl.report.history import Driven, History
+from rc_car_rl.report.page.history import Driven, History
 from rc_car_rl.report.trace import Values
 
 _BINS = 40

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rc_car_rl.report import run_figures, skill_figures
-from rc_car_rl.report.chart import png_of
-from rc_car_rl.report.findings import Findings
-from rc_car_rl.report.skill import Skill
-from rc_car_rl.report.takeover import QUOTED_AUTONOMY, Takeover
+from rc_car_rl.report.page import run_figures, skill_figures
+from rc_car_rl.report.page.chart import png_of
+from rc_car_rl.report.page.findings import Findings
+from rc_car_rl.report.page.skill import Skill
+from rc_car_rl.report.page.takeover import QUOTED_AUTONOMY, Takeover
 
 _USUAL_IN, _TALL_IN = 3.6, 4.2
 

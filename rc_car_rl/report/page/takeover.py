@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rc_car_rl.report.accuracy import Values, thinned
+from rc_car_rl.report.page.accuracy import Values, thinned
 
 # They drive for this long after an alarm, and avert a crash if they have the wheel this early.
 HOLD_S, LEAD_S = 2.0, 0.5

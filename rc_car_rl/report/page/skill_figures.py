@@ -6,10 +6,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from rc_car_rl.report.accuracy import Band, Horizon, Spread, TimeToCrash, Values
-from rc_car_rl.report.chart import BLUE, GREEN, ORANGE, PURPLE, RED, dashes, logarithmic, shares
-from rc_car_rl.report.skill import Skill
-from rc_car_rl.report.takeover import Takeover
+from rc_car_rl.report.page.accuracy import Band, Horizon, Spread, TimeToCrash, Values
+from rc_car_rl.report.page.chart import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    PURPLE,
+    RED,
+    dashes,
+    logarithmic,
+    shares,
+)
+from rc_car_rl.report.page.skill import Skill
+from rc_car_rl.report.page.takeover import Takeover
 
 
 def roc(axes: Axes, skill: Skill) -> None:

@@ -14,17 +14,17 @@ from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.policy.decisions import decisions_in
 from rc_car_rl.policy.sources import PolicyFile, opened
 from rc_car_rl.replay.split import Side
-from rc_car_rl.report import learning
-from rc_car_rl.report.causes import Cause
-from rc_car_rl.report.crashes import Crash, Investigator
-from rc_car_rl.report.final_score import FinalScore, final_score_in
-from rc_car_rl.report.health import Durations, Stop, stops_of, timing_of
-from rc_car_rl.report.history import History, history_of
-from rc_car_rl.report.learning import Event, Rate, Span
-from rc_car_rl.report.places import Place, in_world_of, place_of, with_poses
-from rc_car_rl.report.replanning import Replanner
-from rc_car_rl.report.skill import Skill, skill_of
-from rc_car_rl.report.takeover import Takeover, takeover
+from rc_car_rl.report.page import learning
+from rc_car_rl.report.page.causes import Cause
+from rc_car_rl.report.page.crashes import Crash, Investigator
+from rc_car_rl.report.page.final_score import FinalScore, final_score_in
+from rc_car_rl.report.page.health import Durations, Stop, stops_of, timing_of
+from rc_car_rl.report.page.history import History, history_of
+from rc_car_rl.report.page.learning import Event, Rate, Span
+from rc_car_rl.report.page.places import Place, in_world_of, place_of, with_poses
+from rc_car_rl.report.page.replanning import Replanner
+from rc_car_rl.report.page.skill import Skill, skill_of
+from rc_car_rl.report.page.takeover import Takeover, takeover
 from rc_car_rl.rollouts.evaluate import evaluate
 from rc_car_rl.training.metrics import losses_in
 from rc_car_rl.training.pools import Pools

@@ -12,7 +12,7 @@ from rc_car_rl.core.config import Config, SimConfig
 from rc_car_rl.core.episode import HEADING
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.replay.cache import EpisodeCache
-from rc_car_rl.report.history import Driven, History
+from rc_car_rl.report.page.history import Driven, History
 from rc_car_rl.sim.maps import load_world
 from rc_car_rl.sim.sim_car import SimCar
 from rc_car_rl.sim.world import World

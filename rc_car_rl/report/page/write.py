@@ -23,9 +23,9 @@ from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.files import aside, write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.policy.sources import opened
-from rc_car_rl.report import causes, crashes, takeover
-from rc_car_rl.report.findings import findings_of
-from rc_car_rl.report.gallery import comparison_of, gallery_of
+from rc_car_rl.report.page import causes, crashes, takeover
+from rc_car_rl.report.page.findings import findings_of
+from rc_car_rl.report.page.gallery import comparison_of, gallery_of
 from rc_car_rl.report.trace import Values
 from rc_car_rl.training.run_dir import RunDir
 

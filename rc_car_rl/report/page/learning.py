@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from rc_car_rl.policy.decisions import Decision
-from rc_car_rl.report.history import Driven, History
+from rc_car_rl.report.page.history import Driven, History
 from rc_car_rl.rollouts.measures import interval
 
 _SPANS = 12

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rc_car_rl.report import accuracy
-from rc_car_rl.report.accuracy import Classes, Horizon, Spread, TimeToCrash
-from rc_car_rl.report.takeover import Takeover, takeover
+from rc_car_rl.report.page import accuracy
+from rc_car_rl.report.page.accuracy import Classes, Horizon, Spread, TimeToCrash
+from rc_car_rl.report.page.takeover import Takeover, takeover
 
 if TYPE_CHECKING:
     from rc_car_rl.training.predictions import Predictions

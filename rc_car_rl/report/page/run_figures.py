@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.ticker import MaxNLocator
 
-from rc_car_rl.report.chart import (
+from rc_car_rl.report.page.chart import (
     BLUE,
     GREEN,
     GREY,
@@ -22,10 +22,10 @@ from rc_car_rl.report.chart import (
     logarithmic,
     shortened,
 )
-from rc_car_rl.report.findings import Driving, Findings
-from rc_car_rl.report.health import Durations, Stop
+from rc_car_rl.report.page.findings import Driving, Findings
+from rc_car_rl.report.page.health import Durations, Stop
+from rc_car_rl.report.page.places import Place
 from rc_car_rl.report.paths import draw_map
-from rc_car_rl.report.places import Place
 
 MOST_STOPS = 8
 

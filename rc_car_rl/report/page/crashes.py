@@ -12,9 +12,9 @@ from rc_car_rl.core.episode import SPEED, Episode
 from rc_car_rl.policy.sequences import bounds
 from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.replay.pool import Pool
-from rc_car_rl.report.causes import Approach, Cause, Finding, explain
-from rc_car_rl.report.history import Driven, History
-from rc_car_rl.report.replanning import Replanner
+from rc_car_rl.report.page.causes import Approach, Cause, Finding, explain
+from rc_car_rl.report.page.history import Driven, History
+from rc_car_rl.report.page.replanning import Replanner
 from rc_car_rl.report.trace import Values
 
 if TYPE_CHECKING:
