@@ -51,7 +51,7 @@ setup(
         "numba>=0.59,<1",
         "numpy>=1.26,<3",
         "opencv-python-headless>=4.8,<6",
-        "pillow>=10",
+        "pillow>=10.1",
         "pydantic>=2.5,<3",
         "pyserial>=3.5,<4",
         "pyyaml>=6,<7",

@@ -63,7 +63,7 @@ def read_export(path: Path) -> list[Outlined]:
         images = _from_json(text) if re.match(r'\s*[{\[]\s*(["{}\]]|$)', text) else _from_csv(text)
         if not images:
             raise LabelError("it lists no image")
-    except LabelError as error:
+    except (LabelError, csv.Error) as error:  # Python 3.10's reader refuses a NUL
         raise LabelError(f"{path}: {error}") from None
     return images
 
