@@ -13,7 +13,7 @@ from rc_car_rl.core.errors import Interruption
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy import file
 from rc_car_rl.replay.cache import EpisodeCache
-from rc_car_rl.replay.entry import Entry
+from rc_car_rl.replay.entry import Entry, Piece
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.training.lessons import Tutor
 from rc_car_rl.training.sampling import resume_sampler
@@ -93,7 +93,8 @@ def pool_of(episodes, labelled=True, human=False):
             names = dict.fromkeys(("sha256", "id", "copy_name"), f"{number:x}")
             summary = SimpleNamespace(human=human, end=episode.end, **names)
             cache.add(summary, episode)
-            entries.append(Entry(Path(), summary, "train", episode.end, labelled))
+            piece = Piece(0, len(episode), 0.0, None)
+            entries.append(Entry(Path(), summary, piece, "train", episode.end, labelled))
         yield Pool(cache, entries)
 
 

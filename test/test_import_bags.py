@@ -13,7 +13,7 @@ from commands import result_of
 from foreign import Logged, fill_sqlite, write_mcap, write_ros1, write_rosbag2, write_sqlite
 from imports import episodes_in, reason_for, scripted, shades, take
 from rc_car_rl import RcCarError, read_episode
-from rc_car_rl.importing.files import compression
+from rc_car_rl.bags.files import compression
 from rc_car_rl.training.run_dir import RunDir, bags_in
 
 DRIVE = scripted(

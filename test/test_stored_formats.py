@@ -143,6 +143,6 @@ def test_a_format_5_run_gives_the_plans_the_poses_and_the_evaluation_that_it_rec
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):
     metadata = shutil.copytree(bags_in(SAMPLE.bags)[0], tmp_path / "bag") / "metadata.yaml"
-    metadata.write_text(metadata.read_text().replace('"version":1', '"version":6'))
-    with pytest.raises(RcCarError, match="format 6; upgrade"):
+    metadata.write_text(metadata.read_text().replace('"version":1', '"version":7'))
+    with pytest.raises(RcCarError, match="format 7; upgrade"):
         read_episode(metadata.parent)

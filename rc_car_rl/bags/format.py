@@ -9,6 +9,7 @@ import numpy as np
 import yaml
 from pydantic import BaseModel, ConfigDict, Field
 
+from rc_car_rl.bags.setup import Setup
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import named, numbers_in, unpack
 from rc_car_rl.core.car import Message, Reading
@@ -19,7 +20,7 @@ from rc_car_rl.core.profile import Profile
 from rc_car_rl.core.profile_file import shipped
 from rc_car_rl.core.yaml_file import is_too_deep
 
-BAG_VERSION = 5
+BAG_VERSION = 6
 METADATA_FILE = "metadata.yaml"
 METADATA_ROOT = "rosbag2_bagfile_information"
 SUMMARY_KEY = "rc_car_rl"
@@ -30,6 +31,8 @@ MAX_METADATA_BYTES = 1024 * 1024
 # Names in a step's record, from format 5 on.
 POSE = "x_m", "y_m", "yaw_rad"
 PLANNED = "planned_steer_rad", "planned_speed_mps"
+# An imported step's sensors. From format 6 on, it also has its frame's number in the recording.
+IMPORT_STATE, FRAME_NUMBER = "import/state", "frame"
 
 Kind = Literal["train", "eval"]
 
@@ -86,6 +89,7 @@ class Source(BaseModel):
     frames: tuple[int, int] = (0, 0)  # the numbers of the first and the last that it uses
     last_frame: str = ""  # a hash of that frame, by which a part of the same recording is known
     reading: str = ""  # a hash of --profile and --rate, where one was given
+    setup: Setup | None = None  # that a bag was read with, from format 6 on
 
 
 class Summary(_Facts, Ending):

@@ -13,11 +13,11 @@ from typing import Any
 
 from rosbags.serde import SerdeError
 
+from rc_car_rl.bags.files import mcap, ros1, sqlite
+from rc_car_rl.bags.files.compression import ZSTD_MAGIC, expand_file, expand_message
+from rc_car_rl.bags.files.storage import BagFile, Data, Place, Topic
 from rc_car_rl.car import layout, topics
 from rc_car_rl.core.errors import BagError
-from rc_car_rl.importing.files import mcap, ros1, sqlite
-from rc_car_rl.importing.files.compression import ZSTD_MAGIC, expand_file, expand_message
-from rc_car_rl.importing.files.storage import BagFile, Data, Place, Topic
 
 ROS_ENCODINGS = ("cdr", "ros1")
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from rc_car_rl.bags.files.storage import Topic
 from rc_car_rl.car import topics
 from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.config import ObservationConfig
@@ -12,7 +13,6 @@ from rc_car_rl.core.profile import FLAGS, Channel, Profile, Stream
 from rc_car_rl.core.profile_file import SHIPPED, shipped
 from rc_car_rl.importing.bag import ROS_ENCODINGS, Bag, FrameTrack, SmallTrack, Track
 from rc_car_rl.importing.drive import Reading
-from rc_car_rl.importing.files.storage import Topic
 
 _STEERING = ("sensors.steer", "executed.steer", "commands.steer", "teleop.steer")
 _MISSED = tuple(f"sensors.{name}" for name in ("speed", "acceleration", "scan", *FLAGS))

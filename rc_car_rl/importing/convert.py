@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rc_car_rl.bags.format import Source, Start, Summary, step_message
+from rc_car_rl.bags.format import FRAME_NUMBER, IMPORT_STATE, Source, Start, Summary, step_message
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
 from rc_car_rl.car.decode import reading_of
@@ -27,7 +27,6 @@ from rc_car_rl.core.profile_file import load_profile
 from rc_car_rl.importing.cuts import Cut
 from rc_car_rl.importing.drive import Drive, Mask
 
-_STATE = "import/state"
 _STATE_UNITS = {"heading": "rad", "speed": "m/s", "steer": "rad", "collision": None}
 _STAMPS_END_NS = 2**31 * SECOND_NS
 _BURST_SHOTS, _BURST_BYTES = 32, 1 << 22
@@ -108,7 +107,7 @@ class Converter:
             used = numbers[first.tick : shot.tick + 1]
             span = int(used.min()), int(used.max())
             place = {"camera": frames.name, "frames": span, "last_frame": frames.mark(span[1])}
-            source = self._source.model_copy(update=place)
+            source = self._source.model_copy(update={**place, "setup": self._drive.setup})
             summary = Summary.of(start, episode, reason).model_copy(update={"source": source})
             return Converted(bag, writer.finish(summary), episode)
 
@@ -135,6 +134,7 @@ class Converter:
         heading, speed, steer, told_mps = cut.motion[shot.tick].tolist()
         crashed = cut.end == "collision" and shot.tick == len(cut)
         state = dict(zip(_STATE_UNITS, (heading, speed, steer, float(crashed)), strict=True))
+        state[FRAME_NUMBER] = float(self._drive.frames.numbers[cut.frames[shot.tick]])
         steer_rad, speed_mps = (0.0, 0.0) if is_first else cut.actions[shot.tick - 1].tolist()
         applied = Command(steer_rad, speed_mps, told_mps * motor_per_mps(config))
         kind = message_class(camera.type)
@@ -145,7 +145,7 @@ class Converter:
         ]
         messages = [
             Message(topics.GATE_APPLIED, time_ns, applied_message(stamp_ns, applied)),
-            Message(_STATE, time_ns, named(stamp_ns, state)),
+            Message(IMPORT_STATE, time_ns, named(stamp_ns, state)),
             Message(camera.topic, time_ns, kind(Header(stamp(stamp_ns), "camera"), *content)),
         ]
         reading = reading_of(messages, shot.image, time_ns, dialect, start.max_steer_rad)
@@ -179,7 +179,12 @@ def _in_bursts(shots: Iterable[_Shot]) -> Iterator[_Shot]:
 def _profile(*, is_raw: bool) -> Profile:
     """Of the bags that are written here, so that the one reader reads them as any other."""
     sensors: dict[str, Any] = {
-        name: {"topic": _STATE, "type": topics.NAMED, "field": f"position[{index}]", "unit": unit}
+        name: {
+            "topic": IMPORT_STATE,
+            "type": topics.NAMED,
+            "field": f"position[{index}]",
+            "unit": unit,
+        }
         for index, (name, unit) in enumerate(_STATE_UNITS.items())
     }
     sensors["camera"] = {

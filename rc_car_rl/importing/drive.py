@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh32_hexdigest
 
+from rc_car_rl.bags.setup import Setup
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.profile import Profile
@@ -124,3 +125,4 @@ class Drive:
     lookouts: tuple[Series, ...] = ()  # while one of these is a number, a crash would show
     notes: tuple[str, ...] = ()
     is_damaged: bool = False  # so it may be a part of another recording
+    setup: Setup | None = None  # a tub has none

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rc_car_rl.bags.setup import Setup
 from rc_car_rl.car.decode import MAX_SPEED_MPS
 from rc_car_rl.car.detect import DRIVING_MPS, STANDING_MPS
 from rc_car_rl.car.messages import stamp_ns
@@ -78,6 +79,7 @@ def _drive(car: Binding, reading: Reading) -> Drive:
         hits.spans_ns,
         tuple(hits.lookouts),
         (*car.notes, *actions.notes, *hits.notes),
+        setup=Setup.of(profile, car.namespace, lock_rad),
     )
 
 

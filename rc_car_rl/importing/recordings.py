@@ -10,9 +10,9 @@ from pathlib import Path
 
 import xxhash
 
+from rc_car_rl.bags.files.sqlite import log_of
 from rc_car_rl.bags.format import METADATA_FILE, METADATA_ROOT
 from rc_car_rl.core.files import try_lock
-from rc_car_rl.importing.files.sqlite import log_of
 
 _ROSBAG2 = re.compile(r"(.*?)(?:_(\d+))?\.(?:db3|mcap)(\.zstd?)?", re.IGNORECASE)
 _ROS1_SUFFIXES = (".bag", ".bag.active")

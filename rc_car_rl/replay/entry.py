@@ -2,23 +2,52 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from rc_car_rl.bags.format import Summary
 from rc_car_rl.core.episode import End
 from rc_car_rl.replay.split import Side
 
 
+class Piece(NamedTuple):
+    """The part of a bag that is one episode. Only marked crashes make it less than the whole."""
+
+    first: int  # how many of the bag's steps come before it
+    steps: int
+    metres: float
+    frames: tuple[int, int] | None  # its first and last, in the recording that it came from
+
+    @classmethod
+    def whole(cls, summary: Summary) -> "Piece":
+        return cls(0, summary.steps, summary.metres, summary.source and summary.source.frames)
+
+
 @dataclass
 class Entry:
-    """``side``, ``end`` and ``labelled`` are after the user's edits."""
+    """``summary`` is of the whole bag. All else is of this episode, after the user's edits."""
 
     bag: Path
     summary: Summary
+    piece: Piece
     side: Side
     end: End
     labelled: bool
-    status: str = "pooled"  # or excluded, or dropped for want of capacity
+    status: str = "pooled"  # or excluded, or odd, or dropped for want of capacity
+    why: str = ""  # it is odd, which means that it wasn't driven as the others were
+    is_marked: bool = False  # so it ends in a crash that the user has marked
 
     @property
     def name(self) -> str:
-        return self.summary.copy_name
+        return piece_name(self.summary.copy_name, self.piece.first)
+
+    @property
+    def steps(self) -> int:
+        return self.piece.steps
+
+    @property
+    def metres(self) -> float:
+        return self.piece.metres
+
+
+def piece_name(bag_name: str, first: int) -> str:
+    return f"{bag_name}-from-{first}" if first else bag_name

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rc_car_rl.bags.files.mcap import McapFile
+from rc_car_rl.bags.files.storage import Data, Place, Topic
 from rc_car_rl.bags.format import PLANNED, POSE, Origin, Start, mcap_of
 from rc_car_rl.bags.reader import open_mcap
 from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.dialect import yaw_of
 from rc_car_rl.car.messages import TYPESTORE, numbers_in, unpack
 from rc_car_rl.core.car import SECOND_NS
-from rc_car_rl.importing.files.mcap import McapFile
-from rc_car_rl.importing.files.storage import Data, Place, Topic
 
 Values = NDArray[Any]
 

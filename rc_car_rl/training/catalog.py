@@ -11,7 +11,7 @@ from rc_car_rl.bags.format import Summary, is_finished
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import BagError, DamagedBag
-from rc_car_rl.replay.entry import Entry
+from rc_car_rl.replay.entry import Entry, Piece
 from rc_car_rl.replay.ledger import Ledger
 from rc_car_rl.replay.split import side_of
 from rc_car_rl.training.edits import Edit, read_edits
@@ -152,7 +152,7 @@ class Catalog:
 
     def _entry(self, bag: Path, summary: Summary) -> Entry:
         side = side_of(summary.id, self._config.trainer.holdout_share)
-        entry = Entry(bag, summary, side, summary.end, summary.labelled)
+        entry = Entry(bag, summary, Piece.whole(summary), side, summary.end, summary.labelled)
         if edit := self._edits.get(entry.name):
             entry.side = side if edit.side is None or edit.side == "auto" else edit.side
             entry.end = edit.end or summary.end

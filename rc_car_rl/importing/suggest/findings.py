@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rc_car_rl.importing.files.storage import Topic
+from rc_car_rl.bags.files.storage import Topic
 
 GUESS = "A GUESS"
 

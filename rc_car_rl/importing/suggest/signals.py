@@ -10,12 +10,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rc_car_rl.bags.files.storage import Topic
 from rc_car_rl.car import layout, topics
 from rc_car_rl.car.dialect import yaw_of
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.importing.bag import SmallTrack
 from rc_car_rl.importing.drive import Times, max_age_ns
-from rc_car_rl.importing.files.storage import Topic
 from rc_car_rl.importing.suggest.series import Mask, Series
 
 # What the type says of a field. A "number" may be anything, and a "vector" has three parts.

@@ -9,7 +9,7 @@ from rc_car_rl.bags.format import is_finished, read_summary
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import End
 from rc_car_rl.core.errors import BagError, RcCarError
-from rc_car_rl.replay.entry import Entry
+from rc_car_rl.replay.entry import Entry, Piece
 from rc_car_rl.report.dashboard.learning import driving_curve, loss_curves
 from rc_car_rl.report.dashboard.reel import NotFound
 from rc_car_rl.training.catalog import Catalog
@@ -102,7 +102,9 @@ class Library:
             elif is_finished(bag):
                 with suppress(BagError):
                     summary, status = read_summary(bag), statuses[bag.parent]
-                    self._aside[bag] = Entry(bag, summary, "train", summary.end, True, status)
+                    self._aside[bag] = Entry(
+                        bag, summary, Piece.whole(summary), "train", summary.end, True, status
+                    )
         return known.keys() != self._aside.keys()
 
     def _is_driven(self, entry: Entry) -> bool:

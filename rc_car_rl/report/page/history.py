@@ -10,7 +10,7 @@ from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.episode import ALSO_CRASHED
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.progress import OnProgress
-from rc_car_rl.replay.entry import Entry
+from rc_car_rl.replay.entry import Entry, Piece
 from rc_car_rl.report.trace import Trace, Values, read_trace
 from rc_car_rl.training.catalog import HAS_IT, Catalog
 from rc_car_rl.training.run_dir import RunDir, bags_in
@@ -112,7 +112,11 @@ def history_of(run: RunDir, catalog: Catalog, on_progress: OnProgress) -> Histor
                 bag.parent == run.uploads and read_summary(bag).kind == "eval"
             ):
                 summary = verify(bag)
-                entries.append(Entry(bag, summary, "holdout", summary.end, summary.labelled))
+                entries.append(
+                    Entry(
+                        bag, summary, Piece.whole(summary), "holdout", summary.end, summary.labelled
+                    )
+                )
         except BagError as error:
             left_out.append((bag.name, str(error)))
 

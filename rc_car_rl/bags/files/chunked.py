@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
-from rc_car_rl.importing.files.compression import Allowance, check_size, expand_chunk
-from rc_car_rl.importing.files.storage import BagFile, Data, Place, Sink, SinkFor
+from rc_car_rl.bags.files.compression import Allowance, check_size, expand_chunk
+from rc_car_rl.bags.files.storage import BagFile, Data, Place, Sink, SinkFor
 
 CUT_SHORT = "it is cut short"
 BAD_CHUNK = "part of it is damaged"

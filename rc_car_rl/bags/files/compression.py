@@ -6,9 +6,9 @@ from pathlib import Path
 import lz4.frame
 import zstandard
 
+from rc_car_rl.bags.files.storage import Data
 from rc_car_rl.bags.reader import MAX_RECORD_BYTES
 from rc_car_rl.core.errors import BagError
-from rc_car_rl.importing.files.storage import Data
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 # A file may expand to this size, or to this many times its own if that is more.

@@ -3,10 +3,10 @@
 import struct
 from typing import BinaryIO
 
+from rc_car_rl.bags.files.chunked import BAD_CHUNK, Chunk, ChunkedFile
+from rc_car_rl.bags.files.storage import Topic, text
 from rc_car_rl.bags.reader import MAX_RECORD_BYTES
 from rc_car_rl.core.car import SECOND_NS
-from rc_car_rl.importing.files.chunked import BAD_CHUNK, Chunk, ChunkedFile
-from rc_car_rl.importing.files.storage import Topic, text
 
 MAGIC = b"#ROSBAG V2.0\n"
 

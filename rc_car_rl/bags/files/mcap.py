@@ -5,8 +5,8 @@ import zlib
 from contextlib import suppress
 from typing import BinaryIO
 
-from rc_car_rl.importing.files.chunked import BAD_CHUNK, Chunk, ChunkedFile
-from rc_car_rl.importing.files.storage import Topic, text
+from rc_car_rl.bags.files.chunked import BAD_CHUNK, Chunk, ChunkedFile
+from rc_car_rl.bags.files.storage import Topic, text
 
 MAGIC = b"\x89MCAP0\r\n"
 

@@ -8,12 +8,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from rc_car_rl.bags.files.chunked import BAD_CHUNK, CUT_SHORT
+from rc_car_rl.bags.files.compression import check_size
+from rc_car_rl.bags.files.sqlite_pages import Pages
+from rc_car_rl.bags.files.storage import BagFile, Data, Place, Sink, SinkFor, Topic, text
 from rc_car_rl.bags.reader import MAX_RECORD_BYTES
 from rc_car_rl.core.errors import BagError
-from rc_car_rl.importing.files.chunked import BAD_CHUNK, CUT_SHORT
-from rc_car_rl.importing.files.compression import check_size
-from rc_car_rl.importing.files.sqlite_pages import Pages
-from rc_car_rl.importing.files.storage import BagFile, Data, Place, Sink, SinkFor, Topic, text
 
 MAGIC = b"SQLite format 3\0"
 

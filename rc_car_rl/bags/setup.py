@@ -1,0 +1,48 @@
+"""What a bag was driven with: the part of a profile that decides what its numbers mean."""
+
+from pydantic import BaseModel, ConfigDict
+
+from rc_car_rl.core.profile import Channel, Profile
+
+STEER, DRIVE = "commands.steer", "commands.drive"
+SENSED_STEER, HEADING = "sensors.steer", "sensors.heading"
+SPEED, MOTOR = "sensors.speed", "sensors.motor"
+
+
+class Wire(BaseModel):
+    """The number at ``place`` was taken to mean ``(raw - offset) * factor``."""
+
+    model_config = ConfigDict(frozen=True)
+
+    place: str  # its topic and field
+    is_share: bool  # of full lock or full motor
+    factor: float
+    offset: float
+
+
+class Setup(BaseModel):
+    """``wires`` is by the profile's keys, such as ``commands.steer``."""
+
+    model_config = ConfigDict(frozen=True)
+
+    namespace: str
+    wheelbase_m: float
+    lock_rad: float
+    wires: dict[str, Wire]
+
+    @classmethod
+    def of(cls, profile: Profile, namespace: str, lock_rad: float) -> "Setup":
+        wires = {
+            key: Wire(
+                place=f"{stream.topic} {stream.field}",
+                is_share=stream.unit == "share",
+                factor=stream.factor,
+                offset=stream.offset,
+            )
+            for key, stream in profile.streams().items()
+            if key in (STEER, DRIVE, SENSED_STEER, HEADING, SPEED, MOTOR)
+            and isinstance(stream, Channel)
+        }
+        return cls(
+            namespace=namespace, wheelbase_m=profile.wheelbase_m, lock_rad=lock_rad, wires=wires
+        )
