@@ -11,21 +11,27 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from rosbags.serde import SerdeError
 
 from rc_car_rl.bags.files import mcap, ros1, sqlite
 from rc_car_rl.bags.files.compression import ZSTD_MAGIC, expand_file, expand_message
 from rc_car_rl.bags.files.storage import BagFile, Data, Place, Topic
+from rc_car_rl.bags.reader import MAX_RECORD_BYTES
 from rc_car_rl.car import layout, topics
+from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.errors import BagError
 
 ROS_ENCODINGS = ("cdr", "ros1")
+# A stamp's seconds and nanoseconds follow four bytes: ROS 1's seq, or the kind of CDR.
+_STAMP_END = 12
 
 
 class Track:
     """One topic. This kind only counts its messages."""
 
-    needs_data = False
+    needs_bytes = 0
 
     def __init__(self, topic: Topic) -> None:
         self.topic, self.count = topic, 0
@@ -71,15 +77,32 @@ class TimedTrack(Track):
 class FrameTrack(TimedTrack):
     """Its messages stay in the bag until they are asked for."""
 
+    needs_bytes = _STAMP_END
+
     def __init__(self, topic: Topic, ranks: Iterator[int]) -> None:
         super().__init__(topic, ranks, {})
         self._places: list[Place] = []
+        self._heads = bytearray()
 
     def add(self, time_ns: int, data: Data, place: Place) -> None:
         Track.add(self, time_ns, data, place)
         self.times_ns.append(time_ns)
         self.ranks.append(self._next_rank())
         self._places.append(place)
+        self._heads += data[:_STAMP_END] if len(data) >= _STAMP_END else bytes(_STAMP_END)
+
+    @property
+    def stamps_ns(self) -> NDArray[np.int64]:
+        """Each frame's header stamp, or 0 where it has none or is compressed as a message."""
+        heads = np.frombuffer(self._heads, np.uint8).reshape(-1, _STAMP_END)
+        words = heads.view("<u4")[:, 1:]
+        is_stamp = np.ones(len(heads), bool)
+        if self.topic.encoding == "cdr":
+            is_stamp = (heads[:, 0] == 0) & (heads[:, 1] <= 1)
+            words = np.where(heads[:, 1:2] == 1, words, words.byteswap()).astype(np.int32)
+        seconds, rest_ns = words.astype(np.int64).T
+        is_stamp &= (seconds >= 0) & (rest_ns >= 0) & (rest_ns < SECOND_NS)
+        return np.where(is_stamp, seconds * SECOND_NS + rest_ns, 0)
 
     def frames(self, indexes: Iterable[int]) -> Iterator[Any]:
         """Each as a message, or as the ValueError that says why not."""
@@ -95,7 +118,7 @@ class FrameTrack(TimedTrack):
 class SmallTrack(TimedTrack):
     """Its messages wait in a file of their own, so that the bag is read only once for them."""
 
-    needs_data = True
+    needs_bytes = MAX_RECORD_BYTES
 
     def __init__(
         self, topic: Topic, ranks: Iterator[int], definitions: dict[str, str], spool: Any

@@ -2,6 +2,7 @@
 
 import math
 import struct
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,7 +65,7 @@ def read_trace(bag: Path) -> Trace:
 @dataclass
 class _Sink:
     add: Callable[[int, Data, Place], None]
-    needs_data: bool = True
+    needs_bytes: int = sys.maxsize
 
 
 class _Tracer:
@@ -89,7 +90,7 @@ class _Tracer:
             return _Sink(self._listeners[topic.name])
         if topic.type in _POSE_TYPES:
             return _Sink(lambda time_ns, data, place: self._poses.__setitem__(topic, data))
-        return _Sink(lambda time_ns, data, place: None, needs_data=False)
+        return _Sink(lambda time_ns, data, place: None, needs_bytes=0)
 
     def trace(self) -> Trace:
         rows = np.array(self._rows)

@@ -66,7 +66,7 @@ class SqliteFile(BagFile):
             if self.damage:
                 for _, topic, time_ns, page, offset in pages.messages(last_row):
                     if sink := sinks.get(topic):
-                        data = pages.read(page, offset) if sink.needs_data else b""
+                        data = pages.read(page, offset) if sink.needs_bytes else b""
                         sink.add(time_ns, data, (self, page, offset))
 
     def read(self, places: Iterable[Place]) -> Iterator[Data]:
@@ -92,10 +92,15 @@ class SqliteFile(BagFile):
 
 def _query(sinks: dict[int, Sink]) -> str:
     """Leaves the bytes that no sink needs on the disk, and gives only the size of too many."""
-    needed = ", ".join(str(number) for number, sink in sinks.items() if sink.needs_data)
+    cases = "".join(
+        f"WHEN topic_id = {number} AND length(data) "
+        f"THEN substr(CAST(data AS BLOB), 1, {sink.needs_bytes}) "
+        for number, sink in sinks.items()
+        if sink.needs_bytes
+    )
     return (
         "SELECT rowid, topic_id, CAST(timestamp AS INTEGER), "
         f"CASE WHEN length(data) > {MAX_RECORD_BYTES} THEN length(data) "
-        f"WHEN topic_id IN ({needed}) THEN CAST(data AS BLOB) ELSE x'' END "
+        f"{cases}ELSE x'' END "
         "FROM messages ORDER BY rowid"
     )

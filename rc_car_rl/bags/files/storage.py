@@ -16,9 +16,9 @@ class Topic(NamedTuple):
 
 
 class Sink(Protocol):
-    """Takes one topic's messages. Where it ``needs_data`` not, it may be given none."""
+    """Takes one topic's messages. It may be given only the first ``needs_bytes`` of each."""
 
-    needs_data: bool
+    needs_bytes: int
 
     def add(self, time_ns: int, data: Data, place: Place) -> None: ...
 
