@@ -91,7 +91,7 @@ def pool_of(episodes, labelled=True, human=False):
         entries = []
         for number, episode in enumerate(episodes, 1):
             names = dict.fromkeys(("sha256", "id", "copy_name"), f"{number:x}")
-            summary = SimpleNamespace(human=human, end=episode.end, **names)
+            summary = SimpleNamespace(human=human, end=episode.end, steps=len(episode), **names)
             cache.add(summary, episode)
             piece = Piece(0, len(episode), 0.0, None)
             entries.append(Entry(Path(), summary, piece, "train", episode.end, labelled))

@@ -86,7 +86,7 @@ def test_an_edit_that_is_not_clear_changes_nothing(run, arguments, words):
 
 @pytest.mark.parametrize(
     ("line", "words"),
-    [('{"episode": "a", "exclude": true}', "is no edit"), ('{"version": 2}', "upgrade")],
+    [('{"episode": "a", "exclude": true}', "is no edit"), ('{"version": 3}', "upgrade")],
 )
 def test_an_edit_that_cannot_be_read_is_never_ignored(run, line, words):
     run.edits.write_text(f"\n{line}\n")

@@ -15,7 +15,7 @@ class Wire(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     place: str  # its topic and field
-    is_share: bool  # of full lock or full motor
+    unit: str | None
     factor: float
     offset: float
 
@@ -35,7 +35,7 @@ class Setup(BaseModel):
         wires = {
             key: Wire(
                 place=f"{stream.topic} {stream.field}",
-                is_share=stream.unit == "share",
+                unit=stream.unit,
                 factor=stream.factor,
                 offset=stream.offset,
             )

@@ -13,6 +13,7 @@ from rc_car_rl.replay.entry import Entry
 from rc_car_rl.report.words import holdings_in_words, table
 from rc_car_rl.training.catalog import Catalog
 from rc_car_rl.training.edits import Edit, add_edits
+from rc_car_rl.training.marks import mark_crash, unmark
 from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.selection import choose, facts_of
 
@@ -35,39 +36,84 @@ def episodes(
         bool | None,
         Option("--vouch/--doubt", help="They hold no crash but those marked; or they may."),
     ] = None,
+    crash_at: Annotated[
+        int | None,
+        Option(metavar="N", help="It ends in a crash after N steps; the rest is another episode."),
+    ] = None,
+    unmarks: Annotated[bool, Option("--unmark", help="Undo the --crash-at that ends it.")] = False,
+    belongs: Annotated[
+        bool | None,
+        Option("--belongs/--apart", help="Pool the odd ones that were driven like these; or undo."),
+    ] = None,
     config_file: options.ConfigFile = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List a run's episodes, or change what becomes of some. No bag is touched."""
     changes: dict[str, Any] = {"excluded": excluded, "side": side, "end": end, "labelled": labelled}
-    is_edit = any(value is not None for value in changes.values())
+    is_change = any(value is not None for value in changes.values())
+    is_edit = is_change or unmarks or crash_at is not None or belongs is not None
     if (names and every) or (is_edit and not (names or every)):
         raise RcCarError("name the episodes to change, or else give --all")
+    if crash_at is not None and (unmarks or end not in (None, "collision")):
+        raise RcCarError("--crash-at ends the episode in a crash; leave out --unmark and --end")
     run = RunDir(run_dir).checked()
-    catalog = Catalog(run, run.config_for_reading(config_file, overrides or []), "guest")
-    catalog.refresh()
+    config = run.config_for_reading(config_file, overrides or [])
+    (catalog := Catalog(run, config, "guest")).refresh()
     chosen = choose(catalog.entries, names) if names else catalog.entries
-    if is_edit:
+    changed, before = len(chosen) * is_edit, {entry.name for entry in catalog.entries}
+    if crash_at is not None:
+        mark_crash(run, config, _only(chosen), crash_at)
+    if unmarks:
+        # From the last, so that each is joined with all that then follows it.
+        for entry in reversed([entry for entry in chosen if entry.is_marked] or chosen):
+            unmark(run, entry)
+    if belongs is not None:
+        odd = [entry for entry in chosen if entry.status == "odd" or not belongs]
+        add_edits(run, (Edit(episode=entry.name, belongs=belongs) for entry in odd))
+    if is_change:
         add_edits(run, (Edit(episode=entry.name, **changes) for entry in chosen))
+    if is_edit:
         catalog.refresh()
-        chosen = choose(catalog.entries, (entry.name for entry in chosen))
+        named, bags = {entry.name for entry in chosen}, {entry.bag for entry in chosen}
+        chosen = [
+            entry
+            for entry in catalog.entries
+            if entry.name in named or (entry.bag in bags and entry.name not in before)
+        ]
     for bag, reason in catalog.skipped:
         console.print(printable(f"skipped {bag}: {reason}"), style="yellow")
     rows = [facts_of(entry) for entry in sorted(chosen, key=_in_driving_order)]
-    shown = [
-        {**row, "status": row["status"] + ", unlabelled" * (not row["labelled"])}
-        | {"source": _source_in_words(row["source"])}
-        for row in rows
-    ]
-    lines = table([_COLUMNS, *([row[key] for key in _COLUMNS] for row in shown)])
-    result = {"episodes": rows, "changed": len(rows) * is_edit}
+    lines = table([_COLUMNS, *map(_cells, rows)])
+    if crash_at is not None and len(rows) == 1:
+        lines.append("No new episode follows: the car is not clear again before the next end.")
+    result = {"episodes": rows, "changed": changed}
     show(result, [*lines, *holdings_in_words(run_dir, catalog)], as_json)
 
 
-def _in_driving_order(entry: Entry) -> tuple[str, int, str]:
-    source = entry.summary.source
-    return (source.path, source.frames[0], entry.name) if source else ("", 0, entry.name)
+def _only(chosen: list[Entry]) -> Entry:
+    if len(chosen) != 1:
+        such_as = ", ".join(entry.name for entry in chosen[:3])
+        raise RcCarError(f"--crash-at marks one episode, not {len(chosen)}; name one of {such_as}")
+    return chosen[0]
+
+
+def _in_driving_order(entry: Entry) -> tuple[str, int, str, int]:
+    source, summary = entry.summary.source, entry.summary
+    place = (source.path, source.frames[0]) if source else ("", 0)
+    return *place, summary.copy_name, entry.piece.first
+
+
+def _cells(row: dict[str, Any]) -> list[object]:
+    cells = {**row, "source": _source_in_words(row["source"])}
+    if row["marked"]:
+        cells["end"] += ", marked"
+    if not row["labelled"]:
+        is_pooled = row["status"] == "pooled"
+        cells["status"] = (
+            "unlabelled, not trained on" if is_pooled else f"{row['status']}, unlabelled"
+        )
+    return [cells[key] for key in _COLUMNS]
 
 
 def _source_in_words(source: dict[str, Any] | None) -> str:

@@ -49,7 +49,8 @@ def export(
                 f"`rc-car-rl export {source} {entries[0].name} --out {out}`"
             )
         (entry,) = entries
-        frames = write_episode_video(out, entry.bag, entry.summary, pools.cache.episode(entry))
+        episode = pools.cache.episode(entry)
+        frames = write_episode_video(out, entry.bag, entry.summary, episode, entry.piece.first)
         return _show_video(out, frames, as_json)
     from rc_car_rl.report.minari_export import write_minari
 

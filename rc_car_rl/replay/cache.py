@@ -20,11 +20,12 @@ from rc_car_rl.bags.format import Summary
 from rc_car_rl.bags.reader import decode_bag, verify
 from rc_car_rl.core.config import ObservationConfig
 from rc_car_rl.core.episode import COLLISION, STATE_KEYS, Episode
+from rc_car_rl.replay.conversion import UNCHANGED, Conversion
 from rc_car_rl.replay.entry import Entry
 from rc_car_rl.replay.ledger import Ledger
 
 # Raise this whenever decoding gives different arrays for the same bag, or the rows change.
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 # An observation, and the action that followed it.
 _ROW = np.dtype(
     [
@@ -78,7 +79,10 @@ class _Table:
 
 
 class EpisodeCache:
-    """An episode of T steps is T + 1 ``rows`` and as many ``images``, under its bag's digest."""
+    """An episode of T steps is T + 1 ``rows`` and as many ``images``, under its bag's digest.
+
+    A bag that is converted is held once more, for each conversion.
+    """
 
     def __init__(self, folder: Path, observation: ObservationConfig) -> None:
         for file in folder.glob("*.episode"):  # of the first version
@@ -94,28 +98,28 @@ class EpisodeCache:
     def rows(self) -> NDArray[Any]:
         return self._rows.rows
 
-    def has(self, summary: Summary) -> bool:
-        if summary.sha256 not in self._places:
+    def has(self, summary: Summary, conversion: Conversion = UNCHANGED) -> bool:
+        if (key := _key(summary, conversion)) not in self._places:
             for line in self._ledger.news():
-                digest, *numbers = line.decode().split()
-                self._places[digest] = Place(*map(int, numbers))
-        return summary.sha256 in self._places
+                known, *numbers = line.decode().split()
+                self._places[known] = Place(*map(int, numbers))
+        return key in self._places
 
-    def place(self, bag: Path, summary: Summary) -> Place:
+    def place(self, bag: Path, summary: Summary, conversion: Conversion = UNCHANGED) -> Place:
         """Decodes a verified bag, unless some process has."""
-        if not self.has(summary):
-            self.add(summary, decode_bag(bag, self.observation))
-        return self._places[summary.sha256]
+        if not self.has(summary, conversion):
+            self.add(summary, decode_bag(bag, self.observation), conversion)
+        return self._places[_key(summary, conversion)]
 
-    def renew(self, bag: Path, summary: Summary) -> Place:
-        verify(bag)
-        place = self.add(summary, decode_bag(bag, self.observation))
+    def renew(self, entry: Entry) -> Place:
+        verify(entry.bag)
+        place = self.add(entry.summary, decode_bag(entry.bag, self.observation), entry.conversion)
         if not self.is_sound(place):
             raise OSError(f"{self._rows.file.name} doesn't keep what is written to it")
         return place
 
-    def add(self, summary: Summary, episode: Episode) -> Place:
-        rows, arrays = np.zeros(len(episode) + 1, _ROW), episode.arrays()
+    def add(self, summary: Summary, episode: Episode, conversion: Conversion = UNCHANGED) -> Place:
+        rows, arrays = np.zeros(len(episode) + 1, _ROW), conversion.of(episode).arrays()
         images = np.ascontiguousarray(arrays.pop("images"))
         rows["image_checksum"] = [checksum_of(image.data) for image in images]
         for name, values in arrays.items():
@@ -127,8 +131,9 @@ class EpisodeCache:
             self._rows.write(row, rows.view(np.uint8))
         finally:
             fcntl.flock(self._rows.file, fcntl.LOCK_UN)
-        self._places[summary.sha256] = place = Place(row, len(rows), checksum_of(rows.tobytes()))
-        self._ledger.add(" ".join(map(str, (summary.sha256, *place))).encode())
+        key, place = _key(summary, conversion), Place(row, len(rows), checksum_of(rows.tobytes()))
+        self._places[key] = place
+        self._ledger.add(" ".join(map(str, (key, *place))).encode())
         return place
 
     def is_sound(self, place: Place) -> bool:
@@ -150,18 +155,18 @@ class EpisodeCache:
 
     def episode(self, entry: Entry) -> Episode:
         """A copy, after the user's edits."""
-        episode = Episode(**self._arrays(entry.bag, entry.summary), end=entry.end)
-        if entry.end != entry.summary.end:
+        episode = Episode(**self._arrays(entry), end=entry.end)
+        if entry.is_marked or entry.end != entry.summary.end:
             episode.states[-1, COLLISION] = entry.end == "collision"
         return replace(episode, labelled=entry.labelled)
 
-    def _arrays(self, bag: Path, summary: Summary) -> dict[str, Any]:
-        place = self.place(bag, summary)
+    def _arrays(self, entry: Entry) -> dict[str, Any]:
+        place = self.place(entry.bag, entry.summary, entry.conversion)
         while True:
-            numbers = np.arange(place.row, place.row + place.rows)
+            numbers = place.row + entry.piece.first + np.arange(entry.steps + 1)
             if self.is_sound(place) and (found := self.images(numbers))[1].all():
                 break
-            place = self.renew(bag, summary)
+            place = self.renew(entry)
         rows = self.rows[numbers]
         arrays = {name: rows[name].copy() for name in ("states", "goals")}
         acted = ("asked", "applied", "policy_versions", "latencies_s")
@@ -170,6 +175,12 @@ class EpisodeCache:
     def close(self) -> None:
         self._images.file.close()
         self._rows.file.close()
+
+
+def _key(summary: Summary, conversion: Conversion) -> str:
+    if conversion == UNCHANGED:
+        return summary.sha256
+    return f"{summary.sha256}-{checksum_of(repr(conversion).encode()):x}"
 
 
 def _creating(file: str, flags: int) -> int:

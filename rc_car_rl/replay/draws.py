@@ -24,7 +24,7 @@ class Draws:
         self._before_a_crash = config.trainer.label_horizon or config.model.horizon
         self._pool: Pool | None = None
         self._priorities = np.empty(0, np.float32)  # of each step of that pool
-        self._by_digest: dict[str, Array] = {}  # views of them
+        self._by_content: dict[str, Array] = {}  # views of them
 
     def draw(
         self, pool: Pool, count: int, update: int, rng: np.random.Generator
@@ -67,9 +67,9 @@ class Draws:
         highest = self._priorities.max() if len(self._priorities) else 1.0
         self._priorities, views = np.full(pool.steps, highest, np.float32), {}
         for entry, start, end in zip(pool.entries, pool.starts, pool.ends, strict=True):
-            views[entry.summary.sha256] = view = self._priorities[start:end]
-            view[:] = self._by_digest.get(entry.summary.sha256, highest)
-        self._pool, self._by_digest = pool, views
+            views[entry.content] = view = self._priorities[start:end]
+            view[:] = self._by_content.get(entry.content, highest)
+        self._pool, self._by_content = pool, views
 
 
 @lru_cache(maxsize=1 << 16)

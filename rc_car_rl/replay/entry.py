@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rc_car_rl.bags.format import Summary
 from rc_car_rl.core.episode import End
+from rc_car_rl.replay.conversion import UNCHANGED, Conversion
 from rc_car_rl.replay.split import Side
 
 
@@ -19,7 +20,8 @@ class Piece(NamedTuple):
 
     @classmethod
     def whole(cls, summary: Summary) -> "Piece":
-        return cls(0, summary.steps, summary.metres, summary.source and summary.source.frames)
+        frames = summary.source.frames if summary.source else None
+        return cls(0, summary.steps, summary.metres, frames)
 
 
 @dataclass
@@ -35,6 +37,15 @@ class Entry:
     status: str = "pooled"  # or excluded, or odd, or dropped for want of capacity
     why: str = ""  # it is odd, which means that it wasn't driven as the others were
     is_marked: bool = False  # so it ends in a crash that the user has marked
+    conversion: Conversion = UNCHANGED  # to the signs and scales of the car's newest drives
+
+    @property
+    def content(self) -> str:
+        """It differs whenever the episode's arrays, its end or its labels do."""
+        content = f"{self.summary.sha256} {self.end} {self.labelled}"
+        if self.steps < self.summary.steps:
+            content += f" {self.piece.first} {self.steps}"
+        return content if self.conversion == UNCHANGED else f"{content} {self.conversion}"
 
     @property
     def name(self) -> str:
@@ -43,6 +54,11 @@ class Entry:
     @property
     def steps(self) -> int:
         return self.piece.steps
+
+    @property
+    def is_last(self) -> bool:
+        """It ends where its bag does."""
+        return self.piece.first + self.steps == self.summary.steps
 
     @property
     def metres(self) -> float:

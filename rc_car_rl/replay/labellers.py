@@ -53,7 +53,7 @@ class Labellers:
         """A value for each observation of that episode, or NaN where it is unknown."""
         entry = pool.entries[index]
         # All that a labeller is shown: the user's edits and the image's size are part of it.
-        key = f"{entry.summary.sha256} {entry.end} {entry.labelled} {pool.image_shape}".encode()
+        key = f"{entry.content} {pool.image_shape}".encode()
         if key not in self._labels:
             self._labels[key] = {name: self._label(name, key, pool, index) for name in self._cues}
         return self._labels[key]

@@ -31,9 +31,10 @@ class Pool:
 
     def __init__(self, cache: EpisodeCache, entries: Sequence[Entry] = ()) -> None:
         self._cache, self.entries = cache, entries
-        self._places = [cache.place(entry.bag, entry.summary) for entry in entries]
+        self._places = [cache.place(e.bag, e.summary, e.conversion) for e in entries]
         self._first_rows = np.array([place.row for place in self._places], np.int64)
-        lengths = np.array([place.rows - 1 for place in self._places], np.int64)
+        self._first_rows += np.array([entry.piece.first for entry in entries], np.int64)
+        lengths = np.array([entry.steps for entry in entries], np.int64)
         self.ends = np.cumsum(lengths)
         self.starts = self.ends - lengths
         self.crashes = np.array([entry.end == "collision" for entry in entries], bool)
@@ -49,8 +50,9 @@ class Pool:
         """An episode's. They come from its bag where the cache has them in another shape."""
         if observation.shape == self.image_shape:
             return self.episode(index).images
-        with naming(bag := self.entries[index].bag):
-            return decode_bag(bag, observation).images
+        entry = self.entries[index]
+        with naming(entry.bag):
+            return decode_bag(entry.bag, observation).images[entry.piece.first :][: entry.steps + 1]
 
     def sample(self, count: int, model: ModelConfig, rng: np.random.Generator) -> Windows:
         return self.windows(rng.integers(self.steps, size=count), model, rng)
@@ -108,6 +110,6 @@ class Pool:
     def _renew(self, episode: int) -> None:
         entry = self.entries[episode]
         try:
-            self._first_rows[episode] = self._cache.renew(entry.bag, entry.summary).row
+            self._first_rows[episode] = self._cache.renew(entry).row + entry.piece.first
         except BagError as error:
             raise BagError(f"{entry.bag}: {error}. Move it aside, and start again.") from None

@@ -1,6 +1,6 @@
 """One episode as a video: each step's frame as it was recorded, and what the car then did."""
 
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,11 @@ from rc_car_rl.report.mp4 import BLUE, RED, WHITE, mp4_writer, write_text
 _WIDTH, _MAX_HEIGHT, _PANEL_HEIGHT = 640, 960, 64
 
 
-def write_episode_video(file: Path, bag: Path, summary: Summary, episode: Episode) -> int:
+def write_episode_video(
+    file: Path, bag: Path, summary: Summary, episode: Episode, first_step: int = 0
+) -> int:
     """In real time, a frame for each observation. Returns how many."""
-    frames = frames_in(bag)
+    frames = islice(frames_in(bag), first_step, first_step + len(episode) + 1)
     first = next(frames)
     width, height = size_of(first)
     height = int(np.clip(round(_WIDTH * height / width / 2) * 2, 2, _MAX_HEIGHT))

@@ -7,6 +7,7 @@ from shlex import quote
 
 from rc_car_rl.rollouts.measures import Evaluation
 from rc_car_rl.training.catalog import Catalog
+from rc_car_rl.training.selection import belonging_in_words
 
 
 def table(rows: Sequence[Sequence[object]]) -> list[str]:
@@ -22,17 +23,21 @@ def score_in_words(found: Evaluation) -> str:
 
 
 def holdings_in_words(run: Path, catalog: Catalog) -> list[str]:
-    held = (
-        "{run} holds {episodes} episodes with {collisions} collisions, in {steps} steps: "
-        "{train_steps} train and {holdout_steps} holdout."
-    )
+    totals, aside, edit = catalog.totals, catalog.aside, f"rc-car-rl episodes {quote(str(run))}"
+    collisions = f"{totals['collisions']} collisions"
+    if aside["unlabelled_steps"]:
+        known = f"{totals['collisions']} known collisions"
+        collisions = known if totals["collisions"] else "an unknown number of collisions"
+    lines = [
+        f"{run} holds {totals['episodes']} episodes with {collisions}, in {totals['steps']} steps: "
+        f"{totals['train_steps']} train and {totals['holdout_steps']} holdout."
+    ]
     asides = {
-        "unlabelled_steps": "of them have no collision signal, so `train` leaves them out. If "
-        f"they hold no crash, say so: rc-car-rl episodes {quote(str(run))} --all --vouch",
+        "unlabelled_steps": "of them have no collision signal, so `train` leaves them out. Mark "
+        f"any crashes with `{edit} EPISODE --crash-at N`, and then say that there are no others: "
+        f"{edit} --all --vouch",
         "excluded_steps": "more steps are excluded.",
         "dropped_steps": "older steps are left out, since trainer.capacity_steps is reached.",
     }
-    return [
-        held.format(run=run, **catalog.totals),
-        *(f"{catalog.aside[key]} {words}" for key, words in asides.items() if catalog.aside[key]),
-    ]
+    lines += [f"{aside[key]} {words}" for key, words in asides.items() if aside[key]]
+    return [*lines, *belonging_in_words(run, catalog)]

@@ -11,14 +11,19 @@ from rc_car_rl.bags.format import Summary, is_finished
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import BagError, DamagedBag
-from rc_car_rl.replay.entry import Entry, Piece
+from rc_car_rl.replay.conversion import UNCHANGED
+from rc_car_rl.replay.entry import Entry
 from rc_car_rl.replay.ledger import Ledger
 from rc_car_rl.replay.split import side_of
-from rc_car_rl.training.edits import Edit, read_edits
+from rc_car_rl.training.belonging import Verdict, judge, kinds_of_car
+from rc_car_rl.training.edits import read_edits
+from rc_car_rl.training.pieces import EditedBag, edited_bags
 from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.training.setups import HeldBag, Setups
 
 HAS_IT = "the run has it already"
 TOTALS = ("episodes", "steps", "collisions", "train_steps", "holdout_steps")
+_ASIDE = ("unlabelled_steps", "excluded_steps", "dropped_steps", "odd_steps", "converted_steps")
 
 # An owner puts damaged bags in quarantine. A guest only adds to the cache, and a reader not that.
 Role = Literal["owner", "guest", "reader"]
@@ -32,17 +37,19 @@ class Catalog:
         self._ledger = Ledger(run.cache / "bags")
         self._verified: dict[bytes, bytes] = {}  # by stamp, a summary's JSON
         self._seen: dict[Path, set[str]] = {folder: set() for folder in run.learns_from}
-        self._held: dict[str, Entry] = {}  # by digest
-        self._ages: dict[str, tuple[int, str]] = {}
-        self._edits: dict[str, Edit] = {}
+        self._setups = Setups(run, may_write=role != "reader")
+        self._held: dict[str, HeldBag] = {}  # by digest
+        self._episodes: dict[str, list[Entry]] = {}  # likewise
+        self._edits: dict[str, EditedBag] = {}  # by the bag's name
         self._edits_stamp: object = None
         self._is_settled = False
         self.entries: list[Entry] = []  # in an order that doesn't depend on when they came
         self.cars: set[str] = set()  # the namespaces that have uploaded
         self.skipped: list[tuple[Path, str]] = []
         self.totals = dict.fromkeys(TOTALS, 0)  # of the pools
-        self.aside: dict[str, int] = {}
+        self.aside = dict.fromkeys(_ASIDE, 0)
         self.labelled_steps = 0  # with those that have been dropped
+        self.kinds_of_car = 0  # in the pools, as far as their bags tell
 
     def refresh(self, stop: threading.Event | None = None) -> bool:
         """Whether anything has changed. An unfinished bag is left for a later call."""
@@ -58,8 +65,8 @@ class Catalog:
             status = self._run.edits.stat()
             stamp = status.st_ino, status.st_size, status.st_mtime_ns
         if stamp != self._edits_stamp:
-            self._edits, self._edits_stamp, self._is_settled = read_edits(self._run), stamp, False
-            self._held = {key: self._entry(e.bag, e.summary) for key, e in self._held.items()}
+            self._edits = edited_bags(read_edits(self._run.edits))
+            self._edits_stamp, self._episodes, self._is_settled = stamp, {}, False
         if self._is_settled:
             return False
         self._settle()
@@ -77,19 +84,25 @@ class Catalog:
             if summary.sha256 in self._held:
                 raise BagError(HAS_IT)
             check_fits(summary, self._config)
+            held = HeldBag(bag, summary, written_ns, self._setups.of(bag, summary))
         except BagError as error:
             self._skip(bag, error)
             return
-        self._held[summary.sha256] = self._entry(bag, summary)
-        self._ages[summary.sha256], self._is_settled = (written_ns, bag.name), False
+        self._held[summary.sha256], self._is_settled = held, False
 
     def reject(self, entry: Entry, error: BagError) -> None:
         """For a bag that is as it was recorded, and still can't be decoded."""
-        del self._held[entry.summary.sha256]
+        if not self._held.pop(entry.summary.sha256, None):  # with another of its episodes
+            return
+        self._episodes.pop(entry.summary.sha256, None)
         self._is_settled = False
         # An upload that came whole stays, or its car would send it again and again.
         came_whole = entry.bag.parent == self._run.uploads
         self._skip(entry.bag, BagError(str(error)) if came_whole else error)
+
+    def setup_of(self, entry: Entry) -> object:
+        """Return a value that is equal for episodes that were driven with the same setup."""
+        return self._held[entry.summary.sha256].driven_with
 
     def has_seen(self, bag: Path) -> bool:
         folder = bag.parent.resolve()
@@ -123,13 +136,18 @@ class Catalog:
                 self._seen[bag.parent].discard(bag.name)
 
     def _settle(self) -> None:
-        held = [e for e in self._held.values() if e.summary.salvaged_from not in self._held]
+        bags = [
+            held for held in self._held.values() if held.summary.salvaged_from not in self._held
+        ]
+        bags.sort(key=lambda held: (held.written_ns, held.bag.name))
+        episodes = [entry for held in bags for entry in self._episodes_of(held)]
+        self._set_odd_ones_apart([entry for entry in episodes if entry.status != "excluded"])
         totals: Counter[str] = Counter()
         room = self._config.trainer.capacity_steps
-        for entry in sorted(held, key=lambda e: self._ages[e.summary.sha256], reverse=True):
-            steps = entry.summary.steps
-            if entry.status == "excluded":
-                totals["excluded_steps"] += steps
+        for entry in reversed(episodes):
+            steps = entry.steps
+            if entry.status in ("excluded", "odd"):
+                totals[f"{entry.status}_steps"] += steps
                 continue
             totals["labelled"] += steps * entry.labelled
             room -= steps
@@ -137,28 +155,46 @@ class Catalog:
                 entry.status = "dropped"
                 totals["dropped_steps"] += steps
                 continue
-            entry.status = "pooled"
             totals["episodes"] += 1
             totals["steps"] += steps
             totals[f"{entry.side}_steps"] += steps
             totals["collisions"] += entry.end == "collision"
             totals["unlabelled_steps"] += steps * (not entry.labelled)
-        self.entries = sorted(held, key=lambda entry: str(entry.bag))
+            totals["converted_steps"] += steps * (entry.conversion != UNCHANGED)
+        self.entries = sorted(episodes, key=lambda entry: str(entry.bag))
         self.totals = {key: totals[key] for key in TOTALS}
-        self.aside = {
-            f"{k}_steps": totals[f"{k}_steps"] for k in ("unlabelled", "excluded", "dropped")
-        }
+        self.aside = {key: totals[key] for key in _ASIDE}
         self.labelled_steps, self._is_settled = totals["labelled"], True
 
-    def _entry(self, bag: Path, summary: Summary) -> Entry:
-        side = side_of(summary.id, self._config.trainer.holdout_share)
-        entry = Entry(bag, summary, Piece.whole(summary), side, summary.end, summary.labelled)
-        if edit := self._edits.get(entry.name):
-            entry.side = side if edit.side is None or edit.side == "auto" else edit.side
-            entry.end = edit.end or summary.end
-            entry.labelled = summary.labelled if edit.labelled is None else edit.labelled
-            entry.status = "excluded" if edit.excluded else entry.status
-        return entry
+    def _episodes_of(self, held: HeldBag) -> list[Entry]:
+        summary = held.summary
+        if summary.sha256 not in self._episodes:
+            side = side_of(summary.id, self._config.trainer.holdout_share)
+            edited = self._edits.get(summary.copy_name) or EditedBag()
+            self._episodes[summary.sha256] = list(edited.entries(held.bag, summary, side))
+        return self._episodes[summary.sha256]
+
+    def _set_odd_ones_apart(self, entries: list[Entry]) -> None:
+        """The user's last word on one bag holds for all that were driven with the same setup."""
+        bags = {entry.summary.sha256: self._held[entry.summary.sha256] for entry in entries}
+        labelled = {entry.summary.sha256 for entry in entries if entry.labelled}
+        words: dict[object, tuple[int, bool]] = {}
+        for held in self._held.values():
+            if (edited := self._edits.get(held.summary.copy_name)) and edited.belongs:
+                alike = held.driven_with
+                words[alike] = max(edited.belongs, words.get(alike, edited.belongs))
+        groups = self._setups.groups(bags.values(), labelled)
+        verdicts: dict[str, Verdict] = {}
+        pooled = []
+        for (group, digests), verdict in zip(groups, judge([g for g, _ in groups]), strict=True):
+            _, belongs = words.get(bags[digests[0]].driven_with, (0, False))
+            if belongs or not verdict.why:
+                pooled.append(group)
+            verdicts |= dict.fromkeys(digests, verdict._replace(why="") if belongs else verdict)
+        for entry in entries:
+            entry.why, entry.conversion = verdicts[entry.summary.sha256]
+            entry.status = "odd" if entry.why else "pooled"
+        self.kinds_of_car = kinds_of_car(pooled)
 
 
 def check_fits(summary: Summary, config: Config) -> None:

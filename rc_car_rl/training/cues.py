@@ -95,9 +95,9 @@ class _SegmenterCues:
 
     def label(self, name: str, pool: Pool, index: int) -> NDArray[Any]:
         entry = pool.entries[index]
-        if self._last[0] != entry.summary.sha256:
+        if self._last[0] != entry.content:
             images = pool.frames(index, self._segmenter.info.observation)
             parts = np.split(images, range(_AT_ONCE, len(images), _AT_ONCE))
             cues = [cues_of(self._segmenter.chances(part) > 0.5) for part in parts]
-            self._last = entry.summary.sha256, cues
+            self._last = entry.content, cues
         return np.concatenate([part[name] for part in self._last[1]])

@@ -25,6 +25,7 @@ Paths = str | Path | Iterable[str | Path]
 
 
 class Demonstration(NamedTuple):
+    name: str
     summary: Summary
     side: Side
     episode: Episode
@@ -40,8 +41,8 @@ def demonstrations_in(paths: list[Path], config: Config) -> Iterator[Demonstrati
     """Each once, with images as ``config`` asks. A run's are its pools', after the user's edits."""
     seen: set[str] = set()
     for found in _all_in(paths, config):
-        if found.summary.sha256 not in seen:
-            seen.add(found.summary.sha256)
+        if found.name not in seen:
+            seen.add(found.name)
             yield found
     if paths and not seen:
         raise RcCarError(
@@ -62,7 +63,7 @@ def _all_in(paths: list[Path], config: Config) -> Iterator[Demonstration]:
         elif (summary := _summary_of(path)) and summary.kind == "eval":  # which no run takes in
             _check_step(path, summary.step_s, config)
             side = side_of(summary.id, config.trainer.holdout_share)
-            yield Demonstration(summary, side, read_episode(path, config))
+            yield Demonstration(summary.copy_name, summary, side, read_episode(path, config))
         else:
             others.append(path)
     if others:
@@ -78,8 +79,10 @@ def _pooled(run: RunDir, config: Config) -> Iterator[Demonstration]:
     pools.refresh()
     for bag, reason in pools.catalog.skipped:
         log.warning("skipped %s: %s", bag, reason)
+    for why in dict.fromkeys(entry.why for entry in pools.catalog.entries if entry.why):
+        log.warning("left out the episodes that were %s", why)
     for entry in pools.entries():
-        yield Demonstration(entry.summary, entry.side, pools.cache.episode(entry))
+        yield Demonstration(entry.name, entry.summary, entry.side, pools.cache.episode(entry))
 
 
 def _summary_of(path: Path) -> Summary | None:

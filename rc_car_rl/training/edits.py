@@ -1,7 +1,11 @@
-"""What a user has changed about a run's episodes. No bag is touched."""
+"""What a user has changed about a run's episodes, as lines of a file. No bag is touched."""
 
 import fcntl
-from collections.abc import Iterable
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, ValidationError
@@ -13,8 +17,23 @@ from rc_car_rl.core.files import write_whole
 from rc_car_rl.replay.split import Side
 from rc_car_rl.training.run_dir import RunDir
 
-EDITS_VERSION = 1
+EDITS_VERSION = 2
 MAX_BYTES = 256 * 1024 * 1024
+
+
+class Point(Section):
+    """An observation of a bag, by how far from the bag's start it is."""
+
+    step: int = Field(ge=1)
+    metres: float = Field(ge=0)
+    frame: int | None = None  # its number in the recording that the bag was cut from
+
+
+class Crash(Section):
+    """A marked crash. The next episode starts at ``clear``, if the car ever gets clear."""
+
+    at: Point
+    clear: Point | None = None
 
 
 class Edit(Section):
@@ -26,44 +45,80 @@ class Edit(Section):
     side: Literal[Side, "auto"] | None = None
     end: End | None = None
     labelled: bool | None = None
+    belongs: bool | None = None
+    crash: Crash | None = None
+    unmark: int | None = None  # the step of a marked crash
+    origin: str | None = None  # tells apart the edits that were made in another run
 
 
-def read_edits(run: RunDir) -> dict[str, Edit]:
-    """By episode."""
-    edits: dict[str, Edit] = {}
-    for number, line in enumerate(_lines(run), 1):
+def read_edits(file: Path) -> list[Edit]:
+    """Return the edits in a file, oldest first. A missing file has none."""
+    edits = []
+    for number, line in enumerate(_lines(file), 1):
         if not line.strip():
             continue
         try:
-            edit = Edit.model_validate_json(line)
+            edits.append(Edit.model_validate_json(line))
         except ValidationError as error:
             detail = error.errors()[0]
-            is_later = detail["loc"] == ("version",) and detail["type"] == "less_than_equal"
+            is_later = any(
+                (each["loc"], each["type"]) == (("version",), "less_than_equal")
+                for each in error.errors()
+            )
             cause = " ".join((*map(str, detail["loc"]), detail["msg"]))
             fix = (
                 "is from a later release; upgrade rc_car_rl"
                 if is_later
                 else f"is no edit ({cause})"
             )
-            raise RcCarError(f"{run.edits}: line {number} {fix}") from None
-        changes = edit.model_dump(exclude_none=True)
-        edits[edit.episode] = edits.get(edit.episode, edit).model_copy(update=changes)
+            raise RcCarError(f"{file}: line {number} {fix}") from None
     return edits
 
 
 def add_edits(run: RunDir, edits: Iterable[Edit]) -> None:
+    with _locked(run):
+        _append(run, list(edits))
+
+
+def merge_edits(run: RunDir, file: Path) -> None:
+    """Add the edits in another run's file, each only once however often it comes.
+
+    So an edit that has come before never overrides what was decided here since.
+    """
+    if theirs := list(_with_origins(read_edits(file))):
+        with _locked(run):
+            known = {edit.origin for edit in read_edits(run.edits)}
+            _append(run, [edit for edit in theirs if edit.origin not in known])
+
+
+def _with_origins(edits: Iterable[Edit]) -> Iterator[Edit]:
+    counts: Counter[str] = Counter()
+    for edit in edits:
+        content = edit.model_dump_json(exclude_none=True, exclude={"version"})
+        counts[content] += 1
+        origin = hashlib.sha256(f"{content} {counts[content]}".encode()).hexdigest()[:16]
+        yield edit.model_copy(update={"version": EDITS_VERSION, "origin": edit.origin or origin})
+
+
+@contextmanager
+def _locked(run: RunDir) -> Iterator[None]:
     with (run.path / ".edits.lock").open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        lines = [*_lines(run), *(edit.model_dump_json(exclude_none=True) for edit in edits)]
+        yield
+
+
+def _append(run: RunDir, edits: list[Edit]) -> None:
+    if edits:
+        lines = [*_lines(run.edits), *(edit.model_dump_json(exclude_none=True) for edit in edits)]
         write_whole(run.edits, "".join(f"{line}\n" for line in lines).encode())
 
 
-def _lines(run: RunDir) -> list[str]:
-    if not run.edits.exists():
+def _lines(file: Path) -> list[str]:
+    if not file.exists():
         return []
-    if run.edits.stat().st_size > MAX_BYTES:
-        raise RcCarError(f"{run.edits}: over the limit of {MAX_BYTES >> 20} MiB")
+    if file.stat().st_size > MAX_BYTES:
+        raise RcCarError(f"{file}: over the limit of {MAX_BYTES >> 20} MiB")
     try:
-        return run.edits.read_text("utf-8-sig").splitlines()
+        return file.read_text("utf-8-sig").splitlines()
     except UnicodeDecodeError:
-        raise RcCarError(f"{run.edits}: not UTF-8 text; save it as UTF-8") from None
+        raise RcCarError(f"{file}: not UTF-8 text; save it as UTF-8") from None

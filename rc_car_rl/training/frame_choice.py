@@ -29,8 +29,13 @@ class Pick:
     step: int
 
     @property
+    def step_in_bag(self) -> int:
+        return self.entry.piece.first + self.step
+
+    @property
     def name(self) -> str:
-        return f"{self.entry.name}-{self.step:05d}"
+        """It is by the bag, so that marking a crash renames no frame."""
+        return f"{self.entry.summary.copy_name}-{self.step_in_bag:05d}"
 
 
 def named(pools: Pools, names: Iterable[str]) -> list[Pick]:
@@ -38,7 +43,8 @@ def named(pools: Pools, names: Iterable[str]) -> list[Pick]:
     for name in names:
         episode, _, step = name.strip().removesuffix(".png").rpartition("-")
         entry = entries.get(episode)
-        if not (entry and step.isdecimal() and len(step) < 10 and int(step) <= entry.summary.steps):
+        is_number = step.isdecimal() and len(step) < 10
+        if not (entry and is_number and entry.piece.first + int(step) <= entry.summary.steps):
             raise LabelError(
                 f"the run has no frame {name}; a frame is EPISODE-STEP, as `label review` names it"
             )

@@ -110,7 +110,7 @@ def _pictures(
     """Each bag is read once."""
     by_bag: dict[Path, dict[int, Pick]] = defaultdict(dict)
     for pick in picks:
-        by_bag[pick.entry.bag][pick.step] = pick
+        by_bag[pick.entry.bag][pick.step_in_bag] = pick
     for bag, wanted in sorted(by_bag.items()):
         with naming(bag):
             steps = zip(range(max(wanted) + 1), frames_in(bag), strict=False)
@@ -121,7 +121,7 @@ def _pictures(
                     run=str(run.path.absolute()),
                     bag=str(bag.relative_to(run.path)),
                     episode=pick.entry.name,
-                    step=pick.step,
+                    step=pick.step_in_bag,
                     side=pick.entry.side,
                     width=width,
                     height=height,

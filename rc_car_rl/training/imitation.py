@@ -104,7 +104,7 @@ def _recorded(
 ) -> tuple[list[Lesson], list[Lesson]]:
     sides: dict[str, list[Lesson]] = {"train": [], "holdout": []}
     image_bytes = 0
-    for summary, side, episode in demonstrations_in(paths, config):
+    for _, summary, side, episode in demonstrations_in(paths, config):
         if summary.kind == "eval":
             log.warning("skipped %s: evaluations and playbacks are never trained on", summary.id)
             continue

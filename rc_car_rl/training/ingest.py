@@ -21,7 +21,7 @@ from rc_car_rl.core.workers import spread
 from rc_car_rl.importing.drive import Reading
 from rc_car_rl.importing.recordings import Recording
 from rc_car_rl.training.catalog import HAS_IT, Catalog
-from rc_car_rl.training.edits import add_edits, read_edits
+from rc_car_rl.training.edits import merge_edits
 from rc_car_rl.training.holdings import Holdings
 from rc_car_rl.training.pools import Pools
 from rc_car_rl.training.run_dir import RunDir
@@ -112,10 +112,14 @@ class _Receiver:
     def __init__(self, run: RunDir, report: Report) -> None:
         self._run, self.report = run, report
         self.holdings = Holdings(entry.summary for entry in report.catalog.entries)
-        self._edits_of = cache(lambda folder: read_edits(RunDir(folder)))
+        self._take_edits_of = cache(lambda folder: merge_edits(run, RunDir(folder).edits))
 
     def take(self, recording: Recording, staged: Staged) -> None:
         report, path = self.report, recording.path
+        source = RunDir((folder := path.resolve().parent).parent)
+        # Before the bag, or a kill could let an excluded episode in.
+        if folder in source.learns_from and source.path != self._run.path.resolve():
+            self._take_edits_of(source.path)
         try:
             if staged.error:
                 raise staged.error
@@ -141,9 +145,6 @@ class _Receiver:
         for bag, summary in new:
             if (place := run.imports / summary.copy_name).exists():
                 raise BagError(f"a damaged copy of it is in the way; move {place} aside")
-            # Before the bag, or a kill could let an excluded episode in.
-            if edit := self._edits_of(source.path).get(summary.copy_name):
-                add_edits(run, [edit])
             self.report.catalog.admit(bag.rename(place), summary)
             self.holdings.add(summary)
             self.report.added_steps += summary.steps

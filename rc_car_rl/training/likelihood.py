@@ -59,7 +59,7 @@ def score(
         config = load_config(first_config(*paths))
     config = completed(policy, config)
     rate = _given(rest) if policy is None else _rate_of(policy, config, context)
-    found = ((d.summary.copy_name, d.episode) for d in demonstrations_in(paths, config))
+    found = ((d.name, d.episode) for d in demonstrations_in(paths, config))
     named = found if paths else (("", episode) for episode in given)
     scores = [Likelihood(name, np.array(list(rate(episode)), float)) for name, episode in named]
     if next(rest, None) is not None:

@@ -38,10 +38,10 @@ class Pools:
             self._decoded, self._pools, changed = [], {}, True
             pooled = [entry for entry in self.catalog.entries if entry.status == "pooled"]
             for done, entry in enumerate(pooled, 1):
-                if stop and stop.is_set() and not self.cache.has(entry.summary):
+                if stop and stop.is_set() and not self.cache.has(entry.summary, entry.conversion):
                     continue
                 try:
-                    self.cache.place(entry.bag, entry.summary)
+                    self.cache.place(entry.bag, entry.summary, entry.conversion)
                 except BagError as error:
                     self.catalog.reject(entry, error)
                 else:

@@ -89,7 +89,7 @@ class Predictor:
         row = np.dtype([("samples", "<f4", opinions), ("crashed", *labels), ("known", *labels)])
         rows, was_cached = np.empty(0, row), False
         if pool.steps:
-            data = [(entry.summary.sha256, entry.end, entry.labelled) for entry in pool.entries]
+            data = [entry.content for entry in pool.entries]
             facts = json.dumps((_CACHE_VERSION, self._digest, each, data)).encode()
             blocks = self._blocks(pool, row, each, on_progress)
             file, was_cached = _cached(run, hashlib.sha256(facts).hexdigest()[:32], blocks)

@@ -3,10 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from shlex import quote
 from typing import Any
 
 from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.replay.conversion import UNCHANGED
 from rc_car_rl.replay.entry import Entry
+from rc_car_rl.training.catalog import Catalog
 
 
 def choose(entries: Sequence[Entry], words: Iterable[str]) -> list[Entry]:
@@ -26,6 +30,8 @@ def choose(entries: Sequence[Entry], words: Iterable[str]) -> list[Entry]:
         found = by_path.get(os.path.realpath(word))
         if not found:
             found = [entry for entry in entries if word and entry.name.startswith(word)]
+            # The episodes that follow a marked crash start with the name of the first.
+            found = [entry for entry in found if not entry.piece.first] or found
             if len(found) > 1:
                 names = ", ".join(entry.name for entry in found[:3])
                 raise RcCarError(f"{len(found)} episodes start with {word}, such as {names}")
@@ -40,14 +46,46 @@ def facts_of(entry: Entry) -> dict[str, Any]:
     return {
         "name": entry.name,
         "bag": str(entry.bag),
-        "steps": summary.steps,
-        "metres": summary.metres,
+        "steps": entry.steps,
+        "metres": entry.metres,
         "end": entry.end,
-        "recorded_end": summary.end,
-        "reason": summary.reason,
+        "recorded_end": summary.end if entry.is_last else None,
+        "reason": "marked" if entry.is_marked else summary.reason,
+        "marked": entry.is_marked,
+        "first_step": entry.piece.first,
         "side": entry.side,
         "status": entry.status,
+        "why": entry.why,
+        "converted": entry.conversion != UNCHANGED,
         "labelled": entry.labelled,
         "human": summary.human,
-        "source": summary.source and summary.source.model_dump(include={"path", "frames"}),
+        "source": summary.source and {"path": summary.source.path, "frames": entry.piece.frames},
     }
+
+
+def belonging_in_words(run: Path, catalog: Catalog) -> list[str]:
+    """Return a sentence for each way in which the run's bags were not all driven alike."""
+    odd: dict[str, list[Entry]] = defaultdict(list)
+    for entry in catalog.entries:
+        if entry.status == "odd":
+            odd[entry.why].append(entry)
+    lines = []
+    for why, some in odd.items():
+        # One of each setup is enough, since the word holds for all that were driven with it.
+        names = {catalog.setup_of(entry): entry.name for entry in some}
+        lines.append(
+            f"{sum(entry.steps for entry in some)} steps are kept out of the pools, since they "
+            f"were {why}. If they belong, say so: "
+            f"rc-car-rl episodes {quote(str(run))} {' '.join(names.values())} --belongs"
+        )
+    if steps := catalog.aside["converted_steps"]:
+        lines.append(
+            f"{steps} steps were driven before a sign, scale or offset in the car's profile was "
+            "corrected, and are converted to the profile of its newest drive."
+        )
+    if catalog.kinds_of_car > 1:
+        lines.append(
+            f"The pools hold drives of {catalog.kinds_of_car} unlike cars, and one model learns "
+            "from them all."
+        )
+    return lines

@@ -1,0 +1,38 @@
+"""An episode's numbers as they would be under a profile that was corrected since."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from rc_car_rl.core.episode import HEADING, MOTOR, STEER, Episode
+
+
+class Line(NamedTuple):
+    """A recorded value stands for ``value * gain + shift``."""
+
+    gain: float = 1.0
+    shift: float = 0.0
+
+
+class Conversion(NamedTuple):
+    """The default changes nothing."""
+
+    steer: Line = Line()
+    sensed_steer: Line = Line()
+    heading_sign: float = 1.0
+    motor_sign: float = 1.0
+
+    def of(self, episode: Episode) -> Episode:
+        if self == UNCHANGED:
+            return episode
+        names = "states", "goals", "asked", "applied"
+        states, goals, asked, applied = (getattr(episode, name).copy() for name in names)
+        for actions in (asked, applied):
+            actions[:, 0] = actions[:, 0] * self.steer.gain + self.steer.shift
+        states[:, STEER] = states[:, STEER] * self.sensed_steer.gain + self.sensed_steer.shift
+        states[:, HEADING] *= self.heading_sign
+        states[:, MOTOR] *= self.motor_sign
+        goals[:, 1] *= self.heading_sign
+        return replace(episode, states=states, goals=goals, asked=asked, applied=applied)
+
+
+UNCHANGED = Conversion()

@@ -1,0 +1,125 @@
+"""What a run's edits come to: each bag as one episode, or as several between marked crashes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rc_car_rl.bags.format import Summary
+from rc_car_rl.core.episode import End
+from rc_car_rl.replay.entry import Entry, Piece
+from rc_car_rl.replay.split import Side
+from rc_car_rl.training.edits import Crash, Edit, Point
+
+_PIECE_NAME = re.compile(r"(.*)-from-(\d{1,9})")
+
+
+@dataclass
+class _Flags:
+    """None leaves a thing as it was recorded."""
+
+    excluded: bool = False
+    side: Side | None = None
+    labelled: bool | None = None
+
+
+class EditedBag:
+    """``belongs`` is the user's last word on that, after the number of the edit that said it."""
+
+    def __init__(self) -> None:
+        self.belongs: tuple[int, bool] | None = None
+        self._crashes: dict[int, Crash] = {}  # by step
+        self._ends: dict[int | None, End] = {}  # by a crash's step, or by None for the bag's own
+        self._flags: dict[int, _Flags] = defaultdict(_Flags)  # by a piece's first step
+
+    def apply(self, edit: Edit, first: int, number: int) -> None:
+        """Apply an edit of the piece that starts after ``first`` steps."""
+        if edit.crash:
+            self._mark(edit.crash, first)
+        if edit.unmark in self._crashes:
+            self._unmark(edit.unmark, first)
+        if edit.end:
+            self._ends[min((s for s in self._crashes if s > first), default=None)] = edit.end
+        if edit.belongs is not None:
+            self.belongs = number, edit.belongs
+        flags = self._flags[first]
+        if edit.excluded is not None:
+            flags.excluded = edit.excluded
+        if edit.side:
+            flags.side = None if edit.side == "auto" else edit.side
+        if edit.labelled is not None:
+            flags.labelled = edit.labelled
+
+    def entries(self, bag: Path, summary: Summary, side: Side) -> Iterator[Entry]:
+        """Yield the bag's episodes, in the order that they were driven."""
+        for start, crash in self._spans():
+            piece = _piece(summary, start, crash.at if crash else None)
+            if piece.steps < 1:
+                continue
+            flags = self._flags[piece.first]
+            end = self._ends[crash.at.step] if crash else self._ends.get(None, summary.end)
+            yield Entry(
+                bag,
+                summary,
+                piece,
+                flags.side or side,
+                end,
+                summary.labelled if flags.labelled is None else flags.labelled,
+                "excluded" if flags.excluded else "pooled",
+                is_marked=crash is not None,
+            )
+
+    def _spans(self) -> Iterator[tuple[Point | None, Crash | None]]:
+        """Yield each piece's start and end. None is the bag's own.
+
+        A crash that comes before the car is clear of the one before it ends no piece.
+        """
+        start, is_clear = None, True
+        for step, crash in sorted(self._crashes.items()):
+            if is_clear and (not start or start.step < step):
+                yield start, crash
+            start, is_clear = crash.clear, crash.clear is not None
+        if is_clear:
+            yield start, None
+
+    def _firsts(self) -> set[int]:
+        return {start.step if start else 0 for start, _ in self._spans()}
+
+    def _mark(self, crash: Crash, first: int) -> None:
+        before = self._firsts()
+        self._crashes[crash.at.step], self._ends[crash.at.step] = crash, "collision"
+        for new in self._firsts() - before:
+            self._flags[new] = replace(self._flags[first])
+
+    def _unmark(self, step: int, first: int) -> None:
+        """Join two pieces. Steps that were excluded, or not vouched for, don't slip in so."""
+        before, flags = self._firsts(), self._flags[first]
+        del self._crashes[step]
+        for gone in before - self._firsts():
+            joined = self._flags.pop(gone, _Flags())
+            flags.excluded |= joined.excluded
+            if joined.labelled is False or flags.labelled:
+                flags.labelled = joined.labelled
+
+
+def edited_bags(edits: Iterable[Edit]) -> dict[str, EditedBag]:
+    """Return what the edits come to, by the name of each bag that has any."""
+    bags: dict[str, EditedBag] = defaultdict(EditedBag)
+    for number, edit in enumerate(edits):
+        piece = _PIECE_NAME.fullmatch(edit.episode)
+        name, first = (piece[1], int(piece[2])) if piece else (edit.episode, 0)
+        bags[name].apply(edit, first, number)
+    return dict(bags)
+
+
+def _piece(summary: Summary, start: Point | None, end: Point | None) -> Piece:
+    whole = Piece.whole(summary)
+    first, before_m = (start.step, start.metres) if start else (0, 0.0)
+    last, up_to_m = (min(end.step, whole.steps), end.metres) if end else (whole.steps, whole.metres)
+    frames = whole.frames and (_frame(start, whole.frames[0]), _frame(end, whole.frames[1]))
+    return Piece(first, last - first, max(0.0, up_to_m - before_m), frames)
+
+
+def _frame(point: Point | None, otherwise: int) -> int:
+    return point.frame if point and point.frame is not None else otherwise
