@@ -22,6 +22,7 @@ from rc_car_rl.core.yaml_file import is_too_deep
 
 BAG_VERSION = 6
 METADATA_FILE = "metadata.yaml"
+REASON_FILE = "reason.txt"  # why a bag is in quarantine
 METADATA_ROOT = "rosbag2_bagfile_information"
 SUMMARY_KEY = "rc_car_rl"
 LIBRARY = "rc_car_rl"  # in the header of the MCAP file

@@ -1,19 +1,14 @@
 """Our own bags, back into episodes."""
 
-import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from mcap.data_stream import ReadDataStream
-from mcap.opcode import Opcode
-from mcap.records import Channel, Chunk
-from mcap.stream_reader import get_chunk_data_stream, read_magic
-
+from rc_car_rl.bags.files.own import check_chunks, messages_in
 from rc_car_rl.bags.format import (
+    REASON_FILE,
     TOPIC_KEY,
     Ending,
     Start,
@@ -35,17 +30,11 @@ from rc_car_rl.core.episode import Episode, Step, build_episode
 from rc_car_rl.core.errors import BagError, DamagedBag
 from rc_car_rl.core.files import try_lock
 
-MAX_RECORD_BYTES = 256 * 1024 * 1024
-
-_RECORD = struct.Struct("<BQ")  # its kind and length
-_MESSAGE = struct.Struct("<H4xQ8x")  # its channel and log time
-_INDEX = struct.Struct("<2xI")  # the length of its entries
-
 
 def read_episode(bag: str | Path, config: Config | None = None) -> Episode:
     """The episode in a finished bag, with images as ``config.observation`` asks."""
     with naming(bag := Path(bag)):
-        verify(bag)
+        _unchanged(bag)  # decoding checks its chunks
         return decode_bag(bag, (config or Config()).observation)
 
 
@@ -59,11 +48,22 @@ def naming(bag: Path) -> Iterator[None]:
 
 
 def verify(bag: Path) -> Summary:
-    """The summary of a bag that is finished and has not changed since."""
+    """Return the summary of a bag that is finished, unchanged since, and within the limits."""
+    summary = _unchanged(bag)
+    try:
+        check_chunks(mcap_of(bag))
+    except OSError as error:
+        raise BagError(f"can't read it: {error.strerror}") from None
+    return summary
+
+
+def _unchanged(bag: Path) -> Summary:
     try:
         if not bag.is_dir():
             raise BagError("it is not a bag folder")
         if not is_finished(bag):
+            if [file.name for file in bag.iterdir()] == [REASON_FILE]:  # an upload's receipt
+                raise DamagedBag(f"it is in quarantine, and its {REASON_FILE} says why")
             with mcap_of(bag).open("rb") as file:
                 if not try_lock(file):
                     raise BagError("it is still being written")
@@ -124,7 +124,7 @@ def frames_in(bag: Path) -> Iterator[Any]:
 
 def open_mcap(file: Path) -> tuple[Start, Iterator[Message]]:
     """The start record, and the messages after it in the order that they were written."""
-    messages = _messages(file)
+    messages = messages_in(file, TOPIC_KEY)
     first = next(messages, None)
     if first is None:
         raise DamagedBag("none of it reached the disk")
@@ -137,51 +137,3 @@ def open_mcap(file: Path) -> tuple[Start, Iterator[Message]]:
         return start, messages
     prefix = f"{start.namespace}/"
     return start, (Message(m.topic.removeprefix(prefix), m.time_ns, m.body) for m in messages)
-
-
-def _messages(file: Path) -> Iterator[Message]:
-    """Reads front to back with no index, so a file that was cut short is read up to the cut.
-
-    A car's bag has thousands of messages a second, and mcap's own reader takes thrice as long.
-    """
-    names: dict[int, str] = {}
-    for block in _blocks(file):
-        end = 0
-        while end < len(block):
-            kind, length = _RECORD.unpack_from(block, end)
-            start, end = end + _RECORD.size, end + _RECORD.size + length
-            if kind == Opcode.MESSAGE:
-                channel, time_ns = _MESSAGE.unpack_from(block, start)
-                yield Message(names[channel], time_ns, block[start + _MESSAGE.size : end])
-            elif kind == Opcode.CHANNEL:
-                record = Channel.read(ReadDataStream(BytesIO(block[start:end])))
-                names[record.id] = record.metadata.get(TOPIC_KEY, record.topic)
-
-
-def _blocks(file: Path) -> Iterator[bytes]:
-    """Each holds whole records: those of a chunk whose checksum is right, or one before any.
-
-    Only their indexes lie between chunks. Anything else there is the end of the data, or damage
-    that may hide a chunk, and reading on would join steps that didn't follow each other.
-    """
-    is_chunked = False
-    with file.open("rb") as stream:
-        read_magic(ReadDataStream(stream))
-        while True:
-            kind, length = _RECORD.unpack(head := stream.read(_RECORD.size))
-            if kind == Opcode.FOOTER:
-                return
-            if length > MAX_RECORD_BYTES or len(record := stream.read(length)) < length:
-                raise ValueError(f"a record of {length} bytes is too long, or cut short")
-            if kind == Opcode.CHUNK:
-                chunk = Chunk.read(ReadDataStream(BytesIO(record)))
-                content, size = get_chunk_data_stream(chunk, validate_crc=True)
-                is_chunked = True
-                yield content.read(size)
-            elif not is_chunked:
-                yield head + record
-            elif (
-                kind != Opcode.MESSAGE_INDEX
-                or _INDEX.unpack_from(record)[0] + _INDEX.size != length
-            ):
-                return

@@ -16,9 +16,13 @@ from numpy.typing import NDArray
 from rosbags.serde import SerdeError
 
 from rc_car_rl.bags.files import mcap, ros1, sqlite
-from rc_car_rl.bags.files.compression import ZSTD_MAGIC, expand_file, expand_message
+from rc_car_rl.bags.files.compression import (
+    MAX_RECORD_BYTES,
+    ZSTD_MAGIC,
+    expand_file,
+    expand_message,
+)
 from rc_car_rl.bags.files.storage import BagFile, Data, Place, Topic
-from rc_car_rl.bags.reader import MAX_RECORD_BYTES
 from rc_car_rl.car import layout, topics
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.errors import BagError

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rc_car_rl.bags.reader import MAX_RECORD_BYTES
+from rc_car_rl.bags.files.compression import MAX_RECORD_BYTES
 from rc_car_rl.car import topics
 from rc_car_rl.car.decode import MAX_SPEED_MPS
 from rc_car_rl.car.messages import message_class

@@ -5,10 +5,11 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from rc_car_rl.bags.format import is_finished
+from rc_car_rl.bags.files.own import BadChunk
+from rc_car_rl.bags.format import REASON_FILE, is_finished, read_summary
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.errors import BagError, DamagedBag
-from rc_car_rl.core.files import sync
+from rc_car_rl.core.files import sync, write_whole
 from rc_car_rl.training.run_dir import RunDir, bags_in
 
 log = logging.getLogger(__name__)
@@ -24,11 +25,21 @@ class Arrivals:
             try:
                 if bag not in self._unreadable:
                     self._take(bag)
+            except BadChunk as error:
+                self._refuse(bag, error)
             except DamagedBag as error:  # with it gone, the uploader sends it again
                 self._run.put_in_quarantine(bag, error)
             except BagError as error:
                 self._unreadable.add(bag)
                 log.warning("leaving %s as it is: %s", bag, error)
+
+    def _refuse(self, bag: Path, error: BadChunk) -> None:
+        """It came as it was recorded, so its car gets a receipt, or would send it for ever."""
+        receipt = self._run.uploads / read_summary(bag).copy_name
+        self._run.put_in_quarantine(bag, error)
+        if not bag.exists() and not receipt.exists():
+            receipt.mkdir(parents=True)
+            write_whole(receipt / REASON_FILE, f"The bag is in quarantine: {error}\n".encode())
 
     def _take(self, bag: Path) -> None:
         summary = verify(bag)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rc_car_rl.bags.files.own import BadChunk
 from rc_car_rl.bags.format import (
     METADATA_FILE,
     Source,
@@ -103,6 +104,8 @@ class Stager:
         self._check_disk()
         try:
             summary, decodable = verify(recording.path), recording.path
+        except BadChunk:  # it is as it was recorded, so it has no cut to be read up to
+            raise
         except BagError as error:
             summary, decodable = self._salvage(recording, bag, error), bag
             notes.append(

@@ -1,11 +1,11 @@
 """What MCAP files and ROS 1 bags share: messages lie in chunks, which may be compressed."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 from rc_car_rl.bags.files.compression import Allowance, check_size, expand_chunk
-from rc_car_rl.bags.files.storage import BagFile, Data, Place, Sink, SinkFor
+from rc_car_rl.bags.files.storage import BagFile, Data, Place, Sink, SinkFor, written_size
 
 CUT_SHORT = "it is cut short"
 BAD_CHUNK = "part of it is damaged"
@@ -18,14 +18,32 @@ class Chunk(NamedTuple):
     size: int = 0  # once expanded
 
 
+# Some records, and where they lie. The last of them may be cut short.
+Block = tuple[bytes, Chunk]
+
+
 class ChunkedFile(BagFile):
     """A message's place is (file, chunk, start, end), the last two within the expanded chunk."""
 
     def scan(self, sink_for: SinkFor) -> None:
-        self._sink_for, self._allowance = sink_for, Allowance(self.path)
+        for _ in self.scan_by_blocks(sink_for):
+            pass
+
+    def scan_by_blocks(self, sink_for: SinkFor) -> Iterator[None]:
+        """Scan, and pause whenever the sinks have been given a block's messages."""
+        self._sink_for = sink_for
         self._sinks: dict[int, Sink] = {}
+        for data, chunk in self.blocks():
+            if not self._scan_block(data, chunk):
+                self.damage = BAD_CHUNK
+            yield
+
+    def blocks(self) -> Iterator[Block]:
+        """Expand each chunk within the limits. Zeros at the file's end are in no block."""
+        self._allowance = Allowance(self.path)
         with self.path.open("rb") as stream:
-            if not self._scan_records(stream, self.path.stat().st_size):
+            size = os.fstat(stream.fileno()).st_size
+            if not (yield from self._blocks(stream, size, written_size(stream))):
                 self.damage = CUT_SHORT
 
     def read(self, places: Iterable[Place]) -> Iterator[Data]:
@@ -39,8 +57,12 @@ class ChunkedFile(BagFile):
                     held, expanded = chunk, memoryview(_bytes_of(stream, chunk))
                 yield expanded[start:end]
 
-    def _scan_records(self, stream: BinaryIO, file_size: int) -> bool:
-        """Whether the file has its proper end."""
+    def _blocks(self, stream: BinaryIO, size: int, written: int) -> Generator[Block, None, bool]:
+        """Yield the blocks, and return whether the file has its proper end."""
+        raise NotImplementedError
+
+    def _scan_block(self, data: bytes, chunk: Chunk) -> bool:
+        """Return whether it could be read to its end."""
         raise NotImplementedError
 
     def _load(self, stream: BinaryIO, chunk: Chunk) -> bytes:
@@ -51,5 +73,6 @@ class ChunkedFile(BagFile):
 
 
 def _bytes_of(stream: BinaryIO, chunk: Chunk) -> bytes:
+    """Return a byte more than the chunk's size where it holds more, so that this shows."""
     data = os.pread(stream.fileno(), chunk.length, chunk.offset)
-    return expand_chunk(data, chunk.compression, chunk.size) if chunk.compression else data
+    return expand_chunk(data, chunk.compression, chunk.size + 1) if chunk.compression else data

@@ -7,12 +7,20 @@ import lz4.frame
 import zstandard
 
 from rc_car_rl.bags.files.storage import Data
-from rc_car_rl.bags.reader import MAX_RECORD_BYTES
 from rc_car_rl.core.errors import BagError
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+MAX_RECORD_BYTES = 256 * 1024 * 1024
 # A file may expand to this size, or to this many times its own if that is more.
 MAX_EXPANDED_BYTES, MAX_EXPANSION = 1024**3, 100
+
+
+class OverLimit(BagError):
+    """A file is over a limit on sizes. ``cause`` says so without the advice."""
+
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(f"{cause}; {advice}" if advice else cause)
+        self.cause = cause
 
 
 class Allowance:
@@ -24,17 +32,19 @@ class Allowance:
     def spend(self, size: int) -> None:
         self._left -= size
         if self._left < 0:
-            raise BagError(
+            raise OverLimit(
                 f"it decompresses to over {MAX_EXPANDED_BYTES >> 30} GiB and {MAX_EXPANSION} "
-                "times its size, which is the limit; decompress it first if it is sound"
+                "times its size, which is the limit",
+                "decompress it first if it is sound",
             )
 
 
 def check_size(size: int) -> None:
     if size > MAX_RECORD_BYTES:
-        raise BagError(
+        raise OverLimit(
             f"it has a message or chunk of {size >> 20} MiB, and the limit is "
-            f"{MAX_RECORD_BYTES >> 20} MiB; filter that topic out first"
+            f"{MAX_RECORD_BYTES >> 20} MiB",
+            "filter that topic out first",
         )
 
 

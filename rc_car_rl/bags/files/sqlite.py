@@ -4,15 +4,14 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from rc_car_rl.bags.files.chunked import BAD_CHUNK, CUT_SHORT
-from rc_car_rl.bags.files.compression import check_size
+from rc_car_rl.bags.files.compression import MAX_RECORD_BYTES, check_size
 from rc_car_rl.bags.files.sqlite_pages import Pages
-from rc_car_rl.bags.files.storage import BagFile, Data, Place, Sink, SinkFor, Topic, text
-from rc_car_rl.bags.reader import MAX_RECORD_BYTES
+from rc_car_rl.bags.files.storage import BagFile, Data, Outline, Place, Sink, SinkFor, Topic, text
 from rc_car_rl.core.errors import BagError
 
 MAGIC = b"SQLite format 3\0"
@@ -44,16 +43,13 @@ class SqliteFile(BagFile):
         with closing(Pages(self.path)) as pages:
             try:
                 with closing(self._connect()) as database:
-                    query = "SELECT id, name, type, serialization_format FROM topics"
-                    for number, *words in database.execute(query):
-                        sinks[int(number)] = sink_for(
-                            Topic(*(text(memoryview(word)) for word in words))
-                        )
+                    for number, topic in _topics(database):
+                        sinks[number] = sink_for(topic)
                     rows = database.execute(_query(sinks)) if pages.is_whole else ()
-                    for row, topic, time_ns, data in rows:
+                    for row, number, time_ns, data in rows:
                         if type(data) is not bytes:
                             check_size(data)
-                        sinks[topic].add(int(time_ns), data, (self, row))
+                        sinks[number].add(int(time_ns), data, (self, row))
                         last_row = row
             except (sqlite3.Error, KeyError, TypeError, ValueError, MemoryError):
                 if not sinks:
@@ -64,10 +60,27 @@ class SqliteFile(BagFile):
             if not pages.is_whole:
                 self.damage = CUT_SHORT
             if self.damage:
-                for _, topic, time_ns, page, offset in pages.messages(last_row):
-                    if sink := sinks.get(topic):
+                for _, number, time_ns, page, offset in pages.messages(last_row):
+                    if sink := sinks.get(number):
                         data = pages.read(page, offset) if sink.needs_bytes else b""
                         sink.add(time_ns, data, (self, page, offset))
+
+    def outline(self) -> Outline | None:
+        with closing(Pages(self.path)) as pages:
+            if not pages.is_whole:
+                return None
+        with (
+            suppress(sqlite3.Error, KeyError, TypeError, ValueError),
+            closing(self._connect()) as database,
+        ):
+            query = "SELECT {}(timestamp) FROM messages WHERE timestamp > 0"
+            first_ns, last_ns = (
+                int(database.execute(query.format(end)).fetchone()[0]) for end in ("min", "max")
+            )
+            topics = dict(_topics(database))
+            heard = frozenset(topics[number] for number in _heard(database, set(topics)))
+            return Outline(first_ns, last_ns, heard)
+        return None
 
     def read(self, places: Iterable[Place]) -> Iterator[Data]:
         with closing(self._connect()) as database, closing(Pages(self.path)) as pages:
@@ -88,6 +101,26 @@ class SqliteFile(BagFile):
         # Without this, SQLite reads nothing of a file that is shorter than its header says.
         database.execute("PRAGMA writable_schema = ON")
         return database
+
+
+def _topics(database: Any) -> Iterator[tuple[int, Topic]]:
+    query = "SELECT id, name, type, serialization_format FROM topics"
+    for number, *words in database.execute(query):
+        yield int(number), Topic(*(text(memoryview(word)) for word in words))
+
+
+def _heard(database: Any, topics: set[int]) -> Iterator[int]:
+    """Yield the topics that have a message, and read no further than the last of those."""
+    query = "SELECT rowid, topic_id FROM messages WHERE rowid > ? AND topic_id IN ({}) LIMIT 1"
+    row = 0
+    while topics:
+        if not (
+            found := database.execute(query.format(",".join(map(str, topics))), [row]).fetchone()
+        ):
+            return
+        row, topic = found
+        topics.remove(topic)
+        yield topic
 
 
 def _query(sinks: dict[int, Sink]) -> str:

@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from rc_car_rl.bags.reader import MAX_RECORD_BYTES
+from rc_car_rl.bags.files.compression import MAX_RECORD_BYTES
+from rc_car_rl.bags.files.storage import written_size
 
+_HEADER = struct.Struct(">16xH2xB7xI4xI")  # page size, spare bytes, pages, free pages
 _TABLE_LEAF = 13
 # A row's code for the type of a whole number -> its bytes. 8 and 9 are the numbers 0 and 1.
 _NUMBER_BYTES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8, 8: 0, 9: 0}
@@ -21,10 +23,13 @@ _FIRST_BLOB_CODE = 12
 class Pages:
     def __init__(self, path: Path) -> None:
         self._file, file_size = path.open("rb"), path.stat().st_size
-        size, spare, declared = struct.unpack(">16xH2xB7xI", self._file.read(32).ljust(32, b"\0"))
+        header = self._file.read(_HEADER.size).ljust(_HEADER.size, b"\0")
+        size, spare, declared, free = _HEADER.unpack(header)
         self._size = max(512, 65536 if size == 1 else size)
-        self._usable, self._count = self._size - spare, file_size // self._size
-        self.is_whole = file_size == declared * self._size
+        self._written = written_size(self._file)
+        self._usable, self._count = self._size - spare, -(-self._written // self._size)
+        # Pages that were freed may be zeros. Any others at the end never reached the disk.
+        self.is_whole = file_size == declared * self._size and declared - self._count <= free
 
     def messages(self, after_row: int) -> Iterator[tuple[int, int, int, int, int]]:
         """(row id, topic id, time, page, offset) of the later rows, in their order."""
@@ -44,15 +49,14 @@ class Pages:
         size, offset = _varint(page, offset)
         offset = _varint(page, offset)[1]
         data_start, _, _ = _columns(page, offset)
-        # As much of a long row as fills its overflow pages exactly goes there.
-        most, least = self._usable - 35, (self._usable - 12) * 32 // 255 - 23
-        local = size if size <= most else least + (size - least) % (self._usable - 4)
-        local = local if local <= most else least
+        local = self._local(size)
         row, link = bytearray(page[offset : offset + local]), page[offset + local :][:4]
         while len(row) < size:
             if not 1 < (number := int.from_bytes(link, "big")) <= self._count:
                 return b""
             page = self._page(number)
+            if len(page) < min(self._usable, 4 + size - len(row)):
+                return b""
             link = page[:4]
             row += page[4 : self._usable]
         return bytes(row[data_start - offset : size])
@@ -61,7 +65,15 @@ class Pages:
         self._file.close()
 
     def _page(self, number: int) -> bytes:
-        return os.pread(self._file.fileno(), self._size, (number - 1) * self._size)
+        """Return a page, or as much of it as was written."""
+        start = (number - 1) * self._size
+        return os.pread(self._file.fileno(), min(self._size, self._written - start), start)
+
+    def _local(self, size: int) -> int:
+        """Return how much of a row is in its own page. The rest fills overflow pages exactly."""
+        most, least = self._usable - 35, (self._usable - 12) * 32 // 255 - 23
+        local = size if size <= most else least + (size - least) % (self._usable - 4)
+        return local if local <= most else least
 
     def _rows(self, number: int) -> Iterator[tuple[int, int, int, int, int]]:
         page = self._page(number)
@@ -72,7 +84,7 @@ class Pages:
                 size, offset = _varint(page, cell)
                 row, offset = _varint(page, offset)
                 _, topic, time_ns = _columns(page, offset)
-                if size <= MAX_RECORD_BYTES:
+                if size <= MAX_RECORD_BYTES and offset + self._local(size) <= len(page):
                     yield row, topic, time_ns, number, cell
 
 

@@ -1,18 +1,29 @@
 """What every kind of bag file gives: topics, and each message's time, bytes and place."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, BinaryIO, NamedTuple, Protocol
 
 Data = bytes | memoryview
 # Starts with the BagFile that can find a message's bytes again; the rest is that file's own.
 Place = tuple[Any, ...]
+
+_ZEROS = bytes(1 << 14)
 
 
 class Topic(NamedTuple):
     name: str
     type: str
     encoding: str  # cdr, ros1, or one that ROS doesn't use
+
+
+class Outline(NamedTuple):
+    """The log times of the first and the last message, and the topics that have any."""
+
+    first_ns: int
+    last_ns: int
+    topics: frozenset[Topic]
 
 
 class Sink(Protocol):
@@ -36,9 +47,30 @@ class BagFile:
         """Every message that can be read, in the order of the file."""
         raise NotImplementedError
 
+    def outline(self) -> Outline | None:
+        """Return what the file's index says, or None where it has no sound index."""
+        raise NotImplementedError
+
     def read(self, places: Iterable[Place]) -> Iterator[Data]:
         raise NotImplementedError
 
 
 def text(data: Data) -> str:
     return bytes(data).decode(errors="replace")
+
+
+def ros2_type(name: str) -> str:
+    """Return a message type as ROS 2 spells it. ROS 1 has no ``/msg/`` after the package."""
+    return name.replace("/", "/msg/") if name.count("/") == 1 else name
+
+
+def written_size(stream: BinaryIO) -> int:
+    """Return a file's size without the zeros at its end, which a power cut may have left."""
+    end = os.fstat(stream.fileno()).st_size
+    while end:
+        start = max(0, end - len(_ZEROS))
+        block = os.pread(stream.fileno(), end - start, start)
+        if not _ZEROS.startswith(block):
+            return start + len(block.rstrip(b"\0"))
+        end = start
+    return 0
