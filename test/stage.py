@@ -4,6 +4,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 
 from browser import Client
+from commands import printed
+from foreign import tub_record, write_tub
 from rc_car_rl.car import topics
 from rc_car_rl.car.diagnostics import diagnostics
 from rc_car_rl.car.messages import named
@@ -48,6 +50,16 @@ class Stage:
         self.tell()
         reply.set_result((success, "done" if success else "refused"))
         return reply
+
+
+def ingest_tub(run, folder, *lengths):
+    """Add a tub that has an episode of each number of steps, with gaps between them."""
+    records = []
+    for gaps, steps in enumerate(lengths):
+        for index in range(len(records), len(records) + 5 * steps + 1):
+            records.append(tub_record(index, _timestamp_ms=10**12 + 50 * index + 5000 * gaps))
+    printed("ingest", write_tub(folder, records), "--out", run.path)
+    return run
 
 
 @contextmanager

@@ -58,6 +58,8 @@ def test_every_route_needs_the_token(client, stage, run):
         for given_ in (None, "Bearer ", f"Bearer {client.token[:-1]}", "Bearer é"):
             body = {"excluded": True} if method == "POST" else None
             assert client.ask(path.format(**words), body, method, Authorization=given_)[0] == 403
+        if method == "POST":
+            assert client.ask(path.format(**words), {}, Sec_Fetch_Site="cross-site")[0] == 403
     assert (stage.calls, run.edits.exists()) == ([], False)
 
 
@@ -186,12 +188,24 @@ def test_a_run_that_has_yet_to_be_made_fills_as_it_is_driven(run, tmp_path):
         assert [row["side"] for row in client("rollouts")["rollouts"]] == sides[::-1]
 
 
-_KEYS = st.sampled_from(["excluded", "end", "speed_mps", "heading_rad", "side", "\ud800"])
+_KEYS = st.sampled_from(
+    [
+        "excluded",
+        "end",
+        "labelled",
+        "belongs",
+        "steps",
+        "speed_mps",
+        "heading_rad",
+        "side",
+        "\ud800",
+    ]
+)
 _BAD = st.none() | st.text("ab<é", max_size=3) | st.sampled_from([np.nan, np.inf, [], {}])
 
 
 @given(
-    path=st.sampled_from(["rollouts/NAME", "speed-cap", "goal"]),
+    path=st.sampled_from(["rollouts/NAME", "rollouts/NAME/mark", "speed-cap", "goal"]),
     body=st.dictionaries(_KEYS, _BAD, max_size=2) | st.binary(max_size=9) | st.just(b" " * 5000),
     word=st.text(min_size=1, max_size=9),
 )
@@ -212,7 +226,9 @@ def test_a_bad_request_is_refused_in_words_and_changes_nothing(
 def test_the_curve_counts_each_metre_and_each_crash_once(rollouts):
     entries = [
         SimpleNamespace(
-            summary=SimpleNamespace(steps=steps, step_s=0.25, metres=0.3 * steps),
+            summary=SimpleNamespace(step_s=0.25),
+            steps=steps,
+            metres=0.3 * steps,
             end="collision" if crashed else "timeout",
         )
         for steps, crashed in rollouts

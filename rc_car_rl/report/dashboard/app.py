@@ -13,18 +13,17 @@ from typing import Annotated, Any, TypeVar
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
-from pydantic import StrictBool, StrictFloat
+from pydantic import StrictBool, StrictFloat, StrictInt
 
 from rc_car_rl.car import topics
 from rc_car_rl.core.episode import End
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.fields import Section
 from rc_car_rl.report.dashboard.controls import Controls, NoAnswer
-from rc_car_rl.report.dashboard.library import Library, Show
+from rc_car_rl.report.dashboard.library import Library
+from rc_car_rl.report.dashboard.listing import Wanted
 from rc_car_rl.report.dashboard.live import Live
 from rc_car_rl.report.dashboard.reel import NotFound, Reels
-
-MOST_ROLLOUTS = 500  # in one answer
 
 _SCRIPTS = "common.js", "charts.js", "paths.js", "live.js", "rollouts.js", "main.js"
 _GOAL = {
@@ -50,6 +49,12 @@ class _Goal(Section):
 class _Change(Section):
     excluded: StrictBool | None = None
     end: End | None = None
+    labelled: StrictBool | None = None
+    belongs: StrictBool | None = None
+
+
+class _Mark(Section):
+    steps: StrictInt
 
 
 @contextmanager
@@ -121,31 +126,34 @@ def _add_run(
         return _json(await on(listing, library.overview))
 
     @app.get("/api/rollouts")
-    async def rollouts(
-        show: Show = "all",
-        offset: Annotated[int, Query(ge=0)] = 0,
-        limit: Annotated[int, Query(ge=1, le=MOST_ROLLOUTS)] = 50,
-    ) -> Response:
-        return _json(await on(listing, library.page, show, offset, limit))
+    async def rollouts(wanted: Annotated[Wanted, Query()]) -> Response:
+        return _json(await on(listing, library.page, wanted))
 
     @app.get("/api/rollouts/{name}")
     async def rollout(name: str) -> Response:
         return _json(await on(listing, library.facts, name))
 
     @app.post("/api/rollouts/{name}")
-    async def edit(name: str, change: _Change) -> Response:
-        _given(change)
-        return _json(await on(listing, library.edit, name, change.excluded, change.end))
+    async def edit(name: str, change: _Change, seen: str | None = None) -> Response:
+        return _json(await on(listing, library.edit, name, seen, _given(change)))
+
+    @app.post("/api/rollouts/{name}/mark")
+    async def mark(name: str, crash: _Mark, seen: str | None = None) -> Response:
+        return _json(await on(listing, library.mark, name, seen, crash.steps))
+
+    @app.post("/api/rollouts/{name}/unmark")
+    async def unmark(name: str, seen: str | None = None) -> Response:
+        return _json(await on(listing, library.unmark, name, seen))
 
     @app.get("/api/rollouts/{name}/steps")
     async def steps(name: str) -> Response:
         entry = await on(listing, library.entry, name)
-        return _json(await on(reading, reels.steps, entry.bag))
+        return _json(await on(reading, reels.steps, entry))
 
     @app.get("/api/rollouts/{name}/frames/{number}")
     async def frame(name: str, number: int) -> Response:
-        entry = await on(listing, library.entry, name)
-        return Response(await on(reading, reels.frame, entry.bag, number), media_type="image/jpeg")
+        bag, in_bag = await on(listing, library.frame_in_bag, name, number)
+        return Response(await on(reading, reels.frame, bag, in_bag), media_type="image/jpeg")
 
 
 def _given(body: Section) -> dict[str, Any]:

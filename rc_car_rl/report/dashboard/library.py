@@ -1,82 +1,117 @@
 """A run's rollouts, for the page: what there is, and the user's edits. This needs no ROS."""
 
+import hashlib
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from rc_car_rl.bags.format import is_finished, read_summary
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.episode import End
 from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.replay.entry import Entry, Piece
-from rc_car_rl.report.dashboard.learning import driving_curve, loss_curves
+from rc_car_rl.report.dashboard.learning import loss_curves, policies_of, progress_of
+from rc_car_rl.report.dashboard.listing import DISCARDED, EVALUATION, Listing, Wanted, is_editable
 from rc_car_rl.report.dashboard.reel import NotFound
 from rc_car_rl.training.catalog import Catalog
 from rc_car_rl.training.edits import Edit, add_edits
+from rc_car_rl.training.marks import mark_crash, unmark
 from rc_car_rl.training.metrics import CSV_NAME
 from rc_car_rl.training.run_dir import RunDir, bags_in
 from rc_car_rl.training.selection import facts_of
 
-Show = Literal["all", "crashes", "excluded"]
-
 _SKIPPED_SHOWN = 20
-# Bags that are never trained on, and so take no edit.
-_EVALUATION, _DISCARDED = "evaluation", "discarded"
 
 
 class Library:
-    """For one thread at a time. It reads nothing until it is asked."""
+    """For one thread at a time. It reads nothing until it is asked.
+
+    An edit's ``seen`` is the ``revision`` of the rollout as the person saw it, if it matters.
+    """
 
     def __init__(self, run: RunDir, config: Config, stop: threading.Event) -> None:
         self._run, self._config, self._stop = run, config, stop
         self._catalog: Catalog | None = None
+        self._runs_config = config
         self._config_ns: int | None = None
         self._aside: dict[Path, Entry] = {}
-        self._entries: dict[str, Entry] = {}  # newest first
-        self._curve: list[dict[str, float]] = []
+        self._listing = Listing([], run.imports)
+        self._progress = progress_of(self._listing)
 
     def overview(self) -> dict[str, Any]:
         catalog, run, namespace = self._refreshed(), self._run, self._config.car.namespace
-        driven = filter(self._is_driven, self._entries.values())
+        driven = filter(is_editable, reversed(self._listing.driven))
         last = next((entry for entry in driven if entry.summary.namespace == namespace), None)
         return {
             "name": run.path.resolve().name,
             "namespace": namespace,
-            # Then its trainer has a copy of its own, which no edit here reaches.
-            "uploads": (run.path / ".uploader.lock").exists(),
             "totals": catalog.totals | catalog.aside,
-            "driving": self._curve,
+            **self._progress,
             "losses": loss_curves(run.metrics / CSV_NAME),
-            "last": last and _facts(last),
+            "policies": policies_of(run),
+            "last": last and self._facts(last),
             "skipped": [f"{bag.name}: {why}" for bag, why in catalog.skipped[:_SKIPPED_SHOWN]],
         }
 
-    def page(self, show: Show, offset: int, limit: int) -> dict[str, Any]:
+    def page(self, wanted: Wanted) -> dict[str, Any]:
         self._refreshed()
-        entries = list(self._entries.values())
-        if show == "crashes":
-            entries = [entry for entry in entries if entry.end == "collision"]
-        elif show == "excluded":
-            entries = [entry for entry in entries if entry.status == "excluded"]
-        return {"total": len(entries), "rollouts": list(map(_facts, entries[offset:][:limit]))}
+        return self._listing.page(wanted, self._facts)
 
     def entry(self, name: str) -> Entry:
-        if name not in self._entries:
-            self._refreshed()
-        if name not in self._entries:
+        self._refreshed()
+        if name not in self._listing.by_name:
             raise NotFound("the run has no such rollout")
-        return self._entries[name]
+        return self._listing.by_name[name]
+
+    def frame_in_bag(self, name: str, number: int) -> tuple[Path, int]:
+        """Return a frame's bag, and its number there. No edit changes those, so this is quick."""
+        entry = self._listing.by_name.get(name)
+        if not entry or number > entry.steps:
+            entry = self.entry(name)
+        if not 0 <= number <= entry.steps:
+            raise NotFound("the rollout has no such frame")
+        return entry.bag, entry.piece.first + number
 
     def facts(self, name: str) -> dict[str, Any]:
-        self._refreshed()
-        return _facts(self.entry(name))
+        return self._facts(self.entry(name))
 
-    def edit(self, name: str, excluded: bool | None, end: End | None) -> dict[str, Any]:
-        if not self.facts(name)["editable"]:
-            raise RcCarError("this rollout is never trained on, so it takes no edit")
-        add_edits(self._run, [Edit(episode=name, excluded=excluded, end=end)])
+    def edit(self, name: str, seen: str | None, changes: dict[str, Any]) -> dict[str, Any]:
+        self._to_edit(name, seen)
+        add_edits(self._run, [Edit(episode=name, **changes)])
         return self.facts(name)
+
+    def mark(self, name: str, seen: str | None, steps: int) -> dict[str, Any]:
+        entry = self._to_edit(name, seen)
+        mark_crash(self._run, self._runs_config, entry, steps)
+        return self.facts(name)
+
+    def unmark(self, name: str, seen: str | None) -> dict[str, Any]:
+        unmark(self._run, self._to_edit(name, seen))
+        return self.facts(name)
+
+    def _to_edit(self, name: str, seen: str | None) -> Entry:
+        entry = self.entry(name)
+        if not is_editable(entry):
+            raise RcCarError("this rollout is never trained on, so it takes no edit")
+        if seen not in (None, _revision(entry)):
+            raise RcCarError("this rollout was edited elsewhere meanwhile; look again first")
+        return entry
+
+    def _facts(self, entry: Entry) -> dict[str, Any]:
+        summary = entry.summary
+        return facts_of(entry) | {
+            "side": entry.side if is_editable(entry) else None,
+            "editable": is_editable(entry),
+            "imported": entry.bag.parent == self._run.imports,
+            "revision": _revision(entry),
+            "bag_name": summary.copy_name,
+            "followed_by": self._listing.follower_of(entry),
+            "step_s": summary.step_s,
+            "max_steer_rad": summary.max_steer_rad,
+            "policy_versions": summary.policy_versions,
+            "namespace": summary.namespace,
+            "simulated": summary.simulated,
+        }
 
     def _refreshed(self) -> Catalog:
         run, config_ns = self._run, None
@@ -84,17 +119,15 @@ class Library:
             config_ns = run.config_file.stat().st_mtime_ns
         # The pools go by the run's own config, which a sampler may write after this has started.
         if not self._catalog or config_ns != self._config_ns:
-            config = run.load_config(None, []) if config_ns else self._config
-            self._catalog, self._config_ns = Catalog(run, config, "guest"), config_ns
+            self._runs_config = run.load_config(None, []) if config_ns else self._config
+            self._catalog, self._config_ns = Catalog(run, self._runs_config, "guest"), config_ns
         if self._catalog.refresh(self._stop) | self._refresh_aside():
-            entries = sorted((*self._catalog.entries, *self._aside.values()), key=self._age)
-            self._entries = {entry.name: entry for entry in reversed(entries)}
-            driven = [e for e in entries if self._is_driven(e) and e.status != "excluded"]
-            self._curve = driving_curve([entry for entry in driven if not entry.summary.human])
+            self._listing = Listing((*self._catalog.entries, *self._aside.values()), run.imports)
+            self._progress = progress_of(self._listing)
         return self._catalog
 
     def _refresh_aside(self) -> bool:
-        statuses = {self._run.drives["eval"]: _EVALUATION, self._run.discarded: _DISCARDED}
+        statuses = {self._run.drives["eval"]: EVALUATION, self._run.discarded: DISCARDED}
         known, self._aside = self._aside, {}
         for bag in bags_in(*statuses):
             if bag in known:
@@ -102,30 +135,14 @@ class Library:
             elif is_finished(bag):
                 with suppress(BagError):
                     summary, status = read_summary(bag), statuses[bag.parent]
+                    whole = Piece.whole(summary)
                     self._aside[bag] = Entry(
-                        bag, summary, Piece.whole(summary), "train", summary.end, True, status
+                        bag, summary, whole, "train", summary.end, summary.labelled, status
                     )
         return known.keys() != self._aside.keys()
 
-    def _is_driven(self, entry: Entry) -> bool:
-        """For training, by one of this run's cars."""
-        return entry.bag.parent in (self._run.bags, self._run.uploads)
 
-    def _age(self, entry: Entry) -> tuple[bool, str, int, str]:
-        """Imports count as older than any drive. No clock is compared."""
-        summary, source = entry.summary, entry.summary.source
-        place = (source.path, source.frames[0]) if source else ("", summary.steps_before)
-        return entry.bag.parent != self._run.imports, *place, entry.name
-
-
-def _facts(entry: Entry) -> dict[str, Any]:
-    summary, is_editable = entry.summary, entry.status not in (_EVALUATION, _DISCARDED)
-    return facts_of(entry) | {
-        "side": entry.side if is_editable else None,
-        "editable": is_editable,
-        "step_s": summary.step_s,
-        "max_steer_rad": summary.max_steer_rad,
-        "policy_versions": summary.policy_versions,
-        "namespace": summary.namespace,
-        "simulated": summary.simulated,
-    }
+def _revision(entry: Entry) -> str:
+    """Return a word that changes with whatever a person goes by when they edit this rollout."""
+    shown = entry.name, entry.steps, entry.end, entry.is_marked, entry.labelled, entry.status
+    return hashlib.sha256(repr(shown).encode()).hexdigest()[:16]

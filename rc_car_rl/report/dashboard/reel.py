@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from rc_car_rl.bags.format import mcap_of
+from rc_car_rl.bags.format import FRAME_NUMBER, IMPORT_STATE, mcap_of
 from rc_car_rl.bags.reader import decode_messages, open_mcap
 from rc_car_rl.car import topics
 from rc_car_rl.car.decode import newest_frame
@@ -19,10 +19,12 @@ from rc_car_rl.core.config import ObservationConfig
 from rc_car_rl.core.episode import SPEED, Step
 from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.core.fields import finite
+from rc_car_rl.replay.entry import Entry
 from rc_car_rl.report.dashboard.pictures import jpeg_of
 
 _UNSEEN = ObservationConfig(width=16, height=16)
 _OPEN_REELS = 3
+_OBSERVED = "speed_mps", "source_frame"  # the other numbers are of the action that follows
 
 
 class NotFound(RcCarError):
@@ -35,6 +37,7 @@ class Reel:
     def __init__(self, bag: Path) -> None:
         self._file, self._ends = tempfile.TemporaryFile(), [0]  # noqa: SIM115
         self._risks: list[float] = []
+        self._source_frames: list[float] = []
         try:
             start, messages = open_mcap(mcap_of(bag))
             spooled = self._spooling(messages, dialect_of(start.profile))
@@ -43,13 +46,14 @@ class Reel:
         except Exception as error:  # mcap, zstd, CDR and OpenCV each have errors of their own
             self.close()
             raise BagError(f"can't read {bag}: {error}") from None
-        rows = map(_numbers, steps, [*steps[1:], None], [*self._risks[1:], math.nan])
+        risks = [*self._risks[1:], math.nan]
+        rows = map(_numbers, steps, [*steps[1:], None], risks, self._source_frames)
         self.steps = [{key: finite(round(value, 3)) for key, value in row.items()} for row in rows]
 
     def frame(self, number: int) -> bytes:
         """A JPEG."""
         if not 0 <= number < len(self.steps):
-            raise NotFound("the rollout has no such frame")
+            raise NotFound("the bag has no such frame")
         start, end = self._ends[number], self._ends[number + 1]
         return os.pread(self._file.fileno(), end - start, start)
 
@@ -60,14 +64,19 @@ class Reel:
     def _spooling(self, messages: Iterable[Message], dialect: Dialect) -> Iterator[Message]:
         """So that one pass over the bag serves for the frames and the numbers."""
         step: list[Message] = []
+        source_frame = math.nan
         for message in messages:
             step.append(message)
+            if message.topic == IMPORT_STATE:
+                state = numbers_in(dialect.unpack(message.topic, message.body))
+                source_frame = state.get(FRAME_NUMBER, math.nan)
             if message.topic == topics.ROLLOUT_STEP:
                 frame, step = newest_frame(step, dialect), []
                 jpeg = jpeg_of(dialect.unpack(frame.topic, frame.body))
                 self._ends.append(self._ends[-1] + self._file.write(jpeg))
                 record = numbers_in(unpack(message.topic, message.body))
                 self._risks.append(record.get("risk", math.nan))
+                self._source_frames.append(source_frame)
             yield message
 
 
@@ -77,8 +86,10 @@ class Reels:
     def __init__(self) -> None:
         self._open: OrderedDict[Path, Reel] = OrderedDict()
 
-    def steps(self, bag: Path) -> list[dict[str, float | None]]:
-        return self._reel(bag).steps
+    def steps(self, entry: Entry) -> list[dict[str, float | None]]:
+        """Return the numbers of each of an episode's frames. No action follows its last."""
+        *acted, last = self._reel(entry.bag).steps[entry.piece.first :][: entry.steps + 1]
+        return [*acted, {"risk": None, **{key: last[key] for key in _OBSERVED}}]
 
     def frame(self, bag: Path, number: int) -> bytes:
         return self._reel(bag).frame(number)
@@ -95,8 +106,10 @@ class Reels:
         return self._open[bag]
 
 
-def _numbers(seen: Step, following: Step | None, risk: float) -> dict[str, float]:
-    numbers = {"speed_mps": float(seen.state[SPEED]), "risk": risk}
+def _numbers(
+    seen: Step, following: Step | None, risk: float, source_frame: float
+) -> dict[str, float]:
+    numbers = {"speed_mps": float(seen.state[SPEED]), "source_frame": source_frame, "risk": risk}
     if following and following.applied is not None:
         numbers["steer_rad"] = float(following.applied[0])
         numbers["policy_version"] = following.policy_version
