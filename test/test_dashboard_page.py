@@ -71,12 +71,9 @@ def test_rollouts_are_scrubbed_and_edited_and_their_text_stays_text(run):
         page.get_by_role("button", name="Exclude").tap()
         expect(page.locator("#exclude")).to_have_text("Restore")
         assert before.keys() - pooled().keys() == {name := max(before)}
-        with run.held_by("uploader"):
-            page.reload()
-        expect(page.locator("#run-name")).to_have_text(MARKUP)
-        page.get_by_label("Ending").select_option("collision")
+        page.get_by_text("Correct the ending").tap()
+        page.get_by_role("button", name="crashed").tap()
         expect(page.locator("#facts")).to_contain_text("Recorded as")
-        expect(page.locator("#toast")).to_contain_text("on this computer only")
         page.get_by_role("button", name="Restore").tap()
         expect(page.locator("#exclude")).to_have_text("Exclude")
         assert pooled() == before | {name: "collision"}

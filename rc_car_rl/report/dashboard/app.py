@@ -25,7 +25,10 @@ from rc_car_rl.report.dashboard.listing import Wanted
 from rc_car_rl.report.dashboard.live import Live
 from rc_car_rl.report.dashboard.reel import NotFound, Reels
 
-_SCRIPTS = "common.js", "charts.js", "paths.js", "live.js", "rollouts.js", "main.js"
+_SCRIPTS = (
+    *("common.js", "charts.js", "paths.js", "live.js", "address.js", "words.js", "edits.js"),
+    *("learning.js", "list.js", "frames.js", "viewer.js", "main.js"),
+)
 _GOAL = {
     "speed_mps": "goal.speed_mps",
     "heading_rad": "goal.heading_rad",

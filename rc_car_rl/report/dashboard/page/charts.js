@@ -17,13 +17,10 @@ function ticksUpTo(most) {
 }
 
 /** A line has a `kind` and `points` of [x, y, whether y is only a lower bound]. */
-function chart(svg, lines, unit, whenEmpty) {
-  const { width, height } = svg.getBoundingClientRect();
+function chart(svg, lines, unit) {
   const points = lines.flatMap((line) => line.points);
-  if (!points.length) {
-    svg.replaceChildren(shape("text", { x: "50%", y: "50%", "text-anchor": "middle" }, whenEmpty));
-    return;
-  }
+  if (svg.toggleAttribute("hidden", !points.length)) return;
+  const { width, height } = svg.getBoundingClientRect();
   const [across, up] = [0, 1].map((axis) => ticksUpTo(Math.max(...points.map((p) => p[axis]))));
   const x = (value) => 40 + (value / across.at(-1)) * (width - 48);
   const y = (value) => height - 20 - (value / up.at(-1)) * (height - 30);

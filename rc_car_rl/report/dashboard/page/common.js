@@ -12,6 +12,8 @@ class Refusal extends Error {
   }
 }
 
+class NoAnswer extends Error {}
+
 /** Gives JSON, a Blob, or null where there is nothing. A body makes it a POST. */
 async function ask(path, { body, timeoutMs = 120000, credentials } = {}) {
   const limit = new AbortController();
@@ -29,6 +31,8 @@ async function ask(path, { body, timeoutMs = 120000, credentials } = {}) {
       throw new Refusal(response.status, isJson ? (await response.json()).detail : response.statusText);
     }
     return response.status === 204 ? null : await (isJson ? response.json() : response.blob());
+  } catch (error) {
+    throw error instanceof Refusal ? error : new NoAnswer(error.message);
   } finally {
     clearTimeout(timer);
   }
@@ -46,6 +50,22 @@ async function keepDoing(job, everyMs, isWanted = () => true) {
   }
 }
 
+/** Makes a job's callers share the turn that comes after the one under way. */
+function takingTurns(job) {
+  let [last, next] = [null, null];
+  return () =>
+    (next ??= Promise.resolve(last).then(() => {
+      [last, next] = [next, null];
+      return job().catch(complain);
+    }));
+}
+
+/** The banner tells of a lost connection or token already. */
+function complain(error) {
+  if (error instanceof Refusal && error.status !== 403) toast(error.message, true);
+  else if (!(error instanceof Refusal || error instanceof NoAnswer)) reportError(error);
+}
+
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
   made.append(...children);
@@ -56,6 +76,29 @@ function element(tag, className, ...children) {
 function write(id, text) {
   if ($(id).textContent !== text) $(id).textContent = text;
 }
+
+/** Leaves equal content alone, so that a selection or a press in it lasts. */
+function fill(id, ...children) {
+  const made = $(id).cloneNode();
+  made.append(...children);
+  if (!made.isEqualNode($(id))) $(id).replaceChildren(...made.childNodes);
+}
+
+/** Fills a description list with the terms that have words. */
+function fillTerms(id, terms) {
+  const given = Object.entries(terms).filter(([, words]) => words);
+  fill(id, ...given.flatMap(([term, words]) => [element("dt", "", term), element("dd", "", words)]));
+}
+
+const link = (href, ...children) => Object.assign(element("a", "", ...children), { href });
+
+/** With no address, the link is greyed out. */
+function point(id, href) {
+  if (href) $(id).href = href;
+  else $(id).removeAttribute("href");
+}
+
+const on = (id, kind, act) => $(id).addEventListener(kind, act);
 
 let toastTimer;
 function toast(words, isBad = false) {

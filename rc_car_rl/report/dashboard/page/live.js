@@ -233,6 +233,8 @@ function startLive() {
   onSetting("holds-heading", (input) =>
     tellCar("goal", input.checked ? { heading_cost: headingCost, ...asItPoints() } : { heading_cost: 0 }),
   );
+  // The second click of a double click would undo the first.
+  $("holds-heading").parentNode.addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
   $("this-heading").addEventListener("click", () => tellCar("goal", asItPoints()));
   setInterval(showCar, 200); // so that silence shows too
   keepDoing(showFrame, 100, () => car && !$("live").hidden);

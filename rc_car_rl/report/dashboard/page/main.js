@@ -1,24 +1,29 @@
-// Which view shows. The address says, so that Back and a reload work.
+// Shows what the address asks for, and starts the rest.
 
 function route() {
-  const [wanted, name] = location.hash.slice(1).split("/");
-  const shown = ["live", "rollouts"].includes(wanted) ? wanted : car ? "live" : "rollouts";
+  const { tab, name, frame } = here();
   for (const id of ["live", "rollouts"]) {
-    $(id).hidden = id !== shown;
-    $(`to-${id}`).setAttribute("aria-current", id === shown ? "page" : "false");
+    $(id).hidden = id !== tab;
+    $(`to-${id}`).setAttribute("aria-current", id === tab ? "page" : "false");
   }
   write("to-live", car ? "Live" : "Learning");
-  view(shown === "rollouts" && name);
-  if (name && !$("shelf").offsetParent) scrollTo(0, 0);
-  if (run) showRun();
+  point("to-live", addressWith({ tab: "live" }));
+  point("to-rollouts", tab === "live" ? addressWith({ tab: "rollouts" }) : addressOfRollout(""));
+  view(tab === "rollouts" ? name : "", frame);
+  showRun();
+  showList();
+  hearList();
 }
 
 await hearCar();
+startLive();
+startLearning();
+startList();
+startFrames();
+startViewer();
 route();
 addEventListener("hashchange", () => {
   route();
   hearRun();
 });
-startLive();
-startRollouts();
 keepDoing(hearCar, 200);
