@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from rc_car_rl import RcCarError, load_config
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.config_file import dump_config
+from rc_car_rl.training.run_dir import RunDir
 
 CONFIGS = Path(__file__).parents[1] / "config"
+TROUBLES = Path(__file__).parents[2] / "shared" / "data" / "troubles"
 
 
 def load_text(tmp_path, text, encoding="utf-8"):
@@ -85,6 +87,62 @@ def test_a_file_reads_the_same_however_an_editor_saved_it(tmp_path, encoding):
 def test_an_ambiguous_or_oversized_file_is_refused(tmp_path, text, message):
     with pytest.raises(RcCarError, match=message):
         load_text(tmp_path, text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("# a\xa0car\nseed:\xa012\nstep_s: 0.2\n", "line 2 has the no-break space .* column 6"),
+        ("gate:\r\n\u2003\u2003max_motor: 0.1\r\n", "line 2 has the em space"),
+        ("sim:\n  map: a.yaml\xa0# mine\n", "line 2 has the no-break space"),
+        ("sim:\n  map: a.yaml\n  \u3000\n", "line 3 has the ideographic space"),
+        ("sim: {map: \u200ba.yaml}", "line 1 has the zero width space"),
+        ("seed: 1\n\ufeffstep_s: 0.2", "line 2 has the zero width no-break space"),
+        ("seed: 250\u202f000", "line 1 has the narrow no-break space"),
+    ],
+    ids=range(7),
+)
+def test_an_odd_space_is_named_with_its_line(tmp_path, text, message, encoding):
+    with pytest.raises(RcCarError, match=message):
+        load_text(tmp_path, text, encoding)
+
+
+@pytest.mark.skipif(not TROUBLES.is_dir(), reason="needs the troubles")
+def test_a_pasted_config_loads_once_the_space_that_is_named_is_replaced(tmp_path):
+    file = TROUBLES / "yaml-nbsp-wrong-line" / "config.yaml"
+    with pytest.raises(RcCarError, match="line 2 has the no-break space"):
+        load_config(file)
+    assert load_text(tmp_path, file.read_text().replace("\xa0", " ")).seed == 12
+
+
+def test_an_odd_space_is_kept_in_quotes_and_within_a_name_and_harmless_in_a_comment(tmp_path):
+    for value, name in {'"\xa0#a"': "\xa0#a", "'a\u200b'": "a\u200b", "9\u202fAM": None}.items():
+        config = load_text(tmp_path, f"sim:  #\xa0mine\n  map: {value}\n")
+        assert config.sim.map == str(tmp_path / (name or value))
+
+
+def test_a_byte_that_is_no_text_is_named_with_its_line(tmp_path):
+    with pytest.raises(RcCarError, match="line 2 is not UTF-8"):
+        load_text(tmp_path, "gate:\n\xa0 max_motor: 0.1", "cp1252")
+
+
+def test_a_config_that_would_not_load_is_never_kept(tmp_path):
+    with pytest.raises(RcCarError, match="timeout_s must be above step_s"):
+        RunDir(tmp_path / "run").adopt(Config().model_copy(update={"step_s": 0.5}), drives=True)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("text", ["", " \r\n\n", "\ufeff# to do\n", "\0" * 99], ids=range(4))
+def test_a_runs_empty_config_gives_way_to_another_but_never_to_the_defaults(tmp_path, text):
+    (run := RunDir(tmp_path)).config_file.write_text(text)
+    with pytest.raises(RcCarError, match=r"is empty.*--config"):
+        run.load_config(None, [])
+    slow = run.config_for_reading(CONFIGS / "first_drive.yaml", [])
+    run.adopt(slow, drives=False)
+    assert run.load_config(None, []) == slow == load_config(CONFIGS / "first_drive.yaml")
+    kept = [file.read_bytes() for file in tmp_path.glob("config.*.yaml")]
+    assert kept == ([text.encode()] if text else [])
 
 
 def test_a_choice_may_be_in_any_case():

@@ -40,32 +40,38 @@ def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -
 
 
 def dump_config(config: Config) -> bytes:
-    """What the profile decides is left null, so that it follows a change of profile."""
+    """Return the config as YAML, or raise ConfigError if that would not load again.
+
+    What the profile decides is left null, so that it follows a change of profile.
+    """
     values, car = config.model_dump(mode="json"), config.car
     own = {"namespace": car.profile.namespace, "max_steer_rad": car.profile.max_steer_rad}
     for section, inherited in {"car": own, **car.handed_down}.items():
         for key, value in inherited.items():
             if values[section][key] == value:
                 values[section][key] = None
-    return yaml.safe_dump(values, sort_keys=False).encode()
+    text, source = yaml.safe_dump(values, sort_keys=False), "this config can't be kept"
+    validate(Config, parse_yaml(text, source), source)  # a model's copy is never validated
+    return text.encode()
 
 
 def changes(old: Config, new: Config) -> str:
     """In words, such as ``gate.max_motor from 0.25 to 0.6``."""
-    was, now = _by_key(old), _by_key(new)
+    was, now = by_key(old), by_key(new)
     return ", ".join(f"{key} from {was[key]} to {now[key]}" for key in was if was[key] != now[key])
 
 
-def _by_key(config: Config) -> dict[str, Any]:
+def by_key(config: Config) -> dict[str, Any]:
+    """Return each value under its dotted key."""
     values = config.model_dump(mode="json")
     profile = values["car"]["profile"]
     if isinstance(profile, dict):  # all its keys would fill the screen
         values["car"]["profile"] = f"your own ({zlib.crc32(repr(profile).encode()):08x})"
-    by_key: dict[str, Any] = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         is_section = isinstance(value, dict)
-        by_key |= {f"{name}.{key}": value[key] for key in value} if is_section else {name: value}
-    return by_key
+        flat |= {f"{name}.{key}": value[key] for key in value} if is_section else {name: value}
+    return flat
 
 
 def _apply(values: dict[str, Any], override: str) -> None:

@@ -1,7 +1,10 @@
 """YAML that people type, read without YAML's guesses and checked against a pydantic model."""
 
 import difflib
+import json
+import re
 import reprlib
+import unicodedata
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -18,6 +21,8 @@ _EXAMPLES = {
 }
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 16
+# Comments and quoted text, in which any character means just what was typed.
+_VERBATIM = re.compile(r"""(?<![^ \t])#.*|(?<![^ \t\[{,])("(\\.|[^"\\])*"|'(''|[^'])*')""")
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -50,35 +55,75 @@ def is_too_deep(text: bytes | str) -> bool:
     return False
 
 
-def parse_yaml(text: bytes | str, source: str) -> Any:
-    if len(text) > MAX_BYTES:
-        raise ConfigError(f"{source}: over the limit of {MAX_BYTES // 1024} KiB for YAML")
+def parse_yaml(text: str, source: str) -> Any:
+    _check_size(len(text), source)
+    _refuse_odd_spaces(text, source)
     try:
         if is_too_deep(text):
             raise ConfigError(f"{source}: nested more than {MAX_DEPTH} deep")
         return yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line if error.problem_mark else 0
-        # Escaped, since the cause is often a tab or a space that is not one.
-        line = ascii(text.splitlines()[number : number + 1]).removeprefix("[b").strip("[]")
+        # Escaped, since the cause is often a tab.
+        line = ascii(text.splitlines()[number : number + 1]).strip("[]")
         raise ConfigError(
             f"{source}: line {number + 1} is not valid YAML ({error.problem}): {line[:60]}"
         ) from None
-    except yaml.YAMLError:
-        raise ConfigError(f"{source}: not UTF-8 text; save it as UTF-8") from None
+    except (yaml.YAMLError, UnicodeError):
+        raise ConfigError(f"{source}: it holds a control character, or isn't text") from None
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            values = parse_yaml(file.read(MAX_BYTES + 1), str(path))
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}") from None
+    values = _read(path)
     if values is None:  # a config that failed to save must not drive at the default speed
         raise ConfigError(f"{path}: the file is empty")
     if not isinstance(values, dict):
         raise ConfigError(f"{path}: expected lines of 'key: value'")
     return values
+
+
+def is_blank(path: Path) -> bool:
+    """Return whether the file holds at most spaces, comments, or the zeros of a power cut."""
+    return _read(path) is None
+
+
+def _read(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        _check_size(len(data), str(path))
+        text = data.decode(json.detect_encoding(data)) if any(data) else ""
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.end].splitlines())
+        raise ConfigError(f"{path}: line {line} is not UTF-8 text; save it as UTF-8") from None
+    return parse_yaml(text, str(path))
+
+
+def _check_size(size: int, source: str) -> None:
+    if size > MAX_BYTES:
+        raise ConfigError(f"{source}: over the limit of {MAX_BYTES // 1024} KiB for YAML")
+
+
+def _refuse_odd_spaces(text: str, source: str) -> None:
+    """Refuse what looks like a space or like nothing, since YAML takes it for a letter."""
+    for number, line in enumerate(text.splitlines(), 1):
+        bare = " " + _VERBATIM.sub(lambda found: " " * len(found[0]), line) + " "
+        for column, character in enumerate(bare[1:-1], 1):
+            kind, around = unicodedata.category(character), bare[column - 1] + bare[column + 1]
+            is_within_a_name = around.isalnum() and not around.isdigit()  # such as a file's
+            if kind == "Zs" and character != " " and not is_within_a_name:
+                cure = "type an ordinary space in its place"
+            elif kind == "Cf":
+                cure = "it is invisible, so type the line again"
+            else:
+                continue
+            raise ConfigError(
+                f"{source}: line {number} has the {unicodedata.name(character).lower()} "
+                f"(U+{ord(character):04X}) in column {column}; {cure}. If a name really "
+                "holds it, put the name in quotes"
+            )
 
 
 def validate(model: type[Model], values: dict[str, Any], source: str) -> Model:

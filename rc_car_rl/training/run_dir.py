@@ -17,7 +17,7 @@ from rc_car_rl.core.config import Config
 from rc_car_rl.core.config_file import changes, dump_config, load_config
 from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag, RcCarError
 from rc_car_rl.core.files import sync, try_lock, write_whole
-from rc_car_rl.core.yaml_file import validate
+from rc_car_rl.core.yaml_file import is_blank, validate
 from rc_car_rl.policy.shelf import Shelf
 
 log = logging.getLogger(__name__)
@@ -53,6 +53,10 @@ class RunDir(Shelf):
         return any(any(folder.glob("[!.]*")) for folder in (*self.learns_from, self.incoming))
 
     @property
+    def has_config(self) -> bool:
+        return self.config_file.exists() and not is_blank(self.config_file)
+
+    @property
     def is_run(self) -> bool:
         return self.config_file.is_file() and self.has_bags
 
@@ -65,13 +69,16 @@ class RunDir(Shelf):
 
     def load_config(self, file: str | Path | None, overrides: Iterable[str]) -> Config:
         """The given file, or else the run's own config, or else the defaults; then overrides."""
-        return load_config(
-            file or (self.config_file if self.config_file.exists() else None), overrides
-        )
+        return load_config(file or first_config(self.path), overrides)
+
+    def own_config(self, otherwise: Config) -> Config:
+        """Return the run's own config, or ``otherwise`` where its file is absent or empty."""
+        return load_config(self.config_file) if self.has_config else otherwise
 
     def config_for_reading(self, file: str | Path | None, overrides: Iterable[str]) -> Config:
         """As ``load_config``, but with the run's own step and split, which never move."""
-        config, own = self.load_config(file, overrides), self.load_config(None, [])
+        config = self.load_config(file, overrides)
+        own = self.own_config(config)
         trainer = config.trainer.model_copy(update={"holdout_share": own.trainer.holdout_share})
         return config.model_copy(update={"step_s": own.step_s, "trainer": trainer})
 
@@ -83,19 +90,22 @@ class RunDir(Shelf):
         # Or the sampler would refuse every policy of the run, and steer at random for ever.
         if problem := config.problem_with(config.planner, config.model):
             raise ConfigError(problem)
+        text = dump_config(config)
         self._create()
         with (self.path / ".config.lock").open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if self.config_file.exists():
+            if self.has_config:
                 previous = load_config(self.config_file)
                 config = config if drives else self._driving_as(previous, config)
                 if previous == config:
                     return
                 self._refuse_fixed_changes(previous, config)
                 log.info("changing the run's config: %s", changes(previous, config))
+                text = dump_config(config)
+            if self.config_file.exists() and self.config_file.stat().st_size:
                 names = (self.path / f"config.{n}.yaml" for n in count(1))
                 write_whole(next(n for n in names if not n.exists()), self.config_file.read_bytes())
-            write_whole(self.config_file, dump_config(config))
+            write_whole(self.config_file, text)
 
     @contextmanager
     def held_by(self, role: str) -> Iterator[None]:
@@ -107,7 +117,8 @@ class RunDir(Shelf):
                 raise RcCarError(
                     f"another {role} is running in {self.path}, as process {lock.read_text()}"
                 )
-            lock.write_text(str(os.getpid()))
+            with suppress(OSError):  # a full disk must not stop what needs no room
+                lock.write_text(str(os.getpid()))
             yield
 
     def driven(self) -> list[Summary]:
@@ -217,9 +228,18 @@ class RunDir(Shelf):
 
 
 def first_config(*runs: str | Path | None) -> Path | None:
-    """Of the first that is a run. Its limits are the ones that its car is known to bear."""
+    """Return the config file of the first that is a run, whose limits its car is known to bear.
+
+    An empty one is refused, since the defaults may be faster than those that failed to save.
+    """
     files = (RunDir(folder).config_file for folder in runs if folder)
-    return next((file for file in files if file.is_file()), None)
+    file = next((file for file in files if file.is_file()), None)
+    if file and is_blank(file):
+        raise ConfigError(
+            f"{file}: the file is empty. Give a config with --config, or delete the file to use "
+            "the defaults"
+        )
+    return file
 
 
 def bags_in(*folders: Path) -> list[Path]:
