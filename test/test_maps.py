@@ -47,7 +47,7 @@ def starts(world, count=200):
         (np.uint8([[255, 0]]), {"negate": "true"}, [[False, True]]),
         (np.uint8([[255], [0]]), {}, [[False], [True]]),
         (np.uint8([[[255, 110, 255], [255, 255, 90]]]), {}, [[True, False]]),
-        (np.uint8([[[195, 195, 195, 255], [255, 255, 255, 0]]]), {}, [[True, False]]),
+        (np.uint8([[[254, 254, 254, 255], [255, 255, 255, 254]]]), {}, [[True, False]]),
         (
             np.uint8([[[255, 255, 255, 255], [255, 255, 255, 254]]]),
             {"mode": "Scale"},
@@ -60,6 +60,68 @@ def starts(world, count=200):
 )
 def test_cells_are_free_by_map_servers_rules(tmp_path, pixels, keys, expected):
     assert free(write_map(tmp_path, pixels, **keys)) == expected
+
+
+def test_transparency_is_unknown_in_every_kind_of_image(tmp_path):
+    palette = Image.fromarray(np.uint8([[0, 1]]), "P")
+    palette.putpalette([255] * 6)
+    images = {
+        "palette.png": (palette, 1),
+        "grey.png": (Image.fromarray(np.uint8([[254, 255]])), 255),
+        "deep.png": (Image.fromarray(np.uint16([[65534, 65535]])), 65535),
+    }
+    for name, (image, transparent) in images.items():
+        image.save(tmp_path / name, transparency=transparent)
+        assert free(write_map(tmp_path, None, name)) == [[True, False]], name
+    assert free(write_map(tmp_path, np.uint8([[[0, 255], [0, 0]]]), mode="raw")) == [[True, False]]
+
+
+GREYS = np.uint8([[254, 216, 205, 195, 0]])
+OPAQUE = np.full_like(GREYS, 255)
+
+
+@pytest.mark.parametrize("mode", ["trinary", "scale"])
+@pytest.mark.parametrize("free_thresh", [0.196, 0.2, 0.25])
+@pytest.mark.parametrize(
+    ("pixels", "negate"),
+    [
+        (GREYS, 0),
+        (255 - GREYS, 1),
+        (GREYS * np.uint16(257), 0),
+        (np.dstack([GREYS, OPAQUE]), 0),
+        (np.dstack([GREYS] * 3 + [OPAQUE]), 0),
+        (np.dstack([255 - GREYS] * 3 + [OPAQUE]), 1),
+    ],
+    ids=["grey", "negated", "16-bit", "grey and alpha", "RGBA", "negated RGBA"],
+)
+def test_unknown_grey_is_a_wall_and_other_greys_follow_the_threshold(
+    tmp_path, pixels, negate, free_thresh, mode
+):
+    path = write_map(tmp_path, pixels, negate=negate, free_thresh=free_thresh, mode=mode)
+    assert free(path) == [[True, True, False, free_thresh == 0.25, False]]
+
+
+def test_a_scale_maps_low_chances_are_free(tmp_path):
+    path = write_map(tmp_path, np.uint8([[207, 204, 128]]), mode="scale", free_thresh=0.25)
+    assert free(path) == [[True, True, False]]
+
+
+@pytest.mark.parametrize(("quality", "free_thresh"), [(95, 0.25), (50, 0.25), (50, 0.196)])
+def test_unknown_grey_is_still_a_wall_after_jpeg(tmp_path, quality, free_thresh):
+    pixels = np.full((120, 120), 205, np.uint8)
+    pixels[35:85, 35:85] = 0
+    pixels[37:83, 37:83] = 254
+    Image.fromarray(pixels).save(tmp_path / "m.jpg", quality=quality)
+    cells = np.array(free(write_map(tmp_path, None, "m.jpg", free_thresh=free_thresh)))
+    assert cells[37:83, 37:83].mean() > 0.99
+    cells[32:88, 32:88] = False  # the blocks that hold a wall have specks
+    assert not cells.any()
+
+
+@pytest.mark.skipif(not REAL_DATA.is_dir(), reason="needs the troubles")
+def test_a_map_that_nav2_saved_with_a_threshold_of_a_quarter_has_only_its_free_cells():
+    world = load_map(REAL_DATA / "troubles/map-free-thresh-025/in/map.yaml")
+    assert (world.heights_cm == 0).sum() == 8455
 
 
 def test_a_pgm_is_scaled_by_its_own_maximum(tmp_path):
@@ -99,6 +161,7 @@ def test_an_open_field_has_starts_and_a_solid_map_says_why_not(tmp_path):
         ({"resolution": "0,05"}, "resolution.*0,05"),
         ({"origin": [1, 2]}, "origin"),
         ({"mode": "fancy"}, "mode"),
+        ({"mode\xa0": "raw"}, "line 7 has the no-break space"),
         ({"image": "absent.png"}, "absent.png"),
         ({"image": "map.yaml"}, "can't read the map's image"),
     ],

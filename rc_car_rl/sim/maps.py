@@ -17,6 +17,8 @@ from rc_car_rl.sim.hallway import hallway
 from rc_car_rl.sim.world import WALL_CM, World
 
 MAX_MAP_CELLS = 8192 * 8192
+# map_saver paints unknown cells in this grey, and JPEG or resizing moves it by a few levels.
+_UNKNOWN_GREY, _GREY_SPREAD = 205, 5
 
 
 class MapFile(BaseModel):
@@ -38,45 +40,47 @@ def load_world(config: Config) -> World:
 
 
 def load_map(path: Path) -> World:
-    """Only cells that map_server would call free can be driven on; unknown ones are walls."""
+    """Return the map's world, in which every cell that is not known to be free is a wall."""
     if path.suffix.lower() in Image.registered_extensions():
         raise ConfigError(f"{path} is an image; give the map's YAML file, which names it")
     values = {str(key).lower(): value for key, value in read_mapping(path).items()}
     spec = validate(MapFile, values, str(path))
-    free = _free_cells(*_read_image(path.parent / spec.image), spec)
+    total, is_opaque = _read_image(path.parent / spec.image)
+    free = _free_totals(total, spec)[total] & is_opaque
     heights = np.where(free[::-1], np.uint8(0), np.uint8(WALL_CM))
     return World(heights, spec.resolution, spec.origin)
 
 
-def _read_image(path: Path) -> tuple[NDArray[Any], NDArray[Any] | None]:
-    """Each pixel's sum of red, green and blue (0 to 765), and its opacity where it has one."""
+def _read_image(path: Path) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return each pixel's sum of red, green and blue (0 to 765), and whether it is opaque."""
     try:
         with Image.open(path) as image:
             if image.width * image.height > MAX_MAP_CELLS:
                 raise Image.DecompressionBombError
-            if image.mode.startswith("I"):
-                return np.rint(np.asarray(image) * (765 / 65535)).astype(np.uint16), None
-            has_alpha = "A" in image.mode or "transparency" in image.info
+            if image.mode.startswith("I"):  # 16-bit grey, which Pillow's conversion would clip
+                grey = np.asarray(image).clip(0, 65535)
+                total = np.rint(grey * (765 / 65535)).astype(np.uint16)
+                return total, grey != image.info.get("transparency", -1)
             pixels = np.asarray(image.convert("RGBA"))
     except Image.DecompressionBombError:
         raise ConfigError(f"{path}: over the limit of {MAX_MAP_CELLS} cells") from None
     except (OSError, ValueError, SyntaxError) as error:
         raise ConfigError(f"can't read the map's image {path}: {error}") from None
-    return pixels[..., :3].sum(axis=2, dtype=np.uint16), pixels[..., 3] if has_alpha else None
+    return pixels[..., :3].sum(axis=2, dtype=np.uint16), pixels[..., 3] == 255
 
 
-def _free_cells(total: NDArray[Any], alpha: NDArray[Any] | None, spec: MapFile) -> NDArray[Any]:
-    channels = 3
-    if alpha is not None and spec.mode == "trinary":
-        total, channels = total + alpha, 4
-    # The rule is worked out once for each possible sum, then looked up.
-    shade = np.arange(255 * channels + 1) / (255 * channels)
-    occupancy = shade if spec.negate else 1 - shade
+def _free_totals(total: NDArray[Any], spec: MapFile) -> NDArray[Any]:
+    """Return, for each possible sum of red, green and blue, whether such a pixel is free."""
+    shade = np.arange(766) / 765
     if spec.mode == "raw":
-        is_free = np.rint(shade * 255) == 0
-    else:
-        is_free = (occupancy < spec.free_thresh) & (occupancy <= spec.occupied_thresh)
-    free: NDArray[Any] = is_free[total]
-    if alpha is not None and spec.mode == "scale":
-        free &= alpha == 255
-    return free
+        return np.asarray(np.rint(shade * 255) == 0)
+    occupancy = shade if spec.negate else 1 - shade
+    is_free: NDArray[Any] = (occupancy < spec.free_thresh) & (occupancy <= spec.occupied_thresh)
+    # In scale mode the neighbouring greys are chances of about 20% that map_saver meant.
+    spread = _GREY_SPREAD if spec.mode == "trinary" else 0
+    is_unknown = np.abs(np.rint(255 * (1 - occupancy)) - _UNKNOWN_GREY) <= spread
+    # A threshold that keeps this image's unknown grey out is followed to the letter.
+    counts = np.bincount(total[is_unknown[total]], minlength=len(shade))
+    if is_free[counts == counts.max()].all():
+        is_free &= ~is_unknown
+    return is_free
