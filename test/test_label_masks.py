@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import pathlib
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from rc_car_rl import RcCarError
 from rc_car_rl.labelling import via
 from rc_car_rl.labelling.shapes import Ellipse, Polygon
 
+TROUBLES = pathlib.Path(__file__).parents[2] / "shared" / "data" / "troubles"
 SIZE = "--size", "40x30"
 IMAGES = {
     "a.jpg": [rect(2, 3, 10, 4), polygon((5, 5), (25, 5), (25, 25)), {"name": "point"}],
@@ -121,6 +123,27 @@ def test_a_fault_is_named_and_nothing_is_written(tmp_path, content, message):
     with pytest.raises(RcCarError, match=message):
         masks_of(tmp_path, content, *SIZE)
     assert not (tmp_path / "masks").exists()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# CSV_HEADER = metadata_id,file_list,flags,temporal_coordinates,spatial_coordinates",
+        '# Notes:;;\r\n"# CSV_HEADER = metadata_id";file_list;flags\r\n'.encode("utf-16"),
+        json.dumps({key: {} for key in ("project", "config", "file", "metadata", "view")}),
+        json.dumps({"attribute": {}, "file": {}, "metadata": {"1_a": {"vid": "1", "xy": [2]}}}),
+    ],
+    ids=range(4),
+)
+def test_a_file_of_via_3_is_named_with_a_way_out(tmp_path, content):
+    with pytest.raises(RcCarError, match=r"from VIA 3.* in VIA 2"):
+        masks_of(tmp_path, content, *SIZE)
+
+
+@pytest.mark.skipif(not TROUBLES.is_dir(), reason="needs the troubles")
+def test_the_troubles_csv_is_named_as_via_3():
+    with pytest.raises(RcCarError, match="from VIA 3"):
+        via.read_export(TROUBLES / "via-3-csv" / "in" / "labels.csv")
 
 
 @given(st.sampled_from([CSV, json_of(IMAGES)]), st.data())

@@ -19,6 +19,10 @@ from rc_car_rl.labelling.shapes import Area, Polygon, Shape, Stroke
 
 MAX_BYTES = 256 * 1024 * 1024  # VIA 1 can put the images into its JSON
 _NAME, _SHAPE = "filename", "region_shape_attributes"
+_VIA_3 = (
+    "it is from VIA 3, whose files aren't read. Outline the same images in VIA 2, which is still "
+    "at https://www.robots.ox.ac.uk/~vgg/software/via/, and export CSV or JSON from that"
+)
 _SHAPES: TypeAdapter[Area | Stroke] = TypeAdapter(Shape)
 
 
@@ -85,9 +89,10 @@ def _from_json(text: str) -> list[Outlined]:
     except ValueError as error:
         raise LabelError(f"it is not valid JSON: {error}") from None
     if isinstance(entries, dict):
-        for other, keys in {"COCO": {"images", "annotations"}, "VIA 3": {"file", "view"}}.items():
-            if keys <= entries.keys():
-                raise LabelError(f"it is in {other} format; export CSV or JSON from VIA 1 or 2")
+        if {"images", "annotations"} <= entries.keys():
+            raise LabelError("it is in COCO format; export CSV or JSON from VIA 1 or 2")
+        if len(entries.keys() & {"project", "attribute", "file", "view", "metadata"}) > 1:
+            raise LabelError(_VIA_3)
         entries = entries.get("_via_img_metadata", entries)
     images = []
     for key, entry in _items(entries, "_via_img_metadata"):
@@ -156,6 +161,8 @@ def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
 def _header(lines: Iterable[str]) -> tuple[int, str, list[str]]:
     """The number of its line, its separator and its columns."""
     for number, line in enumerate(lines, 1):
+        if all(column in _column(line) for column in ("metadata_id", "file_list")):
+            raise LabelError(_VIA_3)
         for delimiter in ",;\t|" if _SHAPE in _column(line) else "":
             cells = _cells(next(csv.reader([line], delimiter=delimiter)), delimiter)
             if {_NAME, _SHAPE} <= set(header := list(map(_column, cells))):
