@@ -1,4 +1,5 @@
 import itertools
+import json
 import threading
 from contextlib import closing
 
@@ -8,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drives import numbered_episode, quick_config, record, untrained_policy
+from rc_car_rl import RcCarError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.learning_config import Task
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.policy.decisions import decisions_in, note
+from rc_car_rl.policy.decisions import decisions_in, digest_of, note
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.policy.file import load_policy, pack_policy, unpack_policy
 from rc_car_rl.policy.shelf import policy_path
@@ -236,3 +238,68 @@ def test_a_line_that_a_kill_cut_short_costs_no_other_decision(tmp_path):
     run.decisions.write_bytes(run.decisions.read_bytes()[:-9])
     note(run.decisions, 3, b"", "withdrawn", "")
     assert verdicts(run) == [(1, "taken"), (3, "withdrawn")]
+
+
+def shelved(folder):
+    """Return a run with two policies, whose bytes are their versions."""
+    run = RunDir(folder)
+    for version in (1, 2):
+        write_whole(run.policy_file(version), b"%d" % version)
+    return run
+
+
+def lines_of(*verdicts):
+    """Return decisions on policy 2, with their keys in the order that earlier releases wrote."""
+    facts = {"version": 1, "policy": 2, "sha256": digest_of(b"2")}
+    rows = ({**facts, "verdict": verdict, "reason": "café {"} for verdict in verdicts)
+    return "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", ""])
+def test_decisions_hold_however_the_file_was_saved_and_can_be_added_to(
+    tmp_path, encoding, line_end
+):
+    run = shelved(tmp_path)
+    for said, newest in ((("promoted", "taken"), 2), (("withdrawn", "taken"), 1)):
+        run.decisions.write_bytes(lines_of(*said).replace("\n", line_end).encode(encoding))
+        assert run.promoted_policy() == run.policy_file(newest)
+    note(run.decisions, 1, b"1", "withdrawn", "")
+    assert verdicts(run) == [(2, "withdrawn"), (2, "taken"), (1, "withdrawn")]
+    with pytest.raises(RcCarError, match=r"every policy .* is withdrawn"):
+        policy_path(run.path)
+
+
+@pytest.mark.parametrize("bad", [b"\xff", b"\0", b"\n", b'"', b"0", b""])
+def test_no_bad_byte_brings_a_withdrawn_policy_back_or_withdraws_another(tmp_path, bad):
+    run = shelved(tmp_path)
+    note(run.decisions, 2, b"2", "withdrawn", "it crashed")
+    for line in (run.decisions.read_bytes(), lines_of("withdrawn").encode()):
+        for at in range(len(line)):
+            run.decisions.write_bytes(line[:at] + bad + line[at + 1 :])
+            note(run.decisions, 1, b"1", "taken", "")
+            assert run.promoted_policy() == run.policy_file(1), at
+
+
+def test_a_cut_line_withdraws_the_policy_that_it_names_unless_it_has_another_verdict(
+    tmp_path, caplog
+):
+    run, line = shelved(tmp_path), lines_of("withdrawn").encode()
+    for size in range(line.index(b', "sha256'), len(line)):
+        run.decisions.write_bytes(line[:size])
+        note(run.decisions, 1, b"1", "taken", "")
+        assert run.promoted_policy() == run.policy_file(1), size
+    assert "delete the line to let it drive" in caplog.text
+    run.decisions.unlink()
+    note(run.decisions, 2, b"2", "promoted", "")
+    run.decisions.write_bytes(run.decisions.read_bytes()[:50])
+    assert run.promoted_policy() == run.policy_file(2)
+
+
+def test_the_sampler_refuses_an_offered_policy_whose_withdrawal_was_cut_short(tmp_path):
+    run, config = RunDir(tmp_path), quick_config()
+    run.decisions.write_text('{"version":1,"policy":2,"verdict":"with')
+    intake = PolicyIntake(run, config, Explorer(config))
+    for version in (1, 2):
+        intake.offer(pack_policy(untrained_policy(config, version)))
+    assert intake.driver.version == 1

@@ -2,7 +2,10 @@
 
 import hashlib
 import logging
+import os
+import re
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -13,12 +16,17 @@ log = logging.getLogger(__name__)
 # The trainer's two, and then the sampler's.
 Verdict = Literal["promoted", "held_back", "taken", "refused", "withdrawn"]
 
+_HARMLESS = re.compile(r'"(promoted|held_back|taken|refused)')
+# By braces and not by lines, so that no kind of line end, or the lack of one, joins two decisions.
+_BETWEEN_RECORDS = re.compile(r'(?=\{\s*"\w)|(?<=\})\s*[\r\n]')
+_DIGITS = 16  # at either end of a digest, which tell a policy where the other end is damaged
+
 
 class Decision(BaseModel):
     version: int = 1  # of this format
     policy: int | None  # None for a file that can't be read
+    verdict: Verdict  # early in the line, so that one that is cut short still has it
     sha256: str
-    verdict: Verdict
     reason: str
 
 
@@ -33,23 +41,77 @@ def note(file: Path, version: int | None, policy: bytes, verdict: Verdict, reaso
     name = f"policy {version}" if version else "a policy"
     log.log(level, "%s is %s: %s", name, verdict.replace("_", " "), reason)
     try:
-        with file.open("a+b", buffering=0) as stream:
+        with file.open("a+b") as stream:
             stream.seek(max(stream.tell() - 1, 0))
-            was_cut = stream.read(1) not in (b"", b"\n")
-            stream.write(b"\n" * was_cut + decision.model_dump_json().encode() + b"\n")
+            if stream.read(1) not in (b"", b"\n"):
+                stream.write(b"\n")
+            stream.write(decision.model_dump_json().encode() + b"\n")
+            if verdict == "withdrawn":
+                stream.flush()
+                os.fsync(stream.fileno())
     except OSError as error:
         log.warning("can't write to %s: %s", file, error.strerror)
 
 
 def decisions_in(file: Path) -> list[Decision]:
-    """Oldest first. A line that a kill cut short is passed over."""
+    """Return the decisions that are whole, oldest first."""
     found = []
-    with suppress(FileNotFoundError), file.open("rb") as lines:
-        for line in lines:
-            with suppress(ValueError):
-                found.append(Decision.model_validate_json(line))
+    for record in _records(file):
+        with suppress(ValueError):
+            found.append(Decision.model_validate_json(record))
     return found
 
 
-def withdrawn_in(file: Path) -> set[str]:
-    return {decision.sha256 for decision in decisions_in(file) if decision.verdict == "withdrawn"}
+class Withdrawals:
+    """The policies that must not drive again.
+
+    It fails safe: a line withdraws the policy that it names unless it shows another verdict.
+    A line that has lost its digest names a policy by its version.
+    """
+
+    def __init__(self, file: Path) -> None:
+        self._ends: set[str] = set()
+        self._versions: set[int] = set()
+        for record in map(str.lower, _records(file)):
+            is_clear = '"withdrawn"' in record
+            if _HARMLESS.search(record) and not is_clear:
+                continue
+            if digests := re.findall(f"[0-9a-f]{{{_DIGITS},}}", record):
+                self._ends.update(*map(_ends_of, digests))
+            elif version := re.search(r'"policy"\s*:\s*(\d{1,18})', record):
+                self._versions.add(int(version[1]))
+            else:
+                continue
+            if not is_clear:
+                _warn_once(file, record.strip()[:60])
+
+    def __bool__(self) -> bool:
+        return bool(self._ends or self._versions)
+
+    def add(self, policy: bytes) -> None:
+        self._ends |= _ends_of(digest_of(policy))
+
+    def has(self, policy: bytes, version: int) -> bool:
+        return version in self._versions or not self._ends.isdisjoint(_ends_of(digest_of(policy)))
+
+
+def _records(file: Path) -> list[str]:
+    """Return each decision's text. Zeros, from UTF-16 or from a power cut, are left out."""
+    try:
+        text = file.read_bytes().replace(b"\0", b"").decode(errors="replace")
+    except FileNotFoundError:
+        return []
+    return _BETWEEN_RECORDS.split(text)
+
+
+def _ends_of(digest: str) -> set[str]:
+    return {digest[:_DIGITS], digest[-_DIGITS:]}
+
+
+@cache
+def _warn_once(file: Path, line: str) -> None:
+    log.warning(
+        "a line of %s has lost its verdict, so its policy counts as withdrawn; delete the line to "
+        "let it drive: %s",
+        *(file, line),
+    )

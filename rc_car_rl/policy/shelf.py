@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.policy.decisions import digest_of, withdrawn_in
+from rc_car_rl.policy.decisions import Withdrawals
 
 
 class Shelf:
@@ -27,9 +27,11 @@ class Shelf:
 
     def promoted_policies(self) -> Iterator[Path]:
         """Newest first, without those that this run's sampler has withdrawn."""
-        withdrawn = withdrawn_in(self.decisions)
-        files = map(self.policy_file, sorted(versions_in(self.policies), reverse=True))
-        return (f for f in files if not withdrawn or digest_of(f.read_bytes()) not in withdrawn)
+        withdrawn = Withdrawals(self.decisions)
+        for version in sorted(versions_in(self.policies), reverse=True):
+            file = self.policy_file(version)
+            if not (withdrawn and withdrawn.has(file.read_bytes(), version)):
+                yield file
 
 
 def versions_in(folder: Path) -> list[int]:
@@ -41,7 +43,13 @@ def policy_path(path: Path) -> Path:
     """A policy file as it is, or a run directory's newest promoted policy."""
     if not path.is_dir():
         return path
-    if not (file := Shelf(path).promoted_policy()):
+    shelf = Shelf(path)
+    if not (file := shelf.promoted_policy()):
+        if shelf.newest_version():
+            raise RcCarError(
+                f"every policy of {path} is withdrawn, as {shelf.decisions} says; "
+                f"`rc-car-rl train {path} --updates 100` makes another"
+            )
         raise RcCarError(
             f"{path} has no policy yet; `rc-car-rl train {path}` makes one from its bags"
         )

@@ -15,7 +15,7 @@ from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import PolicyError, RcCarError, TooSlow
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.learning_config import Task
-from rc_car_rl.policy.decisions import digest_of, note, withdrawn_in
+from rc_car_rl.policy.decisions import Withdrawals, note
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.policy.file import unpack_policy
 from rc_car_rl.policy.shelf import policy_path, versions_in
@@ -56,7 +56,7 @@ class PolicyIntake:
         timer: Callable[[], float] | None = None,
     ) -> None:
         self._run, self._config, self._explorer, self._timer = run, config, explorer, timer
-        self._withdrawn = withdrawn_in(run.decisions)
+        self._withdrawn = Withdrawals(run.decisions)
         self._stints: list[_Stint] = []  # oldest first
         self._lock, self._saving = threading.Lock(), threading.Lock()
         self.task: Task = config.planner
@@ -78,12 +78,14 @@ class PolicyIntake:
         stints = self._stints
         if self._config.sampler.policy:
             return
-        if (stints and data == stints[-1].data) or digest_of(data) in self._withdrawn:
+        if stints and data == stints[-1].data:
             return
         version = None
         try:
             policy = unpack_policy(data)
             version = policy.info.version
+            if self._withdrawn.has(data, version):
+                return
             driver = driver_for(policy, self._config, self._timer)
             took = driver.warm_up()
             with self._lock:
@@ -136,7 +138,8 @@ class PolicyIntake:
             back = driven[rise.first - 1]
             since = self._stints[self._stints.index(back) + 1 :]
             worse = {stint.data: stint.driver.version for stint in since}
-            self._withdrawn |= set(map(digest_of, worse))
+            for data in worse:
+                self._withdrawn.add(data)
             self._stints, self._explorer.policy = driven[: rise.first], back.driver
         self._withdraw(worse, back.driver.version, rise.reason)
 
@@ -165,10 +168,10 @@ class PolicyIntake:
             if back_to < version < newest:
                 with suppress(PolicyError):
                     data = read_bytes(run.policy_file(version))
-                    if digest_of(data) not in self._withdrawn:
+                    if not self._withdrawn.has(data, version):
                         worse[data] = version
-        self._withdrawn |= set(map(digest_of, worse))
         for data in sorted(worse, key=worse.__getitem__):
+            self._withdrawn.add(data)
             reason = f"{why}; going back to policy {back_to}"
             note(run.decisions, worse[data], data, "withdrawn", reason)
         self._save()
