@@ -48,6 +48,32 @@ def test_on_a_car_of_the_callers_collect_backs_up_and_never_takes_a_policys_limi
         collect(fast, tmp_path / "other", 5, config, car=SimCar(config))
 
 
+LONG_STEPS = "step_s=0.5", "gate.timeout_s=2", "car.stale_s=5"
+
+
+def test_a_policys_own_step_and_speed_give_a_run_that_opens_and_a_warning(tmp_path, caplog):
+    fast = "action.max_speed_mps=2.5", "gate.max_speed_mps=9"
+    policy = policy_file(tmp_path, load_config(None, [*LONG_STEPS, *fast]))
+    for steps in (2, 4):
+        assert result_of("collect", policy, "--steps", steps, "--out", tmp_path)["steps"] == steps
+    config = load_config(tmp_path / "config.yaml")
+    assert (config.step_s, config.gate.timeout_s, config.car.stale_s) == (0.5, 0.65, 0.75)
+    assert config.gate.max_speed_mps == 2.5
+    assert caplog.text.count("gate.timeout_s from 0.4 to 0.65") == 1
+    assert sum(map(len, Dataset(tmp_path).episodes())) == 4
+
+
+def test_a_policy_raises_no_limit_that_the_user_gave_or_that_the_run_has(tmp_path):
+    policy, run = policy_file(tmp_path, load_config(None, LONG_STEPS)), RunDir(tmp_path / "run")
+    with pytest.raises(RcCarError, match=r"step_s 0\.5.*timeout_s must be above"):
+        collect(policy, run.path, 2, load_config(None, ["gate.timeout_s=0.4"]))
+    run.path.mkdir()
+    run.config_file.write_text("gate: {max_motor: 0.2}")
+    with pytest.raises(RcCarError, match="timeout_s must be above"):
+        collect(policy, run.path, 2)
+    assert [file.read_text() for file in run.path.iterdir()] == ["gate: {max_motor: 0.2}"]
+
+
 def test_a_car_keeps_its_own_limits_where_no_config_is_given(run, tmp_path):
     slow = load_config(None, ["action.min_speed_mps=0.3", "action.max_speed_mps=0.3"])
     collect("random", tmp_path / "car", 3, car=StandIn(slow))

@@ -14,9 +14,11 @@ import numpy as np
 
 from rc_car_rl.core.car import Car
 from rc_car_rl.core.config import Config
+from rc_car_rl.core.config_file import changes
 from rc_car_rl.core.errors import ConfigError, Interruption, RcCarError
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.core.workers import check_workers, spread
+from rc_car_rl.core.yaml_file import validate
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.driver import Driver, ReplayDriver
@@ -74,9 +76,10 @@ def collect(
         raise ConfigError("workers and Ray are for the simulator, not for a car")
     folder, policy, stop = RunDir(run), opened(policy), stop or threading.Event()
     config = config or (car.config if car else folder.load_config(None, []))
-    config = config if car else completed(policy, config)  # a policy never loosens a car's limits
-    if car:
+    if car:  # whose limits a policy never loosens
         folder.refuse_simulators_drives()
+    else:
+        config = _fitted(completed(policy, config), folder)
     env = CarEnv(car, config) if car else SimEnv(config)
     driver = driver_of(policy, env, explore=explore, noise=noise)
     with sampler_in(folder, env, config, trains=True) as sampler:
@@ -98,6 +101,31 @@ def collect(
                 if stop.is_set():
                     break
     return done
+
+
+def _fitted(config: Config, run: RunDir) -> Config:
+    """Raise the gate's limits to fit a policy's own step and speed, so that the run will open.
+
+    The simulator has no gate. A limit that the user gave, or that a run has already, stays.
+    """
+    values = config.model_dump()
+    if not run.has_config:
+        longer_s = config.step_s - Config().step_s
+        for section, key in (("gate", "timeout_s"), ("car", "stale_s")):
+            is_given = key in getattr(config, section).model_fields_set
+            if values[section][key] <= config.step_s and not is_given:
+                values[section][key] = round(values[section][key] + longer_s, 6)
+        if "max_speed_mps" not in config.gate.model_fields_set:
+            top_mps = max(config.gate.max_speed_mps, config.action.max_speed_mps)
+            values["gate"]["max_speed_mps"] = top_mps
+    source = f"for step_s {config.step_s:g} at up to {config.action.max_speed_mps:g} m/s"
+    fitted = validate(Config, values, source)
+    if raised := changes(config, fitted):
+        log.warning(
+            "to fit the policy, raising %s. Check that before a car takes %s as its config",
+            *(raised, run.config_file),
+        )
+    return fitted
 
 
 class _Scout:
