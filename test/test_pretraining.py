@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from commands import as_json, rc_car_rl
 from drives import quick_config, untrained_policy
-from rc_car_rl import load_config
+from rc_car_rl import RcCarError, load_config
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.file import unpack_policy
 from rc_car_rl.policy.motion import PACE
@@ -51,6 +51,40 @@ def test_stopped_pretraining_carries_on_to_the_file_that_an_unbroken_one_writes(
         assert pretrain(file, config, 9, threading.Event(), no_progress).updates == 9
     assert unpack_policy(whole.read_bytes()).info == unpack_policy(parts.read_bytes()).info
     assert sorted(tmp_path.iterdir()) == [parts, whole]
+
+
+def test_only_the_settings_that_began_a_pretraining_carry_it_on(tmp_path, caplog):
+    out, stop, keys = tmp_path / "p.safetensors", threading.Event(), ["trainer.batch_size=1"]
+    pretrain(out, quick_config(*keys), 9, stop, lambda done, total: done == 2 and stop.set())
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    for change, began in {
+        "seed=1": "seed=0",
+        "model.hidden=16": "model.hidden=",
+        "observation.width=32": "observation.width=64",
+        "trainer.learning_rate=0.1": "trainer.learning_rate=0.002",
+        "action.min_speed_mps=0.5": "action.min_speed_mps=1.2",
+        "car.profile.wheelbase_m=0.2": "model.wheelbase_m=0.33",
+    }.items():
+        with pytest.raises(RcCarError, match=f"other settings: {began}"):
+            pretrain(out, quick_config(*keys, change), 9, stop, no_progress)
+    with pytest.raises(RcCarError, match="--updates 2 or more"):
+        pretrain(out, quick_config(*keys), 1, stop, no_progress)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+    recipe, done = tmp_path / "p.checkpoint.json", []
+
+    def one_more(*changes):
+        stop.clear()
+        config = quick_config(*keys, *changes)
+        pretrain(out, config, 20, stop, lambda count, total: (done.append(count), stop.set()))
+
+    one_more("trainer.device=auto", "gate.max_motor=0.1")
+    recipe.write_text('{"version": 1, "settings": {"seed": 7}}')
+    one_more("seed=7")
+    recipe.unlink()  # as earlier releases left it
+    one_more()
+    assert done == [3, 4, 5]
+    assert "no record of its settings" in caplog.text
 
 
 def test_a_slower_car_starts_from_a_pretrained_file_which_is_never_overwritten(tmp_path):

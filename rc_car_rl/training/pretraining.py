@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core import episode
 from rc_car_rl.core.config import Config
+from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.policy.file import PolicyInfo, pack_policy, policy_of
@@ -21,6 +22,7 @@ from rc_car_rl.sim.hallway import hallway
 from rc_car_rl.sim.variety import random_chassis, random_look, random_world
 from rc_car_rl.sim.world import CAR_RADIUS_M, World
 from rc_car_rl.training.learner import Learner
+from rc_car_rl.training.pretraining_recipe import check_recipe, write_recipe
 from rc_car_rl.training.scoring import Score, error_sums
 
 _SEQUENCES = 16
@@ -96,10 +98,17 @@ def pretrain(
 ) -> PolicyInfo | None:
     """None where it was stopped. Until it has finished, a checkpoint lies beside ``out``."""
     learner, teacher = Learner(config), Teacher(config)
-    checkpoint = out.with_suffix(".checkpoint")
+    checkpoint, recipe = out.with_suffix(".checkpoint"), out.with_suffix(".checkpoint.json")
     if checkpoint.exists():
+        check_recipe(recipe, checkpoint, config)
         learner.load(checkpoint)
+        if learner.updates > updates:
+            raise ConfigError(
+                f"{checkpoint} has had {learner.updates} updates already; give --updates "
+                f"{learner.updates} or more, or choose another --out"
+            )
     else:
+        write_recipe(recipe, config)
         learner.save(checkpoint, 0)  # a folder that can't be written to fails now, not at the end
     while learner.updates < updates and not stop.is_set():
         learner.update(teacher.batch(learner.updates))
@@ -121,4 +130,5 @@ def pretrain(
     policy = policy_of(learner.averaged, config, **facts)
     write_whole(out, pack_policy(policy))
     checkpoint.unlink()
+    recipe.unlink(missing_ok=True)
     return policy.info
