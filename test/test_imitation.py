@@ -3,6 +3,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import torch
 from safetensors import safe_open
 
 from commands import result_of
@@ -19,6 +20,7 @@ from rc_car_rl import (
 )
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.driver import ExpertDriver, ReplayDriver
+from rc_car_rl.training import lessons
 from rc_car_rl.training.dagger import labelled_drives
 from rc_car_rl.training.intake import PolicyIntake
 from rc_car_rl.training.run_dir import RunDir, bags_in
@@ -145,3 +147,24 @@ def test_a_student_that_cannot_drive_stops_the_sampler_and_none_starts_a_trainer
         PolicyIntake(run, load_config(None, [f"sampler.policy={student}"]), None)
     with pytest.raises(RcCarError, match="is a student"):
         result_of("train", run.path, "--set", f"trainer.init_policy={student}")
+
+
+def test_the_student_and_its_batches_are_on_the_trainers_device(tmp_path, monkeypatch):
+    with pytest.raises(RcCarError, match=r"trainer\.device is cuda:99"):
+        imitate(
+            (), small("trainer.device=cuda:99"), out=tmp_path / "s.safetensors", dagger="expert"
+        )
+    devices = set()
+
+    def forward(student, *inputs):
+        devices.update(t.device.type for t in (*student.parameters(), *student.buffers(), *inputs))
+        raise InterruptedError  # since that device holds no numbers to go on with
+
+    monkeypatch.setattr(lessons, "device_of", lambda name: torch.device("meta"))
+    monkeypatch.setattr(lessons.Student, "forward", forward)
+    (driven,) = rollout(SimEnv(small()), "random", seeds=[0], max_steps=3)
+    tutor, episode = lessons.Tutor(small()), driven.episode
+    tutor.add([lessons.Lesson(episode, episode.applied[:, :1], np.ones(len(episode), bool))])
+    with pytest.raises(InterruptedError):
+        tutor.update()
+    assert devices == {"meta"}

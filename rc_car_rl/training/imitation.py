@@ -52,8 +52,8 @@ def imitate(
     out, sources = Path(out), as_paths(paths)
     config = config or load_config(first_config(*sources))
     _check(out, sources, config, dagger)
-    train, holdout = _recorded(sources, config, people_only=dagger == "takeovers")
     tutor, settings = Tutor(config), config.imitation
+    train, holdout = _recorded(sources, config, people_only=dagger == "takeovers")
     tutor.add(train)
     env = SimEnv(config) if dagger == "expert" else None
     if not (env or tutor.labels):

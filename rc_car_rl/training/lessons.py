@@ -13,6 +13,7 @@ from rc_car_rl.core.episode import HEADING, STEER, Episode
 from rc_car_rl.policy.file import StudentInfo, StudentPolicy
 from rc_car_rl.policy.student import Student
 from rc_car_rl.training.adam import Adam
+from rc_car_rl.training.learner import device_of
 
 _AVERAGING = 0.99
 
@@ -28,10 +29,13 @@ class Tutor:
 
     def __init__(self, config: Config) -> None:
         self._config, self._rng = config, np.random.default_rng((config.seed, 3))
+        self._device = device_of(config.trainer.device)
+        torch.set_num_threads(config.trainer.threads)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
-            self._student = Student(config.student, config.observation, config.action)
-        self._averaged = deepcopy(self._student).eval().requires_grad_(False)
+            student = Student(config.student, config.observation, config.action)
+        self._averaged = deepcopy(student).eval().requires_grad_(False).to(self._device)
+        self._student = student.to(self._device)
         self._adam = Adam(
             self._student, config.imitation.learning_rate, config.trainer.weight_decay
         )
@@ -54,11 +58,14 @@ class Tutor:
     def policy(self, holdout: dict[str, float]) -> StudentPolicy:
         settings = self._config.model_dump(include={"step_s", "observation", "action", "student"})
         facts = {"version": 1, "updates": self.updates, "steps": self.labels, "holdout": holdout}
-        return StudentPolicy(StudentInfo.model_validate(settings | facts), self._averaged)
+        info = StudentInfo.model_validate(settings | facts)
+        return StudentPolicy(info, deepcopy(self._averaged).cpu())  # where every policy drives
 
     def update(self) -> None:
         student = self._student
-        images, states, goals, labels, shown = map(torch.from_numpy, self._batch())
+        images, states, goals, labels, shown = (
+            torch.as_tensor(array, device=self._device) for array in self._batch()
+        )
         with torch.random.fork_rng(devices=[]):  # for dropout
             torch.manual_seed(int(self._rng.integers(2**63)))
             mean, std, _ = student(images, states, goals)
