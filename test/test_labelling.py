@@ -233,6 +233,14 @@ def test_stopped_training_ends_as_unbroken_training_does(made, tmp_path):
     assert not list(tmp_path.glob("*.checkpoint"))
 
 
+@pytest.mark.parametrize("name", ["page-001.png", "page-999.png", "next.png", "next.txt"])
+def test_a_review_replaces_no_file_of_the_users(made, tmp_path, name):
+    (tmp_path / name).write_text("my own")
+    with pytest.raises(RcCarError, match="in the way"):
+        label("review", made.dataset, made.segmenter, "--out", tmp_path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["my own"]
+
+
 def test_review_shows_train_above_holdout_worst_first_and_names_new_frames(
     made, tmp_path, monkeypatch
 ):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rc_car_rl.cli.options import refuse_to_replace
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import ConfigError, PolicyError
 from rc_car_rl.ros.executables import require_ros
@@ -59,6 +60,7 @@ def pictures(video: Path | None, window: bool, fps: float) -> Iterator["Render"]
         return
     if video.suffix.lower() != ".mp4":
         raise ConfigError(f"--video must be a file whose name ends in .mp4, not {video}")
+    refuse_to_replace(video, "--video")
     from rc_car_rl.report.mp4 import mp4_writer
 
     with mp4_writer(video, fps) as add:

@@ -1,5 +1,6 @@
 """`export`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,9 @@ from rc_car_rl.training.pools import Pools
 from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.selection import choose
 
+# Any file's extension. A version, as in hall.v2 or hall-1.5, is none.
+_EXTENSION = re.compile(r"\.(?!(v?\d+|minari)$)\w+", re.IGNORECASE)
+
 
 def export(
     source: Annotated[Path, Argument(metavar="RUN", help="For a video, also one of our bags.")],
@@ -32,8 +36,14 @@ def export(
 ) -> None:
     """Write a run's episodes as a Minari dataset, or one of them as an MP4."""
     is_video = out.suffix.lower() == ".mp4"
-    if out.exists() and not (out.is_dir() and not is_video and not any(out.iterdir())):
-        raise RcCarError(f"{out} exists; remove it, or give another --out")
+    if _EXTENSION.fullmatch(out.suffix) and not (is_video or out.is_dir()):
+        raise RcCarError(
+            f"export can't write a {out.suffix} file, and converts no policy. It writes a run's "
+            "episodes: all as a Minari dataset, to a folder whose name has no extension, or one "
+            "as a video, to NAME.mp4"
+        )
+    if is_video or not out.is_dir() or any(out.iterdir()):
+        options.refuse_to_replace(out, "--out")
     if is_video and is_finished(source) and not names:
         episode = read_episode(source, load_config(config_file, overrides or []))
         frames = write_episode_video(out, source, read_summary(source), episode)
@@ -56,7 +66,7 @@ def export(
 
     with progress_bar("exporting") as on_progress:
         dataset_id = write_minari(out, pools, entries, config, on_progress)
-    steps = sum(entry.summary.steps for entry in entries)
+    steps = sum(entry.steps for entry in entries)
     lines = [
         f"Wrote {len(entries)} episodes, {steps} steps, to {out}.",
         f"In Python: minari.MinariDataset({str(out / 'data')!r})",

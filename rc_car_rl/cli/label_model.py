@@ -1,5 +1,6 @@
 """`label train`, `review` and `apply`: from outlined frames to cues. Torch is imported late."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +12,7 @@ from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.cli.label_frames import MovedRun
 from rc_car_rl.core.config_file import load_config
+from rc_car_rl.core.errors import LabelError
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.training.run_dir import RunDir
 
@@ -67,6 +69,7 @@ def review(
     outlines, segmenter = load_outlines(dataset), load_segmenter(file)
     run = RunDir(run_dir).checked() if run_dir else RunDir(outlines.frames[-1].run)
     config, picks = run.config_for_reading(config_file, overrides or []), []
+    _claim_for_a_review(out)
     with progress_bar("reviewing") as on_progress:
         pages, ious = write_pages(out, outlines, segmenter, on_progress)
         if count and run.has_bags:
@@ -124,6 +127,18 @@ def apply(
         )
     lines.append(f"To learn them: rc-car-rl train {shlex.quote(str(run_dir))}")
     show({"frames": frames, "labelled": len(labellers.labelled), "cues": cues}, lines, as_json)
+
+
+def _claim_for_a_review(out: Path) -> None:
+    """Refuse to replace files that aren't an earlier review's, which its list of frames tells."""
+    listed = out / "next.txt"
+    if listed.is_file() and all(re.search(rb"-\d+$", name) for name in listed.read_bytes().split()):
+        return
+    patterns = "next.txt", "next.png", "page-[0-9][0-9][0-9].png"
+    if taken := [file for pattern in patterns for file in out.glob(pattern)]:
+        raise LabelError(f"{taken[0]} is in the way, and is from no review; choose another --out")
+    out.mkdir(parents=True, exist_ok=True)
+    listed.touch()  # now, so that a review that is killed can be done again
 
 
 def _in_words(train_iou: float | None, holdout_iou: float | None) -> str:

@@ -24,7 +24,7 @@ from rc_car_rl.cli import (
     simulate,
 )
 from rc_car_rl.cli.console import console, printable, start_logging
-from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.errors import RcCarError, in_words
 
 app = typer.Typer(
     help="Let an RC car teach itself to drive.",
@@ -73,5 +73,5 @@ def main() -> None:
     try:
         app(prog_name="rc-car-rl")
     except (RcCarError, OSError) as error:
-        console.print(printable(f"error: {error}"), style="red")
+        console.print(printable(f"error: {in_words(error)}"), style="red")
         sys.exit(1)

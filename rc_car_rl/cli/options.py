@@ -1,11 +1,12 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.errors import ConfigError, RcCarError
 
 ConfigFile = Annotated[
     Path | None,
@@ -54,7 +55,7 @@ Noise = Annotated[
 Start = Annotated[
     str | None, Option(metavar="X,Y,YAW", help="Where the car starts, in the map's frame.")
 ]
-Video = Annotated[Path | None, Option(metavar="FILE", help="Render to an .mp4.")]
+Video = Annotated[Path | None, Option(metavar="FILE", help="Render to a new .mp4.")]
 Window = Annotated[bool, Option("--window", help="Render to a window.")]
 
 
@@ -69,6 +70,11 @@ def numbers_in(text: str | None, flag: str, kind: type = float) -> list[Any] | N
 def check_safetensors(out: Path) -> None:
     if out.suffix != ".safetensors":
         raise ConfigError(f"--out must be a file whose name ends in .safetensors, not {out}")
+
+
+def refuse_to_replace(file: Path | None, flag: str) -> None:
+    if file and os.path.lexists(file):
+        raise RcCarError(f"{file} exists; move it, or choose another {flag}")
 
 
 def with_flags(overrides: list[str] | None, **flags: object) -> list[str]:

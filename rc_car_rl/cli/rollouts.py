@@ -95,7 +95,7 @@ def rollout_many(
     seed: FirstSeed = 0,
     explore: options.Explore = False,
     noise: options.Noise = 0.0,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Save the arrays, as .npz.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="A new .npz, for the arrays.")] = None,
     config_file: options.ConfigFile = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
@@ -105,6 +105,7 @@ def rollout_many(
 
     if out and out.suffix != ".npz":
         raise ConfigError(f"--out must be a file whose name ends in .npz, not {out}")
+    options.refuse_to_replace(out, "--out")
     with progress_bar("driving") as on_progress:
         driven = many.rollout_many(
             env_id,

@@ -16,7 +16,7 @@ from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.cli.driving import run_for
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.config_file import load_config
-from rc_car_rl.core.errors import ConfigError, RcCarError
+from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.core.workers import check_workers, spread
 from rc_car_rl.ros.demo import confine_to_localhost, run_nodes
@@ -107,8 +107,7 @@ def pretrain(
     """Train a policy on random simulated worlds, for a car to start from."""
     config = load_config(config_file, options.with_flags(overrides, seed=seed))
     options.check_safetensors(out)
-    if out.exists():
-        raise RcCarError(f"{out} exists; move it, or choose another --out")
+    options.refuse_to_replace(out, "--out")
     with stop_on_signal() as stop, progress_bar("pretraining") as on_progress:
         from rc_car_rl.training import pretraining
 

@@ -1,5 +1,6 @@
 """Errors that a user can act on. Commands and nodes print them without a traceback."""
 
+import errno
 from typing import Literal
 
 
@@ -48,3 +49,18 @@ class PersonIsDriving(Interruption):
 
     def __init__(self) -> None:
         super().__init__("takeover", "a person is driving")
+
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def in_words(error: RcCarError | OSError) -> str:
+    """Return the one message that a user gets for this error."""
+    if isinstance(error, OSError) and is_disk_full(error):
+        what = error.filename or "to the disk"
+        return (
+            f"can't write {what}: {error.strerror}. What was saved before is whole. Make room on "
+            "the disk, and run the same command again"
+        )
+    return str(error)

@@ -4,9 +4,11 @@ import fcntl
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from rc_car_rl.core.errors import is_disk_full
 
 
 def sync(path: Path) -> None:
@@ -28,6 +30,10 @@ def aside(path: Path) -> Iterator[Path]:
         sync(draft)
         draft.replace(path)
         sync(path.parent)
+    except OSError as error:
+        if is_disk_full(error) and not error.filename:  # a write doesn't know its file
+            error.filename = str(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
@@ -35,6 +41,19 @@ def aside(path: Path) -> Iterator[Path]:
 def write_whole(path: Path, data: bytes) -> None:
     with aside(path) as draft:
         draft.write_bytes(data)
+
+
+def append_whole(file: BinaryIO, data: bytes) -> None:
+    """Add ``data`` to the end of an unbuffered file, or none of it if the disk fills up."""
+    size = file.seek(0, os.SEEK_END)
+    try:
+        while data:
+            data = data[file.write(data) :]
+    except OSError as error:
+        with suppress(OSError):
+            file.truncate(size)
+        error.filename = file.name
+        raise
 
 
 def try_lock(file: BinaryIO) -> bool:

@@ -1,11 +1,16 @@
 """One row of figures for each published policy: terminal, CSV and TensorBoard."""
 
 import csv
+import io
 import logging
+import os
+import socket
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from rc_car_rl.core.files import append_whole
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +43,10 @@ def losses_in(folder: Path) -> dict[str, list[tuple[int, float]]]:
 
 class Metrics:
     def __init__(self, folder: Path) -> None:
-        from tensorboard.summary import Writer  # slow to import, and no reader needs it
-
         folder.mkdir(parents=True, exist_ok=True)
         self._csv = folder / CSV_NAME
-        self._events = Writer(str(folder))
+        name = f"events.out.tfevents.{int(time.time()):010d}.{socket.gethostname()}.{os.getpid()}"
+        self._events = (folder / name).open("ab", buffering=0)
         self._seconds = dict.fromkeys(TIMINGS, 0.0)
 
     @contextmanager
@@ -55,14 +59,13 @@ class Metrics:
         """Adds the seconds spent on each job since the previous row."""
         row = {key: value for key, value in {**figures, **self._seconds}.items() if key in COLUMNS}
         self._seconds = dict.fromkeys(TIMINGS, 0.0)
-        with self._csv.open("a", newline="") as file:
-            table = csv.DictWriter(file, COLUMNS)
+        with self._csv.open("ab", buffering=0) as file:
+            table = csv.DictWriter(text := io.StringIO(), COLUMNS)
             if file.tell() == 0:
                 table.writeheader()
             table.writerow({key: round(value, 5) for key, value in row.items()})
-        for key, value in row.items():
-            self._events.add_scalar(key, value, step=int(row["updates"]))
-        self._events.flush()
+            append_whole(file, text.getvalue().encode())
+        append_whole(self._events, _events_of(row, is_first=self._events.tell() == 0))
         log.info(
             "policy %d: %d updates on %d steps; loss %s, holdout %s; %.1f s of work",
             row["version"],
@@ -75,3 +78,23 @@ class Metrics:
 
     def close(self) -> None:
         self._events.close()
+
+
+def _events_of(row: Mapping[str, float], *, is_first: bool) -> bytes:
+    """Return the row as TensorBoard's records.
+
+    TensorBoard's own writer has a thread, which prints a traceback when the disk is full.
+    """
+    # These are slow to import, and no reader needs them.
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.plugins.scalar.summary_v2 import scalar_pb
+    from tensorboard.summary.writer.record_writer import RecordWriter
+
+    now_s, step = time.time(), int(row["updates"])
+    records = RecordWriter(data := io.BytesIO())
+    if is_first:
+        records.write(Event(wall_time=now_s, file_version="brain.Event:2").SerializeToString())
+    for key, value in row.items():
+        event = Event(wall_time=now_s, step=step, summary=scalar_pb(key, value))
+        records.write(event.SerializeToString())
+    return data.getvalue()
