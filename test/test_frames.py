@@ -38,6 +38,11 @@ def planes(*pairs):
     return np.vstack((Y, np.dstack([plane[::2, ::2] for plane in pairs]).reshape(-1, WIDTH)))
 
 
+def full_planes(*pairs, every=1):
+    colour = np.dstack([plane[:, ::every] for plane in pairs])
+    return np.vstack((Y, colour.reshape(-1, WIDTH)))
+
+
 YUYV = np.dstack((Y[:, ::2], U[:, ::2], Y[:, 1::2], V[:, ::2]))
 UYVY = YUYV[..., [1, 0, 3, 2]]
 ROWS = {
@@ -45,12 +50,18 @@ ROWS = {
     "bgr8": RGB[..., ::-1],
     "rgba8": np.dstack((RGB, OPAQUE)),
     "bgra8": np.dstack((RGB[..., ::-1], OPAQUE)),
+    "8UC3": RGB[..., ::-1],
+    "8UC4": np.dstack((RGB[..., ::-1], OPAQUE)),
+    "16UC3": wide(RGB[..., ::-1]),
     "mono8": RGB @ LUMA,
     "mono16": wide(RGB @ LUMA),
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), YUYV),
     **dict.fromkeys(("yuv422", "uyvy"), UYVY),
     "nv21": planes(V, U),
     "nv12": planes(U, V),
+    "nv16": full_planes(U, V, every=2),
+    "nv61": full_planes(V, U, every=2),
+    "yvyu": YUYV[..., [0, 3, 2, 1]],
     **{f"bayer_{order}8": bayer(order) for order in ("rggb", "bggr", "gbrg", "grbg")},
     "bayer_grbg16": wide(bayer("grbg")),
 }
@@ -75,6 +86,33 @@ def test_each_raw_encoding_shows_the_same_picture(encoding, padding):
     assert_shows_the_quarters(raw(encoding, ROWS[encoding], padding), "mono" not in encoding)
 
 
+@pytest.mark.parametrize(("padding", "step"), [(0, 64), (6, 70), (0, 128), (0, 192)])
+@pytest.mark.parametrize(("encoding", "pairs"), [("nv24", (U, V)), ("nv42", (V, U))])
+def test_full_colour_planes_do_too_whatever_the_step_counts(encoding, pairs, padding, step):
+    luma = np.pad(Y, ((0, 0), (0, padding)))
+    colour = np.pad(np.dstack(pairs), ((0, 0), (0, padding), (0, 0)))
+    data = np.append(luma, colour).astype(np.uint8)
+    assert_shows_the_quarters(Image(None, HEIGHT, WIDTH, encoding, 0, step, data))
+
+
+@pytest.mark.parametrize("order", ["rggb", "bggr", "gbrg", "grbg"])
+@pytest.mark.parametrize(("bits", "codec"), [(8, "png"), (16, "png"), (8, "jpeg")])
+def test_a_compressed_mosaic_does_too(order, bits, codec):
+    mosaic = bayer(order).astype(f"u{bits // 8}") << (bits - 8)
+    quality = (cv2.IMWRITE_JPEG_QUALITY, 100) if codec == "jpeg" else ()
+    data = cv2.imencode(f".{codec}", mosaic, quality)[1]
+    assert_shows_the_quarters(Compressed(None, f"bayer_{order}{bits}; {codec} compressed ", data))
+
+
+@pytest.mark.parametrize(
+    ("target", "pixels"), [("mono8", RGB @ LUMA), ("bgr8", RGB[..., ::-1]), ("", RGB[..., ::-1])]
+)
+def test_a_mosaic_that_was_converted_before_it_was_compressed_is_not_again(target, pixels):
+    data = cv2.imencode(".png", pixels.astype(np.uint8))[1]
+    message = Compressed(None, f"bayer_rggb8; png compressed {target}", data)
+    assert_shows_the_quarters(message, target != "mono8")
+
+
 def test_a_big_endian_frame_does_too():
     assert_shows_the_quarters(raw("mono16", wide(RGB @ LUMA, ">u2"), big_endian=1), False)
 
@@ -93,6 +131,7 @@ def test_each_compressed_format_does_too(words, extension):
         (Compressed(None, "16UC1; compressedDepth png", cv2.imencode(".png", RGB)[1]), "depth"),
         (Compressed(None, "", np.zeros(0, np.uint8)), "not a JPEG"),
         (Compressed(None, "", cv2.imencode(".png", np.zeros((4100, 4100), "u1"))[1]), "4100x4100"),
+        (Compressed(None, "h264", np.zeros(9, np.uint8)), "its format is 'h264'"),
         (raw("32FC1", RGB), "depth"),
         (raw("64FC3", RGB), "'64FC3' is not one of"),
         (raw("rgba8", RGB), "too few for 64x48"),
@@ -104,7 +143,10 @@ def test_what_is_no_picture_is_refused_with_its_cause(message, words):
 
 
 @given(
-    st.sampled_from(list(ROWS)), *[st.integers(0, 9)] * 2, st.integers(0, 40), st.integers(0, 400)
+    st.sampled_from([*ROWS, "nv24"]),
+    *[st.integers(0, 9)] * 2,
+    st.integers(0, 40),
+    st.integers(0, 400),
 )
 def test_any_raw_frame_is_a_picture_or_a_clear_refusal(encoding, height, width, step, size):
     message = Image(None, height, width, encoding, 0, step, np.zeros(size, np.uint8))

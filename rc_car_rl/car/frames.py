@@ -1,6 +1,7 @@
 """Camera messages to observation images."""
 
 import io
+import re
 from typing import Any
 
 import cv2
@@ -13,6 +14,8 @@ from rc_car_rl.core.config import ObservationConfig
 MAX_FRAME_PIXELS = 4096 * 4096
 
 _DEPTH = ("16uc1", "32fc1")
+# image_transport names what it converted a frame to after "compressed", and nothing for a mosaic.
+_MOSAIC = re.compile(r"(bayer_[rgb]{4}(?:8|16))\s*;\s*\w+(?:\s+compressed)?\s*(?:bayer_\w+)?")
 # JPEG decodes several times faster at a fraction of its size: fraction -> (grey, colour) flags.
 _REDUCED = {
     8: (cv2.IMREAD_REDUCED_GRAYSCALE_8, cv2.IMREAD_REDUCED_COLOR_8),
@@ -34,6 +37,11 @@ _RAW: dict[str, tuple[int, str, int | None]] = {
             ("bgra", cv2.COLOR_BGRA2RGB),
         )
     },
+    **{  # these name no order, and come from OpenCV's own
+        f"{bits}uc{channels}": (channels, f"u{bits // 8}", conversion)
+        for bits in (8, 16)
+        for channels, conversion in ((3, cv2.COLOR_BGR2RGB), (4, cv2.COLOR_BGRA2RGB))
+    },
     **{
         f"bayer_{order}{bits}": (
             1,
@@ -45,9 +53,18 @@ _RAW: dict[str, tuple[int, str, int | None]] = {
     },
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), (2, "u1", cv2.COLOR_YUV2RGB_YUY2)),
     **dict.fromkeys(("yuv422", "uyvy"), (2, "u1", cv2.COLOR_YUV2RGB_UYVY)),
+    "yvyu": (2, "u1", cv2.COLOR_YUV2RGB_YVYU),
     "nv21": (1, "u1", cv2.COLOR_YUV2RGB_NV21),
     "nv12": (1, "u1", cv2.COLOR_YUV2RGB_NV12),
+    **dict.fromkeys(("nv16", "nv61", "nv24", "nv42"), (1, "u1", None)),
 }
+# In these, pairs of U and V follow all the brightness: encoding -> bytes for two pixels.
+_PLANAR = {"nv12": 3, "nv21": 3, "nv16": 4, "nv61": 4, "nv24": 6, "nv42": 6}
+_V_FIRST = ("nv61", "nv42")
+# BT.601 in its limited range, as OpenCV takes the other YUV encodings: (Y, U, V, 1) -> RGB.
+_YUV_TO_RGB = np.array(
+    [(1.164, 0, 1.596, -222.9), (1.164, -0.391, -0.813, 135.5), (1.164, 2.018, 0, -276.9)]
+)
 
 
 def decode_frame(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
@@ -69,7 +86,10 @@ def size_of(message: Any) -> tuple[int, int]:
         with Image.open(io.BytesIO(message.data), formats=("JPEG", "PNG")) as header:
             return header.size
     except (OSError, Image.DecompressionBombError):
-        raise ValueError("the camera frame is not a JPEG or PNG") from None
+        named = message.format.strip()[:60]
+        is_other = named and not re.search("jpe?g|png", named.lower())
+        said = f": its format is {named!r}" if is_other else ""
+        raise ValueError(f"the camera frame is not a JPEG or PNG{said}") from None
 
 
 def _decode_compressed(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
@@ -78,12 +98,21 @@ def _decode_compressed(message: Any, wanted: ObservationConfig) -> NDArray[np.ui
         raise ValueError(f"the camera topic holds depth ({message.format}), which is no picture")
     width, height = size_of(message)
     _check_size(width, height)
+    mosaic = _MOSAIC.fullmatch(message.format.lower().strip())
+    if mosaic and mosaic[1] in _RAW:  # at full size, since shrinking would mix its colours
+        pixels = _decompressed(message, cv2.IMREAD_ANYCOLOR)
+        conversion = _RAW[mosaic[1]][2] if pixels.ndim == 2 else cv2.COLOR_BGR2RGB
+        return _converted(pixels, conversion, wanted)
     spare = min(width / wanted.width, height / wanted.height)
     fraction = next(n for n in _REDUCED if n <= max(spare, 1))
-    pixels = cv2.imdecode(message.data, _REDUCED[fraction][wanted.colour])
-    if pixels is None:
-        raise ValueError("the camera frame is damaged")
+    pixels = _decompressed(message, _REDUCED[fraction][wanted.colour])
     return _resize(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if wanted.colour else pixels, wanted)
+
+
+def _decompressed(message: Any, flags: int) -> NDArray[Any]:
+    if (pixels := cv2.imdecode(message.data, flags)) is None:
+        raise ValueError("the camera frame is damaged")
+    return pixels
 
 
 def _decode_raw(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
@@ -98,19 +127,40 @@ def _decode_raw(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
     channels, kind, conversion = _RAW[encoding]
     rows, step = height, message.step
     row_bytes = width * channels * int(kind[1])
-    if encoding.startswith("nv"):  # a half-height plane of colour follows the brightness
-        rows = height * 3 // 2
-        # Drivers differ on whether a row's length counts its share of that plane.
-        step = step * 2 // 3 if len(message.data) == height * step else step
+    if encoding in _PLANAR:
+        rows = height * _PLANAR[encoding] // 2
+        # Drivers differ on whether a row's length counts its share of the colour.
+        if len(message.data) in (height * step, rows * width):
+            step = len(message.data) // rows
     if step < row_bytes or len(message.data) < rows * step:
         raise ValueError(
             f"the camera frame has {len(message.data)} bytes in rows of {message.step}, "
             f"too few for {width}x{height} in {encoding}"
         )
-    pixels = message.data[: rows * step].reshape(rows, step)[:, :row_bytes]
+    padded = message.data[: rows * step].reshape(rows, step)
+    if encoding in _PLANAR and conversion is None:
+        return _converted(_from_planes(padded, encoding, width, height), None, wanted)
+    pixels = padded[:, :row_bytes]
     if kind == "u2":  # the high byte of each
         pixels = pixels[:, 0 if message.is_bigendian else 1 :: 2]
     pixels = np.ascontiguousarray(pixels).reshape(rows, width, channels)
+    return _converted(pixels, conversion, wanted)
+
+
+def _from_planes(rows: NDArray[Any], encoding: str, width: int, height: int) -> NDArray[Any]:
+    """Return RGB for the encodings that have a row of colour for each row of brightness."""
+    pairs_in_row = width if _PLANAR[encoding] == 6 else width // 2
+    if not pairs_in_row:
+        raise ValueError(f"the camera frame is too narrow for {encoding}")
+    pairs = rows[height:].reshape(height, -1)[:, : 2 * pairs_in_row].reshape(height, -1, 2)
+    pairs = np.ascontiguousarray(pairs[..., ::-1] if encoding in _V_FIRST else pairs)
+    colour = cv2.resize(pairs, (width, height), interpolation=cv2.INTER_NEAREST)
+    return cv2.transform(np.dstack((rows[:height, :width], colour)), _YUV_TO_RGB)
+
+
+def _converted(
+    pixels: NDArray[Any], conversion: int | None, wanted: ObservationConfig
+) -> NDArray[np.uint8]:
     if conversion is not None:
         pixels = cv2.cvtColor(pixels, conversion)
     if (colour := pixels.shape[2] == 3) != wanted.colour:
