@@ -13,6 +13,7 @@ from rc_car_rl.core.profile import FLAGS, Channel, Profile, Stream
 from rc_car_rl.core.profile_file import SHIPPED, shipped
 from rc_car_rl.importing.bag import ROS_ENCODINGS, Bag, FrameTrack, SmallTrack, Track
 from rc_car_rl.importing.drive import Reading
+from rc_car_rl.importing.video import RECORD_PICTURES, is_video, unread_cameras
 
 _STEERING = ("sensors.steer", "executed.steer", "commands.steer", "teleop.steer")
 _MISSED = tuple(f"sensors.{name}" for name in ("speed", "acceleration", "scan", *FLAGS))
@@ -44,6 +45,8 @@ def profiles_for(reading: Reading) -> list[Profile]:
 
 
 def may_be_needed(topic: Topic, profiles: Iterable[Profile]) -> bool:
+    if is_video(topic):  # for the name of its codec
+        return True
     streams = (stream for profile in profiles for stream in _streams(profile).values())
     return any(_rooted(topic.name).endswith(_rooted(stream.topic)) for stream in streams)
 
@@ -56,15 +59,17 @@ def bind(bag: Bag, profiles: Sequence[Profile]) -> list[Binding]:
     if all(track.topic.encoding not in ROS_ENCODINGS for track in heard):
         raise BagError(
             f"its messages are encoded as {heard[0].topic.encoding or 'nothing known'}, and only "
-            f"ROS messages can be read; {_holdings(heard)}"
+            f"ROS messages can be read; {_holdings(heard)}. To use it, record ROS messages, as "
+            "`ros2 bag record` does"
         )
     fits = [_cars(heard, profile) for profile in profiles]
     steered = [[car for car in cars if car.parts.keys() & set(_STEERING)] for cars in fits]
     cars = steered[0] or max(steered, key=lambda cars: sum(len(car.parts) for car in cars))
-    faults = {track: _fault_of(track) for track in heard if isinstance(track, FrameTrack)}
-    cameras = [track for track, fault in faults.items() if not fault]
+    tried = {track: _fault_of(track) for track in heard if isinstance(track, FrameTrack)}
+    cameras = [track for track, fault in tried.items() if not fault]
+    faults = unread_cameras(heard) | {track: fault for track, fault in tried.items() if fault}
     for car in cars:
-        _choose_camera(car, cameras, cars)
+        _choose_camera(car, cameras, cars, faults)
         _note_what_is_unused(car, heard, cars)
         if car.profile != profiles[0]:
             name = next(name for name in SHIPPED if shipped(name) == car.profile)
@@ -72,17 +77,17 @@ def bind(bag: Bag, profiles: Sequence[Profile]) -> list[Binding]:
     if usable := [car for car in cars if car.camera]:
         return usable
     causes = []
+    said = f" ({_said(faults)})" if faults else ""
     if not cameras:
-        said = [f"{track.topic.name}: {fault}" for track, fault in faults.items()]
-        causes.append("no camera topic" + f" ({'; '.join(said[:2])})" * bool(said))
+        causes.append(f"no camera topic that can be read{said}" if faults else "no camera topic")
     elif cars:
         wanted = topics.full_name(cars[0].namespace, cars[0].profile.sensors.camera.topic)
-        causes.append(f"no camera topic {wanted}")
+        causes.append(f"no camera topic {wanted}{said}")
     if not cars:
         wanted = profiles[0].commands.steer.topic
         misfits = [note for fit in fits for car in fit for note in car.notes]
         causes.append(f"no steering topic ({misfits[0] if misfits else f'such as {wanted}'})")
-    fix = _OTHER_PROFILE if cameras else "record the camera too"
+    fix = _OTHER_PROFILE if cameras else RECORD_PICTURES if faults else "record the camera too"
     raise BagError(f"{', and '.join(causes)}; {_holdings(heard)}. To use it, {fix}")
 
 
@@ -155,7 +160,9 @@ def _misfit(stream: Stream, track: Track) -> str:
     return f"{track.topic.name} is a {track.topic.type}, not the profile's {stream.type}"
 
 
-def _choose_camera(car: Binding, cameras: list[FrameTrack], cars: list[Binding]) -> None:
+def _choose_camera(
+    car: Binding, cameras: list[FrameTrack], cars: list[Binding], faults: dict[Track, str]
+) -> None:
     names = _names(car, car.profile.sensors.camera.topic)
     exact = [track for track in cameras if _rooted(track.topic.name) in names]
     twins = [track for track in cameras if _lens(track.topic.name) in map(_lens, names)]
@@ -165,7 +172,12 @@ def _choose_camera(car: Binding, cameras: list[FrameTrack], cars: list[Binding])
     own = [track for track in cameras if _owner(track, cars) is car]
     if len({_lens(track.topic.name) for track in own}) == 1:
         car.camera = max(own, key=lambda track: (track.count, track.topic.type != topics.IMAGE))
-        car.notes.append(f"took {car.camera.topic.name}, its only camera")
+        others = f" that can be read ({_said(faults)})" if faults else ""
+        car.notes.append(f"took {car.camera.topic.name}, its only camera{others}")
+
+
+def _said(faults: dict[Track, str]) -> str:
+    return "; ".join([f"{track.topic.name}: {fault}" for track, fault in faults.items()][:3])
 
 
 def _owner(track: Track, cars: list[Binding]) -> Binding | None:

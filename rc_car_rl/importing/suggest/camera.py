@@ -5,21 +5,26 @@ from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.importing.suggest.findings import Findings, listed
 from rc_car_rl.importing.suggest.flow import Flow, measure_flow, no_flow
 from rc_car_rl.importing.suggest.record import Record
+from rc_car_rl.importing.video import RECORD_PICTURES
 
 _MOSTLY_OUTWARD = 0.15
 
 
 def find_camera(record: Record, wanted: str, found: Findings, on_progress: OnProgress) -> Flow:
     """The topic ``wanted`` is taken where the bag has it."""
-    flows, faults = {}, []
+    flows, faults = {}, record.camera_faults
     for track, at in record.cameras.items():
         try:
             flows[track] = measure_flow(track, at, record.grid_s, on_progress)
         except ValueError as error:
             faults.append(f"{track.topic.name}: {error}")
     if not flows:
-        said = f" ({listed(faults, 2)})" * bool(faults)
-        found.unknown["sensors.camera"] = f"No topic has pictures{said}. Record the camera too."
+        found.unknown["sensors.camera"] = (
+            f"No topic has pictures that can be read ({listed(faults, 3)}). To use this car, "
+            f"{RECORD_PICTURES}."
+            if faults
+            else "No topic has pictures. Record the camera too."
+        )
         return no_flow(record.grid_s)
     ahead = [t for t, f in flows.items() if f.loom.sum() > _MOSTLY_OUTWARD * abs(f.loom).sum()]
     best = max(

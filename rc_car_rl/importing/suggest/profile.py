@@ -30,6 +30,7 @@ from rc_car_rl.importing.suggest.speed import find_speed, size_speed
 from rc_car_rl.importing.suggest.text import as_yaml
 from rc_car_rl.importing.suggest.turning import find_turning
 from rc_car_rl.importing.suggest.witness import Witness
+from rc_car_rl.importing.video import RECORD_PICTURES, is_video
 
 _NEEDED = ("commands.steer", "commands.drive", "sensors.camera", "sensors.speed")
 _RESERVED = ("gate/", "rollout/", "operator/", "mock/")
@@ -53,11 +54,16 @@ def suggest_profile(
     try:
         with open_bag(
             _files_of(path),
-            lambda topic: topic.type == topics.SCAN or is_readable(topic, definitions),
+            lambda t: t.type == topics.SCAN or is_video(t) or is_readable(t, definitions),
             definitions,
         ) as bag:
             record = Record(bag, found)
             _find_all(record, config, found, on_progress)
+        if not found.topics and record.camera_faults:
+            raise BagError(
+                f"it has no camera that can be read ({listed(record.camera_faults, 3)}), and no "
+                f"command, speed or IMU that could be told; {RECORD_PICTURES}"
+            )
         if not found.topics:
             names = listed([topic.name for topic in record.heard])
             raise BagError(

@@ -15,6 +15,7 @@ from rc_car_rl.importing.suggest.findings import Findings, listed
 from rc_car_rl.importing.suggest.series import TICK_S, Series, ticks
 from rc_car_rl.importing.suggest.signals import Kind, Signal, signals_in
 from rc_car_rl.importing.timeline import Timeline
+from rc_car_rl.importing.video import unread_cameras
 
 LONGEST_S = 600
 
@@ -43,7 +44,9 @@ class Record:
             encoding = heard[0].topic.encoding or "nothing known"
             raise BagError(f"its messages are encoded as {encoding}, and only ROS's can be read")
         self.heard = [track.topic for track in heard]
-        timed = [track for track in heard if isinstance(track, TimedTrack)]
+        unread = unread_cameras(heard)
+        self.camera_faults = [f"{track.topic.name}: {fault}" for track, fault in unread.items()]
+        timed = [track for track in heard if isinstance(track, TimedTrack) and track not in unread]
         tracks = [track for track in timed if _is_valid(track.topic.name)]
         self._timeline = _timeline([track for track in tracks if isinstance(track, FrameTrack)])
         times_ns = [times for track in tracks if len(times := self._times_ns(track)[1])]

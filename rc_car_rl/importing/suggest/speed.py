@@ -16,6 +16,7 @@ from rc_car_rl.importing.suggest.witness import (
     DRIVE_MORE,
     LEAD_S,
     NEARLY_BEST_R,
+    NEEDS_PICTURES,
     PICTURE_LAGS_S,
     RELATED_R,
     Witness,
@@ -28,7 +29,7 @@ _FASTEST_MPS, _USUAL_MPS = 8.0, 1.0
 # No camera is this late, so a number that is further ahead of the picture is a command.
 _CAMERA_LATE_S = 0.1
 _TIME_IT = "Time the car over a measured distance."
-_UNSEEN = f"The picture did not show which way the car went. {DRIVE_MORE} Record the camera too."
+_UNSEEN = f"The picture did not show which way the car went. {DRIVE_MORE} {NEEDS_PICTURES}"
 
 
 class Yardstick(NamedTuple):
@@ -63,7 +64,7 @@ def find_speed(record: Record, flow: Flow, found: Findings) -> Witness:
         return Witness(sign * signal.line, signal.fresh, signal, _UNSEEN)
     found.unknown[_KEY] = (
         "No topic measures a speed that changes as the picture does. Record the odometry or the "
-        f"encoder, and the camera. {DRIVE_MORE}"
+        f"encoder. {DRIVE_MORE} {NEEDS_PICTURES}"
     )
     usual = float(np.percentile(abs(flow.loom), 75)) or 1.0
     rough = "No topic measures the speed. Record the odometry or the encoder too."

@@ -78,7 +78,7 @@ def find_steering(
 
 
 def _unseen(signals: list[Signal], assumed: Profile, found: Findings) -> Steering | None:
-    doubt = f"No topic was seen to turn the car. Record the commands and the camera. {DRIVE_MORE}"
+    doubt = f"No topic was seen to turn the car. Record the commands too. {DRIVE_MORE}"
     _assume_wheelbase(assumed, found)
     found.tell("max_steer_rad", assumed.max_steer_rad, "from the config's profile", doubt)
     if typed := [signal for signal in signals if signal.kind == "steer"]:

@@ -14,6 +14,7 @@ from rc_car_rl.importing.suggest.series import TICK_S, Match, Series, match, smo
 from rc_car_rl.importing.suggest.signals import Signal
 from rc_car_rl.importing.suggest.witness import (
     DRIVE_MORE,
+    NEEDS_PICTURES,
     PICTURE_LAGS_S,
     RELATED_R,
     Witness,
@@ -23,7 +24,7 @@ from rc_car_rl.importing.suggest.witness import (
 # Picture widths to the radian, for lenses from a fisheye to one of 25°.
 _WIDEST, _USUAL, _NARROWEST = 0.1, 0.6, 2.3
 _TURNING_RAD_S = 0.05
-_UNSEEN = f"The picture did not show which way the car turned. {DRIVE_MORE} Record the camera too."
+_UNSEEN = f"The picture did not show which way the car turned. {DRIVE_MORE} {NEEDS_PICTURES}"
 
 
 class _Rate(NamedTuple):

@@ -12,6 +12,7 @@ PICTURE_LAGS_S = (-0.3, 0.4)
 # A command comes at least this long before the motion, since no servo or motor is faster.
 LEAD_S = 0.03
 DRIVE_MORE = "Record a minute of uneven turns to both sides, with stops and some reversing."
+NEEDS_PICTURES = "It takes a camera whose pictures can be read."
 
 _ENOUGH_S = 5.0
 _COPY_R, _COPY_ERROR = 0.8, 0.01
