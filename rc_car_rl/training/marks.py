@@ -18,7 +18,8 @@ from rc_car_rl.training.run_dir import RunDir
 
 # Shares of what is usual before the crash: how much the picture changes in a step, and how far
 # it is from the picture at the crash.
-_STILL, _SAME_VIEW = 0.4, 0.5
+_STILL, _SAME_VIEW = 0.4, 0.8
+_SCRAPING = 3  # how many times as long as usual a car that was stuck may take to get clear
 
 
 def mark_crash(run: RunDir, config: Config, entry: Entry, steps: int) -> None:
@@ -54,7 +55,8 @@ def first_clear(episode: Episode, crash: int, settle_steps: int) -> int:
     """Return the first step that is driven clear of a crash, or else the episode's length.
 
     A car that is stuck may spin its wheels, and a tub has only the throttle, so the picture must
-    move too. Each stall that comes while the view is still that of the crash is part of it.
+    move too. Each stall that comes while the view is still that of the crash is part of it, and so
+    is the scraping that follows.
     """
     images = episode.images.astype(np.int16)
     changes = np.abs(np.diff(images, axis=0)).mean(axis=(1, 2, 3))
@@ -64,14 +66,16 @@ def first_clear(episode: Episode, crash: int, settle_steps: int) -> int:
         & (episode.states[1:, SPEED] >= STANDING_MPS)
         & (changes >= _STILL * np.median(changes[:crash]))
     )
-    same_view, clear = _SAME_VIEW * np.median(unlike[:crash]), crash + settle_steps
-    has_left = False
-    for step in range(crash, len(episode)):
-        has_left |= bool(unlike[step] >= same_view)
-        if not moves[step] and (step <= clear or not has_left):
-            clear = step + 1 + settle_steps
-        elif has_left and step >= clear:
+    is_away = unlike >= _SAME_VIEW * np.median(unlike[:crash])
+    steps = range(crash, len(episode))
+    away = next((step for step in steps if is_away[step : step + 2].all()), len(episode))
+    clear = crash + settle_steps
+    for step in steps:
+        if step > max(clear, away):
             break
+        if not moves[step]:
+            freed = step + 1
+            clear = int(np.clip(away, freed + settle_steps, freed + _SCRAPING * settle_steps))
     return min(clear, len(episode))
 
 
