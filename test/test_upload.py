@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from commands import as_json, rc_car_rl
+from commands import RC_CAR_RL, as_json, rc_car_rl, result_of
 from drives import quick_config, record
 from rc_car_rl.bags import reader
 from rc_car_rl.bags.format import mcap_of
@@ -128,3 +128,54 @@ def test_an_upload_through_a_remote_shell_keeps_the_folders_name_as_text(
 def test_a_mistake_in_the_destination_is_named(run, tmp_path):
     assert "the car's own run" in rc_car_rl("upload", run.path, "--to", run.path).stderr
     assert "can't upload to" in rc_car_rl("upload", run.path, "--to", tmp_path / "a" / "b").stderr
+
+
+def rows_at(home):
+    with open_trainer(home, quick_config()) as trainer:
+        trainer.ingest(threading.Event())
+    return [(entry.steps, entry.status) for entry in trainer.catalog.entries]
+
+
+def test_edits_made_on_the_car_reach_the_trainer_before_and_after_their_bags(run, home):
+    first, second, *_ = result_of("episodes", run.path)["episodes"]
+    result_of("episodes", run.path, first["name"], "--exclude")
+    upload(run, home.path)
+    assert rows_at(home)[:2] == [(first["steps"], "excluded"), (second["steps"], "pooled")]
+    result_of("episodes", run.path, first["name"], "--restore")
+    result_of("episodes", run.path, second["name"], "--crash-at", 1)
+    assert upload(run, home.path) == (0, 0)
+    assert rows_at(home)[:2] == [(first["steps"], "pooled"), (1, "pooled")]
+
+
+def test_an_edit_that_is_sent_again_does_not_override_the_trainers_later_word(run, home):
+    first, second, *_ = (row["name"] for row in result_of("episodes", run.path)["episodes"])
+    result_of("episodes", run.path, first, "--exclude")
+    upload(run, home.path)
+    rows_at(home)
+    result_of("episodes", home.path, first, "--restore")
+    result_of("episodes", run.path, second, "--exclude")
+    upload(run, home.path)
+    assert [status for _, status in rows_at(home)[:2]] == ["pooled", "excluded"]
+
+
+def test_no_bag_goes_ahead_of_edits_that_cannot_be_read(run, home):
+    run.edits.write_text("exclude the first\n")
+    with pytest.raises(UploadError, match="line 1 is no edit"):
+        upload(run, home.path)
+    assert not bags_in(home.incoming)
+
+
+def test_a_read_only_run_is_uploaded_and_leaves_the_trainer_bags_that_it_can_move(run, home):
+    unfinished, damaged, *rest = bags_in(run.bags)
+    (unfinished / "metadata.yaml").unlink()
+    mcap_of(damaged).write_bytes(b"junk")
+    result_of("episodes", run.path, rest[0].name, "--exclude")
+    for path in (run.path, *run.path.rglob("*")):
+        path.chmod(path.stat().st_mode & ~0o222)
+    # Or root could write all the same.
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
+    command = [*as_a_user, *RC_CAR_RL, "upload", run.path, "--to", home.path]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, "Traceback" in result.stderr) == (0, False), result.stderr
+    assert all(path.stat().st_mode & 0o200 for path in home.incoming.rglob("*"))
+    assert [status for _, status in rows_at(home)] == ["excluded"] + ["pooled"] * (len(rest) - 1)

@@ -1,5 +1,7 @@
 """Commands on bags. Torch is imported late: all but `train` must work without it."""
 
+import os
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from rc_car_rl.bags.crashes import find_crashes
+from rc_car_rl.bags.format import is_finished
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.core.config_file import load_config
@@ -41,10 +44,29 @@ def train(
     scored, policy = trainer.score_holdout(), policy_path(run.path)
     holdout = scored.figures if scored else {}
     score = "loss {loss:.3f}, Brier {brier:.3f}".format(**holdout) if holdout else "empty"
-    lines = [f"{trainer.learner.updates} updates in all. Holdout: {score}.", f"Policy: {policy}"]
-    if updates is None:
+    new, updates_in_all = trainer.new_updates, trainer.learner.updates
+    lines = [
+        f"{new} new updates, and {updates_in_all} in all. Holdout: {score}."
+        if new
+        else f"No update was done: the model has had all {updates_in_all} that "
+        "trainer.updates_per_step allows for these pools. --updates N does more.",
+        f"Policy: {policy}" if new else f"Policy, as before: {policy}. Holdout: {score}.",
+    ]
+    if new and policy != run.policy_file(trainer.version):
+        lines.append(
+            f"That policy is older than this training's last, which scored clearly worse and is in "
+            f"{run.held_back}."
+        )
+    if new and updates is None:
         lines.append("That is all that trainer.updates_per_step allows; --updates N does more.")
-    result = {"updates": trainer.learner.updates, "holdout": holdout, "policy": str(policy)}
+    if steps := trainer.catalog.aside["unlabelled_steps"]:
+        lines.append(f"{steps} steps have no collision signal, and were not trained on.")
+    result = {
+        "updates": updates_in_all,
+        "new_updates": new,
+        "holdout": holdout,
+        "policy": str(policy),
+    }
     show(result, lines, as_json)
 
 
@@ -55,12 +77,20 @@ def upload(
     ],
     as_json: options.AsJson = False,
 ) -> None:
-    """Send the finished bags that a trainer's run lacks, once. The uploader node keeps at it."""
+    """Send the edits and bags that a trainer's run lacks, once. The uploader node keeps at it."""
     run = RunDir(run_dir)
     if not bags_in(*run.drives.values()):
         raise RcCarError(f"{run_dir} is not a run with bags")
-    with stop_on_signal() as stop, run.held_by("uploader"):
-        run.recover_bags()
+    with stop_on_signal() as stop, ExitStack() as stack:
+        if os.access(run.path, os.W_OK):
+            stack.enter_context(run.held_by("uploader"))
+            run.recover_bags()
+        elif unfinished := sum(not is_finished(bag) for bag in bags_in(*run.drives.values())):
+            console.print(
+                f"Unfinished bags that can't be recovered in a read-only run, and so are not sent: "
+                f"{unfinished}. `rc-car-rl ingest` reads what they hold.",
+                style="yellow",
+            )
         uploader = Uploader(run, to, stop.is_set)
         uploader.upload()
     line = f"Bags sent: {uploader.sent}. Waiting for the trainer to take them: {uploader.pending}."

@@ -19,6 +19,7 @@ from rc_car_rl.training.run_dir import RunDir
 
 EDITS_VERSION = 2
 MAX_BYTES = 256 * 1024 * 1024
+SENT_EDITS = ".edits"  # the folder of incoming/ in which cars leave theirs
 
 
 class Point(Section):
@@ -89,6 +90,19 @@ def merge_edits(run: RunDir, file: Path) -> None:
         with _locked(run):
             known = {edit.origin for edit in read_edits(run.edits)}
             _append(run, [edit for edit in theirs if edit.origin not in known])
+
+
+def take_sent_edits(run: RunDir) -> list[str]:
+    """Merge the edits that cars have uploaded. Return what is wrong with any that are left."""
+    problems = []
+    for file in sorted((run.incoming / SENT_EDITS).glob("[!.]*.jsonl")):
+        try:
+            merge_edits(run, file)
+        except RcCarError as error:
+            problems.append(str(error))
+        else:
+            file.unlink()
+    return problems
 
 
 def _with_origins(edits: Iterable[Edit]) -> Iterator[Edit]:

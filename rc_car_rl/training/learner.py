@@ -28,19 +28,21 @@ _TARGET_SEQUENCES = 27
 
 
 class CheckpointInfo(Header):
-    format: int = 2
+    format: int = 3
     updates: int
     version: int
     encoder: Encoder = "dense"  # the only one that format 1 had
     cues: dict[str, str] = {}  # noqa: RUF012
     relabelled_at: int = 0
+    episodes: list[int] | None = None  # from format 3 on
 
 
 class Learner:
     """``averaged`` follows the trained weights with a lag. It is steadier, and is what drives.
 
     ``labels`` has the version of each cue's labeller, and ``relabelled_at`` the updates that had
-    been done when one was last new.
+    been done when one was last new or the pools were last edited. ``episodes`` has a hash of each
+    episode that it learns from, and is None where nobody has said.
     """
 
     def __init__(self, config: Config, labels: Mapping[str, str] | None = None) -> None:
@@ -51,6 +53,7 @@ class Learner:
         self._sequences = torch.as_tensor(sequences, device=self._device)
         self._begin("grid")
         self.updates = self.relabelled_at = 0
+        self.episodes: set[int] | None = None
 
     @property
     def target(self) -> Model:
@@ -99,6 +102,7 @@ class Learner:
             encoder=encoder,
             cues=self._labels,
             relabelled_at=self.relabelled_at,
+            episodes=None if self.episodes is None else sorted(self.episodes),
         )
         write_whole(path, pack_tensors(_KIND, info, tensors))
 
@@ -121,6 +125,7 @@ class Learner:
                 "run's newest policy."
             ) from None
         self.updates = info.updates
+        self.episodes = None if info.episodes is None else set(info.episodes)
         is_new = not self._labels.items() <= info.cues.items()
         self.relabelled_at = info.updates if is_new else info.relabelled_at
         return info.version

@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import closing
+from shlex import quote
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import RcCarError
@@ -50,10 +51,14 @@ def train(
 
 
 def _why_nothing(run: RunDir, trainer: Trainer) -> str:
-    if steps := trainer.catalog.aside["unlabelled_steps"]:
+    aside, edit = trainer.catalog.aside, f"rc-car-rl episodes {quote(str(run.path))}"
+    if steps := aside["unlabelled_steps"]:
         return (
             f"{steps} steps in {run.path} have no collision signal, so their labels are unknown. "
-            f"If they hold no crash, say so: rc-car-rl episodes {run.path} --all --vouch"
+            f"Mark any crashes with `{edit} EPISODE --crash-at N`, and then say that there are no "
+            f"others: {edit} --all --vouch"
         )
+    if not trainer.holdout.steps and aside["excluded_steps"]:
+        return f"every episode in {run.path} is excluded; `{edit} --all --restore` undoes that"
     held = "only holdout" if trainer.holdout.steps else "no usable"
     return f"{run.path} has {held} bags; drive or ingest more"

@@ -1,12 +1,14 @@
 """The train loop's parts: ingest, update, publish. Its callers decide when to do which."""
 
 import logging
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import PolicyError, RcCarError
@@ -19,11 +21,13 @@ from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.training.arrivals import Arrivals
 from rc_car_rl.training.cues import labellers_of
+from rc_car_rl.training.edits import take_sent_edits
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.metrics import Metrics
 from rc_car_rl.training.pools import Pools
 from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.scoring import THIN_BELOW_CRASHES, Score, is_clearly_worse, score
+from rc_car_rl.training.selection import belonging_in_words
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +58,9 @@ class Trainer:
             Batches(config, self._labellers),
         )
         self.version = max([run.newest_version(), *versions_in(run.held_back)])
+        self.new_updates = 0  # since it was opened
         self._losses: list[float] = []
+        self._said: set[str] = set()
         self._said_holdout_is_empty = self._said_signs = self._owes_policy = False
 
     def resume(self) -> None:
@@ -100,16 +106,28 @@ class Trainer:
     @property
     def updates_owed(self) -> int:
         """How far the updates are below their cap. New labels are as much to learn as new steps."""
+        return max(0, self._cap - self.learner.updates) if self.train.steps else 0
+
+    @property
+    def _cap(self) -> int:
         cap = int(self.catalog.labelled_steps * self._config.trainer.updates_per_step)
-        cap += self.learner.relabelled_at
-        return max(0, cap - self.learner.updates) if self.train.steps else 0
+        return cap + self.learner.relabelled_at
 
     def ingest(self, stop: threading.Event) -> None:
         skipped = len(self.catalog.skipped)
         with self._metrics.timing("ingest_s"):
             self._arrivals.take_whole_bags()
-            if self._pools.refresh(stop) and self._config.model.cues:
-                self._label(stop)
+            # After the bags, so that an edit that was sent before any of them is here.
+            problems = take_sent_edits(self._run)
+            if self._pools.refresh(stop) and not stop.is_set():
+                self._follow_the_pools()
+                problems += belonging_in_words(self._run.path, self.catalog)
+                if self._config.model.cues:
+                    self._label(stop)
+        for problem in problems:
+            if (kind := re.sub(r"\d+", "", problem.partition(". ")[0])) not in self._said:
+                log.warning("%s", problem)
+                self._said.add(kind)
         for bag, reason in self.catalog.skipped[skipped:]:
             log.warning("skipped %s: %s", bag, reason)
         if self._owes_policy:  # only now, so that it gets its holdout score
@@ -125,6 +143,7 @@ class Trainer:
         with self._metrics.timing("update_s"):
             loss, surprises = self.learner.update(batch)
         self._losses.append(loss)
+        self.new_updates += 1
         self._batches.note(surprises)
         if self.learner.updates % config.trainer.publish_every_updates == 0:
             self.publish()
@@ -172,6 +191,34 @@ class Trainer:
         if not self.holdout.steps:
             return None
         return score(self.learner.averaged, self.holdout, self._config.model)
+
+    def _follow_the_pools(self) -> None:
+        """Raise the cap on updates, where the pools differ from those that were learned from.
+
+        What was learned from an episode that has since been excluded or corrected is spread over
+        all the weights, so the whole cap is owed again. A new episode is owed its own share, even
+        where the updates have run past the cap.
+        """
+        learner, entries = self.learner, self.catalog.entries
+        steps = {
+            xxh3_64_intdigest(f"{entry.content} {entry.side}".encode()): entry.steps
+            for entry in entries
+            if entry.labelled and entry.status in ("pooled", "dropped")
+        }
+        if learner.episodes is None:  # so any edit may be news to it
+            aside = self.catalog.aside
+            is_edited = self._run.edits.exists() or bool(
+                aside["odd_steps"] + aside["converted_steps"]
+            )
+        else:
+            is_edited = not learner.episodes <= steps.keys()
+            new_steps = sum(steps[episode] for episode in steps.keys() - learner.episodes)
+            if share := int(new_steps * self._config.trainer.updates_per_step):
+                learner.relabelled_at += max(0, share - (self._cap - learner.updates))
+        if is_edited and learner.updates:
+            log.info("the pools have been edited, so the model trains on them afresh")
+            learner.relabelled_at = learner.updates
+        learner.episodes = set(steps)
 
     def _label(self, stop: threading.Event) -> None:
         for pool in (self.train, self.holdout):

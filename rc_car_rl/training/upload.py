@@ -1,8 +1,9 @@
-"""The car's end of an upload: finished bags to a trainer's run, with rsync.
+"""The car's end of an upload: edits and finished bags to a trainer's run, with rsync.
 
 It keeps no record of its own. What the trainer's run lists is what has arrived.
 """
 
+import hashlib
 import logging
 import os
 import shutil
@@ -14,6 +15,7 @@ from pathlib import Path
 from rc_car_rl.bags.format import METADATA_FILE, is_finished, mcap_of, read_summary
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag, RcCarError
+from rc_car_rl.training.edits import SENT_EDITS, read_edits
 from rc_car_rl.training.run_dir import RunDir, bags_in
 
 log = logging.getLogger(__name__)
@@ -45,6 +47,7 @@ class Uploader:
         self._is_daemon = is_remote and ("::" in to or to.startswith("rsync://"))
         self._done: set[Path] = set()
         self._pending: dict[str, Path] = {}
+        self._edits_sent = b""
         self.sent = 0
 
     @property
@@ -53,8 +56,12 @@ class Uploader:
         return len(self._pending)
 
     def upload(self) -> None:
-        """Send every finished bag that the trainer's run lacks."""
+        """Send every finished bag that the trainer's run lacks.
+
+        The edits go first, so that an excluded rollout is never learned from.
+        """
         self._find_new_bags()
+        self._send_edits()
         if not self._pending:
             return
         run, listed = self._run, self._list()
@@ -79,6 +86,21 @@ class Uploader:
                     self._pending[read_summary(bag).copy_name] = bag
                 except BagError as error:
                     self._refuse(bag, error)
+
+    def _send_edits(self) -> None:
+        """The file is named for its content, so that cars don't overwrite each other's."""
+        edits = self._run.edits
+        if not edits.exists() or (data := edits.read_bytes()) == self._edits_sent:
+            return
+        try:
+            read_edits(edits)
+        except RcCarError as error:
+            raise UploadError(str(error)) from None
+        with tempfile.TemporaryDirectory(prefix="rc_car_rl-") as copy:
+            (folder := Path(copy, self._run.incoming.name, SENT_EDITS)).mkdir(parents=True)
+            (folder / f"{hashlib.sha256(data).hexdigest()[:16]}.jsonl").write_bytes(data)
+            self._rsync([], [str(folder.parent), self._to])
+        self._edits_sent = data
 
     def _is_whole(self, name: str) -> bool:
         try:
@@ -114,7 +136,7 @@ class Uploader:
                 for file in (mcap_of(bag), bag / METADATA_FILE):
                     (folder / file.name).symlink_to(file.absolute())
             paths = [f"{links}/{self._run.incoming.name}", self._to]
-            options = ["--copy-links", "--ignore-times", "--partial-dir=.partial"]
+            options = ["--copy-links", "--ignore-times", "--partial-dir=.partial", "--chmod=u+w"]
             for part in ("--exclude=" + METADATA_FILE, "--exclude=*.mcap") if names else ():
                 self._rsync([*options, part], paths)
         self.sent += len(names)
