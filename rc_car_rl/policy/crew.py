@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, cast
 import gymnasium
 import numpy as np
 
-from rc_car_rl.core.episode import Observation
-from rc_car_rl.policy.driver import Driver, Planning
+from rc_car_rl.core.episode import Intent, Observation
+from rc_car_rl.policy.driver import Driver, Planning, intent_of
 from rc_car_rl.policy.planner import Plan, Planner
 from rc_car_rl.policy.sources import PolicyFile, driver_of, varied
 
@@ -62,3 +62,7 @@ class Crew:
             for seat, plan in zip(seats, plans, strict=True):
                 seat.plan = plan
         return {car: self._drivers[car].act(histories[car], self._rngs[car]) for car in cars}
+
+    def intent(self, car: int) -> Intent:
+        """Return what that car's driver meant by its latest action."""
+        return intent_of(self._drivers[car])

@@ -25,12 +25,16 @@ EPISODES = 30
 MAX_STEPS = 400
 
 
-class Course:
+def scoring_env(config: Config) -> SimEnv:
+    return SimEnv(config.model_copy(update={"max_rollout_steps": MAX_STEPS}))
+
+
+class Scorer:
     """A policy in a world. A drive depends on its seed alone, not on those before it."""
 
     def __init__(self, policy: Any, config: Config, model: PolicyFile | None) -> None:
         self._policy = policy
-        self._env = SimEnv(config.model_copy(update={"max_rollout_steps": MAX_STEPS}))
+        self._env = scoring_env(config)
         self._driver, self._imagination = driver_of(policy, self._env), None
         if model:
             from rc_car_rl.rollouts.imagination import Imagination  # torch takes seconds
@@ -43,7 +47,15 @@ class Course:
 
     def _alone(self, seed: int) -> Drive:
         real = run_episode(self._env, self._driver, rng_for(seed), max_steps=MAX_STEPS, seed=seed)
-        drive = Drive(seed, real.end, np.array(real.states)[:, :3], np.array(real.rewards))
+        poses, rewards, actions = np.array(real.states)[:, :3], real.rewards, real.actions
+        drive = Drive(
+            seed,
+            real.end,
+            poses,
+            np.array(rewards),
+            actions=np.array(actions),
+            intents=real.intents,
+        )
         return replace(drive, imagined=self._imagination.of(real)) if self._imagination else drive
 
     def _together(self, seeds: list[int]) -> list[Drive]:
@@ -57,10 +69,15 @@ class Course:
         )
         assert cars.states is not None
         return [
-            Drive(seed, str(ends[steps - 1]), states[: steps + 1, :3], rewards[:steps])
-            for seed, steps, ends, states, rewards in zip(
-                seeds, cars.driven.sum(axis=1), cars.ends, cars.states, cars.rewards, strict=True
+            Drive(
+                seed,
+                str(cars.ends[car, steps - 1]),
+                cars.states[car, : steps + 1, :3],
+                cars.rewards[car, :steps],
+                actions=cars.actions[car, :steps],
+                intents=cars.intents[car],
             )
+            for car, (seed, steps) in enumerate(zip(seeds, cars.driven.sum(axis=1), strict=True))
         ]
 
 
@@ -85,7 +102,7 @@ def evaluate(
     seeds = np.random.SeedSequence(config.seed).generate_state(episodes).tolist()
     jobs = [seeds[first : first + cars] for first in range(0, episodes, cars)]
     drives: list[Drive] = []
-    with closing(spread(partial(Course, policy, config, model), jobs, workers, ray)) as results:
+    with closing(spread(partial(Scorer, policy, config, model), jobs, workers, ray)) as results:
         for some in results:
             drives += some
             on_progress(len(drives), episodes)

@@ -12,6 +12,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 from numpy.typing import NDArray
 
+from rc_car_rl.core.episode import Intent
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.env.car_env import CarEnv, Info
@@ -34,6 +35,7 @@ class Cars:
     driven: NDArray[np.bool_]  # [car, time]
     ends: NDArray[np.str_]  # [car, time]; empty but for an episode's last step
     scores: list[list[float]]  # by car, the reward of each episode; the last may be cut short
+    intents: list[list[Intent]]  # by car, what its driver meant by each step that was driven
 
     @property
     def images(self) -> Any:
@@ -74,9 +76,11 @@ def rollout_many(
         space, is_driving = envs.single_action_space, np.ones(len(seeds), bool)
         histories = [[first] for first in iterate(envs.observation_space, seen)]
         scores, chosen = [[0.0] for _ in seeds], [space.sample()] * len(seeds)
+        intents: list[list[Intent]] = [[] for _ in seeds]
         while len(acted) < steps and (auto_reset or is_driving.any()):
             for car, action in crew.act(histories, np.flatnonzero(is_driving).tolist()).items():
                 chosen[car] = action
+                intents[car].append(crew.intent(car))
             actions = concatenate(space, chosen, cast(Any, create_empty_array(space, len(seeds))))
             seen, rewards, _, _, info = envs.step(actions)
             ends = np.where(is_driving, info["end"], "").astype(str)
@@ -95,7 +99,7 @@ def rollout_many(
     has_states = all(state is not None for state in states)
     actions, rewards, driven, ends = _by_car(acted)
     known = _by_car(states) if has_states else None
-    return Cars(_by_car(observations), known, actions, rewards, driven, ends, scores)
+    return Cars(_by_car(observations), known, actions, rewards, driven, ends, scores, intents)
 
 
 class _Plain(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.episode import HEADING, SPEED, Episode
+from rc_car_rl.core.episode import HEADING, SPEED, Episode, Intent
 
 PROGRESS_WINDOW_S = 10.0
 _TAIL = 0.025  # on each side of the interval
@@ -22,6 +22,9 @@ class Drive:
     rewards: NDArray[Any] = field(default_factory=lambda: np.zeros(0))  # [steps]
     cues: dict[str, NDArray[Any]] = field(default_factory=dict)  # [steps], of an imagined one
     imagined: "Drive | None" = None
+    # [steps], on the simulator. With its seed, they are enough to drive it again.
+    actions: NDArray[Any] = field(default_factory=lambda: np.zeros(0))
+    intents: Sequence[Intent] = ()
 
     @property
     def path(self) -> NDArray[Any]:

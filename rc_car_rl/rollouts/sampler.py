@@ -46,6 +46,7 @@ class Sampler:
         self.recorder = Recorder(folders["train"], env.config.sampler.min_free_mb)
         self.person: PersonEnv | None = None
         self.last_bag: Path | None = None
+        self.log_level = logging.INFO  # of the line that each rollout gets
         self.steps = sum(summary.steps for summary in driven if summary.kind == "train")
         self._rollouts = len(driven)
         self._evaluated_at = max((s.steps_before for s in driven if s.kind == "eval"), default=0)
@@ -161,7 +162,8 @@ class Sampler:
             who = f"policy {version}, " if version else "a person, "
         else:
             who = "random, " * isinstance(driver, Explorer | RandomDriver)
-        log.info(
+        log.log(
+            self.log_level,
             "%s %d: %5.1f m, %s%s; %sstep %d",
             "rollout" if summary.kind == "train" else "evaluation",
             self._rollouts,
