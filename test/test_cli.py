@@ -41,8 +41,9 @@ def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_report_and_a_vi
     assert result["policy_versions"] >= 3
     assert 2 < result["random_metres_per_crash"] < 6
     assert cv2.imread(result["learning_curve"]).std() > 10
-    assert Path(result["report"]).read_text().count("<article") == result["crashes"]
     (numbers,) = json.loads((run.path / "report_files" / "numbers.json").read_text())["runs"]
+    cards = result["crashes"] + numbers["driving"]["final"]["crashes"]
+    assert Path(result["report"]).read_text().count("<article") == cards
     assert numbers["driving"]["final"]["progress"] == pytest.approx(result["progress"])
     video = cv2.VideoCapture(result["video"])
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) > 100

@@ -23,7 +23,6 @@ from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.decisions import note
 from rc_car_rl.policy.model_driver import ModelDriver
 from rc_car_rl.report.page import chart, gallery
-from rc_car_rl.report.page.final_score import FinalScore
 from rc_car_rl.report.page.findings import findings_of
 from rc_car_rl.report.page.takeover import takeover
 from rc_car_rl.training.metrics import COLUMNS, CSV_NAME
@@ -216,22 +215,26 @@ def test_the_cards_that_show_are_drawn_though_they_are_off_the_screen(tmp_path, 
 def test_an_evaluation_names_its_policy_and_keeps_its_place_among_imports_and_edits(
     run, tmp_path, undrawn
 ):
-    scores = {"metres_per_crash": 651, "random_metres_per_crash": 5, "progress": 0.5}
-    FinalScore(policy="v000001.safetensors", minutes=0.6, crashes=0, **scores).save(run)
+    def save(**facts):
+        scores = {"metres_per_crash": 651, "random_metres_per_crash": 5, "progress": 0.5}
+        (run.metrics / "evaluation.json").write_text(json.dumps({"version": 1} | scores | facts))
+
+    save(policy="v000001.safetensors", minutes=0.6, crashes=0)
     result_of("ingest", SAMPLES / "format_5", "--out", run.path)
     page = Page(run.path)
     assert "651 mwith no crash when evaluated: policy 1," in page.text
     assert "evaluation is of" not in page.text
-    assert page.runs[0]["driving"]["final"]["minutes"] == pytest.approx(0.6 + 16 / 240)
+    assert page.runs[0]["driving"]["final"]["minutes"] == pytest.approx(0.2)
 
-    FinalScore(policy="v000036.safetensors", minutes=0.4, **scores).save(run)
+    save(policy="v000036.safetensors", minutes=0.4)
     result_of("episodes", run.path, (first := run.driven()[0]).copy_name, "--exclude")
     other = shutil.copy(run.policy_file(1), tmp_path / "v000036.safetensors")
     page = Page(run.path, "--policy", other)
-    assert f"is of policy 36, and the predictions below are of {other}" in page.text
+    assert "The newest policy, v000001.safetensors, has not been evaluated" in page.text
+    assert f"What {other} expects" in page.text
     assert "when evaluated" not in page.text
     minute = page.runs[0]["driving"]["final"]["minutes"]
-    assert minute == pytest.approx(0.4 + (16 - first.steps) / 240)
+    assert minute == pytest.approx(0.4 - first.steps / 240)
 
 
 def test_another_map_changes_neither_the_walls_nor_the_baseline_of_a_simulated_run(
@@ -282,7 +285,7 @@ def test_edits_count_and_a_damaged_or_unfinished_bag_is_named_and_left_alone(run
     result_of("episodes", run.path, second.id, "--end", "timeout")
     mcap_of(run.bags / third.id).write_bytes(b"damaged")
     (run.bags / fourth.id / "metadata.yaml").unlink()
-    (run.metrics / "evaluation.json").write_text('{"version": 2}')
+    (run.metrics / "evaluation.json").write_text('{"version": 3}')
     run.policy_file(1).write_bytes(b"damaged")
     bags, page = bags_in(run.bags), Page(run.path)
     assert len(page.all("article")) == crashes - 4
@@ -338,7 +341,7 @@ def test_a_cars_poses_latency_and_faults_are_read_from_its_bags(tmp_path, unpain
     [
         ("format_1", "What v000001.safetensors expects", {"driving", "loss"}),
         ("format_2", "no policy yet. rc-car-rl train makes", {"stops"}),
-        ("format_3", "another tool's recording", {"stops"}),
+        ("format_3", "another tool's recording", set()),
         ("format_4", "is a student", {"driving", "map"}),
         ("format_5", "per crash when evaluated", {"driving", "map", "takeover-live"}),
         ("policy_format_2", "no rollout to report on", set()),
@@ -349,7 +352,7 @@ def test_a_run_of_each_released_format_gives_a_page(tmp_path, undrawn, sample, w
     page = Page(run, *(word for f in run.glob("student.*") for word in ("--policy", f)))
     assert words in page.text
     assert figures <= page.figures
-    held = result_of("episodes", run)["episodes"] if figures else []
+    held = result_of("episodes", run)["episodes"] if RunDir(run).has_bags else []
     crashed = [row for row in held if (row["end"], row["status"]) == ("collision", "pooled")]
     assert len(page.all("article")) == len(crashed)
 

@@ -14,7 +14,7 @@ from rc_car_rl import Dataset, RcCarError, load_config, playback, read_episode, 
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.decisions import decisions_in
 from rc_car_rl.policy.file import load_policy
-from rc_car_rl.report.page.final_score import final_score_in
+from rc_car_rl.report.evaluations import evaluations_in
 from rc_car_rl.report.trace import read_trace
 from rc_car_rl.training import loops
 from rc_car_rl.training.run_dir import RunDir, bags_in
@@ -138,7 +138,8 @@ def test_a_format_5_run_gives_the_plans_the_poses_and_the_evaluation_that_it_rec
         trace = read_trace(bag)
         for name, values in recorded["traces"][bag.name].items():
             np.testing.assert_array_equal(getattr(trace, name), np.array(values, float))
-    assert final_score_in(PLANNED).model_dump(exclude_unset=True) == recorded["evaluation"]
+    (saved,), _ = evaluations_in(PLANNED)
+    assert saved.model_dump(exclude_unset=True) == recorded["evaluation"]
 
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):

@@ -1,5 +1,6 @@
 """`eval`, on the simulator or on a car. Torch and ROS are imported late."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,12 +9,15 @@ from typer import Argument, Option
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import progress_bar, show
 from rc_car_rl.cli.driving import run_for
+from rc_car_rl.core.config import Config
 from rc_car_rl.core.config_file import load_config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.fields import finite
 from rc_car_rl.report.words import score_in_words
 from rc_car_rl.rollouts.measures import Drive, Evaluation
-from rc_car_rl.training.run_dir import first_config
+from rc_car_rl.training.run_dir import RunDir, first_config
+
+log = logging.getLogger(__name__)
 
 _PLOTS = (".png", ".svg", ".pdf")
 _MOST_POLICIES = 30
@@ -69,13 +73,14 @@ def evaluate(
     config = load_config(config_file, options.with_flags(overrides, sim__map=map_file, seed=seed))
     sources = {name: opened(name) for name in policies}
     found, extras = dict[str, Evaluation](), dict[str, Any]()
+    saved: dict[str, Path | None] = {}
     if car:
         from rc_car_rl.cli.car_eval import evaluate_on_car
 
         ((name, policy),) = sources.items()
-        found[name], extras = evaluate_on_car(
-            run_for("eval", out), policy, config, episodes, supervised=supervised
-        )
+        run = run_for("eval", out)
+        found[name], extras = evaluate_on_car(run, policy, config, episodes, supervised=supervised)
+        saved[name] = _save(policy, config, found[name], run)
     else:
         for name, policy in sources.items():
             with progress_bar("evaluating") as on_progress:
@@ -89,18 +94,36 @@ def evaluate(
                     imagine=imagine,
                     on_progress=on_progress,
                 )
-    results = [_result(name, each) for name, each in found.items()]
+                saved[name] = _save(policy, config, found[name], None)
+    results = [_result(name, each, saved[name]) for name, each in found.items()]
     lines = [
         line
         for name, each in found.items()
         for line in _lines(f"{name}: " * (len(found) > 1), each)
     ]
+    lines += [f"Saved for the run's report, as {file}" for file in saved.values() if file]
     if plot:
         from rc_car_rl.report.paths import plot_paths
 
         plot_paths(plot, found, config)
         extras, lines = {"plot": str(plot)}, [*lines, f"The paths are in {plot}"]
     show(results[0] | extras | ({"policies": results} if len(policies) > 1 else {}), lines, as_json)
+
+
+def _save(policy: Any, config: Config, found: Evaluation, on_car: RunDir | None) -> Path | None:
+    """Save the evaluation of a policy that lies in a run. ``on_car`` has the car's bags."""
+    from rc_car_rl.policy.sources import PolicyFile
+    from rc_car_rl.report.save_evaluation import run_of, save_from_car, save_from_simulator
+
+    try:
+        if not (isinstance(policy, PolicyFile) and (run := run_of(policy))):
+            return None
+        if on_car:
+            return save_from_car(run, policy, config, found, on_car).file_in(run)
+        return save_from_simulator(run, policy, config, found).file_in(run)
+    except OSError as error:
+        log.warning("the score of %s is not saved for a report: %s", policy.path, error.strerror)
+        return None
 
 
 def _foreseen(found: Evaluation) -> int:
@@ -126,8 +149,9 @@ def _lines(prefix: str, found: Evaluation) -> list[str]:
     return lines
 
 
-def _result(name: str, found: Evaluation) -> dict[str, Any]:
+def _result(name: str, found: Evaluation, saved: Path | None) -> dict[str, Any]:
     result = {"policy": name, **_scores(found), "episodes": list(map(_episode, found.drives))}
+    result["saved"] = saved and str(saved)
     if imagined := found.imagined:
         result["imagined"] = _scores(imagined) | {"foreseen": _foreseen(found)}
     return result

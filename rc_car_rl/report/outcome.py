@@ -8,9 +8,10 @@ from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
-from rc_car_rl.policy.shelf import policy_path
-from rc_car_rl.report.page.final_score import FinalScore
+from rc_car_rl.policy.sources import opened
+from rc_car_rl.report.evaluations import FINAL_NAME
 from rc_car_rl.report.page.write import write_report
+from rc_car_rl.report.save_evaluation import save_from_simulator
 from rc_car_rl.report.video import write_video
 from rc_car_rl.rollouts.evaluate import evaluate
 from rc_car_rl.sim.maps import load_world
@@ -31,7 +32,7 @@ def learner() -> Callable[[tuple[RunDir, Config]], dict[str, Any]]:
 def conclude(run: RunDir, config: Config, workers: int, on_progress: OnProgress) -> dict[str, Any]:
     if not run.newest_version():
         raise RcCarError("the run is too short to train on; give it more --minutes")
-    policy = policy_path(run.path)
+    policy = opened(run.path)
     learned = evaluate(policy, config, workers=workers, on_progress=on_progress)
     random = evaluate("random", config)
     scores = {
@@ -43,12 +44,8 @@ def conclude(run: RunDir, config: Config, workers: int, on_progress: OnProgress)
     training = [summary for summary in driven if summary.kind == "train"]
     curve, video = run.path / "learning_curve.png", run.path / "drive.mp4"
     steps = sum(summary.steps for summary in training)
-    facts = {
-        "policy": policy.name,
-        "minutes": steps * config.step_s / 60,
-        "crashes": learned.crashes,
-    }
-    FinalScore.model_validate(facts | scores).save(run)
+    saved = save_from_simulator(run, policy, config, learned)
+    write_whole(run.metrics / FINAL_NAME, saved.file_in(run).read_bytes())
     sides = {"random": random.drives, "learned": learned.drives}
     write_video(video, load_world(config), sides, config.step_s)
     report = write_report(run.path, on_progress=on_progress)
@@ -63,7 +60,7 @@ def conclude(run: RunDir, config: Config, workers: int, on_progress: OnProgress)
         "policy_versions": len({v for summary in driven for v in summary.policy_versions} - {0}),
         **scores,
         "run": str(run.path),
-        "policy": str(policy),
+        "policy": str(policy.path),
         "learning_curve": str(curve),
         "video": str(video),
         "report": str(report.path),

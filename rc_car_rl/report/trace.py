@@ -4,7 +4,7 @@ import math
 import struct
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,24 @@ class Trace:
     def has_intents(self) -> bool:
         """Bags have had them since format 5."""
         return not np.isnan(self.random).all()
+
+    def part(self, first: int, steps: int) -> "Trace":
+        """Return the trace of the ``steps`` that follow the bag's ``first`` ones."""
+        acted, seen = slice(first, first + steps), slice(first, first + steps + 1)
+        return replace(
+            self,
+            times_s=self.times_s[seen] - self.times_s[first],
+            frame_lags_s=self.frame_lags_s[seen],
+            poses=self.poses[seen],
+            versions=self.versions[acted],
+            latencies_s=self.latencies_s[acted],
+            risks=self.risks[acted],
+            least_risks=self.least_risks[acted],
+            random=self.random[acted],
+            planned=self.planned[acted],
+            stops={n - first: said for n, said in self.stops.items() if first <= n < acted.stop},
+            taken_after_the_crash=self.taken_after_the_crash and acted.stop == len(self.versions),
+        )
 
 
 def read_trace(bag: Path) -> Trace:

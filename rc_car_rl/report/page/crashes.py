@@ -1,6 +1,7 @@
 """A card for each crash: its last seconds, gathered from the bag, and their explanation."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cv2
@@ -11,6 +12,7 @@ from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import SPEED, Episode
 from rc_car_rl.policy.sequences import bounds
 from rc_car_rl.replay.cache import EpisodeCache
+from rc_car_rl.replay.entry import Entry
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.report.page.causes import Approach, Cause, Finding, explain
 from rc_car_rl.report.page.history import Driven, History
@@ -30,13 +32,19 @@ class Crash:
     """The arrays have a value for each of ``times_s``, the decisions before the crash at 0."""
 
     number: int
+    label: str  # on its card and on the map
     episode: str
     bag: str
-    source: str  # the recording that it was cut from, if any
-    kind: str  # of its rollout: training, evaluation, recording, or simulated or real if unlike
-    minute: float | None  # of driving
+    source: str  # the recording that it was cut from and its last frame there, if any
+    source_frames: tuple[int, int] | None  # the first and the last of its episode
+    kind: str  # training, evaluation, imported, recording, or simulated or real if unlike
+    simulated: bool
+    marked: bool  # the user says that it crashed here, and the bag doesn't
+    not_trained_on: str  # why, where that is not for its kind
+    minute: float | None  # of the run's own driving
     policy: int
     metres: float
+    seconds: float
     observed: bool  # False where a fault or a takeover cut its step short
     replanned: bool  # the plans are not from the bag, but made again
     cause: Cause
@@ -51,6 +59,10 @@ class Crash:
     applied_steer_rad: Values
     frames: list[tuple[float, bytes]] = field(repr=False)  # by time, as WebP
 
+    @property
+    def source_path(self) -> Path:
+        return Path(self.source.rpartition(", frame ")[0])
+
 
 @dataclass(frozen=True)
 class Investigator:
@@ -60,7 +72,7 @@ class Investigator:
     replanner: Replanner
     predictor: "Predictor | None"
 
-    def crash(self, number: int, driven: Driven) -> Crash:
+    def crash(self, number: int, driven: Driven, prefix: str) -> Crash:
         entry, trace = driven.entry, driven.trace
         episode, step_s = self.cache.episode(entry), entry.summary.step_s
         steps = range(max(len(episode) - round(SHOWN_S / step_s), 0), len(episode))
@@ -71,19 +83,23 @@ class Investigator:
         if self.predictor and driven.crashed and step_s == self.config.step_s:
             hindsight = self.predictor.by_the_end(Pool(self.cache, [entry]), len(steps))
         findings, minute = explain(approach), driven.start_min + driven.minutes * driven.is_training
-        source = entry.summary.source
-        kind = "training" if driven.is_training else "evaluation"
-        if driven.is_unlike:
-            kind = "simulated" if entry.summary.simulated else "real"
+        source, frames = entry.summary.source, entry.piece.frames
+        is_on_the_curve = driven.is_own and not (driven.is_unlike or prefix)
         return Crash(
             number=number,
+            label=f"{prefix}{number}",
             episode=entry.name,
             bag=str(entry.bag),
-            source=f"{source.path}, frame {source.frames[1]}" if source else "",
-            kind="recording" if driven.is_recording else kind,
-            minute=None if driven.is_recording or driven.is_unlike else minute,
+            source=f"{source.path}, frame {frames[1]}" if source and frames else "",
+            source_frames=frames,
+            kind=_kind_of(driven),
+            simulated=entry.summary.simulated,
+            marked=driven.crashed and not driven.ends_as_recorded,
+            not_trained_on=_why_not_trained_on(entry),
+            minute=minute if is_on_the_curve else None,
             policy=int(trace.versions[-1]),
-            metres=entry.summary.metres,
+            metres=entry.metres,
+            seconds=entry.steps * step_s,
             observed=driven.crashed,
             replanned=may_replan and not np.isnan(approach.risks).all(),
             cause=findings[0].cause,
@@ -135,6 +151,22 @@ class Investigator:
                 row[: len(intent.action)] = intent.action
         risks, least_risks = np.array([(intent.risk, intent.least_risk) for intent in intents]).T
         return replace(approach, planned=planned, risks=risks, least_risks=least_risks)
+
+
+def _kind_of(driven: Driven) -> str:
+    if driven.is_recording:
+        return "recording"
+    if driven.is_unlike:
+        return "simulated" if driven.entry.summary.simulated else "real"
+    if not driven.is_own:
+        return "imported"
+    return "training" if driven.is_training else "evaluation"
+
+
+def _why_not_trained_on(entry: Entry) -> str:
+    if entry.status == "odd":
+        return entry.why
+    return "" if entry.labelled else "its episode has no collision signal, and is not vouched for"
 
 
 def _frames(episode: Episode, step_s: float, last_s: float) -> list[tuple[float, bytes]]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -17,12 +17,12 @@ from rc_car_rl.replay.split import Side
 from rc_car_rl.report.page import learning
 from rc_car_rl.report.page.causes import Cause
 from rc_car_rl.report.page.crashes import Crash, Investigator
-from rc_car_rl.report.page.final_score import FinalScore, final_score_in
 from rc_car_rl.report.page.health import Durations, Stop, stops_of, timing_of
-from rc_car_rl.report.page.history import History, history_of
+from rc_car_rl.report.page.history import Driven, History, history_of
 from rc_car_rl.report.page.learning import Event, Rate, Span
 from rc_car_rl.report.page.places import Place, in_world_of, place_of, with_poses
 from rc_car_rl.report.page.replanning import Replanner
+from rc_car_rl.report.page.scores import Score, crashes_of, scores_of
 from rc_car_rl.report.page.skill import Skill, skill_of
 from rc_car_rl.report.page.takeover import Takeover, takeover
 from rc_car_rl.rollouts.evaluate import evaluate
@@ -39,8 +39,11 @@ _STAGES = {
     "reading": (10, 20),
     "holdout": (20, 30),
     "train": (30, 90),
-    "crashes": (90, 100),
+    "crashes": (90, 97),
+    "evaluation": (97, 100),
 }
+# Before the number of an evaluation's crash.
+_EVALUATED = "E"
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,20 @@ class Driving:
     overall: Rate | None  # of the car's own training drives
     without_exploration: Rate | None
     by_people: Rate | None  # and in other tools' recordings
-    random: Baseline | None
-    final: FinalScore | None
+    imported: Rate | None  # of the rollouts that another run drove
+    random: Baseline | None  # where the run drove
+    final: Score | None  # the first of the run's evaluations, unless it drove somewhere else
     stints: list[tuple[float, int]]
     events: list[Event]
+
+
+@dataclass(frozen=True)
+class Odd:
+    """These episodes are kept out of the pools, since they weren't driven as the others were."""
+
+    why: str
+    episodes: int
+    steps: int
 
 
 @dataclass(frozen=True)
@@ -69,6 +82,8 @@ class Findings:
     notes: list[str]
     left_out: list[tuple[str, str]]
     driving: Driving
+    newest_policy: str | None  # the name of its file
+    evaluations: list[Score]  # the one that says most about the run is first
     losses: dict[str, list[tuple[int, float]]]
     policy: str | None  # that the predictions are of
     no_predictions: str  # why, where there is no such policy
@@ -78,7 +93,10 @@ class Findings:
     stops: list[Stop]
     causes: dict[Cause, int]
     crashes: list[Crash]
+    evaluation_crashes: list[Crash]  # of the first of ``evaluations``
+    odd: list[Odd]
     place: Place | None = field(repr=False)
+    evaluation_place: Place | None = field(repr=False)
 
     @property
     def policy_name(self) -> str:
@@ -101,7 +119,7 @@ def findings_of(
     predictor, no_predictions = _predictor(run, config, policy)
     if predictor:
         config = config.model_copy(update={"observation": predictor.info.observation})
-    pools, notes = Pools(run, config, "guest"), []
+    pools = Pools(run, config, "guest")
     pools.refresh(on_progress=stage("decoding"))
     history = with_poses(history_of(run, pools.catalog, stage("reading")), config, pools.cache)
     skills: dict[Side, Skill | None] = dict.fromkeys(("holdout", "train"))
@@ -109,23 +127,25 @@ def findings_of(
         if predictor and (pool := pools.pool(side, labelled_only=True)).steps:
             skills[side] = skill_of(predictor.over(pool, run, on_progress=stage(side)))
     investigator = Investigator(history, config, pools.cache, Replanner(run, config), predictor)
-    crashes, left_out = _crashes(investigator, stage("crashes"))
-    try:
-        final = final_score_in(run)
-    except ValueError:
-        final = None
-        notes.append("metrics/evaluation.json is damaged or from a later release, and is left out.")
+    crashes, left_out = _crashes(investigator, "", stage("crashes"))
+    scores, notes = scores_of(run, history, config)
+    evaluated = crashes_of(run, scores[0] if scores else None)
+    evaluation_crashes, also_left_out = _crashes(
+        replace(investigator, history=evaluated), _EVALUATED, stage("evaluation")
+    )
     if unlike := [driven.entry.summary for driven in history.rollouts if driven.is_unlike]:
         kind = "Simulated" if unlike[0].simulated else "A real car's"
         notes.append(f"{kind} rollouts, from rates, the map, timing and stops: {len(unlike)}.")
-    counts = Counter(crash.cause for crash in crashes)
+    counts, newest = Counter(crash.cause for crash in crashes), run.promoted_policy()
     return Findings(
         name=name,
         path=str(run.path),
         totals=_totals(history, pools),
         notes=notes,
-        left_out=history.left_out + left_out,
-        driving=_driving(history, run, config, final),
+        left_out=history.left_out + left_out + evaluated.left_out + also_left_out,
+        driving=_driving(history, run, config, scores),
+        newest_policy=newest.name if newest else None,
+        evaluations=scores,
         losses=losses_in(run.metrics),
         policy=str(predictor.path) if predictor else None,
         no_predictions=no_predictions,
@@ -135,7 +155,10 @@ def findings_of(
         stops=stops_of(history),
         causes={cause: counts[cause] for cause in get_args(Cause)},
         crashes=crashes,
+        evaluation_crashes=evaluation_crashes,
+        odd=_odd(history),
         place=place_of(history, config),
+        evaluation_place=place_of(evaluated, config),
     )
 
 
@@ -155,13 +178,13 @@ def _predictor(
 
 
 def _crashes(
-    investigator: Investigator, on_progress: OnProgress
+    investigator: Investigator, prefix: str, on_progress: OnProgress
 ) -> tuple[list[Crash], list[tuple[str, str]]]:
     ended = [d for d in investigator.history.rollouts if d.crashed or d.crashed_unobserved]
     crashes, left_out = [], []
     for number, driven in enumerate(ended, 1):
         try:
-            crashes.append(investigator.crash(number, driven))
+            crashes.append(investigator.crash(number, driven, prefix))
         except BagError as error:
             left_out.append((driven.entry.bag.name, str(error)))
         on_progress(number, len(ended))
@@ -170,43 +193,63 @@ def _crashes(
 
 def _totals(history: History, pools: Pools) -> dict[str, Any]:
     rollouts, catalog = history.rollouts, pools.catalog
-    recordings = [driven for driven in rollouts if driven.is_recording]
+
+    def tally(count: str, minutes: str, some: list[Driven]) -> dict[str, float]:
+        return {count: len(some), minutes: sum(driven.minutes for driven in some)}
+
+    imported = [d for d in rollouts if not (d.is_own or d.is_recording)]
+    simulated = [driven for driven in rollouts if driven.entry.summary.simulated]
+    unknown = [driven for driven in rollouts if not driven.entry.labelled]
     return {
-        "rollouts": len(rollouts),
+        **tally("rollouts", "all_minutes", rollouts),
         "minutes": history.minutes,
         "steps": sum(driven.steps for driven in history.training),
-        "metres": sum(driven.entry.summary.metres for driven in history.training),
+        "metres": sum(driven.entry.metres for driven in history.training),
         "crashes": sum(driven.crashed for driven in history.training),
-        "rescues": sum(driven.entry.summary.rescues for driven in history.alike),
+        "rescues": sum(driven.rescues for driven in history.alike if driven.is_own),
         "policy_versions": len({v for d in rollouts if d.is_own for v in d.trace.versions} - {0}),
-        "recordings": len(recordings),
-        "recorded_minutes": sum(driven.minutes for driven in recordings),
-        "simulated": bool(rollouts) and all(d.entry.summary.simulated for d in rollouts),
+        **tally("recordings", "recorded_minutes", [d for d in rollouts if d.is_recording]),
+        **tally("imported_rollouts", "imported_minutes", imported),
+        **tally("simulated_rollouts", "simulated_minutes", simulated),
+        **tally("unlabelled_episodes", "unlabelled_minutes", unknown),
+        "simulated": bool(rollouts) and len(simulated) == len(rollouts),
+        "timing_is_imported": any(not driven.is_own for driven in history.watched),
         **{key: catalog.totals[key] for key in ("train_steps", "holdout_steps")},
         **catalog.aside,
     }
 
 
-def _driving(history: History, run: RunDir, config: Config, final: FinalScore | None) -> Driving:
+def _odd(history: History) -> list[Odd]:
+    steps: dict[str, list[int]] = {}
+    for driven in history.rollouts:
+        if driven.entry.status == "odd":
+            steps.setdefault(driven.entry.why, []).append(driven.steps)
+    return [Odd(why, len(each), sum(each)) for why, each in steps.items()]
+
+
+def _driving(history: History, run: RunDir, config: Config, scores: list[Score]) -> Driving:
     by_people = [d for d in history.alike if d.is_recording or d.entry.summary.human]
+    by_cars = [d for d in history.alike if not (d.is_recording or d.entry.summary.human)]
+    final = next((s for s in scores if s.is_where_it_drove or not history.training), None)
     return Driving(
         spans=learning.spans_of(history),
-        overall=Rate.of(d for d in history.training if not d.entry.summary.human),
+        overall=Rate.of(driven for driven in by_cars if driven.is_training),
         without_exploration=Rate.of(d for d in history.alike if d.entry.summary.kind == "eval"),
         by_people=Rate.of(by_people),
+        imported=Rate.of(driven for driven in by_cars if not driven.is_own),
         random=_baseline(history, config, final),
-        final=final and final.model_copy(update={"minutes": history.minute_of(final.minutes)}),
+        final=final,
         stints=learning.stints_of(history),
         events=learning.events_of(history, decisions_in(run.decisions)),
     )
 
 
-def _baseline(history: History, config: Config, final: FinalScore | None) -> Baseline | None:
-    if final:
+def _baseline(history: History, config: Config, final: Score | None) -> Baseline | None:
+    if final and final.random_metres_per_crash is not None:
         return Baseline(final.random_metres_per_crash, "evaluated on the simulator")
     if (rate := learning.random_rate(history)) and rate.crashes:
         return Baseline(rate.metres_per_crash, "in this run's own random rollouts")
-    if history.training and all(d.is_own and d.entry.summary.simulated for d in history.training):
+    if history.training and all(d.entry.summary.simulated for d in history.training):
         with suppress(RcCarError):  # its map may be gone
             scored = evaluate("random", in_world_of(history.training[-1], config))
             return Baseline(scored.metres_per_crash, "evaluated on the simulator")
@@ -215,7 +258,7 @@ def _baseline(history: History, config: Config, final: FinalScore | None) -> Bas
 
 def _live_takeover(history: History, step_s: float) -> Takeover | None:
     """Over the steps whose risk the bags hold."""
-    scored = (d for d in history.alike if d.entry.labelled and np.isfinite(d.trace.risks[-1]))
+    scored = (d for d in history.watched if d.entry.labelled and np.isfinite(d.trace.risks[-1]))
     return takeover(
         ((d.trace.risks[np.isfinite(d.trace.risks)], d.crashed) for d in scored), step_s
     )

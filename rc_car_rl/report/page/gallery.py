@@ -6,8 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from rc_car_rl.report.page import run_figures, skill_figures
-from rc_car_rl.report.page.chart import png_of
+from rc_car_rl.report.page.chart import png_of, shortened
+from rc_car_rl.report.page.comparison import Comparison
+from rc_car_rl.report.page.crashes import Crash
 from rc_car_rl.report.page.findings import Findings
+from rc_car_rl.report.page.marks import MOST_NUMBERED
+from rc_car_rl.report.page.places import Place
 from rc_car_rl.report.page.skill import Skill
 from rc_car_rl.report.page.takeover import QUOTED_AUTONOMY, Takeover
 
@@ -54,15 +58,26 @@ def gallery_of(run: Findings) -> Gallery:
     return gallery
 
 
-def comparison_of(runs: Sequence[Findings]) -> Gallery:
+def gallery_of_several(runs: Sequence[Findings], comparison: Comparison) -> Gallery:
     gallery = Gallery()
+    if course := comparison.course:
+        caption = f"On {course.words}, without exploration. A bar is the 95% interval."
+        if course.world != "car":
+            caption += " The dashed line is random steering."
+        if any(score and not score.crashes for score in comparison.scores):
+            caption += " A hollow triangle had no crash, so it shows only the metres driven."
+        subject = run_figures.evaluated, runs, comparison.scores
+        gallery.add("evaluated", "Metres per crash, evaluated", caption, *subject)
     if any(run.driving.spans for run in runs):
         caption = (
-            "While training, with exploration. A star is a final policy's evaluation, a dashed "
-            "line is random steering, and a hollow triangle is a span with no crash."
+            "Each run's own drives, with exploration, in its own world. A star is an evaluation "
+            "there, a dashed line is random steering, and a hollow triangle is a span with no "
+            "crash."
         )
-        draw, title = run_figures.comparison, "Metres per crash"
-        gallery.add("comparison", title, caption, draw, runs, height_in=_TALL_IN)
+        if idle := [run.name for run in runs if not run.driving.spans]:
+            caption += f" With no drives of its own, and so no curve: {', '.join(idle)}."
+        title = "Metres per crash, while training"
+        gallery.add("comparison", title, caption, run_figures.comparison, runs)
     return gallery
 
 
@@ -84,10 +99,23 @@ def _add_learning(gallery: Gallery, run: Findings) -> None:
             "small holdout jumps with each crash that it gains."
         )
         gallery.add("loss", "Loss", caption, run_figures.losses, run, height_in=_TALL_IN)
-    if place := run.place:
-        caption = f"A red cross is a crash. {place.note}"
-        title = "Paths and crash sites"
-        gallery.add("map", title, caption, run_figures.paths, place, height_in=_TALL_IN)
+    if run.place:
+        _add_map(gallery, "map", "Paths and crash sites", run.place, run.crashes)
+    if run.evaluation_place:
+        title = f"Where {shortened(run.evaluations[0].whose, 20)} crashed when evaluated"
+        _add_map(gallery, "evaluation-map", title, run.evaluation_place, run.evaluation_crashes)
+
+
+def _add_map(gallery: Gallery, name: str, title: str, place: Place, crashes: list[Crash]) -> None:
+    shown = {driven.entry.name for driven in place.rollouts}
+    labels = {crash.episode: crash.label for crash in crashes if crash.episode in shown}
+    words = ["A red cross is a crash, with the number of its card."]
+    if len(labels) > MOST_NUMBERED:
+        words.append(f"Only the newest {MOST_NUMBERED} are numbered.")
+    if not all(driven.is_own for driven in place.rollouts):
+        words.append("Grey paths are imported: this run didn't drive them.")
+    caption = " ".join([*words, place.note])
+    gallery.add(name, title, caption, run_figures.paths, place, labels, height_in=_TALL_IN)
 
 
 def _add_skill(gallery: Gallery, side: str, skill: Skill) -> None:

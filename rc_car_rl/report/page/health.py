@@ -25,7 +25,7 @@ class Durations:
 
 @dataclass(frozen=True)
 class Stop:
-    kind: str  # an ending, or gate for a stop within a rollout, or rescue
+    kind: str  # an ending, or unknown, or gate for a stop within a rollout, or rescue
     reason: str
     count: int
 
@@ -36,7 +36,7 @@ class Stop:
 
 def timing_of(history: History) -> dict[str, Durations]:
     """Of the steps that the car drove by itself. Empty without any."""
-    traces = [d.trace for d in history.alike if not (d.is_recording or d.entry.summary.human)]
+    traces = [d.trace for d in history.watched if not d.entry.summary.human]
     if not traces:
         return {}
     return {
@@ -48,13 +48,20 @@ def timing_of(history: History) -> dict[str, Durations]:
 def stops_of(history: History) -> list[Stop]:
     """The most frequent first."""
     counts: Counter[tuple[str, str]] = Counter()
-    for driven in history.alike:
-        summary = driven.entry.summary
-        is_as_recorded = driven.entry.end == summary.end
-        counts[driven.entry.end, summary.reason if is_as_recorded else "as corrected"] += 1
-        counts["rescue", "the car was wedged"] += summary.rescues
+    for driven in history.watched:
+        counts[_ending(driven)] += 1
+        counts["rescue", "the car was wedged"] += driven.rescues
         counts.update(("gate", reason) for reason in _begun(driven))
     return [Stop(*key, count) for key, count in counts.most_common() if count]
+
+
+def _ending(driven: Driven) -> tuple[str, str]:
+    entry = driven.entry
+    if not (entry.labelled or driven.crashed):
+        return "unknown", "no collision signal"
+    if driven.ends_as_recorded:
+        return entry.end, entry.summary.reason
+    return entry.end, "as marked" if entry.is_marked else "as corrected"
 
 
 def _begun(driven: Driven) -> list[str]:

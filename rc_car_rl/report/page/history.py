@@ -1,7 +1,8 @@
 """A run's rollouts in the order of their driving, after the user's edits."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import Path
 
 import numpy as np
 
@@ -20,13 +21,13 @@ from rc_car_rl.training.run_dir import RunDir, bags_in
 class Driven:
     entry: Entry
     trace: Trace
-    is_own: bool  # this run's policies drove it, if any did
+    is_own: bool  # it was not imported, so this run's policies drove it, if any did
     is_unlike: bool  # simulated in a real car's run, or the reverse: its numbers aren't the run's
-    start_min: float  # of training drives before it
+    start_min: float  # of the run's own training drives before it
 
     @property
     def steps(self) -> int:
-        return self.entry.summary.steps
+        return self.entry.steps
 
     @property
     def minutes(self) -> float:
@@ -39,18 +40,28 @@ class Driven:
 
     @property
     def is_training(self) -> bool:
-        """It counts as driving time."""
-        return self.entry.summary.kind == "train" and not (self.is_recording or self.is_unlike)
+        """It counts as this run's driving time."""
+        return self.entry.summary.kind == "train" and self.is_own and not self.is_unlike
 
     @property
     def crashed(self) -> bool:
         return self.entry.end == "collision"
 
     @property
+    def ends_as_recorded(self) -> bool:
+        """The user has neither corrected its ending nor marked a crash there."""
+        entry = self.entry
+        return entry.is_last and entry.end == entry.summary.end and not entry.is_marked
+
+    @property
     def crashed_unobserved(self) -> bool:
         """In a step that a fault or a takeover cut short, and that the bag therefore lacks."""
-        summary = self.entry.summary
-        return self.entry.end == summary.end and summary.reason.endswith(ALSO_CRASHED)
+        return self.ends_as_recorded and self.entry.summary.reason.endswith(ALSO_CRASHED)
+
+    @property
+    def rescues(self) -> int:
+        """They came before the bag's first step."""
+        return 0 if self.entry.piece.first else self.entry.summary.rescues
 
 
 @dataclass(frozen=True)
@@ -67,13 +78,19 @@ class History:
         return [driven for driven in self.rollouts if not driven.is_unlike]
 
     @cached_property
+    def watched(self) -> list[Driven]:
+        """These tell how the machinery ran: the run's own rollouts, or else the imported ones."""
+        rollouts = [driven for driven in self.alike if not driven.is_recording]
+        return [driven for driven in rollouts if driven.is_own] or rollouts
+
+    @cached_property
     def minutes(self) -> float:
         return sum(driven.minutes for driven in self.training)
 
     @cached_property
     def versions(self) -> tuple[Values, Values]:
         """For each step that the car drove by itself in this run: its minute, and its policy."""
-        own = [d for d in self.training if d.is_own and not d.entry.summary.human]
+        own = [d for d in self.training if not d.entry.summary.human]
         minutes = [d.start_min + np.arange(d.steps) * d.minutes / d.steps for d in own]
         versions = [driven.trace.versions for driven in own]
         return np.concatenate([[], *minutes]), np.concatenate([np.zeros(0, int), *versions])
@@ -83,14 +100,23 @@ class History:
         minutes, versions = self.versions
         return float(minutes[versions > 0][0]) if versions.any() else 0.0
 
-    def minute_of(self, own_minutes: float) -> float:
-        """When the run's own sampler had driven so long: imports count, and exclusions don't."""
+    def minute_of(self, sampled_minutes: float) -> float:
+        """Return where the curve is when the sampler had driven so long, less exclusions."""
         return sum(
             d.minutes
             for d in self.training
-            if not d.is_own
-            or (d.entry.summary.steps_before + 0.5) * d.entry.summary.step_s / 60 < own_minutes
+            if (d.entry.summary.steps_before + 0.5) * d.entry.summary.step_s / 60 < sampled_minutes
         )
+
+    def first_minute_of(self, version: int) -> float:
+        """Return when that policy or a later one first drove, or else the end of the driving."""
+        minutes, _ = self.versions
+        step = np.searchsorted(self._newest_versions, version)
+        return float(minutes[step]) if step < len(minutes) else self.minutes
+
+    @cached_property
+    def _newest_versions(self) -> Values:
+        return np.maximum.accumulate(self.versions[1])
 
     def random_steps(self, driven: Driven) -> Values:
         """Where no policy had a say. Older bags don't tell, but a run that learns starts so."""
@@ -111,12 +137,7 @@ def history_of(run: RunDir, catalog: Catalog, on_progress: OnProgress) -> Histor
             elif bag.parent == run.drives["eval"] or (
                 bag.parent == run.uploads and read_summary(bag).kind == "eval"
             ):
-                summary = verify(bag)
-                entries.append(
-                    Entry(
-                        bag, summary, Piece.whole(summary), "holdout", summary.end, summary.labelled
-                    )
-                )
+                entries.append(whole_entry(bag))
         except BagError as error:
             left_out.append((bag.name, str(error)))
 
@@ -127,18 +148,25 @@ def history_of(run: RunDir, catalog: Catalog, on_progress: OnProgress) -> Histor
     def place(entry: Entry) -> tuple[object, ...]:
         summary, is_own = entry.summary, entry.bag.parent != run.imports
         source = (summary.source.path, summary.source.frames) if summary.source else ()
-        return is_own, not source, source, summary.steps_before, summary.id
+        return is_own, not source, source, summary.steps_before, summary.id, entry.piece.first
 
-    rollouts, minutes = [], 0.0
+    rollouts, minutes, trace_of = [], 0.0, lru_cache(1)(read_trace)
     for done, entry in enumerate(sorted(entries, key=place), 1):
         try:
-            trace = read_trace(entry.bag)
+            trace = trace_of(entry.bag).part(entry.piece.first, entry.steps)
         except (BagError, OSError) as error:  # the run may be in use
             left_out.append((entry.bag.name, str(error)))
             continue
         is_unlike = not entry.summary.source and entry.summary.simulated != is_simulated
-        driven = Driven(entry, trace, entry.bag.parent != run.imports, is_unlike, minutes)
+        is_own = entry.bag.parent != run.imports and not entry.summary.source
+        driven = Driven(entry, trace, is_own, is_unlike, minutes)
         rollouts.append(driven)
         minutes += driven.minutes * driven.is_training
         on_progress(done, len(entries))
     return History(rollouts, sorted(dict(left_out).items()))
+
+
+def whole_entry(bag: Path) -> Entry:
+    """Return the entry of an evaluation's bag, which no pool holds and no edit names."""
+    summary = verify(bag)
+    return Entry(bag, summary, Piece.whole(summary), "holdout", summary.end, summary.labelled)

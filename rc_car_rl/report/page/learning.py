@@ -22,16 +22,18 @@ class Rate:
     metres_per_crash: float
     low: float  # of the 95% interval
     high: float
+    minutes: float
 
     @classmethod
     def of(cls, rollouts: Iterable[Driven]) -> "Rate | None":
         """Of those where a crash would have been recorded. None where they went nowhere."""
         labelled = [driven for driven in rollouts if driven.entry.labelled]
-        metres = sum(driven.entry.summary.metres for driven in labelled)
+        metres = sum(driven.entry.metres for driven in labelled)
         crashes = sum(driven.crashed for driven in labelled)
         if not metres:
             return None
-        return cls(metres, crashes, metres / max(crashes, 1), *interval(metres, crashes))
+        minutes = sum(driven.minutes for driven in labelled)
+        return cls(metres, crashes, metres / max(crashes, 1), *interval(metres, crashes), minutes)
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def stints_of(history: History) -> list[tuple[float, int]]:
 
 def events_of(history: History, decisions: list[Decision]) -> list[Event]:
     minutes, versions = history.versions
-    newest, ends = np.maximum.accumulate(versions), np.append(minutes, history.minutes)
+    ends = np.append(minutes, history.minutes)
     last_steps = dict(zip(versions.tolist(), range(len(versions)), strict=True))
     events = []
     told = (decision for decision in decisions if decision.verdict != "taken")
@@ -95,8 +97,5 @@ def events_of(history: History, decisions: list[Decision]) -> list[Event]:
             step = max((last_steps[v] + 1 for v in policies if v in last_steps), default=-1)
             events.append(Event(float(ends[step]), verdict, policies, reason))
         else:
-            firsts = ends[np.searchsorted(newest, policies)].tolist()
-            events += [
-                Event(m, verdict, [v], reason) for m, v in zip(firsts, policies, strict=True)
-            ]
+            events += [Event(history.first_minute_of(v), verdict, [v], reason) for v in policies]
     return events

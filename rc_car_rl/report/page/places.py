@@ -29,14 +29,18 @@ class Place:
 
 
 def place_of(history: History, config: Config) -> Place | None:
-    """The one with the most steps whose poses are known."""
+    """Return where the run itself drove most with known poses, or else where its imports did."""
     places: dict[Where, list[Driven]] = defaultdict(list)
     for driven in history.alike:
         if np.isfinite(driven.trace.poses).all(axis=1).any():
             places[_where(driven, config)].append(driven)
     if not places:
         return None
-    where, rollouts = max(places.items(), key=lambda place: sum(d.steps for d in place[1]))
+
+    def steps_in(where: Where) -> tuple[int, int]:
+        return sum(d.steps for d in places[where] if d.is_own), sum(d.steps for d in places[where])
+
+    rollouts = places[where := max(places, key=steps_in)]
     others = len(history.rollouts) - len(rollouts)
     notes = [f"Rollouts with no poses, or from another world, are left out: {others}."] * (
         others > 0
@@ -61,7 +65,7 @@ def with_poses(history: History, config: Config, cache: EpisodeCache) -> History
 
     def posed(driven: Driven) -> Driven:
         trace, summary = driven.trace, driven.entry.summary
-        if not trace.origin or np.isfinite(trace.poses).all():
+        if not trace.origin or driven.entry.piece.first or np.isfinite(trace.poses).all():
             return driven
         try:
             episode = cache.episode(driven.entry)

@@ -1,11 +1,12 @@
 """Figures of how a run drove and trained."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.ticker import MaxNLocator
@@ -24,7 +25,10 @@ from rc_car_rl.report.page.chart import (
 )
 from rc_car_rl.report.page.findings import Driving, Findings
 from rc_car_rl.report.page.health import Durations, Stop
+from rc_car_rl.report.page.history import Driven
+from rc_car_rl.report.page.marks import draw_marks
 from rc_car_rl.report.page.places import Place
+from rc_car_rl.report.page.scores import Score
 from rc_car_rl.report.paths import draw_map
 
 MOST_STOPS = 8
@@ -63,8 +67,9 @@ def comparison(axes: Axes, runs: Sequence[Findings]) -> None:
     heights = []
     for number, run in enumerate(runs):
         found, colour = run.driving, SERIES[number % len(SERIES)]
-        if found.spans:
-            heights += _curve(axes, found, colour, f"{number + 1}. {shortened(run.name, 24)}")
+        if not found.spans:
+            continue
+        heights += _curve(axes, found, colour, f"{number + 1}. {shortened(run.name, 24)}")
         if final := found.final:
             axes.plot(final.minutes, final.metres_per_crash, "*", color=colour, ms=12)
             heights.append(final.metres_per_crash)
@@ -76,6 +81,31 @@ def comparison(axes: Axes, runs: Sequence[Findings]) -> None:
         axes.legend(loc="best")
 
 
+def evaluated(axes: Axes, runs: Sequence[Findings], scores: Sequence[Score | None]) -> None:
+    """Draw each run's score with its interval, above its number."""
+    known = {number: score for number, score in enumerate(scores) if score}
+    randoms = {score.random_metres_per_crash for score in known.values()} - {None}
+    ends = (end for s in known.values() for end in (s.low, s.high, s.metres_per_crash))
+    heights = [height for height in (*ends, *randoms) if height] or [1.0]
+    top = max(heights) * 3
+    for number, score in known.items():
+        colour, (low, high) = SERIES[number % len(SERIES)], score.reach
+        axes.plot((number, number), (max(low, _FLOOR_M), min(high, top)), color=colour, lw=2.5)
+        look: dict[str, Any] = {"marker": "o"} if score.crashes else {"marker": "^", "mfc": "white"}
+        axes.plot(number, score.metres_per_crash, color=colour, ms=9, **look)
+    for random in randoms:
+        axes.axhline(random or _FLOOR_M, **dashes())
+    logarithmic(axes, max(min(heights) / 1.6, _FLOOR_M), top)
+    room = 44 // len(runs) - 3
+    labels = [
+        f"{number}. {shortened(run.name, room)}" if room > 3 else str(number)
+        for number, run in enumerate(runs, 1)
+    ]
+    axes.set_xticks(range(len(runs)), labels)
+    axes.set(xlim=(-0.5, len(runs) - 0.5), ylabel="metres per crash")
+    axes.grid(False, axis="x")
+
+
 def losses(axes: Axes, run: Findings) -> None:
     for (side, points), colour in zip(run.losses.items(), (BLUE, ORANGE), strict=True):
         line = np.reshape(points, (-1, 2)).T
@@ -85,7 +115,8 @@ def losses(axes: Axes, run: Findings) -> None:
     axes.legend(loc="best")
 
 
-def paths(axes: Axes, place: Place) -> None:
+def paths(axes: Axes, place: Place, labels: Mapping[str, str]) -> None:
+    """Draw the paths, and mark the end of each that has a label, by its episode's name."""
     lines = [d.trace.poses[np.isfinite(d.trace.poses).all(axis=1), :2] for d in place.rollouts]
     if place.world:
         draw_map(axes, place.world, np.concatenate(lines))
@@ -98,19 +129,28 @@ def paths(axes: Axes, place: Place) -> None:
         axes.grid(False)
     else:
         axes.set(xlabel="x, m", ylabel="y, m", aspect="equal", adjustable="datalim")
-    minutes = np.array([driven.start_min for driven in place.rollouts])
-    colours = ListedColormap(colormaps["YlGnBu"](np.linspace(0.3, 1, 32)))
-    scale = Normalize(0, max(d.start_min + d.minutes for d in place.rollouts))
-    tracks = LineCollection(lines, array=minutes, cmap=colours, norm=scale, linewidths=0.7)
+    rollouts = list(zip(lines, place.rollouts, strict=True))
+    own = [(line, driven) for line, driven in rollouts if driven.is_own]
+    imported = [line for line, driven in rollouts if not driven.is_own]
+    axes.add_collection(LineCollection(imported, colors=GREY, linewidths=0.6), not place.world)
+    tracks = LineCollection([line for line, _ in own], colors=BLUE, linewidths=0.7)
     axes.add_collection(tracks, autolim=not place.world)
     if not place.world:
         axes.autoscale()
-    sites = [line[-1] for line, d in zip(lines, place.rollouts, strict=True) if d.crashed]
-    axes.plot(*np.reshape(sites, (-1, 2)).T, "x", color=RED, mew=1.4, ms=5.5)
+    if any(driven.is_training for _, driven in own):
+        _colour_by_minute(axes, tracks, [driven for _, driven in own])
+    draw_marks(axes, {labels[d.entry.name]: xy[-1] for xy, d in rollouts if d.entry.name in labels})
+
+
+def _colour_by_minute(axes: Axes, tracks: LineCollection, rollouts: list[Driven]) -> None:
+    colours = ListedColormap(colormaps["YlGnBu"](np.linspace(0.3, 1, 32)))
+    scale = Normalize(0, max(driven.start_min + driven.minutes for driven in rollouts))
+    tracks.set_color([colours(scale(driven.start_min)) for driven in rollouts])
     box = axes.get_position(original=True)
     axes.set_position((box.x0 - 0.01, box.y0, box.width - 0.13, box.height))
     bar = axes.figure.add_axes((0.845, box.y0 + 0.15, 0.02, box.height - 0.3))
-    axes.figure.colorbar(tracks, bar, label="minutes of driving", ticks=MaxNLocator(5))
+    key = ScalarMappable(scale, colours)
+    axes.figure.colorbar(key, bar, label="minutes of driving", ticks=MaxNLocator(5))
 
 
 def durations(axes: Axes, found: Durations, label: str) -> None:
@@ -126,7 +166,7 @@ def stops(axes: Axes, found: list[Stop]) -> None:
     rows = [(stop.words, stop.count, stop.kind) for stop in found[:MOST_STOPS]]
     if rest := found[MOST_STOPS:]:
         rows.append((f"{len(rest)} other causes", sum(stop.count for stop in rest), ""))
-    colours = {"collision": RED, "timeout": BLUE, "shutdown": GREY, "": GREY}
+    colours = {"collision": RED, "timeout": BLUE, "shutdown": GREY, "unknown": GREY, "": GREY}
     most = max(count for _, count, _ in rows)
     for row, (words, count, kind) in enumerate(rows):
         axes.barh(row, count, 0.34, color=colours.get(kind, ORANGE))

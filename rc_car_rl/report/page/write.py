@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
@@ -24,12 +25,15 @@ from rc_car_rl.core.files import aside, write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.policy.sources import opened
 from rc_car_rl.report.page import causes, crashes, takeover
+from rc_car_rl.report.page.comparison import comparison_of
 from rc_car_rl.report.page.findings import findings_of
-from rc_car_rl.report.page.gallery import comparison_of, gallery_of
+from rc_car_rl.report.page.gallery import gallery_of, gallery_of_several
+from rc_car_rl.report.page.scores import LEAST_PROGRESS
 from rc_car_rl.report.trace import Values
+from rc_car_rl.rollouts.measures import PROGRESS_WINDOW_S
 from rc_car_rl.training.run_dir import RunDir
 
-NAME, NUMBERS_VERSION = "report.html", 1
+NAME, NUMBERS_VERSION = "report.html", 2
 _NUMBERS = "numbers.json"
 _DRAWING_SHARE = 0.3  # of the work
 # Of a card's chart: the x of -SHOWN_S and of the crash, which card.html's axes share.
@@ -76,8 +80,9 @@ def write_report(
     ):
         found.append(findings_of(name, run, config, given, partial(progress, index)))
         galleries.append(gallery_of(found[-1]))
-    comparison = comparison_of(found) if len(found) > 1 else {}
-    pictures = dict(comparison)
+    comparison = comparison_of(found) if len(found) > 1 else None
+    shared = gallery_of_several(found, comparison) if comparison else {}
+    pictures = dict(shared)
     for number, gallery in enumerate(galleries, 1):
         prefix = f"{number}-" * (len(found) > 1)
         pictures |= {prefix + name: picture for name, picture in gallery.items()}
@@ -86,13 +91,18 @@ def write_report(
     # In this order, every figure in the folder is on the list, wherever a kill comes.
     for stale in earlier - {path, folder / _NUMBERS, *figures}:
         stale.unlink(missing_ok=True)
-    numbers = {"version": NUMBERS_VERSION, "figures": [f.name for f in figures], "runs": found}
+    numbers = {
+        "version": NUMBERS_VERSION,
+        "figures": [file.name for file in figures],
+        "runs": found,
+        "comparison": comparison,
+    }
     write_whole(folder / _NUMBERS, json.dumps(_plain(numbers), allow_nan=False).encode())
     for file, picture in zip(figures, pictures.values(), strict=True):
         write_whole(file, picture.png)
     page = _templates().get_template("page.html")
     parts = page.generate(
-        runs=found, galleries=galleries, comparison=comparison, folder=folder.name
+        runs=found, galleries=galleries, comparison=comparison, shared=shared, folder=folder.name
     )
     with aside(path) as draft, draft.open("w", encoding="utf-8", errors="replace") as file_of_page:
         file_of_page.writelines(parts)
@@ -169,12 +179,15 @@ def _templates() -> jinja2.Environment:
         counted=_counted,
         clock=lambda minutes: "{}:{:02d}".format(*divmod(round(minutes * 60), 60)),
         with_code=_with_code,
+        quoted=shlex.quote,
     )
     templates.globals.update(
         release=rc_car_rl.__version__,
         titles=causes.TITLES,
         hold_s=takeover.HOLD_S,
         lead_s=takeover.LEAD_S,
+        least_progress=LEAST_PROGRESS,
+        progress_s=PROGRESS_WINDOW_S,
         line=_line,
         x_of=_x_of,
     )

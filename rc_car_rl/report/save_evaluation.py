@@ -1,0 +1,115 @@
+"""Saving an evaluation in its policy's run: the scores, and a bag of each crash."""
+
+import hashlib
+import logging
+import shutil
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rc_car_rl.core.config import Config
+from rc_car_rl.core.config_file import changes
+from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.files import sync, write_whole
+from rc_car_rl.policy.decisions import digest_of
+from rc_car_rl.policy.driver import ReplayDriver
+from rc_car_rl.policy.sources import PolicyFile, completed
+from rc_car_rl.report.evaluations import Course, SavedEvaluation
+from rc_car_rl.rollouts.evaluate import MAX_STEPS, evaluate, scoring_env
+from rc_car_rl.rollouts.measures import Drive, Evaluation
+from rc_car_rl.rollouts.sampler import Sampler
+from rc_car_rl.training.run_dir import RunDir
+
+log = logging.getLogger(__name__)
+
+MOST_CRASHES_KEPT = 30
+_DEEPEST = 3  # as in RUN/policies/held_back/
+
+
+def run_of(policy: PolicyFile) -> RunDir | None:
+    """Return the run that the policy's file lies in, if there is one."""
+    for run in map(RunDir, policy.path.resolve().parents[:_DEEPEST]):
+        if run.config_file.is_file() and (run.has_bags or run.policies.is_dir()):
+            return run
+    return None
+
+
+def save_from_simulator(
+    run: RunDir, policy: PolicyFile, config: Config, found: Evaluation
+) -> SavedEvaluation:
+    """Save ``found``, which ``config`` gave. Raise OSError where the run can't be written to."""
+    config = completed(policy, config)
+    # However many rollouts the policy had, so that a course has one baseline.
+    random = evaluate("random", config).metres_per_crash
+    saved = _record(
+        run, policy, config, found, course=Course.of(config), random_metres_per_crash=random
+    )
+    crashed = [drive for drive in found.drives if drive.end == "collision"][:MOST_CRASHES_KEPT]
+    run.metrics.mkdir(exist_ok=True)
+    if crashed and not (folder := saved.crashes_in(run)).is_dir():
+        try:
+            _keep_bags(folder, crashed, policy.unpack().info.version, config)
+        except BagError as error:
+            log.warning("the report will have no cards of these crashes: %s", error)
+    write_whole(saved.file_in(run), saved.model_dump_json().encode())
+    return saved
+
+
+def save_from_car(
+    run: RunDir, policy: PolicyFile, config: Config, found: Evaluation, bags_in: RunDir
+) -> SavedEvaluation:
+    """Save the scores alone, since ``bags_in`` has every rollout already."""
+    facts = {"course": Course(world="car"), "bags_in": str(bags_in.path.resolve())}
+    saved = _record(run, policy, config, found, random_metres_per_crash=None, **facts)
+    write_whole(saved.file_in(run), saved.model_dump_json().encode())
+    return saved
+
+
+def _record(
+    run: RunDir, policy: PolicyFile, config: Config, found: Evaluation, **facts: Any
+) -> SavedEvaluation:
+    """Its key follows from what it says, so the same evaluation is kept once."""
+    usual = Config()
+    tuned = usual.model_copy(update={"planner": config.planner, "goal": config.goal})
+    seconds = sum(len(drive.path) - 1 for drive in found.drives) * config.step_s
+    saved = SavedEvaluation(
+        policy=policy.path.resolve().name,
+        policy_sha256=digest_of(policy.data),
+        minutes=sum(s.steps * s.step_s for s in run.driven() if s.kind == "train") / 60,
+        episodes=len(found.drives),
+        crashes=found.crashes,
+        metres_per_crash=found.metres_per_crash,
+        progress=found.progress,
+        mean_speed_mps=sum(drive.metres for drive in found.drives) / seconds,
+        in_lane=found.in_lane,
+        settings=changes(usual, tuned),
+        **facts,
+    )
+    key = hashlib.sha256(saved.model_dump_json(exclude={"minutes"}).encode()).hexdigest()[:12]
+    return saved.model_copy(update={"key": key})
+
+
+def _keep_bags(folder: Path, drives: list[Drive], version: int, config: Config) -> None:
+    """Drive each one's actions again: the simulator repeats exactly, and no policy has to plan."""
+    draft = folder.with_name(f"{folder.name}.part")
+    shutil.rmtree(draft, ignore_errors=True)  # that a kill left
+    try:
+        draft.mkdir()
+        sampler = Sampler(
+            scoring_env(config),
+            {"train": draft, "eval": draft},
+            [],
+            simulated=True,
+            rng=np.random.default_rng(list(folder.name.encode())),
+        )
+        sampler.log_level = logging.DEBUG
+        with closing(sampler.recorder):
+            for drive in drives:
+                driver = ReplayDriver(drive.actions, version, drive.intents)
+                sampler.record("eval", driver, MAX_STEPS, seed=drive.seed)
+        draft.rename(folder)
+        sync(folder.parent)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
