@@ -5,14 +5,18 @@ from contextlib import contextmanager
 
 from browser import Client
 from commands import printed
+from drives import StandIn, quick_config
 from foreign import tub_record, write_tub
 from rc_car_rl.car import topics
 from rc_car_rl.car.diagnostics import diagnostics
 from rc_car_rl.car.messages import named
 from rc_car_rl.car.switches import SPEED_CAP
+from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.policy.driver import RandomDriver
 from rc_car_rl.report.dashboard.controls import Controls
 from rc_car_rl.report.dashboard.live import Live
 from rc_car_rl.report.dashboard.server import serving
+from rc_car_rl.training.sampling import sampler_in
 from rig import FORWARD, Rig
 
 
@@ -60,6 +64,14 @@ def ingest_tub(run, folder, *lengths):
             records.append(tub_record(index, _timestamp_ms=10**12 + 50 * index + 5000 * gaps))
     printed("ingest", write_tub(folder, records), "--out", run.path)
     return run
+
+
+def drive_a_real_car(run):
+    """Add a drive that is not simulated, beside which the simulator's are odd."""
+    config = quick_config()
+    car = type("RealCar", (StandIn,), {"is_simulated": False})(config)
+    with sampler_in(run, CarEnv(car, config), config, trains=True) as sampler:
+        sampler.record("train", RandomDriver(config.action), 3)
 
 
 @contextmanager

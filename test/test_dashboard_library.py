@@ -1,10 +1,16 @@
 """What the dashboard's server says of a run's rollouts, and how it marks their crashes."""
 
+from contextlib import closing
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 
 from commands import printed
+from rc_car_rl.replay.conversion import Conversion, Line
+from rc_car_rl.report.dashboard.reel import Reels
+from rc_car_rl.training.catalog import Catalog
 from rc_car_rl.training.run_dir import RunDir
 from stage import ingest_tub, served
 
@@ -41,7 +47,10 @@ def test_each_episode_of_a_marked_bag_shows_its_own_frames_and_numbers(empty, tm
         ]
         assert rows_of(client) == [first, second, third, other]
         assert (third["followed_by"], other["followed_by"]) == (other["name"], None)
-        for row in (first, second, third):
+        rows = first, second, third
+        assert first["steps_until_clear"] == second["first_step"] - 10 > 0
+        assert sum(row["steps"] + row["steps_until_clear"] for row in rows) == 40
+        for row in rows:
             name, start, steps = row["name"], row["first_step"], row["steps"]
             *acted, last = client(f"rollouts/{name}/steps")
             assert (acted, "steer_rad" in last) == (numbers[start : start + steps], False)
@@ -55,6 +64,16 @@ def test_each_episode_of_a_marked_bag_shows_its_own_frames_and_numbers(empty, tm
         for row in (second, first):
             client(f"rollouts/{row['name']}/unmark", {})
         assert rows_of(client) == [whole, other]
+
+
+def test_a_converted_rollout_shows_the_steering_that_is_trained_on(run):
+    (catalog := Catalog(run, run.load_config(None, []), "reader")).refresh()
+    entry = catalog.entries[0]
+    corrected = replace(entry, conversion=Conversion(steer=Line(-1, 0.1)))
+    with closing(Reels()) as reels:
+        was, now = ([s["steer_rad"] for s in reels.steps(e)[:-1]] for e in (entry, corrected))
+    assert any(was)
+    assert now == pytest.approx([0.1 - radians for radians in was], abs=1e-3)
 
 
 def test_an_edit_of_a_rollout_that_has_changed_since_it_was_seen_is_refused(empty, tmp_path):

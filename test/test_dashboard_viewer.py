@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from browser import phone
 from commands import printed, result_of
 from rc_car_rl.training.run_dir import RunDir
-from stage import ingest_tub, served
+from stage import drive_a_real_car, ingest_tub, served
 
 MARKUP = "<img src=x onerror=alert(1)> & #?"
 # The second press comes just as the button has become its own undo, however slow the machine.
@@ -38,7 +38,7 @@ def test_a_tub_is_marked_crash_after_crash_and_nothing_is_edited_by_accident(tmp
     with served(run) as client, phone(client.url) as page:
         posts, state = [], page.locator("#state")
         page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
-        expect(page.locator("#totals")).to_have_text(
+        expect(page.locator("#totals")).to_contain_text(
             "In the pools: nothing. Not trained on: 1 unknown."
         )
         row = page.locator("#list a > *")
@@ -117,6 +117,26 @@ def test_the_viewer_follows_edits_made_elsewhere_and_a_stale_one_is_refused(tmp_
         page.get_by_role("link", name="the frame that you were on").click()
         expect(moment).to_contain_text("step 30 of 40")
         shows_step(page, 30)
+
+
+def test_an_odd_rollout_says_why_and_is_pooled_on_the_users_word(run):
+    drive_a_real_car(run)
+
+    def statuses():
+        return sorted(row["status"] for row in episodes_of(run))
+
+    *odd, _ = before = statuses()
+    assert set(odd) == {"odd"}
+    with served(run) as client, phone(f"{client.url}#rollouts?show=odd") as page:
+        expect(page.locator("#list a")).to_have_count(len(odd))
+        page.locator("#list a").first.click()
+        expect(page.locator("#odd")).to_contain_text("the simulator, beside a real car's drives")
+        page.get_by_role("button", name="It belongs").dblclick()
+        expect(page.locator("#state")).to_contain_text("pool")
+        assert set(statuses()) == {"pooled"}
+        page.get_by_role("button", name="It doesn't belong").click()
+        expect(page.locator("#state")).to_contain_text("odd, not trained on")
+        assert statuses() == before
 
 
 def test_the_list_keeps_its_filter_its_place_and_its_arrows(tmp_path):

@@ -106,6 +106,7 @@ class Library:
             "revision": _revision(entry),
             "bag_name": summary.copy_name,
             "followed_by": self._listing.follower_of(entry),
+            "steps_until_clear": self._listing.steps_until_clear(entry),
             "step_s": summary.step_s,
             "max_steer_rad": summary.max_steer_rad,
             "policy_versions": summary.policy_versions,
@@ -144,5 +145,5 @@ class Library:
 
 def _revision(entry: Entry) -> str:
     """Return a word that changes with whatever a person goes by when they edit this rollout."""
-    shown = entry.name, entry.steps, entry.end, entry.is_marked, entry.labelled, entry.status
+    shown = entry.name, entry.content, entry.is_marked, entry.status, entry.why
     return hashlib.sha256(repr(shown).encode()).hexdigest()[:16]

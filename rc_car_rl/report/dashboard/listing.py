@@ -68,6 +68,14 @@ class Listing:
         """Return the name of the next episode of the same bag or recording, if there is one."""
         return self._followers.get(entry.name)
 
+    def steps_until_clear(self, entry: Entry) -> int:
+        """Return how many steps after this episode's marked crash are in no episode."""
+        following = self.by_name.get(self._followers.get(entry.name, ""))
+        clear = entry.summary.steps
+        if following and following.bag == entry.bag:
+            clear = following.piece.first
+        return clear - entry.piece.first - entry.steps
+
     def page(self, wanted: Wanted, describe: Callable[[Entry], object]) -> dict[str, Any]:
         """Return one page, the places of the pages beside it, and the neighbours of ``around``."""
         names, before = self._matching(wanted)

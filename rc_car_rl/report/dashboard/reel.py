@@ -19,6 +19,7 @@ from rc_car_rl.core.config import ObservationConfig
 from rc_car_rl.core.episode import SPEED, Step
 from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.core.fields import finite
+from rc_car_rl.replay.conversion import Line
 from rc_car_rl.replay.entry import Entry
 from rc_car_rl.report.dashboard.pictures import jpeg_of
 
@@ -89,6 +90,7 @@ class Reels:
     def steps(self, entry: Entry) -> list[dict[str, float | None]]:
         """Return the numbers of each of an episode's frames. No action follows its last."""
         *acted, last = self._reel(entry.bag).steps[entry.piece.first :][: entry.steps + 1]
+        acted = [_converted(numbers, entry.conversion.steer) for numbers in acted]
         return [*acted, {"risk": None, **{key: last[key] for key in _OBSERVED}}]
 
     def frame(self, bag: Path, number: int) -> bytes:
@@ -104,6 +106,13 @@ class Reels:
             self._open[bag] = Reel(bag)
         self._open.move_to_end(bag)
         return self._open[bag]
+
+
+def _converted(numbers: dict[str, float | None], steer: Line) -> dict[str, float | None]:
+    """Give the steering as the trainer takes it, or a corrected sign would show mirrored."""
+    if (steer_rad := numbers.get("steer_rad")) is None:
+        return numbers
+    return numbers | {"steer_rad": round(steer_rad * steer.gain + steer.shift, 3)}
 
 
 def _numbers(

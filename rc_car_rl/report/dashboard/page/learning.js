@@ -42,7 +42,8 @@ function showTotals({ train = NOTHING_HELD, holdout = NOTHING_HELD, unknown, odd
   const pooled = Object.fromEntries(Object.keys(NOTHING_HELD).map((key) => [key, train[key] + holdout[key]]));
   const leftOut = [unknown && `${unknown.episodes.toLocaleString("en")} unknown`, odd && `${odd.episodes.toLocaleString("en")} odd`];
   const rest = leftOut.filter(Boolean).join(", ");
-  write("totals", `In the pools: ${pooled.episodes ? heldInWords(pooled) : "nothing"}.${rest && ` Not trained on: ${rest}.`}`);
+  const hint = unknown && !pooled.episodes ? " Open one, mark its crashes, and vouch for it." : "";
+  write("totals", `In the pools: ${pooled.episodes ? heldInWords(pooled) : "nothing"}.${rest && ` Not trained on: ${rest}.`}${hint}`);
 }
 
 function showHoldings(holdings, { newest, promoted, held_back }) {

@@ -39,7 +39,9 @@ function showList() {
   if (!isCurrent) return;
   const { total, offset, rollouts } = listed;
   write("place", total ? `${offset + 1} to ${offset + rollouts.length} of ${total.toLocaleString("en")}` : whyEmpty());
+  const focused = document.activeElement?.dataset.name;
   fill("list", ...rollouts.map(rowOf));
+  rowNamed(focused)?.focus({ preventScroll: true });
   keepPlace();
 }
 
@@ -71,6 +73,8 @@ function rowOf(rollout) {
   return element("li", "", row);
 }
 
+const rowNamed = (name) => [...$("list").querySelectorAll("a")].find((row) => row.dataset.name === name);
+
 /** On a phone the viewer takes the list's place. */
 const isListShown = () => Boolean($("shelf").offsetParent);
 
@@ -82,8 +86,7 @@ function keepPlace() {
     scrollTo(0, inWindow);
     scrolledPage = listed.page;
   }
-  const row = [...$("list").querySelectorAll("a")].find((each) => each.dataset.name === rowToReveal);
-  row?.scrollIntoView({ block: "nearest" });
+  rowNamed(rowToReveal)?.scrollIntoView({ block: "nearest" });
   rowToReveal = "";
 }
 

@@ -34,7 +34,7 @@ const hearViewed = takingTurns(async () => {
     if (opened !== viewed) return;
     if (!opened.facts) takeFacts(facts);
     // A bag that can't be read is tried once.
-    const needsSteps = opened.stepsTried !== facts.steps;
+    const needsSteps = opened.stepsTried !== facts.revision;
     const steps = needsSteps ? await stepsOf(opened, facts) : opened.steps;
     if (opened !== viewed) return;
     takeFacts(facts);
@@ -49,10 +49,10 @@ const hearViewed = takingTurns(async () => {
 async function stepsOf(opened, facts) {
   try {
     const steps = await ask(`${pathOf(opened.name)}/steps`);
-    opened.stepsTried = steps.length - 1;
+    opened.stepsTried = facts.revision;
     return steps;
   } catch (error) {
-    if (error.status === 409) opened.stepsTried = facts.steps;
+    if (error.status === 409) opened.stepsTried = facts.revision;
     throw error;
   }
 }
@@ -111,22 +111,26 @@ function showFacts() {
   write("state", `${endingOf(facts)}, ${statusOf(facts)}`);
   $("verdict").hidden = false;
   const versions = facts.policy_versions.map((version) => (version ? `v${version}` : "no trained policy"));
-  const recorded = facts.end !== facts.recorded_end && ENDINGS[facts.recorded_end];
+  // Not "no crash", which a tub could not have recorded.
+  const recorded = facts.end !== facts.recorded_end && { ...ENDINGS, timeout: "ran to its end" }[facts.recorded_end];
   fillTerms("facts", {
     Length: `${lengthOf(facts)}, ${counted(facts.steps, "step")}`,
     "Recorded as": recorded,
     Reason: !facts.marked && facts.reason,
     Driver: facts.human ? "a person" : !facts.source && versions.join(", "),
     Car: !facts.source && `${facts.namespace}${facts.simulated ? ", simulated" : ""}${facts.imported ? ", of another run" : ""}`,
+    Converted: facts.converted && "to the car's newest profile, which was corrected since",
     Name: facts.name,
     Source: facts.source && `${facts.source.path}, frames ${facts.source.frames.join(" to ")}`,
   });
 }
 
-function adviceOn({ status, why, labelled }) {
-  const odd = status === "odd" && `Why it is odd: ${why}. If you say that it belongs, so do all that were driven like it.`;
-  const unknown = !labelled && "Nothing recorded its crashes, so it is not trained on. Mark the first, if it has one, and then vouch that there is none before.";
-  return [odd, unknown].filter(Boolean).join(" ");
+function adviceOn({ status, labelled, marked, steps_until_clear }) {
+  const odd = status === "odd" && "If you say that it belongs, so do all that were driven like it.";
+  const leftOut = steps_until_clear && `Left out after the crash, while the car is not clear: ${counted(steps_until_clear, "step")}.`;
+  const task = marked ? "Vouch if it has no crash before this one." : "Mark the first, if it has one, and then vouch.";
+  const unknown = !labelled && `Nothing recorded its crashes, so it is not trained on. ${task}`;
+  return [odd, unknown, leftOut].filter(Boolean).join(" ");
 }
 
 function showEdits() {
@@ -136,8 +140,9 @@ function showEdits() {
   write("vouch", facts.labelled ? "Doubt: it may hide a crash" : "Vouch: no unmarked crash");
   write("exclude", facts.status === "excluded" ? "Restore" : "Exclude");
   write("belongs", facts.status === "odd" ? "It belongs" : "It doesn't belong");
+  write("why-odd", facts.why ? `It was ${facts.why}.` : "");
   write("advice", adviceOn(facts));
-  $("belongs").hidden = facts.status !== "odd" && !viewed.wasOdd;
+  $("odd").hidden = facts.status !== "odd" && !viewed.wasOdd;
   $("unmark").disabled = !facts.marked;
   $("ending").hidden = facts.marked;
   for (const button of $("endings").children) button.setAttribute("aria-pressed", button.value === facts.end && !isUnknown(facts));

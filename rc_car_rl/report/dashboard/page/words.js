@@ -3,8 +3,14 @@
 const ENDINGS = { collision: "crashed", timeout: "no crash", takeover: "taken over", fault: "fault", shutdown: "shut down" };
 
 const isUnknown = (rollout) => !rollout.labelled && rollout.end !== "collision";
-const endingOf = (rollout) => (isUnknown(rollout) ? "crashes unknown" : rollout.marked ? "crash marked" : ENDINGS[rollout.end]);
 const lengthOf = (rollout) => `${rollout.metres.toFixed(1)} m in ${(rollout.steps * rollout.step_s).toFixed(1)} s`;
+
+function endingOf(rollout) {
+  if (isUnknown(rollout)) return "crashes unknown";
+  if (rollout.marked) return "crash marked";
+  // Every gap in a recording ends an episode so, and nothing was wrong with the car.
+  return rollout.source && rollout.end === "fault" ? "cut short" : ENDINGS[rollout.end];
+}
 
 function statusOf({ status, labelled, side }) {
   if (status === "pooled") return labelled ? `${side} pool` : "not trained on";
