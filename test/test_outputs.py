@@ -88,3 +88,34 @@ def test_a_full_disk_is_said_with_the_file_and_what_to_do(tmp_path):
     assert raised.value.errno == errno.ENOSPC
     assert in_words(raised.value).startswith(f"can't write {tmp_path / 'policy'}: No space left")
     assert "Make room" in in_words(raised.value)
+
+
+@pytest.mark.parametrize("name", ["episode.mp4", "dataset"])
+def test_an_export_that_finds_no_room_says_so_and_leaves_nothing(run, tmp_path, name):
+    episode = result_of("episodes", run.path)["episodes"][0]["name"]
+    printed("export", run.path, episode, "--out", tmp_path / "first")  # which fills the cache
+    (folder := tmp_path / "full").mkdir()
+    with pytest.raises(OSError, match=name), files_limited_to(0):
+        printed("export", run.path, episode, "--out", folder / name)
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "episodes RUN",
+        "inspect RUN",
+        "score random RUN",
+        "playback BAG",
+        "playback BAG --out RUN",
+        "collect random --steps 125 --out RUN",
+        "label export RUN --count 2 --out NEW",
+        "ingest RUN --out NEW",
+    ],
+)
+def test_a_runs_empty_config_blocks_no_command_that_is_given_one(run, tmp_path, arguments):
+    given = run.config_file.rename(tmp_path / "given.yaml")
+    run.config_file.touch()
+    words = {"RUN": run.path, "BAG": bags_in(run.bags)[0], "NEW": tmp_path / "new"}
+    assert result_of(*(words.get(word, word) for word in arguments.split()), "--config", given)
+    assert run.config_file.read_text() == (given.read_text() if "--out RUN" in arguments else "")

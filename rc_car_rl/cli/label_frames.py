@@ -141,7 +141,7 @@ def dataset(
     from rc_car_rl.training.frame_export import with_todays_sides
 
     outlines = outlines_of(
-        with_todays_sides(frames, moved_to), folder, mask_folder, config.observation
+        with_todays_sides(frames, moved_to, config), folder, mask_folder, config.observation
     )
     outlines.save(out)
     train, holdout = (len(outlines.on(side).frames) for side in ("train", "holdout"))

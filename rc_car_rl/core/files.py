@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -54,6 +55,19 @@ def append_whole(file: BinaryIO, data: bytes) -> None:
             file.truncate(size)
         error.filename = file.name
         raise
+
+
+def check_room(path: Path, size: int) -> None:
+    """Raise OSError unless ``size`` bytes fit beside ``path``.
+
+    It is for a library that hides a full disk, or that crashes on one.
+    """
+    with tempfile.TemporaryFile(dir=path.parent) as file:
+        try:
+            os.posix_fallocate(file.fileno(), 0, size)
+        except OSError as error:
+            error.filename = str(path)
+            raise
 
 
 def try_lock(file: BinaryIO) -> bool:

@@ -1,5 +1,6 @@
 """A run's episodes as a Minari dataset."""
 
+import math
 import re
 import shutil
 import sys
@@ -13,7 +14,7 @@ from gymnasium import spaces
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import STATE_KEYS
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.core.files import sync
+from rc_car_rl.core.files import check_room, sync
 from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.env.spaces import observation_space
 from rc_car_rl.replay.entry import Entry
@@ -40,6 +41,9 @@ def write_minari(
     shutil.rmtree(draft, ignore_errors=True)  # what a killed export left
     draft.mkdir(parents=True)
     try:
+        # HDF5 crashes the process on a full disk. This is somewhat more than it needs.
+        step_bytes = math.prod(config.observation.shape) * 3 // 2 + 256
+        check_room(out, sum((entry.steps + 1) * step_bytes + 2**17 for entry in entries))
         storage = MinariStorage.new(draft / "data", *_spaces(pools, entries, config), **_OPTIONS)
         for number, entry in enumerate(entries):
             episode = pools.cache.episode(entry)

@@ -9,7 +9,7 @@ import cv2
 from numpy.typing import NDArray
 
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.core.files import aside
+from rc_car_rl.core.files import aside, check_room
 
 RED, BLUE, WHITE = (40, 40, 220), (200, 120, 30), (255, 255, 255)  # BGR
 
@@ -27,10 +27,12 @@ def mp4_writer(file: Path, fps: float) -> Iterator[Callable[[NDArray[Any]], None
 
     with aside(file) as draft:
         draft.touch()  # OpenCV wouldn't say why it can't
+        check_room(file, 1)
         try:
             yield add
         finally:
             video.release()
+        check_room(file, 1)  # OpenCV cuts the file short on a full disk, and raises nothing
 
 
 def write_text(picture: NDArray[Any], text: str, corner: tuple[int, int]) -> None:

@@ -5,7 +5,7 @@ import os
 import sys
 from importlib.util import find_spec
 
-from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.errors import RcCarError, in_words
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.report.dashboard import CAMERA_HEIGHT_M, LOOPBACK
 
@@ -48,7 +48,7 @@ def run(name: str, parent_id: int | None = None) -> int:
 
             run_node(name, stop, parent_id)
         except (RcCarError, OSError) as error:
-            print(f"error: {error}", file=sys.stderr)
+            print(f"error: {in_words(error)}", file=sys.stderr)
             return 1
     return 0
 

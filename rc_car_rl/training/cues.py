@@ -51,7 +51,7 @@ def apply_labellers(
     """
     segmenter, values = (
         load_segmenter(source) if source else None,
-        run.load_config(None, []).model_dump(),
+        run.own_config(config).model_dump(),
     )
     values["model"]["cues"] |= (CUES if segmenter else {}) | config.model.cues
     config = validate(Config, values, "config")

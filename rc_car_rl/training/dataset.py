@@ -23,7 +23,7 @@ class Dataset:
 
     def __init__(self, run: str | Path, config: Config | None = None) -> None:
         folder = RunDir(run).checked()
-        self._config = folder.load_config(None, [])
+        self._config = folder.own_config(config) if config else folder.load_config(None, [])
         if config:
             shapes = {"observation": config.observation, "model": config.model}
             self._config = self._config.model_copy(update=shapes)

@@ -39,10 +39,10 @@ def as_paths(paths: Paths) -> list[Path]:
 
 def demonstrations_in(paths: list[Path], config: Config) -> Iterator[Demonstration]:
     """Each once, with images as ``config`` asks. A run's are its pools', after the user's edits."""
-    seen: set[str] = set()
+    seen: dict[str, Summary] = {}
     for found in _all_in(paths, config):
-        if found.name not in seen:
-            seen.add(found.name)
+        # Two runs may cut one bag at other marks. A run's pieces of it share one Summary object.
+        if seen.setdefault(found.summary.copy_name, found.summary) is found.summary:
             yield found
     if paths and not seen:
         raise RcCarError(
@@ -57,7 +57,7 @@ def _all_in(paths: list[Path], config: Config) -> Iterator[Demonstration]:
         if not path.exists():
             raise RcCarError(f"{path}: no such file or folder")
         if (run := RunDir(path)).is_run:
-            own = run.load_config(None, [])
+            own = run.own_config(config)
             _check_step(path, own.step_s, config)
             yield from _pooled(run, own.model_copy(update={"observation": config.observation}))
         elif (summary := _summary_of(path)) and summary.kind == "eval":  # which no run takes in

@@ -88,14 +88,14 @@ def export_frames(
     return list(frames.values()), len(picks)
 
 
-def with_todays_sides(frames: list[Frame], moved_to: RunDir | None) -> list[Frame]:
+def with_todays_sides(frames: list[Frame], moved_to: RunDir | None, config: Config) -> list[Frame]:
     """A user may have pinned an episode since. ``moved_to`` stands in for each frame's own run."""
     sides: dict[str, Side] = {}
     for run in [moved_to] if moved_to else map(RunDir, dict.fromkeys(f.run for f in frames)):
         if not run.has_bags:
             log.warning("%s is gone, so its frames keep the sides that they were given", run.path)
             continue
-        (catalog := Catalog(run, run.load_config(None, []), "reader")).refresh()
+        (catalog := Catalog(run, run.own_config(config), "reader")).refresh()
         sides = {entry.name: entry.side for entry in catalog.entries} | sides
     place = {"run": str(moved_to.path.absolute())} if moved_to else {}
     return [

@@ -32,7 +32,7 @@ def sampler_in(run: RunDir, env: CarEnv, config: Config, *, trains: bool) -> Ite
     if simulated := env.car.is_simulated:
         run.refuse_real_drives()
     with run.held_by("sampler"):
-        if trains or not run.config_file.exists():
+        if trains or not run.has_config:
             run.adopt(config, drives=True)
         seed = None if env.state is None else config.seed
         sampler = resume_sampler(run, env, seed, simulated=simulated)
