@@ -78,7 +78,7 @@ def export(
 
 
 def _entries(pools: Pools, names: list[str] | None, side: Side | None, decode: bool) -> list[Entry]:
-    """Those that are named, even if excluded, or else those in the pools."""
+    """Those that are named, even if excluded or odd, or else those in the pools."""
     catalog = pools.catalog
     with progress_bar("reading") as on_progress:
         pools.refresh(on_progress=on_progress) if decode else catalog.refresh()
@@ -86,6 +86,9 @@ def _entries(pools: Pools, names: list[str] | None, side: Side | None, decode: b
         console.print(printable(f"skipped {bag}: {reason}"), style="yellow")
     pooled = [entry for entry in catalog.entries if entry.status == "pooled"]
     chosen = choose(catalog.entries, names) if names else pooled
+    what = "exporting, since they were named," if names else "left out"
+    for why in dict.fromkeys(e.why for e in (chosen if names else catalog.entries) if e.why):
+        console.print(printable(f"{what} the episodes that were {why}"), style="yellow")
     if not (chosen := [entry for entry in chosen if side in (None, entry.side)]):
         raise RcCarError(f"there is no {f'{side} ' * bool(side)}episode to export")
     return chosen

@@ -8,13 +8,12 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from rc_car_rl.bags.reader import naming, verify
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.cli.driving import car_if, pictures, run_for
 from rc_car_rl.cli.supervisor import Keyboard
 from rc_car_rl.core.config_file import load_config
-from rc_car_rl.core.errors import ConfigError, RcCarError
+from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.training.run_dir import first_config
 
@@ -71,7 +70,10 @@ def collect(
 
 
 def playback(
-    bag: Annotated[Path, Argument(metavar="BAG", help="One of a run's bags.")],
+    bag: Annotated[Path, Argument(metavar="BAG", help="One of a run's bags, or a run.")],
+    episode: Annotated[
+        str | None, Argument(metavar="[EPISODE]", help="Of that run, as `episodes` lists it.")
+    ] = None,
     loops: Annotated[int, Option("--loop", metavar="N", min=1, max=10_000, help="Times.")] = 1,
     map_file: Annotated[
         Path | None, Option("--map", metavar="YAML", help="In place of the recording's world.")
@@ -89,31 +91,29 @@ def playback(
 ) -> None:
     """Drive a recorded rollout's actions again, and say how far that drifts from the recording."""
     from rc_car_rl.training import playback as replaying
+    from rc_car_rl.training.playback_source import entry_to_play
 
     if car and (map_file or start):
         raise ConfigError("--map and --start are for the simulator, not for --car")
-    if (bag / "config.yaml").is_file():
-        raise RcCarError(f"{bag} is a run; `rc-car-rl episodes {bag} --json` names its bags")
     if car:
-        config_file = config_file or first_config(out, bag.resolve().parent.parent)
+        config_file = config_file or first_config(out, bag, bag.resolve().parent.parent)
         out = run_for("playback", out).path
     config = load_config(config_file, options.with_flags(overrides, sim__map=map_file))
-    with naming(bag):
-        summary = verify(bag)
-    if summary.end == "collision" and car:
+    entry = entry_to_play(bag, episode, config, on_car=car)
+    if entry.end == "collision" and car:
         console.print(
             "This recording ends in a crash, and the car drives it blind.", style="yellow"
         )
     with (
         stop_on_signal() if car else nullcontext(Event()) as stop,
-        pictures(video, window, 1 / summary.step_s) as render,
+        pictures(video, window, 1 / entry.summary.step_s) as render,
         car_if(car, None, config, stop) as vehicle,
     ):
         if vehicle and loops > 1 and sys.stdin.isatty():
             vehicle.operator_says_go = Keyboard(config.step_s, stop).says_go
         state = options.numbers_in(start, "--start")
         replays = replaying.playback(
-            bag, config, car=vehicle, loops=loops, state=state, render=render, out=out
+            entry, config, car=vehicle, loops=loops, state=state, render=render, out=out
         )
     rows = [
         {

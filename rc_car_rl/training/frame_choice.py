@@ -39,16 +39,17 @@ class Pick:
 
 
 def named(pools: Pools, names: Iterable[str]) -> list[Pick]:
-    entries, picks = {entry.name: entry for entry in pools.entries()}, []
+    entries, picks = list(pools.entries()), []
     for name in names:
-        episode, _, step = name.strip().removesuffix(".png").rpartition("-")
-        entry = entries.get(episode)
-        is_number = step.isdecimal() and len(step) < 10
-        if not (entry and is_number and entry.piece.first + int(step) <= entry.summary.steps):
+        episode, _, digits = name.strip().removesuffix(".png").rpartition("-")
+        step = int(digits) if digits.isdecimal() and len(digits) < 10 else -1
+        found = [Pick(e, step - e.piece.first) for e in entries if e.summary.copy_name == episode]
+        found += [Pick(e, step) for e in entries if e.name == episode]
+        if not (pick := next((p for p in found if 0 <= p.step <= p.entry.steps), None)):
             raise LabelError(
                 f"the run has no frame {name}; a frame is EPISODE-STEP, as `label review` names it"
             )
-        picks.append(Pick(entry, int(step)))
+        picks.append(pick)
     return picks
 
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.bags.format import Start, mcap_of
-from rc_car_rl.bags.reader import decode_bag, naming, open_mcap, verify
+from rc_car_rl.bags.format import Origin, Start, mcap_of
+from rc_car_rl.bags.reader import decode_bag, naming, open_mcap
 from rc_car_rl.core.car import Car
 from rc_car_rl.core.config import Config, GoalConfig
 from rc_car_rl.core.episode import HEADING, Episode
@@ -20,10 +20,12 @@ from rc_car_rl.core.errors import ConfigError, Interruption
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.driver import ReplayDriver
+from rc_car_rl.replay.entry import Entry
 from rc_car_rl.rollouts.any_env import Render, rng_for, watching
 from rc_car_rl.rollouts.measures import reckoned_poses
 from rc_car_rl.rollouts.rollout import Rollout, run_episode
 from rc_car_rl.sim.body import MPS_PER_MOTOR
+from rc_car_rl.training.playback_source import entry_to_play, piece_of
 from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.sampling import sampler_in
 
@@ -40,27 +42,33 @@ class Replay:
 
 
 def playback(
-    bag: str | Path,
+    bag: str | Path | Entry,
     config: Config | None = None,
     *,
+    episode: str | None = None,
     car: Car | None = None,
     loops: int = 1,
     state: Any = None,
     render: Render = None,
     out: str | Path | None = None,
 ) -> list[Replay]:
-    """On ``car``, from where it stands, or else on the simulator. One Replay for each loop."""
-    bag, given = Path(bag), config or (car.config if car else Config())
-    with naming(bag):
-        verify(bag)
-        start = open_mcap(mcap_of(bag))[0]
+    """On ``car``, from where it stands, or else on the simulator. One Replay for each loop.
+
+    With the name of an ``episode``, ``bag`` is its run.
+    """
+    given, entry = config or (car.config if car else Config()), bag
+    if not isinstance(entry, Entry):
+        entry = entry_to_play(Path(entry), episode, given, on_car=bool(car))
+    with naming(entry.bag):
+        start = open_mcap(mcap_of(entry.bag))[0]
         config = _for_the_car(given, start, loops) if car else _for_the_simulator(given, start)
-        recorded = decode_bag(bag, config.observation)
+        whole = entry.conversion.of(decode_bag(entry.bag, config.observation))
+    recorded = piece_of(whole, entry)
     where = dict[str, Any](state=state)
     if not car:
         where["seed"] = config.seed
         if start.origin and state is None:
-            where["state"] = start.origin.state
+            where["state"] = _state_after(whole.asked[: entry.piece.first], start.origin, config)
     config = config.model_copy(update={"max_rollout_steps": len(recorded)})
     env = CarEnv(car, config) if car else SimEnv(config)
     speed_mps, heading_rad = recorded.goals[0].tolist()
@@ -88,6 +96,15 @@ def playback(
             if driven.end not in ("collision", "timeout"):
                 break
     return replays
+
+
+def _state_after(asked: NDArray[np.float32], origin: Origin, config: Config) -> Any:
+    """Return the simulator's state after these actions, since a bag holds only its first."""
+    if not len(asked):
+        return origin.state
+    env, driver = SimEnv(config), ReplayDriver(asked[:, : config.action.size])
+    where = dict[str, Any](seed=config.seed, state=origin.state)
+    return run_episode(env, driver, rng_for(None), max_steps=len(asked), **where).states[-1]
 
 
 def _for_the_car(config: Config, start: Start, loops: int) -> Config:
