@@ -26,6 +26,8 @@ BUGGY = RunDir(SAMPLE.path.with_name("format_2"))
 IMPORTED = RunDir(SAMPLE.path.with_name("format_3"))
 # Policies and a checkpoint of format 2, of an ensemble with a terminal value, and its decisions.
 ENSEMBLE = RunDir(SAMPLE.path.with_name("policy_format_2"))
+# Edits of format 2, of the imported bags, and a checkpoint of format 3 that learned from them.
+MARKED = RunDir(SAMPLE.path.with_name("edits_format_2"))
 # Bags of format 4, a recurrent student, and its scores of them.
 STUDENT = RunDir(SAMPLE.path.with_name("format_4"))
 # Bags of format 5, with plans, risks and poses, and the evaluation of their run.
@@ -118,6 +120,20 @@ def test_format_1_edits_still_apply_to_the_episodes_that_they_name(tmp_path):
         ([0, 25], "pooled", "train", "collision"),
     ]
     assert [(len(tub), tub.labelled) for tub in Dataset(run).episodes("train")] == [(5, True)]
+
+
+def test_format_2_edits_keep_their_marks_and_a_format_3_checkpoint_knows_its_episodes(tmp_path):
+    run = RunDir(shutil.copytree(MARKED.path, tmp_path / "run"))
+    shutil.copytree(IMPORTED.imports, run.imports)
+    rows = result_of("episodes", run.path)["episodes"]
+    assert [(r["source"]["frames"], r["steps"], r["marked"]) for r in rows] == [
+        ([6, 11], 2, True),
+        ([16, 31], 6, False),
+        ([63, 73], 4, False),
+        ([0, 25], 5, False),
+    ]
+    result = result_of("train", run.path)
+    assert (result["new_updates"], result["updates"]) == (0, 6)
 
 
 def test_a_format_4_bag_plays_back_along_its_recorded_path():

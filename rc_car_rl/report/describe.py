@@ -182,7 +182,9 @@ def _run(run: RunDir, config: Config) -> Description:
         "quarantined": len(bags_in(run.quarantine)),
         "skipped": [{"path": str(path), "reason": reason} for path, reason in catalog.skipped],
     }
-    endings = ", ".join(f"{count} {end}" for end, count in ends.most_common()) or "none"
+    # Where nothing could have told of a crash, an ending says only why the episode was cut.
+    known = Counter(e.end if e.labelled or e.end == "collision" else "unknown" for e in pooled)
+    endings = ", ".join(f"{count} {end}" for end, count in known.most_common()) or "none"
     lines = [
         *holdings_in_words(run.path, catalog),
         f"That is {facts['minutes']:.1f} minutes of driving. Endings: {endings}.",

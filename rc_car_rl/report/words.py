@@ -24,12 +24,12 @@ def score_in_words(found: Evaluation) -> str:
 
 def holdings_in_words(run: Path, catalog: Catalog) -> list[str]:
     totals, aside, edit = catalog.totals, catalog.aside, f"rc-car-rl episodes {quote(str(run))}"
-    collisions = f"{totals['collisions']} collisions"
+    episodes, collisions = (_count(totals[key], key) for key in ("episodes", "collisions"))
     if aside["unlabelled_steps"]:
-        known = f"{totals['collisions']} known collisions"
-        collisions = known if totals["collisions"] else "an unknown number of collisions"
+        unknown = "an unknown number of collisions"
+        collisions = f"at least {collisions}" if totals["collisions"] else unknown
     lines = [
-        f"{run} holds {totals['episodes']} episodes with {collisions}, in {totals['steps']} steps: "
+        f"{run} holds {episodes} with {collisions}, in {totals['steps']} steps: "
         f"{totals['train_steps']} train and {totals['holdout_steps']} holdout."
     ]
     asides = {
@@ -41,3 +41,7 @@ def holdings_in_words(run: Path, catalog: Catalog) -> list[str]:
     }
     lines += [f"{aside[key]} {words}" for key, words in asides.items() if aside[key]]
     return [*lines, *belonging_in_words(run, catalog)]
+
+
+def _count(number: int, plural: str) -> str:
+    return f"{number} {plural.removesuffix('s') if number == 1 else plural}"
