@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from commands import printed
+from rc_car_rl import Dataset
 from rc_car_rl.replay.conversion import Conversion, Line
 from rc_car_rl.report.dashboard.reel import Reels
 from rc_car_rl.training.catalog import Catalog
@@ -64,6 +65,16 @@ def test_each_episode_of_a_marked_bag_shows_its_own_frames_and_numbers(empty, tm
         for row in (second, first):
             client(f"rollouts/{row['name']}/unmark", {})
         assert rows_of(client) == [whole, other]
+
+
+def test_the_frame_that_is_marked_is_the_last_that_the_trainer_sees(empty, tmp_path):
+    with served(ingest_tub(empty, tmp_path / "tub", 40)) as client:
+        name, shown = names_of(client)[0], {}
+        for steps in (10, 7):
+            shown[steps] = shade_of(client, name, steps)
+            name = client(f"rollouts/{name}/mark", {"steps": steps})["followed_by"]
+    crashed = [episode for episode in Dataset(empty.path).episodes() if episode.end == "collision"]
+    assert {len(episode): round(episode.images[-1].mean()) for episode in crashed} == shown
 
 
 def test_a_converted_rollout_shows_the_steering_that_is_trained_on(run):
