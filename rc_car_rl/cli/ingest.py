@@ -28,7 +28,10 @@ def ingest(
     out: Annotated[Path, Option(metavar="RUN", help="The run to add them to.")],
     profile: Annotated[
         str | None,
-        Option(metavar="P", help="A profile's name or file. Default: the run's, or one that fits."),
+        Option(
+            metavar="P",
+            help="A profile's name, file or {keys}. Default: the run's, or one that fits.",
+        ),
     ] = None,
     rate: Annotated[
         float | None,
@@ -37,6 +40,14 @@ def ingest(
     vouch: Annotated[
         bool,
         Option("--vouch", help="Recordings with no collision signal hold no crash."),
+    ] = False,
+    trust_stamps: Annotated[
+        bool,
+        Option("--trust-stamps", help="The camera's stamps say when its frames were taken."),
+    ] = False,
+    trust_signs: Annotated[
+        bool,
+        Option("--trust-signs", help="The profile's signs are right, whatever contradicts them."),
     ] = False,
     max_steps: Annotated[
         int | None, Option(metavar="N", min=0, help="Add no more than this.")
@@ -59,7 +70,8 @@ def ingest(
     config = run.load_config(config_file, overrides or [])
     if rate is not None and not (slowest := 1 / config.car.stale_s) <= rate <= _MAX_RATE_HZ:
         raise RcCarError(f"--rate must be from {slowest:g} to {_MAX_RATE_HZ}, not {rate:g}")
-    reading = Reading(config, load_profile(profile) if profile else None, rate, vouch)
+    given = load_profile(profile) if profile else None
+    reading = Reading(config, given, rate, vouch, trust_stamps, trust_signs)
     dialect_of(reading.profile or config.car.profile)  # a mistake in it is no fault of each bag
     with progress_bar("ingesting") as on_progress:
         cap = math.inf if max_steps is None else max_steps

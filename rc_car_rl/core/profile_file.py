@@ -6,7 +6,7 @@ from typing import Any
 
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.profile import Profile
-from rc_car_rl.core.yaml_file import read_mapping, validate
+from rc_car_rl.core.yaml_file import parse_yaml, read_mapping, validate
 
 DEFAULT_PROFILE = "rccar"
 
@@ -21,11 +21,13 @@ def shipped(name: str) -> Profile:
 
 
 def load_profile(source: Any) -> Profile:
-    """``source`` is a shipped name, a path, or a mapping of keys."""
+    """``source`` is a shipped name, a path, or a mapping of keys, which may be YAML in braces."""
     if isinstance(source, Profile):
         return source
     if isinstance(source, str) and source.lower() in SHIPPED:
         return shipped(source.lower())
+    if isinstance(source, str) and source.startswith("{") and source.rstrip().endswith("}"):
+        return validate(Profile, profile_keys(parse_yaml(source, "profile"), Path()), "profile")
     name = source if isinstance(source, str) else "car.profile"
     return validate(Profile, profile_keys(source, Path()), name)
 

@@ -12,6 +12,7 @@ from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.profile import FLAGS, Channel, Profile, Stream
 from rc_car_rl.core.profile_file import SHIPPED, shipped
 from rc_car_rl.importing.bag import ROS_ENCODINGS, Bag, FrameTrack, SmallTrack, Track
+from rc_car_rl.importing.clocks import is_clock
 from rc_car_rl.importing.drive import Reading
 from rc_car_rl.importing.video import RECORD_PICTURES, is_video, unread_cameras
 
@@ -45,7 +46,7 @@ def profiles_for(reading: Reading) -> list[Profile]:
 
 
 def may_be_needed(topic: Topic, profiles: Iterable[Profile]) -> bool:
-    if is_video(topic):  # for the name of its codec
+    if is_clock(topic) or is_video(topic):  # a video is kept for the name of its codec
         return True
     streams = (stream for profile in profiles for stream in _streams(profile).values())
     return any(_rooted(topic.name).endswith(_rooted(stream.topic)) for stream in streams)

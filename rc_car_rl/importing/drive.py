@@ -31,15 +31,19 @@ class Reading:
     profile: Profile | None = None
     rate_hz: float | None = None
     vouched: bool = False  # that no crash went unrecorded
+    trusts_stamps: bool = False  # that the camera's are from the clock of the rest
+    trusts_signs: bool = False  # that the profile's are right, whatever contradicts them
 
     @cached_property
     def mark(self) -> str:
-        """Differs with --profile and --rate."""
+        """Differs with --profile, --rate, --trust-stamps and --trust-signs."""
         settings = (
             self.profile and self.profile.model_dump_json(exclude_defaults=True),
             self.rate_hz,
         )
-        return xxh32_hexdigest(repr(settings).encode()) if any(settings) else ""
+        trusts = (self.trusts_stamps, self.trusts_signs)
+        given = (*settings, *trusts) if any(trusts) else settings
+        return xxh32_hexdigest(repr(given).encode()) if any(given) else ""
 
 
 @dataclass(frozen=True)

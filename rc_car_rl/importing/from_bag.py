@@ -9,20 +9,22 @@ from pathlib import Path
 import numpy as np
 
 from rc_car_rl.bags.setup import Setup
-from rc_car_rl.car.decode import MAX_SPEED_MPS
-from rc_car_rl.car.detect import DRIVING_MPS, STANDING_MPS
-from rc_car_rl.car.messages import stamp_ns
 from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config import Config, DetectConfig
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.profile import Profile
 from rc_car_rl.importing.actions import Actions
-from rc_car_rl.importing.bag import FrameTrack, open_bag
+from rc_car_rl.importing.advice import Advice
+from rc_car_rl.importing.bag import Bag, FrameTrack, open_bag
 from rc_car_rl.importing.binding import Binding, bind, may_be_needed, profiles_for
-from rc_car_rl.importing.drive import Drive, Frames, Reading, Series
+from rc_car_rl.importing.clocks import Clock, clock_of, frame_stamps_ns, stamped_frames
+from rc_car_rl.importing.drive import Drive, Frames, Reading, Series, Times
 from rc_car_rl.importing.hits import Hits
+from rc_car_rl.importing.lateness import Lateness
+from rc_car_rl.importing.odometry import Odometry
 from rc_car_rl.importing.recordings import Recording
+from rc_car_rl.importing.signs import by_heading, by_steering, check_forward, checked_heading
 from rc_car_rl.importing.timeline import Timeline
 from rc_car_rl.importing.tracks import Tracks
 
@@ -40,7 +42,7 @@ def drives_in_bag(recording: Recording, reading: Reading, scratch: Path) -> Iter
         drives, failures = [], []
         for car in bind(bag, profiles):
             try:
-                drives.append(replace(_drive(car, reading), is_damaged=bool(bag.damage)))
+                drives.append(replace(_drive(car, bag, reading), is_damaged=bool(bag.damage)))
             except BagError as error:
                 failures.append((car.namespace, error))
         if not drives:
@@ -52,59 +54,82 @@ def drives_in_bag(recording: Recording, reading: Reading, scratch: Path) -> Iter
         yield drives
 
 
-def _drive(car: Binding, reading: Reading) -> Drive:
+def _drive(car: Binding, bag: Bag, reading: Reading) -> Drive:
     config, profile, camera = reading.config, car.profile, car.camera
     assert camera
     gap_ns = to_ns(profile.sensors.camera.stale_s or config.car.stale_s)
-    timeline = _timeline(camera, reading.rate_hz, gap_ns)
-    tracks = Tracks(car, timeline, config.car.stale_s)
+    stamps_ns = frame_stamps_ns(camera)
+    stamped = stamped_frames(camera, stamps_ns)
+    clock = (
+        Clock()
+        if reading.rate_hz
+        else clock_of(bag.tracks, stamped, trusts_stamps=reading.trusts_stamps)
+    )
+    timeline = _timeline(camera, clock, stamps_ns, reading.rate_hz, gap_ns)
+    tracks = Tracks(car, timeline, clock, config.car.stale_s)
     lock_rad = config.car.max_steer_rad if profile == config.car.profile else profile.max_steer_rad
-    measured = tracks.series("sensors.speed", MAX_SPEED_MPS) if "sensors.speed" in tracks else None
-    actions = Actions(tracks, lock_rad, motor_per_mps(config), measured)
-    if measured:
-        _check_sign(tracks.name("sensors.speed"), measured, actions.speed_mps)
-    hits = Hits(tracks, _thresholds(config, profile), actions.speed_mps, measured)
-    human, obeys = _who_drives(tracks)
+    advice, thresholds = Advice(profile, lock_rad), _thresholds(config, profile)
+
+    odometry = Odometry(tracks)
+    actions = Actions(tracks, lock_rad, motor_per_mps(config), odometry.speed)
+    steer, told = actions.steer_rad, actions.speed_mps
+    odometry.direct(told)
+    heading = tracks.series("sensors.heading") if "sensors.heading" in tracks else None
     numbers, times_ns = timeline.frames
+    frames = Frames(camera.topic.name, times_ns, numbers, camera.frames, gap_ns)
+    frames_note = heading_note = ""
+    if timeline.follows_log:
+        turning = (
+            by_heading(heading)
+            if heading and len(np.unique(heading.values)) > 1
+            else by_steering(steer, odometry.speed or told, profile.wheelbase_m)
+        )
+        lateness = Lateness(tracks, clock, stamps_ns, turning, reading.trusts_stamps)
+        frames, frames_note = lateness.undone(frames)
+
+    odometry.drop_dead(told, heading, frames, thresholds.stuck_s, advice)
+    measured = odometry.speed
+    hits = Hits(tracks, thresholds, told, measured)
+    if not reading.trusts_signs:
+        name = tracks.name("sensors.speed") if measured else ""
+        check_forward(told, measured, hits.spans_ns, name, advice)
+        if heading:
+            name = f"the heading on {tracks.name('sensors.heading')}"
+            heading, heading_note = checked_heading(
+                heading, steer, measured or told, frames, name, advice
+            )
+    human, obeys = _who_drives(tracks)
+    notes = (*car.notes, clock.note, frames_note, *odometry.notes, heading_note, *actions.notes)
     return Drive(
         car.namespace,
         lock_rad,
-        Frames(camera.topic.name, times_ns, numbers, camera.frames, gap_ns),
-        actions.steer_rad,
-        actions.speed_mps,
+        frames,
+        steer,
+        told,
         measured,
-        tracks.series("sensors.heading") if "sensors.heading" in tracks else None,
+        heading,
         human,
         None if actions.are_reported else obeys,
         hits.spans_ns,
         tuple(hits.lookouts),
-        (*car.notes, *actions.notes, *hits.notes),
+        (*filter(None, notes), *hits.notes),
         setup=Setup.of(profile, car.namespace, lock_rad),
     )
 
 
-def _timeline(camera: FrameTrack, rate_hz: float | None, gap_ns: int) -> Timeline:
+def _timeline(
+    camera: FrameTrack, clock: Clock, stamps_ns: Times, rate_hz: float | None, gap_ns: int
+) -> Timeline:
     if camera.count < 2:
         raise BagError(f"its camera, {camera.topic.name}, has only one frame")
-    times_ns, ranks = np.asarray(camera.times_ns), np.asarray(camera.ranks)
+    times_ns, ranks = clock.steady(np.asarray(camera.times_ns)), np.asarray(camera.ranks)
     try:
         return Timeline(times_ns, ranks, rate_hz, gap_ns)
     except BagError:
         # A bag that was converted may have lost its own times, and kept the camera's.
-        frames = camera.frames(range(camera.count))
-        stamps = [0 if isinstance(f, ValueError) else stamp_ns(f.header.stamp) for f in frames]
         with suppress(BagError):
-            return Timeline.by_rank(np.array(stamps, np.int64), ranks, gap_ns)
+            return Timeline.by_rank(stamps_ns, ranks, gap_ns)
         raise
-
-
-def _check_sign(name: str, measured: Series, told: Series) -> None:
-    speeds = measured.values[told.at(measured.times_ns) >= DRIVING_MPS]
-    if len(speeds) and (speeds < -STANDING_MPS).mean() > 0.5:
-        raise BagError(
-            f"{name} says that the car goes backwards while it is told to go forwards; "
-            "turn the sign of sensors.speed, or of the drive, in a --profile"
-        )
 
 
 def _thresholds(config: Config, profile: Profile) -> DetectConfig:

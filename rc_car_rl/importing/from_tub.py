@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,18 @@ import numpy as np
 from rc_car_rl.bags.files.compression import MAX_RECORD_BYTES
 from rc_car_rl.car import topics
 from rc_car_rl.car.decode import MAX_SPEED_MPS
+from rc_car_rl.car.detect import STANDING_MPS
 from rc_car_rl.car.messages import message_class
 from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.errors import BagError
+from rc_car_rl.importing.advice import AFRESH, DRIVES, Advice
 from rc_car_rl.importing.drive import Drive, Frames, Reading, Series, Values
+from rc_car_rl.importing.signs import AS_IT_IS, backward_share, is_opposed
 from rc_car_rl.importing.timeline import Timeline
 from rc_car_rl.importing.tub import CAMERA, Record, Tub
 
 _CompressedImage = message_class(topics.COMPRESSED_IMAGE)
-_RECORDS_IN_IDENTITY = 20
 # A pilot's output can pass full lock a little. Beyond this, the numbers are in another unit.
 _MAX_SHARE = 2.0
 
@@ -28,7 +31,7 @@ _MAX_SHARE = 2.0
 def identity_of(tub: Tub) -> str:
     """By its first records, since a tub grows with each drive, and is edited afterwards."""
     digest = hashlib.sha256()
-    for record in tub.records[:_RECORDS_IN_IDENTITY]:
+    for record in tub.opening:
         digest.update(repr(tuple(record)).encode() + _picture(tub.images / record.image))
     return digest.hexdigest()[:32]
 
@@ -37,6 +40,8 @@ def drive_in_tub(tub: Tub, reading: Reading) -> Drive:
     config, gap_ns = reading.config, to_ns(reading.config.car.stale_s)
     _check(tub)
     times_ns = np.array([record.time_ns for record in tub.records], np.int64)
+    if tub.clock_remark and not (times_ns.any() or reading.rate_hz):
+        raise BagError(f"{tub.clock_remark}; give its frame rate with --rate HZ")
     timeline = Timeline(times_ns, np.arange(len(times_ns)), reading.rate_hz, gap_ns)
     order, times_ns = timeline.frames
     records = [tub.records[index] for index in order.tolist()]
@@ -67,17 +72,22 @@ def drive_in_tub(tub: Tub, reading: Reading) -> Drive:
         )
         if count
     ]
+    if tub.clock_remark and not reading.rate_hz:
+        notes.append(tub.clock_remark)
     stretches = np.cumsum(np.append(False, breaks))[shown]
     follows_break = np.diff(stretches, prepend=stretches[0]) > 0
     lock_rad = reading.profile.max_steer_rad if reading.profile else config.car.max_steer_rad
-    measured = series(np.where(abs(speeds) <= MAX_SPEED_MPS, speeds, np.nan))
+    told = series(np.clip(throttles, -1, 1) / motor_per_mps(config))
+    if _is_turned(series(np.where(deleted, np.nan, told.values)), reading, lock_rad, notes):
+        told = series(-told.values)
+    measured = _measured(series(speeds), told, notes)
     return Drive(
         "/",
         lock_rad,
         Frames(CAMERA, times_ns[shown], numbers[shown], read, gap_ns, follows_break),
         steer_rad=series(-np.clip(angles, -1, 1) * lock_rad),
-        speed_mps=series(np.clip(throttles, -1, 1) / motor_per_mps(config)),
-        measured_mps=measured if np.isfinite(measured.values).mean() > 0.5 else None,
+        speed_mps=told,
+        measured_mps=measured,
         human=series(human.astype(float)),
         notes=tuple(notes),
     )
@@ -85,6 +95,44 @@ def drive_in_tub(tub: Tub, reading: Reading) -> Drive:
 
 def has_image(tub: Tub, record: Record) -> bool:
     return _size(tub.images / record.image) > 0
+
+
+def _is_turned(told: Series, reading: Reading, lock_rad: float, notes: list[str]) -> bool:
+    """Return whether forward is negative. The profile must say so, and the tub must look it.
+
+    So the profile of a ROS car with such a motor doesn't turn the usual tubs beside its bags.
+    """
+    profile, share = reading.profile or reading.config.car.profile, backward_share(told)
+    says_so = profile.commands.drive.sign < 0
+    if reading.trusts_signs:
+        return says_so
+    if share > 0.5 and not says_so:
+        raise BagError(
+            f"its throttle is negative for {share:.0%} of its driving. If forward is negative on "
+            f"this car, turn the drive's sign with {Advice(profile, lock_rad).turned(DRIVES)}. If "
+            f"it did back up that much, add {AS_IT_IS}"
+        )
+    if says_so and share > 0.5:
+        notes.append("took negative throttle as forward, as the profile's commands.drive.sign says")
+    elif says_so:
+        notes.append(
+            "took positive throttle as forward, since most of it is, though the profile's "
+            f"commands.drive.sign is -1; to follow that, {AFRESH} with {AS_IT_IS}"
+        )
+    return says_so and share > 0.5
+
+
+def _measured(speed: Series, told: Series, notes: list[str]) -> Series | None:
+    values = np.where(abs(speed.values) <= MAX_SPEED_MPS, speed.values, np.nan)
+    if np.isfinite(values).mean() <= 0.5:
+        return None
+    if not (abs(values) >= STANDING_MPS).any():
+        notes.append("left out enc/speed, which never shows the car moving")
+        return None
+    if is_opposed(told, replace(speed, values=values)):
+        notes.append("turned the sign of enc/speed, which is negative while the car drives forward")
+        values = -values
+    return replace(speed, values=values)
 
 
 def _check(tub: Tub) -> None:
@@ -99,7 +147,10 @@ def _check(tub: Tub) -> None:
         raise BagError(f"no {CAMERA}; {has}")
     shares = np.array([(record.angle, record.throttle) for record in kept])
     if np.isnan(shares).any(axis=1).all():
-        raise BagError(f"no user/angle and user/throttle, or the pilot's where it drove; {has}")
+        raise BagError(
+            "no user/angle and user/throttle, or the pilot's where it drove, or steering and "
+            f"throttle; {has}"
+        )
     if (abs(shares) > _MAX_SHARE).any(axis=1).mean() > 0.2:
         raise BagError("its angles or throttles are far outside -1 to 1, as no Donkeycar's are")
 

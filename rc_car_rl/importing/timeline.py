@@ -38,6 +38,11 @@ class Timeline:
         timeline._keys = np.maximum.accumulate(ranks[timeline.frames[0]])
         return timeline
 
+    @property
+    def follows_log(self) -> bool:
+        """Whether the frames are at their log times, and not at a given rate or at their stamps."""
+        return self._keys is None
+
     def place(self, times_ns: Times, ranks: Times) -> tuple[Times, Times]:
         """The indexes of a topic's usable messages in the order of time, and their times."""
         times_ns = np.clip(times_ns, 0, _LATEST_NS)

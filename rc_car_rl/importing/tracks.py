@@ -11,7 +11,9 @@ import numpy as np
 from rc_car_rl.car.dialect import dialect_of
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.profile import Channel
+from rc_car_rl.importing.bag import SmallTrack
 from rc_car_rl.importing.binding import Binding
+from rc_car_rl.importing.clocks import Clock
 from rc_car_rl.importing.drive import Series, Times, Values, max_age_ns
 from rc_car_rl.importing.timeline import Timeline
 
@@ -22,9 +24,10 @@ _MOST_IMPOSSIBLE = 0.2
 class Tracks:
     """Each method takes a key of the profile, such as ``sensors.speed``."""
 
-    def __init__(self, car: Binding, timeline: Timeline, stale_s: float) -> None:
+    def __init__(self, car: Binding, timeline: Timeline, clock: Clock, stale_s: float) -> None:
         self.car, self.dialect = car, dialect_of(car.profile)
-        self._timeline, self._stale_s = timeline, stale_s
+        self._timeline, self._clock, self._stale_s = timeline, clock, stale_s
+        self._columns: dict[tuple[SmallTrack, Channel], tuple[Times, Values]] = {}
 
     def __contains__(self, key: str) -> bool:
         return key in self.car.parts
@@ -35,10 +38,13 @@ class Tracks:
     def name(self, key: str) -> str:
         return self.car.parts[key][1].topic.name
 
+    def times_ns(self, key: str) -> Times:
+        return self._place(key)[1]
+
     def series(self, key: str, limit: float = math.inf) -> Series:
         """Values beyond ``limit`` are left out, as the car itself would ignore them."""
         channel: Channel = self.stream(key)
-        times_ns, values = self.decoded(key, lambda message: self.dialect.value(channel, message))
+        times_ns, values = self._column(key, channel)
         possible = np.isfinite(values) & (abs(values) <= limit)
         if len(values) and possible.mean() < 1 - _MOST_IMPOSSIBLE:
             if np.isnan(values).mean() > _MOST_IMPOSSIBLE:
@@ -52,6 +58,33 @@ class Tracks:
                 f"set the unit, scale and offset of {key} in a --profile"
             )
         return self.as_series(key, times_ns[possible], values[possible])
+
+    def beside(self, key: str, field: str, series: Series) -> Values:
+        """Return another field of the messages of ``series``, unscaled. NaN where they lack it."""
+        times_ns, values = self._column(key, _plain(self.stream(key), field))
+        return values[np.searchsorted(times_ns, series.times_ns)]
+
+    def _column(self, key: str, channel: Channel) -> tuple[Times, Values]:
+        """Unpacking takes longest, so all that may be asked of a topic is taken in one go."""
+        track = self.car.parts[key][1]
+        if (track, channel) not in self._columns:
+            own = [s for s, t in self.car.parts.values() if t is track and type(s) is Channel]
+            twists = [s for s in own if s.field.endswith("linear.x") and key.startswith("sensors")]
+            wanted = list({channel, *own, *(_plain(s, f"{s.field[:-1]}y") for s in twists)})
+
+            def numbers_of(message: Any) -> list[float]:
+                return [self._value(one, message) for one in wanted]
+
+            times_ns, table = self.decoded(key, numbers_of, [math.nan] * len(wanted))
+            for one, values in zip(wanted, table.T, strict=True):
+                self._columns[track, one] = times_ns, values
+        return self._columns[track, channel]
+
+    def _value(self, channel: Channel, message: Any) -> float:
+        try:
+            return self.dialect.value(channel, message)
+        except ValueError:
+            return math.nan
 
     def as_series(self, key: str, times_ns: Times, values: Values) -> Series:
         age_ns = max_age_ns(times_ns, self.stream(key).stale_s or self._stale_s)
@@ -85,4 +118,9 @@ class Tracks:
 
     def _place(self, key: str) -> tuple[Times, Times]:
         track = self.car.parts[key][1]
-        return self._timeline.place(np.asarray(track.times_ns), np.asarray(track.ranks))
+        times_ns = self._clock.steady(np.asarray(track.times_ns))
+        return self._timeline.place(times_ns, np.asarray(track.ranks))
+
+
+def _plain(channel: Channel, field: str) -> Channel:
+    return Channel(topic=channel.topic, type=channel.type, field=field)

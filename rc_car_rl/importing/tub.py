@@ -5,16 +5,23 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.errors import BagError
+from rc_car_rl.importing.tub_clock import CLOCKS, choose_clock
 
 MAX_TEXT_BYTES = 64 * 1024 * 1024
 CAMERA = "cam/image_array"
+
+_RECORDS_IN_OPENING = 20
+_FILLER = "__empty__"  # the converter from version 1 adds this input
+_UNITS_US = dict(zip(CLOCKS, (1000, 1000, 10**6), strict=True))
 
 
 class Record(NamedTuple):
@@ -32,12 +39,19 @@ class Record(NamedTuple):
 
 @dataclass
 class Tub:
+    """``opening`` is its first records by Donkeycar's usual keys alone, and their first clock.
+
+    Runs know a tub by those, so how they are read must never change.
+    """
+
     version: int
     images: Path
     records: list[Record]
     deleted: set[int]
     unreadable: int
     keys: list[str]
+    opening: list[Record] = field(default_factory=list)
+    clock_remark: str = ""
 
 
 def read_tub(folder: Path) -> Tub:
@@ -49,35 +63,68 @@ def read_tub(folder: Path) -> Tub:
         tub = Tub(1, folder, [], _excluded(folder / "exclude.json"), 0, [])
         lines = ((n, _text(file)) for n, file in _numbered(folder, r"record_(\d+)\.json"))
     keys: dict[str, None] = {}
+    clocks_ns = []
     for number, line in lines:
         try:
             values = {key.lower(): value for key, value in json.loads(line).items()}
-            tub.records.append(_record(number, values))
-            keys.update(dict.fromkeys(values))
+            times_ns = _times_ns(values)
+            record = _record(number, values, next((t for t in times_ns if t is not None), 0))
+            tub.records.append(_by_other_keys(record, values))
         except (ValueError, AttributeError, TypeError, OverflowError, RecursionError):
             tub.unreadable += 1
+            continue
+        keys.update(dict.fromkeys(values))
+        clocks_ns.append([time_ns or 0 for time_ns in times_ns])
+        if len(tub.opening) < _RECORDS_IN_OPENING:
+            tub.opening.append(record)
     tub.keys = list(keys)
+    chosen_ns, tub.clock_remark = choose_clock(
+        np.array(clocks_ns, np.int64).reshape(-1, len(CLOCKS)),
+        is_converted=bool(catalogs) and (_FILLER in keys or _lists_filler(folder)),
+    )
+    for index, time_ns in enumerate(chosen_ns.tolist()):
+        if tub.records[index].time_ns != time_ns:
+            tub.records[index] = tub.records[index]._replace(time_ns=time_ns)
     return tub
 
 
-def _record(number: int, values: dict[str, Any]) -> Record:
-    # In the other modes the stick's position is recorded, but the pilot drives.
+def _drivers(values: dict[str, Any]) -> tuple[str, str]:
+    """Return who steers, and who works the throttle. The stick is recorded in every mode."""
     mode = str(values.get("user/mode") or "user").strip().lower()
     steerer = "user" if mode == "user" else "pilot"
-    driver = "user" if mode in ("user", "local_angle") else "pilot"
+    return steerer, "user" if mode in ("user", "local_angle") else "pilot"
+
+
+def _record(number: int, values: dict[str, Any], time_ns: int) -> Record:
+    steerer, driver = _drivers(values)
     if not 0 <= (number := int(values.get("_index", number))) < 2**40:
         raise ValueError("no such index")
     return Record(
         number,
-        min(max(_time_ns(values), 0), 2**62),
+        time_ns,
         str(values.get("_session_id", "")),
         # Early tubs hold whole paths, of the car's computer. None leads out of this tub.
         PureWindowsPath(str(values.get(CAMERA) or "")).name,
         _number(values.get(f"{steerer}/angle")),
         _number(values.get(f"{driver}/throttle")),
         _number(values.get("enc/speed")),
-        mode == "user",
+        steerer == "user",
     )
+
+
+def _by_other_keys(record: Record, values: dict[str, Any]) -> Record:
+    """Fill in what drove from the keys of other templates. A bare key is what the car was sent."""
+    if not math.isnan(record.angle + record.throttle):
+        return record
+    angles = (values.get(key) for key in (f"{_drivers(values)[0]}/steering", "steering", "angle"))
+    return record._replace(
+        angle=_first_number(record.angle, *angles),
+        throttle=_first_number(record.throttle, values.get("throttle")),
+    )
+
+
+def _first_number(*values: Any) -> float:
+    return next((n for n in map(_number, values) if not math.isnan(n)), math.nan)
 
 
 def _number(value: Any) -> float:
@@ -86,14 +133,23 @@ def _number(value: Any) -> float:
     return math.nan
 
 
-def _time_ns(values: dict[str, Any]) -> int:
-    for key, unit_us in (("_timestamp_ms", 1000), ("milliseconds", 1000), ("timestamp", 10**6)):
-        if not math.isnan(count := _number(values.get(key))):
-            return round(count * unit_us) * 1000
-    with suppress(ValueError):
-        time = datetime.fromisoformat(str(values.get("timestamp")))
-        return to_ns(time.replace(tzinfo=time.tzinfo or timezone.utc).timestamp())
-    return 0
+def _times_ns(values: dict[str, Any]) -> list[int | None]:
+    """Return a record's time by each of CLOCKS, or None where it lacks that one."""
+    times_ns: list[int | None] = []
+    for key, unit_us in _UNITS_US.items():
+        time_ns, value = None, values.get(key)
+        if value is not None and not math.isnan(count := _number(value)):
+            time_ns = round(count * unit_us) * 1000
+        elif value is not None and key == "timestamp":
+            with suppress(ValueError):
+                time = datetime.fromisoformat(str(value))
+                time_ns = to_ns(time.replace(tzinfo=time.tzinfo or timezone.utc).timestamp())
+        times_ns.append(time_ns and min(max(time_ns, 0), 2**62))
+    return times_ns
+
+
+def _lists_filler(folder: Path) -> bool:
+    return f'"{_FILLER}"'.encode() in _text(folder / "manifest.json")
 
 
 def _catalog_lines(files: list[Path]) -> Iterator[tuple[int, bytes]]:

@@ -1,0 +1,141 @@
+"""When a camera's frames were taken, where their stamps say that they were logged late.
+
+A stamp that is half a second old may be a late frame's, or may come from a clock that is half a
+second behind. So a lasting delay is used only where something else bears it out.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rc_car_rl.core.car import SECOND_NS, to_ns
+from rc_car_rl.importing.advice import AFRESH
+from rc_car_rl.importing.clocks import LONGEST_DELAY_NS, Clock, stamps_of
+from rc_car_rl.importing.drive import Frames, Times
+from rc_car_rl.importing.picture_motion import SURE_R, Pans, Turning
+from rc_car_rl.importing.tracks import Tracks
+
+_LATE_NS = to_ns(0.095)  # every camera is a little late, also while a policy drives by it
+_MOST = 0.9
+_LONGEST_STALL_S = 3
+_BETTER_R, _FAR_BETTER_R = 0.05, 0.15
+_ENDS_APART_NS = to_ns(0.06)
+
+
+@dataclass(frozen=True)
+class Lateness:
+    """``stamps_ns`` is by the frames' numbers, and ``turning`` is the car's."""
+
+    tracks: Tracks
+    clock: Clock
+    stamps_ns: Times
+    turning: Turning
+    trusts_stamps: bool
+
+    def undone(self, frames: Frames) -> tuple[Frames, str]:
+        """Return the frames at the times at which they were taken, as far as known, and a note."""
+        stamps_ns = self.stamps_ns[frames.numbers]
+        if (np.diff(stamps_ns) > 0).mean() < 0.5:  # as where a driver leaves them empty
+            return frames, ""
+        assert self.tracks.car.camera
+        logged_ns = np.asarray(self.tracks.car.camera.times_ns)[frames.numbers]
+        delays_ns = self.clock.told(logged_ns) - stamps_ns
+        delays_ns[stamps_ns == 0] = np.median(delays_ns[stamps_ns > 0])
+        if abs(delays_ns).max() < _LATE_NS:
+            return frames, ""
+        delays_ns -= self._shared_ns(int(np.median(delays_ns)))
+        if (possible := (delays_ns > -_LATE_NS) & (delays_ns <= LONGEST_DELAY_NS)).mean() > _MOST:
+            delays_ns[~possible] = np.median(delays_ns)
+        stalls_ns = _stalls_ns(frames.times_ns, delays_ns)
+        stamps = f"the stamps of {frames.name}"
+        note = f"kept the log time, since {stamps} are from another clock"
+        if possible.mean() > _MOST and not _goes_back(frames.times_ns - delays_ns):
+            lasting_ns = delays_ns - stalls_ns
+            if (lasting_ns >= _LATE_NS).mean() < 1 - _MOST:
+                note = ""
+            else:
+                late = f"{np.median(lasting_ns[lasting_ns >= _LATE_NS]) / SECOND_NS:.2g} s"
+                if (is_late := self._is_late(frames, delays_ns)) is None:
+                    note = (
+                        f"kept the log time, though {stamps} are {late} older. If the frames came "
+                        f"that late, and the camera has no clock of its own, {AFRESH} with "
+                        "--trust-stamps"
+                    )
+                elif is_late:
+                    return _earlier(frames, delays_ns), f"took {stamps}, which came {late} late"
+        if not stalls_ns.any():
+            return frames, note
+        stalled = f"spaced the frames that came in bursts by {stamps}"
+        return _earlier(frames, stalls_ns), f"{stalled}, and else {note}" if note else stalled
+
+    def _shared_ns(self, delay_ns: int) -> int:
+        """Return how far the stamps of the car's other topics are off too.
+
+        They are where a bag was played and recorded again, or was recorded on another computer.
+        """
+        parts, offsets_ns = self.tracks.car.parts, {}
+        for track in dict.fromkeys(track for _, track in parts.values()):
+            if (some := stamps_of(track)).pace > 0:
+                offsets_ns[track] = int(np.median(self.clock.told(some.logged_ns) - some.told_ns))
+        steering = [track for key, (_, track) in parts.items() if key.endswith("steer")]
+        ranked = [*(offsets_ns[t] for t in steering if t in offsets_ns), 0, *offsets_ns.values()]
+        return next((ns for ns in ranked if -_LATE_NS < delay_ns - ns <= LONGEST_DELAY_NS), 0)
+
+    def _is_late(self, frames: Frames, delays_ns: Times) -> bool | None:
+        """None where nothing tells a delay from another clock."""
+        if self.trusts_stamps:
+            return True
+        pans, taken_ns = (
+            Pans(frames, self.turning, delays_ns >= _LATE_NS),
+            frames.times_ns - delays_ns,
+        )
+        by_stamps, by_log = (abs(pans.follow(self.turning, t)) for t in (taken_ns, frames.times_ns))
+        if by_stamps >= max(SURE_R, by_log + _BETTER_R):
+            return True
+        if by_log >= max(SURE_R, by_stamps + _FAR_BETTER_R):
+            return False
+        return self.clock.is_simulated or self._ends_with_the_rest(taken_ns, delays_ns) or None
+
+    def _ends_with_the_rest(self, taken_ns: Times, delays_ns: Times) -> bool:
+        """Return whether frames went on coming after all else had stopped, for just their delay."""
+        others = [t for key in self.tracks.car.parts if len(t := self.tracks.times_ns(key)) > 1]
+        if not others:
+            return False
+        first_ns, last_ns = min(t[0] for t in others), max(t[-1] for t in others)
+        period_ns = min(np.median(np.diff(times_ns)) for times_ns in others)
+        return bool(
+            abs(taken_ns[0] - first_ns) < max(delays_ns[0] / 3, _ENDS_APART_NS)
+            and abs(taken_ns[-1] - last_ns) < delays_ns[-1] / 3
+            and delays_ns[-1] > 2 * period_ns
+        )
+
+
+def _stalls_ns(times_ns: Times, delays_ns: Times) -> Times:
+    """Return the part of each delay that soon passes, which no other clock explains.
+
+    It is all zero unless it is large, and the frames are far more evenly spaced without it.
+    """
+    usual_ns = max(np.median(np.diff(times_ns - delays_ns)), SECOND_NS / 100)
+    reach = int(to_ns(_LONGEST_STALL_S) / usual_ns / 2) + 1
+
+    def windows(values: Times) -> Times:
+        return sliding_window_view(np.pad(values, reach, "edge"), 2 * reach + 1)
+
+    # The highest of the lowest follows a clock's steps and its drift, but no peak.
+    stalls_ns: Times = delays_ns - windows(windows(delays_ns).min(axis=1)).max(axis=1)
+    apart_ns, mended_ns = np.diff(times_ns), np.diff(times_ns - stalls_ns)
+    changes = abs(apart_ns - mended_ns) > usual_ns / 2
+    before, after = (abs(some_ns[changes] - usual_ns).sum() for some_ns in (apart_ns, mended_ns))
+    is_real = _LATE_NS <= stalls_ns.max() <= LONGEST_DELAY_NS and after < before / 2
+    return stalls_ns if is_real else np.zeros_like(stalls_ns)
+
+
+def _goes_back(times_ns: Times) -> bool:
+    return bool((np.diff(times_ns) < -_LATE_NS).any())
+
+
+def _earlier(frames: Frames, delays_ns: Times) -> Frames:
+    times_ns = frames.times_ns - delays_ns
+    order = np.argsort(times_ns, kind="stable")
+    return replace(frames, times_ns=times_ns[order], numbers=frames.numbers[order])

@@ -1,0 +1,122 @@
+"""How a camera's pictures move, as a witness where the other signals disagree."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from rc_car_rl.car.frames import decode_frame
+from rc_car_rl.core.car import to_ns
+from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.importing.drive import Frames, Mask, Times, Values
+
+Picture = NDArray[np.uint8]
+# From the starts and the ends of spans of time to how far the car turned left in each, or NaN.
+Turning = Callable[[Times, Times], Values]
+
+FLOW_SIZE = ObservationConfig(width=64, height=36)
+SURE_R = 0.6
+
+_ROWS, _COLUMNS = FLOW_SIZE.height, FLOW_SIZE.width
+_MIDDLE = np.s_[_ROWS // 6 : _ROWS * 3 // 5, _COLUMNS * 3 // 8 : _COLUMNS * 5 // 8]
+_BELOW = np.s_[_ROWS * 2 // 3 :, _COLUMNS // 4 : _COLUMNS * 3 // 4]
+_ABOVE = np.s_[: _ROWS // 3, _COLUMNS // 4 : _COLUMNS * 3 // 4]
+_PAN_NS, _PAN_GAP_NS, _MOST_PANS, _LEAST_PANS = to_ns(0.06), to_ns(0.3), 300, 30
+# Two pictures' detail correlates above the first in a standing car, and below the second in noise.
+_STILL_R, _SAME_SCENE_R = 0.93, 0.3
+_LEAST_DETAIL = 0.6  # in grey levels from one pixel to the next
+
+
+def shifts(pictures: Iterable[Picture]) -> Values:
+    """Return [pairs, (pan, loom)] in pixels, for grey pictures of FLOW_SIZE.
+
+    The pan is taken in the middle, where driving forward moves nothing, and is to the right, as in
+    a left turn. The loom is how the floor and the sky part.
+    """
+    method: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    method.setFinestScale(0)
+    method.setVariationalRefinementIterations(0)
+    found = []
+    for before, after in pairwise(pictures):
+        across, down = method.calc(before, after, None).transpose(2, 0, 1)
+        loom = np.median(down[_BELOW]) - np.median(down[_ABOVE])
+        found.append((np.median(across[_MIDDLE]), loom))
+    return np.array(found, float).reshape(-1, 2)
+
+
+class Pans:
+    """How the picture pans in the stretch of the ``usable`` frames that has the most turns."""
+
+    def __init__(self, frames: Frames, turning: Turning, usable: Mask | None = None) -> None:
+        indexes = np.unique(frames.times_ns // _PAN_NS, return_index=True)[1]
+        indexes = indexes if usable is None else indexes[usable[indexes]]
+
+        def liveliness(stretch: Times) -> float:
+            times_ns = frames.times_ns[stretch]
+            return float(abs(np.diff(np.nan_to_num(turning(times_ns[:-1], times_ns[1:])))).sum())
+
+        stretch = max(np.array_split(indexes, len(indexes) // _MOST_PANS + 1), key=liveliness)
+        pictures = _pictures(frames, stretch)
+        self._indexes = np.array(list(pictures), np.int64)
+        self._pixels = shifts(pictures.values())[:, 0]
+
+    def follow(self, turning: Turning, times_ns: Times) -> float:
+        """Return their correlation with the turning, if the frames were taken at ``times_ns``."""
+        starts_ns, ends_ns = times_ns[self._indexes[:-1]], times_ns[self._indexes[1:]]
+        turned = turning(starts_ns, ends_ns)
+        known = np.isfinite(turned) & (ends_ns - starts_ns <= _PAN_GAP_NS)
+        if known.sum() < _LEAST_PANS:
+            return 0.0
+        # A crash, or a hand before the lens, would outweigh all the driving.
+        both = [
+            np.clip(v, *np.percentile(v, (5, 95))) for v in (turned[known], self._pixels[known])
+        ]
+        return _correlation(*both)
+
+
+def keeps_moving(frames: Frames, start_ns: int, end_ns: int) -> bool:
+    """Return whether the scene is seen to change in both halves of a span of time.
+
+    Noise, a change of light and a blank wall don't count.
+    """
+    looks = np.searchsorted(frames.times_ns, (start_ns, (start_ns + end_ns) // 2, end_ns))
+    if len(set(looks.tolist())) < len(looks) or looks[-1] == len(frames.times_ns):
+        return False
+    first, middle, last = looks.tolist()
+    wanted = np.unique((first, first + 1, middle, middle + 1, last))
+    details = {index: _detail(picture) for index, picture in _pictures(frames, wanted).items()}
+    sizes = (np.diff(detail, axis=axis).std() for detail in details.values() for axis in (0, 1))
+    if len(details) < len(wanted) or min(sizes) < _LEAST_DETAIL:
+        return False
+
+    def alike(*pairs: tuple[int, int]) -> float:
+        return max(_correlation(details[one].ravel(), details[two].ravel()) for one, two in pairs)
+
+    is_a_scene = alike((first, first + 1), (middle, middle + 1)) > _SAME_SCENE_R
+    return is_a_scene and alike((first, middle), (middle, last)) < _STILL_R
+
+
+def _detail(picture: Picture) -> NDArray[Any]:
+    fine, coarse = (cv2.GaussianBlur(picture.astype("f4"), (0, 0), size) for size in (0.8, 2.5))
+    return cv2.subtract(fine, coarse)
+
+
+def _correlation(one: NDArray[Any], two: NDArray[Any]) -> float:
+    if min(np.ptp(one), np.ptp(two)) < 1e-6:
+        return 0.0
+    return float(np.asarray(np.corrcoef(one, two))[0, 1])
+
+
+def _pictures(frames: Frames, indexes: Times) -> dict[int, Picture]:
+    """By index, without the frames that are no pictures."""
+    pictures = {}
+    messages = frames.read(frames.numbers[indexes].tolist())
+    for index, frame in zip(indexes.tolist(), messages, strict=True):
+        if not isinstance(frame, ValueError):
+            with suppress(ValueError):
+                pictures[index] = np.array(decode_frame(frame, FLOW_SIZE)[..., 0])
+    return pictures
