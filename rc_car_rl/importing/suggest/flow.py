@@ -2,28 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from rc_car_rl.car.frames import decode_frame
-from rc_car_rl.core.config import ObservationConfig
 from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.importing.bag import FrameTrack
+from rc_car_rl.importing.picture_motion import FLOW_SIZE, Picture, shifts
 from rc_car_rl.importing.suggest.record import Placed
 from rc_car_rl.importing.suggest.series import Mask, Series, smooth
 
-Picture = NDArray[np.uint8]
-
-_SIZE = ObservationConfig(width=64, height=36)
 _MAX_FPS, _MAX_GAP_S = 30, 0.3
-_ROWS, _COLUMNS = _SIZE.height, _SIZE.width
-_MIDDLE = np.s_[_ROWS // 6 : _ROWS * 3 // 5, _COLUMNS * 3 // 8 : _COLUMNS * 5 // 8]
-_BELOW = np.s_[_ROWS * 2 // 3 :, _COLUMNS // 4 : _COLUMNS * 3 // 4]
-_ABOVE = np.s_[: _ROWS // 3, _COLUMNS // 4 : _COLUMNS * 3 // 4]
 
 
 @dataclass(frozen=True)
@@ -36,6 +25,7 @@ class Flow:
     pan: Series
     loom: Series
     seen: Mask
+    pan_doubt: str = ""  # why the pan may have the wrong sign
 
 
 def measure_flow(track: FrameTrack, at: Placed, grid_s: Series, on_progress: OnProgress) -> Flow:
@@ -49,13 +39,10 @@ def measure_flow(track: FrameTrack, at: Placed, grid_s: Series, on_progress: OnP
     gaps_s = np.diff(times_s)
     if not (gaps_s <= _MAX_GAP_S).any():
         return no_flow(grid_s)
-    method = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-    method.setFinestScale(0)
-    method.setVariationalRefinementIterations(0)
-    shifts = [_shift(method, pictures[one], pictures[two]) for one, two in pairwise(indexes)]
+    pixels = shifts(pictures[index] for index in indexes)
     pair = np.clip(np.searchsorted(times_s, grid_s) - 1, 0, len(gaps_s) - 1)
     # Frames that arrive in a bunch were not taken in one.
-    rates = np.array(shifts) / np.maximum(gaps_s, np.median(gaps_s) / 2)[:, None] / _COLUMNS
+    rates = pixels / np.maximum(gaps_s, np.median(gaps_s) / 2)[:, None] / FLOW_SIZE.width
     # A flip or a hand before the lens would outweigh all the driving.
     most = 1.5 * np.percentile(abs(rates), 95, axis=0)
     seen = (grid_s >= times_s[0]) & (grid_s <= times_s[-1]) & (gaps_s[pair] <= _MAX_GAP_S)
@@ -76,16 +63,7 @@ def _pictures(
         try:
             if isinstance(frame, ValueError):
                 raise frame
-            yield index, np.array(decode_frame(frame, _SIZE)[..., 0])
+            yield index, np.array(decode_frame(frame, FLOW_SIZE)[..., 0])
         except ValueError:
             if (failures := failures + 1) == len(indexes):
                 raise
-
-
-def _shift(method: Any, before: Picture, after: Picture) -> tuple[float, float]:
-    """Sideways in the middle, where driving forward moves nothing; and the floor from the sky."""
-    flow = method.calc(before, after, None)
-    across, down = flow[..., 0], flow[..., 1]
-    return float(np.median(across[_MIDDLE])), float(
-        np.median(down[_BELOW]) - np.median(down[_ABOVE])
-    )

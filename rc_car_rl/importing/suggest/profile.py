@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rc_car_rl.bags.files.storage import Topic
 from rc_car_rl.car import topics
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import BagError
@@ -14,6 +15,7 @@ from rc_car_rl.core.profile import PROFILE_VERSION, Profile, Sensors
 from rc_car_rl.core.profile_file import SHIPPED, shipped
 from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.importing.bag import open_bag
+from rc_car_rl.importing.clocks import is_clock
 from rc_car_rl.importing.recordings import as_recording
 from rc_car_rl.importing.suggest import crashes
 from rc_car_rl.importing.suggest.accelerometer import find_accelerometer, yardstick_of
@@ -29,6 +31,7 @@ from rc_car_rl.importing.suggest.signals import is_readable
 from rc_car_rl.importing.suggest.speed import find_speed, size_speed
 from rc_car_rl.importing.suggest.text import as_yaml
 from rc_car_rl.importing.suggest.turning import find_turning
+from rc_car_rl.importing.suggest.upright import upright
 from rc_car_rl.importing.suggest.witness import Witness
 from rc_car_rl.importing.video import RECORD_PICTURES, is_video
 
@@ -54,7 +57,7 @@ def suggest_profile(
     try:
         with open_bag(
             _files_of(path),
-            lambda t: t.type == topics.SCAN or is_video(t) or is_readable(t, definitions),
+            lambda topic: _is_needed(topic) or is_readable(topic, definitions),
             definitions,
         ) as bag:
             record = Record(bag, found)
@@ -83,6 +86,10 @@ def suggest_profile(
     return Suggestion(found, missing, as_yaml(found, path.name or str(path), missing))
 
 
+def _is_needed(topic: Topic) -> bool:
+    return topic.type == topics.SCAN or is_clock(topic) or is_video(topic)
+
+
 def _files_of(path: Path) -> tuple[Path, ...]:
     if not (recording := as_recording(path)):
         raise BagError("this folder is not a bag; name one bag")
@@ -99,6 +106,7 @@ def _find_all(record: Record, config: Config, found: Findings, on_progress: OnPr
     grid_s, detect = record.grid_s, config.detect
     wanted = topics.full_name(config.car.namespace, config.car.profile.sensors.camera.topic)
     flow = find_camera(record, wanted, found, on_progress)
+    flow = upright(record, flow, found)
     turn, speed = find_turning(record, flow, found), find_speed(record, flow, found)
     felt = find_accelerometer(record, found)
     yardstick = find_lidar(record, speed, turn, found)

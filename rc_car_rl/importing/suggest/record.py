@@ -10,6 +10,7 @@ from rc_car_rl.car import topics
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.importing.bag import ROS_ENCODINGS, Bag, FrameTrack, SmallTrack, TimedTrack
+from rc_car_rl.importing.clocks import Clock, clock_of, is_clock, stamped_frames
 from rc_car_rl.importing.drive import Times
 from rc_car_rl.importing.suggest.findings import Findings, listed
 from rc_car_rl.importing.suggest.series import TICK_S, Series, ticks
@@ -46,9 +47,14 @@ class Record:
         self.heard = [track.topic for track in heard]
         unread = unread_cameras(heard)
         self.camera_faults = [f"{track.topic.name}: {fault}" for track, fault in unread.items()]
-        timed = [track for track in heard if isinstance(track, TimedTrack) and track not in unread]
+        timed = [t for t in heard if isinstance(t, TimedTrack) and t not in unread]
+        timed = [track for track in timed if not is_clock(track.topic)]
         tracks = [track for track in timed if _is_valid(track.topic.name)]
-        self._timeline = _timeline([track for track in tracks if isinstance(track, FrameTrack)])
+        cameras = sorted((t for t in tracks if isinstance(t, FrameTrack)), key=lambda t: -t.count)
+        self._clock = Clock()
+        if cameras:
+            self._clock = clock_of(heard, stamped_frames(cameras[0], cameras[0].stamps_ns))
+        self._timeline = _timeline(cameras, self._clock)
         times_ns = [times for track in tracks if len(times := self._times_ns(track)[1])]
         times_ns = times_ns or [np.zeros(1, np.int64)]
         # A latched message may be far older than the drive.
@@ -78,7 +84,7 @@ class Record:
         return [signal for kind in kinds for signal in self._signals if signal.kind == kind]
 
     def _times_ns(self, track: TimedTrack) -> tuple[Times, Times]:
-        times_ns = np.asarray(track.times_ns)
+        times_ns = self._clock.steady(np.asarray(track.times_ns))
         if self._timeline:
             return self._timeline.place(times_ns, np.asarray(track.ranks))
         order = np.argsort(times_ns, kind="stable")
@@ -99,11 +105,12 @@ def _is_valid(name: str) -> bool:
     return len(name) < _LONGEST_NAME and bool(_NAME.fullmatch(name))
 
 
-def _timeline(cameras: list[FrameTrack]) -> Timeline | None:
+def _timeline(cameras: list[FrameTrack], clock: Clock) -> Timeline | None:
     """As `ingest` has it, where a camera's times allow: that mends a clock that jumps back."""
-    for camera in sorted(cameras, key=lambda track: -track.count):
+    for camera in cameras:
+        times_ns = clock.steady(np.asarray(camera.times_ns))
         try:
-            return Timeline(np.asarray(camera.times_ns), np.asarray(camera.ranks), None, SECOND_NS)
+            return Timeline(times_ns, np.asarray(camera.ranks), None, SECOND_NS)
         except BagError:
             continue
     return None

@@ -19,7 +19,7 @@ from rc_car_rl.importing.drive import Times, max_age_ns
 from rc_car_rl.importing.suggest.series import Mask, Series
 
 # What the type says of a field. A "number" may be anything, and a "vector" has three parts.
-Kind = Literal["number", "drive", "steer", "speed", "turn", "yaw", "vector", "volts"]
+Kind = Literal["number", "drive", "steer", "speed", "slip", "turn", "yaw", "vector", "volts"]
 
 _NUMBERS = re.compile(r"std_msgs/msg/(Bool|Float(32|64)|U?Int(8|16|32|64))(MultiArray)?")
 _ARRAY_PARTS, _LARGEST, _SILENT_S = 8, 1e9, 0.5
@@ -30,7 +30,11 @@ def _inside(path: str, fields: dict[str, Kind]) -> dict[str, Kind]:
 
 
 _TWIST: dict[str, Kind] = {"linear.x": "drive", "angular.z": "steer"}
-_MEASURED: dict[str, Kind] = {"twist.twist.linear.x": "speed", "twist.twist.angular.z": "turn"}
+_MEASURED: dict[str, Kind] = {
+    "twist.twist.linear.x": "speed",
+    "twist.twist.linear.y": "slip",
+    "twist.twist.angular.z": "turn",
+}
 _ACKERMANN: dict[str, Kind] = {"speed": "drive", "steering_angle": "steer"}
 _VECTOR: dict[str, Kind] = {"": "vector", "x": "number", "y": "number", "z": "number"}
 _GYRO: dict[str, Kind] = {"z": "turn", "y": "turn", "x": "turn"}

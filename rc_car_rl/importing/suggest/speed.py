@@ -7,11 +7,12 @@ import numpy as np
 
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.core.profile import UNITS
+from rc_car_rl.importing.odometry import along, frame_of
 from rc_car_rl.importing.suggest.findings import Findings, rounded
 from rc_car_rl.importing.suggest.flow import Flow
 from rc_car_rl.importing.suggest.record import Record
-from rc_car_rl.importing.suggest.series import TICK_S, Match, is_about, match, peak, smooth
-from rc_car_rl.importing.suggest.signals import Signal
+from rc_car_rl.importing.suggest.series import TICK_S, Match, Series, is_about, match, peak, smooth
+from rc_car_rl.importing.suggest.signals import Kind, Signal
 from rc_car_rl.importing.suggest.witness import (
     DRIVE_MORE,
     LEAD_S,
@@ -41,13 +42,25 @@ class Yardstick(NamedTuple):
 
 def find_speed(record: Record, flow: Flow, found: Findings) -> Witness:
     """In the topic's own unit, until ``size_speed``."""
+    others = {s: one for s in record.signals("speed") if (one := _in_car_frame(s, record))}
     fits = {
         signal: match(smooth(signal.line), flow.loom, flow.seen & signal.fresh, PICTURE_LAGS_S)
         for signal in record.signals("speed", "number", "drive")
+        if signal not in others
     }
-    odometry = sorted(record.signals("speed"), key=lambda signal: -fits[signal].r)
+    odometry = sorted((s for s in fits if s.kind == "speed"), key=lambda signal: -fits[signal].r)
     related = {signal: fit for signal, fit in fits.items() if fit.r >= RELATED_R}
     signal = next((s for s in odometry if s in related), None) or _last_to_change(related)
+    if others and not (signal or odometry):
+        signal = next(iter(others.values()))
+        doubt = (
+            "Its twist says that the car goes sideways, so it is not in the car's frame. `ingest` "
+            "makes up for that, but the gate would take such a car to be stuck. Mend the odometry, "
+            "or name an encoder, before a policy drives."
+        )
+        found.name(_KEY, signal.topic, signal.field, "it is odometry", doubt)
+        found.tell(f"{_KEY}.sign", 1, "ROS has forward positive", doubt)
+        return Witness(signal.line, signal.fresh, signal)
     if signal:
         fit = fits[signal]
         why = f"it rises and falls with the picture's outward flow (r = {fit.r:.2f})"
@@ -95,6 +108,21 @@ def size_speed(speed: Witness, yardstick: Yardstick | None, found: Findings) -> 
         found.tell(f"{_KEY}.scale", rounded(mps), "it is in no usual unit", doubt)
     size = UNITS[unit] if unit else rounded(mps)
     return replace(speed, values=speed.values * size, size_doubt=doubt)
+
+
+def _in_car_frame(speed: Signal, record: Record) -> Signal | None:
+    """Return the speed of a twist that is in another frame than the car's, or else None."""
+
+    def beside(kind: Kind) -> Series:
+        for signal in record.signals(kind):
+            if signal.topic == speed.topic and len(signal.raw) == len(speed.raw):
+                return signal.raw
+        return np.full(len(speed.raw), np.nan)
+
+    parts = speed.raw, beside("slip"), beside("yaw")
+    if (frame := frame_of(*parts)) == "car":
+        return None
+    return replace(speed, raw=along(*parts) if frame == "world" else np.hypot(*parts[:2]))
 
 
 def _last_to_change(related: dict[Signal, Match]) -> Signal | None:

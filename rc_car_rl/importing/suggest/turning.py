@@ -51,12 +51,12 @@ def find_turning(record: Record, flow: Flow, found: Findings) -> Witness:
         )
     if seen:
         signal, _, rad_s, fit = seen[0]
-        return Witness(fit.sign * rad_s, signal.fresh, signal, doubt_of(fit, flow.seen))
+        return Witness(fit.sign * rad_s, signal.fresh, signal, _doubt(fit, flow))
     by_type = [r for r in rates if r.signal.kind == "yaw" and r.rad_s.std() > _TURNING_RAD_S]
     if by_type:
         return Witness(by_type[0].rad_s, by_type[0].signal.fresh, by_type[0].signal, _UNSEEN)
     rough = "Only the picture tells how fast the car turned. Record a gyro or a heading too."
-    return Witness(flow.pan / _USUAL, flow.seen, size_doubt=rough)
+    return Witness(flow.pan / _USUAL, flow.seen, None, flow.pan_doubt, rough)
 
 
 def _rates(record: Record, flow: Flow) -> Iterator[_Rate]:
@@ -81,4 +81,8 @@ def _tell_heading(heading: _Rate, flow: Flow, found: Findings) -> None:
         found.tell(f"{key}.unit", unit, f"in {unit}, the camera is about {view_deg:.0f}° wide")
     way = "rises" if fit.sign > 0 else "falls"
     why = f"it {way} while the picture pans as in a left turn"
-    found.tell(f"{key}.sign", fit.sign, why, doubt_of(fit, flow.seen))
+    found.tell(f"{key}.sign", fit.sign, why, _doubt(fit, flow))
+
+
+def _doubt(fit: Match, flow: Flow) -> str:
+    return flow.pan_doubt or doubt_of(fit, flow.seen)

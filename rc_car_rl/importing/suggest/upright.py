@@ -1,0 +1,77 @@
+"""Whether the picture's left is the car's. It is not where a camera is upside down, or mirrors."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rc_car_rl.importing.suggest.findings import Findings
+from rc_car_rl.importing.suggest.flow import Flow
+from rc_car_rl.importing.suggest.record import Record
+from rc_car_rl.importing.suggest.series import TICK_S, Series, match, smooth
+from rc_car_rl.importing.suggest.signals import Signal
+from rc_car_rl.importing.suggest.witness import PICTURE_LAGS_S, RELATED_R
+
+_STEERING_LAGS_S = (-0.1, 0.7)
+_LOOK = "Look at a picture from the camera."
+_TURNED = (
+    f"The camera seems to be upside down, or to mirror. {_LOOK} If it is upright and does not "
+    "mirror, turn the signs of the steering and the heading, and the lidar's upside_down."
+)
+_KEPT = (
+    f"It holds only if the camera is not upside down, and does not mirror. {_LOOK} If it is, or "
+    "does, turn the signs of the steering and the heading, and the lidar's upside_down."
+)
+
+
+def upright(record: Record, flow: Flow, found: Findings) -> Flow:
+    """Return the flow as an upright camera would see it, by the topics whose left ROS defines.
+
+    A gyro decides, since gravity shows how it is mounted. Odometry may be worked out from the
+    steering, so the two together can share one wrong sign.
+    """
+    rates = record.signals("turn")
+    gyros = [signal for signal in rates if _is_upright_gyro(signal, record)]
+    odometry = [signal for signal in rates if signal.field.startswith("twist")]
+    gyro = _vote({signal: signal.line for signal in gyros}, flow)
+    sensor = (
+        gyro
+        or _vote({signal: signal.line for signal in odometry}, flow)
+        or _vote({signal: _rate_of(signal) for signal in record.signals("yaw")}, flow)
+    )
+    if sensor and sensor[0] > 0:
+        return flow
+    forward = replace(flow, seen=flow.seen & (flow.loom > 0))
+    steering = _vote({s: s.held for s in record.signals("steer")}, forward, _STEERING_LAGS_S)
+    steering_agrees = steering and steering[0] > 0
+    if sensor and (gyro or not steering_agrees):
+        found.unknown["sensors.camera"] = (
+            f"It seems to be upside down, or to mirror: its picture pans against {sensor[1]}. The "
+            "signs here allow for that. A policy that learns on this car can drive by it, but one "
+            "that learned from upright pictures can't."
+        )
+        return replace(flow, pan=-flow.pan, pan_doubt=_TURNED)
+    return replace(flow, pan_doubt=_KEPT) if sensor or (steering and not steering_agrees) else flow
+
+
+def _vote(
+    turns: dict[Signal, Series], flow: Flow, lags_s: tuple[float, float] = PICTURE_LAGS_S
+) -> tuple[int, Signal] | None:
+    """Return the one that follows the pan best, after its sign. None where none does clearly."""
+    fits = {
+        s: match(smooth(turn), flow.pan, flow.seen & s.fresh, lags_s) for s, turn in turns.items()
+    }
+    clear = [signal for signal, fit in fits.items() if fit.r >= RELATED_R and fit.sign_is_clear]
+    best = max(clear, key=lambda signal: fits[signal].r, default=None)
+    return (fits[best].sign, best) if best else None
+
+
+def _is_upright_gyro(gyro: Signal, record: Record) -> bool:
+    """Return whether its axis is the one on which the same IMU reads +1 g."""
+    vectors = (signal for signal in record.signals("vector") if signal.topic == gyro.topic)
+    usuals = [np.median(signal.raw, axis=0) for signal in vectors]
+    axis = "xyz".index(gyro.field[-1])
+    return any(usual[axis] > 0.8 * np.linalg.norm(usual) for usual in usuals)
+
+
+def _rate_of(yaw: Signal) -> Series:
+    return np.gradient(np.interp(yaw.grid_s, yaw.times_s, np.unwrap(yaw.raw)), TICK_S)
