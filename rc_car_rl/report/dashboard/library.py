@@ -120,7 +120,7 @@ class Library:
             config_ns = run.config_file.stat().st_mtime_ns
         # The pools go by the run's own config, which a sampler may write after this has started.
         if not self._catalog or config_ns != self._config_ns:
-            self._runs_config = run.load_config(None, []) if config_ns else self._config
+            self._runs_config = run.own_config(self._config)
             self._catalog, self._config_ns = Catalog(run, self._runs_config, "guest"), config_ns
         if self._catalog.refresh(self._stop) | self._refresh_aside():
             self._listing = Listing((*self._catalog.entries, *self._aside.values()), run.imports)
