@@ -28,7 +28,8 @@ def camera_lap() -> list[Logged]:
 
 def write_camera_bags(folder: Path, bags: int, minutes: int, suffix: str = "mcap") -> Path:
     for number in range(bags):
-        laps = range(number * minutes, (number + 1) * minutes)
+        first = number * (minutes + 1)  # a pause, or they would be joined into one drive
+        laps = range(first, first + minutes)
         _write(folder / f"drive{number}.{suffix}", _repeated(camera_lap(), laps, LAP_S))
     os.sync()
     return folder
@@ -43,7 +44,8 @@ def _step_lap() -> list[Logged]:
 def write_step_bags(folder: Path, numbers: Iterable[int]) -> Path:
     """With small frames, and only the messages that a step needs."""
     for number in numbers:
-        _write(folder / f"drive{number}.mcap", _repeated(_step_lap(), [number], _STEP_LAP_S))
+        messages = _repeated(_step_lap(), [number], _STEP_LAP_S + LAP_S)  # with a pause, likewise
+        _write(folder / f"drive{number}.mcap", messages)
     return folder
 
 

@@ -106,20 +106,25 @@ def drive_mock(
     return MockDrive(messages, crashes_ns, config)
 
 
-def write_mcap(file, messages, compression="zstd", **options):
+def write_mcap(file, messages, compression="zstd", *, ros1=False, **options):
+    """With ``ros1`` it is as `mcap convert` makes it of a ROS 1 bag."""
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("wb") as stream:
         writer = McapWriter(stream, compression=CompressionType[compression.upper()], **options)
-        writer.start(profile="ros2")
+        writer.start(profile="ros1" if ros1 else "ros2")
         channels = {}
         for topic, kind, time_ns, data in messages:
             if topic not in channels:
                 known = kind in STORE.types
                 text = STORE.generate_msgdef(kind, ros_version=2)[0] if known else ""
-                schema = writer.register_schema(kind, "ros2msg", text.encode())
-                channels[topic] = writer.register_channel(
-                    topic, "cdr", schema, {"offered_qos_profiles": ""}
+                name, language = (
+                    (kind.replace("/msg", ""), "ros1msg") if ros1 else (kind, "ros2msg")
                 )
+                schema = writer.register_schema(name, language, text.encode())
+                channels[topic] = writer.register_channel(
+                    topic, "ros1" if ros1 else "cdr", schema, {"offered_qos_profiles": ""}
+                )
+            data = bytes(STORE.cdr_to_ros1(data, kind)) if ros1 else data
             writer.add_message(channels[topic], time_ns, data, time_ns)
         writer.finish()
     return file

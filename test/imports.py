@@ -30,7 +30,8 @@ def settled(path):
 
 def take(source, out, *overrides, profile=None, rate=None, vouch=False, **options):
     reading = Reading(load_config(None, overrides), profile and load_profile(profile), rate, vouch)
-    return ingest(find_recordings([settled(source)]), RunDir(out), reading, **options)
+    paths = source if isinstance(source, list) else [source]
+    return ingest(find_recordings(map(settled, paths)), RunDir(out), reading, **options)
 
 
 def episodes_in(out):

@@ -28,6 +28,9 @@ CONTAINERS = {
     "bare mcap": lambda at, m: write_mcap(at / "a.mcap", m, chunk_size=8000),
     "mcap lz4": lambda at, m: write_mcap(at / "a.mcap", m, "lz4", chunk_size=8000),
     "mcap unchunked": lambda at, m: write_mcap(at / "a.mcap", m, use_chunking=False),
+    "mcap of one plain chunk": lambda at, m: write_mcap(at / "a.mcap", m, "none"),
+    "ros1 in mcap": lambda at, m: write_mcap(at / "a.mcap", m, ros1=True, chunk_size=8000),
+    "ros1 of one chunk": lambda at, m: write_ros1(at / "a.bag", m),
     "bare db3": lambda at, m: write_sqlite(at / "a.db3", m),
 }
 FOLDERS = {

@@ -36,6 +36,7 @@ PLANNED = "planned_steer_rad", "planned_speed_mps"
 IMPORT_STATE, FRAME_NUMBER = "import/state", "frame"
 
 Kind = Literal["train", "eval"]
+Ranges = tuple[tuple[int, int], ...]  # of frames: each one's first and last
 
 
 class _Facts(BaseModel):
@@ -91,6 +92,14 @@ class Source(BaseModel):
     last_frame: str = ""  # a hash of that frame, by which a part of the same recording is known
     reading: str = ""  # a hash of --profile and --rate, where one was given
     setup: Setup | None = None  # that a bag was read with, from format 6 on
+    # These two are from format 6 on, and are empty for one file that is read in its own order.
+    parts: tuple[str, ...] = ()  # the paths of the bags that were joined into the recording
+    # Its frames in the order that they are stored, by the digest of the whole and of each file.
+    stored: dict[str, Ranges] = {}
+
+    @property
+    def places(self) -> dict[str, Ranges]:
+        return self.stored or {self.digest: (self.frames,)}
 
 
 class Summary(_Facts, Ending):

@@ -1,12 +1,13 @@
 """Any ROS 1 or ROS 2 bag as tracks of messages. Its metadata is never read: it may be wrong."""
 
 import math
+import os
 import struct
 import tempfile
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from itertools import count, groupby
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import accumulate, count, groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -22,10 +23,12 @@ from rc_car_rl.bags.files.compression import (
     expand_file,
     expand_message,
 )
-from rc_car_rl.bags.files.storage import BagFile, Data, Place, Topic
+from rc_car_rl.bags.files.storage import BagFile, Data, Outline, Place, Topic
 from rc_car_rl.car import layout, topics
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.errors import BagError
+from rc_car_rl.importing.disorder import is_out_of_order
+from rc_car_rl.importing.drive import Frames, Times
 
 ROS_ENCODINGS = ("cdr", "ros1")
 # A stamp's seconds and nanoseconds follow four bytes: ROS 1's seq, or the kind of CDR.
@@ -57,6 +60,12 @@ class TimedTrack(Track):
         super().__init__(topic)
         self.times_ns, self.ranks, self._next_rank = array("q"), array("q"), ranks.__next__
         self._definitions = definitions
+        self._order: list[int] | None = None  # where each message is stored, once it is sorted
+
+    def sort(self, order: Times, ranks: Times) -> None:
+        """Put the messages in this order, and give them these ranks."""
+        self.times_ns = array("q", np.asarray(self.times_ns)[order].tobytes())
+        self.ranks, self._order = array("q", ranks.tobytes()), order.tolist()
 
     def unpacker(self) -> Callable[[Data], Any]:
         """From bytes to a message, or to ValueError.
@@ -87,6 +96,8 @@ class FrameTrack(TimedTrack):
         super().__init__(topic, ranks, {})
         self._places: list[Place] = []
         self._heads = bytearray()
+        self.files: Times = np.empty(0, np.int64)  # that each frame is in, as they are stored
+        self.file_count = 1
 
     def add(self, time_ns: int, data: Data, place: Place) -> None:
         Track.add(self, time_ns, data, place)
@@ -94,6 +105,18 @@ class FrameTrack(TimedTrack):
         self.ranks.append(self._next_rank())
         self._places.append(place)
         self._heads += data[:_STAMP_END] if len(data) >= _STAMP_END else bytes(_STAMP_END)
+
+    def sort(self, order: Times, ranks: Times) -> None:
+        super().sort(order, ranks)
+        self._places = [self._places[index] for index in order]
+        self._heads = bytearray(np.frombuffer(self._heads, f"V{_STAMP_END}")[order].tobytes())
+
+    def numbers_by_file(self) -> list[Times] | None:
+        """Return the indexes of each file's frames, or None for one file in its own order."""
+        if self._order is None and self.file_count == 1:
+            return None
+        numbers = np.arange(self.count) if self._order is None else np.argsort(self._order)
+        return np.split(numbers, np.searchsorted(self.files, range(1, self.file_count)))
 
     @property
     def stamps_ns(self) -> NDArray[np.int64]:
@@ -139,7 +162,11 @@ class SmallTrack(TimedTrack):
     def data(self) -> Iterator[bytes]:
         """In the order of the bag. One reading at a time."""
         self._spool.seek(0)
-        return map(self._spool.read, self._sizes)
+        if self._order is None:
+            return map(self._spool.read, self._sizes)
+        starts, spool = array("q", accumulate(self._sizes, initial=0)), self._spool
+        spool.flush()
+        return (os.pread(spool.fileno(), self._sizes[n], starts[n]) for n in self._order)
 
 
 class Bag:
@@ -156,7 +183,10 @@ def open_bag(
     definitions: dict[str, str] | None = None,
     scratch: Path | None = None,
 ) -> Iterator[Bag]:
-    """Cameras become FrameTracks, and the ROS topics that ``keeps`` picks become SmallTracks."""
+    """Cameras become FrameTracks, and the ROS topics that ``keeps`` picks become SmallTracks.
+
+    Their messages come in the order of their times, unless the clock has jumped back.
+    """
     tracks: dict[Topic, Track] = {}
     ranks = count()
     with ExitStack() as stack:
@@ -174,8 +204,9 @@ def open_bag(
                     track = SmallTrack(topic, ranks, definitions or {}, spool)
             return tracks.setdefault(topic, track)
 
-        storage, damage = "", {}
+        storage, damage, first_ranks = "", {}, []
         for number, file in enumerate(files):
+            first_ranks.append(next(ranks))
             try:
                 storage, opened = _open(file, folder / str(number))
                 opened.scan(track_for)
@@ -184,8 +215,59 @@ def open_bag(
                 if len(files) == 1:
                     raise
                 damage[file.name] = str(error)
+        _put_in_order([t for t in tracks.values() if isinstance(t, TimedTrack)], first_ranks)
         notes = [f"{name}: " * (len(files) > 1) + note for name, note in damage.items() if note]
         yield Bag(list(tracks.values()), storage, "; ".join(notes))
+
+
+def outline_of(files: Sequence[Path]) -> Outline | None:
+    """Return when a bag was recorded, and its topics. A file with no index is read through."""
+    outlines = []
+    for file in files:
+        with suppress(BagError, OSError), tempfile.TemporaryDirectory() as folder:
+            opened = _open(file, Path(folder, "copy"))[1]
+            outlines.append(opened.outline() or _outline_by_scan(opened))
+    if not (found := [outline for outline in outlines if outline]):
+        return None
+    firsts_ns, lasts_ns, heard = zip(*found, strict=True)
+    return Outline(min(firsts_ns), max(lasts_ns), frozenset().union(*heard))
+
+
+def track_of(frames: Frames) -> FrameTrack | None:
+    """Return the track that a drive's frames are read from. A tub has none."""
+    track = getattr(frames.read, "__self__", None)
+    return track if isinstance(track, FrameTrack) else None
+
+
+def _outline_by_scan(file: BagFile) -> Outline | None:
+    tracks: dict[Topic, Track] = {}
+    file.scan(lambda topic: tracks.setdefault(topic, Track(topic)))
+    if not (heard := [track for track in tracks.values() if track.last_ns > 0]):
+        return None
+    first_ns, last_ns = min(t.first_ns for t in heard), max(t.last_ns for t in heard)
+    return Outline(int(first_ns), int(last_ns), frozenset(track.topic for track in heard))
+
+
+def _put_in_order(tracks: list[TimedTrack], first_ranks: list[int]) -> None:
+    """The cameras decide, or the busiest topic where there is none."""
+    if not (tracks := [track for track in tracks if track.count]):
+        return
+
+    def files_of(track: TimedTrack) -> Times:
+        return np.searchsorted(first_ranks, track.ranks) - 1
+
+    cameras = [track for track in tracks if isinstance(track, FrameTrack)]
+    for camera in cameras:
+        camera.files, camera.file_count = files_of(camera), len(first_ranks)
+    busiest = max(tracks, key=lambda track: track.count)
+    leads: Sequence[TimedTrack] = cameras or [busiest]
+    if not is_out_of_order([(np.asarray(lead.times_ns), files_of(lead)) for lead in leads]):
+        return
+    times_ns = np.concatenate([track.times_ns for track in tracks])
+    order = np.lexsort((np.concatenate([track.ranks for track in tracks]), times_ns))
+    ends = np.cumsum([track.count for track in tracks])
+    for track, ranks in zip(tracks, np.split(np.argsort(order), ends[:-1]), strict=True):
+        track.sort(np.argsort(ranks), np.sort(ranks))
 
 
 def _open(file: Path, copy: Path) -> tuple[str, BagFile]:

@@ -26,6 +26,7 @@ from rc_car_rl.core.profile import Profile
 from rc_car_rl.core.profile_file import load_profile
 from rc_car_rl.importing.cuts import Cut
 from rc_car_rl.importing.drive import Drive, Mask
+from rc_car_rl.importing.numbering import Numbering
 
 _STATE_UNITS = {"heading": "rad", "speed": "m/s", "steer": "rad", "collision": None}
 _STAMPS_END_NS = 2**31 * SECOND_NS
@@ -47,8 +48,11 @@ class _Shot(NamedTuple):
 class Converter:
     """Writes each bag into a new folder under ``folder``. Nothing is synced."""
 
-    def __init__(self, drive: Drive, config: Config, source: Source, folder: Path) -> None:
+    def __init__(
+        self, drive: Drive, config: Config, source: Source, numbering: Numbering, folder: Path
+    ) -> None:
         self._drive, self._config, self._source, self._folder = drive, config, source, folder
+        self._numbering = numbering
         self.bad_frames, self.why_bad = 0, ""
 
     def convert(self, cut: Cut, wanted: Mask) -> Iterator[Converted]:
@@ -106,8 +110,10 @@ class Converter:
             episode = replace(build_episode(steps, end), labelled=cut.labelled)
             used = numbers[first.tick : shot.tick + 1]
             span = int(used.min()), int(used.max())
-            place = {"camera": frames.name, "frames": span, "last_frame": frames.mark(span[1])}
-            source = self._source.model_copy(update={**place, "setup": self._drive.setup})
+            place: dict[str, Any] = {"camera": frames.name, "frames": span}
+            place["last_frame"] = frames.mark(span[1])
+            place |= {"stored": self._numbering.stored(*span), "setup": self._drive.setup}
+            source = self._source.model_copy(update=place)
             summary = Summary.of(start, episode, reason).model_copy(update={"source": source})
             return Converted(bag, writer.finish(summary), episode)
 

@@ -3,16 +3,21 @@
 import os
 import re
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import xxhash
 
 from rc_car_rl.bags.files.sqlite import log_of
-from rc_car_rl.bags.format import METADATA_FILE, METADATA_ROOT
+from rc_car_rl.bags.format import METADATA_FILE, METADATA_ROOT, is_our_mcap, read_summary
+from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.files import try_lock
+from rc_car_rl.importing.bag import outline_of
+from rc_car_rl.importing.joining import drives_among
+from rc_car_rl.importing.numbering import Digests
 
 _ROSBAG2 = re.compile(r"(.*?)(?:_(\d+))?\.(?:db3|mcap)(\.zstd?)?", re.IGNORECASE)
 _ROS1_SUFFIXES = (".bag", ".bag.active")
@@ -21,49 +26,123 @@ _TUB_FILE = re.compile(r"record_\d+\.json|catalog_\d+\.catalog", re.IGNORECASE)
 # A run's folders that are searched only when they are named.
 _SET_ASIDE = ("quarantine", "discarded", "cache")
 _RUN_FILE = "config.yaml"
+_UNSURE = (
+    "several bags were recorded beside it, and it isn't clear which belong together; give "
+    "`ingest` only one car's bags at a time, and it joins them"
+)
 
 
 @dataclass(frozen=True)
 class Recording:
-    """A bag's ``files`` in their order, or a tub, or a ``problem`` that needs no reading."""
+    """A bag's ``files``, or a tub, or a ``problem`` that needs no reading.
+
+    One that was joined from ``parts`` has the path of their folder, or of the first of them where
+    that folder holds more. A ``doubt`` says why it was not joined with others.
+    """
 
     path: Path
     files: tuple[Path, ...] = ()
     is_tub: bool = False
     problem: str = ""
+    parts: tuple["Recording", ...] = ()
+    doubt: str = ""
 
     def stamp(self) -> list[tuple[int, int]]:
         """Changes whenever a bag's files do."""
-        return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, self._parts())]
+        statuses = (part.stat() for file in self.files for part in _with_log(file))
+        return [(status.st_size, status.st_mtime_ns) for status in statuses]
 
-    def digest(self) -> str:
-        """Of a bag's bytes, whatever its name. SHA-256 would take longer than all the rest."""
-        digest, block = xxhash.xxh3_128(), memoryview(bytearray(1 << 18))
-        for file in self._parts():
-            with file.open("rb", buffering=0) as stream:
-                while size := stream.readinto(block):
-                    digest.update(block[:size])
-        return digest.hexdigest()
+    def is_ours(self) -> bool:
+        if len(self.files) == 1 and is_our_mcap(self.files[0]):
+            return True
+        with suppress(BagError):
+            return bool(read_summary(self.path))
+        return False
 
-    def _parts(self) -> list[Path]:
-        return [part for file in self.files for part in (file, log_of(file)) if part]
+    def digests(self) -> Digests:
+        """Of a bag's bytes, whatever its name. SHA-256 would take longer than all the rest.
+
+        A run may also know each file, each part, or the first files of a folder that has grown.
+        """
+        index = {file: number for number, file in enumerate(self.files)}
+        groups = [self.files, *(part.files for part in self.parts), *zip(self.files)]
+        hashes = {frozenset(group): (xxhash.xxh3_128(), list[int]()) for group in groups}
+        hashes_of = defaultdict(list)
+        for group, each in hashes.items():
+            for file in group:
+                hashes_of[file].append(each)
+        known, block = {}, memoryview(bytearray(1 << 18))
+        for file in sorted(self.files, key=_digest_order):
+            for part in _with_log(file):
+                with part.open("rb", buffering=0) as stream:
+                    while size := stream.readinto(block):
+                        for digest, _ in hashes_of[file]:
+                            digest.update(block[:size])
+            for digest, indexes in hashes_of[file]:
+                indexes.append(index[file])
+                known[digest.hexdigest()] = tuple(indexes)
+        whole, *files = (
+            hashes[frozenset(group)][0].hexdigest() for group in (self.files, *zip(self.files))
+        )
+        return Digests(whole, tuple(files), known)
 
 
 def find_recordings(paths: Iterable[Path]) -> list[Recording]:
-    """At or below ``paths``, each once. A file that is part of a bag folder stands for the bag."""
+    """At or below ``paths``, each once, with the parts of one drive joined.
+
+    A file that is part of a bag folder stands for the bag.
+    """
     found: dict[str, Recording] = {}
+    searched = []
     for path in paths:
+        if path.is_dir():
+            searched.append(path.absolute())
         for recording in _walk(path) if path.is_dir() else [_named(path)]:
             found.setdefault(os.path.realpath(recording.path), recording)
-    return list(found.values())
+    return _joined(list(found.values()), searched)
 
 
 def as_recording(path: Path) -> Recording | None:
-    """The one recording that ``path`` is. None for a folder that only holds some."""
+    """The one recording that ``path`` is. None for a folder that holds none, or several."""
     if not path.is_dir():
         return _named(path, alone=True)
     inside = _in_folder(path, [entry.name for entry in path.iterdir()])
-    return next((recording for recording in inside if recording.path == path), None)
+    itself = next((recording for recording in inside if recording.path == path), None)
+    return itself or next((r for r in find_recordings([path]) if r.path == path), None)
+
+
+def _joined(recordings: list[Recording], searched: list[Path]) -> list[Recording]:
+    """Each drive takes the place of its first part."""
+    bags = {r.path: r for r in recordings if _may_be_a_part(r)}
+    if len(bags) < 2:
+        return recordings
+    outlines = {path: outline for path, bag in bags.items() if (outline := outline_of(bag.files))}
+    drives, unsure = drives_among(outlines)
+    below = Counter(f for r in recordings for f in (r.path.absolute(), *r.path.absolute().parents))
+    changed: dict[Recording, Recording | None] = {}
+    for paths in drives:
+        parts = tuple(bags[path] for path in paths)
+        drive = replace(parts[0], doubt=_UNSURE if paths[0] in unsure else "")
+        if len(parts) > 1:
+            files = tuple(file for part in parts for file in part.files)
+            path = _folder_of(paths, below, searched) or drive.path
+            drive = replace(drive, path=path, files=files, parts=parts)
+        changed |= {**dict.fromkeys(parts), parts[0]: drive}
+    return list(filter(None, (changed.get(recording, recording) for recording in recordings)))
+
+
+def _may_be_a_part(recording: Recording) -> bool:
+    with suppress(OSError):  # which is said when it is read
+        return bool(recording.files) and not recording.is_ours()
+    return False
+
+
+def _folder_of(paths: list[Path], below: Counter[Path], searched: list[Path]) -> Path | None:
+    """Return the parts' folder, as the user spelt it, if it is known to hold nothing else."""
+    folder = Path(os.path.commonpath([path.absolute() for path in paths]))
+    if below[folder] > len(paths) or not any(map(folder.is_relative_to, searched)):
+        return None
+    return next((f for f in (paths[0], *paths[0].parents) if f.absolute() == folder), folder)
 
 
 def _named(path: Path, *, alone: bool = False) -> Recording:
@@ -105,9 +184,10 @@ def _in_folder(folder: Path, names: list[str]) -> Iterator[Recording]:
         # Playing a compressed bag leaves a plain copy beside it.
         if part and not (part[3] and part[0].removesuffix(part[3]) in present)
     ]
-    parts.sort(key=lambda part: (part[1], int(part[2] or 0)))
+    parts.sort(key=lambda part: _by_numbers(part[0]))
     files = tuple(file for part in parts if (file := folder / part[0]).is_file())
-    is_split = len({part[1] for part in parts}) == 1 and parts[0][2] == "0"
+    numbers = {part[2] for part in parts}
+    is_split = len({part[1] for part in parts}) == 1 and "0" in numbers and None not in numbers
     if is_split or _has_metadata(folder):
         missing = "" if files else "it has a metadata.yaml, but no .db3 or .mcap file"
         yield Recording(folder, files, problem=missing)
@@ -116,6 +196,21 @@ def _in_folder(folder: Path, names: list[str]) -> Iterator[Recording]:
     for name in names:
         if name.lower().endswith((*_ROS1_SUFFIXES, *_ARCHIVES)) and not (folder / name).is_dir():
             yield _named(folder / name)
+
+
+def _by_numbers(name: str) -> list[str | int]:
+    return [int(piece) if n % 2 else piece for n, piece in enumerate(re.split(r"(\d+)", name))]
+
+
+def _digest_order(file: Path) -> tuple[Path, str, int, str]:
+    """Runs hold digests that were taken in this order, so it must never change."""
+    part = _ROSBAG2.fullmatch(file.name)
+    stem, number = (part[1], int(part[2] or 0)) if part else (file.name, 0)
+    return file.parent, stem, number, file.name
+
+
+def _with_log(file: Path) -> list[Path]:
+    return [part for part in (file, log_of(file)) if part]
 
 
 def _has_metadata(folder: Path) -> bool:

@@ -111,7 +111,7 @@ def ingest(
 class _Receiver:
     def __init__(self, run: RunDir, report: Report) -> None:
         self._run, self.report = run, report
-        self.holdings = Holdings(entry.summary for entry in report.catalog.entries)
+        self.holdings = Holdings(report.catalog.entries)
         self._take_edits_of = cache(lambda folder: merge_edits(run, RunDir(folder).edits))
 
     def take(self, recording: Recording, staged: Staged) -> None:

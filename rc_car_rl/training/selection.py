@@ -3,18 +3,23 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from shlex import quote
 from typing import Any
 
 from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.replay.conversion import UNCHANGED
 from rc_car_rl.replay.entry import Entry
 from rc_car_rl.training.catalog import Catalog
 
 
 def choose(entries: Sequence[Entry], words: Iterable[str]) -> list[Entry]:
-    """Each word is a name, the start of only one, a bag, or the recording that some came from."""
+    """Each word is a name, the start of only one, a bag, or the recording that some came from.
+
+    A recording is also named by any of its parts, and by a folder that holds it.
+    """
     by_name = {entry.name: entry for entry in entries}
     by_path: dict[str, list[Entry]] = defaultdict(list)
     chosen: dict[str, Entry] = {}
@@ -23,11 +28,15 @@ def choose(entries: Sequence[Entry], words: Iterable[str]) -> list[Entry]:
             chosen[word] = by_name[word]
             continue
         if not by_path:
+            paths_of = cache(_paths_of)
             for entry in entries:
                 by_path[os.path.realpath(entry.bag)].append(entry)
                 if source := entry.summary.source:
-                    by_path[os.path.realpath(source.path)].append(entry)
-        found = by_path.get(os.path.realpath(word))
+                    for path in paths_of(source.path, source.parts):
+                        by_path[path].append(entry)
+        found = by_path.get(os.path.realpath(word)) if word else None
+        if not found and Path(word).is_file():
+            found = by_path.get(os.path.realpath(find_recordings([Path(word)])[0].path))
         if not found:
             found = [entry for entry in entries if word and entry.name.startswith(word)]
             # The episodes that follow a marked crash start with the name of the first.
@@ -39,6 +48,10 @@ def choose(entries: Sequence[Entry], words: Iterable[str]) -> list[Entry]:
             raise RcCarError(f"the run has no episode {word}; `rc-car-rl episodes RUN` lists them")
         chosen.update((entry.name, entry) for entry in found)
     return list(chosen.values())
+
+
+def _paths_of(path: str, parts: tuple[str, ...]) -> set[str]:
+    return {os.path.realpath(each) for each in (path, *parts, *map(str, Path(path).parents))}
 
 
 def facts_of(entry: Entry) -> dict[str, Any]:

@@ -20,7 +20,6 @@ from rc_car_rl.bags.format import (
     Source,
     Summary,
     digest,
-    is_our_mcap,
     mcap_of,
     read_summary,
 )
@@ -30,16 +29,18 @@ from rc_car_rl.bags.recover import recover
 from rc_car_rl.core.errors import BagError, DamagedBag, RcCarError
 from rc_car_rl.core.files import sync
 from rc_car_rl.importing.align import align
+from rc_car_rl.importing.bag import track_of
 from rc_car_rl.importing.convert import Converter
 from rc_car_rl.importing.cuts import Cut, cuts_in
 from rc_car_rl.importing.drive import Drive, Reading
 from rc_car_rl.importing.from_bag import drives_in_bag
 from rc_car_rl.importing.from_tub import drive_in_tub, identity_of
+from rc_car_rl.importing.numbering import Digests, Numbering
 from rc_car_rl.importing.recordings import Recording, Writers
 from rc_car_rl.importing.tub import Tub, read_tub
 from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.training.catalog import HAS_IT, check_fits
-from rc_car_rl.training.holdings import Holdings
+from rc_car_rl.training.holdings import Holdings, lack_of
 from rc_car_rl.training.run_dir import RunDir
 
 BEING_WRITTEN = "it is still being written; ingest it again when it is finished"
@@ -47,6 +48,13 @@ NO_ROOM = "it doesn't fit under --max-steps; ingest again to add more"
 _AFRESH = "to read it afresh, ingest it into a new run"
 _READ_OTHERWISE = f"{HAS_IT}, read with another --profile or --rate; {_AFRESH}"
 _DELETED_SINCE = f"records that were deleted since it was ingested are still in the run; {_AFRESH}"
+_MISSED_CRASH = f"it shows a crash among steps that the run has without one; {_AFRESH}"
+_HAD_PARTS = "the run had some of it already, which stays as it is; only the rest was added"
+_MAX_PARTS_NAMED = 500  # in each episode's metadata, which has a limit on its size
+
+
+class _HasIt(BagError):
+    """The run has all of a recording."""
 
 
 @dataclass
@@ -73,7 +81,7 @@ class Stager:
             # The disk catches up while the next episode is decoded.
             with ThreadPoolExecutor(1) as disk:
                 syncs = []
-                stage = self._copy if _is_ours(recording) else self._convert
+                stage = self._copy if recording.is_ours() else self._convert
                 for bag, summary in stage(recording, folder, staged.notes):
                     staged.bags.append((bag, summary))
                     syncs.append(disk.submit(_sync_bag, bag))
@@ -91,7 +99,7 @@ class Stager:
         except Exception as error:  # one file that nobody foresaw must not stop the rest
             failure = BagError(f"it can't be read ({type(error).__name__}: {error})")
         shutil.rmtree(folder)
-        return Staged(error=failure)
+        return Staged(error=_with_its_parts(failure, recording))
 
     def close(self) -> None:
         self._cache.close()
@@ -155,20 +163,31 @@ class Stager:
         with ExitStack() as stack:
             if recording.is_tub:
                 tub = read_tub(recording.path)
-                identity, drives = identity_of(tub), [drive_in_tub(tub, self._reading)]
-                if _deleted_since(tub, self._holdings.parts_of(identity)):
+                digests = Digests.of_one(identity_of(tub))
+                drives = [drive_in_tub(tub, self._reading)]
+                if _deleted_since(tub, self._holdings.sources_in(digests)):
                     notes.append(_DELETED_SINCE)
-            elif self._holdings.has_all_of(identity := recording.digest()):
-                raise self._has_it(identity, notes)
+            elif self._holdings.has_all_of(digests := recording.digests()):
+                raise self._has_it(digests, notes)
             else:
                 drives = stack.enter_context(drives_in_bag(recording, self._reading, folder))
             cuts = [self._cuts(drive) for drive in drives]
             if not (steps := sum(len(cut) for some in cuts for cut in some)):
                 raise BagError(_why_no_steps(drives[0]))
-            path = os.fsencode(recording.path.absolute()).decode(errors="replace")
-            source = Source(path=path, digest=identity, steps=steps, reading=self._reading.mark)
+            source = Source(
+                path=_text_of(recording.path),
+                parts=tuple(_text_of(part.path) for part in recording.parts[:_MAX_PARTS_NAMED]),
+                digest=digests.whole,
+                steps=steps,
+                reading=self._reading.mark,
+            )
+            if recording.parts:
+                notes.append(_what_was_joined(recording))
+            if recording.doubt:
+                notes.append(recording.doubt)
             notes += [note for drive in drives for note in drive.notes]
-            yield from self._write(list(zip(drives, cuts, strict=True)), source, folder, notes)
+            plans = list(zip(drives, cuts, strict=True))
+            yield from self._write(plans, source, digests, folder, notes)
         if recording.stamp() != stamp:
             raise BagError(BEING_WRITTEN)
 
@@ -178,13 +197,24 @@ class Stager:
         return [cut for steps in stretches for cut in cuts_in(steps, config, vouched=vouched)]
 
     def _write(
-        self, plans: list[tuple[Drive, list[Cut]]], source: Source, folder: Path, notes: list[str]
+        self,
+        plans: list[tuple[Drive, list[Cut]]],
+        source: Source,
+        digests: Digests,
+        folder: Path,
+        notes: list[str],
     ) -> Iterator[tuple[Path, Summary]]:
-        taken, left, why_bad = 0, 0, ""
+        holdings, taken, left, why_bad = self._holdings, 0, 0, ""
         for number, (drive, cuts) in enumerate(plans):
-            converter = Converter(drive, self._config, source, folder / f"car{number}")
-            for cut in cuts:
-                lacking = self._holdings.lacks(source.digest, drive, cut)
+            track = track_of(drive.frames)
+            numbering = Numbering(digests, track.numbers_by_file() if track else None)
+            converter = Converter(drive, self._config, source, numbering, folder / f"car{number}")
+            spans = holdings.spans(numbering, drive.frames)
+            for whole in cuts:
+                copied = holdings.spans_of_copies(digests, drive, whole)
+                cut, lacking, misses_crash = lack_of(whole, drive.frames, spans + copied)
+                if misses_crash and _MISSED_CRASH not in notes:
+                    notes.append(_MISSED_CRASH)
                 wanted = lacking & (np.cumsum(lacking) <= self.room - taken)
                 left += int((lacking & ~wanted).sum())
                 for bag, summary, episode in converter.convert(cut, wanted):
@@ -195,28 +225,41 @@ class Stager:
             if converter.bad_frames:
                 why_bad = converter.why_bad
                 notes.append(f"skipped frames of {drive.frames.name}: {why_bad}")
+        held = holdings.sources_in(digests)
         if not taken:
-            is_held = self._holdings.parts_of(source.digest) or not why_bad
-            raise self._has_it(source.digest, notes) if is_held else BagError(why_bad)
+            raise self._has_it(digests, notes) if held or not why_bad else BagError(why_bad)
+        if any(part.digest != digests.whole for part in held):
+            notes.append(_HAD_PARTS)
         if left:
             notes.append(f"--max-steps left {left} steps for a later ingest")
 
-    def _has_it(self, digest: str, notes: list[str]) -> BagError:
-        if any(part.reading != self._reading.mark for part in self._holdings.parts_of(digest)):
-            return BagError(_READ_OTHERWISE)
-        return BagError(f"{HAS_IT}, but {_DELETED_SINCE}" if _DELETED_SINCE in notes else HAS_IT)
+    def _has_it(self, digests: Digests, notes: list[str]) -> BagError:
+        if any(part.reading != self._reading.mark for part in self._holdings.sources_in(digests)):
+            return _HasIt(_READ_OTHERWISE)
+        but = next((note for note in (_DELETED_SINCE, _MISSED_CRASH) if note in notes), "")
+        return _HasIt(f"{HAS_IT}, but {but}" if but else HAS_IT)
 
     def _check_disk(self) -> None:
         if lack := lack_of_room(self._run.path, self._config.sampler.min_free_mb):
             raise RcCarError(f"{lack}. What was ingested is kept; make room and ingest again.")
 
 
-def _is_ours(recording: Recording) -> bool:
-    if len(recording.files) == 1 and is_our_mcap(recording.files[0]):
-        return True
-    with suppress(BagError):
-        return bool(read_summary(recording.path))
-    return False
+def _text_of(path: Path) -> str:
+    return os.fsencode(path.absolute()).decode(errors="replace")
+
+
+def _with_its_parts(error: BagError, recording: Recording) -> BagError:
+    if isinstance(error, _HasIt):
+        return error
+    if recording.doubt:
+        return BagError(f"{recording.doubt}. Alone, it can't be used: {error}")
+    return BagError(f"{error} ({_what_was_joined(recording)})") if recording.parts else error
+
+
+def _what_was_joined(recording: Recording) -> str:
+    names = [part.path.name for part in recording.parts]
+    shown = names if len(names) <= 4 else [*names[:2], "...", names[-1]]
+    return f"joined {len(names)} bags into one drive, by their times: {', '.join(shown)}"
 
 
 def _deleted_since(tub: Tub, parts: list[Source]) -> bool:

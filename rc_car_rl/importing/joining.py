@@ -1,0 +1,188 @@
+"""Which bags are parts of one drive, by their times and their topics.
+
+Names count only where those leave a choice, as when two cars were recorded at once.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, pairwise
+from pathlib import Path
+from typing import TypeVar
+
+from rc_car_rl.bags.files.storage import Outline, Topic
+from rc_car_rl.core.car import to_ns
+from rc_car_rl.importing.disorder import OVERLAP_NS
+
+MAX_GAP_NS = to_ns(1)
+
+# Any recorder may have these, whatever else it records.
+_COMMON = re.compile(
+    r"(^|/)(rosout\w*|parameter_events|tf(_static)?|clock|diagnostics\w*|events/.*)$"
+)
+_CAMERA = re.compile(r"Image$|Video|FFMPEG|theora", re.IGNORECASE)
+_STEERING = re.compile(r"steer|servo|cmd_vel|ackermann|/Twist$", re.IGNORECASE)
+_NUMBER = re.compile(r"\d+")
+_COUNTER_OR_DATE = re.compile(r"\d{4}([-_]\d\d){5}|^\d+_|_\d+(?=\.\D|$)")
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, eq=False)
+class _Stretch:
+    """What one recorder wrote, in one bag or in several that follow each other."""
+
+    paths: tuple[Path, ...]
+    first_ns: int
+    last_ns: int
+    topics: frozenset[Topic]
+
+    @cached_property
+    def cameras(self) -> frozenset[Topic]:
+        return frozenset(t for t in self.topics if _CAMERA.search(t.type) and "depth" not in t.name)
+
+    @cached_property
+    def steering(self) -> frozenset[Topic]:
+        return frozenset(t for t in self.topics if _STEERING.search(f"{t.name} {t.type}"))
+
+    def overlaps(self, other: "_Stretch") -> bool:
+        """Return whether they were recorded at once, for more than the moment of a joint."""
+        shared_ns = min(self.last_ns, other.last_ns) - max(self.first_ns, other.first_ns)
+        shortest_ns = min(self.last_ns - self.first_ns, other.last_ns - other.first_ns)
+        return shared_ns > min(OVERLAP_NS, shortest_ns // 2)
+
+
+Key = Callable[[_Stretch], Hashable]
+
+
+def drives_among(outlines: dict[Path, Outline]) -> tuple[list[list[Path]], list[Path]]:
+    """Return each drive's bags, oldest first, and the bags that would fit more than one other."""
+    bags = [
+        _Stretch((path,), first_ns, last_ns, own)
+        for path, (first_ns, last_ns, topics) in outlines.items()
+        if (own := frozenset(topic for topic in topics if not _COMMON.search(topic.name)))
+    ]
+    keys: list[Key] = [
+        lambda bag: (bool(bag.cameras), bool(bag.steering)),
+        lambda bag: _NUMBER.sub("", bag.paths[0].name),
+        lambda bag: _COUNTER_OR_DATE.sub("", bag.paths[0].name),
+    ]
+    stretches = [
+        stretch
+        for folder in _grouped(bags, lambda bag: bag.paths[0].parent)
+        for family in _families(folder)
+        for stretch in _in_sequence(family, keys)
+    ]
+    drives, unsure = [], []
+    for group, is_sure in _side_by_side(stretches, [_namespace, *map(_folder, (1, 2, 3))]):
+        if is_sure:
+            drives.append([path for stretch in _by_time(group) for path in stretch.paths])
+        else:
+            drives += [list(stretch.paths) for stretch in group]
+            unsure += [path for stretch in group for path in stretch.paths]
+    return drives, unsure
+
+
+def _families(bags: list[_Stretch]) -> Iterator[list[_Stretch]]:
+    """Group bags with like topics. A part lacks those that were silent while it was written."""
+    kinds = {same[0]: same for same in _grouped(bags, lambda bag: bag.topics)}
+    alike = (pair for pair in combinations(kinds, 2) if _are_alike(*pair))
+    for family in _connected(kinds, alike):
+        yield [bag for kind in family for bag in kinds[kind]]
+
+
+def _are_alike(one: _Stretch, other: _Stretch) -> bool:
+    needed = (one.cameras, other.cameras), (one.steering, other.steering)
+    if any(ours and theirs and not ours & theirs for ours, theirs in needed):
+        return False
+    return 2 * len(one.topics & other.topics) > min(len(one.topics), len(other.topics))
+
+
+def _in_sequence(bags: list[_Stretch], keys: Sequence[Key]) -> Iterator[_Stretch]:
+    """Join bags that follow each other. Where some overlap, ``keys`` tell the recorders apart."""
+    for bout in _bouts(bags):
+        if not any(one.overlaps(other) for one, other in pairwise(bout)):
+            paths = tuple(path for bag in bout for path in bag.paths)
+            topics = frozenset(topic for bag in bout for topic in bag.topics)
+            yield _Stretch(paths, bout[0].first_ns, max(bag.last_ns for bag in bout), topics)
+        elif keys:
+            for group in _grouped(bout, keys[0]):
+                yield from _in_sequence(group, keys[1:])
+        else:
+            yield from bout
+
+
+def _bouts(bags: list[_Stretch]) -> Iterator[list[_Stretch]]:
+    """Yield the bags by their times, and start anew wherever none of them was recording."""
+    bout: list[_Stretch] = []
+    end_ns = 0
+    for bag in _by_time(bags):
+        if bout and bag.first_ns - end_ns > MAX_GAP_NS:
+            yield bout
+            bout = []
+        bout.append(bag)
+        end_ns = max(end_ns, bag.last_ns)
+    yield bout
+
+
+def _side_by_side(
+    stretches: list[_Stretch], keys: Sequence[Key]
+) -> Iterator[tuple[list[_Stretch], bool]]:
+    """Yield each camera with what was recorded beside it, and whether that is one car's."""
+    cameras = [stretch for stretch in stretches if stretch.cameras]
+    blind = [stretch for stretch in stretches if not stretch.cameras]
+    links = ((c, b) for b in blind for c in cameras if c.overlaps(b) and _complete(c, b))
+    for group in _connected(stretches, links):
+        if all(_complete(*pair) for pair in combinations(group, 2) if pair[0].overlaps(pair[1])):
+            yield group, True
+        elif key := next((key for key in keys if _pairs_off(group, key)), None):
+            for some in _grouped(group, key):
+                yield from _side_by_side(some, keys)
+        else:
+            yield group, False
+
+
+def _complete(one: _Stretch, other: _Stretch) -> bool:
+    """Return whether each has what the other lacks, as two recorders on one car do."""
+    if (one.cameras and other.cameras) or (one.steering and other.steering):
+        return False
+    need_each_other = (one.cameras and other.steering) or (one.steering and other.cameras)
+    return bool(need_each_other) or not one.topics & other.topics
+
+
+def _pairs_off(group: list[_Stretch], key: Key) -> bool:
+    """Return whether the key splits the group, and leaves each camera something beside it."""
+    groups = _grouped(group, key)
+    return len(groups) > 1 and all(not all(s.cameras for s in some) for some in groups)
+
+
+def _namespace(stretch: _Stretch) -> Hashable:
+    return min(t.name.strip("/").partition("/")[0] for t in stretch.cameras or stretch.topics)
+
+
+def _folder(levels_up: int) -> Key:
+    return lambda stretch: stretch.paths[0].absolute().parts[:-levels_up]
+
+
+def _by_time(stretches: Iterable[_Stretch]) -> list[_Stretch]:
+    return sorted(stretches, key=lambda stretch: (stretch.first_ns, stretch.last_ns, stretch.paths))
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups: dict[Hashable, list[Item]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def _connected(
+    items: Iterable[_Stretch], links: Iterable[tuple[_Stretch, _Stretch]]
+) -> list[list[_Stretch]]:
+    group_of = {item: [item] for item in items}
+    for one, other in links:
+        if (group := group_of[one]) is not group_of[other]:
+            group += group_of[other]
+            group_of.update(dict.fromkeys(group_of[other], group))
+    return list({id(group): group for group in group_of.values()}.values())
