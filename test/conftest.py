@@ -37,3 +37,9 @@ def run(tmp_path):
     run = RunDir(tmp_path / "run")
     record(run, quick_config("minutes=0.5"))
     return run
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """The report's figures are left empty, since they take most of its time."""
+    monkeypatch.setattr("rc_car_rl.report.page.gallery.png_of", lambda *arguments: b"")

@@ -10,7 +10,7 @@ from commands import result_of
 from drives import policy_file, student_file
 from rc_car_rl import RcCarError, evaluate, load_config
 from rc_car_rl.policy.file import load_policy, pack_policy
-from rc_car_rl.rollouts.measures import interval
+from rc_car_rl.rollouts.measures import interval, ratio_interval
 
 
 @pytest.mark.parametrize(
@@ -26,6 +26,25 @@ def test_the_interval_covers_the_truth_though_rollouts_are_cut_short():
     metres = np.random.default_rng(0).exponential(200, (300, 30))
     spans = [interval(np.minimum(row, 120).sum(), (row < 120).sum()) for row in metres]
     assert 0.94 <= np.mean([low < 200 < high for low, high in spans]) < 1
+
+
+@pytest.mark.parametrize(
+    ("crashes", "other_crashes", "fewest", "most"),
+    [(10, 10, 0.27196, 0.72804), (9, 1, 0.0025286, 0.44502), (0, 10, 0.69150, 1), (0, 0, 0, 1)],
+)
+def test_a_ratios_interval_is_that_of_the_tables_for_a_binomial_share(
+    crashes, other_crashes, fewest, most
+):
+    expected = [2 * share / (1 - share) if share < 1 else math.inf for share in (fewest, most)]
+    found = ratio_interval((2000, crashes), (1000, other_crashes))
+    assert found == pytest.approx(expected, rel=1e-4)
+
+
+def test_of_two_equal_policies_one_seldom_seems_better():
+    metres = np.random.default_rng(0).exponential(200, (200, 2, 30))
+    pairs = ([(np.minimum(row, 120).sum(), (row < 120).sum()) for row in two] for two in metres)
+    spans = [ratio_interval(*pair) for pair in pairs]
+    assert 0.94 <= np.mean([low < 1 < high for low, high in spans]) < 1
 
 
 def test_policies_are_scored_from_the_same_starts_and_plotted(tmp_path):

@@ -2,7 +2,6 @@ import base64
 import json
 import shutil
 from contextlib import closing
-from html.parser import HTMLParser
 from pathlib import Path
 
 import cv2
@@ -14,6 +13,7 @@ from browser import need_chromium
 from commands import rc_car_rl, result_of
 from drives import StandIn, policy_file, quick_config, record, untrained_policy
 from manual import examples_in
+from pages import Page
 from rc_car_rl import CarEnv, RcCarError, evaluate_predictions, read_episode, write_report
 from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.car import topics
@@ -22,7 +22,7 @@ from rc_car_rl.core.car import Message, to_ns
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.decisions import note
 from rc_car_rl.policy.model_driver import ModelDriver
-from rc_car_rl.report.page import chart, gallery
+from rc_car_rl.report.page import chart
 from rc_car_rl.report.page.findings import findings_of
 from rc_car_rl.report.page.takeover import takeover
 from rc_car_rl.training.metrics import COLUMNS, CSV_NAME
@@ -42,27 +42,6 @@ FIGURES = {
 
 def config_for(minutes, *overrides):
     return quick_config(f"minutes={minutes}", "model.hidden=8", "planner.candidates=8", *overrides)
-
-
-class Page(HTMLParser):
-    """A report, as a browser would take it."""
-
-    def __init__(self, *arguments):
-        super().__init__()
-        self.result, self.tags, self.text = result_of("report", *arguments), [], ""
-        self.feed(Path(self.result["path"]).read_text())
-        self.text = " ".join(self.text.split())
-        self.runs = json.loads(Path(self.result["numbers"]).read_text())["runs"]
-        self.figures = {Path(file).stem for file in self.result["figures"]}
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-    def all(self, name):
-        return [attributes for tag, attributes in self.tags if tag == name]
 
 
 @pytest.fixture(scope="module")
@@ -94,11 +73,6 @@ def unpainted(monkeypatch):
     """Every figure is still laid out. Painting them is most of a small report's time."""
     monkeypatch.setattr(chart.FigureCanvasAgg, "draw", lambda canvas: canvas.get_renderer())
     monkeypatch.setattr(chart, "_DPI", 4)
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    monkeypatch.setattr(gallery, "png_of", lambda *arguments: b"")
 
 
 def files_in(folder):
@@ -340,7 +314,7 @@ def test_a_cars_poses_latency_and_faults_are_read_from_its_bags(tmp_path, unpain
     ("sample", "words", "figures"),
     [
         ("format_1", "What v000001.safetensors expects", {"driving", "loss"}),
-        ("format_2", "no policy yet. rc-car-rl train makes", {"stops"}),
+        ("format_2", "makes one from its bags", {"stops"}),
         ("format_3", "another tool's recording", set()),
         ("format_4", "is a student", {"driving", "map"}),
         ("format_5", "per crash when evaluated", {"driving", "map", "takeover-live"}),

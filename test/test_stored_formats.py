@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from commands import result_of
+from pages import Page
 from rc_car_rl import Dataset, RcCarError, load_config, playback, read_episode, score
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.decisions import decisions_in
@@ -32,6 +33,8 @@ MARKED = RunDir(SAMPLE.path.with_name("edits_format_2"))
 STUDENT = RunDir(SAMPLE.path.with_name("format_4"))
 # Bags of format 5, with plans, risks and poses, and the evaluation of their run.
 PLANNED = RunDir(SAMPLE.path.with_name("format_5"))
+# An evaluation of format 2, with the bag of its crash.
+EVALUATED = RunDir(SAMPLE.path.with_name("evaluation_format_2"))
 
 
 def recorded_in(folder):
@@ -156,6 +159,15 @@ def test_a_format_5_run_gives_the_plans_the_poses_and_the_evaluation_that_it_rec
             np.testing.assert_array_equal(getattr(trace, name), np.array(values, float))
     (saved,), _ = evaluations_in(PLANNED)
     assert saved.model_dump(exclude_unset=True) == recorded["evaluation"]
+
+
+def test_a_format_2_evaluation_gives_its_scores_its_course_and_its_crash(tmp_path, undrawn):
+    (found,) = Page(shutil.copytree(EVALUATED.path, tmp_path / "run")).runs
+    (score,), (crash,) = found["evaluations"], found["evaluation_crashes"]
+    recorded = recorded_in(EVALUATED.path)
+    assert score["metres_per_crash"] == pytest.approx(recorded["metres_per_crash"])
+    assert (score["course"]["seed"], score["settings"]) == (2, ["planner.candidates=8"])
+    assert crash["position_m"] == pytest.approx(recorded["crash_site"])
 
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):

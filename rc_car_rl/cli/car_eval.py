@@ -46,5 +46,5 @@ def evaluate_on_car(
         raise RcCarError("no rollout was scored")
     if len(drives) < episodes:
         console.print(f"Stopped early, after {len(drives)} of {episodes} rollouts.")
-    counts = {"run": str(run.path), "discarded": discarded, "unscored": unscored}
-    return Evaluation.of(drives, config.step_s), counts
+    facts = {"run": str(run.path), "discarded": discarded, "unscored": unscored}
+    return Evaluation.of(drives, config.step_s), facts | {"simulated": sampler.simulated}

@@ -80,7 +80,7 @@ def evaluate(
         ((name, policy),) = sources.items()
         run = run_for("eval", out)
         found[name], extras = evaluate_on_car(run, policy, config, episodes, supervised=supervised)
-        saved[name] = _save(policy, config, found[name], run)
+        saved[name] = _save(policy, config, found[name], extras)
     else:
         for name, policy in sources.items():
             with progress_bar("evaluating") as on_progress:
@@ -94,7 +94,7 @@ def evaluate(
                     imagine=imagine,
                     on_progress=on_progress,
                 )
-                saved[name] = _save(policy, config, found[name], None)
+                saved[name] = _save(policy, config, found[name], {})
     results = [_result(name, each, saved[name]) for name, each in found.items()]
     lines = [
         line
@@ -110,8 +110,8 @@ def evaluate(
     show(results[0] | extras | ({"policies": results} if len(policies) > 1 else {}), lines, as_json)
 
 
-def _save(policy: Any, config: Config, found: Evaluation, on_car: RunDir | None) -> Path | None:
-    """Save the evaluation of a policy that lies in a run. ``on_car`` has the car's bags."""
+def _save(policy: Any, config: Config, found: Evaluation, on_car: dict[str, Any]) -> Path | None:
+    """Save the evaluation of a policy that lies in a run. ``on_car`` is what a car's adds."""
     from rc_car_rl.policy.sources import PolicyFile
     from rc_car_rl.report.save_evaluation import run_of, save_from_car, save_from_simulator
 
@@ -119,7 +119,8 @@ def _save(policy: Any, config: Config, found: Evaluation, on_car: RunDir | None)
         if not (isinstance(policy, PolicyFile) and (run := run_of(policy))):
             return None
         if on_car:
-            return save_from_car(run, policy, config, found, on_car).file_in(run)
+            bags_in, is_mock = RunDir(on_car["run"]), on_car["simulated"]
+            return save_from_car(run, policy, config, found, bags_in, is_mock=is_mock).file_in(run)
         return save_from_simulator(run, policy, config, found).file_in(run)
     except OSError as error:
         log.warning("the score of %s is not saved for a report: %s", policy.path, error.strerror)

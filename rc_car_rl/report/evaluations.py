@@ -23,7 +23,7 @@ class Course(BaseModel):
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    world: Literal["hallway", "lane", "map", "car"]
+    world: Literal["hallway", "lane", "map", "car", "mock"]
     seed: int = 0
     map: str = ""  # the path of its YAML file
     map_sha256: str = ""  # of its walls, so that a map is the same wherever it lies
@@ -54,9 +54,14 @@ class Course(BaseModel):
         return self.model_copy(update={"map": ""})
 
     @property
+    def is_simulator(self) -> bool:
+        """Otherwise it was driven over ROS, from starts that can't be repeated."""
+        return self.world not in ("car", "mock")
+
+    @property
     def words(self) -> str:
-        if self.world == "car":
-            return "the car"
+        if not self.is_simulator:
+            return f"the {self.world}"
         name = f"map {Path(self.map).name}" if self.map else self.world
         physics = f", with {' and '.join(self._physics)}" if self._physics else ""
         return f"the simulator's {name}, seed {self.seed}{physics}"
@@ -64,6 +69,8 @@ class Course(BaseModel):
     @property
     def flags(self) -> list[str]:
         """These make `eval` drive this course."""
+        if not self.is_simulator:
+            return ["--car"]
         flags = ["--map", self.map] if self.map else []
         flags += ["--seed", str(self.seed)] if self.seed else []
         keys = ["sim.lane=true", *self._physics] if self.world == "lane" else self._physics
@@ -95,7 +102,7 @@ class SavedEvaluation(BaseModel):
     episodes: int | None = Field(default=None, ge=1)
     mean_speed_mps: float | None = None
     in_lane: float | None = None
-    settings: str = ""  # in words, how the planner and the goal differed from the defaults
+    settings: tuple[str, ...] = ()  # KEY=VALUE, where the planner or the goal was not the default
     bags_in: str = ""  # on the car, the run that has its rollouts
 
     @property
@@ -107,6 +114,16 @@ class SavedEvaluation(BaseModel):
     @property
     def whose(self) -> str:
         return f"policy {self.policy_version}" if self.policy_version else self.policy
+
+    @property
+    def metres(self) -> float:
+        return self.metres_per_crash * max(self.crashes or 0, 1)
+
+    @property
+    def flags(self) -> list[str]:
+        """These make `eval` score a policy as it did this one."""
+        flags = self.course.flags if self.course else []
+        return flags + [word for setting in self.settings for word in ("--set", setting)]
 
     def file_in(self, run: RunDir) -> Path:
         return run.metrics / f"evaluation-{self.key}.json"

@@ -1,6 +1,7 @@
 """Saving an evaluation in its policy's run: the scores, and a bag of each crash."""
 
 import hashlib
+import json
 import logging
 import shutil
 from contextlib import closing
@@ -10,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.config_file import changes
+from rc_car_rl.core.config_file import by_key
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.files import sync, write_whole
 from rc_car_rl.policy.decisions import digest_of
 from rc_car_rl.policy.driver import ReplayDriver
 from rc_car_rl.policy.sources import PolicyFile, completed
 from rc_car_rl.report.evaluations import Course, SavedEvaluation
-from rc_car_rl.rollouts.evaluate import MAX_STEPS, evaluate, scoring_env
+from rc_car_rl.rollouts.evaluate import evaluate, scoring_env
 from rc_car_rl.rollouts.measures import Drive, Evaluation
 from rc_car_rl.rollouts.sampler import Sampler
 from rc_car_rl.training.run_dir import RunDir
@@ -58,10 +59,17 @@ def save_from_simulator(
 
 
 def save_from_car(
-    run: RunDir, policy: PolicyFile, config: Config, found: Evaluation, bags_in: RunDir
+    run: RunDir,
+    policy: PolicyFile,
+    config: Config,
+    found: Evaluation,
+    bags_in: RunDir,
+    *,
+    is_mock: bool,
 ) -> SavedEvaluation:
     """Save the scores alone, since ``bags_in`` has every rollout already."""
-    facts = {"course": Course(world="car"), "bags_in": str(bags_in.path.resolve())}
+    course = Course(world="mock" if is_mock else "car")
+    facts = {"course": course, "bags_in": str(bags_in.path.resolve())}
     saved = _record(run, policy, config, found, random_metres_per_crash=None, **facts)
     write_whole(saved.file_in(run), saved.model_dump_json().encode())
     return saved
@@ -71,8 +79,6 @@ def _record(
     run: RunDir, policy: PolicyFile, config: Config, found: Evaluation, **facts: Any
 ) -> SavedEvaluation:
     """Its key follows from what it says, so the same evaluation is kept once."""
-    usual = Config()
-    tuned = usual.model_copy(update={"planner": config.planner, "goal": config.goal})
     seconds = sum(len(drive.path) - 1 for drive in found.drives) * config.step_s
     saved = SavedEvaluation(
         policy=policy.path.resolve().name,
@@ -84,11 +90,20 @@ def _record(
         progress=found.progress,
         mean_speed_mps=sum(drive.metres for drive in found.drives) / seconds,
         in_lane=found.in_lane,
-        settings=changes(usual, tuned),
+        settings=_settings(config),
         **facts,
     )
     key = hashlib.sha256(saved.model_dump_json(exclude={"minutes"}).encode()).hexdigest()[:12]
     return saved.model_copy(update={"key": key})
+
+
+def _settings(config: Config) -> tuple[str, ...]:
+    usual = by_key(Config())
+    return tuple(
+        f"{key}={json.dumps(value)}"
+        for key, value in by_key(config).items()
+        if key.startswith(("planner.", "goal.")) and value != usual[key]
+    )
 
 
 def _keep_bags(folder: Path, drives: list[Drive], version: int, config: Config) -> None:
@@ -108,7 +123,7 @@ def _keep_bags(folder: Path, drives: list[Drive], version: int, config: Config) 
         with closing(sampler.recorder):
             for drive in drives:
                 driver = ReplayDriver(drive.actions, version, drive.intents)
-                sampler.record("eval", driver, MAX_STEPS, seed=drive.seed)
+                sampler.record("eval", driver, len(drive.actions), seed=drive.seed)
         draft.rename(folder)
         sync(folder.parent)
     finally:

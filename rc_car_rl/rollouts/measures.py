@@ -89,6 +89,33 @@ def interval(metres: float, crashes: int) -> tuple[float, float]:
     return metres / _poisson_mean(crashes, _TAIL), metres / _poisson_mean(crashes - 1, 1 - _TAIL)
 
 
+def ratio_interval(one: tuple[float, int], other: tuple[float, int]) -> tuple[float, float]:
+    """Return the 95% interval of how many times as far ``one`` goes between crashes as ``other``.
+
+    Each is (metres, crashes). It is exact: given their sum, either count is binomial.
+    """
+    (metres, crashes), (other_metres, other_crashes) = one, other
+    if not (metres and other_metres):
+        return 0.0, math.inf
+    low, reverse = _least_odds(other_crashes, crashes), _least_odds(crashes, other_crashes)
+    return metres / other_metres * low, metres / other_metres / reverse if reverse else math.inf
+
+
+def _least_odds(hits: int, misses: int) -> float:
+    """Return the odds of a hit at which that many or more have the chance of one tail."""
+    if not hits:
+        return 0.0
+    trials, low, high = hits + misses, 0.0, 1.0
+    counts = np.arange(trials + 1)
+    log_factorials = np.cumsum(np.log(np.maximum(counts, 1)))
+    log_ways = log_factorials[-1] - log_factorials - log_factorials[::-1]
+    for _ in range(50):
+        chance = (low + high) / 2
+        logs = log_ways + counts * math.log(chance) + (trials - counts) * math.log1p(-chance)
+        low, high = (chance, high) if np.exp(logs[hits:]).sum() < _TAIL else (low, chance)
+    return chance / (1 - chance)
+
+
 def _poisson_mean(count: int, chance: float) -> float:
     """The mean at which ``count`` or fewer has that chance."""
     counts, low, high = np.arange(count + 1), 0.0, 2.0 * count + 10

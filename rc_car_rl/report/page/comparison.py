@@ -8,11 +8,24 @@ from typing import Literal
 from rc_car_rl.report.evaluations import Course
 from rc_car_rl.report.page.findings import Findings
 from rc_car_rl.report.page.scores import Score
+from rc_car_rl.rollouts.evaluate import EPISODES
+from rc_car_rl.rollouts.measures import ratio_interval
 
 Verdict = Literal["better", "cannot_tell", "no_shared_course"]
 
 _MORE_ROLLOUTS, _MOST_ROLLOUTS = 4, 100_000
 _LIKE_SPEEDS = 0.9
+
+
+@dataclass(frozen=True)
+class Margin:
+    """This is how many times as far one run goes between crashes as another, by their indices."""
+
+    run: int
+    over: int
+    times: float | None  # None where either had no crash
+    low: float  # of the 95% interval
+    high: float
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,7 @@ class Comparison:
     best: int | None  # the index of a run that is better than all others that have a score
     course: Course | None
     scores: list[Score | None]
+    margins: list[Margin]  # of the leading run over each other one, the least certain first
     words: str
     cautions: list[str]
     command: str  # that would tell more, if any would
@@ -32,53 +46,75 @@ def comparison_of(runs: Sequence[Findings]) -> Comparison:
     if not (course := _shared_course(runs)):
         words = "These runs share no course that they were evaluated on, so none is ranked."
         none: list[Score | None] = [None] * len(runs)
-        return Comparison("no_shared_course", None, None, none, words, [], _command(runs, []))
+        return Comparison("no_shared_course", None, None, none, [], words, [], _command(runs, []))
     scores = [_score_on(course, run) for run in runs]
     known = {index: score for index, score in enumerate(scores) if score}
-    # The lower end ranks fairly where one had no crash, and its figure is only its metres.
-    leader = max(known, key=lambda index: known[index].reach[0])
-    close = [i for i in known if i != leader and known[i].reach[1] >= known[leader].reach[0]]
-    behind = [index for index in known if index != leader and index not in close]
-
-    def names(indices: Sequence[int]) -> str:
-        *others, last = (runs[index].name for index in sorted(indices))
-        return f"{', '.join(others)} and {last}" if others else last
-
-    best, flags = None, course.flags
-    if known[leader].circles:
-        words = (
-            f"It can't be told which is better: {names([leader])} crashes least, but with a "
-            f"progress of {known[leader].progress:.2f} it may be going round in circles."
-        )
-    elif close:
-        words = (
-            f"It can't be told which of {names([leader, *close])} is better: "
-            "their 95% intervals overlap."
-        )
-        if behind:
-            words += f" {names([leader])} is better than {names(behind)}."
-        most = max(score.episodes or 1 for score in known.values())
-        flags = [*flags, "--episodes", str(min(most * _MORE_ROLLOUTS, _MOST_ROLLOUTS))]
-    else:
-        best = leader
-        words = (
-            f"{names([leader])} is better than {names(behind)}: it goes further between crashes, "
-            "and their 95% intervals don't overlap."
-        )
+    # Half a crash more ranks fairly where one had none, and its figure is only its metres.
+    leader = max(known, key=lambda i: known[i].metres / ((known[i].crashes or 0) + 0.5))
+    margins = [_margin(known, leader, other) for other in known if other != leader]
+    margins.sort(key=lambda margin: margin.low)
+    is_close, circles = margins[0].low <= 1, known[leader].circles
+    episodes = max(score.episodes or 1 for score in known.values())
+    episodes = min(episodes * (_MORE_ROLLOUTS if is_close else 1), _MOST_ROLLOUTS)
     is_stale = any(
         run.newest_policy and not (score and score.is_newest)
         for run, score in zip(runs, scores, strict=True)
     )
-    would_tell = (is_stale or flags != course.flags) and course.world != "car"
+    is_uneven = len({score.settings for score in known.values()}) > 1
+    flags = [*course.flags] if is_uneven else known[leader].flags
+    if episodes > EPISODES:
+        flags += ["--episodes", str(episodes)]
+    would_tell = course.is_simulator and (is_stale or is_uneven or (is_close and not circles))
     return Comparison(
-        verdict="cannot_tell" if best is None else "better",
-        best=best,
+        verdict="cannot_tell" if is_close or circles else "better",
+        best=None if is_close or circles else leader,
         course=course,
         scores=scores,
-        words=words,
+        margins=margins,
+        words=_words(runs, known[leader], margins),
         cautions=_cautions(runs, scores, course),
         command=_command(runs, flags) if would_tell else "",
     )
+
+
+def _margin(scores: dict[int, Score], run: int, over: int) -> Margin:
+    one, other = scores[run], scores[over]
+    span = ratio_interval((one.metres, one.crashes or 0), (other.metres, other.crashes or 0))
+    has_ratio = one.crashes and other.crashes and other.metres
+    times = one.metres_per_crash / other.metres_per_crash if has_ratio else None
+    return Margin(run, over, times, *span)
+
+
+def _words(runs: Sequence[Findings], best: Score, margins: list[Margin]) -> str:
+    def names(indices: Sequence[int]) -> str:
+        *others, last = (runs[index].name for index in sorted(indices))
+        return f"{', '.join(others)} and {last}" if others else last
+
+    least = margins[0]
+    leader, rival = runs[least.run].name, runs[least.over].name
+    if best.circles:
+        return (
+            f"Which is better can't be told: {leader} crashes least, but with a progress of "
+            f"{best.progress:.2f} it may be going round in circles."
+        )
+    sentences = []
+    if close := [margin.over for margin in margins if margin.low <= 1]:
+        sentences.append(f"Which of {names([least.run, *close])} is better can't be told yet.")
+    if behind := [margin.over for margin in margins if margin.low > 1]:
+        sentences.append(f"{leader} is better than {names(behind)}.")
+    if least.times is not None:
+        sentences.append(
+            f"Between crashes, {leader} went {least.times:.2f} times as far as {rival} "
+            f"(95% interval: {least.low:.2f} to {least.high:.2f})."
+        )
+    elif not close and not best.crashes:
+        sentences.append(
+            f"It had no crash, and goes over {least.low:.2f} times as far between crashes as "
+            f"{rival}, by the 95% interval."
+        )
+    elif close:
+        sentences.append("There were too few crashes.")
+    return " ".join(sentences)
 
 
 def _shared_course(runs: Sequence[Findings]) -> Course | None:
@@ -104,20 +140,27 @@ def _cautions(runs: Sequence[Findings], scores: list[Score | None], course: Cour
     for run, score in zip(runs, scores, strict=True):
         if not score:
             cautions.append(f"{run.name} was not evaluated on this course, and is not ranked.")
-        elif not score.is_newest:
+            continue
+        if not score.is_newest:
             cautions.append(
                 f"The score of {run.name} is of {score.whose}. Its newest policy, "
                 f"{run.newest_policy}, was not evaluated on this course."
             )
-        if score and score.settings:
-            cautions.append(f"{run.name} was evaluated with {score.settings}.")
+        if score.settings:
+            cautions.append(f"{run.name} was evaluated with {', '.join(score.settings)}.")
+        if run.is_real and course.world != "car":
+            cautions.append(
+                f"{run.name} holds no simulated drives, so this says little of how it drives a car."
+            )
     speeds = [score.mean_speed_mps for score in scores if score and score.mean_speed_mps]
     if speeds and min(speeds) < _LIKE_SPEEDS * max(speeds):
         cautions.append(
             f"Their mean speeds range from {min(speeds):.2f} to {max(speeds):.2f} m/s, and a "
             "slower car has it easier."
         )
-    if course.world == "car":
+    if course.world == "lane":
+        cautions.append("They are ranked by crashes alone, and not by how they keep to the lane.")
+    if not course.is_simulator:
         cautions.append("This holds only if they drove the same car in the same place.")
     return cautions
 

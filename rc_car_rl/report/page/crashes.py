@@ -12,8 +12,10 @@ from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import SPEED, Episode
 from rc_car_rl.policy.sequences import bounds
 from rc_car_rl.replay.cache import EpisodeCache
+from rc_car_rl.replay.conversion import UNCHANGED
 from rc_car_rl.replay.entry import Entry
 from rc_car_rl.replay.pool import Pool
+from rc_car_rl.replay.split import Side
 from rc_car_rl.report.page.causes import Approach, Cause, Finding, explain
 from rc_car_rl.report.page.history import Driven, History
 from rc_car_rl.report.page.replanning import Replanner
@@ -38,9 +40,11 @@ class Crash:
     source: str  # the recording that it was cut from and its last frame there, if any
     source_frames: tuple[int, int] | None  # the first and the last of its episode
     kind: str  # training, evaluation, imported, recording, or simulated or real if unlike
+    imported: bool  # this run didn't drive it
     simulated: bool
     marked: bool  # the user says that it crashed here, and the bag doesn't
     not_trained_on: str  # why, where that is not for its kind
+    side: Side | None  # of its pool, if it is in one
     minute: float | None  # of the run's own driving
     policy: int
     metres: float
@@ -77,7 +81,8 @@ class Investigator:
         episode, step_s = self.cache.episode(entry), entry.summary.step_s
         steps = range(max(len(episode) - round(SHOWN_S / step_s), 0), len(episode))
         approach = self._approach(driven, episode, steps)
-        if may_replan := driven.is_own and not trace.has_intents:
+        is_as_driven = entry.conversion == UNCHANGED
+        if may_replan := driven.is_own and is_as_driven and not trace.has_intents:
             approach = self._replanned(approach, episode, steps)
         hindsight = np.full(len(steps), np.nan)
         if self.predictor and driven.crashed and step_s == self.config.step_s:
@@ -93,9 +98,11 @@ class Investigator:
             source=f"{source.path}, frame {frames[1]}" if source and frames else "",
             source_frames=frames,
             kind=_kind_of(driven),
+            imported=not driven.is_own,
             simulated=entry.summary.simulated,
             marked=driven.crashed and not driven.ends_as_recorded,
             not_trained_on=_why_not_trained_on(entry),
+            side=entry.side if _is_pooled(entry) else None,
             minute=minute if is_on_the_curve else None,
             policy=int(trace.versions[-1]),
             metres=entry.metres,
@@ -121,18 +128,21 @@ class Investigator:
         asked, applied = episode.asked[steps], episode.applied[steps]
         if trace.taken_after_the_crash:
             applied[-1] = asked[-1]
+        # The episode may be converted to a corrected profile, and the trace is as recorded.
+        gain, shift = driven.entry.conversion.steer
+        planned = trace.planned[steps] * (gain, 1) + (shift, 0)
         moved = np.abs(episode.states[:, SPEED]) >= DRIVING_MPS
         images = episode.images
         frozen = [i > 0 and moved[i] and np.array_equal(images[i], images[i - 1]) for i in steps]
         return Approach(
             step_s=summary.step_s,
-            lock_rad=summary.max_steer_rad,
+            lock_rad=summary.max_steer_rad * abs(gain),
             is_whole=not steps.start,
             driver="recording" if driven.is_recording else "person" if summary.human else "car",
             asked=asked,
             allowed=np.clip(asked, *bounds(limits)),
             applied=applied,
-            planned=np.clip(trace.planned[steps], *bounds(limits)),
+            planned=np.clip(planned, *bounds(limits)),
             random=((trace.random == 1) | self.history.random_steps(driven))[steps],
             risks=trace.risks[steps],
             least_risks=trace.least_risks[steps],
@@ -163,9 +173,13 @@ def _kind_of(driven: Driven) -> str:
     return "training" if driven.is_training else "evaluation"
 
 
+def _is_pooled(entry: Entry) -> bool:
+    return entry.status == "pooled" and entry.labelled and entry.summary.kind == "train"
+
+
 def _why_not_trained_on(entry: Entry) -> str:
     if entry.status == "odd":
-        return entry.why
+        return f"it was {entry.why}"
     return "" if entry.labelled else "its episode has no collision signal, and is not vouched for"
 
 

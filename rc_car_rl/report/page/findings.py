@@ -29,6 +29,7 @@ from rc_car_rl.rollouts.evaluate import evaluate
 from rc_car_rl.training.metrics import losses_in
 from rc_car_rl.training.pools import Pools
 from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.training.selection import belonging_in_words
 
 if TYPE_CHECKING:
     from rc_car_rl.training.predictions import Predictor
@@ -95,8 +96,14 @@ class Findings:
     crashes: list[Crash]
     evaluation_crashes: list[Crash]  # of the first of ``evaluations``
     odd: list[Odd]
+    belonging: list[str]  # a sentence for each way in which its bags were not all driven alike
     place: Place | None = field(repr=False)
     evaluation_place: Place | None = field(repr=False)
+
+    @property
+    def is_real(self) -> bool:
+        """It has drives, and none of them is simulated."""
+        return bool(self.totals["rollouts"]) and not self.totals["simulated_rollouts"]
 
     @property
     def policy_name(self) -> str:
@@ -157,6 +164,7 @@ def findings_of(
         crashes=crashes,
         evaluation_crashes=evaluation_crashes,
         odd=_odd(history),
+        belonging=belonging_in_words(run.path, pools.catalog),
         place=place_of(history, config),
         evaluation_place=place_of(evaluated, config),
     )
@@ -167,7 +175,7 @@ def _predictor(
 ) -> tuple["Predictor | None", str]:
     """Or why there is none."""
     if not (source := given or run.promoted_policy() or config.sampler.policy):
-        return None, "The run has no policy yet. `rc-car-rl train` makes one from its bags."
+        return None, "The run has no policy yet."
     from rc_car_rl.training.predictions import Predictor  # torch takes seconds
 
     try:
@@ -200,6 +208,7 @@ def _totals(history: History, pools: Pools) -> dict[str, Any]:
     imported = [d for d in rollouts if not (d.is_own or d.is_recording)]
     simulated = [driven for driven in rollouts if driven.entry.summary.simulated]
     unknown = [driven for driven in rollouts if not driven.entry.labelled]
+    bag_steps = {entry.bag: entry.summary.steps for entry in catalog.entries}
     return {
         **tally("rollouts", "all_minutes", rollouts),
         "minutes": history.minutes,
@@ -212,6 +221,9 @@ def _totals(history: History, pools: Pools) -> dict[str, Any]:
         **tally("imported_rollouts", "imported_minutes", imported),
         **tally("simulated_rollouts", "simulated_minutes", simulated),
         **tally("unlabelled_episodes", "unlabelled_minutes", unknown),
+        "unlabelled_crashes": sum(driven.crashed for driven in unknown),
+        "steps_after_marks": sum(bag_steps.values()) - sum(e.steps for e in catalog.entries),
+        "labelled_steps": catalog.labelled_steps,
         "simulated": bool(rollouts) and len(simulated) == len(rollouts),
         "timing_is_imported": any(not driven.is_own for driven in history.watched),
         **{key: catalog.totals[key] for key in ("train_steps", "holdout_steps")},

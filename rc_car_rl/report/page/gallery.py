@@ -62,7 +62,7 @@ def gallery_of_several(runs: Sequence[Findings], comparison: Comparison) -> Gall
     gallery = Gallery()
     if course := comparison.course:
         caption = f"On {course.words}, without exploration. A bar is the 95% interval."
-        if course.world != "car":
+        if course.is_simulator:
             caption += " The dashed line is random steering."
         if any(score and not score.crashes for score in comparison.scores):
             caption += " A hollow triangle had no crash, so it shows only the metres driven."
@@ -94,22 +94,31 @@ def _add_learning(gallery: Gallery, run: Findings) -> None:
         draw = run_figures.driving
         gallery.add("driving", "Metres per crash", caption, draw, run, height_in=_TALL_IN)
     if any(run.losses.values()):
-        caption = (
-            "Of the chance of a crash, at each policy. Both pools change as the car drives, and a "
-            "small holdout jumps with each crash that it gains."
-        )
+        caption = "Of the chance of a crash, at each policy."
+        if run.totals["steps"]:
+            caption += (
+                " Both pools change as the car drives, and a small holdout jumps with each crash "
+                "that it gains."
+            )
+        if (holdout := run.predictions["holdout"]) and not holdout.crashes:
+            caption += " Holdout has no crash, so its loss shows only false alarms."
         gallery.add("loss", "Loss", caption, run_figures.losses, run, height_in=_TALL_IN)
     if run.place:
         _add_map(gallery, "map", "Paths and crash sites", run.place, run.crashes)
     if run.evaluation_place:
         title = f"Where {shortened(run.evaluations[0].whose, 20)} crashed when evaluated"
-        _add_map(gallery, "evaluation-map", title, run.evaluation_place, run.evaluation_crashes)
+        note = "Only the rollouts that have a card are drawn."
+        _add_map(
+            gallery, "evaluation-map", title, run.evaluation_place, run.evaluation_crashes, note
+        )
 
 
-def _add_map(gallery: Gallery, name: str, title: str, place: Place, crashes: list[Crash]) -> None:
+def _add_map(
+    gallery: Gallery, name: str, title: str, place: Place, crashes: list[Crash], *notes: str
+) -> None:
     shown = {driven.entry.name for driven in place.rollouts}
     labels = {crash.episode: crash.label for crash in crashes if crash.episode in shown}
-    words = ["A red cross is a crash, with the number of its card."]
+    words = ["A red cross is a crash, with the number of its card where there is room.", *notes]
     if len(labels) > MOST_NUMBERED:
         words.append(f"Only the newest {MOST_NUMBERED} are numbered.")
     if not all(driven.is_own for driven in place.rollouts):

@@ -14,7 +14,7 @@ MOST_NUMBERED = 100
 
 _SIZE_PT, _DIGIT_PT, _CROSS_PT = 7.0, 4.6, 5.0
 _ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False) + np.pi / 4
-_RADII_PT = np.arange(9.0, 60, 5)
+_RADII_PT = np.arange(9.0, 100, 5)
 # From a cross to where its number may go, nearest first.
 _OFFSETS_PT = np.reshape(
     _RADII_PT[:, None, None] * np.stack((np.cos(_ANGLES), np.sin(_ANGLES)), axis=1), (-1, 2)
@@ -24,7 +24,8 @@ _OFFSETS_PT = np.reshape(
 def draw_marks(axes: Axes, sites: Mapping[str, Values]) -> None:
     """Draw ``sites``, which are (x, y) by label and oldest first, on axes that won't move again.
 
-    Each number goes to the nearest place that is clear of crosses and of other numbers.
+    Each number goes to the nearest place that is clear of crosses and of other numbers. One
+    that has no such place is left out, since half a number reads as another.
     """
     if not sites:
         return
@@ -39,9 +40,11 @@ def draw_marks(axes: Axes, sites: Mapping[str, Values]) -> None:
     for index, label in list(enumerate(sites))[: -MOST_NUMBERED - 1 : -1]:
         half = np.array((len(label) * _DIGIT_PT + 2, _SIZE_PT + 1)) / 2
         places = centres[index] + _OFFSETS_PT
-        covered = (np.abs(places[:, None] - centres) < half + halves).all(axis=2).sum(axis=1)
+        is_taken = (np.abs(places[:, None] - centres) < half + halves).all(axis=2).any(axis=1)
         is_outside = ((places - half < low) | (places + half > high)).any(axis=1)
-        place = places[np.where(is_outside, np.inf, covered).argmin()]
+        if not len(free := places[~(is_taken | is_outside)]):
+            continue
+        place = free[0]
         centres, halves = np.vstack((centres, place)), np.vstack((halves, half))
         x, y = to_data.transform(place * pixels)
         box = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.85}

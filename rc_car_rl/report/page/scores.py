@@ -46,9 +46,7 @@ def scores_of(run: RunDir, history: History, config: Config) -> tuple[list[Score
     def scored(each: SavedEvaluation) -> Score:
         low = high = None
         if each.crashes is not None:
-            low, high = map(
-                finite, interval(each.metres_per_crash * max(each.crashes, 1), each.crashes)
-            )
+            low, high = map(finite, interval(each.metres, each.crashes))
         minute = history.minute_of(each.minutes)
         if each.policy_version:
             minute = min(minute, history.first_minute_of(each.policy_version))
@@ -89,8 +87,10 @@ def _is_where_it_drove(course: Course | None, history: History, config: Config) 
     if not course:  # only `demo` and `learn` wrote format 1, and in the run's world
         return True
     last = history.training[-1]
-    if not last.entry.summary.simulated or course.world == "car":
-        return course.world == "car" and not last.entry.summary.simulated
+    if not last.entry.summary.simulated:
+        return course.world == "car"
+    if not course.is_simulator:
+        return course.world == "mock" and not last.trace.origin
     config = in_world_of(last, config)
     if not config.sim.map:
         return (course.world, course.seed) == (Course.of(config).world, config.seed)
