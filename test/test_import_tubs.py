@@ -2,12 +2,16 @@
 
 import json
 import shutil
+from datetime import datetime, timedelta
 
+import numpy as np
 import pytest
 
 from commands import result_of
 from foreign import tub_record, write_tub
 from imports import episodes_in, reason_for, shades, take
+from known import flags_in, ingested
+from rc_car_rl.core.episode import SPEED
 
 RECORDS = [tub_record(index) for index in range(120)]
 
@@ -89,3 +93,80 @@ def test_without_its_manifest_deleted_records_are_not_taken_for_good_ones(tmp_pa
     tub = write_tub(tmp_path / "tub", RECORDS, deleted=[33])
     (tub / "manifest.json").write_text(json.dumps(["cam/image_array"]))
     assert "says what was deleted" in reason_for(tub, tmp_path / "run")
+
+
+def same_as_plain(tmp_path, tub, *flags):
+    (plain,) = ingested(write_tub(tmp_path / "plain", RECORDS), tmp_path / "plain-run")
+    (episode,) = ingested(tub, tmp_path / "run", *flags)
+    np.testing.assert_array_equal(episode.images, plain.images)
+    np.testing.assert_allclose(episode.applied, plain.applied)
+
+
+def renamed(record, names):
+    return {names.get(key, key): value for key, value in record.items()}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"user/angle": "steering", "user/throttle": "throttle", "user/mode": "other"},
+        {"user/angle": "user/steering"},
+    ],
+)
+def test_the_keys_of_other_templates_give_the_same_drive(tmp_path, names):
+    same_as_plain(tmp_path, write_tub(tmp_path / "tub", [renamed(r, names) for r in RECORDS]))
+
+
+@pytest.mark.parametrize("apart_ms", [1, 11, 90])
+@pytest.mark.parametrize(
+    "clock",
+    [
+        lambda i: {"timestamp": str(datetime(2019, 5, 4) + timedelta(milliseconds=50 * i))},
+        lambda i: {"timestamp": 1.5e9 + i / 20},
+        lambda i: {"milliseconds": 1000 + 50 * i},
+    ],
+)
+def test_a_converted_tub_is_read_by_the_clock_of_its_drive(tmp_path, clock, apart_ms):
+    records = [tub_record(i, _timestamp_ms=17e11 + apart_ms * i, **clock(i)) for i in range(120)]
+    same_as_plain(tmp_path, write_tub(tmp_path / "tub", records))
+
+
+def test_a_converted_tub_with_no_clock_of_its_own_asks_for_its_rate(tmp_path):
+    records = [tub_record(i, _timestamp_ms=17e11 + 25 * i) for i in range(120)]
+    manifest = write_tub(tmp_path / "tub", records) / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('array"]', 'array", "__empty__"]', 1))
+    assert "of its conversion" in reason_for(tmp_path / "tub", tmp_path / "run")
+    same_as_plain(tmp_path, tmp_path / "tub", "--rate", 20)
+
+
+def test_what_was_driven_into_a_converted_tub_later_is_kept(tmp_path, spans):
+    old = [tub_record(i, _timestamp_ms=16e11 + 11 * i, timestamp=1.5e9 + i / 20) for i in range(61)]
+    assert spans(write_tub(tmp_path / "tub", old + RECORDS[61:])) == [(0, 60), (61, 116)]
+
+
+def backwards(**changes):
+    """Forward is negative, and it backs up from record 90 on."""
+    return [
+        tub_record(i, **{"user/throttle": -0.3 if i < 90 else 0.3, **changes}) for i in range(120)
+    ]
+
+
+def test_negative_forward_throttle_is_refused_and_the_advice_keeps_the_runs_lock(tmp_path):
+    tub, lock = write_tub(tmp_path / "tub", backwards(**{"enc/speed": -1})), "car.max_steer_rad=0.2"
+    turn, trust = flags_in(reason_for(tub, tmp_path / "run", lock))
+    (episode,) = ingested(tub, tmp_path / "run", *turn)
+    assert shades(episode) == list(range(0, 91, 5))
+    assert episode.applied[1] == pytest.approx((-0.2 * 0.007, 1.2), rel=0.05)
+    assert episode.states[:, SPEED] == pytest.approx(1)
+    assert shades(*ingested(tub, tmp_path / "as-it-is", *trust))[0] == 90
+
+
+def test_a_profile_whose_motor_is_negative_does_not_turn_a_usual_tub(tmp_path):
+    flag = "--profile", "{base: rccar, commands: {drive: {sign: -1}}}"
+    same_as_plain(tmp_path, write_tub(tmp_path / "tub", RECORDS), *flag)
+
+
+def test_an_encoder_that_never_counts_is_left_out(tmp_path):
+    tub = write_tub(tmp_path / "tub", [tub_record(i, **{"enc/speed": 0}) for i in range(40)])
+    assert "left out enc/speed" in take(tub, tmp_path / "run").notes[0][1]
+    assert (episodes_in(tmp_path / "run")[0].states[1:, SPEED] > 1).all()

@@ -5,9 +5,11 @@ import pytest
 import yaml
 
 from commands import printed, result_of
-from foreign import logged, write_mcap, write_ros1
+from foreign import START_NS, logged, write_mcap, write_ros1
 from imports import Float, mock_drive, scripted, settled
+from known import edited, relogged
 from rc_car_rl import RcCarError
+from rc_car_rl.car.dialect import yaw_of
 from rc_car_rl.core.profile_file import SHIPPED
 from scrambled import loaded, mistakes, scrambled, suggested
 
@@ -84,3 +86,48 @@ def test_a_bags_name_stays_in_its_comment(tmp_path):
     text = printed("profile", "suggest", bag)
     assert yaml.safe_load(text) == result_of("profile", "suggest", bag)["profile"]
     assert text.count("\nmax_speed_mps") == 1
+
+
+def left_signs(found):
+    return [found.values[key] for key in ("commands.steer.sign", "sensors.heading.sign")]
+
+
+@pytest.mark.parametrize(("axes", "imu"), [((0, 1), "/imu"), ((1,), None)])
+def test_a_camera_that_is_upside_down_or_mirrors_turns_no_sign_and_is_said(tmp_path, axes, imu):
+    def turn(frame, _):
+        frame.data = np.flip(frame.data.reshape(frame.height, frame.width), axes).ravel()
+
+    messages = [m for m in mock_drive("cmd_vel", seconds=10).messages if imu or m.topic != "/imu"]
+    found = suggested(edited(messages, "Image", turn), tmp_path).found
+    assert left_signs(found) == [1, 1]
+    assert "upside down" in found.unknown["sensors.camera"]
+    assert "commands.steer.sign" in found.unknown
+
+
+def test_odometry_from_mirrored_steering_is_not_blamed_on_the_camera(tmp_path):
+    def mirror(message, _):
+        if hasattr(message, "pose"):
+            message.pose.pose.orientation.z *= -1
+        (message.twist.twist if hasattr(message, "pose") else message).angular.z *= -1
+
+    messages = mock_drive("cmd_vel", seconds=10).messages
+    found = suggested(edited(edited(messages, "Odom", mirror), "Twist", mirror), tmp_path).found
+    assert left_signs(found) == [-1, -1]
+    assert "sensors.camera" not in found.unknown
+
+
+def test_a_twist_in_the_worlds_frame_turns_no_sign_and_is_said(tmp_path):
+    def to_world(odometry, _):
+        linear, yaw = odometry.twist.twist.linear, yaw_of(odometry.pose.pose.orientation)
+        linear.x, linear.y = linear.x * np.cos(yaw), linear.x * np.sin(yaw)
+
+    messages = edited(mock_drive("cmd_vel", seconds=10).messages, "Odom", to_world)
+    found = suggested(messages, tmp_path).found
+    assert [value for key, value in found.values.items() if key.endswith(".sign")] == [1] * 4
+    assert "not in the car's frame" in found.unknown["sensors.speed.topic"]
+
+
+def test_a_slow_simulator_gives_the_same_profile(tmp_path):
+    messages = mock_drive("cmd_vel", seconds=10).messages
+    slow = suggested(relogged(messages, lambda ns: 2 * ns - START_NS), tmp_path).found.values
+    assert slow == pytest.approx(suggested(messages, tmp_path).found.values, abs=0.03)

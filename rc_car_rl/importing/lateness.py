@@ -117,16 +117,14 @@ def _stalls_ns(times_ns: Times, delays_ns: Times) -> Times:
     It is all zero unless it is large, and the frames are far more evenly spaced without it.
     """
     usual_ns = max(np.median(np.diff(times_ns - delays_ns)), SECOND_NS / 100)
-    reach = int(to_ns(_LONGEST_STALL_S) / usual_ns / 2) + 1
-
-    def windows(values: Times) -> Times:
-        return sliding_window_view(np.pad(values, reach, "edge"), 2 * reach + 1)
+    reach = int(to_ns(_LONGEST_STALL_S) / usual_ns) + 1
 
     # The highest of the lowest follows a clock's steps and its drift, but no peak.
-    stalls_ns: Times = delays_ns - windows(windows(delays_ns).min(axis=1)).max(axis=1)
+    lowest_ns = sliding_window_view(np.pad(delays_ns, reach, "edge"), reach + 1).min(axis=1)
+    stalls_ns: Times = delays_ns - sliding_window_view(lowest_ns, reach + 1).max(axis=1)
     apart_ns, mended_ns = np.diff(times_ns), np.diff(times_ns - stalls_ns)
     changes = abs(apart_ns - mended_ns) > usual_ns / 2
-    before, after = (abs(some_ns[changes] - usual_ns).sum() for some_ns in (apart_ns, mended_ns))
+    before, after = (abs(ns[changes] - np.median(ns)).sum() for ns in (apart_ns, mended_ns))
     is_real = _LATE_NS <= stalls_ns.max() <= LONGEST_DELAY_NS and after < before / 2
     return stalls_ns if is_real else np.zeros_like(stalls_ns)
 
@@ -136,6 +134,7 @@ def _goes_back(times_ns: Times) -> bool:
 
 
 def _earlier(frames: Frames, delays_ns: Times) -> Frames:
-    times_ns = frames.times_ns - delays_ns
+    # To a microsecond, since a stamp that went through a float is no finer.
+    times_ns = frames.times_ns - delays_ns.round(-3)
     order = np.argsort(times_ns, kind="stable")
     return replace(frames, times_ns=times_ns[order], numbers=frames.numbers[order])

@@ -74,7 +74,8 @@ def read_tub(folder: Path) -> Tub:
             tub.unreadable += 1
             continue
         keys.update(dict.fromkeys(values))
-        clocks_ns.append([time_ns or 0 for time_ns in times_ns])
+        # To a microsecond, since a time that went through a float is no finer.
+        clocks_ns.append([round(time_ns or 0, -3) for time_ns in times_ns])
         if len(tub.opening) < _RECORDS_IN_OPENING:
             tub.opening.append(record)
     tub.keys = list(keys)
