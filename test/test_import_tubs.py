@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from commands import result_of
+from commands import printed, result_of
 from foreign import tub_record, write_tub
 from imports import episodes_in, reason_for, shades, take
 from known import flags_in, ingested
@@ -159,6 +159,14 @@ def test_negative_forward_throttle_is_refused_and_the_advice_keeps_the_runs_lock
     assert episode.applied[1] == pytest.approx((-0.2 * 0.007, 1.2), rel=0.05)
     assert episode.states[:, SPEED] == pytest.approx(1)
     assert shades(*ingested(tub, tmp_path / "as-it-is", *trust))[0] == 90
+
+
+def test_a_run_that_took_the_backup_for_the_drive_says_that_it_keeps_it(tmp_path):
+    tub = write_tub(tmp_path / "tub", backwards())
+    turn, trust = flags_in(reason_for(tub, tmp_path / "run"))
+    ingested(tub, tmp_path / "run", *trust)
+    words = printed("ingest", tub, "--out", tmp_path / "run", *turn)
+    assert "keeps steps of it that were read with other flags" in words and "new run" in words
 
 
 def test_a_profile_whose_motor_is_negative_does_not_turn_a_usual_tub(tmp_path):

@@ -46,7 +46,8 @@ from rc_car_rl.training.run_dir import RunDir
 BEING_WRITTEN = "it is still being written; ingest it again when it is finished"
 NO_ROOM = "it doesn't fit under --max-steps; ingest again to add more"
 _AFRESH = "to read it afresh, ingest it into a new run"
-_READ_OTHERWISE = f"{HAS_IT}, read with another --profile or --rate; {_AFRESH}"
+_READ_OTHERWISE = f"{HAS_IT}, read with another --profile or --rate or --trust flag; {_AFRESH}"
+_KEEPS_OTHER = f"the run also keeps steps of it that were read with other flags; {_AFRESH}"
 _DELETED_SINCE = f"records that were deleted since it was ingested are still in the run; {_AFRESH}"
 _MISSED_CRASH = f"it shows a crash among steps that the run has without one; {_AFRESH}"
 _HAD_PARTS = "the run had some of it already, which stays as it is; only the rest was added"
@@ -230,6 +231,8 @@ class Stager:
             raise self._has_it(digests, notes) if held or not why_bad else BagError(why_bad)
         if any(part.digest != digests.whole for part in held):
             notes.append(_HAD_PARTS)
+        if any(part.reading != self._reading.mark for part in held):
+            notes.append(_KEEPS_OTHER)
         if left:
             notes.append(f"--max-steps left {left} steps for a later ingest")
 
