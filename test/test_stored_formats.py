@@ -12,6 +12,7 @@ import torch
 from commands import result_of
 from pages import Page
 from rc_car_rl import Dataset, RcCarError, load_config, playback, read_episode, score
+from rc_car_rl.bags.format import read_summary
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.decisions import decisions_in
 from rc_car_rl.policy.file import load_policy
@@ -35,6 +36,8 @@ STUDENT = RunDir(SAMPLE.path.with_name("format_4"))
 PLANNED = RunDir(SAMPLE.path.with_name("format_5"))
 # An evaluation of format 2, with the bag of its crash.
 EVALUATED = RunDir(SAMPLE.path.with_name("evaluation_format_2"))
+# A bag of format 6, and the two ROS 1 bags that its drive was joined from.
+JOINED = RunDir(SAMPLE.path.with_name("format_6"))
 
 
 def recorded_in(folder):
@@ -46,7 +49,7 @@ RECORDED = recorded_in(SAMPLE.path)
 
 @pytest.mark.parametrize(
     "bag",
-    bags_in(SAMPLE.bags, BUGGY.bags, IMPORTED.imports, STUDENT.bags, PLANNED.bags),
+    bags_in(SAMPLE.bags, BUGGY.bags, IMPORTED.imports, STUDENT.bags, PLANNED.bags, JOINED.imports),
     ids=lambda bag: bag.name,
 )
 def test_a_stored_bag_gives_the_episode_that_was_driven(bag):
@@ -168,6 +171,17 @@ def test_a_format_2_evaluation_gives_its_scores_its_course_and_its_crash(tmp_pat
     assert score["metres_per_crash"] == pytest.approx(recorded["metres_per_crash"])
     assert (score["course"]["seed"], score["settings"]) == (2, ["planner.candidates=8"])
     assert crash["position_m"] == pytest.approx(recorded["crash_site"])
+
+
+def test_a_format_6_bag_knows_its_setup_and_the_frames_that_it_has_of_each_part(tmp_path):
+    run = RunDir(shutil.copytree(JOINED.path, tmp_path / "run"))
+    source = read_summary(*bags_in(run.imports)).source
+    assert [Path(part).name for part in source.parts] == ["car_0.bag", "car_1.bag"]
+    assert (source.frames, source.setup.wires["commands.steer"].factor) == ((1, 31), 1)
+    for path in (run.path / "drives", *(run.path / "drives").iterdir()):
+        result = result_of("ingest", path, "--out", run.path)
+        assert result["steps"] == 6
+        assert [row["reason"] for row in result["skipped"]] == ["the run has it already"]
 
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):
