@@ -62,9 +62,10 @@ def measure(name: str, run: RunDir, *, has_target: bool = True) -> float:
     page, beside = run.path / "report.html", run.path / "report_files"
     page_mb = page.stat().st_size / 1e6
     all_mb = page_mb + sum(file.stat().st_size for file in beside.iterdir()) / 1e6
+    cards = page.read_text().count("<article")
     print(
         f"{name}: {wall_s:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} of CPU), "
-        f"{len(crashes_of(run))} cards, a page of {page_mb:.1f} MB ({all_mb:.1f} with its folder), "
+        f"{cards} cards, a page of {page_mb:.1f} MB ({all_mb:.1f} with its folder), "
         f"{usage.ru_maxrss / 1024:.0f} MiB of memory",
         verdict(wall_s < TARGET_S and all_mb < TARGET_MB) * has_target,
         flush=True,

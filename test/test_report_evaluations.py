@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from browser import need_chromium
@@ -212,6 +213,19 @@ def test_only_scores_on_one_course_are_compared(tmp_path):
     assert found["cautions"] == ["b was not evaluated on this course, and is not ranked."]
     scored(b.path, 300, 30)
     assert compared(a, b, c)["words"].startswith("a is better than b and c. Between crashes, a")
+
+
+def test_a_map_is_the_same_course_wherever_it_lies_and_whatever_its_name(tmp_path):
+    def course(folder, cells):
+        (tmp_path / folder).mkdir()
+        Image.new("L", (cells, cells), 255).save(tmp_path / folder / "room.png")
+        keys = "resolution: 0.1, origin: [0, 0, 0], occupied_thresh: 0.6, free_thresh: 0.2"
+        (file := tmp_path / folder / "room.yaml").write_text(
+            f"{{image: room.png, negate: 0, {keys}}}"
+        )
+        return Course.of(load_config(None, [f"sim.map={file}"])).identity
+
+    assert course("here", 40) == course("there", 40) != course("larger", 50)
 
 
 def test_the_score_of_an_older_policy_is_not_passed_off_as_the_newest_ones(tmp_path):

@@ -73,6 +73,9 @@ def test_each_marked_crash_of_a_tub_has_a_card_of_its_own_steps(run, tmp_path):
     assert found["predictions"]["train"]["crashes"] == 2
     assert "Holdout has no crash, so nothing here shows" in page.text
     assert "not trained on" not in page.text
+    run.policies.mkdir()
+    policy_file(tmp_path).rename(run.policy_file(1))
+    assert "Before it drives a car, follow" in Page(run.path).text
 
 
 def test_a_crash_marked_in_the_cars_own_drive_lies_where_the_car_was_then(run):

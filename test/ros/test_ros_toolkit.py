@@ -36,6 +36,7 @@ def test_a_chosen_policy_is_scored_on_the_car_but_not_beside_the_sampler(car, st
     metres = [episode["metres"] for episode in result["episodes"]]
     assert metres == pytest.approx([summary.metres for summary in scored])
     assert result["metres_per_crash"] > 0.5
+    assert (result["simulated"], result["saved"]) == (True, None)
 
     driving = RunDir(tmp_path / "driving")
     start("sampler", run_dir=str(driving.path), set=" ".join(PATIENT))
