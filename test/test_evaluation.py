@@ -89,3 +89,17 @@ def test_an_imagined_drive_is_cut_where_its_crash_becomes_likelier_than_not(tmp_
         assert (imagined["end"], imagined["rewards"][-1]) == ("collision", -1)
     with pytest.raises(RcCarError, match="student, which has no model"):
         evaluate("random", imagine=student_file(tmp_path))
+
+
+@pytest.mark.parametrize("suffix", ["png", "svg", "pdf"])
+def test_a_plot_replaces_an_earlier_plot_and_no_other_file(tmp_path, suffix):
+    command = "eval", "random", "--episodes", 1, "--plot", (plot := tmp_path / f"map.{suffix}")
+    plot.write_bytes(b"the user's own")
+    with pytest.raises(RcCarError, match="exists"):
+        result_of(*command)
+    assert plot.read_bytes() == b"the user's own"
+    plot.unlink()
+    result_of(*command)
+    first = plot.read_bytes()
+    result_of(*command, "--seed", 1)
+    assert plot.read_bytes() != first

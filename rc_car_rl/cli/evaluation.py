@@ -65,8 +65,8 @@ def evaluate(
         )
     if (supervised or out) and not car:
         raise ConfigError("--supervised and --out go with --car")
-    if plot and plot.suffix.lower() not in _PLOTS:
-        raise ConfigError(f"--plot must end in one of {', '.join(_PLOTS)}, unlike {plot}")
+    if plot:
+        _check_plot(plot)
     if len(policies) > _MOST_POLICIES:
         raise ConfigError(f"that is {len(policies)} policies, and the limit is {_MOST_POLICIES}")
     config_file = config_file or (first_config(out, policies[0]) if car else None)
@@ -108,6 +108,15 @@ def evaluate(
         plot_paths(plot, found, config)
         extras, lines = {"plot": str(plot)}, [*lines, f"The paths are in {plot}"]
     show(results[0] | extras | ({"policies": results} if len(policies) > 1 else {}), lines, as_json)
+
+
+def _check_plot(file: Path) -> None:
+    from rc_car_rl.report.paths import is_plot
+
+    if file.suffix.lower() not in _PLOTS:
+        raise ConfigError(f"--plot must end in one of {', '.join(_PLOTS)}, unlike {file}")
+    if not is_plot(file):
+        options.refuse_to_replace(file, "--plot")
 
 
 def _save(policy: Any, config: Config, found: Evaluation, on_car: dict[str, Any]) -> Path | None:

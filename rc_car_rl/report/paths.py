@@ -20,6 +20,7 @@ from rc_car_rl.sim.maps import load_world
 from rc_car_rl.sim.world import World
 
 _COLUMNS = 3
+_TITLE = "Paths, drawn by rc_car_rl"  # PNG, SVG and PDF all keep it as plain bytes
 _STYLES: dict[str, dict[str, Any]] = {
     "path": {"color": "#1f6fb4", "linewidth": 0.7, "alpha": 0.6},
     "start": {"color": "#2a9d4a", "marker": "o", "markersize": 3.5, "linestyle": ""},
@@ -51,7 +52,12 @@ def plot_paths(
     keys = [Line2D([], [], label=label, **style) for label, style in _STYLES.items()]
     figure.legend(handles=keys[: 3 + imagines], loc="outside lower center", ncols=4, frameon=False)
     with aside(Path(file)) as draft:
-        figure.savefig(draft)
+        figure.savefig(draft, metadata={"Title": _TITLE})
+
+
+def is_plot(file: Path) -> bool:
+    """Return whether ``plot_paths`` wrote this file."""
+    return file.is_file() and _TITLE.encode() in file.read_bytes()
 
 
 def draw_map(axes: Axes, world: World, visited: NDArray[Any]) -> None:
