@@ -1,6 +1,8 @@
 """Messages, chunks and parts that lie in another order than they were driven in."""
 
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from random import Random
 
@@ -10,7 +12,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from commands import result_of
-from foreign import START_NS, STORE, Logged, jpeg, logged, write_mcap, write_ros1, write_sqlite
+from foreign import (
+    START_NS,
+    STORE,
+    Logged,
+    fill_sqlite,
+    jpeg,
+    logged,
+    write_mcap,
+    write_ros1,
+    write_sqlite,
+)
 from imports import CAMERA, episodes_in, scripted, settled, shades, take
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.importing import bag as bags
@@ -88,6 +100,28 @@ def test_a_camera_track_has_the_stamp_of_each_frame(tmp_path, write):
 
     with open_bag([write(tmp_path / "bag", messages)]) as bag:
         assert bag.tracks[0].stamps_ns.tolist() == stamps_ns
+
+
+@pytest.mark.parametrize("page_size", [512, 4096])
+@pytest.mark.parametrize("change", ["", "DELETE FROM messages WHERE id % 7 = 3"])
+def test_each_frame_of_a_large_database_has_its_own_stamp(page_size, change, tmp_path):
+    rng = np.random.default_rng(0)
+    pixels = [rng.integers(0, 255, (8 + n % 90, 64), np.uint8) for n in range(400)]
+    frames = [logged("/camera", START_NS + n, jpeg(p, 1 + n)) for n, p in enumerate(pixels)]
+    with closing(sqlite3.connect(tmp_path / "a.db3")) as database:
+        database.execute(f"PRAGMA page_size = {page_size}")
+        fill_sqlite(database, [m for frame in frames for m in (frame, *CONTROL[:2])])
+        database.executescript(change)
+    with open_bag([tmp_path / "a.db3"]) as bag:
+        camera = bag.tracks[0]
+        assert camera.count > 300
+        assert camera.stamps_ns.tolist() == [1 + ns - START_NS for ns in camera.times_ns]
+
+
+def test_a_topic_that_two_recorders_heard_comes_in_the_order_of_its_times(tmp_path):
+    files = [write_mcap(tmp_path / n, m) for n, m in APART["a topic in both"].items()]
+    with open_bag(files, lambda topic: True) as bag:
+        assert list(bag.tracks[0].times_ns) == sorted(m.time_ns for m in 2 * SPEEDS)
 
 
 @pytest.mark.skipif(not TROUBLES.is_dir(), reason="needs other projects' files")
@@ -309,7 +343,7 @@ def test_a_folder_that_a_run_read_in_the_order_of_its_names_gives_no_step_twice(
     split(tmp_path / "in", "{}_drive.mcap", drive(240, 220), 12)
     with monkeypatch.context() as before_format_6:
         before_format_6.setattr(recordings, "_by_numbers", str)
-        before_format_6.setattr(bags, "is_out_of_order", lambda cameras: False)
+        before_format_6.setattr(bags, "is_out_of_order", lambda *_: False)
         before_format_6.setattr(Numbering, "stored", lambda *_: {})
         take(with_metadata(tmp_path / "in"), tmp_path / "run", max_steps=cap)
     (tmp_path / "in" / "metadata.yaml").unlink()

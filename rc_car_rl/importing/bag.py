@@ -253,15 +253,16 @@ def _put_in_order(tracks: list[TimedTrack], first_ranks: list[int]) -> None:
     if not (tracks := [track for track in tracks if track.count]):
         return
 
-    def files_of(track: TimedTrack) -> Times:
-        return np.searchsorted(first_ranks, track.ranks) - 1
+    def logged(track: TimedTrack) -> tuple[Times, Times]:
+        return np.asarray(track.times_ns), np.searchsorted(first_ranks, track.ranks) - 1
 
     cameras = [track for track in tracks if isinstance(track, FrameTrack)]
     for camera in cameras:
-        camera.files, camera.file_count = files_of(camera), len(first_ranks)
+        camera.files, camera.file_count = logged(camera)[1], len(first_ranks)
     busiest = max(tracks, key=lambda track: track.count)
     leads: Sequence[TimedTrack] = cameras or [busiest]
-    if not is_out_of_order([(np.asarray(lead.times_ns), files_of(lead)) for lead in leads]):
+    others = tracks if len(first_ranks) > 1 else []
+    if not is_out_of_order(map(logged, leads), map(logged, others)):
         return
     times_ns = np.concatenate([track.times_ns for track in tracks])
     order = np.lexsort((np.concatenate([track.ranks for track in tracks]), times_ns))

@@ -4,7 +4,7 @@ Those that are out of order fill holes in what came before. After a jump, two st
 driving claim the same times, and sorting would shuffle one into the other.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
@@ -20,15 +20,28 @@ _NEXT_FRAME = 1.5  # periods
 _SHUFFLED = 0.2  # no clock jumps back at this share of its frames
 
 
-def is_out_of_order(cameras: Sequence[tuple[Times, Times]]) -> bool:
-    """Return whether a bag is to be sorted, from each frame's log time and the file it is in."""
-    timed = [(times_ns[times_ns > 0], files[times_ns > 0]) for times_ns, files in cameras]
+def is_out_of_order(
+    cameras: Iterable[tuple[Times, Times]], others: Iterable[tuple[Times, Times]]
+) -> bool:
+    """Return whether a bag is to be sorted, from each message's log time and the file it is in.
+
+    Where its cameras are in order, another topic may still be in two files at once.
+    """
     verdicts = [
         _files_follow(times_ns, files) or _sorting_heals(times_ns)
-        for times_ns, files in timed
-        if (np.diff(times_ns) < 0)[np.diff(files) > 0].any() or _jumps_back(times_ns).any()
+        for times_ns, files in map(_timed, cameras)
+        if _steps_back_at_a_joint(times_ns, files) or _jumps_back(times_ns).any()
     ]
-    return bool(verdicts) and all(verdicts)
+    return all(verdicts) if verdicts else any(_steps_back_at_a_joint(*_timed(t)) for t in others)
+
+
+def _timed(topic: tuple[Times, Times]) -> tuple[Times, Times]:
+    times_ns, files = topic
+    return times_ns[times_ns > 0], files[times_ns > 0]
+
+
+def _steps_back_at_a_joint(times_ns: Times, files: Times) -> bool:
+    return bool((np.diff(times_ns) < 0)[np.diff(files) > 0].any())
 
 
 def _jumps_back(times_ns: Times) -> Mask:

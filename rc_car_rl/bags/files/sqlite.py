@@ -10,11 +10,12 @@ from typing import Any
 
 from rc_car_rl.bags.files.chunked import BAD_CHUNK, CUT_SHORT
 from rc_car_rl.bags.files.compression import MAX_RECORD_BYTES, check_size
-from rc_car_rl.bags.files.sqlite_pages import Pages
+from rc_car_rl.bags.files.sqlite_pages import HEAD_BYTES, Pages
 from rc_car_rl.bags.files.storage import BagFile, Data, Outline, Place, Sink, SinkFor, Topic, text
 from rc_car_rl.core.errors import BagError
 
 MAGIC = b"SQLite format 3\0"
+_ROOT = "SELECT rootpage FROM sqlite_master WHERE name = 'messages' COLLATE NOCASE"
 
 
 def log_of(file: Path) -> Path | None:
@@ -46,8 +47,11 @@ class SqliteFile(BagFile):
                     for number, topic in _topics(database):
                         sinks[number] = sink_for(topic)
                     rows = database.execute(_query(sinks)) if pages.is_whole else ()
+                    (root,) = database.execute(_ROOT).fetchone()
                     for row, number, time_ns, data in rows:
-                        if type(data) is not bytes:
+                        if data is None:
+                            data = pages.head(root, row) or _message(database, row)
+                        elif type(data) is not bytes:
                             check_size(data)
                         sinks[number].add(int(time_ns), data, (self, row))
                         last_row = row
@@ -89,8 +93,7 @@ class SqliteFile(BagFile):
                     yield pages.read(*place)
                     continue
                 try:
-                    query = "SELECT CAST(data AS BLOB) FROM messages WHERE rowid = ?"
-                    yield (database.execute(query, place).fetchone() or (b"",))[0] or b""
+                    yield _message(database, *place)
                 except sqlite3.Error:
                     yield b""
 
@@ -101,6 +104,11 @@ class SqliteFile(BagFile):
         # Without this, SQLite reads nothing of a file that is shorter than its header says.
         database.execute("PRAGMA writable_schema = ON")
         return database
+
+
+def _message(database: Any, row: int) -> bytes:
+    query = "SELECT CAST(data AS BLOB) FROM messages WHERE rowid = ?"
+    return bytes((database.execute(query, [row]).fetchone() or (b"",))[0] or b"")
 
 
 def _topics(database: Any) -> Iterator[tuple[int, Topic]]:
@@ -124,16 +132,16 @@ def _heard(database: Any, topics: set[int]) -> Iterator[int]:
 
 
 def _query(sinks: dict[int, Sink]) -> str:
-    """Leaves the bytes that no sink needs on the disk, and gives only the size of too many."""
-    cases = "".join(
-        f"WHEN topic_id = {number} AND length(data) "
-        f"THEN substr(CAST(data AS BLOB), 1, {sink.needs_bytes}) "
-        for number, sink in sinks.items()
-        if sink.needs_bytes
-    )
+    """Leaves the bytes that no sink needs on the disk, and gives only the size of too many.
+
+    It gives NULL for a message of which only the head is needed.
+    """
+    whole = ",".join(str(n) for n, sink in sinks.items() if sink.needs_bytes > HEAD_BYTES)
+    heads = ",".join(str(n) for n, sink in sinks.items() if sink.needs_bytes)
     return (
         "SELECT rowid, topic_id, CAST(timestamp AS INTEGER), "
         f"CASE WHEN length(data) > {MAX_RECORD_BYTES} THEN length(data) "
-        f"{cases}ELSE x'' END "
+        f"WHEN topic_id IN ({whole}) THEN CAST(data AS BLOB) "
+        f"WHEN topic_id IN ({heads}) THEN NULL ELSE x'' END "
         "FROM messages ORDER BY rowid"
     )

@@ -1,11 +1,12 @@
-"""Messages from the bare pages of a damaged SQLite file, by https://sqlite.org/fileformat.html.
+"""Messages from the bare pages of an SQLite file, by https://sqlite.org/fileformat.html.
 
 The pages that lead to the newest rows are written last, so SQLite itself can lose sight of
-hundreds of frames before a cut.
+hundreds of frames before a cut. And it reads all of a frame to give its first bytes.
 """
 
 import os
 import struct
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,10 @@ from rc_car_rl.bags.files.compression import MAX_RECORD_BYTES
 from rc_car_rl.bags.files.storage import written_size
 
 _HEADER = struct.Struct(">16xH2xB7xI4xI")  # page size, spare bytes, pages, free pages
-_TABLE_LEAF = 13
+_TABLE_BRANCH, _TABLE_LEAF = 5, 13
+_DEEPEST = 20
+# With the smallest pages, this much of a message is still in its row's own page.
+HEAD_BYTES = 12
 # A row's code for the type of a whole number -> its bytes. 8 and 9 are the numbers 0 and 1.
 _NUMBER_BYTES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8, 8: 0, 9: 0}
 _FIRST_BLOB_CODE = 12
@@ -30,6 +34,7 @@ class Pages:
         self._usable, self._count = self._size - spare, -(-self._written // self._size)
         # Pages that were freed may be zeros. Any others at the end never reached the disk.
         self.is_whole = file_size == declared * self._size and declared - self._count <= free
+        self._branches: dict[int, tuple[list[int], list[int]]] = {}
 
     def messages(self, after_row: int) -> Iterator[tuple[int, int, int, int, int]]:
         """(row id, topic id, time, page, offset) of the later rows, in their order."""
@@ -61,6 +66,20 @@ class Pages:
             row += page[4 : self._usable]
         return bytes(row[data_start - offset : size])
 
+    def head(self, root: int, row: int) -> bytes | None:
+        """Return a message's first bytes, or None where its row isn't as rosbag2 writes it."""
+        try:
+            page = self._leaf_of(root, row)
+            first = _varint(page, _varint(page, page[8] << 8 | page[9])[1])[0]
+            (cell,) = struct.unpack_from(">H", page, 8 + 2 * (row - first))
+            size, offset = _varint(page, cell)
+            found, offset = _varint(page, offset)
+            start = _columns(page, offset)[0]
+        except (IndexError, KeyError, ValueError, struct.error):
+            return None
+        head = page[start : offset + self._local(size)][:HEAD_BYTES]
+        return head if found == row and len(head) == HEAD_BYTES else None
+
     def close(self) -> None:
         self._file.close()
 
@@ -68,6 +87,20 @@ class Pages:
         """Return a page, or as much of it as was written."""
         start = (number - 1) * self._size
         return os.pread(self._file.fileno(), min(self._size, self._written - start), start)
+
+    def _leaf_of(self, number: int, row: int) -> bytes:
+        for _ in range(_DEEPEST):
+            if number not in self._branches:
+                if not 1 < number <= self._count:
+                    break
+                if (page := self._page(number))[0] != _TABLE_BRANCH:
+                    return page
+                cells = struct.unpack_from(f">{page[3] << 8 | page[4]}H", page, 12)
+                children = [int.from_bytes(page[at : at + 4], "big") for at in (*cells, 8)]
+                self._branches[number] = [_varint(page, cell + 4)[0] for cell in cells], children
+            last_rows, children = self._branches[number]
+            number = children[bisect_left(last_rows, row)]
+        raise ValueError("no leaf holds it")
 
     def _local(self, size: int) -> int:
         """Return how much of a row is in its own page. The rest fills overflow pages exactly."""
@@ -106,6 +139,8 @@ def _columns(page: bytes, start: int) -> tuple[int, int, int]:
 
 
 def _varint(page: bytes, offset: int) -> tuple[int, int]:
+    if page[offset] < 128:
+        return page[offset], offset + 1
     value = 0
     for end in range(offset + 1, offset + 9):
         value = value << 7 | page[end - 1] & 127
