@@ -41,7 +41,7 @@ def on_a_fold(job: tuple[Path, int, list[str]]) -> dict[str, float]:
         entries = ingest(find_recordings([tub]), run, Reading(config)).catalog.entries
         driven = sorted(entries, key=lambda entry: entry.summary.source.frames)
         sides = ["holdout" if n % FOLDS == fold else "train" for n in range(len(driven))]
-        add_edits(run, [Edit(episode=e.name, side=s) for e, s in zip(driven, sides, strict=True)])
+        add_edits(run, [Edit.of(e, side=s) for e, s in zip(driven, sides, strict=True)])
         return imitate(run.path, out=Path(folder, "student.safetensors")).holdout
 
 

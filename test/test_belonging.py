@@ -143,3 +143,87 @@ def test_old_drives_that_are_ingested_on_purpose_are_pooled(run, tmp_path):
     record(run, quick_config("minutes=0.1"))
     take(write_mcap(tmp_path / "old.mcap", scripted()), run.path, "trainer.holdout_share=0.3")
     assert list(steps_by(run)) == ["pooled"]
+
+
+def mirrored_in(run):
+    """Return how many pooled episodes turn against their steering, and how many with it."""
+    turns = [turn_per_steer(e) for e in Dataset(run.path).episodes() if len(e) > 4]
+    return sum(turn < 0 for turn in turns), sum(turn > 0 for turn in turns)
+
+
+@pytest.fixture(scope="module")
+def bad_and_good(tmp_path_factory):
+    """A long run with a mirrored profile, and a later, shorter one with the right one."""
+    bad, good = (RunDir(tmp_path_factory.mktemp(name)) for name in ("bad", "good"))
+    drive_wired(bad, MIRRORED, steps=60)
+    drive_wired(good, "rccar", "seed=5")
+    return bad, good, mirrored_in(bad)[0] + mirrored_in(good)[1]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_mirrored_run_is_turned_to_the_right_one_in_any_order(bad_and_good, run, tmp_path, order):
+    *runs, episodes = bad_and_good
+    printed("ingest", *(each.path for each in runs[::order]), "--out", run.path)
+    printed("ingest", run.path, "--out", (again := RunDir(tmp_path / "again")).path)
+    trainer = RunDir(tmp_path / "trainer")
+    for each in runs[::order]:
+        Uploader(each, str(trainer.path), lambda: False).upload()
+        with open_trainer(trainer, config_with("rccar")) as opened:
+            opened.ingest(threading.Event())
+    assert [mirrored_in(each) for each in (run, again, trainer)] == [(0, episodes)] * 3
+
+
+def test_a_car_that_now_drives_mirrored_is_told_so_and_turns_no_sound_drive(bad_and_good, run):
+    printed("ingest", bad_and_good[1].path, "--out", run.path)
+    wrong = drive_wired(run, MIRRORED)
+    assert (mirrored_in(run)[0], steps_by(run)["odd"]) == (0, steps_in(wrong))
+    assert "turns against the steering" in printed("episodes", run.path)
+
+
+def test_a_correction_holds_when_the_drives_after_it_are_excluded(run):
+    drive_wired(run, MIRRORED)
+    mirrored, old = mirrored_in(run)[0], len(rows_of(run))
+    drive_wired(run, steps=1)
+    result_of("episodes", run.path, *(row["name"] for row in rows_of(run)[old:]), "--exclude")
+    assert mirrored_in(run) == (0, mirrored)
+
+
+def test_a_mirrored_car_is_odd_in_a_fleet_whatever_its_name(bad_and_good, run, tmp_path):
+    blue = drive_wired(RunDir(tmp_path / "blue"), MIRRORED, "car.namespace=/blue")
+    printed("ingest", tmp_path / "blue", bad_and_good[1].path, "--out", run.path)
+    assert (mirrored_in(run)[0], steps_by(run)["odd"]) == (0, steps_in(blue))
+
+
+@pytest.mark.parametrize(
+    ("profile", "statuses"),
+    [
+        ({"commands": {"steer": {"offset": 0.08}}}, {"pooled"}),
+        ({"max_steer_rad": 0.6}, {"pooled", "odd"}),
+    ],
+    ids=["another trim", "another lock"],
+)
+def test_two_cars_with_one_name_are_not_taken_for_a_correction(
+    bad_and_good, run, tmp_path, profile, statuses
+):
+    drive_wired(other := RunDir(tmp_path / "other"), profile)
+    for car in (first := bad_and_good[1], other):
+        printed("ingest", car.path, "--out", run.path)
+    rows = {row["name"]: row for row in rows_of(run)}
+    assert {row["status"] for row in rows.values()} == statuses
+    assert all(rows[row["name"]]["status"] == "pooled" for row in rows_of(first))
+    assert not any(row["converted"] for row in rows.values())
+
+
+def test_after_a_corrected_wheelbase_the_new_drives_are_the_ones_that_count(run):
+    before, after = drive_wired(run, steps=8), drive_wired(run, {"wheelbase_m": 0.26}, steps=20)
+    assert steps_by(run) == {"odd": steps_in(before), "pooled": steps_in(after)}
+    name = rows_of(run)[0]["name"]
+    result_of("episodes", run.path, name, "--exclude")
+    result_of("episodes", run.path, name, "--restore", "--belongs")
+    assert steps_by(run) == {"pooled": steps_in(before + after)}
+
+
+def test_another_kind_of_car_in_the_same_run_is_the_newcomer(run):
+    first = drive_wired(run, steps=8)
+    truck = drive_wired(run, {"wheelbase_m": 0.6, "max_steer_rad": 0.6}, steps=20)
+    assert steps_by(run) == {"pooled": steps_in(first), "odd": steps_in(truck)}

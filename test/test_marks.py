@@ -98,9 +98,35 @@ def test_an_earlier_mark_keeps_the_later_ones_and_what_was_said_of_their_episode
 def test_steps_that_were_excluded_or_doubted_do_not_slip_in_when_a_mark_is_undone(run):
     first, second = mark(run, 0, 10)
     listed(run, first["name"], "--vouch")
-    listed(run, second["name"], "--exclude")
+    listed(run, second["name"], "--exclude", "--side", "holdout")
     (joined,) = listed(run, first["name"], "--unmark")
     assert (joined["steps"], joined["labelled"], joined["status"]) == (40, False, "excluded")
+    assert joined["side"] == "holdout"
+
+
+def test_an_edit_from_a_run_with_other_marks_means_the_same_steps(run, tmp_path):
+    printed("ingest", run.path, "--out", (other := RunDir(tmp_path / "other")).path)
+    mark(other, 0, 10)
+    mark(other, 1, 18)
+    listed(run, "--all", "--exclude", "--vouch")
+    take(run.path, other.path, "trainer.holdout_share=0")
+    assert [(row["status"], row["labelled"]) for row in listed(other)] == [("excluded", True)] * 3
+
+
+def test_an_edit_that_comes_back_from_another_run_undoes_nothing(run, tmp_path):
+    listed(run, "--all", "--exclude")
+    take(run.path, tmp_path / "other")
+    listed(run, "--all", "--restore")
+    printed("ingest", tmp_path / "other", "--out", run.path)
+    assert listed(run)[0]["status"] == "pooled"
+
+
+def test_a_mark_that_takes_in_a_later_one_says_so_and_gives_it_back(run):
+    mark(run, 0, 11)
+    said = printed("episodes", run.path, listed(run)[0]["name"], "--crash-at", 10)
+    assert "part of this crash" in said
+    listed(run, listed(run)[0]["name"], "--unmark")
+    assert spans(run) == [(0, 11, "collision"), (13, 27, "shutdown")]
 
 
 @pytest.mark.parametrize("steps", [0, -3, 41])

@@ -128,6 +128,14 @@ def test_format_1_edits_still_apply_to_the_episodes_that_they_name(tmp_path):
     assert [(len(tub), tub.labelled) for tub in Dataset(run).episodes("train")] == [(5, True)]
 
 
+def test_format_1_edits_that_were_taken_along_before_are_not_taken_again(tmp_path):
+    old, new = (RunDir(shutil.copytree(IMPORTED.path, tmp_path / name)) for name in "ab")
+    name = "import-a764b8b2e290189a-2d7dccf3"
+    new.edits.write_text(json.dumps({"version": 1, "episode": name, "excluded": False}))
+    result_of("ingest", old.path, "--out", new.path)
+    assert result_of("episodes", new.path, name)["episodes"][0]["status"] == "pooled"
+
+
 def test_format_2_edits_keep_their_marks_and_a_format_3_checkpoint_knows_its_episodes(tmp_path):
     run = RunDir(shutil.copytree(MARKED.path, tmp_path / "run"))
     shutil.copytree(IMPORTED.imports, run.imports)

@@ -1,6 +1,7 @@
 """A car whose wiring is fixed, whatever the profile that drives it believes."""
 
 from contextlib import closing
+from itertools import count
 
 import numpy as np
 import yaml
@@ -16,6 +17,8 @@ from rc_car_rl.sim.body import MPS_PER_MOTOR
 from rc_car_rl.sim.mock import Mock
 from rc_car_rl.training.sampling import resume_sampler
 
+_DAYS = count(20_000)  # each drive is on a later one
+
 
 class WiredCar:
     """The mock, with the profile ``wiring``."""
@@ -26,7 +29,7 @@ class WiredCar:
         self.config, self.profile = config, config.car.profile
         self._dialect = dialect_of(self.profile)
         self._mock = Mock(quick_config(f"car.profile={wiring}"))
-        self._now_ns, self._command = SECOND_NS, Command(0.0, 0.0, 0.0)
+        self._now_ns, self._command = next(_DAYS) * 86_400 * SECOND_NS, Command(0.0, 0.0, 0.0)
 
     def now_ns(self):
         return self._now_ns

@@ -62,33 +62,49 @@ def episodes(
     (catalog := Catalog(run, config, "guest")).refresh()
     chosen = choose(catalog.entries, names) if names else catalog.entries
     changed, before = len(chosen) * is_edit, {entry.name for entry in catalog.entries}
+    remarks = []
     if crash_at is not None:
-        mark_crash(run, config, _only(chosen), crash_at)
+        mark_crash(run, config, marked := _only(chosen), crash_at)
     if unmarks:
-        # From the last, so that each is joined with all that then follows it.
-        for entry in reversed([entry for entry in chosen if entry.is_marked] or chosen):
+        for entry in [entry for entry in chosen if entry.is_marked] or chosen:
             unmark(run, entry)
-    if belongs is not None:
-        odd = [entry for entry in chosen if entry.status == "odd" or not belongs]
-        add_edits(run, (Edit(episode=entry.name, belongs=belongs) for entry in odd))
     if is_change:
-        add_edits(run, (Edit(episode=entry.name, **changes) for entry in chosen))
+        # With a mark, they are of the steps before it, since the rest may hold other crashes.
+        named = {entry.name for entry in chosen}
+        now = [entry for entry in _again(catalog, chosen, before) if entry.name in named]
+        add_edits(run, (Edit.of(entry, **changes) for entry in now))
+    if belongs is not None:
+        chosen = _again(catalog, chosen, before)  # one that was restored may now be odd
+        odd = [entry for entry in chosen if entry.status == "odd" or not belongs]
+        add_edits(run, (Edit.of(entry, belongs=belongs) for entry in odd))
+        if not odd:
+            remarks.append("None of them is odd, so --belongs changes nothing.")
     if is_edit:
-        catalog.refresh()
-        named, bags = {entry.name for entry in chosen}, {entry.bag for entry in chosen}
-        chosen = [
-            entry
-            for entry in catalog.entries
-            if entry.name in named or (entry.bag in bags and entry.name not in before)
-        ]
+        chosen = _again(catalog, chosen, before)
+    if belongs is False and not any(entry.status == "odd" for entry in chosen):
+        remarks.append("--apart only undoes --belongs. To keep these out, give --exclude.")
+    if crash_at is not None and len(chosen) == 1 and crash_at < marked.steps:
+        remarks.append(
+            f"The car is not clear again in the {marked.steps - crash_at} steps that followed, so "
+            "those and their ending are part of this crash."
+        )
     for bag, reason in catalog.skipped:
         console.print(printable(f"skipped {bag}: {reason}"), style="yellow")
     rows = [facts_of(entry) for entry in sorted(chosen, key=_in_driving_order)]
     lines = table([_COLUMNS, *map(_cells, rows)])
-    if crash_at is not None and len(rows) == 1:
-        lines.append("No new episode follows: the car is not clear again before the next end.")
     result = {"episodes": rows, "changed": changed}
-    show(result, [*lines, *holdings_in_words(run_dir, catalog)], as_json)
+    show(result, [*lines, *remarks, *holdings_in_words(run_dir, catalog)], as_json)
+
+
+def _again(catalog: Catalog, chosen: list[Entry], before: set[str]) -> list[Entry]:
+    """Return the chosen episodes after an edit, with those of their bags that it has made."""
+    catalog.refresh()
+    named, bags = {entry.name for entry in chosen}, {entry.bag for entry in chosen}
+    return [
+        entry
+        for entry in catalog.entries
+        if entry.name in named or (entry.bag in bags and entry.name not in before)
+    ]
 
 
 def _only(chosen: list[Entry]) -> Entry:

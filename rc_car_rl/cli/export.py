@@ -19,8 +19,11 @@ from rc_car_rl.training.pools import Pools
 from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.selection import choose
 
-# Any file's extension. A version, as in hall.v2 or hall-1.5, is none.
-_EXTENSION = re.compile(r"\.(?!(v?\d+|minari)$)\w+", re.IGNORECASE)
+# What looks like a file's extension. The end of hall.v2, hall_0.25s or my.dataset does not.
+_EXTENSION = re.compile(
+    r"\.((?!v\d+$)[a-z][a-z\d]{0,4}|safetensors|checkpoint|tflite|engine|parquet|pickle|tfrecord)",
+    re.IGNORECASE,
+)
 
 
 def export(

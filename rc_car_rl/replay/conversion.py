@@ -1,5 +1,6 @@
 """An episode's numbers as they would be under a profile that was corrected since."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ class Line(NamedTuple):
     gain: float = 1.0
     shift: float = 0.0
 
+    def then(self, other: "Line") -> "Line":
+        return Line(self.gain * other.gain, self.shift * other.gain + other.shift)
+
 
 class Conversion(NamedTuple):
     """The default changes nothing."""
@@ -20,6 +24,26 @@ class Conversion(NamedTuple):
     sensed_steer: Line = Line()
     heading_sign: float = 1.0
     motor_sign: float = 1.0
+
+    @property
+    def turn(self) -> int:
+        """It is -1 where this changes whether the heading goes with the steering, and else 1."""
+        return int(math.copysign(1, self.steer.gain) * self.heading_sign)
+
+    def signs(self) -> "Conversion":
+        """Return it without its scales and offsets."""
+        steer, sensed_steer = (
+            Line(math.copysign(1, line.gain)) for line in (self.steer, self.sensed_steer)
+        )
+        return self._replace(steer=steer, sensed_steer=sensed_steer)
+
+    def then(self, other: "Conversion") -> "Conversion":
+        return Conversion(
+            self.steer.then(other.steer),
+            self.sensed_steer.then(other.sensed_steer),
+            self.heading_sign * other.heading_sign,
+            self.motor_sign * other.motor_sign,
+        )
 
     def of(self, episode: Episode) -> Episode:
         if self == UNCHANGED:

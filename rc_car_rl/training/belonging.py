@@ -1,17 +1,28 @@
-"""Which of a run's bags belong together, by what each was driven with."""
+"""Which of a run's bags belong together, by what each was driven with.
 
-import math
+A change of setup within one sampler's run is a correction, so its older drives follow its newest
+setup. Between runs it may be another car, so only what the heading bears out is converted.
+"""
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
-from rc_car_rl.bags.setup import DRIVE, HEADING, MOTOR, SENSED_STEER, SPEED, STEER, Setup, Wire
-from rc_car_rl.core.profile import YAW_RATES
-from rc_car_rl.replay.conversion import UNCHANGED, Conversion, Line
+from rc_car_rl.bags.setup import HEADING, STEER, Setup
+from rc_car_rl.replay.conversion import UNCHANGED, Conversion
+from rc_car_rl.training.corrections import (
+    ALIKE,
+    SAME,
+    Difference,
+    conversion_between,
+    inexact_change,
+)
 
-# Cars are alike within the first share. A setting has not really changed within the second.
-_ALIKE, _SAME = 0.2, 0.05
+_AGAINST = (
+    "driven with a heading that turns against the steering, unlike the run's other drives, so the "
+    f"sign of {STEER} or of {HEADING} is wrong"
+)
 
 
 class Maker(Enum):
@@ -21,19 +32,23 @@ class Maker(Enum):
     OTHER_TOOL = "another tool"
 
 
-@dataclass
+@dataclass(eq=False)
 class Group:
     """Bags that were driven with one setup.
 
-    ``turning`` decodes some. It returns 1 where they show the car turning the way that it steers,
-    -1 where it turns the other way, and 0 where they don't tell.
+    ``numbers`` count the rollouts of the run that drove them, and ``own_numbers`` are of those that
+    this run drove. ``turning`` decodes some. It returns 1 where they show the car turning the way
+    that it steers, -1 where it turns the other way, and 0 where they don't tell.
     """
 
     maker: Maker
     setup: Setup | None
     came_ns: int  # when its first bag came into the run
-    recency: tuple[int, int, str]  # of its newest bag
+    numbers: set[int]
+    own_numbers: set[int]
+    is_used: bool  # so not all are excluded
     is_labelled: bool
+    began_ns: Callable[[], int] = field(repr=False)  # when the setup was first used
     turning: Callable[[], int] = field(repr=False)
 
 
@@ -44,136 +59,130 @@ class Verdict(NamedTuple):
     conversion: Conversion = UNCHANGED
 
 
-def judge(groups: Sequence[Group]) -> list[Verdict]:
-    """Return a verdict for each group."""
-    is_real = any(group.maker is Maker.CAR for group in groups)
-    has_recordings = any(g.maker is Maker.OTHER_TOOL and g.is_labelled for g in groups)
+class _Car:
+    """The groups of one sampler's run, each with its verdict against the newest."""
 
-    def is_rehearsal(group: Group) -> bool:
-        if group.maker is Maker.MOCK:
-            return is_real or has_recordings
-        return is_real and group.maker is Maker.SIMULATOR
+    def __init__(self, newest: Group) -> None:
+        self.maker, self.newest, self.setup = newest.maker, newest, _setup(newest)
+        self.verdicts = {newest: Verdict()}
 
-    own = [g for g in groups if g.setup and g.maker is not Maker.OTHER_TOOL and not is_rehearsal(g)]
-    first = min(own, key=lambda group: group.came_ns, default=None)
-    verdicts = []
+    @property
+    def came_ns(self) -> int:
+        return min(group.came_ns for group in self.verdicts)
+
+    def recency(self) -> tuple[bool, int]:
+        return bool(self.newest.own_numbers), self.newest.began_ns()
+
+    def turning(self) -> int:
+        """Return what its groups show under the newest setup, as ``Group.turning`` does."""
+        turnings = (g.turning() * v.conversion.turn for g, v in self.verdicts.items() if not v.why)
+        return next(filter(None, turnings), 0)
+
+
+def judge(groups: Sequence[Group]) -> dict[Group, Verdict]:
+    used = [group for group in groups if group.is_used]
+    is_real = any(group.maker is Maker.CAR for group in used)
+    has_recordings = any(g.maker is Maker.OTHER_TOOL and g.is_labelled for g in used)
+    verdicts = dict.fromkeys(groups, Verdict())
     for group in groups:
-        if is_rehearsal(group):
-            verdicts.append(Verdict(f"driven by {group.maker.value}, beside a real car's drives"))
-        elif not group.setup:
-            verdicts.append(Verdict())
-        elif group.maker is Maker.OTHER_TOOL:
-            verdicts.append(_of_import(group, _newest_like(group, groups)))
-        else:
-            assert first
-            verdict = _of_own(group, _newest_like(group, own))
-            if unlike := _unlike(_newest_like(group, own), _newest_like(first, own)):
-                verdict = verdict._replace(why=f"driven by another car: {unlike}")
-            verdicts.append(verdict)
+        is_mock = group.maker is Maker.MOCK
+        if (is_mock and has_recordings) or (
+            is_real and (is_mock or group.maker is Maker.SIMULATOR)
+        ):
+            verdicts[group] = Verdict(f"driven by {group.maker.value}, beside a real car's drives")
+    cars = _cars([group for group in groups if group.setup and not verdicts[group].why])
+    cars = [car for car in cars if any(group.is_used for group in car.verdicts)]
+    for car in cars:
+        shared = _beside_others(car, cars)
+        for group, own in car.verdicts.items():
+            verdicts[group] = Verdict(shared.why or own.why, own.conversion.then(shared.conversion))
     return verdicts
 
 
 def kinds_of_car(groups: Sequence[Group]) -> int:
     """Return how many unlike cars the groups are known to be from."""
-    kinds: list[Group] = []
-    for group in groups:
-        if group.setup and all(_unlike(group, kind) for kind in kinds):
-            kinds.append(group)
+    kinds: list[Setup] = []
+    for car in _cars([group for group in groups if group.setup]):
+        if all(Difference.of(car.setup, kind).words for kind in kinds):
+            kinds.append(car.setup)
     return len(kinds)
 
 
-def _newest_like(group: Group, groups: Sequence[Group]) -> Group:
-    """Return the newest group from the same car, whose setup is taken to be the right one."""
-    setup = _setup(group)
-    same_car = (
-        other
-        for other in groups
-        if other.maker is group.maker
-        and other.setup
-        and other.setup.namespace == setup.namespace
-        and not _other_build(setup, other.setup)
-    )
-    return max(same_car, key=lambda other: other.recency)
+def _cars(groups: Sequence[Group]) -> list[_Car]:
+    """An excluded drive still shows a correction, unless it shows that that was a mistake."""
+    cars: list[_Car] = []
+    for group in sorted(groups, key=_place_in_its_run, reverse=True):
+        if car := next((car for car in cars if _was_corrected(group, car.newest)), None):
+            car.verdicts[group] = _after_correction(group, car.newest)
+        elif group.is_used or group.turning() >= 0:
+            cars.append(_Car(group))
+    return cars
 
 
-def _unlike(group: Group, other: Group) -> str:
-    one, two = _setup(group), _setup(other)
-    if not math.isclose(one.lock_rad, two.lock_rad, rel_tol=_ALIKE):
-        lock = f"its lock is {one.lock_rad:g} rad, not {two.lock_rad:g}"
-        return _other_build(one, two) or lock
-    return _other_build(one, two)
+def _place_in_its_run(group: Group) -> tuple[int, int, int]:
+    return max(group.own_numbers, default=0), max(group.numbers, default=0), group.came_ns
 
 
-def _other_build(one: Setup, two: Setup) -> str:
-    for key in (STEER, DRIVE):
-        ours, theirs = (setup.wires[key].place.rpartition("/")[2] for setup in (one, two))
-        if ours != theirs:
-            return f"its {key} is {ours}, not {theirs}"
-    if not math.isclose(one.wheelbase_m, two.wheelbase_m, rel_tol=_ALIKE):
-        return f"its wheelbase is {one.wheelbase_m:g} m, not {two.wheelbase_m:g}"
-    return ""
+def _was_corrected(old: Group, new: Group) -> bool:
+    """Each run counts its rollouts from 1, so two groups that share a number are of two runs."""
+    if old.maker is not new.maker or old.maker is Maker.OTHER_TOOL:
+        return False
+    is_one_run = bool(old.own_numbers and new.own_numbers) or old.numbers.isdisjoint(new.numbers)
+    difference = Difference.of(_setup(old), _setup(new))
+    is_other_car = difference.commands or (difference.wheelbase and difference.lock)
+    return is_one_run and _setup(old).namespace == _setup(new).namespace and not is_other_car
 
 
-def _of_import(group: Group, newest: Group) -> Verdict:
-    """A recording is ingested on purpose. Only one that may be mirrored is odd."""
-    is_turned = _setup(group).wires[STEER].factor * _setup(newest).wires[STEER].factor < 0
-    if is_turned and group.turning() <= 0:
-        return Verdict(f"read with another sign of {STEER} than the newer recordings")
-    return Verdict()
-
-
-def _of_own(group: Group, newest: Group) -> Verdict:
+def _after_correction(group: Group, newest: Group) -> Verdict:
     old, new = _setup(group), _setup(newest)
-    steer = _line(old, new, STEER)
-    conversion = Conversion(
-        steer,
-        _line(old, new, SENSED_STEER) if SENSED_STEER in old.wires else steer,
-        math.copysign(1, _line(old, new, HEADING).gain),
-        math.copysign(1, _line(old, new, MOTOR).gain),
-    )
-    is_twist = new.wires[STEER].unit in YAW_RATES
-    # The mock takes its own lock and scale from the profile, and a yaw rate is no angle.
-    only_signs = group.maker is Maker.MOCK or is_twist
-    if only_signs and not _is_near(steer, either_sign=True):
-        return _corrected(STEER)
-    if is_twist and not math.isclose(old.wheelbase_m, new.wheelbase_m, rel_tol=_SAME):
-        return _corrected("wheelbase_m")
+    conversion = conversion_between(old, new)
     # The wheels or the sensors were changed with the profile, and then nothing was wrong.
-    turn = math.copysign(1, steer.gain) * conversion.heading_sign
-    if turn < 0 and group.turning() == (newest.turning() or 1):
+    if conversion.turn < 0 and group.turning() == (newest.turning() or 1):
         return Verdict(
-            f"driven before the sign of {STEER if steer.gain < 0 else HEADING} changed, though "
-            "its heading shows that the sign was right then"
+            f"driven before the sign of {_turned_key(conversion)} changed, though the heading "
+            "shows that the sign was right then"
         )
-    for key in (DRIVE, SPEED, HEADING, MOTOR):
-        line = _line(old, new, key)
-        if key == HEADING:  # its zero means nothing
-            line = line._replace(shift=0.0)
-        if not _is_near(line, either_sign=key in (HEADING, MOTOR)):
-            return _corrected(key)._replace(conversion=conversion)
+    # The mock takes its own lock and scale from the profile.
+    if key := inexact_change(old, new, SAME, only_signs=group.maker is Maker.MOCK):
+        why = f"driven before {key} was changed, which can't be converted exactly"
+        return Verdict(why, conversion)
     return Verdict(conversion=conversion)
 
 
-def _corrected(key: str) -> Verdict:
-    return Verdict(f"driven before {key} was changed, which can't be converted exactly")
+def _beside_others(car: _Car, cars: Sequence[_Car]) -> Verdict:
+    if len(cars) == 1:
+        return Verdict()
+    is_recording = car.maker is Maker.OTHER_TOOL  # which is ingested on purpose, from any car
+    if not is_recording:
+        first = min((c for c in cars if c.maker is car.maker), key=lambda other: other.came_ns)
+        if unlike := Difference.of(car.setup, first.setup).words:
+            return Verdict(f"driven by another car: {unlike}")
+    is_any_right = any(other.turning() > 0 for other in cars)
+    is_against = is_any_right and car.turning() < 0
+    namesakes = (
+        other
+        for other in cars
+        if (other.maker, other.setup.namespace) == (car.maker, car.setup.namespace)
+        and not Difference.of(car.setup, other.setup).words
+        and (other is car or not is_any_right or other.turning() >= 0)
+    )
+    newest = max(namesakes, key=_Car.recency)
+    signs = conversion_between(car.setup, newest.setup).signs()
+    if is_against and (signs.turn > 0 or is_recording):
+        return Verdict(_AGAINST)
+    is_turned = signs.steer.gain < 0 or signs.heading_sign < 0
+    if is_turned and not is_against and not (is_recording and car.turning() > 0):
+        how = "read" if is_recording else "driven"
+        return Verdict(f"{how} with another sign of {_turned_key(signs)} than the newer drives")
+    if is_recording:
+        return Verdict()
+    if key := inexact_change(car.setup, newest.setup, ALIKE, only_signs=True):
+        return Verdict(f"driven with another {key} than the newer drives", signs)
+    return Verdict(conversion=signs)
 
 
-def _line(old: Setup, new: Setup, key: str) -> Line:
-    """Return what a value of ``old`` is in ``new``. A sensor that was swapped tells nothing."""
-    was, now = old.wires.get(key), new.wires.get(key)
-    if not (was and now) or (was.place != now.place and key not in (STEER, DRIVE)):
-        return Line()
-
-    def factor(wire: Wire, setup: Setup) -> float:
-        is_share_of_lock = wire.unit == "share" and key in (STEER, SENSED_STEER)
-        return wire.factor * setup.lock_rad if is_share_of_lock else wire.factor
-
-    return Line(factor(now, new) / factor(was, old), (was.offset - now.offset) * factor(now, new))
-
-
-def _is_near(line: Line, *, either_sign: bool) -> bool:
-    gain = abs(line.gain) if either_sign else line.gain
-    return abs(gain - 1) <= _SAME and abs(line.shift) <= _SAME
+def _turned_key(conversion: Conversion) -> str:
+    return STEER if conversion.steer.gain < 0 else HEADING
 
 
 def _setup(group: Group) -> Setup:

@@ -15,7 +15,7 @@ from rc_car_rl.replay.conversion import UNCHANGED
 from rc_car_rl.replay.entry import Entry
 from rc_car_rl.replay.ledger import Ledger
 from rc_car_rl.replay.split import side_of
-from rc_car_rl.training.belonging import Verdict, judge, kinds_of_car
+from rc_car_rl.training.belonging import judge, kinds_of_car
 from rc_car_rl.training.edits import read_edits
 from rc_car_rl.training.pieces import EditedBag, edited_bags
 from rc_car_rl.training.run_dir import RunDir
@@ -141,7 +141,7 @@ class Catalog:
         ]
         bags.sort(key=lambda held: (held.written_ns, held.bag.name))
         episodes = [entry for held in bags for entry in self._episodes_of(held)]
-        self._set_odd_ones_apart([entry for entry in episodes if entry.status != "excluded"])
+        self._set_odd_ones_apart(bags, episodes)
         totals: Counter[str] = Counter()
         room = self._config.trainer.capacity_steps
         for entry in reversed(episodes):
@@ -174,27 +174,30 @@ class Catalog:
             self._episodes[summary.sha256] = list(edited.entries(held.bag, summary, side))
         return self._episodes[summary.sha256]
 
-    def _set_odd_ones_apart(self, entries: list[Entry]) -> None:
+    def _set_odd_ones_apart(self, bags: list[HeldBag], episodes: list[Entry]) -> None:
         """The user's last word on one bag holds for all that were driven with the same setup."""
-        bags = {entry.summary.sha256: self._held[entry.summary.sha256] for entry in entries}
-        labelled = {entry.summary.sha256 for entry in entries if entry.labelled}
-        words: dict[object, tuple[int, bool]] = {}
-        for held in self._held.values():
-            if (edited := self._edits.get(held.summary.copy_name)) and edited.belongs:
-                alike = held.driven_with
-                words[alike] = max(edited.belongs, words.get(alike, edited.belongs))
-        groups = self._setups.groups(bags.values(), labelled)
-        verdicts: dict[str, Verdict] = {}
-        pooled = []
-        for (group, digests), verdict in zip(groups, judge([g for g, _ in groups]), strict=True):
-            _, belongs = words.get(bags[digests[0]].driven_with, (0, False))
-            if belongs or not verdict.why:
-                pooled.append(group)
-            verdicts |= dict.fromkeys(digests, verdict._replace(why="") if belongs else verdict)
-        for entry in entries:
-            entry.why, entry.conversion = verdicts[entry.summary.sha256]
-            entry.status = "odd" if entry.why else "pooled"
-        self.kinds_of_car = kinds_of_car(pooled)
+        used = [entry for entry in episodes if entry.status != "excluded"]
+        groups = self._setups.groups(
+            bags,
+            {entry.summary.sha256 for entry in used},
+            {entry.summary.sha256 for entry in used if entry.labelled},
+        )
+        words = sorted(
+            (*edited.belongs, held.summary.sha256)
+            for held in bags
+            if (edited := self._edits.get(held.summary.copy_name)) and edited.belongs
+        )
+        belongs = {self._held[digest].driven_with: word for _, word, digest in words}
+        verdicts, pooled = judge(list(groups.values())), {}
+        for entry in episodes:
+            setup = self._held[entry.summary.sha256].driven_with
+            why, entry.conversion = verdicts[groups[setup]]
+            if entry.status != "excluded":
+                entry.why = "" if belongs.get(setup) else why
+                entry.status = "odd" if entry.why else "pooled"
+            if entry.status == "pooled":
+                pooled[setup] = groups[setup]
+        self.kinds_of_car = kinds_of_car(list(pooled.values()))
 
 
 def check_fits(summary: Summary, config: Config) -> None:

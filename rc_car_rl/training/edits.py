@@ -2,11 +2,12 @@
 
 import fcntl
 import hashlib
+import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
@@ -14,11 +15,13 @@ from rc_car_rl.core.episode import End
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.fields import Section
 from rc_car_rl.core.files import write_whole
+from rc_car_rl.replay.entry import Entry
 from rc_car_rl.replay.split import Side
 from rc_car_rl.training.run_dir import RunDir
 
 EDITS_VERSION = 2
 MAX_BYTES = 256 * 1024 * 1024
+_FIRST_KEYS = "excluded", "side", "end", "labelled"  # all that version 1 had
 SENT_EDITS = ".edits"  # the folder of incoming/ in which cars leave theirs
 
 
@@ -42,6 +45,7 @@ class Edit(Section):
 
     version: int = Field(default=EDITS_VERSION, ge=1, le=EDITS_VERSION)
     episode: str
+    steps: int | None = Field(default=None, ge=1)  # that it had; None is up to its bag's end
     excluded: bool | None = None
     side: Literal[Side, "auto"] | None = None
     end: End | None = None
@@ -49,7 +53,13 @@ class Edit(Section):
     belongs: bool | None = None
     crash: Crash | None = None
     unmark: int | None = None  # the step of a marked crash
-    origin: str | None = None  # tells apart the edits that were made in another run
+    origin: str | None = None  # the same in every run that the edit reaches
+
+    @classmethod
+    def of(cls, entry: Entry, **changes: Any) -> "Edit":
+        """Return a new edit, which means the same steps in a run that has other marks."""
+        steps = None if entry.is_last and not entry.is_marked else entry.steps
+        return cls(episode=entry.name, steps=steps, origin=secrets.token_hex(8), **changes)
 
 
 def read_edits(file: Path) -> list[Edit]:
@@ -86,10 +96,21 @@ def merge_edits(run: RunDir, file: Path) -> None:
 
     So an edit that has come before never overrides what was decided here since.
     """
-    if theirs := list(_with_origins(read_edits(file))):
-        with _locked(run):
-            known = {edit.origin for edit in read_edits(run.edits)}
-            _append(run, [edit for edit in theirs if edit.origin not in known])
+    if not (theirs := read_edits(file)):
+        return
+    with _locked(run):
+        ours = read_edits(run.edits)
+        known = {edit.origin for edit in _with_origins(ours)}
+        # Version 1 has no origins, and its ingest took edits along in other words.
+        decided = {(e.episode, key) for e in ours if e.version == 1 for key in e.model_fields_set}
+        news = []
+        for written, edit in zip(theirs, _with_origins(theirs), strict=True):
+            if edit.origin in known:
+                continue
+            keys = _FIRST_KEYS if written.version == 1 else ()
+            stale = [key for key in keys if (edit.episode, key) in decided]
+            news.append(edit.model_copy(update=dict.fromkeys(stale)))
+        _append(run, news)
 
 
 def take_sent_edits(run: RunDir) -> list[str]:

@@ -39,7 +39,7 @@ def mark_crash(run: RunDir, config: Config, entry: Entry, steps: int) -> None:
     at = entry.piece.first + steps
     clear = first_clear(episode, at, max(1, round(config.reset.settle_s / entry.summary.step_s)))
     crash = Crash(at=point(at), clear=point(clear) if clear < len(episode) else None)
-    add_edits(run, [Edit(episode=entry.name, crash=crash)])
+    add_edits(run, [Edit.of(entry, crash=crash)])
 
 
 def unmark(run: RunDir, entry: Entry) -> None:
@@ -48,7 +48,7 @@ def unmark(run: RunDir, entry: Entry) -> None:
         raise RcCarError(
             f"{entry.name} doesn't end in a marked crash; --end changes an end that was recorded"
         )
-    add_edits(run, [Edit(episode=entry.name, unmark=entry.piece.first + entry.steps)])
+    add_edits(run, [Edit.of(entry, unmark=entry.piece.first + entry.steps)])
 
 
 def first_clear(episode: Episode, crash: int, settle_steps: int) -> int:

@@ -1,5 +1,6 @@
 """What a run's edits come to: each bag as one episode, or as several between marked crashes."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -34,22 +35,30 @@ class EditedBag:
         self._flags: dict[int, _Flags] = defaultdict(_Flags)  # by a piece's first step
 
     def apply(self, edit: Edit, first: int, number: int) -> None:
-        """Apply an edit of the piece that starts after ``first`` steps."""
+        """Apply an edit of the steps that follow the bag's ``first``.
+
+        It may come from a run with other marks. It then takes out, doubts or pins each piece that
+        it touches, but restores or vouches for only those that it covers.
+        """
+        last = first + edit.steps if edit.steps else math.inf
         if edit.crash:
-            self._mark(edit.crash, first)
+            self._mark(edit.crash)
         if edit.unmark in self._crashes:
-            self._unmark(edit.unmark, first)
+            self._unmark(edit.unmark)
         if edit.end:
-            self._ends[min((s for s in self._crashes if s > first), default=None)] = edit.end
+            self._ends[first + edit.steps if edit.steps else None] = edit.end
         if edit.belongs is not None:
             self.belongs = number, edit.belongs
-        flags = self._flags[first]
-        if edit.excluded is not None:
-            flags.excluded = edit.excluded
-        if edit.side:
-            flags.side = None if edit.side == "auto" else edit.side
-        if edit.labelled is not None:
-            flags.labelled = edit.labelled
+        for start, end in self._ranges().items():
+            if end <= first or last <= start:
+                continue
+            flags, is_covered = self._flags[start], first <= start and end <= last
+            if edit.excluded or (edit.excluded is False and is_covered):
+                flags.excluded = edit.excluded
+            if edit.side:
+                flags.side = None if edit.side == "auto" else edit.side
+            if edit.labelled is False or (edit.labelled and is_covered):
+                flags.labelled = edit.labelled
 
     def entries(self, bag: Path, summary: Summary, side: Side) -> Iterator[Entry]:
         """Yield the bag's episodes, in the order that they were driven."""
@@ -83,24 +92,35 @@ class EditedBag:
         if is_clear:
             yield start, None
 
-    def _firsts(self) -> set[int]:
-        return {start.step if start else 0 for start, _ in self._spans()}
+    def _ranges(self) -> dict[int, float]:
+        """Return the step at which each piece ends, by the one at which it starts."""
+        return {
+            start.step if start else 0: crash.at.step if crash else math.inf
+            for start, crash in self._spans()
+        }
 
-    def _mark(self, crash: Crash, first: int) -> None:
-        before = self._firsts()
+    def _mark(self, crash: Crash) -> None:
+        before, flags = self._ranges(), self._flags_before(crash.at.step)
         self._crashes[crash.at.step], self._ends[crash.at.step] = crash, "collision"
-        for new in self._firsts() - before:
-            self._flags[new] = replace(self._flags[first])
+        for new in self._ranges().keys() - before:
+            self._flags[new] = replace(flags)
 
-    def _unmark(self, step: int, first: int) -> None:
-        """Join two pieces. Steps that were excluded, or not vouched for, don't slip in so."""
-        before, flags = self._firsts(), self._flags[first]
+    def _unmark(self, step: int) -> None:
+        """Join two pieces. No step that was excluded, doubted or held out slips in so."""
+        before, flags = self._ranges(), self._flags_before(step)
         del self._crashes[step]
-        for gone in before - self._firsts():
+        for gone in before.keys() - self._ranges():
             joined = self._flags.pop(gone, _Flags())
             flags.excluded |= joined.excluded
             if joined.labelled is False or flags.labelled:
                 flags.labelled = joined.labelled
+            if joined.side == "holdout":
+                flags.side = joined.side
+        for new in self._ranges().keys() - before:  # which ends at a mark that this one hid
+            self._flags[new] = replace(flags)
+
+    def _flags_before(self, step: int) -> _Flags:
+        return self._flags[max(start for start in self._ranges() if start < step)]
 
 
 def edited_bags(edits: Iterable[Edit]) -> dict[str, EditedBag]:

@@ -1,9 +1,11 @@
 """What each of a run's bags was driven with, and its bags in groups by that."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +23,7 @@ from rc_car_rl.training.run_dir import RunDir
 
 _FIRST_WITH_ORIGIN = 4  # the bag format that first tells the simulator from the mock
 _WITNESSES = 5  # how many of a group's bags are asked which way the car turns
-_CLEAR_CORRELATION, _LEAST_STEPS = 0.3, 8
+_CLEAR_CORRELATION, _LEAST_STEPS = 0.3, 16
 
 
 class HeldBag(NamedTuple):
@@ -39,6 +41,12 @@ class HeldBag(NamedTuple):
         return Maker.CAR
 
     @property
+    def number(self) -> int:
+        """It counts the rollouts of the run that drove it. Another tool's recording has 0."""
+        number = self.summary.id.partition("-")[0]
+        return int(number) if number.isdecimal() else 0
+
+    @property
     def driven_with(self) -> tuple[Maker, bytes]:
         return self.maker, self.setup_json
 
@@ -49,6 +57,7 @@ class Setups:
     def __init__(self, run: RunDir, *, may_write: bool) -> None:
         self._run, self._may_write = run, may_write
         self._ledger, self._known = Ledger(run.cache / "setups"), dict[str, bytes]()
+        self._sums_ledger, self._sums = Ledger(run.cache / "turning"), dict[str, list[float]]()
         self._texts: dict[bytes, bytes] = {}  # so that many bags share one
 
     def of(self, bag: Path, summary: Summary) -> bytes:
@@ -68,38 +77,49 @@ class Setups:
                 self._ledger.add(summary.sha256.encode() + b"\t" + text)
         return self._known[summary.sha256]
 
-    def groups(self, bags: Iterable[HeldBag], labelled: set[str]) -> list[tuple[Group, list[str]]]:
-        """Return each group with the digests of its bags. ``labelled`` holds digests too."""
+    def groups(
+        self, bags: Iterable[HeldBag], used: Set[str], labelled: Set[str]
+    ) -> dict[tuple[Maker, bytes], Group]:
+        """Return the groups by ``HeldBag.driven_with``. ``used`` and ``labelled`` hold digests."""
         alike: dict[tuple[Maker, bytes], list[HeldBag]] = defaultdict(list)
-        came_ns: dict[str, int] = {}
-        by_car: dict[tuple[Path, str], list[HeldBag]] = defaultdict(list)
         for held in bags:
             alike[held.driven_with].append(held)
-            by_car[held.bag.parent, held.summary.namespace].append(held)
-        for some in by_car.values():  # a copy of a run has its files' times in any order
-            times_ns = sorted(held.written_ns for held in some)
-            digests = (held.summary.sha256 for held in sorted(some, key=self._recency))
-            came_ns.update(zip(digests, times_ns, strict=True))
-        groups = []
+        # A copy of a run has its files' times in any order, but the numbers of its own drives hold.
+        own = [
+            held for some in alike.values() for held in some if held.bag.parent == self._run.bags
+        ]
+        own.sort(key=attrgetter("number"))
+        own_ns = dict(zip((h.bag for h in own), sorted(h.written_ns for h in own), strict=True))
+        groups = {}
         for (maker, text), some in alike.items():
-            digests_of_group = [held.summary.sha256 for held in some]
-            group = Group(
+            digests = [held.summary.sha256 for held in some]
+            groups[maker, text] = Group(
                 maker,
                 _parsed(text),
-                min(map(came_ns.__getitem__, digests_of_group)),
-                max(map(self._recency, some)),
-                not labelled.isdisjoint(digests_of_group),
-                partial(_turning, some),
+                min(own_ns.get(held.bag, held.written_ns) for held in some),
+                {held.number for held in some},
+                {held.number for held in some if held.bag in own_ns},
+                not used.isdisjoint(digests),
+                not labelled.isdisjoint(digests),
+                cache(partial(_began_ns, some)),
+                cache(partial(self._turning, some)),
             )
-            groups.append((group, digests_of_group))
         return groups
 
-    def _recency(self, held: HeldBag) -> tuple[int, int, str]:
-        """A run's own drives are newer than what it ingested, and their ids count upwards."""
-        folder = held.bag.parent
-        if folder == self._run.imports:
-            return 0, held.written_ns, held.summary.id
-        return 1 + (folder == self._run.bags), 0, held.summary.id
+    def _turning(self, bags: list[HeldBag]) -> int:
+        longest = sorted(bags, key=lambda held: held.summary.steps)[-_WITNESSES:]
+        steps, both, steered, turned = np.sum([*map(self._sums_of, longest)], axis=0).tolist()
+        if steps < _LEAST_STEPS or abs(both) <= _CLEAR_CORRELATION * (steered * turned) ** 0.5:
+            return 0
+        return 1 if both > 0 else -1
+
+    def _sums_of(self, held: HeldBag) -> list[float]:
+        self._sums.update(map(json.loads, self._sums_ledger.news()))
+        if (digest := held.summary.sha256) not in self._sums:
+            self._sums[digest] = _turning_sums(held.bag)
+            if self._may_write:
+                self._sums_ledger.add(json.dumps((digest, self._sums[digest])).encode())
+        return self._sums[digest]
 
     def _shared(self, text: bytes) -> bytes:
         return self._texts.setdefault(text, text)
@@ -118,22 +138,21 @@ def _parsed(text: bytes) -> Setup | None:
     return Setup.model_validate_json(text) if text else None
 
 
-def _turning(bags: list[HeldBag]) -> int:
-    longest = sorted(bags, key=lambda held: held.summary.steps)[-_WITNESSES:]
-    sums = np.sum([_sums(held.bag, held.summary.sha256) for held in longest], axis=0)
-    steps, both, steered, turned = sums.tolist()
-    if steps < _LEAST_STEPS or abs(both) <= _CLEAR_CORRELATION * (steered * turned) ** 0.5:
-        return 0
-    return 1 if both > 0 else -1
+def _began_ns(bags: list[HeldBag]) -> int:
+    """A recording's setup is that of its reading, so it counts from when it was last ingested."""
+    if bags[0].maker is Maker.OTHER_TOOL:
+        return max(held.written_ns for held in bags)
+    with suppress(BagError, StopIteration):
+        return next(open_mcap(mcap_of(min(bags, key=attrgetter("number")).bag))[1]).time_ns
+    return 0
 
 
-@lru_cache(1024)
-def _sums(bag: Path, digest: str) -> tuple[float, ...]:
+def _turning_sums(bag: Path) -> list[float]:
     """Return the steps, and the sums for a correlation of the steering with the turning."""
     with suppress(BagError):
         episode = decode_bag(bag, ObservationConfig())
         steered = episode.applied[:, 0] * episode.states[1:, SPEED]
         turned = np.diff(np.unwrap(episode.states[:, HEADING]))
-        sums = len(episode), steered @ turned, steered @ steered, turned @ turned
-        return tuple(np.array(sums, float).tolist())
-    return 0, 0, 0, 0
+        sums = steered @ turned, steered @ steered, turned @ turned
+        return [len(episode), *(float(each) for each in sums)]
+    return [0, 0, 0, 0]

@@ -76,8 +76,7 @@ class Library:
         return self._facts(self.entry(name))
 
     def edit(self, name: str, seen: str | None, changes: dict[str, Any]) -> dict[str, Any]:
-        self._to_edit(name, seen)
-        add_edits(self._run, [Edit(episode=name, **changes)])
+        add_edits(self._run, [Edit.of(self._to_edit(name, seen), **changes)])
         return self.facts(name)
 
     def mark(self, name: str, seen: str | None, steps: int) -> dict[str, Any]:

@@ -7,7 +7,7 @@ const lengthOf = (rollout) => `${rollout.metres.toFixed(1)} m in ${(rollout.step
 
 function endingOf(rollout) {
   if (isUnknown(rollout)) return "crashes unknown";
-  if (rollout.marked) return "crash marked";
+  if (rollout.marked && rollout.end === "collision") return "crash marked";
   // Every gap in a recording ends an episode so, and nothing was wrong with the car.
   return rollout.source && rollout.end === "fault" ? "cut short" : ENDINGS[rollout.end];
 }
