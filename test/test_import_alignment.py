@@ -238,3 +238,12 @@ def test_a_frame_beyond_the_limit_is_refused(tmp_path):
     huge = logged(f"/rccar/{CAMERA}", START_NS, jpeg(np.zeros((4100, 4100), np.uint8)))
     bag = write_mcap(tmp_path / "a.mcap", [huge, huge, *scripted(camera=None)])
     assert "4100x4100" in reason_for(bag, tmp_path / "run")
+
+
+def test_big_endian_numbers_read_as_the_others_do(cut):
+    def swapped(message):
+        return message._replace(data=bytes(4) + message.data[:3:-1])
+
+    (episode,) = cut([swapped(m) if "Float32" in m.type else m for m in scripted()])
+    assert episode.applied[:, 0] == pytest.approx(0.2)
+    assert episode.states[:, SPEED] == pytest.approx(1)

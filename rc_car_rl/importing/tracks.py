@@ -19,6 +19,7 @@ from rc_car_rl.importing.timeline import Timeline
 
 # A few impossible values are noise. More, and the profile is wrong about the topic.
 _MOST_IMPOSSIBLE = 0.2
+_BARE = {"std_msgs/msg/Float32": "<f4", "std_msgs/msg/Int32": "<i4"}
 
 
 class Tracks:
@@ -67,6 +68,9 @@ class Tracks:
     def _column(self, key: str, channel: Channel) -> tuple[Times, Values]:
         """Unpacking takes longest, so all that may be asked of a topic is taken in one go."""
         track = self.car.parts[key][1]
+        if channel.field == "data" and (raw := _bare_numbers(track)) is not None:
+            kept, times_ns = self._place(key)
+            return times_ns, (raw[kept] - channel.offset) * channel.factor
         if (track, channel) not in self._columns:
             own = [s for s, t in self.car.parts.values() if t is track and type(s) is Channel]
             twists = [s for s in own if s.field.endswith("linear.x") and key.startswith("sensors")]
@@ -120,6 +124,20 @@ class Tracks:
         track = self.car.parts[key][1]
         times_ns = self._clock.steady(np.asarray(track.times_ns))
         return self._timeline.place(times_ns, np.asarray(track.ranks))
+
+
+def _bare_numbers(track: SmallTrack) -> Values | None:
+    """Return the numbers of a topic that is nothing but four bytes a message, all at once."""
+    if not (kind := _BARE.get(track.topic.type)):
+        return None
+    messages, start = list(track.data()), b"\0\1\0\0" if track.topic.encoding == "cdr" else b""
+    if set(map(len, messages)) != {len(start) + 4}:
+        return None
+    table = np.frombuffer(b"".join(messages), kind).reshape(len(messages), -1)
+    if start and table[:, 0].tobytes() != start * len(messages):  # big-endian, or damaged
+        return None
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        return table[:, -1].astype(float)
 
 
 def _plain(channel: Channel, field: str) -> Channel:

@@ -129,9 +129,11 @@ def _first_number(*values: Any) -> float:
 
 
 def _number(value: Any) -> float:
-    with suppress(TypeError, ValueError):
-        return float(value) if math.isfinite(float(value)) else math.nan
-    return math.nan
+    try:
+        number = math.nan if value is None else float(value)
+    except (TypeError, ValueError):
+        return math.nan
+    return number if math.isfinite(number) else math.nan
 
 
 def _times_ns(values: dict[str, Any]) -> list[int | None]:
