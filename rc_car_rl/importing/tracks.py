@@ -19,7 +19,12 @@ from rc_car_rl.importing.timeline import Timeline
 
 # A few impossible values are noise. More, and the profile is wrong about the topic.
 _MOST_IMPOSSIBLE = 0.2
-_BARE = {"std_msgs/msg/Float32": "<f4", "std_msgs/msg/Int32": "<i4"}
+_BARE = {
+    "std_msgs/msg/Float32": {"data": "<f4"},
+    "std_msgs/msg/Int32": {"data": "<i4"},
+    "geometry_msgs/msg/Vector3": dict.fromkeys("xyz", "<f8"),
+}
+_LITTLE_ENDIAN_CDR = b"\0\1\0\0"
 
 
 class Tracks:
@@ -68,7 +73,7 @@ class Tracks:
     def _column(self, key: str, channel: Channel) -> tuple[Times, Values]:
         """Unpacking takes longest, so all that may be asked of a topic is taken in one go."""
         track = self.car.parts[key][1]
-        if channel.field == "data" and (raw := _bare_numbers(track)) is not None:
+        if (raw := _bare_numbers(track, channel.field)) is not None:
             kept, times_ns = self._place(key)
             return times_ns, (raw[kept] - channel.offset) * channel.factor
         if (track, channel) not in self._columns:
@@ -126,18 +131,19 @@ class Tracks:
         return self._timeline.place(times_ns, np.asarray(track.ranks))
 
 
-def _bare_numbers(track: SmallTrack) -> Values | None:
-    """Return the numbers of a topic that is nothing but four bytes a message, all at once."""
-    if not (kind := _BARE.get(track.topic.type)):
+def _bare_numbers(track: SmallTrack, field: str) -> Values | None:
+    """Return a field of all the messages at once, where they are nothing but numbers."""
+    if field not in (fields := _BARE.get(track.topic.type, {})):
         return None
-    messages, start = list(track.data()), b"\0\1\0\0" if track.topic.encoding == "cdr" else b""
-    if set(map(len, messages)) != {len(start) + 4}:
+    start = _LITTLE_ENDIAN_CDR if track.topic.encoding == "cdr" else b""
+    messages, kind = list(track.data()), np.dtype([("start", f"V{len(start)}"), *fields.items()])
+    if set(map(len, messages)) != {kind.itemsize}:
         return None
-    table = np.frombuffer(b"".join(messages), kind).reshape(len(messages), -1)
-    if start and table[:, 0].tobytes() != start * len(messages):  # big-endian, or damaged
+    table = np.frombuffer(b"".join(messages), kind)
+    if table["start"].tobytes() != start * len(messages):
         return None
     with np.errstate(invalid="ignore"):  # a signalling NaN
-        return table[:, -1].astype(float)
+        return table[field].astype(float)
 
 
 def _plain(channel: Channel, field: str) -> Channel:
