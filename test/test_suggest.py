@@ -1,5 +1,6 @@
 """`profile suggest`."""
 
+import cv2
 import numpy as np
 import pytest
 import yaml
@@ -102,6 +103,17 @@ def test_a_camera_that_is_upside_down_or_mirrors_turns_no_sign_and_is_said(tmp_p
     assert left_signs(found) == [1, 1]
     assert "upside down" in found.unknown["sensors.camera"]
     assert "commands.steer.sign" in found.unknown
+
+
+def test_with_no_other_witness_the_floor_tells_a_camera_that_is_upside_down(tmp_path):
+    def turn(frame, _):
+        frame.data = cv2.imencode(".jpg", cv2.imdecode(frame.data, 0)[::-1, ::-1])[1].ravel()
+
+    kept = ("compressed", "cmd/steer", "cmd/motor", "encoder/both", "rpy")
+    messages = [m for m in mock_drive(seconds=10).messages if m.topic.endswith(kept)]
+    found = suggested(edited(messages, "Image", turn), tmp_path).found
+    assert left_signs(found) == [1, 1]
+    assert "the floor is at the top" in found.unknown["sensors.camera"]
 
 
 def test_odometry_from_mirrored_steering_is_not_blamed_on_the_camera(tmp_path):

@@ -32,10 +32,10 @@ _LEAST_DETAIL = 0.6  # in grey levels from one pixel to the next
 
 
 def shifts(pictures: Iterable[Picture]) -> Values:
-    """Return [pairs, (pan, loom)] in pixels, for grey pictures of FLOW_SIZE.
+    """Return [pairs, (pan, below, above)] in pixels, for grey pictures of FLOW_SIZE.
 
     The pan is taken in the middle, where driving forward moves nothing, and is to the right, as in
-    a left turn. The loom is how the floor and the sky part.
+    a left turn. The other two are outward, at the bottom and at the top.
     """
     method: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     method.setFinestScale(0)
@@ -43,9 +43,8 @@ def shifts(pictures: Iterable[Picture]) -> Values:
     found = []
     for before, after in pairwise(pictures):
         across, down = method.calc(before, after, None).transpose(2, 0, 1)
-        loom = np.median(down[_BELOW]) - np.median(down[_ABOVE])
-        found.append((np.median(across[_MIDDLE]), loom))
-    return np.array(found, float).reshape(-1, 2)
+        found.append([np.median(part) for part in (across[_MIDDLE], down[_BELOW], -down[_ABOVE])])
+    return np.array(found, float).reshape(-1, 3)
 
 
 class Pans:

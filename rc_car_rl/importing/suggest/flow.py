@@ -13,6 +13,7 @@ from rc_car_rl.importing.suggest.record import Placed
 from rc_car_rl.importing.suggest.series import Mask, Series, smooth
 
 _MAX_FPS, _MAX_GAP_S = 30, 0.3
+_MOST, _LEAST_PAIRS = 0.8, 50
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Flow:
     pan: Series
     loom: Series
     seen: Mask
+    floor: int = 0  # 1 where it is clearly at the bottom of the picture, and -1 at the top
     pan_doubt: str = ""  # why the pan may have the wrong sign
 
 
@@ -39,7 +41,8 @@ def measure_flow(track: FrameTrack, at: Placed, grid_s: Series, on_progress: OnP
     gaps_s = np.diff(times_s)
     if not (gaps_s <= _MAX_GAP_S).any():
         return no_flow(grid_s)
-    pixels = shifts(pictures[index] for index in indexes)
+    across, below, above = shifts(pictures[index] for index in indexes).T
+    pixels = np.stack((across, below + above), axis=1)
     pair = np.clip(np.searchsorted(times_s, grid_s) - 1, 0, len(gaps_s) - 1)
     # Frames that arrive in a bunch were not taken in one.
     rates = pixels / np.maximum(gaps_s, np.median(gaps_s) / 2)[:, None] / FLOW_SIZE.width
@@ -47,7 +50,14 @@ def measure_flow(track: FrameTrack, at: Placed, grid_s: Series, on_progress: OnP
     most = 1.5 * np.percentile(abs(rates), 95, axis=0)
     seen = (grid_s >= times_s[0]) & (grid_s <= times_s[-1]) & (gaps_s[pair] <= _MAX_GAP_S)
     pan, loom = (smooth(rate[pair] * seen) for rate in np.clip(rates, -most, most).T)
-    return Flow(pan, loom, seen)
+    return Flow(pan, loom, seen, _floor((below > above)[below + above > 0]))
+
+
+def _floor(is_faster_below: Mask) -> int:
+    """The floor is what is nearest, so it flows the fastest."""
+    if len(is_faster_below) < _LEAST_PAIRS:
+        return 0
+    return int(is_faster_below.mean() > _MOST) - int(is_faster_below.mean() < 1 - _MOST)
 
 
 def no_flow(grid_s: Series) -> Flow:

@@ -13,7 +13,7 @@ WARNING = (
     "and that the car stops. `rc-car-rl doctor` checks it against the car."
 )
 
-_ASSUMED = "The signs hold for a camera that looks ahead, is upright and does not mirror."
+_ASSUMED = "The signs hold for a camera that looks ahead."
 _WIDTH, _COMMENT_COLUMN = 100, 34
 _PLAIN = re.compile(r"-?[A-Za-z/_][\w/.\[\]]*", re.ASCII)
 _NOT_TEXT = ("null", "true", "false", "yes", "no", "on", "off")

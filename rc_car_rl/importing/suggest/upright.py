@@ -27,30 +27,35 @@ def upright(record: Record, flow: Flow, found: Findings) -> Flow:
     """Return the flow as an upright camera would see it, by the topics whose left ROS defines.
 
     A gyro decides, since gravity shows how it is mounted. Odometry may be worked out from the
-    steering, so the two together can share one wrong sign.
+    steering, so the two together can share one wrong sign. Then the floor's place counts too.
     """
     rates = record.signals("turn")
     gyros = [signal for signal in rates if _is_upright_gyro(signal, record)]
     odometry = [signal for signal in rates if signal.field.startswith("twist")]
     gyro = _vote({signal: signal.line for signal in gyros}, flow)
-    sensor = (
-        gyro
-        or _vote({signal: signal.line for signal in odometry}, flow)
-        or _vote({signal: _rate_of(signal) for signal in record.signals("yaw")}, flow)
-    )
-    if sensor and sensor[0] > 0:
-        return flow
+    rate = gyro or _vote({signal: signal.line for signal in odometry}, flow)
+    sensor = rate or _vote({signal: _rate_of(signal) for signal in record.signals("yaw")}, flow)
     forward = replace(flow, seen=flow.seen & (flow.loom > 0))
     steering = _vote({s: s.held for s in record.signals("steer")}, forward, _STEERING_LAGS_S)
-    steering_agrees = steering and steering[0] > 0
-    if sensor and (gyro or not steering_agrees):
+    ways = {vote[0] for vote in (sensor, steering) if vote}
+    if gyro:
+        is_turned = gyro[0] < 0
+    elif flow.floor < 0:
+        is_turned = ways != {1}
+    else:  # a heading alone is often a compass's, which rises to the right
+        is_turned = ways == {-1} and bool(rate or (sensor and not flow.floor))
+    if is_turned:
+        against = sensor and sensor[0] < 0
+        why = f"it pans against {sensor[1]}" if sensor and against else "the floor is at the top"
         found.unknown["sensors.camera"] = (
-            f"It seems to be upside down, or to mirror: its picture pans against {sensor[1]}. The "
-            "signs here allow for that. A policy that learns on this car can drive by it, but one "
-            "that learned from upright pictures can't."
+            f"It seems to be upside down, or to mirror: {why}. The signs here allow for that. A "
+            "policy that learns on this car can drive by it, but one that learned from upright "
+            "pictures can't."
         )
         return replace(flow, pan=-flow.pan, pan_doubt=_TURNED)
-    return replace(flow, pan_doubt=_KEPT) if sensor or (steering and not steering_agrees) else flow
+    best = sensor or steering
+    is_sure = gyro or (flow.floor >= 0 and not (best and best[0] < 0))
+    return flow if is_sure else replace(flow, pan_doubt=_KEPT)
 
 
 def _vote(
