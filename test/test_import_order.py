@@ -259,6 +259,16 @@ def test_drives_with_a_pause_or_another_camera_between_them_are_not_joined(tmp_p
     assert joined_in(tmp_path) == [["a.mcap"], ["b.mcap"], ["blind.mcap"], ["c.mcap"]]
 
 
+@pytest.mark.parametrize(("start_ns", "apart_ns"), [(0, 0), (START_NS, 0), (START_NS, 10_000)])
+def test_drives_whose_log_times_are_not_their_own_stay_apart(start_ns, apart_ns, tmp_path):
+    both = drive(60) + drive(60, turn=-1)
+    both = [m._replace(time_ns=start_ns + n * apart_ns) for n, m in enumerate(both)]
+    split(tmp_path / "in", "drive{}.mcap", both, 2)
+    take(tmp_path / "in", tmp_path / "run", rate=20)
+    episodes = episodes_in(tmp_path / "run")
+    assert [shades(e) == sorted(shades(e)) and len(e) >= 10 for e in episodes] == [True, True]
+
+
 def test_each_camera_goes_with_the_steering_in_its_own_folder(tmp_path):
     for car in "ab":
         write_mcap(tmp_path / car / f"{car} camera.mcap", FRAMES)

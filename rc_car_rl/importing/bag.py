@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from rosbags.serde import SerdeError
 
 from rc_car_rl.bags.files import mcap, ros1, sqlite
+from rc_car_rl.bags.files.chunked import SMALL_BYTES
 from rc_car_rl.bags.files.compression import (
     MAX_RECORD_BYTES,
     ZSTD_MAGIC,
@@ -33,6 +34,7 @@ from rc_car_rl.importing.drive import Frames, Times
 ROS_ENCODINGS = ("cdr", "ros1")
 # A stamp's seconds and nanoseconds follow four bytes: ROS 1's seq, or the kind of CDR.
 _STAMP_END = 12
+_BATCH = 512
 
 
 class Track:
@@ -152,12 +154,26 @@ class SmallTrack(TimedTrack):
     ) -> None:
         super().__init__(topic, ranks, definitions)
         self._spool, self._sizes = spool, array("I")
+        self._new_times_ns: list[int] = []
+        self._new_ranks: list[int] = []
+        self._new_data: list[Data] = []
 
     def add(self, time_ns: int, data: Data, place: Place) -> None:
-        self.count += 1
-        self.times_ns.append(time_ns)
-        self.ranks.append(self._next_rank())
-        self._sizes.append(self._spool.write(data))
+        """A bag has thousands of these a second, so they are stored a batch at a time."""
+        self._new_times_ns.append(time_ns)
+        self._new_ranks.append(self._next_rank())
+        self._new_data.append(data)
+        if len(data) > SMALL_BYTES or len(self._new_data) == _BATCH:
+            self.store()
+
+    def store(self) -> None:
+        """Call this after the last message."""
+        self.count += len(self._new_data)
+        self._spool.write(b"".join(self._new_data))
+        self.times_ns.frombytes(np.array(self._new_times_ns, np.int64).tobytes())
+        self.ranks.frombytes(np.array(self._new_ranks, np.int64).tobytes())
+        self._sizes.extend(map(len, self._new_data))
+        self._new_times_ns, self._new_ranks, self._new_data = [], [], []
 
     def data(self) -> Iterator[bytes]:
         """In the order of the bag. One reading at a time."""
@@ -215,6 +231,9 @@ def open_bag(
                 if len(files) == 1:
                     raise
                 damage[file.name] = str(error)
+        for track in tracks.values():
+            if isinstance(track, SmallTrack):
+                track.store()
         _put_in_order([t for t in tracks.values() if isinstance(t, TimedTrack)], first_ranks)
         notes = [f"{name}: " * (len(files) > 1) + note for name, note in damage.items() if note]
         yield Bag(list(tracks.values()), storage, "; ".join(notes))
@@ -227,7 +246,7 @@ def outline_of(files: Sequence[Path]) -> Outline | None:
         with suppress(BagError, OSError), tempfile.TemporaryDirectory() as folder:
             opened = _open(file, Path(folder, "copy"))[1]
             outlines.append(opened.outline() or _outline_by_scan(opened))
-    if not (found := [outline for outline in outlines if outline]):
+    if not (found := [outline for outline in outlines if outline and outline.last_ns > 0]):
         return None
     firsts_ns, lasts_ns, heard = zip(*found, strict=True)
     return Outline(min(firsts_ns), max(lasts_ns), frozenset().union(*heard))

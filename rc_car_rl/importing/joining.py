@@ -49,6 +49,8 @@ class _Stretch:
 
     def overlaps(self, other: "_Stretch") -> bool:
         """Return whether they were recorded at once, for more than the moment of a joint."""
+        if (self.first_ns, self.last_ns) == (other.first_ns, other.last_ns):
+            return self.first_ns < self.last_ns or bool(self.topics & other.topics)
         shared_ns = min(self.last_ns, other.last_ns) - max(self.first_ns, other.first_ns)
         shortest_ns = min(self.last_ns - self.first_ns, other.last_ns - other.first_ns)
         return shared_ns > min(OVERLAP_NS, shortest_ns // 2)

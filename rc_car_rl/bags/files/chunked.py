@@ -9,6 +9,7 @@ from rc_car_rl.bags.files.storage import BagFile, Data, Place, Sink, SinkFor, wr
 
 CUT_SHORT = "it is cut short"
 BAD_CHUNK = "part of it is damaged"
+SMALL_BYTES = 2048  # a message up to this size is quicker to copy than to view
 
 
 class Chunk(NamedTuple):

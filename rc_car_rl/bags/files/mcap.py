@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from rc_car_rl.bags.files.chunked import BAD_CHUNK, Block, Chunk, ChunkedFile
+from rc_car_rl.bags.files.chunked import BAD_CHUNK, SMALL_BYTES, Block, Chunk, ChunkedFile
 from rc_car_rl.bags.files.compression import MAX_RECORD_BYTES
 from rc_car_rl.bags.files.storage import Outline, Topic, ros2_type, text
 
@@ -112,8 +112,8 @@ class McapFile(ChunkedFile):
                     if not start <= offset <= size:
                         return False
                     if channel in sinks:
-                        place = self, chunk, start, offset
-                        sinks[channel].add(time_ns, view[start:offset], place)
+                        body = (data if length <= SMALL_BYTES else view)[start:offset]
+                        sinks[channel].add(time_ns, body, (self, chunk, start, offset))
                     elif self._is_strict:
                         return False
                     else:  # the chunk that introduced its channel is lost

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
-from rc_car_rl.bags.files.chunked import BAD_CHUNK, Block, Chunk, ChunkedFile
+from rc_car_rl.bags.files.chunked import BAD_CHUNK, SMALL_BYTES, Block, Chunk, ChunkedFile
 from rc_car_rl.bags.files.compression import MAX_RECORD_BYTES
 from rc_car_rl.bags.files.storage import Outline, Topic, ros2_type, text
 from rc_car_rl.core.car import SECOND_NS
@@ -74,8 +74,8 @@ class Ros1File(ChunkedFile):
                 if is_message and (time_at := find(b"\r\0\0\0time=", header, header_end)) > 0:
                     sink = sinks[number(data, find(b"conn=", header, header_end) + 5)[0]]
                     seconds, rest_ns = _TIME.unpack_from(data, time_at + 9)
-                    place = self, chunk, start, offset
-                    sink.add(seconds * SECOND_NS + rest_ns, view[start:offset], place)
+                    body = (data if offset - start <= SMALL_BYTES else view)[start:offset]
+                    sink.add(seconds * SECOND_NS + rest_ns, body, (self, chunk, start, offset))
                 elif (fields := _fields(data[header:header_end]))[b"op"] == _CONNECTION:
                     topic = _topic(fields, data[start:offset])
                     sinks[number(fields[b"conn"])[0]] = self._sink_for(topic)

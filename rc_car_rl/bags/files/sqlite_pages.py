@@ -74,7 +74,7 @@ class Pages:
             (cell,) = struct.unpack_from(">H", page, 8 + 2 * (row - first))
             size, offset = _varint(page, cell)
             found, offset = _varint(page, offset)
-            start = _columns(page, offset)[0]
+            start = _fields(page, offset)[-1]
         except (IndexError, KeyError, ValueError, struct.error):
             return None
         head = page[start : offset + self._local(size)][:HEAD_BYTES]
@@ -123,19 +123,20 @@ class Pages:
 
 def _columns(page: bytes, start: int) -> tuple[int, int, int]:
     """Of a row (id, topic_id, timestamp, data): where its data starts, and the two numbers."""
-    header_size, offset = _varint(page, start)
-    codes = []
-    for _ in range(4):
-        code, offset = _varint(page, offset)
-        codes.append(code)
-    if offset != start + header_size or codes[0] or codes[3] < _FIRST_BLOB_CODE or codes[3] % 2:
+    topic_at, time_at, data_at = _fields(page, start)
+    topic = int.from_bytes(page[topic_at:time_at], "big", signed=True) + (page[start + 2] == 9)
+    time_ns = int.from_bytes(page[time_at:data_at], "big", signed=True) + (page[start + 3] == 9)
+    return data_at, topic, time_ns
+
+
+def _fields(page: bytes, start: int) -> tuple[int, int, int]:
+    """Return where a row's topic, time and data start. All codes but the data's are one byte."""
+    header_size, id_code, topic_code, time_code = page[start : start + 4]
+    data_code, topic_at = _varint(page, start + 4)
+    if topic_at != start + header_size or id_code or data_code < _FIRST_BLOB_CODE or data_code % 2:
         raise ValueError("not a message")
-    numbers = []
-    for code in codes[1:3]:
-        end = offset + _NUMBER_BYTES[code]
-        numbers.append(int.from_bytes(page[offset:end], "big", signed=True) + (code == 9))
-        offset = end
-    return offset, numbers[0], numbers[1]
+    time_at = topic_at + _NUMBER_BYTES[topic_code]
+    return topic_at, time_at, time_at + _NUMBER_BYTES[time_code]
 
 
 def _varint(page: bytes, offset: int) -> tuple[int, int]:
