@@ -88,6 +88,19 @@ def test_one_that_a_run_holds_goes_to_quarantine(run, was_listed, monkeypatch):
     assert ["limit is 256 MiB" in reason for reason in reasons_in(run)] == [True]
 
 
+def test_an_upload_that_an_earlier_release_took_stops_no_trainer(run, monkeypatch):
+    bag, count = swollen(bags_in(run.bags)[0], SIZE), len(bags_in(run.bags))
+    run.uploads.mkdir()
+    bag.rename(run.uploads / bag.name)
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(catalog, "verify", read_summary)
+        catalog.Catalog(run, quick_config(), "owner").refresh()
+    pools = Pools(run, quick_config(), "owner")
+    pools.refresh()
+    assert pools.catalog.totals["episodes"] == count - 1
+    assert ["limit is 256 MiB" in why for _, why in pools.catalog.skipped] == [True]
+
+
 def test_ingest_puts_a_copy_in_quarantine_and_takes_the_rest(run, tmp_path):
     bag, out = swollen(bags_in(run.bags)[0], SIZE), RunDir(tmp_path / "out")
     report = take(run.bags, out.path)

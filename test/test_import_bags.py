@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import zstandard
@@ -14,6 +15,7 @@ from foreign import Logged, fill_sqlite, write_mcap, write_ros1, write_rosbag2, 
 from imports import episodes_in, reason_for, scripted, shades, take
 from rc_car_rl import RcCarError, read_episode
 from rc_car_rl.bags.files import compression
+from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.training.run_dir import RunDir, bags_in
 
 DRIVE = scripted(
@@ -98,6 +100,17 @@ def test_a_bag_that_lost_its_end_is_read_up_to_there(kind, tail, plain, tmp_path
     assert shades(second) == shades(whole[1])[: len(second) + 1]
 
 
+def test_a_last_chunk_whose_sizes_were_never_filled_in_is_read(plain, tmp_path):
+    file = write_mcap(tmp_path / "a.mcap", DRIVE, "none")
+    data = bytearray(file.read_bytes())
+    at = 17 + int.from_bytes(data[9:17], "little")  # the record after the header
+    for start, length in ((1, 8), (25, 12), (41, 8)):
+        data[at + start : at + start + length] = b"\xff" * length
+    file.write_bytes(data[: len(data) // 2])
+    take(file, tmp_path / "run")
+    assert episodes_in(tmp_path / "run")[0] == episodes_in(plain.path)[0]
+
+
 def test_rows_that_are_only_in_sqlites_log_are_read_and_the_bag_is_left_alone(plain, tmp_path):
     with closing(sqlite3.connect(tmp_path / "a.db3")) as database:
         database.execute("PRAGMA journal_mode = WAL")
@@ -117,6 +130,7 @@ def test_a_cut_or_corrupt_bag_gives_episodes_or_a_cause(tmp_path_factory, kind, 
     data = file.read_bytes()
     at = int(share * len(data))
     file.write_bytes(data[:at] + (junk and junk + data[at + len(junk) :]))
+    assert len(find_recordings([file, Path(shutil.copy(file, folder / "copy.bag"))])) == 2
     report = take(file, folder / "run")
     assert report.loaded + len(report.skipped) == 1
     assert not any("Error" in reason for _, reason in report.skipped)  # one that nobody foresaw

@@ -89,6 +89,8 @@ class McapFile(ChunkedFile):
         except struct.error:
             return None
         start = stream.tell()
+        if end > size:  # its writer may have died before it went back to fill in the sizes
+            expanded = min(expanded, MAX_RECORD_BYTES)
         chunk = Chunk(start, max(0, min(length, end - start)), compression, expanded)
         # Only a checksum can show that zeros at the end of the file are the chunk's own.
         if start + chunk.length <= (size if crc else written):
