@@ -88,7 +88,7 @@ def test_one_that_a_run_holds_goes_to_quarantine(run, was_listed, monkeypatch):
     assert ["limit is 256 MiB" in reason for reason in reasons_in(run)] == [True]
 
 
-def test_an_upload_that_an_earlier_release_took_stops_no_trainer(run, monkeypatch):
+def test_an_upload_that_an_earlier_release_took_goes_to_quarantine_too(run, monkeypatch):
     bag, count = swollen(bags_in(run.bags)[0], SIZE), len(bags_in(run.bags))
     run.uploads.mkdir()
     bag.rename(run.uploads / bag.name)
@@ -98,7 +98,7 @@ def test_an_upload_that_an_earlier_release_took_stops_no_trainer(run, monkeypatc
     pools = Pools(run, quick_config(), "owner")
     pools.refresh()
     assert pools.catalog.totals["episodes"] == count - 1
-    assert ["limit is 256 MiB" in why for _, why in pools.catalog.skipped] == [True]
+    assert ["limit is 256 MiB" in reason for reason in reasons_in(run)] == [True]
 
 
 def test_ingest_puts_a_copy_in_quarantine_and_takes_the_rest(run, tmp_path):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from rc_car_rl.bags.files.own import BadChunk
 from rc_car_rl.bags.format import Summary, is_finished
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.config import Config
@@ -97,7 +98,7 @@ class Catalog:
         self._episodes.pop(entry.summary.sha256, None)
         self._is_settled = False
         # An upload that came whole stays, or its car would send it again and again.
-        came_whole = entry.bag.parent == self._run.uploads
+        came_whole = entry.bag.parent == self._run.uploads and not isinstance(error, BadChunk)
         self._skip(entry.bag, BagError(str(error)) if came_whole else error)
 
     def setup_of(self, entry: Entry) -> object:
