@@ -26,6 +26,7 @@ from rc_car_rl.training.ingest import ingest
 from rc_car_rl.training.run_dir import RunDir
 from recordings import FPS, WRITERS, camera_lap, write_camera_bags
 
+CHECKOUT = Path(__file__).parents[1]
 CONFIG = load_config()
 SIZE = CONFIG.observation.width, CONFIG.observation.height
 JPEG = "sensor_msgs/msg/CompressedImage"
@@ -92,12 +93,14 @@ def ours(folder: Path) -> int:
     return ingest(find_recordings([folder]), run, Reading(CONFIG)).added_steps
 
 
-def command(folder: Path, workers: int = 1) -> tuple[float, float, int]:
+def command(folder: Path, workers: int = 1, checkout: Path = CHECKOUT) -> tuple[float, float, int]:
     """Seconds from start to exit, peak megabytes, and steps."""
     out = folder.with_name("run")
     words = ["ingest", str(folder), "--out", str(out), "--workers", str(workers), "--json"]
     start_s = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", MEASURED, *words], capture_output=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", MEASURED, *words], capture_output=True, check=True, cwd=checkout
+    )
     seconds = time.perf_counter() - start_s
     shutil.rmtree(out)
     os.sync()
@@ -134,7 +137,20 @@ def speed(scratch: Path, suffix: str) -> None:
     print(f"  {faster:.1f} times the plain loop's speed (6)  {verdict(faster >= 6)}")
     print(f"  {over:.2f} times the floor (1.5)  {verdict(over <= 1.5)}")
     print(f"  {own / seconds['bare floor']:.2f} times the bare floor")
+    if ARGUMENTS.beside:
+        beside(folder, ARGUMENTS.beside)
     shutil.rmtree(folder.parent)
+
+
+def beside(folder: Path, other: Path) -> None:
+    """Time the whole command here and in another checkout, in turns, after a round to warm up."""
+    rounds = [
+        [command(folder, 1, checkout) for checkout in (CHECKOUT, other)]
+        for _ in range(1 + 3 * ARGUMENTS.rounds)
+    ]
+    (own_s, _, own_steps), (other_s, _, other_steps) = np.median(rounds[1:], axis=0)
+    print(f"  the whole command: {own_s:.2f} s for {own_steps:.0f} steps")
+    print(f"  in {other}: {other_s:.2f} s for {other_steps:.0f} steps  {verdict(own_s <= other_s)}")
 
 
 def scaling(scratch: Path, cores: set[int]) -> None:
@@ -174,5 +190,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, default=3, help="of each bag")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--beside", type=Path, help="another checkout, to time in the same run")
     ARGUMENTS = parser.parse_args()
     main()
