@@ -124,6 +124,35 @@ def test_an_evaluation_is_kept_once_and_its_bags_enter_no_pool(run, tmp_path):
     assert (steps, copied["steps"], copied["skipped"]) == (24, 24, [])
 
 
+def test_only_the_last_evaluations_and_the_final_one_keep_their_bags(run, monkeypatch):
+    def save(seed):
+        config = load_config(None, [f"seed={seed}"])
+        found = evaluate("random", config, episodes=1)
+        return save_evaluation.save_from_simulator(run, opened(run.path), config, found)
+
+    monkeypatch.setattr(save_evaluation, "MOST_WITH_BAGS", 2)
+    (final,), _ = evaluations_in(run)
+    shutil.copy(final.file_in(run), run.metrics / "evaluation.json")
+    (run.metrics / ".evaluation-1.part").mkdir()  # that a kill left
+    *_, again, last = map(save, (1, 2, 1, 3))
+    assert set(run.metrics.glob(".*")) == {s.crashes_in(run) for s in (final, again, last)}
+    assert len(evaluations_in(run)[0]) == 4
+
+
+def test_a_disk_with_no_room_for_the_bags_loses_no_score(run, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    shutil.rmtree(run.metrics)
+    with monkeypatch.context() as patch:
+        patch.setattr(save_evaluation, "_keep_bags", refuse)
+        assert Path(result_of("eval", run.path, *FEW)["saved"]).is_file()
+    command = f"rc-car-rl eval {run.path} --set planner.candidates=8 --episodes 3"
+    assert f"For their cards, evaluate it again: {command}" in Page(run.path).text
+    printed(*command.split()[1:])
+    assert "Crash E3" in Page(run.path).text
+
+
 def test_cars_that_drive_at_once_keep_the_first_crashes_with_their_plans(run, monkeypatch):
     monkeypatch.setattr(save_evaluation, "MOST_CRASHES_KEPT", 2)
     shutil.rmtree(run.metrics)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shlex
 from pathlib import Path
 from typing import Literal
 
@@ -9,12 +10,15 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from rc_car_rl.core.config import Config, SimConfig
+from rc_car_rl.rollouts.evaluate import EPISODES
 from rc_car_rl.sim.maps import load_world
 from rc_car_rl.training.run_dir import RunDir
 
 EVALUATION_VERSION = 2
 # In metrics/: a copy of the evaluation that `demo` or `learn` ended with.
 FINAL_NAME = "evaluation.json"
+# Of a folder of bags there. It is hidden, so that `ingest` doesn't take them for drives.
+CRASHES_PREFIX = ".evaluation-"
 _USUAL = SimConfig()
 
 
@@ -125,12 +129,16 @@ class SavedEvaluation(BaseModel):
         flags = self.course.flags if self.course else []
         return flags + [word for setting in self.settings for word in ("--set", setting)]
 
+    def command_for(self, policy: str) -> str:
+        """Return the command that scores ``policy`` as this one was, with as many rollouts."""
+        episodes = [] if self.episodes in (None, EPISODES) else ["--episodes", str(self.episodes)]
+        return shlex.join(["rc-car-rl", "eval", policy, *self.flags, *episodes])
+
     def file_in(self, run: RunDir) -> Path:
         return run.metrics / f"evaluation-{self.key}.json"
 
     def crashes_in(self, run: RunDir) -> Path:
-        """The folder is hidden, so that `ingest` doesn't take its bags for drives."""
-        return run.metrics / f".evaluation-{self.key}"
+        return run.metrics / f"{CRASHES_PREFIX}{self.key}"
 
 
 def evaluations_in(run: RunDir) -> tuple[list[SavedEvaluation], list[Path]]:

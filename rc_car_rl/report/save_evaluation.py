@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from rc_car_rl.core.files import sync, write_whole
 from rc_car_rl.policy.decisions import digest_of
 from rc_car_rl.policy.driver import ReplayDriver
 from rc_car_rl.policy.sources import PolicyFile, completed
-from rc_car_rl.report.evaluations import Course, SavedEvaluation
+from rc_car_rl.report.evaluations import CRASHES_PREFIX, FINAL_NAME, Course, SavedEvaluation
 from rc_car_rl.rollouts.evaluate import evaluate, scoring_env
 from rc_car_rl.rollouts.measures import Drive, Evaluation
 from rc_car_rl.rollouts.sampler import Sampler
@@ -26,6 +26,8 @@ from rc_car_rl.training.run_dir import RunDir
 log = logging.getLogger(__name__)
 
 MOST_CRASHES_KEPT = 30
+# So many of a run's evaluations keep their bags, besides the one that it ended with.
+MOST_WITH_BAGS = 5
 _DEEPEST = 3  # as in RUN/policies/held_back/
 
 
@@ -48,13 +50,15 @@ def save_from_simulator(
         run, policy, config, found, course=Course.of(config), random_metres_per_crash=random
     )
     crashed = [drive for drive in found.drives if drive.end == "collision"][:MOST_CRASHES_KEPT]
-    run.metrics.mkdir(exist_ok=True)
-    if crashed and not (folder := saved.crashes_in(run)).is_dir():
-        try:
-            _keep_bags(folder, crashed, policy.unpack().info.version, config)
-        except BagError as error:
-            log.warning("the report will have no cards of these crashes: %s", error)
     write_whole(saved.file_in(run), saved.model_dump_json().encode())
+    try:
+        if (folder := saved.crashes_in(run)).is_dir():
+            folder.touch()
+        elif crashed:
+            _make_room(run)
+            _keep_bags(folder, crashed, policy.unpack().info.version, config)
+    except (BagError, OSError) as error:
+        log.warning("the report will have no cards of these crashes: %s", error)
     return saved
 
 
@@ -104,6 +108,18 @@ def _settings(config: Config) -> tuple[str, ...]:
         for key, value in by_key(config).items()
         if key.startswith(("planner.", "goal.")) and value != usual[key]
     )
+
+
+def _make_room(run: RunDir) -> None:
+    """Delete the bags of the oldest evaluations. Evaluating again makes the same ones."""
+    folders = set(run.metrics.glob(f"{CRASHES_PREFIX}*"))
+    with suppress(OSError, ValueError):
+        final = SavedEvaluation.model_validate_json((run.metrics / FINAL_NAME).read_bytes())
+        folders.discard(final.crashes_in(run))
+    newest_first = sorted(folders, key=lambda folder: -folder.stat().st_mtime_ns)
+    for folder in reversed(newest_first[MOST_WITH_BAGS - 1 :]):
+        # Under its own name, half a folder would pass for a whole one.
+        shutil.rmtree(folder.rename(folder.with_suffix(".gone")))
 
 
 def _keep_bags(folder: Path, drives: list[Drive], version: int, config: Config) -> None:
