@@ -212,9 +212,9 @@ def test_a_run_that_ingested_another_claims_none_of_its_driving(run, tmp_path):
     ("one", "other", "best", "words"),
     [
         # Their own intervals overlap, and still the difference is plain.
-        ((1000, 25), (2000, 25), 1, "b is better than a. Between crashes, b went 2.00 times as"),
-        ((1100, 25), (1000, 25), None, "can't be told yet. Between crashes, a went 1.10 times"),
-        ((3600, 0), (3000, 10), 0, "a is better than b. It had no crash, and goes over 2.69 times"),
+        ((1000, 25), (2000, 25), 1, "“b” is better than “a”. Between crashes, “b” went 2.00"),
+        ((1100, 25), (1000, 25), None, "can't be told yet. Between crashes, “a” went 1.10"),
+        ((3600, 0), (3000, 10), 0, "than “b”. It had no crash, and goes over 2.69 times"),
         ((50, 0), (3000, 10), None, "can't be told yet. There were too few crashes."),
         ((3600, 0), (3600, 0), None, "can't be told yet. There were too few crashes."),
         ((0, 30), (100, 30), None, "can't be told yet."),
@@ -239,9 +239,9 @@ def test_only_scores_on_one_course_are_compared(tmp_path):
     assert compared(a, b)["verdict"] == "no_shared_course"
     found = compared(a, b, c)
     assert (found["best"], found["scores"][1]) == (0, None)
-    assert found["cautions"] == ["b was not evaluated on this course, and is not ranked."]
+    assert found["cautions"] == ["“b” was not evaluated on this course, and is not ranked."]
     scored(b.path, 300, 30)
-    assert compared(a, b, c)["words"].startswith("a is better than b and c. Between crashes, a")
+    assert compared(a, b, c)["words"].startswith("“a” is better than “b” and “c”. Between")
 
 
 def test_a_map_is_the_same_course_wherever_it_lies_and_whatever_its_name(tmp_path):
@@ -261,9 +261,34 @@ def test_the_score_of_an_older_policy_is_not_passed_off_as_the_newest_ones(tmp_p
     a, b = scored(tmp_path / "a", 900, 30), scored(tmp_path / "b", 90, 30)
     a.policy_file(2).write_bytes(b"two")
     found = compared(a, b)
-    assert "Its newest policy, v000002.safetensors, was not evaluated" in found["cautions"][0]
+    assert (found["verdict"], found["best"]) == ("cannot_tell", None)
+    assert found["words"].endswith("no score of the newest policy of “a”.")
     assert found["command"] == f"rc-car-rl eval {a.path} {b.path}"
-    assert "per crash when evaluated" not in Page(a.path).text
+    text = Page(a.path).text
+    assert "per crash when evaluated" not in text
+    assert "Policy 1, which is not the newest, when evaluated" in text
+
+
+def test_a_trial_of_other_settings_neither_leads_nor_decides_which_run_is_better(tmp_path):
+    slow = {"settings": ("goal.speed_mps=0.3",), "episodes": 100}
+    a, b = scored(tmp_path / "a", 3000, 1, **slow), scored(tmp_path / "b", 900, 30)
+    assert "The score above is with goal.speed_mps=0.3." in Page(a.path).text
+    scored(a.path, 90, 30)
+    assert Page(a.path).runs[0]["evaluations"][0]["metres_per_crash"] == 3
+    assert (compared(a, b)["best"], compared(a, b)["cautions"]) == (1, [])
+    c = scored(tmp_path / "c", 300, 30, **slow)
+    assert compared(a, c)["best"] == 0
+
+
+def test_limits_that_are_not_the_policys_own_are_saved_with_its_score(run):
+    def saved(*overrides):
+        config = load_config(None, overrides)
+        found = evaluate("random", config, episodes=1)
+        return save_evaluation.save_from_simulator(run, opened(file), config, found).settings
+
+    file = policy_file(run.path, quick_config("model.hidden=8", "action.max_steer_rad=0.3"))
+    assert saved() == saved("action.max_steer_rad=0.3") == ()
+    assert saved("action.max_steer_rad=0.1") == ("action.max_steer_rad=0.1",)
 
 
 def test_the_advice_repeats_the_course_and_the_settings_of_an_evaluation(run, tmp_path):

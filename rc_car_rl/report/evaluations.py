@@ -1,6 +1,7 @@
 """The evaluations that a run keeps of its policies, for later reports."""
 
 import hashlib
+import json
 import re
 import shlex
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from rc_car_rl.core.config import Config, SimConfig
+from rc_car_rl.core.config_file import by_key
 from rc_car_rl.rollouts.evaluate import EPISODES
 from rc_car_rl.sim.maps import load_world
 from rc_car_rl.training.run_dir import RunDir
@@ -20,6 +22,7 @@ FINAL_NAME = "evaluation.json"
 # Of a folder of bags there. It is hidden, so that `ingest` doesn't take them for drives.
 CRASHES_PREFIX = ".evaluation-"
 _USUAL = SimConfig()
+_DRIVING = "planner.", "goal.", "action."
 
 
 class Course(BaseModel):
@@ -106,7 +109,7 @@ class SavedEvaluation(BaseModel):
     episodes: int | None = Field(default=None, ge=1)
     mean_speed_mps: float | None = None
     in_lane: float | None = None
-    settings: tuple[str, ...] = ()  # KEY=VALUE, where the planner or the goal was not the default
+    settings: tuple[str, ...] = ()  # KEY=VALUE, where the planner, goal or limits were changed
     bags_in: str = ""  # on the car, the run that has its rollouts
 
     @property
@@ -139,6 +142,16 @@ class SavedEvaluation(BaseModel):
 
     def crashes_in(self, run: RunDir) -> Path:
         return run.metrics / f"{CRASHES_PREFIX}{self.key}"
+
+
+def settings_of(config: Config, own: Config) -> tuple[str, ...]:
+    """Return KEY=VALUE for what ``config`` sets of a policy's driving, unlike its ``own``."""
+    given, usual, default = by_key(config), by_key(own), by_key(Config())
+    keys = {key for key in given if key.startswith(_DRIVING) and given[key] != usual[key]}
+    # One key of `action` takes the defaults for the rest, in place of the policy's own.
+    if config.action != own.action:
+        keys |= {key for key in given if key.startswith("action.") and given[key] != default[key]}
+    return tuple(f"{key}={json.dumps(value)}" for key, value in given.items() if key in keys)
 
 
 def evaluations_in(run: RunDir) -> tuple[list[SavedEvaluation], list[Path]]:

@@ -1,7 +1,6 @@
 """Saving an evaluation in its policy's run: the scores, and a bag of each crash."""
 
 import hashlib
-import json
 import logging
 import shutil
 from contextlib import closing, suppress
@@ -11,13 +10,18 @@ from typing import Any
 import numpy as np
 
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.config_file import by_key
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.files import sync, write_whole
 from rc_car_rl.policy.decisions import digest_of
 from rc_car_rl.policy.driver import ReplayDriver
 from rc_car_rl.policy.sources import PolicyFile, completed
-from rc_car_rl.report.evaluations import CRASHES_PREFIX, FINAL_NAME, Course, SavedEvaluation
+from rc_car_rl.report.evaluations import (
+    CRASHES_PREFIX,
+    FINAL_NAME,
+    Course,
+    SavedEvaluation,
+    settings_of,
+)
 from rc_car_rl.rollouts.evaluate import evaluate, scoring_env
 from rc_car_rl.rollouts.measures import Drive, Evaluation
 from rc_car_rl.rollouts.sampler import Sampler
@@ -94,20 +98,11 @@ def _record(
         progress=found.progress,
         mean_speed_mps=sum(drive.metres for drive in found.drives) / seconds,
         in_lane=found.in_lane,
-        settings=_settings(config),
+        settings=settings_of(config, completed(policy, None)),
         **facts,
     )
     key = hashlib.sha256(saved.model_dump_json(exclude={"minutes"}).encode()).hexdigest()[:12]
     return saved.model_copy(update={"key": key})
-
-
-def _settings(config: Config) -> tuple[str, ...]:
-    usual = by_key(Config())
-    return tuple(
-        f"{key}={json.dumps(value)}"
-        for key, value in by_key(config).items()
-        if key.startswith(("planner.", "goal.")) and value != usual[key]
-    )
 
 
 def _make_room(run: RunDir) -> None:

@@ -43,11 +43,12 @@ class Comparison:
 
 
 def comparison_of(runs: Sequence[Findings]) -> Comparison:
-    if not (course := _shared_course(runs)):
+    if not (model := _most_shared(runs)):
         words = "These runs share no course that they were evaluated on, so none is ranked."
         none: list[Score | None] = [None] * len(runs)
         return Comparison("no_shared_course", None, None, none, [], words, [], _command(runs, []))
-    scores = [_score_on(course, run) for run in runs]
+    course, scores = model.course, [_score_like(model, run) for run in runs]
+    assert course
     known = {index: score for index, score in enumerate(scores) if score}
     # Half a crash more ranks fairly where one had none, and its figure is only its metres.
     leader = max(known, key=lambda i: known[i].metres / ((known[i].crashes or 0) + 0.5))
@@ -65,13 +66,14 @@ def comparison_of(runs: Sequence[Findings]) -> Comparison:
     if episodes > EPISODES:
         flags += ["--episodes", str(episodes)]
     would_tell = course.is_simulator and (is_stale or is_uneven or (is_close and not circles))
+    is_told = not (is_close or circles) and all(score.is_newest for score in known.values())
     return Comparison(
-        verdict="cannot_tell" if is_close or circles else "better",
-        best=None if is_close or circles else leader,
+        verdict="better" if is_told else "cannot_tell",
+        best=leader if is_told else None,
         course=course,
         scores=scores,
         margins=margins,
-        words=_words(runs, known[leader], margins),
+        words=_words(runs, known, margins),
         cautions=_cautions(runs, scores, course),
         command=_command(runs, flags) if would_tell else "",
     )
@@ -85,13 +87,18 @@ def _margin(scores: dict[int, Score], run: int, over: int) -> Margin:
     return Margin(run, over, times, *span)
 
 
-def _words(runs: Sequence[Findings], best: Score, margins: list[Margin]) -> str:
+def _words(runs: Sequence[Findings], scores: dict[int, Score], margins: list[Margin]) -> str:
     def names(indices: Sequence[int]) -> str:
-        *others, last = (runs[index].name for index in sorted(indices))
+        *others, last = (f"“{runs[index].name}”" for index in sorted(indices))
         return f"{', '.join(others)} and {last}" if others else last
 
     least = margins[0]
-    leader, rival = runs[least.run].name, runs[least.over].name
+    best, leader, rival = scores[least.run], names([least.run]), names([least.over])
+    if stale := [index for index, score in scores.items() if not score.is_newest]:
+        return (
+            "Which is better can't be told yet: this course has no score of the newest policy of "
+            f"{names(stale)}."
+        )
     if best.circles:
         return (
             f"Which is better can't be told: {leader} crashes least, but with a progress of "
@@ -117,40 +124,50 @@ def _words(runs: Sequence[Findings], best: Score, margins: list[Margin]) -> str:
     return " ".join(sentences)
 
 
-def _shared_course(runs: Sequence[Findings]) -> Course | None:
-    """Return the course of the most runs, then of their newest policies, then of most rollouts."""
+def _most_shared(runs: Sequence[Findings]) -> Score | None:
+    """Return a score whose course the most runs share, if two do.
 
-    def worth(course: Course) -> tuple[int, int, int]:
-        scores = [score for run in runs if (score := _score_on(course, run))]
-        fewest = min(score.episodes or 0 for score in scores)
-        return len(scores), sum(score.is_newest for score in scores), fewest
+    Ties go to their newest policies, then to equal settings, and then to the most rollouts.
+    """
 
-    courses = [score.course for run in runs for score in run.evaluations if score.course]
-    course = max(courses, key=worth, default=None)
-    return course if course and worth(course)[0] > 1 else None
+    def worth(model: Score) -> tuple[int, int, int, int]:
+        scores = [score for run in runs if (score := _score_like(model, run))]
+        return (
+            len(scores),
+            sum(score.is_newest for score in scores),
+            sum(score.settings == model.settings for score in scores),
+            min(score.episodes or 0 for score in scores),
+        )
+
+    with_course = (score for run in runs for score in run.evaluations if score.course)
+    model = max(with_course, key=worth, default=None)
+    return model if model and worth(model)[0] > 1 else None
 
 
-def _score_on(course: Course, run: Findings) -> Score | None:
-    there = (s for s in run.evaluations if s.course and s.course.identity == course.identity)
-    return next(there, None)
+def _score_like(model: Score, run: Findings) -> Score | None:
+    """Return the run's score on the same course, with the same settings if it can."""
+    assert model.course
+    there = (s for s in run.evaluations if s.course and s.course.identity == model.course.identity)
+    return max(there, key=lambda s: (s.is_newest, s.settings == model.settings), default=None)
 
 
 def _cautions(runs: Sequence[Findings], scores: list[Score | None], course: Course) -> list[str]:
     cautions = []
     for run, score in zip(runs, scores, strict=True):
         if not score:
-            cautions.append(f"{run.name} was not evaluated on this course, and is not ranked.")
+            cautions.append(f"“{run.name}” was not evaluated on this course, and is not ranked.")
             continue
         if not score.is_newest:
             cautions.append(
-                f"The score of {run.name} is of {score.whose}. Its newest policy, "
-                f"{run.newest_policy}, was not evaluated on this course."
+                f"The score of “{run.name}” is of {score.whose}, and its newest policy is "
+                f"{run.newest_policy}."
             )
         if score.settings:
-            cautions.append(f"{run.name} was evaluated with {', '.join(score.settings)}.")
+            cautions.append(f"“{run.name}” was evaluated with {', '.join(score.settings)}.")
         if run.is_real and course.world != "car":
             cautions.append(
-                f"{run.name} holds no simulated drives, so this says little of how it drives a car."
+                f"“{run.name}” trains on no simulated drives, so this says little of how it "
+                "drives a car."
             )
     speeds = [score.mean_speed_mps for score in scores if score and score.mean_speed_mps]
     if speeds and min(speeds) < _LIKE_SPEEDS * max(speeds):

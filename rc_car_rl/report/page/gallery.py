@@ -87,7 +87,9 @@ def _add_learning(gallery: Gallery, run: Findings) -> None:
         if not spans[-1].rate.crashes:
             caption += " The hollow triangle had no crash, so it shows only the metres driven."
         if final := run.driving.final:
-            caption += f" The star is {final.whose}, with no exploration"
+            caption += f" The star is {final.whose}, "
+            caption += "" if final.is_newest else "which is not the newest, "
+            caption += "with no exploration"
             caption += " and no crash, so it is only the metres." if final.crashes == 0 else "."
         if random := run.driving.random:
             caption += f" Random steering is as {random.source}."

@@ -7,7 +7,7 @@ from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.core.fields import finite
 from rc_car_rl.policy.decisions import digest_of
-from rc_car_rl.report.evaluations import Course, SavedEvaluation, evaluations_in
+from rc_car_rl.report.evaluations import Course, SavedEvaluation, evaluations_in, settings_of
 from rc_car_rl.report.page.history import Driven, History, whole_entry
 from rc_car_rl.report.page.places import in_world_of
 from rc_car_rl.report.trace import read_trace
@@ -39,6 +39,7 @@ class Score(SavedEvaluation):
 def scores_of(run: RunDir, history: History, config: Config) -> tuple[list[Score], list[str]]:
     """Return the scores, with the one that says most about the run first, and notes."""
     saved, unreadable = evaluations_in(run)
+    own_settings = settings_of(config, Config())
     newest, digest = run.promoted_policy(), ""
     with suppress(OSError):
         digest = digest_of(newest.read_bytes()) if newest else ""
@@ -61,7 +62,9 @@ def scores_of(run: RunDir, history: History, config: Config) -> tuple[list[Score
         )
 
     def rank(score: Score) -> tuple[int, ...]:
-        return score.is_newest, score.policy_version, score.is_where_it_drove, score.episodes or 0
+        is_usual = set(score.settings) <= set(own_settings)
+        age = score.is_newest, score.policy_version
+        return *age, score.is_where_it_drove, is_usual, score.episodes or 0
 
     notes = [
         f"metrics/{file.name} is damaged or from a later release, and is left out."
