@@ -111,6 +111,22 @@ def test_odd_episodes_show_why_they_are_not_trained_on(run):
     assert "--belongs" in page.text
 
 
+def test_a_policy_from_before_an_edit_is_not_passed_off_as_trained_on_it(run, tmp_path):
+    keys = "model.hidden=8", "trainer.start_after_steps=1", "trainer.updates_per_step=0.1"
+    record(run, quick_config("minutes=0.1", *keys))
+    advice = f"To train on the pools as they are now: rc-car-rl train {run.path}"
+    printed("train", run.path)
+    printed("episodes", run.path, rows_of(run)[0]["name"], "--exclude")
+    page = Page(run.path)
+    assert "Its policy was made before 1 episode was excluded" in page.text
+    assert advice in page.text
+    printed("train", run.path)
+    ingest_tub(run, tmp_path / "tub", 20)
+    assert advice not in Page(run.path).text
+    printed("episodes", run.path, "--all", "--vouch")
+    assert "has not been trained on the 20 steps" in Page(run.path).text
+
+
 def test_a_corrected_sign_turns_a_cards_plans_with_its_steering(run, monkeypatch):
     config = quick_config("model.hidden=8", "planner.candidates=8")
     with monkeypatch.context() as patch:

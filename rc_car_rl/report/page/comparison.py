@@ -162,6 +162,8 @@ def _cautions(runs: Sequence[Findings], scores: list[Score | None], course: Cour
                 f"The score of “{run.name}” is of {score.whose}, and its newest policy is "
                 f"{run.newest_policy}."
             )
+        if run.since_training.edited_episodes:
+            cautions.append(f"The episodes of “{run.name}” were edited after it was last trained.")
         if score.settings:
             cautions.append(f"“{run.name}” was evaluated with {', '.join(score.settings)}.")
         if run.is_real and course.world != "car":

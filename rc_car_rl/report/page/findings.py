@@ -16,6 +16,7 @@ from rc_car_rl.policy.sources import PolicyFile, opened
 from rc_car_rl.replay.split import Side
 from rc_car_rl.report.page import learning
 from rc_car_rl.report.page.causes import Cause
+from rc_car_rl.report.page.changes import Changes, changes_since_training
 from rc_car_rl.report.page.crashes import Crash, Investigator
 from rc_car_rl.report.page.health import Durations, Stop, stops_of, timing_of
 from rc_car_rl.report.page.history import Driven, History, history_of
@@ -84,6 +85,7 @@ class Findings:
     left_out: list[tuple[str, str]]
     driving: Driving
     newest_policy: str | None  # the name of its file
+    since_training: Changes
     evaluations: list[Score]  # the one that says most about the run is first
     losses: dict[str, list[tuple[int, float]]]
     policy: str | None  # that the predictions are of
@@ -152,6 +154,7 @@ def findings_of(
         left_out=history.left_out + left_out + evaluated.left_out + also_left_out,
         driving=_driving(history, run, config, scores),
         newest_policy=newest.name if newest else None,
+        since_training=changes_since_training(run, pools.catalog),
         evaluations=scores,
         losses=losses_in(run.metrics),
         policy=str(predictor.path) if predictor else None,
