@@ -300,7 +300,7 @@ def test_a_cars_poses_latency_and_faults_are_read_from_its_bags(tmp_path, unpain
     (found,) = page.runs
     assert found["totals"]["steps"] == sum(summary.steps for summary in run.driven())
     assert [crash["kind"] for crash in found["crashes"]] == ["simulated", "training"]
-    assert "Simulated rollouts, from rates, the map, timing and stops: 2." in page.text
+    assert "Odd episodes, from rates, the map, timing and stops: 2." in page.text
     assert found["crashes"][1]["position_m"] == pytest.approx(car.body.pose[:2])
     assert (found["timing"]["latency"]["median_ms"], found["timing"]["step"]["p99_ms"]) == (30, 250)
     assert {(stop["kind"], stop["reason"], stop["count"]) for stop in found["stops"]} == {

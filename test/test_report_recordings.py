@@ -111,6 +111,21 @@ def test_odd_episodes_show_why_they_are_not_trained_on(run):
     assert "--belongs" in page.text
 
 
+def test_drives_with_a_wrong_speed_scale_are_in_no_rate_of_the_corrected_car(run):
+    drive_wired(run, is_mock=True, steps=1)
+    drive_wired(run, {"sensors": {"speed": {"scale": 0.5}}}, steps=8)
+    drive_wired(run, steps=8)
+    run.policies.mkdir()
+    run.policy_file(1).write_bytes(b"one")
+    page, rows = Page(run.path), rows_of(run)
+    pooled = [row for row in rows if row["status"] == "pooled"]
+    rate = page.runs[0]["driving"]["overall"]
+    assert rate["metres"] == pytest.approx(sum(row["metres"] for row in pooled))
+    assert (rate["crashes"], len(page.runs[0]["crashes"])) == (len(pooled), len(rows))
+    assert f"rates, the map, timing and stops: {len(rows) - len(pooled)}." in page.text
+    assert "To score its policy on your car" in page.text
+
+
 def test_a_policy_from_before_an_edit_is_not_passed_off_as_trained_on_it(run, tmp_path):
     keys = "model.hidden=8", "trainer.start_after_steps=1", "trainer.updates_per_step=0.1"
     record(run, quick_config("minutes=0.1", *keys))

@@ -101,11 +101,7 @@ class Findings:
     belonging: list[str]  # a sentence for each way in which its bags were not all driven alike
     place: Place | None = field(repr=False)
     evaluation_place: Place | None = field(repr=False)
-
-    @property
-    def is_real(self) -> bool:
-        """It has drives, and none of them is simulated."""
-        return bool(self.totals["rollouts"]) and not self.totals["simulated_rollouts"]
+    is_real: bool = field(repr=False)
 
     @property
     def policy_name(self) -> str:
@@ -142,9 +138,8 @@ def findings_of(
     evaluation_crashes, also_left_out = _crashes(
         replace(investigator, history=evaluated), _EVALUATED, stage("evaluation")
     )
-    if unlike := [driven.entry.summary for driven in history.rollouts if driven.is_unlike]:
-        kind = "Simulated" if unlike[0].simulated else "A real car's"
-        notes.append(f"{kind} rollouts, from rates, the map, timing and stops: {len(unlike)}.")
+    for kind, count in Counter(_unlike(d) for d in history.rollouts if d.is_unlike).items():
+        notes.append(f"{kind}, from rates, the map, timing and stops: {count}.")
     counts, newest = Counter(crash.cause for crash in crashes), run.promoted_policy()
     return Findings(
         name=name,
@@ -170,6 +165,7 @@ def findings_of(
         belonging=belonging_in_words(run.path, pools.catalog),
         place=place_of(history, config),
         evaluation_place=place_of(evaluated, config),
+        is_real=_is_real(history),
     )
 
 
@@ -232,6 +228,19 @@ def _totals(history: History, pools: Pools) -> dict[str, Any]:
         **{key: catalog.totals[key] for key in ("train_steps", "holdout_steps")},
         **catalog.aside,
     }
+
+
+def _is_real(history: History) -> bool:
+    """Return whether it has drives, and trains on none that is simulated."""
+    summaries = [d.entry.summary for d in history.rollouts if d.entry.status != "odd"]
+    trained = [summary for summary in summaries if summary.kind == "train"] or summaries
+    return bool(trained) and not any(summary.simulated for summary in trained)
+
+
+def _unlike(driven: Driven) -> str:
+    if driven.entry.status == "odd":
+        return "Odd episodes"
+    return "Simulated rollouts" if driven.entry.summary.simulated else "A real car's rollouts"
 
 
 def _odd(history: History) -> list[Odd]:

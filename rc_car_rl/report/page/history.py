@@ -22,7 +22,8 @@ class Driven:
     entry: Entry
     trace: Trace
     is_own: bool  # it was not imported, so this run's policies drove it, if any did
-    is_unlike: bool  # simulated in a real car's run, or the reverse: its numbers aren't the run's
+    # Its numbers aren't the run's: it is simulated in a real car's run or the reverse, or is odd.
+    is_unlike: bool
     start_min: float  # of the run's own training drives before it
 
     @property
@@ -145,6 +146,20 @@ def history_of(run: RunDir, catalog: Catalog, on_progress: OnProgress) -> Histor
     own = [entry for entry in ours if entry.bag.parent != run.imports]
     is_simulated = all(entry.summary.simulated for entry in own or ours)
 
+    def group(entry: Entry) -> tuple[bool, bool]:
+        """Return what it shares with the episodes that it would be in one rate with."""
+        return entry.bag.parent == run.imports, bool(entry.summary.source)
+
+    def is_other_kind(entry: Entry) -> bool:
+        return not entry.summary.source and entry.summary.simulated != is_simulated
+
+    # Where a whole group is odd, its numbers still agree with each other.
+    usual = {
+        group(entry)
+        for entry in entries
+        if entry.status != "odd" and entry.summary.kind == "train" and not is_other_kind(entry)
+    }
+
     def place(entry: Entry) -> tuple[object, ...]:
         summary, is_own = entry.summary, entry.bag.parent != run.imports
         source = (summary.source.path, summary.source.frames) if summary.source else ()
@@ -157,7 +172,7 @@ def history_of(run: RunDir, catalog: Catalog, on_progress: OnProgress) -> Histor
         except (BagError, OSError) as error:  # the run may be in use
             left_out.append((entry.bag.name, str(error)))
             continue
-        is_unlike = not entry.summary.source and entry.summary.simulated != is_simulated
+        is_unlike = is_other_kind(entry) or (entry.status == "odd" and group(entry) in usual)
         is_own = entry.bag.parent != run.imports and not entry.summary.source
         driven = Driven(entry, trace, is_own, is_unlike, minutes)
         rollouts.append(driven)

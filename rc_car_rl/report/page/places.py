@@ -42,9 +42,9 @@ def place_of(history: History, config: Config) -> Place | None:
 
     rollouts = places[where := max(places, key=steps_in)]
     others = len(history.rollouts) - len(rollouts)
-    notes = [f"Rollouts with no poses, or from another world, are left out: {others}."] * (
-        others > 0
-    )
+    notes = [
+        f"Episodes that have no poses, are odd or are from another world are left out: {others}."
+    ] * (others > 0)
     try:
         world = load_world(_in(where, config)) if where else None
     except RcCarError as error:
