@@ -186,6 +186,7 @@ def test_nothing_is_saved_beside_a_policy_that_lies_in_no_run(tmp_path):
 def test_a_run_that_ingested_another_claims_none_of_its_driving(run, tmp_path):
     second = RunDir(tmp_path / "second")
     printed("ingest", run.path, "--out", second.path)
+    assert compared(run, second)["cautions"] == ["“second” has no policy to evaluate."]
     give_a_policy(second, 2)
     advice = compared(run, second)
     assert advice["verdict"] == "no_shared_course"
@@ -259,11 +260,13 @@ def test_a_map_is_the_same_course_wherever_it_lies_and_whatever_its_name(tmp_pat
 
 def test_the_score_of_an_older_policy_is_not_passed_off_as_the_newest_ones(tmp_path):
     a, b = scored(tmp_path / "a", 900, 30), scored(tmp_path / "b", 90, 30)
+    close = scored(tmp_path / "close", 900, 30)
     a.policy_file(2).write_bytes(b"two")
     found = compared(a, b)
     assert (found["verdict"], found["best"]) == ("cannot_tell", None)
-    assert found["words"].endswith("no score of the newest policy of “a”.")
+    assert found["words"].endswith("the newest policy of “a” was not evaluated here.")
     assert found["command"] == f"rc-car-rl eval {a.path} {b.path}"
+    assert "--episodes" not in compared(a, close)["command"]
     text = Page(a.path).text
     assert "per crash when evaluated" not in text
     assert "Policy 1, which is not the newest, when evaluated" in text

@@ -139,7 +139,7 @@ def test_a_policy_from_before_an_edit_is_not_passed_off_as_trained_on_it(run, tm
     ingest_tub(run, tmp_path / "tub", 20)
     assert advice not in Page(run.path).text
     printed("episodes", run.path, "--all", "--vouch")
-    assert "has not been trained on the 20 steps" in Page(run.path).text
+    assert "has not been trained on 20 steps" in Page(run.path).text
 
 
 def test_a_corrected_sign_turns_a_cards_plans_with_its_steering(run, monkeypatch):

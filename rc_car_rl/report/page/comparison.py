@@ -46,7 +46,8 @@ def comparison_of(runs: Sequence[Findings]) -> Comparison:
     if not (model := _most_shared(runs)):
         words = "These runs share no course that they were evaluated on, so none is ranked."
         none: list[Score | None] = [None] * len(runs)
-        return Comparison("no_shared_course", None, None, none, [], words, [], _command(runs, []))
+        why = [f"“{run.name}” has no policy to evaluate." for run in runs if not run.newest_policy]
+        return Comparison("no_shared_course", None, None, none, [], words, why, _command(runs, []))
     course, scores = model.course, [_score_like(model, run) for run in runs]
     assert course
     known = {index: score for index, score in enumerate(scores) if score}
@@ -55,18 +56,19 @@ def comparison_of(runs: Sequence[Findings]) -> Comparison:
     margins = [_margin(known, leader, other) for other in known if other != leader]
     margins.sort(key=lambda margin: margin.low)
     is_close, circles = margins[0].low <= 1, known[leader].circles
+    are_newest = all(score.is_newest for score in known.values())
     episodes = max(score.episodes or 1 for score in known.values())
-    episodes = min(episodes * (_MORE_ROLLOUTS if is_close else 1), _MOST_ROLLOUTS)
+    episodes = min(episodes * (_MORE_ROLLOUTS if is_close and are_newest else 1), _MOST_ROLLOUTS)
     is_stale = any(
         run.newest_policy and not (score and score.is_newest)
         for run, score in zip(runs, scores, strict=True)
     )
     is_uneven = len({score.settings for score in known.values()}) > 1
-    flags = [*course.flags] if is_uneven else known[leader].flags
+    flags = course.flags if is_uneven else known[leader].flags
     if episodes > EPISODES:
         flags += ["--episodes", str(episodes)]
     would_tell = course.is_simulator and (is_stale or is_uneven or (is_close and not circles))
-    is_told = not (is_close or circles) and all(score.is_newest for score in known.values())
+    is_told = are_newest and not (is_close or circles)
     return Comparison(
         verdict="better" if is_told else "cannot_tell",
         best=leader if is_told else None,
@@ -96,8 +98,8 @@ def _words(runs: Sequence[Findings], scores: dict[int, Score], margins: list[Mar
     best, leader, rival = scores[least.run], names([least.run]), names([least.over])
     if stale := [index for index, score in scores.items() if not score.is_newest]:
         return (
-            "Which is better can't be told yet: this course has no score of the newest policy of "
-            f"{names(stale)}."
+            f"Which is better can't be told yet: the newest policy of {names(stale)} was not "
+            "evaluated here."
         )
     if best.circles:
         return (

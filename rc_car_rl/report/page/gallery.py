@@ -96,7 +96,7 @@ def _add_learning(gallery: Gallery, run: Findings) -> None:
         draw = run_figures.driving
         gallery.add("driving", "Metres per crash", caption, draw, run, height_in=_TALL_IN)
     if any(run.losses.values()):
-        caption = "Of the chance of a crash, at each policy."
+        caption = "How wrong each policy's chances of a crash were. Lower is better."
         if run.totals["steps"]:
             caption += (
                 " Both pools change as the car drives, and a small holdout jumps with each crash "

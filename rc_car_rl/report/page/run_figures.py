@@ -111,6 +111,8 @@ def losses(axes: Axes, run: Findings) -> None:
         line = np.reshape(points, (-1, 2)).T
         label = side if points else f"{side}: none"
         axes.plot(*line, ".-", ms=150 / max(len(points), 15), color=colour, label=label)
+    axes.update_datalim([(0, 0)])  # or a lone point would lie on the edge
+    axes.autoscale_view()
     axes.set(xlabel="updates", ylabel="cross-entropy", xlim=(0, None), ylim=(0, None))
     axes.legend(loc="best")
 
