@@ -22,7 +22,7 @@ from rc_car_rl.policy.tensor_file import Header, pack_tensors, read_bytes, unpac
 from rc_car_rl.replay.examples import Examples
 from rc_car_rl.training.adam import Adam
 
-_KIND = "rc_car_rl.checkpoint"
+CHECKPOINT_KIND = "rc_car_rl.checkpoint"
 _AVERAGE_OVER_UPDATES = 100
 _TARGET_SEQUENCES = 27
 
@@ -104,12 +104,12 @@ class Learner:
             relabelled_at=self.relabelled_at,
             episodes=None if self.episodes is None else sorted(self.episodes),
         )
-        write_whole(path, pack_tensors(_KIND, info, tensors))
+        write_whole(path, pack_tensors(CHECKPOINT_KIND, info, tensors))
 
     def load(self, path: Path) -> int:
         """Returns the version of the policy that was published with the checkpoint."""
         try:
-            info, tensors = unpack_tensors(_KIND, CheckpointInfo, read_bytes(path))
+            info, tensors = unpack_tensors(CHECKPOINT_KIND, CheckpointInfo, read_bytes(path))
             self._begin(info.encoder)
             for role, model in self._models.items():
                 own = _under(f"{role}/", tensors)

@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import PolicyError, RcCarError
@@ -22,6 +21,7 @@ from rc_car_rl.replay.pool import Pool
 from rc_car_rl.training.arrivals import Arrivals
 from rc_car_rl.training.cues import labellers_of
 from rc_car_rl.training.edits import take_sent_edits
+from rc_car_rl.training.learned import steps_by_episode
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.metrics import Metrics
 from rc_car_rl.training.pools import Pools
@@ -199,12 +199,7 @@ class Trainer:
         all the weights, so the whole cap is owed again. A new episode is owed its own share, even
         where the updates have run past the cap.
         """
-        learner, entries = self.learner, self.catalog.entries
-        steps = {
-            xxh3_64_intdigest(f"{entry.content} {entry.side}".encode()): entry.steps
-            for entry in entries
-            if entry.labelled and entry.status in ("pooled", "dropped")
-        }
+        learner, steps = self.learner, steps_by_episode(self.catalog)
         if learner.episodes is None:  # so any edit may be news to it
             aside = self.catalog.aside
             is_edited = self._run.edits.exists() or bool(

@@ -20,10 +20,10 @@ def changes_since_training(run: RunDir, catalog: Catalog) -> Changes:
         return Changes()
     # Torch takes seconds to import.
     from rc_car_rl.policy.tensor_file import read_bytes, unpack_tensors
-    from rc_car_rl.training.learner import _KIND, CheckpointInfo
+    from rc_car_rl.training.learner import CHECKPOINT_KIND, CheckpointInfo
 
     try:
-        info, _ = unpack_tensors(_KIND, CheckpointInfo, read_bytes(run.checkpoint))
+        info, _ = unpack_tensors(CHECKPOINT_KIND, CheckpointInfo, read_bytes(run.checkpoint))
     except PolicyError:
         return Changes()
     if info.episodes is None:
