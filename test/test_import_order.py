@@ -1,6 +1,7 @@
 """Messages, chunks and parts that lie in another order than they were driven in."""
 
 import json
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -375,3 +376,16 @@ def test_a_cap_takes_a_shuffled_drive_in_turns_with_each_step_once(tmp_path):
     file = write_mcap(tmp_path / "a.mcap", DRIVE[300:] + DRIVE[:300])
     assert [take(file, tmp_path / "run", max_steps=9).added_steps for _ in range(4)] == [9, 9, 2, 0]
     assert steps_in(tmp_path / "run") == (list(range(1, 101)), [101])
+
+
+def test_a_process_that_ends_while_writers_are_looked_for_does_no_harm(tmp_path, monkeypatch):
+    file, scandir = settled(write_mcap(tmp_path / "a.mcap", DRIVE)), os.scandir
+
+    def others_have_ended(path):
+        if str(path).endswith("/fd") and f"/{os.getpid()}/" not in str(path):
+            raise FileNotFoundError(path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", others_have_ended)
+    with file.open("ab"):
+        assert recordings.Writers().are_writing(find_recordings([file])[0])

@@ -1,5 +1,6 @@
 """Finding the recordings in folders, and telling which are still being written."""
 
+import glob
 import os
 import re
 import time
@@ -226,10 +227,11 @@ class Writers:
 
     def __init__(self) -> None:
         self._open: set[str] = set()
-        for link in Path("/proc").glob("[0-9]*/fd/*"):
+        # Path.glob raises where a process ends while it is listed.
+        for link in glob.iglob("/proc/[0-9]*/fd/*"):  # noqa: PTH207
             with suppress(OSError):
-                if link.lstat().st_mode & 0o200:  # open for writing
-                    self._open.add(str(link.readlink()))
+                if os.lstat(link).st_mode & 0o200:  # open for writing
+                    self._open.add(str(Path(link).readlink()))
 
     def are_writing(self, recording: Recording) -> bool:
         files = recording.files
