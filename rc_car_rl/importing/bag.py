@@ -29,7 +29,7 @@ from rc_car_rl.car import layout, topics
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.importing.disorder import is_out_of_order
-from rc_car_rl.importing.drive import Frames, Times
+from rc_car_rl.importing.drive import Times
 
 ROS_ENCODINGS = ("cdr", "ros1")
 # A stamp's seconds and nanoseconds follow four bytes: ROS 1's seq, or the kind of CDR.
@@ -250,12 +250,6 @@ def outline_of(files: Sequence[Path]) -> Outline | None:
         return None
     firsts_ns, lasts_ns, heard = zip(*found, strict=True)
     return Outline(min(firsts_ns), max(lasts_ns), frozenset().union(*heard))
-
-
-def track_of(frames: Frames) -> FrameTrack | None:
-    """Return the track that a drive's frames are read from. A tub has none."""
-    track = getattr(frames.read, "__self__", None)
-    return track if isinstance(track, FrameTrack) else None
 
 
 def _outline_by_scan(file: BagFile) -> Outline | None:

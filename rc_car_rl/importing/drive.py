@@ -103,6 +103,7 @@ class Frames:
     read: Callable[[Iterable[int]], Iterator[Any]]
     max_age_ns: int
     follows_break: Mask | None = None  # besides those that the times show
+    by_file: list[Times] | None = None  # as ``Numbering`` has it
 
     def content(self, number: int) -> bytes:
         """Without its header, which differs between ROS 1 and 2. Empty where it is damaged."""

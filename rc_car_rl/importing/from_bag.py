@@ -10,7 +10,7 @@ import numpy as np
 
 from rc_car_rl.bags.setup import Setup
 from rc_car_rl.car.watch import motor_per_mps
-from rc_car_rl.core.car import to_ns
+from rc_car_rl.core.car import SECOND_NS, to_ns
 from rc_car_rl.core.config import Config, DetectConfig
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.profile import Profile
@@ -25,7 +25,7 @@ from rc_car_rl.importing.lateness import Lateness
 from rc_car_rl.importing.odometry import Odometry
 from rc_car_rl.importing.recordings import Recording
 from rc_car_rl.importing.signs import by_heading, by_steering, check_forward, checked_heading
-from rc_car_rl.importing.timeline import Timeline
+from rc_car_rl.importing.timeline import MAX_RATE_HZ, Timeline
 from rc_car_rl.importing.tracks import Tracks
 
 
@@ -42,7 +42,8 @@ def drives_in_bag(recording: Recording, reading: Reading, scratch: Path) -> Iter
         drives, failures = [], []
         for car in bind(bag, profiles):
             try:
-                drives.append(replace(_drive(car, bag, reading), is_damaged=bool(bag.damage)))
+                drive = _drive(car, bag, reading, is_joined=bool(recording.parts))
+                drives.append(replace(drive, is_damaged=bool(bag.damage)))
             except BagError as error:
                 failures.append((car.namespace, error))
         if not drives:
@@ -54,7 +55,7 @@ def drives_in_bag(recording: Recording, reading: Reading, scratch: Path) -> Iter
         yield drives
 
 
-def _drive(car: Binding, bag: Bag, reading: Reading) -> Drive:
+def _drive(car: Binding, bag: Bag, reading: Reading, *, is_joined: bool) -> Drive:
     config, profile, camera = reading.config, car.profile, car.camera
     assert camera
     gap_ns = to_ns(profile.sensors.camera.stale_s or config.car.stale_s)
@@ -76,7 +77,10 @@ def _drive(car: Binding, bag: Bag, reading: Reading) -> Drive:
     odometry.direct(told)
     heading = tracks.series("sensors.heading") if "sensors.heading" in tracks else None
     numbers, times_ns = timeline.frames
-    frames = Frames(camera.topic.name, times_ns, numbers, camera.frames, gap_ns)
+    by_file = camera.numbers_by_file()
+    frames = Frames(camera.topic.name, times_ns, numbers, camera.frames, gap_ns, by_file=by_file)
+    if reading.rate_hz and is_joined:
+        frames = _apart_if_untimed(frames, camera)
     frames_note = heading_note = ""
     if timeline.follows_log:
         turning = (
@@ -130,6 +134,14 @@ def _timeline(
         with suppress(BagError):
             return Timeline.by_rank(stamps_ns, ranks, gap_ns)
         raise
+
+
+def _apart_if_untimed(frames: Frames, camera: FrameTrack) -> Frames:
+    """Bags that were converted one after another only seem to follow each other."""
+    if np.median(np.diff(camera.times_ns)) >= SECOND_NS / MAX_RATE_HZ:
+        return frames
+    firsts = [numbers[0] for numbers in frames.by_file or () if len(numbers)]
+    return replace(frames, follows_break=np.isin(frames.numbers, firsts))
 
 
 def _thresholds(config: Config, profile: Profile) -> DetectConfig:

@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -26,11 +26,9 @@ from rc_car_rl.bags.format import (
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.bags.recorder import lack_of_room
 from rc_car_rl.bags.recover import recover
-from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.errors import BagError, DamagedBag, RcCarError
 from rc_car_rl.core.files import sync
 from rc_car_rl.importing.align import align
-from rc_car_rl.importing.bag import track_of
 from rc_car_rl.importing.convert import Converter
 from rc_car_rl.importing.cuts import Cut, cuts_in
 from rc_car_rl.importing.drive import Drive, Reading
@@ -38,7 +36,6 @@ from rc_car_rl.importing.from_bag import drives_in_bag
 from rc_car_rl.importing.from_tub import drive_in_tub, identity_of
 from rc_car_rl.importing.numbering import Digests, Numbering
 from rc_car_rl.importing.recordings import Recording, Writers
-from rc_car_rl.importing.timeline import MAX_RATE_HZ
 from rc_car_rl.importing.tub import Tub, read_tub
 from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.training.catalog import HAS_IT, check_fits
@@ -174,8 +171,6 @@ class Stager:
                 raise self._has_it(digests, notes)
             else:
                 drives = stack.enter_context(drives_in_bag(recording, self._reading, folder))
-                if recording.parts and self._reading.rate_hz:
-                    drives = [_apart_if_untimed(drive) for drive in drives]
             cuts = [self._cuts(drive) for drive in drives]
             if not (steps := sum(len(cut) for some in cuts for cut in some)):
                 raise BagError(_why_no_steps(drives[0]))
@@ -211,8 +206,7 @@ class Stager:
     ) -> Iterator[tuple[Path, Summary]]:
         holdings, taken, left, why_bad = self._holdings, 0, 0, ""
         for number, (drive, cuts) in enumerate(plans):
-            track = track_of(drive.frames)
-            numbering = Numbering(digests, track.numbers_by_file() if track else None)
+            numbering = Numbering(digests, drive.frames.by_file)
             converter = Converter(drive, self._config, source, numbering, folder / f"car{number}")
             spans = holdings.spans(numbering, drive.frames)
             for whole in cuts:
@@ -249,15 +243,6 @@ class Stager:
     def _check_disk(self) -> None:
         if lack := lack_of_room(self._run.path, self._config.sampler.min_free_mb):
             raise RcCarError(f"{lack}. What was ingested is kept; make room and ingest again.")
-
-
-def _apart_if_untimed(drive: Drive) -> Drive:
-    """Bags that were converted one after another only seem to follow each other."""
-    track, frames = track_of(drive.frames), drive.frames
-    if not track or np.median(np.diff(track.times_ns)) >= SECOND_NS / MAX_RATE_HZ:
-        return drive
-    firsts = [numbers[0] for numbers in track.numbers_by_file() or () if len(numbers)]
-    return replace(drive, frames=replace(frames, follows_break=np.isin(frames.numbers, firsts)))
 
 
 def _text_of(path: Path) -> str:
