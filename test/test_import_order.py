@@ -389,3 +389,12 @@ def test_a_process_that_ends_while_writers_are_looked_for_does_no_harm(tmp_path,
     monkeypatch.setattr(os, "scandir", others_have_ended)
     with file.open("ab"):
         assert recordings.Writers().are_writing(find_recordings([file])[0])
+
+
+def test_a_bag_that_lacks_the_other_half_is_told_to_name_it_and_that_works(whole, tmp_path):
+    halves = [write_mcap(tmp_path / "a.mcap", FRAMES), write_mcap(tmp_path / "b.mcap", CONTROL)]
+    for half in halves:
+        ((_, why),) = take(half, tmp_path / "run").skipped
+        assert "or name the bag that has" in why
+    take(halves, tmp_path / "run")
+    assert episodes_in(tmp_path / "run") == whole

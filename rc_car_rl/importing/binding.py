@@ -24,6 +24,7 @@ _STAMPED = {"geometry_msgs/msg/Twist": "twist", "ackermann_msgs/msg/AckermannDri
 _NUMBER = re.compile(r"std_msgs/msg/(Bool|Float(32|64)|U?Int(8|16|32|64))")
 _TOPICS_NAMED, _FRAMES_TRIED = 12, 5
 _OTHER_PROFILE = "give --profile, which `rc-car-rl profile suggest` can write"
+_NAME_IT = "name the bag that has {} in the same command; their log times must overlap"
 
 
 @dataclass
@@ -88,7 +89,10 @@ def bind(bag: Bag, profiles: Sequence[Profile]) -> list[Binding]:
         wanted = profiles[0].commands.steer.topic
         misfits = [note for fit in fits for car in fit for note in car.notes]
         causes.append(f"no steering topic ({misfits[0] if misfits else f'such as {wanted}'})")
-    fix = _OTHER_PROFILE if cameras else RECORD_PICTURES if faults else "record the camera too"
+    if cameras:
+        fix = _OTHER_PROFILE if cars else f"{_OTHER_PROFILE}, or {_NAME_IT.format('the steering')}"
+    else:
+        fix = RECORD_PICTURES if faults else f"record the camera too, or {_NAME_IT.format('it')}"
     raise BagError(f"{', and '.join(causes)}; {_holdings(heard)}. To use it, {fix}")
 
 
