@@ -218,6 +218,7 @@ APART = {
     "ROS 1 and ROS 2": {"camera.mcap": FRAMES, "control.bag": CONTROL},
     "the flag apart": {"a.bag": [m for m in DRIVE if m not in FLAGS], "b.bag": FLAGS},
     "a topic in both": {"a.db3": SPEEDS + FRAMES, "b.db3": CONTROL},
+    "the steering in both": {"a.bag": [m for m in DRIVE if m not in FLAGS], "b.bag": CONTROL},
     "each split": {
         "1.bag": FRAMES[70:],
         "2.bag": CONTROL[:100],
@@ -398,3 +399,23 @@ def test_a_bag_that_lacks_the_other_half_is_told_to_name_it_and_that_works(whole
         assert "or name the bag that has" in why
     take(halves, tmp_path / "run")
     assert episodes_in(tmp_path / "run") == whole
+
+
+def test_a_bag_that_heard_other_steering_is_another_cars(tmp_path):
+    write_mcap(tmp_path / "a.mcap", [m for m in DRIVE if m not in FLAGS])
+    write_mcap(tmp_path / "b.mcap", of_topic(drive(turn=-1), ("steer", "motor", "all")))
+    assert joined_in(tmp_path) == [["a.mcap"], ["b.mcap"]]
+
+
+def test_one_cars_camera_is_not_joined_to_the_next_cars_steering(tmp_path):
+    write_mcap(tmp_path / "a.mcap", of_topic(drive(namespace="/car1"), CAMERA))
+    write_mcap(tmp_path / "b.mcap", of_topic(drive(namespace="/car2"), ("steer", "motor")))
+    assert joined_in(tmp_path) == [["a.mcap"], ["b.mcap"]]
+
+
+@pytest.mark.parametrize(("ticks", "drives"), [(120, 1), (200, 2)])
+def test_times_from_a_boot_join_a_sensor_only_if_it_starts_and_ends_alike(ticks, drives, tmp_path):
+    since_boot_s = 5 - START_NS / 1e9
+    write_mcap(tmp_path / "a.mcap", later([m for m in DRIVE if m not in FLAGS], since_boot_s))
+    write_mcap(tmp_path / "b.mcap", later(of_topic(drive(ticks), "all"), since_boot_s))
+    assert len(joined_in(tmp_path)) == drives

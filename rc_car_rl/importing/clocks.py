@@ -19,12 +19,13 @@ from rc_car_rl.importing.drive import Times
 
 # A stamp that is further behind its log time than this is taken to be from another clock.
 LONGEST_DELAY_NS = to_ns(10)
+# An earlier time is no date: it counts from a boot, or from the start of a simulator.
+YEAR_2001_NS = to_ns(1e9)
 
 _CLOCK = "rosgraph_msgs/msg/Clock"
 _DRIFT_NS, _RESET_NS = to_ns(0.25), to_ns(60)
 _OTHER_PACE = 0.05
 _SAMPLES, _FRAME_SAMPLES = 64, 5
-_YEAR_2001_NS = to_ns(1e9)
 
 
 class Stamps(NamedTuple):
@@ -111,7 +112,7 @@ def clock_of(tracks: Iterable[Track], camera: Stamps, *, trusts_stamps: bool = F
     if ticks and _can_lead(ticks, camera):
         clock = _OtherClock(ticks, ticks.name, is_simulated=True)
         if not clock.drifts:
-            return Clock(is_simulated=bool(ticks.told_ns[-1] < _YEAR_2001_NS))
+            return Clock(is_simulated=bool(ticks.told_ns[-1] < YEAR_2001_NS))
         witnesses = [some for some in (camera, *stamped.values()) if some.pace > 0]
         if not witnesses or any(map(clock.is_followed_by, witnesses)):
             return clock

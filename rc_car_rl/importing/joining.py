@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from rc_car_rl.bags.files.storage import Outline, Topic
 from rc_car_rl.core.car import to_ns
+from rc_car_rl.importing.clocks import YEAR_2001_NS
 from rc_car_rl.importing.disorder import OVERLAP_NS
 
 MAX_GAP_NS = to_ns(1)
@@ -27,7 +28,11 @@ _STEERING = re.compile(r"steer|servo|cmd_vel|ackermann|/Twist$", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+")
 _COUNTER_OR_DATE = re.compile(r"\d{4}([-_]\d\d){5}|^\d+_|_\d+(?=\.\D|$)")
 
+_SAME_START_AND_END_NS = to_ns(1)
+
 Item = TypeVar("Item")
+# Whether the same messages are on these topics in two sets of bags.
+HeardAlike = Callable[[tuple[Path, ...], tuple[Path, ...], frozenset[Topic]], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +52,11 @@ class _Stretch:
     def steering(self) -> frozenset[Topic]:
         return frozenset(t for t in self.topics if _STEERING.search(f"{t.name} {t.type}"))
 
+    @cached_property
+    def namespaces(self) -> frozenset[str]:
+        paths = (topic.name.strip("/").partition("/") for topic in self.topics)
+        return frozenset(first for first, _, rest in paths if rest)
+
     def overlaps(self, other: "_Stretch") -> bool:
         """Return whether they were recorded at once, for more than the moment of a joint."""
         if (self.first_ns, self.last_ns) == (other.first_ns, other.last_ns):
@@ -59,7 +69,9 @@ class _Stretch:
 Key = Callable[[_Stretch], Hashable]
 
 
-def drives_among(outlines: dict[Path, Outline]) -> tuple[list[list[Path]], list[Path]]:
+def drives_among(
+    outlines: dict[Path, Outline], heard_alike: HeardAlike
+) -> tuple[list[list[Path]], list[Path]]:
     """Return each drive's bags, oldest first, and the bags that would fit more than one other."""
     bags = [
         _Stretch((path,), first_ns, last_ns, own)
@@ -78,7 +90,8 @@ def drives_among(outlines: dict[Path, Outline]) -> tuple[list[list[Path]], list[
         for stretch in _in_sequence(family, keys)
     ]
     drives, unsure = [], []
-    for group, is_sure in _side_by_side(stretches, [_namespace, *map(_folder, (1, 2, 3))]):
+    keys = [_namespace, *map(_folder, (1, 2, 3))]
+    for group, is_sure in _side_by_side(stretches, keys, heard_alike):
         if is_sure:
             drives.append([path for stretch in _by_time(group) for path in stretch.paths])
         else:
@@ -130,28 +143,56 @@ def _bouts(bags: list[_Stretch]) -> Iterator[list[_Stretch]]:
 
 
 def _side_by_side(
-    stretches: list[_Stretch], keys: Sequence[Key]
+    stretches: list[_Stretch], keys: Sequence[Key], heard_alike: HeardAlike
 ) -> Iterator[tuple[list[_Stretch], bool]]:
     """Yield each camera with what was recorded beside it, and whether that is one car's."""
     cameras = [stretch for stretch in stretches if stretch.cameras]
     blind = [stretch for stretch in stretches if not stretch.cameras]
-    links = ((c, b) for b in blind for c in cameras if c.overlaps(b) and _complete(c, b))
+    links = (
+        (c, b) for b in blind for c in cameras if _adds_to(b, c) and _complete(c, b, heard_alike)
+    )
     for group in _connected(stretches, links):
-        if all(_complete(*pair) for pair in combinations(group, 2) if pair[0].overlaps(pair[1])):
+        pairs = combinations(group, 2)
+        if all(_complete(one, other, heard_alike) for one, other in pairs if one.overlaps(other)):
             yield group, True
         elif key := next((key for key in keys if _pairs_off(group, key)), None):
             for some in _grouped(group, key):
-                yield from _side_by_side(some, keys)
+                yield from _side_by_side(some, keys, heard_alike)
         else:
             yield group, False
 
 
-def _complete(one: _Stretch, other: _Stretch) -> bool:
-    """Return whether each has what the other lacks, as two recorders on one car do."""
-    if (one.cameras and other.cameras) or (one.steering and other.steering):
+def _adds_to(blind: _Stretch, camera: _Stretch) -> bool:
+    """Return whether a stretch with no camera has more topics, of the same time."""
+    if not camera.overlaps(blind) or blind.topics <= camera.topics:
         return False
+    # Times that count from a boot or from a simulator's start overlap in any two drives.
+    apart_ns = max(abs(blind.first_ns - camera.first_ns), abs(blind.last_ns - camera.last_ns))
+    return (
+        camera.first_ns > YEAR_2001_NS
+        or apart_ns <= _SAME_START_AND_END_NS
+        or bool(blind.steering and not camera.steering)
+    )
+
+
+def _complete(one: _Stretch, other: _Stretch, heard_alike: HeardAlike) -> bool:
+    """Return whether two recorders were on one car.
+
+    Where each has only what the other lacks, they were. Else they must have heard the same.
+    """
+    if (one.cameras and other.cameras) or _are_of_two_cars(one, other):
+        return False
+    shared = one.topics & other.topics
     need_each_other = (one.cameras and other.steering) or (one.steering and other.cameras)
-    return bool(need_each_other) or not one.topics & other.topics
+    if not (one.steering and other.steering) and (need_each_other or not shared):
+        return True
+    return bool(shared) and heard_alike(one.paths, other.paths, shared)
+
+
+def _are_of_two_cars(one: _Stretch, other: _Stretch) -> bool:
+    """Return whether their namespaces differ only by a number, as /car1 and /car2 do."""
+    ours, theirs = ({_NUMBER.sub("", name) for name in s.namespaces} for s in (one, other))
+    return bool(ours) and ours == theirs and not one.namespaces & other.namespaces
 
 
 def _pairs_off(group: list[_Stretch], key: Key) -> bool:

@@ -17,6 +17,7 @@ from rc_car_rl.bags.format import METADATA_FILE, METADATA_ROOT, is_our_mcap, rea
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.files import try_lock
 from rc_car_rl.importing.bag import outline_of
+from rc_car_rl.importing.hearing import Hearing
 from rc_car_rl.importing.joining import drives_among
 from rc_car_rl.importing.numbering import Digests
 
@@ -118,7 +119,8 @@ def _joined(recordings: list[Recording], searched: list[Path]) -> list[Recording
     if len(bags) < 2:
         return recordings
     outlines = {path: outline for path, bag in bags.items() if (outline := outline_of(bag.files))}
-    drives, unsure = drives_among(outlines)
+    hearing = Hearing({path: bag.files for path, bag in bags.items()})
+    drives, unsure = drives_among(outlines, hearing.is_alike)
     below = Counter(f for r in recordings for f in (r.path.absolute(), *r.path.absolute().parents))
     changed: dict[Recording, Recording | None] = {}
     for paths in drives:
