@@ -419,3 +419,12 @@ def test_times_from_a_boot_join_a_sensor_only_if_it_starts_and_ends_alike(ticks,
     write_mcap(tmp_path / "a.mcap", later([m for m in DRIVE if m not in FLAGS], since_boot_s))
     write_mcap(tmp_path / "b.mcap", later(of_topic(drive(ticks), "all"), since_boot_s))
     assert len(joined_in(tmp_path)) == drives
+
+
+@pytest.mark.parametrize("parts", [1, 3])
+@pytest.mark.parametrize("copy", ["drive_{}.mcap", "recovered_{}.db3"])
+def test_a_copy_inside_a_bags_folder_gives_no_step_twice(copy, parts, whole, tmp_path):
+    split(tmp_path / "in", "drive_{}.db3", parts=parts)
+    split(tmp_path / "in", copy, parts=parts)
+    take(with_metadata(tmp_path / "in"), tmp_path / "run")
+    assert episodes_in(tmp_path / "run") == whole

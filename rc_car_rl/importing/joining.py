@@ -81,7 +81,7 @@ def drives_among(
     keys: list[Key] = [
         lambda bag: (bool(bag.cameras), bool(bag.steering)),
         lambda bag: _NUMBER.sub("", bag.paths[0].name),
-        lambda bag: _COUNTER_OR_DATE.sub("", bag.paths[0].name),
+        lambda bag: series_of(bag.paths[0].name),
     ]
     stretches = [
         stretch
@@ -98,6 +98,11 @@ def drives_among(
             drives += [list(stretch.paths) for stretch in group]
             unsure += [path for stretch in group for path in stretch.paths]
     return drives, unsure
+
+
+def series_of(name: str) -> str:
+    """Return what the names of one recorder's parts have in common."""
+    return _COUNTER_OR_DATE.sub("", name)
 
 
 def _families(bags: list[_Stretch]) -> Iterator[list[_Stretch]]:

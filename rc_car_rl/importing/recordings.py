@@ -18,7 +18,7 @@ from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.files import try_lock
 from rc_car_rl.importing.bag import outline_of
 from rc_car_rl.importing.hearing import Hearing
-from rc_car_rl.importing.joining import drives_among
+from rc_car_rl.importing.joining import drives_among, series_of
 from rc_car_rl.importing.numbering import Digests
 
 _ROSBAG2 = re.compile(r"(.*?)(?:_(\d+))?\.(?:db3|mcap)(\.zstd?)?", re.IGNORECASE)
@@ -55,11 +55,7 @@ class Recording:
         return [(status.st_size, status.st_mtime_ns) for status in statuses]
 
     def is_ours(self) -> bool:
-        if len(self.files) == 1 and is_our_mcap(self.files[0]):
-            return True
-        with suppress(BagError):
-            return bool(read_summary(self.path))
-        return False
+        return (len(self.files) == 1 and is_our_mcap(self.files[0])) or _has_summary(self.path)
 
     def digests(self) -> Digests:
         """Of a bag's bytes, whatever its name. SHA-256 would take longer than all the rest.
@@ -191,7 +187,9 @@ def _in_folder(folder: Path, names: list[str]) -> Iterator[Recording]:
     files = tuple(file for part in parts if (file := folder / part[0]).is_file())
     numbers = {part[2] for part in parts}
     is_split = len({part[1] for part in parts}) == 1 and "0" in numbers and None not in numbers
-    if is_split or _has_metadata(folder):
+    # A file that is named unlike the rest may be a converted or a recovered copy of one of them.
+    series = {series_of(part[0].removesuffix(part[3] or "")) for part in parts}
+    if (is_split or _has_metadata(folder)) and (len(series) < 2 or _has_summary(folder)):
         missing = "" if files else "it has a metadata.yaml, but no .db3 or .mcap file"
         yield Recording(folder, files, problem=missing)
     else:
@@ -219,6 +217,12 @@ def _with_log(file: Path) -> list[Path]:
 def _has_metadata(folder: Path) -> bool:
     with suppress(OSError), (folder / METADATA_FILE).open("rb") as file:
         return METADATA_ROOT.encode() in file.read(4096)
+    return False
+
+
+def _has_summary(folder: Path) -> bool:
+    with suppress(BagError):
+        return bool(read_summary(folder))
     return False
 
 
