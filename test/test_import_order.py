@@ -428,3 +428,30 @@ def test_a_copy_inside_a_bags_folder_gives_no_step_twice(copy, parts, whole, tmp
     split(tmp_path / "in", copy, parts=parts)
     take(with_metadata(tmp_path / "in"), tmp_path / "run")
     assert episodes_in(tmp_path / "run") == whole
+
+
+@settings(max_examples=12)
+@given(
+    st.sampled_from([2, 3, 5, 6]),
+    st.lists(st.integers(0, 5), unique=True, min_size=1),
+    st.sampled_from([60, 72, 96, 100]),
+)
+def test_a_file_that_merges_parts_which_the_run_has_gives_no_step_twice(
+    tmp_path_factory, parts, taken, crash
+):
+    folder, messages = tmp_path_factory.mktemp("merged"), drive(crash + 20, crash)
+    files = split(folder / "in", "car_{}.bag", messages, parts)
+    for number in taken:
+        take(files[number % parts], folder / "run")
+    merged = write_mcap(folder / "merged.mcap", messages)
+    take(merged, folder / "run")
+    ticks, crashes = steps_in(folder / "run")
+    assert len(set(ticks)) == len(ticks) > crash - 10 * parts
+    assert len(crashes) == 1
+    assert take(merged, folder / "run").added_steps == 0
+
+
+def test_a_drive_with_the_same_times_and_frames_but_other_steering_is_new(tmp_path):
+    take(split(tmp_path / "in", "car_{}.bag", parts=3)[1], tmp_path / "run")
+    other = write_mcap(tmp_path / "other.mcap", drive(turn=-1))
+    assert take(other, tmp_path / "run").added_steps == 20

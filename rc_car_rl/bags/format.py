@@ -2,6 +2,8 @@
 
 import hashlib
 import math
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -209,3 +211,11 @@ def check_version(record: str) -> None:
     version = _Versioned.model_validate_json(record).version
     if version > BAG_VERSION:
         raise BagError(f"it is in bag format {version}; upgrade rc_car_rl to read it")
+
+
+def started_ns(bag: Path) -> int | None:
+    """Return the log time of a finished bag's first message, without parsing all its metadata."""
+    with suppress(OSError), (bag / METADATA_FILE).open("rb") as file:
+        if found := re.search(rb"nanoseconds_since_epoch: (\d+)", file.read(512)):
+            return int(found[1])
+    return None

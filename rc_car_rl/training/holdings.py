@@ -1,18 +1,20 @@
 """What a run has taken already, so that nothing is ingested twice."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from rc_car_rl.bags.format import Ranges, Source, Summary
+from rc_car_rl.bags.format import Ranges, Source, Summary, started_ns
 from rc_car_rl.importing.convert import id_of
 from rc_car_rl.importing.cuts import Cut
 from rc_car_rl.importing.drive import Drive, Frames, Mask, Times
 from rc_car_rl.importing.numbering import Digests, Numbering
 from rc_car_rl.replay.entry import Entry
+from rc_car_rl.training.merged import Earlier, found_in
 
 # Parts that were read apart leave out no more steps than this at their joint.
 _JOINT_STEPS = 2
@@ -44,11 +46,16 @@ class Holdings:
         self.salvaged: set[str] = set()
         self._by_digest: dict[str, list[_Held]] = defaultdict(list)
         self._by_id: dict[str, list[_Held]] = defaultdict(list)
+        self._by_camera: dict[str, dict[Earlier, _Held]] = defaultdict(dict)
         self._steps_to_come: dict[str, int] = {}
         for last in {entry.summary.sha256: entry for entry in entries}.values():
-            self.add(last.summary, is_closed=last.end == "collision" or last.status == "excluded")
+            self.add(
+                last.bag,
+                last.summary,
+                is_closed=last.end == "collision" or last.status == "excluded",
+            )
 
-    def add(self, summary: Summary, *, is_closed: bool = False) -> None:
+    def add(self, bag: Path, summary: Summary, *, is_closed: bool = False) -> None:
         """``is_closed`` says that the user has excluded its end, or has put a crash there."""
         self.digests.add(summary.sha256)
         self.salvaged.add(summary.salvaged_from)
@@ -59,6 +66,10 @@ class Holdings:
             self._by_id[summary.id].append(held)
             for digest in source.places:
                 self._by_digest[digest].append(held)
+            if (start_ns := started_ns(bag)) is not None:
+                length = source.frames[1] - source.frames[0]
+                earlier = Earlier(summary.id, start_ns, summary.steps, length, source.last_frame)
+                self._by_camera[source.camera][earlier] = held
 
     def sources_in(self, digests: Digests) -> list[Source]:
         """Return the sources of the episodes that came from any of a recording's files."""
@@ -110,6 +121,23 @@ class Holdings:
             Span(*held.source.frames, held.is_closed)
             for held in alike
             if _ends_alike(held.source, drive)
+        ]
+
+    def spans_of_parts(
+        self, digests: Digests, drive: Drive, cuts_of: Callable[[Drive], list[Cut]]
+    ) -> list[Span]:
+        """Return the frames that came from other files, which this recording has merged."""
+        held = self._by_camera.get(drive.frames.name, {})
+        first_ns, last_ns = drive.frames.times_ns[[0, -1]].tolist()
+        meanwhile = [
+            episode
+            for episode, each in held.items()
+            if first_ns <= episode.started_ns <= last_ns
+            and each.source.places.keys().isdisjoint(digests.known)
+        ]
+        return [
+            Span(first, first + episode.length, held[episode].is_closed)
+            for episode, first in found_in(drive, meanwhile, cuts_of)
         ]
 
     def _from(self, digests: Iterable[str]) -> Iterable[_Held]:

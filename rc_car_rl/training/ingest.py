@@ -146,7 +146,7 @@ class _Receiver:
             if (place := run.imports / summary.copy_name).exists():
                 raise BagError(f"a damaged copy of it is in the way; move {place} aside")
             self.report.catalog.admit(bag.rename(place), summary)
-            self.holdings.add(summary)
+            self.holdings.add(place, summary)
             self.report.added_steps += summary.steps
         sync(run.imports)
 

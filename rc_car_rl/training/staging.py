@@ -209,6 +209,8 @@ class Stager:
             numbering = Numbering(digests, drive.frames.by_file)
             converter = Converter(drive, self._config, source, numbering, folder / f"car{number}")
             spans = holdings.spans(numbering, drive.frames)
+            if drive.setup:  # a tub is never merged
+                spans += holdings.spans_of_parts(digests, drive, self._cuts)
             for whole in cuts:
                 copied = holdings.spans_of_copies(digests, drive, whole)
                 cut, lacking, misses_crash = lack_of(whole, drive.frames, spans + copied)
