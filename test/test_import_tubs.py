@@ -178,3 +178,12 @@ def test_an_encoder_that_never_counts_is_left_out(tmp_path):
     tub = write_tub(tmp_path / "tub", [tub_record(i, **{"enc/speed": 0}) for i in range(40)])
     assert "left out enc/speed" in take(tub, tmp_path / "run").notes[0][1]
     assert (episodes_in(tmp_path / "run")[0].states[1:, SPEED] > 1).all()
+
+
+@pytest.mark.parametrize("forward", [0.2, -0.2])
+def test_a_short_backup_at_full_throttle_is_never_taken_for_the_drive(tmp_path, forward):
+    throttles = [forward] * 90 + [-4 * forward] * 30
+    records = [tub_record(i, **{"user/throttle": t}) for i, t in enumerate(throttles)]
+    tub = write_tub(tmp_path / "tub", records)
+    flags = flags_in(reason_for(tub, tmp_path / "run"))[0] if forward < 0 else ()
+    assert shades(*ingested(tub, tmp_path / "run", *flags)) == list(range(0, 91, 5))

@@ -26,6 +26,8 @@ from rc_car_rl.importing.tub import CAMERA, Record, Tub
 _CompressedImage = message_class(topics.COMPRESSED_IMAGE)
 # A pilot's output can pass full lock a little. Beyond this, the numbers are in another unit.
 _MAX_SHARE = 2.0
+# Reverse often needs far more throttle, so beyond this only a throttle's time counts.
+_FIRM_MPS = 0.6
 
 
 def identity_of(tub: Tub) -> str:
@@ -102,7 +104,8 @@ def _is_turned(told: Series, reading: Reading, lock_rad: float, notes: list[str]
 
     So the profile of a ROS car with such a motor doesn't turn the usual tubs beside its bags.
     """
-    profile, share = reading.profile or reading.config.car.profile, backward_share(told)
+    profile = reading.profile or reading.config.car.profile
+    share = backward_share(replace(told, values=np.clip(told.values, -_FIRM_MPS, _FIRM_MPS)))
     says_so = profile.commands.drive.sign < 0
     if reading.trusts_signs:
         return says_so
