@@ -123,6 +123,8 @@ def test_the_keys_of_other_templates_give_the_same_drive(tmp_path, names):
     [
         lambda i: {"timestamp": str(datetime(2019, 5, 4) + timedelta(milliseconds=50 * i))},
         lambda i: {"timestamp": 1.5e9 + i / 20},
+        lambda i: {"timestamp": 15 * 10**11 + 50 * i},
+        lambda i: {"timestamp": 15 * 10**17 + 50_000_000 * i},
         lambda i: {"milliseconds": 1000 + 50 * i},
     ],
 )
@@ -187,3 +189,9 @@ def test_a_short_backup_at_full_throttle_is_never_taken_for_the_drive(tmp_path, 
     tub = write_tub(tmp_path / "tub", records)
     flags = flags_in(reason_for(tub, tmp_path / "run"))[0] if forward < 0 else ()
     assert shades(*ingested(tub, tmp_path / "run", *flags)) == list(range(0, 91, 5))
+
+
+def test_zeros_after_a_manifest_leave_what_it_says_was_deleted(tmp_path, spans):
+    manifest = write_tub(tmp_path / "tub", RECORDS, deleted=range(61, 120)) / "manifest.json"
+    manifest.write_bytes(manifest.read_bytes() + bytes(512))
+    assert spans(tmp_path / "tub") == [(0, 60)]

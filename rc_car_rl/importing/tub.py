@@ -74,6 +74,7 @@ def read_tub(folder: Path) -> Tub:
             tub.unreadable += 1
             continue
         keys.update(dict.fromkeys(values))
+        times_ns[-1] = _in_any_unit_ns(values.get(CLOCKS[-1])) or times_ns[-1]
         # To a microsecond, since a time that went through a float is no finer.
         clocks_ns.append([round(time_ns or 0, -3) for time_ns in times_ns])
         if len(tub.opening) < _RECORDS_IN_OPENING:
@@ -151,6 +152,12 @@ def _times_ns(values: dict[str, Any]) -> list[int | None]:
     return times_ns
 
 
+def _in_any_unit_ns(timestamp: Any) -> int | None:
+    """Return a date that is counted in milliseconds or less, as its size shows, and else None."""
+    count = _number(timestamp)
+    return next((round(count * ns) for ns in (10**6, 1000, 1) if 1e18 < count * ns < 4e18), None)
+
+
 def _lists_filler(folder: Path) -> bool:
     return f'"{_FILLER}"'.encode() in _text(folder / "manifest.json")
 
@@ -162,7 +169,8 @@ def _catalog_lines(files: list[Path]) -> Iterator[tuple[int, bytes]]:
 
 def _deleted_in_manifest(folder: Path) -> set[int]:
     try:
-        lines = [line for line in _text(folder / "manifest.json").splitlines() if line.strip()]
+        text = _text(folder / "manifest.json").rstrip(b"\0")  # which a power cut leaves
+        lines = [line for line in text.splitlines() if line.strip()]
         return set(map(int, json.loads(lines[-1])["deleted_indexes"]))
     except (FileNotFoundError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
         raise BagError(
