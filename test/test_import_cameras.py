@@ -50,11 +50,12 @@ def test_each_command_names_the_codec(tmp_path, codec):
         assert codec in words and "the camera too" not in words
 
 
-def test_a_compressed_mosaic_is_read_back_in_colour(tmp_path):
+@pytest.mark.parametrize("named", ["bayer_bggr8; png compressed ", "bayer_bggr8"])
+def test_a_compressed_mosaic_is_read_back_in_colour(tmp_path, named):
     mosaic = np.tile(np.array([[20, 40], [40, 220]], np.uint8), (24, 32))
 
     def change(frame, _):
-        frame.format = "bayer_bggr8; png compressed "
+        frame.format = named
         frame.data = cv2.imencode(".png", mosaic)[1].ravel()
 
     bag = write_mcap(tmp_path / "a.mcap", edited(drive(), "Image", change))

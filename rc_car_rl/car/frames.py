@@ -15,7 +15,7 @@ MAX_FRAME_PIXELS = 4096 * 4096
 
 _DEPTH = ("16uc1", "32fc1")
 # image_transport names what it converted a frame to after "compressed", and nothing for a mosaic.
-_MOSAIC = re.compile(r"(bayer_[rgb]{4}(?:8|16))\s*;\s*\w+(?:\s+compressed)?\s*(?:bayer_\w+)?")
+_MOSAIC = re.compile(r"(bayer_[rgb]{4}(?:8|16))(?:\s*;\s*\w+(?:\s+compressed)?\s*(?:bayer_\w+)?)?")
 # JPEG decodes several times faster at a fraction of its size: fraction -> (grey, colour) flags.
 _REDUCED = {
     8: (cv2.IMREAD_REDUCED_GRAYSCALE_8, cv2.IMREAD_REDUCED_COLOR_8),
