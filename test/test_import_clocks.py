@@ -106,6 +106,14 @@ def test_frames_that_go_on_coming_after_all_else_has_stopped_were_late(tmp_path,
     assert f"which came {delay_s} s late" in words
 
 
+def test_also_where_they_overtook_each_other_on_the_way(tmp_path):
+    rng = np.random.default_rng(0)
+    messages = relogged(
+        drive(), lambda time_ns: time_ns + to_ns(rng.integers(30, 60) / 100), "Image"
+    )
+    assert_is_the_drive(read(messages, tmp_path)[0])
+
+
 def test_also_where_each_message_is_compressed(tmp_path):
     messages = relogged(drive(), late(0.5), "Image")
     take(write_rosbag2(tmp_path / "bag", messages, "db3", zstd="message"), tmp_path / "run")

@@ -17,7 +17,7 @@ from rc_car_rl.importing.picture_motion import SURE_R, Pans, Turning
 from rc_car_rl.importing.tracks import Tracks
 
 _LATE_NS = to_ns(0.095)  # every camera is a little late, also while a policy drives by it
-_MOST = 0.9
+_MOST, _CROWDED = 0.9, 0.6
 _LONGEST_STALL_S = 3
 _BETTER_R, _FAR_BETTER_R = 0.05, 0.15
 _ENDS_APART_NS = to_ns(0.06)
@@ -105,8 +105,8 @@ class Lateness:
         first_ns, last_ns = min(t[0] for t in others), max(t[-1] for t in others)
         period_ns = min(np.median(np.diff(times_ns)) for times_ns in others)
         return bool(
-            abs(taken_ns[0] - first_ns) < max(delays_ns[0] / 3, _ENDS_APART_NS)
-            and abs(taken_ns[-1] - last_ns) < delays_ns[-1] / 3
+            abs(taken_ns.min() - first_ns) < max(delays_ns[0] / 3, _ENDS_APART_NS)
+            and abs(taken_ns.max() - last_ns) < delays_ns[-1] / 3
             and delays_ns[-1] > 2 * period_ns
         )
 
@@ -130,7 +130,11 @@ def _stalls_ns(times_ns: Times, delays_ns: Times) -> Times:
 
 
 def _goes_back(times_ns: Times) -> bool:
-    return bool((np.diff(times_ns) < -_LATE_NS).any())
+    """Frames that overtook each other are evenly spaced once sorted. After a jump they are not."""
+    if not (np.diff(times_ns) < -_LATE_NS).any():
+        return False
+    apart_ns = np.diff(np.sort(times_ns))
+    return bool(apart_ns.min() <= _CROWDED * np.median(apart_ns))
 
 
 def _earlier(frames: Frames, delays_ns: Times) -> Frames:
