@@ -1,7 +1,7 @@
 """Whether two recorders heard the same car, by the messages on the topics that both have."""
 
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +13,13 @@ from rc_car_rl.importing.drive import Times
 
 # Any two cars share a few messages, such as a zero and full lock. Messages with stamps never do.
 _LEAST_DISTINCT, _LEAST_SHARE, _NEAR_NS = 10, 0.8, 100_000_000
-_KEPT = 64
 
 
 class Hearing:
     """``files`` has the files of each bag."""
 
     def __init__(self, files: dict[Path, tuple[Path, ...]]) -> None:
-        self._files, self._heard = files, lru_cache(_KEPT)(self._read)
+        self._files, self._heard = files, cache(self._read)
 
     def is_alike(
         self, one: tuple[Path, ...], other: tuple[Path, ...], topics: frozenset[Topic]
@@ -31,6 +30,10 @@ class Hearing:
             (times_ns, hashes), (their_ns, their_hashes) = ours[topic], theirs[topic]
             during = (times_ns >= their_ns[0]) & (times_ns <= their_ns[-1])
             times_ns, hashes = times_ns[during], hashes[during]
+            if np.isin(hashes, their_hashes).sum() < _LEAST_SHARE * len(
+                hashes
+            ):  # the quick way out
+                return False
             starts, ends = (np.searchsorted(their_ns, times_ns + n) for n in (-_NEAR_NS, _NEAR_NS))
             spans = zip(hashes.tolist(), starts.tolist(), ends.tolist(), strict=True)
             same = [message for message, start, end in spans if message in their_hashes[start:end]]
