@@ -455,3 +455,12 @@ def test_a_drive_with_the_same_times_and_frames_but_other_steering_is_new(tmp_pa
     take(split(tmp_path / "in", "car_{}.bag", parts=3)[1], tmp_path / "run")
     other = write_mcap(tmp_path / "other.mcap", drive(turn=-1))
     assert take(other, tmp_path / "run").added_steps == 20
+
+
+@pytest.mark.parametrize(("kind", "time_ns"), [("bag", START_NS), ("db3", START_NS), ("mcap", 0)])
+def test_parts_that_each_repeat_an_old_latched_message_are_joined(kind, time_ns, tmp_path):
+    latched, names = FLAGS[0]._replace(topic="/tf_static", time_ns=time_ns), []
+    for part in range(3):
+        names.append(f"car_{part + 5}.{kind}")
+        WRITERS[kind](tmp_path / names[-1], [latched, *DRIVE[200 * part :][:200]])
+    assert joined_in(tmp_path) == [names]

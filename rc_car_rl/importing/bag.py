@@ -35,6 +35,7 @@ ROS_ENCODINGS = ("cdr", "ros1")
 # A stamp's seconds and nanoseconds follow four bytes: ROS 1's seq, or the kind of CDR.
 _STAMP_END = 12
 _BATCH = 512
+_LATCHED = ("tf_static", "map", "map_metadata", "robot_description")
 
 
 class Track:
@@ -239,17 +240,24 @@ def open_bag(
         yield Bag(list(tracks.values()), storage, "; ".join(notes))
 
 
-def outline_of(files: Sequence[Path]) -> Outline | None:
-    """Return when a bag was recorded, and its topics. A file with no index is read through."""
+def outline_of(files: Sequence[Path], *, trusts_index: bool = True) -> Outline | None:
+    """Return when a bag was recorded, and its topics. A file with no index is read through.
+
+    An index counts latched messages, which may be far older than the rest. Reading doesn't.
+    """
     outlines = []
     for file in files:
         with suppress(BagError, OSError), tempfile.TemporaryDirectory() as folder:
             opened = _open(file, Path(folder, "copy"))[1]
-            outlines.append(opened.outline() or _outline_by_scan(opened))
+            outlines.append((trusts_index and opened.outline()) or _outline_by_scan(opened))
     if not (found := [outline for outline in outlines if outline and outline.last_ns > 0]):
         return None
     firsts_ns, lasts_ns, heard = zip(*found, strict=True)
     return Outline(min(firsts_ns), max(lasts_ns), frozenset().union(*heard))
+
+
+def is_latched(topic: Topic) -> bool:
+    return topic.name.rpartition("/")[2] in _LATCHED
 
 
 def _outline_by_scan(file: BagFile) -> Outline | None:
@@ -257,7 +265,8 @@ def _outline_by_scan(file: BagFile) -> Outline | None:
     file.scan(lambda topic: tracks.setdefault(topic, Track(topic)))
     if not (heard := [track for track in tracks.values() if track.last_ns > 0]):
         return None
-    first_ns, last_ns = min(t.first_ns for t in heard), max(t.last_ns for t in heard)
+    live = [track for track in heard if not is_latched(track.topic)] or heard
+    first_ns, last_ns = min(t.first_ns for t in live), max(t.last_ns for t in live)
     return Outline(int(first_ns), int(last_ns), frozenset(track.topic for track in heard))
 
 

@@ -13,10 +13,11 @@ from pathlib import Path
 import xxhash
 
 from rc_car_rl.bags.files.sqlite import log_of
+from rc_car_rl.bags.files.storage import Outline
 from rc_car_rl.bags.format import METADATA_FILE, METADATA_ROOT, is_our_mcap, read_summary
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.files import try_lock
-from rc_car_rl.importing.bag import outline_of
+from rc_car_rl.importing.bag import is_latched, outline_of
 from rc_car_rl.importing.hearing import Hearing
 from rc_car_rl.importing.joining import drives_among, series_of
 from rc_car_rl.importing.numbering import Digests
@@ -114,9 +115,8 @@ def _joined(recordings: list[Recording], searched: list[Path]) -> list[Recording
     bags = {r.path: r for r in recordings if _may_be_a_part(r)}
     if len(bags) < 2:
         return recordings
-    outlines = {path: outline for path, bag in bags.items() if (outline := outline_of(bag.files))}
     hearing = Hearing({path: bag.files for path, bag in bags.items()})
-    drives, unsure = drives_among(outlines, hearing.is_alike)
+    drives, unsure = drives_among(_outlines(bags), hearing.is_alike)
     below = Counter(f for r in recordings for f in (r.path.absolute(), *r.path.absolute().parents))
     changed: dict[Recording, Recording | None] = {}
     for paths in drives:
@@ -128,6 +128,16 @@ def _joined(recordings: list[Recording], searched: list[Path]) -> list[Recording
             drive = replace(drive, path=path, files=files, parts=parts)
         changed |= {**dict.fromkeys(parts), parts[0]: drive}
     return list(filter(None, (changed.get(recording, recording) for recording in recordings)))
+
+
+def _outlines(bags: dict[Path, Recording]) -> dict[Path, Outline]:
+    """Parts that each repeat a latched message, with its own time, all seem to start at once."""
+    outlines = {path: outline for path, bag in bags.items() if (outline := outline_of(bag.files))}
+    starts = Counter((path.parent, outline.first_ns) for path, outline in outlines.items())
+    for path, outline in outlines.items():
+        if starts[path.parent, outline.first_ns] > 1 and any(map(is_latched, outline.topics)):
+            outlines[path] = outline_of(bags[path].files, trusts_index=False) or outline
+    return outlines
 
 
 def _may_be_a_part(recording: Recording) -> bool:
