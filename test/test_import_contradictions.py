@@ -4,12 +4,13 @@ import math
 import tempfile
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foreign import START_NS, write_mcap
+from foreign import START_NS, jpeg, write_mcap
 from imports import episodes_in, mock_drive, reason_for, scripted, shades, take
 from known import drive, edited, flags_in, ingested, said, steering_error
 from rc_car_rl.core.car import to_ns
@@ -118,6 +119,18 @@ def test_a_car_that_stands_with_a_still_picture_has_crashed(tmp_path):
     wall = next(m for m in frames if m.time_ns >= START_NS + to_ns(1))
     still = [m._replace(data=wall.data) if m in frames[25:] else m for m in messages]
     episodes, _ = read(dead_from(still, 1), tmp_path)
+    assert [episode.end for episode in episodes] == ["collision"]
+
+
+def test_so_has_one_whose_camera_shakes_as_it_pushes(tmp_path):
+    rng = np.random.default_rng(0)
+    wall = cv2.GaussianBlur(rng.integers(0, 256, (80, 136), np.uint8), (0, 0), 1.5)
+
+    def shake(frame, time_ns):
+        tick = round((time_ns - START_NS) / 5e7)
+        frame.data = jpeg(wall[tick % 3 :, tick % 4 :][:72, :128]).data
+
+    episodes, _ = read(dead_from(edited(drive(heading=0), "Image", shake), 4), tmp_path)
     assert [episode.end for episode in episodes] == ["collision"]
 
 

@@ -28,6 +28,7 @@ _ABOVE = np.s_[: _ROWS // 3, _COLUMNS // 4 : _COLUMNS * 3 // 4]
 _PAN_NS, _PAN_GAP_NS, _MOST_PANS, _LEAST_PANS = to_ns(0.06), to_ns(0.3), 300, 30
 # Two pictures' detail correlates above the first in a standing car, and below the second in noise.
 _STILL_R, _SAME_SCENE_R = 0.93, 0.3
+_SHAKE_PIXELS = 2
 _LEAST_DETAIL = 0.6  # in grey levels from one pixel to the next
 
 
@@ -80,7 +81,7 @@ class Pans:
 def keeps_moving(frames: Frames, start_ns: int, end_ns: int) -> bool:
     """Return whether the scene is seen to change in both halves of a span of time.
 
-    Noise, a change of light and a blank wall don't count.
+    Noise, a change of light, a shaking camera and a blank wall don't count.
     """
     looks = np.searchsorted(frames.times_ns, (start_ns, (start_ns + end_ns) // 2, end_ns))
     if len(set(looks.tolist())) < len(looks) or looks[-1] == len(frames.times_ns):
@@ -93,7 +94,7 @@ def keeps_moving(frames: Frames, start_ns: int, end_ns: int) -> bool:
         return False
 
     def alike(*pairs: tuple[int, int]) -> float:
-        return max(_correlation(details[one].ravel(), details[two].ravel()) for one, two in pairs)
+        return max(_likeness(details[one], details[two]) for one, two in pairs)
 
     is_a_scene = alike((first, first + 1), (middle, middle + 1)) > _SAME_SCENE_R
     return is_a_scene and alike((first, middle), (middle, last)) < _STILL_R
@@ -102,6 +103,13 @@ def keeps_moving(frames: Frames, start_ns: int, end_ns: int) -> bool:
 def _detail(picture: Picture) -> NDArray[Any]:
     fine, coarse = (cv2.GaussianBlur(picture.astype("f4"), (0, 0), size) for size in (0.8, 2.5))
     return cv2.subtract(fine, coarse)
+
+
+def _likeness(one: NDArray[Any], two: NDArray[Any]) -> float:
+    """Return their best correlation at any offset that shaking explains, to a third of a pixel."""
+    one, two = (cv2.resize(d, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC) for d in (one, two))
+    inner = slice(3 * _SHAKE_PIXELS, -3 * _SHAKE_PIXELS)
+    return float(cv2.matchTemplate(one, two[inner, inner], cv2.TM_CCOEFF_NORMED).max())
 
 
 def _correlation(one: NDArray[Any], two: NDArray[Any]) -> float:
