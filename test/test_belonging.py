@@ -227,3 +227,12 @@ def test_another_kind_of_car_in_the_same_run_is_the_newcomer(run):
     first = drive_wired(run, steps=8)
     truck = drive_wired(run, {"wheelbase_m": 0.6, "max_steer_rad": 0.6}, steps=20)
     assert steps_by(run) == {"pooled": steps_in(first), "odd": steps_in(truck)}
+
+
+def test_a_rehearsal_gives_way_to_recordings_unless_the_mock_drives_on(run, tmp_path):
+    rehearsed = drive_wired(run, is_mock=True, steps=8)
+    take(write_mcap(tmp_path / "old.mcap", scripted()), run.path, "trainer.holdout_share=0")
+    assert steps_by(run) == {"odd": steps_in(rehearsed), "pooled": 19}
+    drive_wired(run, is_mock=True, steps=8)
+    assert list(steps_by(run)) == ["pooled"]
+    assert "the mock's drives beside real ones" in printed("episodes", run.path)

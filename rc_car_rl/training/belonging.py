@@ -44,6 +44,7 @@ class Group:
     maker: Maker
     setup: Setup | None
     came_ns: int  # when its first bag came into the run
+    drove_ns: int  # when its last one came from a sampler, and not by ingest; else 0
     numbers: set[int]
     own_numbers: set[int]
     is_used: bool  # so not all are excluded
@@ -82,7 +83,12 @@ class _Car:
 def judge(groups: Sequence[Group]) -> dict[Group, Verdict]:
     used = [group for group in groups if group.is_used]
     is_real = any(group.maker is Maker.CAR for group in used)
-    has_recordings = any(g.maker is Maker.OTHER_TOOL and g.is_labelled for g in used)
+    # A mock that drives on after recordings were preloaded is the car that the run learns for.
+    mock_ns = max((group.drove_ns for group in used if group.maker is Maker.MOCK), default=0)
+    has_recordings = any(
+        group.maker is Maker.OTHER_TOOL and group.is_labelled and group.came_ns > mock_ns
+        for group in used
+    )
     verdicts = dict.fromkeys(groups, Verdict())
     for group in groups:
         is_mock = group.maker is Maker.MOCK

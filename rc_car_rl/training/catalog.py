@@ -16,7 +16,7 @@ from rc_car_rl.replay.conversion import UNCHANGED
 from rc_car_rl.replay.entry import Entry
 from rc_car_rl.replay.ledger import Ledger
 from rc_car_rl.replay.split import side_of
-from rc_car_rl.training.belonging import judge, kinds_of_car
+from rc_car_rl.training.belonging import Maker, judge, kinds_of_car
 from rc_car_rl.training.edits import read_edits
 from rc_car_rl.training.pieces import EditedBag, edited_bags
 from rc_car_rl.training.run_dir import RunDir
@@ -101,7 +101,7 @@ class Catalog:
         came_whole = entry.bag.parent == self._run.uploads and not isinstance(error, BadChunk)
         self._skip(entry.bag, BagError(str(error)) if came_whole else error)
 
-    def setup_of(self, entry: Entry) -> object:
+    def setup_of(self, entry: Entry) -> tuple[Maker, bytes]:
         """Return a value that is equal for episodes that were driven with the same setup."""
         return self._held[entry.summary.sha256].driven_with
 

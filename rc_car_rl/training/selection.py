@@ -12,6 +12,7 @@ from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.replay.conversion import UNCHANGED
 from rc_car_rl.replay.entry import Entry
+from rc_car_rl.training.belonging import Maker
 from rc_car_rl.training.catalog import Catalog
 
 
@@ -95,6 +96,15 @@ def belonging_in_words(run: Path, catalog: Catalog) -> list[str]:
         lines.append(
             f"{steps} steps were driven before a sign, scale or offset in the car's profile was "
             "corrected, and are converted to the profile of its newest drive."
+        )
+    makers = {
+        catalog.setup_of(entry)[0]
+        for entry in catalog.entries
+        if entry.status == "pooled" and entry.labelled
+    }
+    if Maker.MOCK in makers and makers & {Maker.CAR, Maker.OTHER_TOOL}:
+        lines.append(
+            "The pools hold the mock's drives beside real ones, and one model learns from both."
         )
     if catalog.kinds_of_car > 1:
         lines.append(

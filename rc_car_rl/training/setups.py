@@ -97,6 +97,7 @@ class Setups:
                 maker,
                 _parsed(text),
                 min(own_ns.get(held.bag, held.written_ns) for held in some),
+                max((h.written_ns for h in some if h.bag.parent != self._run.imports), default=0),
                 {held.number for held in some},
                 {held.number for held in some if held.bag in own_ns},
                 not used.isdisjoint(digests),
