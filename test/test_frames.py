@@ -1,5 +1,7 @@
 """Each camera encoding, built here from its definition and not by the decoder's library."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.frames import decode_frame
+from rc_car_rl.car.frames import decode_frame, size_of
 from rc_car_rl.car.messages import message_class
 from rc_car_rl.core.config import ObservationConfig
 
@@ -154,3 +156,10 @@ def test_any_raw_frame_is_a_picture_or_a_clear_refusal(encoding, height, width, 
         assert decode_frame(message, GREY).shape == GREY.shape
     except ValueError as error:
         assert "the camera frame" in str(error)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_a_camera_that_changes_its_size_is_not_read_at_the_last_one(suffix):
+    for height, width in (24, 32), (24, 32), (24, 48), (40, 48):
+        data = cv2.imencode(suffix, np.zeros((height, width), np.uint8))[1].ravel()
+        assert size_of(SimpleNamespace(format=suffix[1:], data=data)) == (width, height)

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import deque
 from typing import Any
 
 import cv2
@@ -65,6 +66,8 @@ _V_FIRST = ("nv61", "nv42")
 _YUV_TO_RGB = np.array(
     [(1.164, 0, 1.596, -222.9), (1.164, -0.391, -0.813, 135.5), (1.164, 2.018, 0, -276.9)]
 )
+# A camera's JPEG frames all start alike, and parsing that start takes a fifth as long as decoding.
+_LAST_HEADER: deque[tuple[bytes, tuple[int, int]]] = deque(maxlen=1)
 
 
 def decode_frame(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
@@ -82,9 +85,13 @@ def size_of(message: Any) -> tuple[int, int]:
     """Width and height, without decoding."""
     if hasattr(message, "step"):
         return message.width, message.height
+    for header, size in tuple(_LAST_HEADER):
+        if bytes(message.data[: len(header)]) == header:
+            return size
     try:
-        with Image.open(io.BytesIO(message.data), formats=("JPEG", "PNG")) as header:
-            return header.size
+        with Image.open(stream := io.BytesIO(message.data), formats=("JPEG", "PNG")) as image:
+            _LAST_HEADER.append((bytes(message.data[: stream.tell()]), image.size))
+            return image.size
     except (OSError, Image.DecompressionBombError):
         named = message.format.strip()[:60]
         is_other = named and not re.search("jpe?g|png", named.lower())

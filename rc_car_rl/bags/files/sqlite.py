@@ -137,7 +137,7 @@ def _query(sinks: dict[int, Sink]) -> str:
     It gives NULL for a message of which only the head is needed.
     """
     whole = ",".join(str(n) for n, sink in sinks.items() if sink.needs_bytes > HEAD_BYTES)
-    heads = ",".join(str(n) for n, sink in sinks.items() if sink.needs_bytes)
+    heads = ",".join(str(n) for n, sink in sinks.items() if 0 < sink.needs_bytes <= HEAD_BYTES)
     return (
         "SELECT rowid, topic_id, CAST(timestamp AS INTEGER), "
         f"CASE WHEN length(data) > {MAX_RECORD_BYTES} THEN length(data) "
