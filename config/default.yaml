@@ -71,6 +71,7 @@ detect:                   # for the flags that the car's profile lacks; null is 
   jolt_mps2: null         # a harder level acceleration is a crash; 10 in the shipped profiles
   flip_mps2: null         # less upward acceleration than this (3)
   flip_s: 0.5             # for this long is a flip
+  lift_deg: 40.0          # a car that tilts further has been picked up; 90 is never
   stuck_s: null           # of driving forward while odometry or lidar shows no motion (1)
   contact_m: 0.03         # lidar returns this near the car's front half are a crash; 0 is never
   frozen_camera: true     # a picture that stops changing while the car moves is a fault
@@ -172,6 +173,7 @@ sim:
   patience_s: 5.0         # of wall time that a fast mock waits for a node
   wheelspin: false        # the mock's wheels turn on against a wall, and its odometry with them
   lane: false             # in place of the hallway, an open hall with a lane on its floor
+  ros_domain: 77          # of `demo` and mock.launch.xml, apart from any real car's
 
 faults:                   # of the mock, at random: how many of each in an hour of the car's time
   dropped_frames: 0.0

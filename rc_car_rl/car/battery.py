@@ -15,6 +15,7 @@ class Battery:
         self._low_v = low_v
         self._sagging_ns = math.inf
         self.is_low = False
+        self.question = ""  # what the owner must settle, while the pack's size is ambiguous
 
     def measure(self, volts: float, time_ns: int) -> None:
         self._sagging_ns = min(self._sagging_ns, time_ns) if volts < self._low_v else math.inf

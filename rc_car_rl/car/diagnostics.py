@@ -42,6 +42,8 @@ def diagnostics(namespace: str, gate: Gate, output: Output, note: str, time_ns: 
     values = {
         "armed": str(gate.switches.armed).lower(),
         "estop": str(gate.switches.estopped).lower(),
+        "disarmed_by": gate.switches.disarmed_by,
+        "gamepad": gate.switches.pad_advice,
         "note": note,
         "last_crash": ", ".join(sorted(gate.last_hits)),
         "speed_mps": f"{gate.watch.speed_mps:.2f}",

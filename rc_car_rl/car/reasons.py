@@ -11,6 +11,7 @@ TAKEOVER = "takeover: "  # and radio, mux or joystick
 LOCKED = "not in autonomous mode"
 LOW_BATTERY = "low battery"
 FLIP = "flip"
+LIFTED = "lifted"
 STALE = "stale "  # and the sensor's key in the profile
 COLLISION = "collision"
 STALE_COMMAND = "stale command"
@@ -18,6 +19,10 @@ INVALID_COMMAND = "invalid command"
 REVERSE_LIMIT = "reverse limit"
 OBSTACLE_BEHIND = "obstacle behind"
 EXITING = "gate exiting"
+OTHER_GATE = "another gate"
+# These are over as soon as they are known, so they show only as what disarmed the gate.
+THAWED = "gate was frozen"
+STILL_STICKS = "still sticks"
 
 # These pass with the next request that suits them, and so are no reason to wait.
 OF_A_REQUEST = (STALE_COMMAND, COLLISION, REVERSE_LIMIT, OBSTACLE_BEHIND)

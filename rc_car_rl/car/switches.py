@@ -20,6 +20,8 @@ class Switches:
         self._config = config
         self.armed, self.estopped = armed, False
         self.armings = 0
+        self.disarmed_by = ""  # joined reasons; empty while armed, and where a person disarmed it
+        self.pad_advice = ""  # what to do before the gamepad can arm; empty where it can
         self.speed_cap_mps = math.inf
         self._heard_ns = -math.inf
         self._was_heard = False
@@ -33,16 +35,21 @@ class Switches:
     def arm(self) -> bool:
         """Also forgets a joystick that has gone silent, unless one is required."""
         if not self.estopped:
-            self.armed, self._was_heard = True, False
+            self.armed, self._was_heard, self.disarmed_by = True, False, ""
             self.armings += 1
         return self.armed
 
     def disarm(self) -> bool:
-        self.armed = False
+        self.armed, self.disarmed_by = False, ""
         return True
 
+    def trip(self, cause: str) -> None:
+        """Disarm for a fault. Only the first cause since the last arming is kept."""
+        if self.armed:
+            self.armed, self.disarmed_by = False, cause
+
     def estop(self) -> bool:
-        self.armed, self.estopped = False, True
+        self.armed, self.estopped, self.disarmed_by = False, True, ""
         return True
 
     def release(self) -> bool:

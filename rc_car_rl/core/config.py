@@ -171,6 +171,7 @@ class JoystickConfig(Section):
 
 class DetectConfig(Thresholds):
     flip_s: Pause = 0.5
+    lift_deg: float = Field(default=40.0, ge=10, le=90)
     contact_m: NonNegative = 0.03
     frozen_camera: bool = True
 
@@ -191,6 +192,7 @@ class SimConfig(Section):
     patience_s: Positive = 5.0
     wheelspin: bool = False
     lane: bool = False
+    ros_domain: int = Field(default=77, ge=0, le=232)
 
     @model_validator(mode="after")
     def _one_world(self) -> "SimConfig":

@@ -21,8 +21,8 @@ _ANSWERS = {
 class Questions:
     """The status repeats the question, since a latched one outlasts a sampler that is killed."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, link: Link, gate_reasons: Callable[[], list[str]]) -> None:
+        self._link, self._gate_reasons = link, gate_reasons
         self._requests = link.outbox(topics.OPERATOR_REQUEST, LATCHED)
         self._status = link.outbox(topics.SAMPLER_STATUS, NEWEST)
         self._question, self._status_due_s = "", 0.0

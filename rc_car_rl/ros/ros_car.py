@@ -49,7 +49,7 @@ class RosCar:
         self._health = Health(link, self._feed, config)
         self._gate_finds_crashes = Watch(link.dialect, config).derives
         self._requests = link.outbox(topics.GATE_REQUEST, NEWEST)
-        self.questions = Questions(link)
+        self.questions = Questions(link, self._gate_reasons)
         self._command, self._commanded_ns = STOP, self.now_ns()
         self.note = ""  # why the car is being stopped, for the diagnostics
         self.hands_over = False  # whether a reset raises PersonIsDriving, or waits for them
@@ -88,6 +88,12 @@ class RosCar:
         if command.speed_mps or command.motor:
             self.note = ""
         self._request(command)
+
+    def stand(self, why: str = "") -> None:
+        """Hold the car still for a step. ``why`` is a fault, which the gate shows and counts."""
+        self.note = why or self.note
+        self._request(STOP)
+        self.sleep_until(self.now_ns() + self._step_ns)
 
     def sense(self, at_ns: int) -> Reading:
         """Prefers the first frame after ``at_ns``: acting on one as it arrives keeps delay low."""
@@ -138,6 +144,10 @@ class RosCar:
         self._clock.close()
         if self._owns_link:
             self._link.close()
+
+    def _gate_reasons(self) -> list[str]:
+        self._feed.take([topics.GATE_APPLIED])
+        return self._health.gate_reasons(self.now_ns())
 
     def _hears_all(self) -> bool:
         self._drain()
