@@ -13,6 +13,8 @@ from rc_car_rl.core.car import SECOND_NS, STOP, Command, to_ns
 from rc_car_rl.core.config import Config
 
 PERIOD_S = 0.05
+# A gate that has written nothing for this long counts as frozen.
+FROZEN_AFTER_S = 0.3
 # From a scan's capture until the wheels have stopped.
 _STOPPING_S = 0.3
 # A full lock that has been through float32 is still a full lock.

@@ -12,7 +12,6 @@ from rc_car_rl.car.diagnostics import diagnostics, headline
 from rc_car_rl.car.gate import PERIOD_S, Gate, Output
 from rc_car_rl.car.messages import (
     applied_message,
-    message_class,
     numbers_in,
     requested_command,
     stamp_ns,
@@ -20,10 +19,11 @@ from rc_car_rl.car.messages import (
     unpack_joy,
 )
 from rc_car_rl.car.switches import SPEED_CAP, Switches
-from rc_car_rl.core.car import SECOND_NS, STOP, Command, to_ns
+from rc_car_rl.core.car import STOP, to_ns
 from rc_car_rl.ros.clocks import MockClock, Thaw, clock_for
-from rc_car_rl.ros.link import NEWEST, NEWEST_SENSOR, RECENT, SENSOR, listening_qos
+from rc_car_rl.ros.link import NEWEST, RECENT, SENSOR, listening_qos
 from rc_car_rl.ros.node import Setup
+from rc_car_rl.ros.wheels import Wheels
 
 log = logging.getLogger(__name__)
 
@@ -57,18 +57,11 @@ def work(setup: Setup) -> None:
 
 class GateNode:
     def __init__(self, setup: Setup, switches: Switches) -> None:
-        self._link, self._config, self._guard = link, config, _ = (
-            setup.link,
-            setup.config,
-            setup.guard,
-        )
+        self._link, self._config = link, config = setup.link, setup.config
         lockstep, streams = setup.parameters["use_sim_time"], config.car.profile.streams()
         self._switches = switches
         self._gate = gate = Gate(config, switches, config.step_s if lockstep else PERIOD_S)
-        self._commands = {
-            topic: link.outbox(topic, NEWEST_SENSOR if stream.qos == "best_effort" else NEWEST)
-            for topic, stream in link.dialect.written.items()
-        }
+        self._wheels = Wheels(setup)
         self._requests = link.inbox(topics.GATE_REQUEST, NEWEST)
         self._joystick = link.inbox(config.joystick.topic, SENSOR, topics.JOY)
         by_topic = {stream.topic: stream for stream in streams.values()} | link.dialect.heard
@@ -86,14 +79,13 @@ class GateNode:
         # Against a fast mock the gate runs on each request, and otherwise only to stop the car.
         period_s = min(config.gate.timeout_s, config.car.stale_s) if lockstep else PERIOD_S
         self._period_ns = to_ns(period_s)
-        self._due_ns = self._request_ns = self._loop_off_due_ns = self._heard_ns = 0
+        self._due_ns = self._request_ns = self._heard_ns = 0
         self._note = self._headline = self._position = ""
         self._diagnostics_due_s, self._was_moving = 0.0, False
 
     def run(self) -> None:
         link, clock = self._link, self._clock
         thaw = Thaw(self._config.gate.timeout_s, clock.now_ns())
-        motor = self._commands[self._config.car.profile.commands.drive.topic]
         link.chores.append(link.check_hearing)
         while not (link.stop.is_set() or link.is_deaf):
             waiting = [unpack(topics.GATE_REQUEST, data) for data, _ in self._requests.take()]
@@ -107,21 +99,19 @@ class GateNode:
                 freed = bool(numbers_in(waiting[-1]).get("freed"))
                 self._gate.request(requested_command(waiting[-1]), now_ns, freed=freed)
             self._hear(now_ns)
-            if self._guard and self._guard.vet_listeners(motor, partial(self._write, STOP)):
-                continue
             if now_ns >= self._due_ns:
                 self._pass_on(self._gate.output(now_ns))
                 expires_ns = self._gate.expires_ns
                 self._due_ns = now_ns + self._period_ns
                 if now_ns < expires_ns < self._due_ns:
                     self._due_ns = expires_ns
-            self._keep_speed_loop_off(now_ns)
+            self._wheels.keep_speed_loop_off(now_ns)
             clock.pause(self._due_ns, [self._requests, self._joystick])
 
     def stop_for_good(self) -> None:
         self._pass_on(Output(STOP, STOP, [reasons.EXITING]))
-        for outbox in (*self._commands.values(), self._diagnostics):
-            outbox.flush()
+        self._wheels.close()
+        self._diagnostics.flush()
         self._clock.close()
 
     def _hear(self, now_ns: int) -> None:
@@ -138,7 +128,7 @@ class GateNode:
                 hear(topic, data, min(max(arrival_ns + shift_ns, earliest_ns), now_ns))
 
     def _pass_on(self, output: Output) -> None:
-        self._write(output.command)
+        self._wheels.write(output.command)
         why = reasons.joined(output.reasons)
         self._applied.send(applied_message(self._request_ns, output.applied, why))
         is_moving = bool(output.command.motor or output.command.speed_mps)
@@ -154,19 +144,6 @@ class GateNode:
             self._headline, self._diagnostics_due_s = said, time.monotonic() + 1
             namespace, gate = self._link.namespace, self._gate
             self._diagnostics.send(diagnostics(namespace, gate, output, self._note, time.time_ns()))
-
-    def _write(self, command: Command) -> None:
-        car, dialect = self._config.car, self._link.dialect
-        values = dialect.drive_values(car.profile.commands, command, car.max_steer_rad)
-        for topic, data in dialect.encode(values, time.time_ns()).items():
-            self._commands[topic].send(data)
-
-    def _keep_speed_loop_off(self, now_ns: int) -> None:
-        """The car's own speed loop would be a second writer."""
-        off = self._config.car.profile.commands.speed_loop_off
-        if off and now_ns >= self._loop_off_due_ns:
-            self._commands[off.topic].send(message_class(topics.EMPTY)())
-            self._loop_off_due_ns = now_ns + SECOND_NS
 
     def _on_set(self, parameters: dict[str, Any]) -> None:
         if SPEED_CAP in parameters:
