@@ -5,7 +5,7 @@
   <arg name="set" default="" description="Changes to the config, as key=value with spaces between."/>
   <arg name="sampler" default="true" description="false leaves the gate to a joystick, to eval or to your own code."/>
   <arg name="port" default="" description="The rccar board's serial port. Default: no serial_car."/>
-  <arg name="low_battery_v" default="6.8" description="For serial_car. The default suits two-cell LiPo packs."/>
+  <arg name="low_battery_v" default="0.0" description="For serial_car. With 0 it infers the number of cells."/>
   <arg name="upload_to" default="" description="The trainer's run, as rsync names it. Default: no uploader."/>
   <arg name="dashboard" default="true" description="Whether to serve the dashboard, which prints its link."/>
   <arg name="dashboard_host" default="127.0.0.1" description="The address that it listens on. 0.0.0.0 lets a phone reach it."/>

@@ -22,7 +22,7 @@ PARAMETERS = {
     "sampler": _MOCKABLE,
     "trainer": {**_MOCKABLE, "preload": ""},
     "uploader": {**_COMMON, "to": ""},
-    "serial_car": {**_COMMON, "port": "/dev/ttyACM0", "low_battery_v": 6.8},
+    "serial_car": {**_COMMON, "port": "/dev/ttyACM0", "low_battery_v": 0.0},
     "dashboard": {**_COMMON, "host": LOOPBACK, "port": 0, "camera_height_m": CAMERA_HEIGHT_M},
 }
 

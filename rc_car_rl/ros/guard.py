@@ -16,6 +16,8 @@ _RESTARTABLE = (topics.GATE_REQUEST, topics.POLICY)
 # Below sim.patience_s, so that a fast mock waits it out.
 _VETTING_S = 3.0
 _NOT_YET_NAMED = "_NODE_NAME_UNKNOWN_"
+# The gate starts it, and it writes only zeros.
+_WATCHDOG = "safety_watchdog"
 
 
 class MockGuard:
@@ -49,7 +51,7 @@ class MockGuard:
         while not link.stop.is_set():
             has_listened = time.monotonic() > self._listened_s
             for topic in unused:
-                names = self._link.publishers_of(topic)
+                names = self._publishers_of(topic)
                 if names and (has_listened or _NOT_YET_NAMED not in names):
                     self._refuse(topic, names[0])
             self._check()
@@ -85,13 +87,19 @@ class MockGuard:
             return
         self._cleared_counts = counts
         for topic, owner in self._owners.items():
-            names = self._link.publishers_of(topic)
+            names = self._publishers_of(topic)
             if topic in _RESTARTABLE:
                 names = sorted(set(names) - {owner})
-            if names == [_NOT_YET_NAMED]:
+            if _NOT_YET_NAMED in names and (len(names) == 1 or owner == "safety_gate"):
                 self._cleared_counts = []
-            elif names not in ([], [owner]):
+                names = [name for name in names if name != _NOT_YET_NAMED]
+            if names not in ([], [owner]):
                 self._refuse(topic, next((n for n in names if n != owner), names[0]))
+
+    def _publishers_of(self, topic: str) -> list[str]:
+        names = self._link.publishers_of(topic)
+        is_command = self._owners[topic] == "safety_gate"
+        return [name for name in names if not (is_command and name == _WATCHDOG)]
 
     def _refuse(self, topic: str, name: str) -> None:
         who = "another node" if name == _NOT_YET_NAMED else f"another node ({name})"

@@ -89,8 +89,9 @@ def _parameter(link: Link, name: str, default: str | float | bool) -> Any:
         if type(value) is not int:
             raise ConfigError(f"the parameter {name} must be a whole number, not {value!r}")
         return value
-    if not isinstance(value, int | float) or not 0 < value < math.inf:
-        raise ConfigError(f"the parameter {name} must be a number above 0, not {value!r}")
+    if type(value) not in (int, float) or not (0 < value < math.inf or value == default):
+        wanted = "a number above 0" if default else "0 or a number above it"
+        raise ConfigError(f"the parameter {name} must be {wanted}, not {value!r}")
     return float(value)
 
 
