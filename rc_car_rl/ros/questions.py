@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from rc_car_rl.car import topics
+from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.messages import String, named
 from rc_car_rl.ros.link import LATCHED, NEWEST, Link
 
@@ -49,8 +49,16 @@ class Questions:
             self._link.wait([], 0)
         return self.answer
 
+    def refusal(self) -> str:
+        """Return why the car can't be told to go on just now, or nothing where it can."""
+        if reasons.ESTOP in self._gate_reasons():
+            return "the e-stop is latched; release it and arm, and then continue"
+        return ""
+
     def _on_answer(self, verb: str) -> tuple[bool, str]:
         questions, answer, reply = _ANSWERS[verb]
+        if verb == "continue" and (refusal := self.refusal()):
+            return False, refusal
         if self._question not in questions:
             return False, "the car was not waiting" + " for that" * bool(self._question)
         self._question, self.answer = "", answer

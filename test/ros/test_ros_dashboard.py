@@ -165,7 +165,7 @@ def test_a_supervisor_may_answer_over_ros(peer, monkeypatch):
     ):
         monkeypatch.setattr(sys, "stdin", keyboard)
         link.speak(load_config().car)
-        supervisor = Keyboard(0.25, stop := threading.Event(), Questions(link))
+        supervisor = Keyboard(0.25, stop := threading.Event(), Questions(link, list))
         statuses, episode = (
             peer.listen("sampler/status", JointState),
             numbered_episode(1, 3, "timeout"),
