@@ -3,18 +3,15 @@
 import logging
 import math
 import time
-from collections.abc import Callable
 
 from rc_car_rl.car import topics
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.ros.link import CHORES_EVERY_S, DISCOVERY_S, Link, Outbox
+from rc_car_rl.ros.link import CHORES_EVERY_S, DISCOVERY_S, Link
 
 log = logging.getLogger(__name__)
 
 # A killed node lingers in the graph for some seconds, beside the one that replaces it.
 _RESTARTABLE = (topics.GATE_REQUEST, topics.POLICY)
-# Below sim.patience_s, so that a fast mock waits it out.
-_VETTING_S = 3.0
 _NOT_YET_NAMED = "_NODE_NAME_UNKNOWN_"
 # The gate starts it, and it writes only zeros.
 _WATCHDOG = "safety_watchdog"
@@ -32,7 +29,6 @@ class MockGuard:
             self._owners |= {topics.GATE_REQUEST: "sampler", topics.POLICY: "trainer"}
         self._cleared_counts: list[int] = []
         self._listened_s = time.monotonic() + DISCOVERY_S
-        self._listeners = 1  # the mock
         self.refusal: RcCarError | None = None
 
     def admit(self, *, is_mock: bool) -> None:
@@ -64,21 +60,6 @@ class MockGuard:
         if self.refusal:
             raise self.refusal
         link.chores.append(self._check)
-
-    def vet_listeners(self, motor: Outbox, send_zero: Callable[[], None]) -> bool:
-        """A new listener may be a real car's driver, so send zero and see what it publishes.
-
-        Returns whether there was one, and so whether time has passed.
-        """
-        known, self._listeners = self._listeners, max(1, motor.publisher.get_subscription_count())
-        if self._listeners <= known:
-            return False
-        log.warning("holding the car for %g s: a new node listens to its motor", _VETTING_S)
-        end_s = time.monotonic() + _VETTING_S
-        while time.monotonic() < end_s and not self._link.stop.is_set():
-            send_zero()
-            self._link.wait([], CHORES_EVERY_S)
-        return True
 
     def _check(self) -> None:
         count = self._link.node.count_publishers
