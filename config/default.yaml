@@ -1,5 +1,5 @@
 # Every key, with its default. Your own file needs only the keys that you change.
-version: 1                # of this format
+version: 2                # of this format
 seed: 0                   # the hallway's boxes, the starts and the model's first weights
 minutes: null             # of training drives in the run; null is until stopped (30 in demo, learn)
 step_s: 0.25              # the control period

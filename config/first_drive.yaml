@@ -1,5 +1,5 @@
 # For a real car's first drives: slow, and no rollout starts until you say so.
-version: 1
+version: 2
 car:
   profile: rccar   # or f1tenth, mushr, cmd_vel, or your own file
 action:

@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rc_car_rl import RcCarError, load_config
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config import CONFIG_VERSION, Config
 from rc_car_rl.core.config_file import dump_config
 from rc_car_rl.training.run_dir import RunDir
 
 CONFIGS = Path(__file__).parents[1] / "config"
+SAMPLES = Path(__file__).parent / "samples"
 TROUBLES = Path(__file__).parents[2] / "shared" / "data" / "troubles"
 
 
@@ -55,7 +56,7 @@ def test_overrides_win_over_the_file_and_leave_its_other_keys(tmp_path):
         ("gate.timeout_s=0.2", "gate.timeout_s must be above step_s"),
         ("action.max_speed_mps=3", "above gate.max_speed_mps"),
         ("sampler.epsilon=[[5, 1], [5, 0]]", "sampler.epsilon: .*steps rise"),
-        ("version=2", "version"),
+        ("version=3", "version"),
         ("seed", "not key=value"),
     ],
 )
@@ -170,3 +171,21 @@ def test_any_text_gives_a_config_or_our_own_error(tmp_path, text):
         assert isinstance(load_text(tmp_path, text), Config)
     except RcCarError as error:
         assert "config.yaml" in str(error)
+
+
+@pytest.mark.parametrize("version", range(1, CONFIG_VERSION + 1))
+def test_a_stored_config_of_each_version_opens_with_every_value_that_it_has(version):
+    file = SAMPLES / f"config_format_{version}" / "config.yaml"
+    stored, kept = yaml.safe_load(file.read_text()), yaml.safe_load(dump_config(load_config(file)))
+    assert (stored.pop("version"), kept["version"]) == (version, CONFIG_VERSION)
+    for name, section in stored.items():
+        is_section = isinstance(section, dict)
+        assert ({key: kept[name][key] for key in section} if is_section else kept[name]) == section
+
+
+def test_a_run_of_version_1_is_not_rewritten_for_its_version_alone(tmp_path):
+    old = (SAMPLES / "config_format_1" / "config.yaml").read_bytes()
+    (run := RunDir(tmp_path)).config_file.write_bytes(old)
+    run.adopt(load_config(CONFIGS / "first_drive.yaml", ["car.profile=mushr"]), drives=True)
+    assert [file.read_bytes() for file in tmp_path.glob("config*.yaml")] == [old]
+    assert run.load_config(None, []).joystick.topics == ("joy", "teleop/joy")

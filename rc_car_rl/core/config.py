@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainSerializer, ValidationError, model_validator
+from pydantic import Field, PlainSerializer, ValidationError, field_validator, model_validator
 
 from rc_car_rl.core.fields import (
     AnyCase,
@@ -33,7 +33,7 @@ from rc_car_rl.core.learning_config import (
 from rc_car_rl.core.profile import Profile, Thresholds
 from rc_car_rl.core.profile_file import DEFAULT_PROFILE, dump_profile, load_profile, shipped
 
-CONFIG_VERSION = 1
+CONFIG_VERSION = 2
 
 Control = Annotated[int, Field(ge=0, le=255)]
 PerHour = Annotated[float, Field(ge=0, le=3600)]
@@ -264,6 +264,12 @@ class Config(Section):
         if task.heading_cost and not self.car.profile.sensors.heading:
             return "planner.heading_cost needs sensors.heading in the car's profile"
         return task.problem_with(model, self.planner.dropout_samples)
+
+    @field_validator("version")
+    @classmethod
+    def _as_the_current_version(cls, _: int) -> int:
+        """Version 2 only added keys, so an earlier config is a current one once it is read."""
+        return CONFIG_VERSION
 
     @model_validator(mode="wrap")
     @classmethod
