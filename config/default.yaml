@@ -54,12 +54,12 @@ gate:
   rear_clearance_m: 0.1   # that lidar must see behind, besides the distance to stop
   min_battery_v: null     # stop below this; it needs sensors.battery in the profile
 
-joystick:                 # numbers are those of joy_node with an Xbox pad; null is no button
-  topic: joy              # under car.namespace, unless it starts with /
+joystick:                 # these numbers stand for the buttons named, on any pad that you have confirmed
+  topic: joy              # under car.namespace, unless it starts with /; joy also hears teleop/joy
   required: false         # if false, silence stops the car only once a joystick has been heard
   timeout_s: 0.5
   estop_button: 1         # B
-  release_button: 2       # X
+  release_button: 2       # X; here and below, null is no button
   takeover_button: 4      # hold LB, and drive with the two axes
   disarm_button: 6        # Back
   arm_button: 7           # Start

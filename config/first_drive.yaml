@@ -13,3 +13,6 @@ gate:
 reset:
   backup_motor: -0.14
   wait_for_operator: true
+joystick:
+  required: false        # true keeps the car still unless a gamepad is heard
+  deadman_button: null   # 5, which is RB on most pads, lets it drive only while that is held

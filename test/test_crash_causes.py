@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from drives import quick_config, student_file, untrained_policy
+from pads import joy
 from rc_car_rl import CarEnv, SimCar, collect
 from rc_car_rl.bags import format as bag_format
 from rc_car_rl.bags import recorder
@@ -30,7 +31,6 @@ from rc_car_rl.report.page.causes import TITLES, Approach, explain
 from rc_car_rl.report.page.findings import findings_of
 from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.sampling import resume_sampler
-from rig import joy
 
 STEPS = 60
 CALM = "sampler.random_steps=0", "sampler.epsilon=[[0, 0]]", "sampler.gaussian=[[0, 0]]"
@@ -150,6 +150,7 @@ class Joystick(Troubled):
     def drive(self, command):
         if self.is_troubled:
             now_ns = self.now_ns()
+            self.hand.axes[0] = 0.01 - self.hand.axes[0]  # no hand is quite still
             self.switches.hear(self.hand, now_ns)
             self.gate.request(command, now_ns)
             output = self.gate.output(now_ns)

@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 from rc_car_rl.car import reasons
+from rc_car_rl.car.confirmed_pads import ConfirmedPads
 from rc_car_rl.car.detect import DRIVING_MPS
+from rc_car_rl.car.pad import Event, Pad
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config import JoystickConfig
 from rc_car_rl.core.errors import ConfigError
@@ -12,31 +14,39 @@ from rc_car_rl.core.errors import ConfigError
 SPEED_CAP = "speed_cap_mps"  # the gate's parameter
 # Any slower, and a car that is stuck would go unnoticed.
 LOWEST_CAP_MPS = DRIVING_MPS
-_DEAD_ZONE = 0.05
+# Two of joy_node's repeats, which is less than a mux waits for its teleop input.
+_REPEATS_NS = to_ns(0.1)
 
 
 class Switches:
-    def __init__(self, config: JoystickConfig, *, armed: bool) -> None:
-        self._config = config
+    def __init__(
+        self, config: JoystickConfig, *, armed: bool, confirmed: ConfirmedPads | None = None
+    ) -> None:
+        self._config, self._confirmed = config, confirmed or ConfirmedPads()
         self.armed, self.estopped = armed, False
         self.armings = 0
         self.disarmed_by = ""  # joined reasons; empty while armed, and where a person disarmed it
-        self.pad_advice = ""  # what to do before the gamepad can arm; empty where it can
         self.speed_cap_mps = math.inf
-        self._heard_ns = -math.inf
-        self._was_heard = False
-        self._held: set[str] = set()
-        self._axes: list[float] = []
+        self._pads: dict[str, Pad] = {}
+        self._live: list[Pad] = []
+        self._expected: set[Pad] = set()  # those heard since the last arming
+        self._masked_ns = -math.inf
 
     @property
     def position(self) -> str:
         return "e-stopped" if self.estopped else "armed" if self.armed else "disarmed"
 
+    @property
+    def pad_advice(self) -> str:
+        """What to do before the gamepad can arm. It is empty where it can, or there is none."""
+        return next((pad.advice for pad in self._live if pad.advice), "")
+
     def arm(self) -> bool:
         """Also forgets a joystick that has gone silent, unless one is required."""
         if not self.estopped:
-            self.armed, self._was_heard, self.disarmed_by = True, False, ""
+            self.armed, self.disarmed_by = True, ""
             self.armings += 1
+            self._expected.clear()
         return self.armed
 
     def disarm(self) -> bool:
@@ -54,7 +64,7 @@ class Switches:
 
     def release(self) -> bool:
         """The car stays disarmed. Refused while the joystick's e-stop button is down."""
-        self.estopped &= "estop_button" in self._held
+        self.estopped &= any(pad.holds_estop for pad in self._live)
         return not self.estopped
 
     def cap_speed(self, speed_mps: object) -> None:
@@ -65,43 +75,54 @@ class Switches:
             raise ConfigError(f"{SPEED_CAP} must be {LOWEST_CAP_MPS} or more, not {speed_mps!r}")
         self.speed_cap_mps = float(speed_mps)
 
-    def hear(self, joy: Any, time_ns: int) -> None:
-        down = joy.buttons.tolist()
-        held = {key for key, n in self._config.buttons.items() if n < len(down) and down[n]}
-        # Only a press that is seen to begin arms, so a jammed button can't arm a restarted gate.
-        pressed = held - self._held if self._is_live(time_ns) else set()
-        self._held, self._axes, self._heard_ns = held, joy.axes.tolist(), time_ns
-        if "estop_button" in held:
-            self.estop()
-        elif "disarm_button" in held:
-            self.disarm()
-        elif "release_button" in pressed:
-            self.release()
-        elif "arm_button" in pressed:
-            self.arm()
-        self._was_heard = True
+    def hear(self, joy: Any, time_ns: int, topic: str = "") -> None:
+        """Act on a Joy message. Each ``topic`` is a pad of its own."""
+        if topic not in self._pads:
+            self._pads[topic] = Pad(self._config, self._confirmed)
+        pad = self._pads[topic]
+        match pad.hear(joy, time_ns):
+            case Event.ESTOP:
+                self.estop()
+            case Event.DISARM:
+                self.disarm()
+            case Event.STILL:
+                self.trip(reasons.STILL_STICKS)
+            case Event.RELEASE:
+                self.release()
+            case Event.ARM:
+                self.arm()
+        self._expected.add(pad)
+        self._find_live(time_ns)
+
+    def note_mask(self, now_ns: int) -> None:
+        """Be told that the car's mux prefers its teleop input.
+
+        A pad's silence lifts that mask before ``timeout_s`` is over, and must not free the car.
+        """
+        self._masked_ns = now_ns
 
     def stop_reasons(self, now_ns: int) -> list[str]:
-        config = self._config
+        self._find_live(now_ns)
+        if any(pad.holds_disarm for pad in self._live):
+            self.disarm()
         found = [reasons.ESTOP] if self.estopped else [] if self.armed else [reasons.DISARMED]
-        has_deadman = config.deadman_button is not None
-        if not self._is_live(now_ns):
-            self._held = set()
-            if self._was_heard or config.required or has_deadman:
-                found.append(reasons.SILENT_JOYSTICK)
-        elif has_deadman and not self._held & {"deadman_button", "takeover_button"}:
+        has_deadman = self._config.deadman_button is not None
+        in_hand = [pad for pad in self._live if not pad.is_abandoned]
+        is_missing = (self._config.required or has_deadman) and not in_hand
+        if is_missing or any(self._has_fallen_silent(pad, now_ns) for pad in self._expected):
+            found.append(reasons.SILENT_JOYSTICK)
+        elif has_deadman and not any(pad.holds_deadman for pad in in_hand):
             found.append(reasons.DEADMAN)
         return found
 
     def sticks(self, now_ns: int) -> tuple[float, float] | None:
         """Steering and speed, each from -1 to 1, while a person holds the takeover button."""
-        if "takeover_button" not in self._held or not self._is_live(now_ns):
-            return None
-        return self._axis(self._config.steer_axis), self._axis(self._config.speed_axis)
+        self._find_live(now_ns)
+        return next((pad.sticks for pad in self._live if pad.sticks), None)
 
-    def _axis(self, number: int) -> float:
-        value = self._axes[number] if number < len(self._axes) else 0.0
-        return value if _DEAD_ZONE < abs(value) <= 1 else 0.0
+    def _find_live(self, now_ns: int) -> None:
+        self._live = [pad for pad in self._pads.values() if pad.is_live(now_ns)]
 
-    def _is_live(self, now_ns: int) -> bool:
-        return now_ns - self._heard_ns <= to_ns(self._config.timeout_s)
+    def _has_fallen_silent(self, pad: Pad, now_ns: int) -> bool:
+        lifted_the_mask = pad.heard_ns + _REPEATS_NS < self._masked_ns < now_ns
+        return lifted_the_mask or not pad.is_live(now_ns)

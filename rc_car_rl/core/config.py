@@ -157,6 +157,11 @@ class JoystickConfig(Section):
     speed_axis: Control = 1
 
     @property
+    def topics(self) -> tuple[str, ...]:
+        """The default also stands for ``teleop/joy``, where MuSHR's stack puts its pad."""
+        return ("joy", "teleop/joy") if self.topic == "joy" else (self.topic,)
+
+    @property
     def buttons(self) -> dict[str, int]:
         return {key: n for key, n in self if key.endswith("_button") and n is not None}
 
