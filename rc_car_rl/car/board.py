@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.battery import Battery
+from rc_car_rl.car.battery import UNPLUGGED_V, Battery
 from rc_car_rl.car.detect import DRIVING_MPS, Detectors
 from rc_car_rl.car.dialect import yaw_of
 from rc_car_rl.car.messages import Float32, Int32, Vector3, message_class
@@ -16,15 +16,17 @@ _Quaternion = message_class(topics.QUATERNION)
 
 MOVING_MOTOR, _RESTING_MOTOR = 0.15, 0.05
 _BUMPER_PRESSED = 30
-# A socket with no pack in it reads about nothing.
-_UNPLUGGED_V = 1.0
+_SOCKETS = "battery/a", "battery/b"
 
 
 class Board:
-    def __init__(self, config: DetectConfig, low_battery_v: float, forward: int = 1) -> None:
-        """``forward`` is the sign of the motor values that drive the car forward."""
+    def __init__(self, config: DetectConfig, low_battery_v: float = 0, forward: int = 1) -> None:
+        """A ``low_battery_v`` of 0 goes by each pack's cells. ``forward`` is the sign of the motor
+        values that drive the car forward."""
         self._forward = forward
-        self._detectors, self._battery = Detectors(config), Battery(low_battery_v)
+        self._detectors = Detectors(config)
+        self._batteries = [Battery(low_battery_v or None, "low_battery_v") for _ in _SOCKETS]
+        self.low_packs: dict[str, str] = {}  # by socket: why, and what to do
         self._direction = 1.0
         self._bumper_rest = math.inf
 
@@ -38,8 +40,7 @@ class Board:
         roll = math.atan2(2 * (w * x + y * z), w * w - x * x - y * y + z * z)
         pitch = math.asin(min(1, max(-1, 2 * (w * y - z * x))))
         flags = self._crash_flags(frame, (left + right) / 2, time_ns)
-        packs_v = [volts for volts in frame.battery_v if volts > _UNPLUGGED_V]
-        self._battery.measure(min(packs_v, default=math.inf), time_ns)
+        self._measure_packs(frame, time_ns)
         return {
             "mode": Int32(int(frame.mode)),
             "steer": Float32(frame.steer),
@@ -52,10 +53,20 @@ class Board:
             "imu": _Accel(Vector3(*frame.acceleration), Vector3(*frame.gyro)),
             "battery/a": Float32(frame.battery_v[0]),
             "battery/b": Float32(frame.battery_v[1]),
-            "battery/low": Int32(int(self._battery.is_low)),
+            "battery/low": Int32(int(bool(self.low_packs))),
             "collision/all": Int32(int(any(flags.values()))),
             **{f"collision/{name}": Int32(int(raised)) for name, raised in flags.items()},
         }
+
+    def _measure_packs(self, frame: Frame, time_ns: int) -> None:
+        self.low_packs = {}
+        for socket, battery, volts in zip(_SOCKETS, self._batteries, frame.battery_v, strict=True):
+            battery.measure(volts, time_ns)
+            if battery.is_low and volts > UNPLUGGED_V:
+                self.low_packs[socket] = battery.question or (
+                    f"the pack fell below {battery.low_v:.1f} V; put in a fully charged one, or "
+                    "set low_battery_v if that voltage doesn't suit it"
+                )
 
     def _crash_flags(self, frame: Frame, speed_mps: float, time_ns: int) -> dict[str, bool]:
         detectors, (forward, left, down) = self._detectors, frame.acceleration
