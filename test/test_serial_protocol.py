@@ -1,22 +1,23 @@
 import math
+import random
 import struct
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from board import frame_bytes
+from board import STALL_MS, Sketch, frame_bytes
 from rc_car_rl.car.board import Board
-from rc_car_rl.car.serial_protocol import FrameReader, command_bytes
+from rc_car_rl.car.serial_protocol import CommandWriter, FrameReader, command_bytes
 from rc_car_rl.core.config import DetectConfig
 
 # Its bytes hold both of the frame's markers.
 MARKED = struct.unpack("<f", b"<>\x3c\x3e")[0]
 
 
-def said_after(*runs, forward=1):
+def said_after(*runs, forward=1, low_v=0):
     """Each run is a count of frames, 10 ms apart, and their numbers."""
-    board, reader = Board(DetectConfig(), 6.8, forward), FrameReader()
+    board, reader = Board(DetectConfig(), low_v, forward), FrameReader()
     data = b"".join(frame_bytes(**numbers) * count for count, numbers in runs)
     return [board.messages(f, n * 10_000_000) for n, f in enumerate(reader.read(data))][-1]
 
@@ -72,3 +73,82 @@ def test_each_flag_rises_alone_on_its_own_sign(topic, count, numbers):
     said = said_after((1, {}), (count, numbers))
     raised = {t for t in said if t.startswith(("collision", "battery/low")) and said[t].data}
     assert raised == {topic, "collision/all" if "collision" in topic else topic}
+
+
+@pytest.mark.parametrize(
+    ("a_v", "b_v", "low_v", "is_low"),
+    [
+        (12.6, 7.4, 0, False),
+        (10.0, 8.4, 0, True),
+        (12.6, 6.6, 0, True),
+        (8.7, 12.6, 0, True),
+        (0.0, 11.1, 0, False),
+        (0.0, 0.0, 0, False),
+        (8.7, 0.3, 6.8, False),
+        (9.6, 0.0, 7.0, False),
+        (11.0, 12.6, 11.1, True),
+    ],
+)
+def test_each_pack_is_judged_by_its_own_cells_unless_a_voltage_is_given(a_v, b_v, low_v, is_low):
+    said = said_after((110, {"volts": a_v, "volts_b": b_v}), low_v=low_v)
+    assert said["battery/low"].data == is_low
+
+
+class Wired:
+    """A writer that is asked every 1 to 10 ms, on the sketch."""
+
+    def __init__(self, seed, **options):
+        self.rng, self.sketch = random.Random(seed), Sketch(**options)
+        self._reader, self._writer = FrameReader(), CommandWriter()
+
+    def run(self, duration_ms, motor):
+        """The board's motor value in each millisecond."""
+        sketch, motors = self.sketch, []
+        while len(motors) < duration_ms:
+            sketch.write(self._writer.due(0, motor, sketch.now_ms * 10**6))
+            for _ in range(self.rng.randint(1, 10)):
+                for frame in self._reader.read(sketch.tick()):
+                    self._writer.hear(frame)
+                motors.append(round(sketch.motor, 2))
+        return motors
+
+
+def motor_after(*bursts):
+    sketch = Sketch()
+    for burst in bursts:
+        sketch.write(burst)
+        for _ in range(40):
+            sketch.tick()
+    return round(sketch.motor, 2)
+
+
+def test_the_stand_in_obeys_the_first_command_of_a_burst_and_misreads_a_cut_one():
+    assert motor_after(b"(50006000)(50005000)") == 0.2
+    assert motor_after(b"(50006000)", b"(50005000)") == 0
+    assert motor_after(b"(50006000)", b"(50005000)(50") == 0.2
+    assert motor_after(b"(50006000)\n(50005000)\n") == 0
+    assert motor_after(b"(5000500(50005000)\n") == -0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stop_is_obeyed_within_a_few_frames_of_any_stall_whatever_was_queued(seed):
+    wired = Wired(seed, stall_every_ms=470)
+    for _ in range(100):
+        asked = {0.0}
+        for _ in range(wired.rng.randint(1, 8)):
+            asked.add(motor := wired.rng.randint(10, 60) / 100)
+            assert set(wired.run(wired.rng.randint(1, 60), motor)) <= asked
+        motors = wired.run(STALL_MS + 100, 0)
+        assert set(motors) <= asked and not any(motors[STALL_MS + 45 :])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_command_from_before_the_radio_took_over_is_not_obeyed_after_it(seed):
+    wired = Wired(seed, stall_every_ms=10**9)
+    for _ in range(100):
+        wired.run(wired.rng.randint(60, 120), 0.3)
+        wired.sketch.switch(wired.rng.choice((0, 1)))
+        wired.run(60, 0.4)  # the gate has yet to hear of it
+        wired.run(wired.rng.randint(0, 600), 0)
+        wired.sketch.switch(2)
+        assert not any(wired.run(100, 0))

@@ -4,10 +4,16 @@ import math
 import struct
 from typing import NamedTuple
 
+from rc_car_rl.core.car import to_ns
+
 BAUD = 115_200
 
 _FRAME = struct.Struct("<c18fc")
 _NEUTRAL = 5000
+_AUTONOMOUS = 2
+_REPEAT_NS = to_ns(0.05)
+# The sketch drops a line that doesn't end as a command does.
+_CANCEL = b"-\n"
 
 
 class Frame(NamedTuple):
@@ -26,6 +32,36 @@ def command_bytes(steer: float, motor: float) -> bytes:
     """Each from -1 to 1."""
     numbers = (min(9999, max(1, round(_NEUTRAL * (1 + share)))) for share in (steer, motor))
     return b"(%04d%04d)" % tuple(numbers)
+
+
+class CommandWriter:
+    """Says what to write to the board, and when.
+
+    The sketch obeys only the first of the commands that have waited for it, so each is repeated,
+    and a stop again after each frame that shows the motor on. Ending each with a newline would be
+    worse: once the sketch's buffer has overflowed, it would read a cut command as full reverse.
+    """
+
+    def __init__(self) -> None:
+        self._written, self._repeat_ns = b"", 0
+        self._mode: float | None = None
+        self._is_driving = self._must_cancel = False
+
+    def hear(self, frame: Frame) -> None:
+        # In its other modes the sketch reads nothing, and would obey what waits on its return.
+        self._must_cancel |= self._mode == _AUTONOMOUS != frame.mode
+        self._mode, self._is_driving = frame.mode, frame.mode == _AUTONOMOUS and frame.motor != 0
+
+    def due(self, steer: float, motor: float, now_ns: int) -> bytes:
+        if self._mode not in (None, _AUTONOMOUS):
+            steer = motor = 0
+        command, cancel = command_bytes(steer, motor), _CANCEL if self._must_cancel else b""
+        is_stop_lost = self._is_driving and not motor
+        self._is_driving = self._must_cancel = False
+        if command == self._written and now_ns < self._repeat_ns and not is_stop_lost:
+            return cancel
+        self._written, self._repeat_ns = command, now_ns + _REPEAT_NS
+        return cancel + command
 
 
 class FrameReader:

@@ -3,14 +3,15 @@
 import logging
 import termios
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import serial
 
 from rc_car_rl.car.board import Board
-from rc_car_rl.car.serial_protocol import BAUD, FrameReader, command_bytes
+from rc_car_rl.car.serial_protocol import BAUD, CommandWriter, Frame, FrameReader, command_bytes
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.profile_file import shipped
+from rc_car_rl.core.watchdog import Watchdog
 from rc_car_rl.ros.clocks import Thaw
 from rc_car_rl.ros.link import NEWEST, RECENT
 from rc_car_rl.ros.node import Setup
@@ -19,8 +20,9 @@ log = logging.getLogger(__name__)
 
 COMMAND_TIMEOUT_S = 0.2
 
-_READ_S, _WRITE_S, _REPEAT_S, _RETRY_S, _QUIET_S = 0.01, 0.1, 0.05, 0.5, 3.0
+_READ_S, _WRITE_S, _RETRY_S, _QUIET_S = 0.01, 0.1, 0.5, 3.0
 _PORT_ERRORS = (OSError, termios.error)  # pyserial's own are OSErrors
+_NEUTRAL = command_bytes(0, 0)
 
 
 def work(setup: Setup) -> None:
@@ -57,33 +59,47 @@ class SerialCar:
         }
         self._channels = profile.commands.steer, profile.commands.drive
         self._inboxes = [link.inbox(channel.topic, NEWEST) for channel in self._channels]
+        self._low_packs: dict[str, str] = {}
 
     def serve(self, port: serial.Serial) -> None:
         """Until the node is told to stop, or the port fails."""
-        link, reader = self._link, FrameReader()
+        port.write(_NEUTRAL)
+        # It shares the port's lock, so no other serial_car can open the port before it has ended.
+        with closing(Watchdog.of_port(port.fileno(), _NEUTRAL, COMMAND_TIMEOUT_S)) as watchdog:
+            try:
+                self._relay(port, watchdog)
+            finally:
+                with suppress(*_PORT_ERRORS):
+                    port.write(_NEUTRAL)
+
+    def _relay(self, port: serial.Serial, watchdog: Watchdog) -> None:
+        link, reader, writer = self._link, FrameReader(), CommandWriter()
         # Starts as if just thawed, since commands have waited while the port was away.
         thaw, held = Thaw(COMMAND_TIMEOUT_S, -to_ns(1)), [(0.0, 0), (0.0, 0)]
-        written, repeat_ns, quiet_ns = b"", 0, time.monotonic_ns() + to_ns(_QUIET_S)
-        try:
-            while not link.stop.is_set():
-                now_ns = time.monotonic_ns()
-                self._take_commands(held, now_ns, ignore=thaw.is_recent(now_ns))
-                command = command_bytes(*(share * (now_ns < end_ns) for share, end_ns in held))
-                if command != written or now_ns >= repeat_ns:
-                    port.write(written := command)
-                    repeat_ns = now_ns + to_ns(_REPEAT_S)
-                for frame in reader.read(port.read(max(1, port.in_waiting))):
-                    quiet_ns = now_ns + to_ns(_QUIET_S)
-                    for topic, message in self._board.messages(frame, now_ns).items():
-                        self._outboxes[topic].send(message)
-                if 0 < quiet_ns < now_ns:
-                    log.warning("no frame from the board, and %d other bytes", reader.skipped)
-                    quiet_ns = 0
-                link.wait([], 0)
-        finally:
-            with suppress(*_PORT_ERRORS):
-                port.write(command_bytes(0, 0) * 2)  # the first may complete a cut command
-                port.flush()
+        quiet_ns = time.monotonic_ns() + to_ns(_QUIET_S)
+        while not link.stop.is_set():
+            now_ns = time.monotonic_ns()
+            ignore = thaw.is_recent(now_ns) or watchdog.reach is None
+            self._take_commands(held, now_ns, ignore=ignore)
+            steer, motor = (share * (now_ns < end_ns) for share, end_ns in held)
+            if data := writer.due(steer, motor, now_ns):
+                port.write(data)
+                watchdog.feed()
+            for frame in reader.read(port.read(max(1, port.in_waiting))):
+                quiet_ns = now_ns + to_ns(_QUIET_S)
+                writer.hear(frame)
+                self._publish(frame, now_ns)
+            if 0 < quiet_ns < now_ns:
+                log.warning("no frame from the board, and %d other bytes", reader.skipped)
+                quiet_ns = 0
+            link.wait([], 0)
+
+    def _publish(self, frame: Frame, now_ns: int) -> None:
+        for topic, message in self._board.messages(frame, now_ns).items():
+            self._outboxes[topic].send(message)
+        for socket in self._board.low_packs.keys() - self._low_packs.keys():
+            log.warning("%s counts as low: %s", socket, self._board.low_packs[socket])
+        self._low_packs = self._board.low_packs
 
     def _take_commands(self, held: list[tuple[float, int]], now_ns: int, *, ignore: bool) -> None:
         """``held`` is steering and motor, each with the time when it lapses to neutral."""

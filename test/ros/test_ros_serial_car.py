@@ -1,60 +1,22 @@
 """serial_car against a board that the test plays on a pseudo-terminal."""
 
 import os
-import re
-import select
 import signal
-import threading
 import time
-import tty
 
 import pytest
-from std_msgs.msg import Float32
+from std_msgs.msg import Float32, Int32
 
-from board import frame_bytes
-from peers import until
+from board import Plug, frame_bytes
+from peers import children_of, is_alive, until
 
 NEUTRAL = b"(50005000)"
-
-
-class Plug:
-    """Appears under one name each time that it is plugged in, as with a udev rule."""
-
-    def __init__(self, name):
-        self._board, self._port = os.openpty()
-        tty.setraw(self._port)
-        os.set_blocking(self._board, False)
-        self._name, self.sends, self._heard = name, frame_bytes(), b""
-        name.symlink_to(os.ttyname(self._port))
-        self._pulled = threading.Event()
-        self._thread = threading.Thread(target=self._run)
-        self._thread.start()
-
-    @property
-    def commands(self):
-        return re.findall(rb"\(\d{8}\)", self._heard)
-
-    def pull(self):
-        if not self._pulled.is_set():
-            self._pulled.set()
-            self._thread.join()
-            self._name.unlink()
-            os.close(self._board)
-            os.close(self._port)
-
-    def _run(self):
-        while not self._pulled.wait(0.01):
-            readable, writable, _ = select.select([self._board], [self._board], [], 0)
-            if readable:
-                self._heard += os.read(self._board, 4096)
-            if writable and self._heard:
-                os.write(self._board, self.sends)
 
 
 @pytest.fixture
 def plug_in(tmp_path):
     plugs = []
-    yield lambda: plugs.append(Plug(tmp_path / "tty")) or plugs[-1]
+    yield lambda **options: plugs.append(Plug(tmp_path / "tty", **options)) or plugs[-1]
     for plug in plugs:
         plug.pull()
 
@@ -69,7 +31,7 @@ def test_it_drives_and_goes_neutral_through_silence_garbage_and_unplugging(
     def drive(plug):
         steer.publish(Float32(data=-0.5))
         motor.publish(Float32(data=0.25))
-        return plug.commands[-1:] == [b"(25006250)"]
+        return (round(plug.sketch.steer, 2), round(plug.sketch.motor, 2)) == (-0.5, 0.25)
 
     until(lambda: "trying again" in node.log)
     plug = plug_in()
@@ -84,7 +46,7 @@ def test_it_drives_and_goes_neutral_through_silence_garbage_and_unplugging(
     assert plug.commands[count:].count(b"(50007500)") <= 5
     until(lambda: plug.commands[-1] == NEUTRAL)
 
-    plug.sends = b"<junk>" + frame_bytes(wheels=9)[:30] + frame_bytes(wheels=1.5)
+    plug.noise, plug.sketch.readings = b"<junk>" + frame_bytes(wheels=9)[:30], {"wheels": 1.5}
     until(lambda: speeds and speeds[-1].data == 1.5)
     assert {speed.data for speed in speeds} <= {0, 1.5}
 
@@ -95,8 +57,29 @@ def test_it_drives_and_goes_neutral_through_silence_garbage_and_unplugging(
     until(lambda: speeds[-1].data == 0 and len(plug.commands) > 8)
     assert set(plug.commands) == {NEUTRAL}
 
-    peer.node.create_timer(0.02, lambda: drive(plug))
-    until(lambda: drive(plug))
-    node.send_signal(signal.SIGTERM)
-    assert node.wait(30) == 0
-    until(lambda: plug.commands[-1] == NEUTRAL, 10)
+    lows, plug.sketch.packs = peer.listen("battery/low", Int32), {"volts": 10.0}
+    plug.sketch.stall_every_ms = 1000
+    until(lambda: lows and lows[-1].data and "battery/a counts as low" in node.log)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP])
+def test_the_board_stops_when_its_driver_ends_or_freezes_during_a_stall(
+    start, peer, plug_in, tmp_path, number
+):
+    plug, node = plug_in(stall_every_ms=500), start("serial_car", port=str(tmp_path / "tty"))
+    sketch, motor = plug.sketch, peer.publisher("cmd/motor", Float32)
+    peer.node.create_timer(0.02, lambda: motor.publish(Float32(data=0.25)))
+    until(lambda: sketch.motor and not sketch.is_stalled)
+    (watchdog,) = children_of(node).values()
+    assert os.getsid(watchdog) != os.getsid(node.pid)
+    until(lambda: sketch.motor and sketch.is_stalled)
+    time.sleep(0.06)  # so that a command to drive waits ahead of the stop
+    node.send_signal(number)
+    until(lambda: not sketch.motor, 20)
+    if number == signal.SIGSTOP:
+        node.send_signal(signal.SIGCONT)
+        until(lambda: sketch.motor)
+        node.terminate()
+    assert node.wait(30) == (-number if number == signal.SIGKILL else 0)
+    until(lambda: not is_alive(watchdog), 20)
+    until(lambda: not sketch.motor, 20)
