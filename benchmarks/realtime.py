@@ -125,7 +125,7 @@ def measure(run: RunDir, seconds: float) -> None:
     latencies = latencies_ms(run, answers_ns)
     median, p99 = np.percentile(latencies, (50, 99))
     with AnyReader(bags_in(run.bags)[:1]) as reader:
-        rate_hz = reader.topics["/rccar/imu"].msgcount / reader.duration * 1e9
+        rate_hz = reader.topics["/recorded/rccar/imu"].msgcount / reader.duration * 1e9
     print(describe())
     print(f"small topics were recorded at {rate_hz:.0f} Hz; {len(latencies)} steps were timed")
     print(f"frame in to command out: median {median:.1f} ms, p99 {p99:.1f} ms  {verdict(p99 < 10)}")

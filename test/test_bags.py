@@ -55,7 +55,7 @@ def test_a_bag_opens_in_rosbags_as_it_is(long_bag):
         speeds = []
         for connection, _, data in reader.messages():
             message = reader.deserialize(data, connection.msgtype)
-            if connection.topic == "/rccar/encoder/both":
+            if connection.topic == "/recorded/rccar/encoder/both":
                 speeds.append(message.data)
         assert reader.topics["/rccar/rollout/step"].msgcount == len(episode) + 1
         assert reader.message_count == sum(1 for _ in reader.messages())

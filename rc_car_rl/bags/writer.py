@@ -20,6 +20,7 @@ from rc_car_rl.bags.format import (
     Summary,
     digest,
 )
+from rc_car_rl.bags.names import name_in_bag
 from rc_car_rl.car import topics
 from rc_car_rl.car.dialect import Dialect, dialect_of
 from rc_car_rl.car.messages import String
@@ -102,7 +103,7 @@ class BagWriter:
                 type_name, "ros2msg", definition
             )
         self._channels[topic] = channel = self._writer.register_channel(
-            topics.full_name(self._start.namespace, topic),
+            name_in_bag(self._start.namespace, topic),
             "cdr",
             self._schemas[type_name],
             {"offered_qos_profiles": "", TOPIC_KEY: topic},
@@ -121,7 +122,7 @@ class BagWriter:
         counts = [
             {
                 "topic_metadata": {
-                    "name": topics.full_name(self._start.namespace, topic),
+                    "name": name_in_bag(self._start.namespace, topic),
                     "type": dialect.types[topic],
                     "serialization_format": "cdr",
                     "offered_qos_profiles": "",

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from rc_car_rl.bags.files.storage import Topic
+from rc_car_rl.bags.names import split_name
 from rc_car_rl.car import topics
 from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.config import ObservationConfig
@@ -139,10 +140,12 @@ def _cars(heard: list[Track], profile: Profile) -> list[Binding]:
 
 def _names(car: Binding, topic: str) -> list[str]:
     names = [topics.full_name(car.namespace, topic.lstrip("/"))]
+    root, namespace = split_name(car.namespace)
     if topic.startswith("/"):
-        return [topic, *names]
-    is_unmoved = car.namespace == "/"  # or is only known from topics that are spelt in full
-    return [*names, *[topics.full_name(car.profile.namespace, topic)] * is_unmoved]
+        return [root + topic, *names]
+    if namespace == "/":  # or is only known from topics that are spelt in full
+        names.append(root + topics.full_name(car.profile.namespace, topic))
+    return names
 
 
 def _fitted(stream: Stream, type_name: str) -> Stream | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rc_car_rl.bags.names import live_name
 from rc_car_rl.bags.setup import Setup
 from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import SECOND_NS, to_ns
@@ -117,7 +118,7 @@ def _drive(car: Binding, bag: Bag, reading: Reading, *, is_joined: bool) -> Driv
         hits.spans_ns,
         tuple(hits.lookouts),
         (*filter(None, notes), *hits.notes),
-        setup=Setup.of(profile, car.namespace, lock_rad),
+        setup=Setup.of(profile, live_name(car.namespace), lock_rad),
     )
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from rc_car_rl.bags.files.storage import Outline, Topic
+from rc_car_rl.bags.names import live_name
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.importing.clocks import YEAR_2001_NS
 from rc_car_rl.importing.disorder import OVERLAP_NS
@@ -54,7 +55,7 @@ class _Stretch:
 
     @cached_property
     def namespaces(self) -> frozenset[str]:
-        paths = (topic.name.strip("/").partition("/") for topic in self.topics)
+        paths = (live_name(topic.name).strip("/").partition("/") for topic in self.topics)
         return frozenset(first for first, _, rest in paths if rest)
 
     def overlaps(self, other: "_Stretch") -> bool:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.bags.files.mcap import McapFile
 from rc_car_rl.bags.files.storage import Data, Place, Topic
-from rc_car_rl.bags.format import PLANNED, POSE, Origin, Start, mcap_of
+from rc_car_rl.bags.format import PLANNED, POSE, TOPIC_KEY, Origin, Start, mcap_of
 from rc_car_rl.bags.reader import open_mcap
 from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.dialect import yaw_of
@@ -76,7 +76,7 @@ def read_trace(bag: Path) -> Trace:
     """Of a verified bag. Most of a car's messages are passed over, and no frame is decoded."""
     file = mcap_of(bag)
     tracer = _Tracer(open_mcap(file)[0])
-    McapFile(file).scan(tracer.sink_for)
+    McapFile(file, name_key=TOPIC_KEY).scan(tracer.sink_for)
     return tracer.trace()
 
 
@@ -95,7 +95,9 @@ class _Tracer:
             topics.SIM_CAMERA: self._on_frame,
             camera: self._on_frame,
         }
-        self._listeners = {topics.full_name(start.namespace, t): f for t, f in listeners.items()}
+        if start.version == 1:  # its channels have only their full names
+            listeners = {topics.full_name(start.namespace, t): f for t, f in listeners.items()}
+        self._listeners = listeners
         self._times_ns: list[int] = []
         self._rows: list[tuple[float, ...]] = []
         self._stops: dict[int, list[str]] = {}

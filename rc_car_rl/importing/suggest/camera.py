@@ -1,5 +1,6 @@
 """Which camera looks where the car goes."""
 
+from rc_car_rl.bags.names import live_name
 from rc_car_rl.car import topics
 from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.importing.suggest.findings import Findings, listed
@@ -27,14 +28,15 @@ def find_camera(record: Record, wanted: str, found: Findings, on_progress: OnPro
         )
         return no_flow(record.grid_s)
     ahead = [t for t, f in flows.items() if f.loom.sum() > _MOSTLY_OUTWARD * abs(f.loom).sum()]
+    named = [track for track in flows if live_name(track.topic.name) == wanted]
     best = max(
         flows,
-        key=lambda t: (t.topic.name == wanted, t in ahead, t.topic.type != topics.IMAGE, t.count),
+        key=lambda t: (t in named, t in ahead, t.topic.type != topics.IMAGE, t.count),
     )
     lens = best.topic.name.removesuffix("/compressed")
     rivals = [t.topic.name for t in ahead or flows if not t.topic.name.startswith(lens)]
     doubt = ""
-    if rivals and best.topic.name != wanted:
+    if rivals and best not in named:
         doubt = (
             f"{listed(rivals)} would do as well. To take another, add "
             "--set car.profile.sensors.camera.topic=TOPIC."

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rc_car_rl.bags.files.storage import Topic
+from rc_car_rl.bags.names import live_name
 from rc_car_rl.car import topics
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import BagError
@@ -162,7 +163,7 @@ def _tell_known_names(record: Record, found: Findings) -> None:
 
 def _tell_namespace(found: Findings) -> None:
     """Topics are given without it, so that the profile fits the same car under another."""
-    names = {key: f"/{name.lstrip('/')}" for key, name in found.topics.items()}
+    names = {key: live_name(f"/{name.lstrip('/')}") for key, name in found.topics.items()}
     namespace = os.path.commonpath([name.rpartition("/")[0] or "/" for name in names.values()])
     if len(set(names.values())) < 2:
         namespace = "/"
