@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from machine import describe, verdict
-from nodes import bench, finished_bags, span_s, until
+from nodes import Node, bench, finished_bags, span_s, until
 from rc_car_rl import load_config
 from rc_car_rl.bags.format import read_summary
 from rc_car_rl.core.config import FAULTS
@@ -18,6 +18,11 @@ from rc_car_rl.training.run_dir import RunDir
 # The first eighth is for training and warming up.
 WARM_UP = 1 / 8
 HANG_S, FLAT = 120, 1.05
+
+
+def disarms_of(gate: Node) -> list[str]:
+    """Return the cause of each stop after which the mock had to play a person who arms."""
+    return re.findall(r"the gate is disarmed by: (.+)", gate.log)
 
 
 def main() -> None:
@@ -44,15 +49,19 @@ def main() -> None:
         memory_mb: dict[str, list[float]] = {name: [] for name in nodes}
         began_s = progress_s = time.monotonic()
         car_s = longest_wait_s = 0.0
+        early_disarms: list[str] = []
         while car_s < total_s and longest_wait_s < HANG_S:
             time.sleep(2)
             before_s, car_s = car_s, span_s(finished_bags(run.bags)[-1])[1] - start_s
             longest_wait_s = max(longest_wait_s, time.monotonic() - progress_s)
             progress_s = time.monotonic() if car_s > before_s else progress_s
+            if car_s < total_s * WARM_UP:
+                early_disarms = disarms_of(nodes["safety_gate"])
             for name, node in nodes.items():
                 node.check()
                 memory_mb[name] += [node.memory_mb] * (car_s >= total_s * WARM_UP)
         wall_s = time.monotonic() - began_s
+        disarms = disarms_of(nodes["safety_gate"])
         nodes["sampler"].end()
         faults = Counter(re.findall(r"fault: (\w+)", nodes["mock_car"].log))
         bags = sorted((span_s(b), read_summary(b)) for b in finished_bags(*run.drives.values()))
@@ -71,7 +80,10 @@ def main() -> None:
         print(
             f"{name}: {sizes[0]:.0f} MB, at most {max(sizes):.0f}, last {sizes[-1]:.0f}  {is_flat}"
         )
-    for label, low, high in (("untrained", 0, WARM_UP), ("trained", WARM_UP, car_s / total_s)):
+    for label, low, high, causes in (
+        ("untrained", 0, WARM_UP, early_disarms),
+        ("trained", WARM_UP, car_s / total_s, disarms[len(early_disarms) :]),
+    ):
         part = [s for span, s in bags if low <= (span[0] - start_s) / total_s < high]
         rescues, hours = sum(s.rescues for s in part), (high - low) * arguments.hours
         crashes, metres = sum(s.end == "collision" for s in part), sum(s.metres for s in part)
@@ -80,6 +92,11 @@ def main() -> None:
             f"{metres / max(crashes, 1):.0f} m per crash, injected ones included  "
             + verdict(rescues < hours)
             * (label == "trained")
+        )
+        needed = Counter(causes) + Counter(wedged=rescues)
+        print(
+            f"  {needed.total()} stops needed a person, {needed.total() / hours:.1f} an hour: "
+            f"{dict(needed.most_common())}"
         )
 
 

@@ -11,10 +11,10 @@ from rc_car_rl.car.messages import (
     applied_message,
     message_class,
     request_message,
-    requested_command,
     stamp,
 )
 from rc_car_rl.car.reasons import joined
+from rc_car_rl.car.requests import Requests
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.core.car import Command, Message, to_ns
 from rc_car_rl.sim.mock import Mock
@@ -42,13 +42,19 @@ class Rig:
         self.config = config = load_config(None, [f"car.profile={profile}", *overrides])
         self.dialect = dialect_of(config.car.profile)
         self.mock, self.switches = Mock(config), Switches(config.joystick, armed=armed)
-        self.gate, self.body = Gate(config, self.switches), self.mock.body
+        self.start_gate()
+        self.body = self.mock.body
         self.body.world = _room()
         self.body.state[:3] = x, 3.0, 0.0
         self.now_ns = to_ns(100)
         self.joy, self.silent, self.forged = None, set(), {}
+        self.frame_delay_s, self.request_age_s, self.fault = 0.0, 0.0, ""
         self.messages, self.outputs = [], []
         self.run(None, 0.1)
+
+    def start_gate(self):
+        self.gate = Gate(self.config, self.switches)
+        self.requests = Requests(self.gate, self.config.gate)
 
     @property
     def reasons(self):
@@ -67,8 +73,10 @@ class Rig:
             if self.joy:
                 self.switches.hear(self.joy, self.now_ns)
             if command:
-                self._keep(topics.GATE_REQUEST, request := request_message(self.now_ns, command))
-                self.gate.request(requested_command(request), self.now_ns)
+                stamp_ns, fault = self.now_ns - to_ns(self.request_age_s), self.fault
+                request = request_message(stamp_ns, command, fault, fault=bool(fault))
+                self._keep(topics.GATE_REQUEST, request)
+                self.requests.hear([request], self.now_ns, self.now_ns)
             self.outputs.append(output := self.gate.output(self.now_ns))
             self._keep(
                 topics.GATE_APPLIED, applied_message(0, output.applied, joined(output.reasons))
@@ -87,10 +95,16 @@ class Rig:
                 return tick * PERIOD_S
         raise AssertionError(f"no {reason} in {limit_s} s")
 
+    def freeze(self, seconds):
+        """The gate does nothing for so long, while the car's sensors go on."""
+        for _ in range(round(seconds / PERIOD_S)):
+            self._sense(PERIOD_S)
+
     def _sense(self, seconds):
         self.mock.advance(seconds)
         self.now_ns += to_ns(seconds)
-        frame = {self.dialect.sensors.camera.topic: self.mock.frame(self.now_ns, (16, 16, 1))}
+        taken_ns = self.now_ns - to_ns(self.frame_delay_s)
+        frame = {self.dialect.sensors.camera.topic: self.mock.frame(taken_ns, (16, 16, 1))}
         for topic, body in (self.mock.sensors(self.now_ns) | frame | self.forged).items():
             if body is not None and topic not in self.silent:
                 self.gate.watch.hear(topic, self._keep(topic, body), self.now_ns)

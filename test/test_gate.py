@@ -159,19 +159,18 @@ def test_the_low_battery_flag_stops_the_car():
     rig = driving()
     rig.mock.faults.ask_for("low_battery")
     rig.run(FORWARD)
-    assert_stopped(rig, "low battery")
+    assert_stopped(rig, "disarmed", "low battery")
 
 
 def test_low_volts_stop_the_car_but_a_sag_does_not_and_resting_is_no_recharge():
     rig = driving("rccar", "gate.min_battery_v=7")
-    for volts, seconds, reasons in ((6, 0.8, []), (7.2, 1, []), (6.9, 1.2, ["low battery"])):
+    low = {"disarmed", "low battery"}
+    for volts, seconds, reasons in ((6, 0.8, set()), (7.2, 1, set()), (6.9, 1.2, low)):
         rig.forged = {"battery/a": Float32(volts)}
-        assert list(rig.run(FORWARD, seconds)) == reasons
+        assert rig.run(FORWARD, seconds) == reasons
     rig.forged = {"battery/a": Float32(7.2)}
     rig.run(FORWARD, 1)
-    assert_stopped(rig, "low battery")
-    rig.forged = {}
-    assert rig.run(FORWARD) == set()
+    assert_stopped(rig, "disarmed", "low battery")
 
 
 @pytest.mark.parametrize("profile", ["rccar", "f1tenth", "cmd_vel"])
@@ -180,7 +179,7 @@ def test_a_flipped_car_turns_its_wheels_neither_way(profile):
     rig.body.flip()
     assert rig.until("flip") <= 0.55
     rig.run(BACK, 0.5)
-    assert (rig.motor, rig.reasons[0]) == (0, "flip")
+    assert (rig.motor, rig.reasons[:2]) == (0, ["disarmed", "flip"])
 
 
 @pytest.mark.parametrize(

@@ -36,26 +36,38 @@ def headline(output: Output, note: str) -> str:
     return f"stop requested: {note}" if note else "stop requested"
 
 
-def diagnostics(namespace: str, gate: Gate, output: Output, note: str, time_ns: int) -> Any:
-    faults = [r for r in output.reasons if r not in _EXPECTED and not reasons.is_takeover([r])]
-    cap_mps = gate.switches.speed_cap_mps
-    values = {
-        "armed": str(gate.switches.armed).lower(),
-        "estop": str(gate.switches.estopped).lower(),
-        "disarmed_by": gate.switches.disarmed_by,
-        "gamepad": gate.switches.pad_advice,
+def values_of(gate: Gate, note: str) -> dict[str, str]:
+    switches = gate.switches
+    speed_mps, battery_v = gate.watch.readings(gate.output_ns)
+    cap_mps = switches.speed_cap_mps
+    return {
+        "armed": str(switches.armed).lower(),
+        "estop": str(switches.estopped).lower(),
+        "disarmed_by": switches.disarmed_by,
+        "gamepad": switches.pad_advice,
         "note": note,
         "last_crash": ", ".join(sorted(gate.last_hits)),
-        "speed_mps": f"{gate.watch.speed_mps:.2f}",
-        "battery_v": "" if math.isnan(gate.watch.battery_v) else f"{gate.watch.battery_v:.2f}",
-        "speed_cap_mps": f"{cap_mps:g}" if math.isfinite(cap_mps) else "",
+        "speed_mps": "" if math.isnan(speed_mps) else f"{speed_mps:.2f}",
+        "battery_v": "" if math.isnan(battery_v) else f"{battery_v:.2f}",
+        "speed_cap_mps": f"{min(cap_mps, gate.limit_mps):g}" if math.isfinite(cap_mps) else "",
         "max_speed_mps": f"{gate.limit_mps:g}",
     }
+
+
+def news_of(gate: Gate, output: Output, note: str) -> tuple[object, ...]:
+    """Return what is sent as soon as it changes. Of a reading, that is whether there is one."""
+    values = values_of(gate, note)
+    has_readings = bool(values.pop("speed_mps")), bool(values.pop("battery_v"))
+    return headline(output, note), has_readings, values
+
+
+def diagnostics(namespace: str, gate: Gate, output: Output, note: str, time_ns: int) -> Any:
+    faults = [r for r in output.reasons if r not in _EXPECTED and not reasons.is_takeover([r])]
     status = _Status(
-        _ERROR if faults else _WARN if output.reasons else _OK,
+        _ERROR if faults or gate.switches.disarmed_by else _WARN if output.reasons else _OK,
         status_name(namespace),
         headline(output, note),
         namespace,
-        [_KeyValue(*pair) for pair in values.items()],
+        [_KeyValue(*pair) for pair in values_of(gate, note).items()],
     )
     return _Array(Header(stamp(time_ns), ""), [status])

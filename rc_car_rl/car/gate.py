@@ -6,15 +6,19 @@ from typing import NamedTuple
 from rc_car_rl.car import reasons
 from rc_car_rl.car.aftermath import Aftermath
 from rc_car_rl.car.dialect import dialect_of
+from rc_car_rl.car.latch import LONGEST_FAULT_S, Latch
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.car.throttle import Throttle
-from rc_car_rl.car.watch import Watch, motor_per_mps, speed_of
+from rc_car_rl.car.watch import FLIPS, Watch, motor_per_mps, speed_of
 from rc_car_rl.core.car import SECOND_NS, STOP, Command, to_ns
 from rc_car_rl.core.config import Config
 
 PERIOD_S = 0.05
 # A gate that has written nothing for this long counts as frozen.
 FROZEN_AFTER_S = 0.3
+# An arming that comes this soon after a freeze may have waited all that time.
+_BACKLOG_NS = to_ns(0.2)
+_OTHER_GATE_NS = to_ns(1.0)
 # From a scan's capture until the wheels have stopped.
 _STOPPING_S = 0.3
 # A full lock that has been through float32 is still a full lock.
@@ -34,30 +38,73 @@ class Gate:
         self._throttle = Throttle(config, period_s)
         self.limit_mps = self._throttle.limit_mps
         self._aftermath = Aftermath(config.gate)
-        self._command, self.expires_ns = STOP, 0
-        self._output_ns, self._armings = 0, switches.armings
+        self._latch = Latch()
+        # It grows with a fast mock's period, and with a longer timeout for a busy computer.
+        self._frozen_after_s = max(FROZEN_AFTER_S, 5 * period_s, 0.75 * config.gate.timeout_s)
+        self._command, self.expires_ns, self._drivers_fault = STOP, 0, ""
+        self.output_ns, self._armings = 0, switches.armings
+        self._thawing_ns = self._other_gate_ns = 0
+        self._was_armed = False
         self.last_hits: set[str] = set()
 
-    def request(self, command: Command, arrival_ns: int, *, freed: bool = False) -> None:
-        self._command = command
+    def request(
+        self, command: Command, arrival_ns: int, *, freed: bool = False, fault: str = ""
+    ) -> None:
+        """``fault`` is one that the driver has found, and for which it holds the car."""
+        self._command, self._drivers_fault = command, fault
         self.expires_ns = arrival_ns + to_ns(self._config.gate.timeout_s)
         if freed:
             self._aftermath.clear()
 
+    def hear_another_gate(self, now_ns: int) -> None:
+        self._other_gate_ns = now_ns + _OTHER_GATE_NS
+
+    def hazards(self, now_ns: int) -> list[str]:
+        """Return what disarms the gate at once, for as long as it lasts."""
+        watch = self.watch
+        found = {
+            reasons.FLIP: watch.flipped,
+            reasons.LIFTED: watch.lift.is_lifted and not watch.flipped,
+            reasons.LOW_BATTERY: watch.battery_is_low,
+            reasons.OTHER_GATE: now_ns < self._other_gate_ns,
+        }
+        return [reason for reason, is_so in found.items() if is_so]
+
+    def refusal_to_arm(self, now_ns: int) -> str:
+        """Return why an arming would not last, in words. Empty where it would."""
+        if self.is_frozen(now_ns) or now_ns < self._thawing_ns:
+            return "it was frozen when you asked, so ask again"
+        hazards = self.hazards(now_ns)
+        if self._latch.is_known(hazards, by_gamepad=bool(self.switches.sticks(now_ns))):
+            return ""
+        question = self.watch.battery.question
+        return question or reasons.joined(map(reasons.in_words, hazards))
+
+    def is_frozen(self, now_ns: int) -> bool:
+        """A disarmed gate has no car to lose hold of, but an arming can wait too long for it."""
+        limit_s = max(self._frozen_after_s, 0.0 if self._was_armed else LONGEST_FAULT_S)
+        return bool(self.output_ns) and now_ns - self.output_ns > to_ns(limit_s)
+
     def output(self, now_ns: int) -> Output:
         watch, switches, aftermath = self.watch, self.switches, self._aftermath
-        elapsed_s, self._output_ns = (now_ns - self._output_ns) / SECOND_NS, now_ns
+        # Only a mock's gate is armed with no arming, and a fast mock's clock leaps at first.
+        if self.is_frozen(now_ns) and (switches.armings or self._latch.has_moved):
+            self._thawing_ns = now_ns + _BACKLOG_NS
+        elapsed_s, self.output_ns = (now_ns - self.output_ns) / SECOND_NS, now_ns
         if self._armings != switches.armings:
             self._armings = switches.armings
             aftermath.clear()
+            self._latch.restart()
         self._throttle.cap(switches.speed_cap_mps)
         hits, stale = watch.take_hits(), watch.stale(now_ns)
         self.last_hits = hits or self.last_hits
         measured_mps = 0.0 if "speed" in stale else watch.speed_mps
         aftermath.update(bool(hits), measured_mps, elapsed_s)
 
-        stops = switches.stop_reasons(now_ns)
         human, sticks = watch.human(now_ns), switches.sticks(now_ns)
+        faults = [] if human or sticks else self._faults(stale, now_ns)
+        self._disarm_if_due(faults, hits, elapsed_s, by_gamepad=bool(sticks))
+        stops = switches.stop_reasons(now_ns) + faults
         wanted = STOP
         if human or sticks:
             if sticks and not (human or stops):
@@ -65,7 +112,6 @@ class Gate:
             stops += [reasons.TAKEOVER + (human[0] if human else "joystick")]
             stops += [reasons.COLLISION] * bool(hits)
         else:
-            stops += self._car_reasons(stale) + self._request_reasons(now_ns)
             direction = 0.0 if stops else speed_of(self._command, self._config)
             refusal = aftermath.refusal(direction) or self._lidar_refusal(direction)
             stops += [refusal] * bool(refusal)
@@ -77,14 +123,31 @@ class Gate:
         elif not sticks and wanted.speed_mps is None:
             applied = command._replace(speed_mps=None)
         watch.drive(applied)
-        aftermath.drove(speed_of(human[1] if human else wanted, self._config))
+        aftermath.drove(driven_mps := speed_of(human[1] if human else wanted, self._config))
+        if driven_mps:
+            self._latch.moved(on_request=not (human or sticks))
         return Output(command, applied, stops)
 
-    def _car_reasons(self, stale: list[str]) -> list[str]:
-        watch = self.watch
-        found = [reasons.LOCKED] * watch.is_locked + [reasons.FLIP] * watch.flipped
-        found += [reasons.LOW_BATTERY] * watch.battery_is_low
-        return found + [reasons.STALE + key for key in stale]
+    def _disarm_if_due(
+        self, faults: list[str], hits: set[str], elapsed_s: float, *, by_gamepad: bool
+    ) -> None:
+        switches, latch, now_ns = self.switches, self._latch, self.output_ns
+        causes = (
+            reasons.THAWED if now_ns < self._thawing_ns else "",
+            latch.hazard(self.hazards(now_ns), by_gamepad=by_gamepad),
+            reasons.FLIP if hits & FLIPS and not self.watch.flipped else "",  # and upright again
+            latch.long_fault(
+                switches.stop_reasons(now_ns) + faults, self._drivers_fault, elapsed_s
+            ),
+        )
+        for cause in filter(None, causes):
+            switches.trip(cause)
+        self._was_armed = switches.armed
+
+    def _faults(self, stale: list[str], now_ns: int) -> list[str]:
+        found = [reasons.LOCKED] if self.watch.is_locked else []
+        found += self.hazards(now_ns) + [reasons.STALE + key for key in stale]
+        return found + self._request_reasons(now_ns)
 
     def _request_reasons(self, now_ns: int) -> list[str]:
         if now_ns >= self.expires_ns:

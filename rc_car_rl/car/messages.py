@@ -1,5 +1,6 @@
 """ROS messages without ROS: building them, and turning them into CDR bytes and back."""
 
+import struct
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,9 @@ String = _CLASSES[topics.TEXT]
 Vector3 = _CLASSES["geometry_msgs/msg/Vector3"]
 _JointState = _CLASSES[topics.NAMED]
 _NO_NUMBERS = np.empty(0)
+_ON_TIME_S = 0.02
+# A stamp that is further from now is on another clock.
+LONGEST_DELAY_S = 60.0
 
 
 def message_class(name: str) -> Any:
@@ -54,13 +58,45 @@ def numbers_in(message: Any) -> dict[str, float]:
     return dict(zip(message.name, message.position.tolist(), strict=False))
 
 
-def request_message(time_ns: int, command: Command, note: str = "", *, freed: bool = False) -> Any:
-    """``note`` is for the diagnostics. ``freed`` passes on a person's word that the car is free."""
+def request_message(
+    time_ns: int, command: Command, note: str = "", *, freed: bool = False, fault: bool = False
+) -> Any:
+    """``note`` is for the diagnostics, and ``fault`` says that it names a fault that holds the car.
+
+    ``freed`` passes on a person's word that the car is free.
+    """
     drive = (
         {"motor": command.motor} if command.speed_mps is None else {"speed_mps": command.speed_mps}
     )
-    numbers = {"steer_rad": command.steer_rad, **drive}
-    return named(time_ns, numbers | {"freed": 1.0} if freed else numbers, note)
+    raised = {name: 1.0 for name, is_so in (("freed", freed), ("fault", fault)) if is_so}
+    return named(time_ns, {"steer_rad": command.steer_rad, **drive, **raised}, note)
+
+
+def sent_at(request: Any, system_ns: int) -> Any:
+    """Return the request with ``late_s``, where it goes out at another time than its stamp's.
+
+    A repeated one does, and so do all once the system's clock has been set.
+    """
+    time_ns = stamp_ns(request.header.stamp)
+    if abs(late_s := (system_ns - time_ns) / SECOND_NS) < _ON_TIME_S:
+        return request
+    return named(time_ns, numbers_in(request) | {"late_s": late_s}, request.header.frame_id)
+
+
+def request_age_s(request: Any, system_ns: int) -> float:
+    """One with no stamp counts as new."""
+    if not (time_ns := stamp_ns(request.header.stamp)):
+        return 0.0
+    return (system_ns - time_ns) / SECOND_NS - numbers_in(request).get("late_s", 0.0)
+
+
+def frame_delay_s(frame: bytes, system_ns: int) -> float | None:
+    """Return a serialised frame's age, or None where its stamp is not on this computer's clock."""
+    if len(frame) < 12:
+        return None
+    seconds, nanoseconds = struct.unpack_from("<iI" if frame[1] & 1 else ">iI", frame, 4)
+    delay_s = (system_ns - seconds * SECOND_NS - nanoseconds) / SECOND_NS
+    return delay_s if seconds and abs(delay_s) <= LONGEST_DELAY_S else None
 
 
 def requested_command(message: Any) -> Command:

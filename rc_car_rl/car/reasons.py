@@ -26,6 +26,8 @@ STILL_STICKS = "still sticks"
 
 # These pass with the next request that suits them, and so are no reason to wait.
 OF_A_REQUEST = (STALE_COMMAND, COLLISION, REVERSE_LIMIT, OBSTACLE_BEHIND)
+# These end by themselves, as a stale sensor or command does, with nobody's word.
+FAULTS = (SILENT_JOYSTICK, LOCKED, INVALID_COMMAND)
 
 _SEPARATOR = "; "
 _IN_WORDS = {
@@ -39,6 +41,10 @@ _IN_WORDS = {
     LOCKED: "the car is not in autonomous mode",
     LOW_BATTERY: "the battery is low",
     FLIP: "the car is on its back",
+    LIFTED: "the car has been picked up, or it tilts more than detect.lift_deg",
+    OTHER_GATE: "another safety_gate is in this namespace; stop one of them",
+    THAWED: "the safety_gate was frozen",
+    STILL_STICKS: "the gamepad's sticks did not move during a takeover",
     INVALID_COMMAND: "the gate refuses the action as out of range; give it the same config",
     EXITING: "the safety_gate has exited",
 }

@@ -7,15 +7,20 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from rc_car_rl.car import layout
 from rc_car_rl.car.battery import Battery
-from rc_car_rl.car.detect import Detectors
+from rc_car_rl.car.detect import STANDING_MPS, Detectors
 from rc_car_rl.car.dialect import Dialect
+from rc_car_rl.car.lift import Lift
+from rc_car_rl.car.messages import frame_delay_s
 from rc_car_rl.car.scan import Scan
 from rc_car_rl.core.car import Command, to_ns
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.profile import Channel, Flag, Stream
+from rc_car_rl.core.profile import GRAVITY_MPS2, Channel, Flag, Stream
 
 Listener = Callable[[Any, int], None]
+FLIPS = {"flip", "flip by IMU"}
+_VOLTS_LAST_S = 2.0  # many drivers send them once a second
 
 
 class Watch:
@@ -27,7 +32,10 @@ class Watch:
         self.speed_mps, self.battery_v = 0.0, math.nan
         self.scan: Scan | None = None
         self._mode: float | None = None
-        self._battery, self._battery_flag = Battery(config.gate.min_battery_v or -math.inf), False
+        self.battery, self._battery_flag = Battery(config.gate.min_battery_v or -math.inf), False
+        self.lift = Lift(config.detect)
+        self.frame_delay_s = 0.0  # of the newest frame, where that makes it stale
+        self.clock_shift_ns = 0  # from the times that it is given to the system's
         self._raised: dict[str, bool] = {}
         self._hits: set[str] = set()
         self._bodies: dict[str, Any] = {}
@@ -61,15 +69,25 @@ class Watch:
         return hits | {name for name, raised in self._raised.items() if raised}
 
     def stale(self, now_ns: int) -> list[str]:
-        return [key for key, ns in self._stale_ns.items() if now_ns - self._heard_ns[key] > ns]
+        stale = [key for key, ns in self._stale_ns.items() if now_ns - self._heard_ns[key] > ns]
+        return ["camera", *stale] if self.frame_delay_s and "camera" not in stale else stale
+
+    def readings(self, now_ns: int) -> tuple[float, float]:
+        """Return the speed and the battery's volts, each NaN once its sensor has gone silent."""
+        battery = self._dialect.sensors.battery
+        lasts_ns = to_ns((battery and battery.stale_s) or _VOLTS_LAST_S)
+        return (
+            math.nan if "speed" in self.stale(now_ns) else self.speed_mps,
+            math.nan if now_ns - self._heard_ns["battery"] > lasts_ns else self.battery_v,
+        )
 
     @property
     def flipped(self) -> bool:
-        return self._raised.get("flip", False) or self._raised.get("flip by IMU", False)
+        return any(self._raised.get(name) for name in FLIPS)
 
     @property
     def battery_is_low(self) -> bool:
-        return self._battery_flag or self._battery.is_low
+        return self._battery_flag or self.battery.is_low
 
     @property
     def is_locked(self) -> bool:
@@ -98,11 +116,13 @@ class Watch:
 
     def _listen_to_sensors(self) -> None:
         sensors, teleop = self._dialect.sensors, self._dialect.profile.teleop
-        self._listen("camera", sensors.camera, lambda body, time_ns: None)
+        self._listen("camera", sensors.camera, self._on_frame)
         self._listen("speed", sensors.speed, self._on_speed, every="stuck" in self._derived)
         self._listen("scan", sensors.scan, self._on_scan, every=True)
-        if self._derived & {"jolt", "flip"}:
-            self._listen("acceleration", sensors.acceleration, self._on_acceleration, every=True)
+        imu, detects = sensors.acceleration, bool(self._derived & {"jolt", "flip"})
+        self._listen("acceleration", imu, self._on_acceleration, every=True, needed=detects)
+        if not imu:
+            self._listen("heading", sensors.heading, self._on_orientation, needed=False)
         self._listen("mode", sensors.mode, self._on_mode)
         self._listen("battery_low", sensors.battery_low, self._on_battery_flag)
         guarded = bool(self._config.gate.min_battery_v)
@@ -141,6 +161,10 @@ class Watch:
     def _on_flag(self, name: str, flag: Flag, body: Any, time_ns: int) -> None:
         self._note(name, name in self._dialect.raised_flags(flag.topic, body))
 
+    def _on_frame(self, body: bytes, time_ns: int) -> None:
+        delay_s = frame_delay_s(body, time_ns + self.clock_shift_ns) or 0.0
+        self.frame_delay_s = delay_s if to_ns(delay_s) > self._stale_ns["camera"] else 0.0
+
     def _on_speed(self, body: Any, time_ns: int) -> None:
         self.speed_mps = _finite(self._dialect.value(self._dialect.sensors.speed, body))
         if "stuck" in self._derived:
@@ -150,10 +174,21 @@ class Watch:
         assert self._dialect.sensors.acceleration
         level, up = self._dialect.acceleration(self._dialect.sensors.acceleration, body)
         _finite(level + up)
+        self.lift.feel(level, up, time_ns, is_standing=abs(self.speed_mps) < STANDING_MPS)
         if "jolt" in self._derived:
             self._note("jolt by IMU", self._detectors.jolt(level))
         if "flip" in self._derived:
             self._note("flip by IMU", self._detectors.flip(up, time_ns))
+
+    def _on_orientation(self, body: Any, time_ns: int) -> None:
+        """A heading that is a quaternion may show the car's tilt too."""
+        heading = self._dialect.sensors.heading
+        assert heading
+        q = layout.field_of(self._dialect.unpack(heading.topic, body), heading.field)
+        if hasattr(q, "w"):
+            tilt_rad = 2 * _finite(math.atan2(math.hypot(q.x, q.y), math.hypot(q.w, q.z)))
+            level, up = GRAVITY_MPS2 * math.sin(tilt_rad), GRAVITY_MPS2 * math.cos(tilt_rad)
+            self.lift.feel(level, up, time_ns, is_standing=True)
 
     def _on_scan(self, body: Any, time_ns: int) -> None:
         lidar = self._dialect.sensors.scan
@@ -174,7 +209,7 @@ class Watch:
     def _on_battery(self, body: Any, time_ns: int) -> None:
         assert self._dialect.sensors.battery
         self.battery_v = volts = _finite(self._dialect.value(self._dialect.sensors.battery, body))
-        self._battery.measure(volts, time_ns)
+        self.battery.measure(volts, time_ns)
 
 
 def motor_per_mps(config: Config) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.detect import FrozenCamera
-from rc_car_rl.car.messages import stamp_ns, unpack
+from rc_car_rl.car.messages import frame_delay_s, stamp_ns, unpack
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config import Config
 from rc_car_rl.ros.feed import Feed
@@ -56,7 +56,9 @@ class Health:
             if reason in (*reasons.OF_A_REQUEST, reasons.FLIP):
                 continue
             key = reason.removeprefix(reasons.STALE)
-            if key != reason and (stream := dict(self._sensors).get(key)):
+            if key == "camera" and self._is_late():
+                problems.append("the camera's frames are old when they arrive")
+            elif key != reason and (stream := dict(self._sensors).get(key)):
                 stale.append(stream.topic)
             else:
                 problems.append(reasons.in_words(reason))
@@ -66,6 +68,11 @@ class Health:
         if self._config.detect.frozen_camera and frame and self.camera.is_frozen(frame.body):
             problems.append("the camera's picture is frozen")
         return problems
+
+    def _is_late(self) -> bool:
+        frame = self._feed.newest.get(self._sensors.camera.topic)
+        delay_s = frame and frame_delay_s(frame.body, frame.time_ns)
+        return bool(frame and delay_s and to_ns(delay_s) > self._stale_ns[frame.topic])
 
     def nothing_new_on(self, silent: list[str]) -> str:
         names = list(map(self._link.name_of, dict.fromkeys(silent)))

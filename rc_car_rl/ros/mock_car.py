@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from std_srvs.srv import Trigger
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import message_class, stamp, stamp_ns, unpack
 from rc_car_rl.core.car import SECOND_NS, to_ns
 from rc_car_rl.core.config import FAULTS
 from rc_car_rl.ros.clocks import SHORTEST_TICK_NS
-from rc_car_rl.ros.link import EVERY, LATCHED, NEWEST, NEWEST_SENSOR, RECENT
+from rc_car_rl.ros.link import EVERY, NEWEST, NEWEST_SENSOR, RECENT
+from rc_car_rl.ros.mock_person import MockPerson
 from rc_car_rl.ros.node import Setup
 from rc_car_rl.sim.mock import Mock
 
@@ -48,8 +48,7 @@ class MockCar:
             topic: link.inbox(topic, NEWEST_SENSOR if topic in lossy else NEWEST)
             for topic in dialect.obeyed
         }
-        self._operator_requests = link.inbox(topics.OPERATOR_REQUEST, LATCHED)
-        self._continue = link.node.create_client(Trigger, link.name_of(topics.OPERATOR_CONTINUE))
+        self._person = MockPerson(link, self._mock, arms=setup.parameters["mock"])
         self._camera = dialect.sensors.camera.topic
         if dialect.sensors.camera.qos != "reliable":
             lossy.add(self._camera)
@@ -60,7 +59,6 @@ class MockCar:
         }
         for name in FAULTS:
             link.serve(f"{topics.MOCK_FAULT}/{name}", partial(self._on_fault, name))
-        link.chores.append(self._play_operator)
 
     def run_in_real_time(self) -> None:
         is_raw = self._link.dialect.sensors.camera.type == topics.IMAGE
@@ -71,6 +69,7 @@ class MockCar:
             now_s = time.monotonic()
             self._mock.advance(now_s - last_s)
             self._take_commands()
+            self._person.look_after(waits=False)
             last_s = now_s
             if now_s >= camera_due_s:
                 camera_due_s = max(camera_due_s + 1 / CAMERA_HZ, now_s)
@@ -96,6 +95,7 @@ class MockCar:
                 self._send_sensors(now_ns)
             self._ticks.send(_Clock(stamp(now_ns)))
             self._await_nodes(now_ns)
+            self._person.look_after(waits=True)
             wakes = [ns for ns in self._wake_ns.values() if ns > now_ns + SHORTEST_TICK_NS]
             leap_ns = min([frame_due_ns, *wakes]) - now_ns
             due_s = max(due_s + leap_ns / SECOND_NS / speed, time.monotonic() - 0.1)
@@ -142,12 +142,3 @@ class MockCar:
     def _send_sensors(self, time_ns: int) -> None:
         for topic, message in self._mock.sensors(time_ns).items():
             self._outboxes[topic].send(message)
-
-    def _play_operator(self) -> None:
-        """Do what a person would for a wedged car: put it back, and say go on."""
-        if self._continue.service_is_ready():
-            for data, _ in self._operator_requests.take():
-                if unpack(topics.OPERATOR_REQUEST, data).data == "wedged":
-                    log.info("putting the wedged car back")
-                    self._mock.put_back()
-                    self._continue.call_async(Trigger.Request())

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,17 +17,21 @@ from rc_car_rl.core.car import STOP, Command, Message, Reading, Request, Status,
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import SPEED
 from rc_car_rl.core.errors import Interruption, PersonIsDriving, RcCarError
+from rc_car_rl.ros.claim import claim
 from rc_car_rl.ros.clocks import MockClock, clock_for
 from rc_car_rl.ros.feed import Feed
 from rc_car_rl.ros.health import Health
-from rc_car_rl.ros.link import DISCOVERY_S, NEWEST, Link
+from rc_car_rl.ros.link import DISCOVERY_S, Link
 from rc_car_rl.ros.questions import Questions
+from rc_car_rl.ros.requester import Requester
 
 log = logging.getLogger(__name__)
 
 _DRAIN_EVERY_NS = to_ns(0.05)
 # Shorter while a frame is awaited, so that little is left to drain when it comes.
 _DRAIN_BEFORE_FRAME_NS = to_ns(0.008)
+# A driver that has just died may have a request on its way.
+_LAST_REQUEST_S = 1.0
 _CALLS = {"wedged": "the car is wedged and needs help; free it", "ready": "the car is ready"}
 
 
@@ -38,27 +42,39 @@ class RosCar:
         self, config: Config, *, use_sim_time: bool = False, _link: Link | None = None
     ) -> None:
         self.config, self.profile = config, config.car.profile
-        self._owns_link = _link is None
-        self._link = link = _link or Link("sampler")
+        self._opened = ExitStack()
+        try:
+            self._open(_link or self._opened.enter_context(closing(Link("sampler"))), use_sim_time)
+        except BaseException:
+            self._opened.close()
+            raise
+
+    def _open(self, link: Link, use_sim_time: bool) -> None:
+        self._link, config = link, self.config
         link.speak(config.car)
+        self._opened.enter_context(claim(link, "driver", self._another_driver()))
         self._dialect, self._camera = link.dialect, self.profile.sensors.camera.topic
         # First, since a mock that is still starting refuses to arm beside anyone's requests.
-        self._clock = clock_for(link, use_sim_time)
+        self._clock = self._opened.enter_context(closing(clock_for(link, use_sim_time)))
         self._stale_ns, self._step_ns = to_ns(config.car.stale_s), to_ns(config.step_s)
         self._feed = Feed(link, self._clock)
         self._health = Health(link, self._feed, config)
         self._gate_finds_crashes = Watch(link.dialect, config).derives
-        self._requests = link.outbox(topics.GATE_REQUEST, NEWEST)
+        self._requests = Requester(link, config, lockstep=use_sim_time)
+        self._opened.callback(self._requests.close)
         self.questions = Questions(link, self._gate_reasons)
         self._command, self._commanded_ns = STOP, self.now_ns()
-        self.note = ""  # why the car is being stopped, for the diagnostics
+        self.note = ""  # the fault for which the car is being held, which the gate counts
+        self._waiting_for = ""
+        self._is_unreadable = self._is_closed = False
         self.hands_over = False  # whether a reset raises PersonIsDriving, or waits for them
         self.operator_says_go: Callable[[], bool] = lambda: False  # besides the service
         # Discovery takes a moment, which is no news to the operator.
         give_up_s = time.monotonic() + DISCOVERY_S
         with suppress(Interruption):
             while not self._hears_all() and time.monotonic() < give_up_s:
-                self.sleep_until(self.now_ns() + self._step_ns)
+                self._pass(self._step_ns)
+            self._refuse_a_distant_driver()
 
     @property
     def is_simulated(self) -> bool:
@@ -93,7 +109,7 @@ class RosCar:
         """Hold the car still for a step. ``why`` is a fault, which the gate shows and counts."""
         self.note = why or self.note
         self._request(STOP)
-        self.sleep_until(self.now_ns() + self._step_ns)
+        self._pass(self._step_ns)
 
     def sense(self, at_ns: int) -> Reading:
         """Prefers the first frame after ``at_ns``: acting on one as it arrives keeps delay low."""
@@ -115,6 +131,7 @@ class RosCar:
             speed_mps = self._dialect.value(sensors.speed, newest[sensors.speed.topic].body)
             if sensors.flip:
                 flipped |= self._dialect.is_raised(sensors.flip, newest[sensors.flip.topic].body)
+        self.note = self._own_fault()
         return Status(self._health.problems(gate_reasons, now_ns), flipped, speed_mps)
 
     def call_operator(self, request: Request) -> None:
@@ -123,27 +140,63 @@ class RosCar:
             _CALLS[request],
             self._link.name_of(topics.OPERATOR_CONTINUE),
         )
-        self.note = f"waiting for the operator: {request}"
+        self._waiting_for = f"waiting for the operator: {request}"
         try:
             with self.questions.asking(request):
-                while not (self.questions.answer or self.operator_says_go()):
-                    self.drive(STOP)
-                    self.sleep_until(self.now_ns() + self._step_ns)
+                while not (self.questions.answer or self._is_told_to_go()):
+                    self.stand()
                     self.status()
         finally:
-            self.note = ""
+            self._waiting_for = ""
         self._request(STOP, freed=True)  # putting a car down can be a jolt
-        self.sleep_until(self.now_ns() + self._step_ns)
+        self._pass(self._step_ns)
 
     def restart(self, rng: np.random.Generator) -> None:
         pass
 
     def close(self) -> None:
-        self.drive(STOP)
-        self._requests.flush()
-        self._clock.close()
-        if self._owns_link:
-            self._link.close()
+        if not self._is_closed:
+            self._is_closed = True
+            with self._opened:
+                self.drive(STOP)
+
+    def _pass(self, duration_ns: int) -> None:
+        self.sleep_until(self.now_ns() + duration_ns)
+
+    def _is_told_to_go(self) -> bool:
+        if not self.operator_says_go():
+            return False
+        if refusal := self.questions.refusal():
+            log.warning("%s", refusal)
+        return not refusal
+
+    def _another_driver(self) -> str:
+        return (
+            f"another node drives this car, on {self._link.name_of(topics.GATE_REQUEST)}. Stop "
+            "that sampler, or close that RosCar. To start the gate alone: car.launch.xml "
+            "sampler:=false"
+        )
+
+    def _refuse_a_distant_driver(self) -> None:
+        """This one has sent nothing yet, so a gate that keeps getting requests has another."""
+        give_up_ns = self.now_ns() + to_ns(self.config.gate.timeout_s + _LAST_REQUEST_S)
+        while self._health.is_fresh(topics.GATE_APPLIED, self.now_ns()):
+            gate_reasons = self._gate_reasons()
+            if reasons.STALE_COMMAND in gate_reasons or reasons.is_takeover(gate_reasons):
+                return
+            if self._feed.time_of(topics.GATE_APPLIED) > give_up_ns:
+                raise RcCarError(self._another_driver())
+            self._pass(self._step_ns)
+
+    def _own_fault(self) -> str:
+        """Return what keeps the car from driving, besides the gate's own reasons."""
+        problems = self._health.problems([], self.now_ns())
+        if self._is_unreadable and not problems:
+            try:
+                self._decode()
+            except Interruption as interruption:
+                problems = [str(interruption)]
+        return "; ".join(problems)
 
     def _gate_reasons(self) -> list[str]:
         self._feed.take([topics.GATE_APPLIED])
@@ -158,8 +211,9 @@ class RosCar:
     def _request(self, command: Command, *, freed: bool = False) -> None:
         # Stamps never repeat, so that the gate's answer names one request.
         self._command, self._commanded_ns = command, max(self.now_ns(), self._commanded_ns + 1)
-        body = request_message(self._commanded_ns, command, self.note, freed=freed)
-        self._requests.send(body)
+        note, is_fault = self.note or self._waiting_for, bool(self.note)
+        body = request_message(self._commanded_ns, command, note, freed=freed, fault=is_fault)
+        self._requests.send(body, is_repeated=not (command.speed_mps or command.motor))
         self._feed.add(Message(topics.GATE_REQUEST, self._commanded_ns, body))
 
     def _read(self, at_ns: int, vet: Callable[[int], None]) -> Reading:
@@ -178,7 +232,7 @@ class RosCar:
                 vet(asked_ns)
         except Interruption as interruption:
             feed.keep_only_collision()
-            interruption.collision, self.note = bool(feed.unread), str(interruption)
+            interruption.collision, self.note = bool(feed.unread), self._own_fault()
             raise
         feed.unread = []
         return reading
@@ -231,12 +285,15 @@ class RosCar:
         return self._feed.time_of(topic) > self._commanded_ns
 
     def _decode(self) -> Reading:
-        config, messages = self.config, self._feed.step_messages(self._health.decoded)
+        config = self.config
+        messages = self._feed.step_messages([*self._health.decoded, topics.GATE_APPLIED])
+        self._is_unreadable = False
         try:
             return decode_step(
                 messages, self._dialect, config.observation, config.car.max_steer_rad
             )
         except ValueError as error:
+            self._is_unreadable = True
             raise Interruption("fault", str(error)) from None
 
     def _raise_if_over(self) -> None:

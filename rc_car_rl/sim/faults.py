@@ -23,6 +23,10 @@ class Faults:
     def __contains__(self, name: str) -> bool:
         return self._now_s < self._ends_s[name]
 
+    @property
+    def is_quiet(self) -> bool:
+        return not any(name in self for name in FAULTS)
+
     def ask_for(self, name: str) -> str:
         """Returns why not, where the car's profile has no way to show it."""
         if not (lack := self._lack(name)):

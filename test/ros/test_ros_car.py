@@ -6,7 +6,8 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from sensor_msgs.msg import CompressedImage
+from diagnostic_msgs.msg import DiagnosticArray
+from sensor_msgs.msg import CompressedImage, JointState
 from std_msgs.msg import Int32
 
 from peers import until
@@ -61,7 +62,7 @@ def test_a_frame_from_before_the_action_is_never_its_observation(car):
         assert observation["image"].mean() == pytest.approx(200, abs=1)
 
 
-def test_each_kind_of_trouble_ends_the_rollout_stops_the_car_and_holds_up_the_reset(car):
+def test_each_kind_of_trouble_ends_the_rollout_stops_the_car_and_holds_up_the_reset(car, peer):
     healthy = dict(car.messages)
     troubles = [
         (lambda: car.silent.add("collision/bumper"), "fault", "collision/bumper"),
@@ -71,7 +72,7 @@ def test_each_kind_of_trouble_ends_the_rollout_stops_the_car_and_holds_up_the_re
     ]
     with make("reset.health_timeout_s=1") as env:
         for cause, end, words in troubles:
-            until(lambda: not env.car.status().problems)
+            until(lambda: peer.call("gate/arm") and not env.car.status().problems)
             time.sleep(0.2)
             env.reset()
             cause()
@@ -86,7 +87,7 @@ def test_each_kind_of_trouble_ends_the_rollout_stops_the_car_and_holds_up_the_re
             car.messages.update(healthy)
 
 
-def test_a_crash_in_the_same_step_as_other_trouble_is_still_backed_away_from(car):
+def test_a_crash_in_the_same_step_as_other_trouble_is_still_backed_away_from(car, peer):
     healthy = dict(car.messages)
     troubles = [
         (lambda: car.messages.update({"battery/low": Int32(data=1)}), "collision"),
@@ -102,8 +103,32 @@ def test_a_crash_in_the_same_step_as_other_trouble_is_still_backed_away_from(car
             car.silent.clear()
             car.messages.update(healthy)
             car.motors.clear()
+            until(lambda: peer.call("gate/arm") and not env.car.status().problems)
             env.reset()
             assert min(motor.data for motor in car.motors) < 0
+
+
+def test_a_program_may_pause_between_rollouts_but_a_fault_that_it_stands_for_disarms(car, peer):
+    diagnostics = peer.listen("/diagnostics", DiagnosticArray, 10)
+    with make() as env:
+        with pytest.raises(RcCarError, match="another node drives this car"):
+            make()
+        env.reset()
+        env.step(STRAIGHT)
+        env.stop()
+        time.sleep(4.5)
+        assert env.car.status().problems == []
+        car.silent.add("orientation/rpy")  # which only the driver reads
+        until(lambda: env.car.status().problems)
+        until(lambda: env.car.stand() or "disarmed" in diagnostics[-1].status[0].message)
+        values = {pair.key: pair.value for pair in diagnostics[-1].status[0].values}
+        assert values["disarmed_by"] == "nothing new on /rccar/orientation/rpy"
+    requests = peer.publisher("gate/request", JointState)
+    request = JointState(name=["steer_rad", "motor"], position=[0.0, 0.0])
+    peer.node.create_timer(0.05, lambda: requests.publish(request))
+    until(requests.get_subscription_count)
+    with pytest.raises(RcCarError, match="another node drives this car"):
+        make()
 
 
 def test_reset_waits_for_the_operators_service_call(car, peer):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sensor_msgs.msg import JointState
 
 from commands import as_json
 from peers import until
@@ -46,6 +47,17 @@ def test_each_fault_ends_a_rollout_with_its_reason_and_the_car_drives_on(start, 
     episode = read_episode(run.bags / by_hand.id)
     assert episode.applied[:-1, 1] == pytest.approx(0.8)
     assert np.array_equal(episode.asked, episode.applied)
+
+
+def test_without_the_mock_parameter_nobody_arms_the_gate_after_a_fault(start, peer):
+    start("mock_car", speed=20.0)
+    gate = start("safety_gate", use_sim_time=True)
+    answers = peer.listen("gate/applied", JointState)
+    until(lambda: answers and peer.call("mock/fault/flip"))
+    until(lambda: "disarmed by: flip" in gate.log and "flip" not in answers[-1].header.frame_id)
+    count = len(answers)
+    until(lambda: len(answers) > count + 60)
+    assert all("disarmed" in answer.header.frame_id for answer in answers[count:])
 
 
 def test_a_car_with_no_flags_learns_of_its_crashes_from_the_gate(start, tmp_path):

@@ -15,7 +15,7 @@ from std_srvs.srv import Trigger
 
 from commands import as_json, rc_car_rl
 from peers import until
-from played_car import PlayedCar
+from played_car import CAMERA, PlayedCar
 
 REQUEST = JointState(name=["steer_rad", "motor"], position=[0.1, 0.25])
 
@@ -28,9 +28,15 @@ class Driver:
         assert until(lambda: self.motors)[0].data == 0
 
     def drive(self):
-        assert self._peer.call("gate/arm")
+        until(lambda: self._peer.call("gate/arm"))
         self.motors.clear()
-        until(lambda: self.requests.publish(REQUEST) or (self.motors and self.motor == 0.25))
+        until(self._is_driving)
+
+    def _is_driving(self):
+        self.requests.publish(REQUEST)
+        if self._diagnostics and self.values["disarmed_by"] == "gate was frozen":  # a busy machine
+            self._peer.call("gate/arm")
+        return self.motors and self.motor == 0.25
 
     def keep_requesting(self):
         self._peer.node.create_timer(0.05, lambda: self.requests.publish(REQUEST))
@@ -43,9 +49,13 @@ class Driver:
     def values(self):
         return {pair.key: pair.value for pair in self._diagnostics[-1].status[0].values}
 
+    @property
+    def message(self):
+        return self._diagnostics[-1].status[0].message
+
     def await_stop(self, reason):
         def says_so():
-            return self._diagnostics and reason in self._diagnostics[-1].status[0].message
+            return self._diagnostics and reason in self.message
 
         until(lambda: says_so() and self.motor == 0)
 
@@ -135,19 +145,77 @@ def test_the_gates_last_command_is_a_stop(start, peer, number):
     driver.await_stop("gate exiting")
 
 
-def test_a_request_that_waited_for_a_frozen_gate_is_stale(start, peer):
+def test_a_thawed_gate_passes_neither_a_request_nor_an_arming_that_waited_for_it(start, peer):
     gate = start("safety_gate", set="car.stale_s=5")
-    driver = Driver(peer)
+    driver, arm = Driver(peer), peer.node.create_client(Trigger, "/rccar/gate/arm")
     driver.drive()
     driver.await_stop("stale command")
+    until(lambda: peer.call("gate/arm") and driver.values["armed"] == "true")
     gate.send_signal(signal.SIGSTOP)
     time.sleep(0.5)
     driver.motors.clear()
-    driver.requests.publish(REQUEST)
+    driver.keep_requesting()
+    reply = arm.call_async(Trigger.Request())
     time.sleep(1)
     gate.send_signal(signal.SIGCONT)
-    until(lambda: len(driver.motors) > 10)
+    until(lambda: reply.done() and driver.values["disarmed_by"] == "gate was frozen")
+    assert not reply.result().success
+    count = len(driver.motors)
+    until(lambda: len(driver.motors) > count + 10)
     assert {motor.data for motor in driver.motors} == {0}
+
+
+def test_a_replayed_request_moves_nothing_and_a_camera_that_returns_finds_the_gate_disarmed(
+    start, peer
+):
+    start("safety_gate")
+    driver, replayed = Driver(peer), JointState(name=REQUEST.name, position=REQUEST.position)
+    replayed.header.stamp.sec = int(time.time()) - 60
+    until(lambda: peer.call("gate/arm"))
+    driver.await_stop("stale command")
+    until(lambda: driver.requests.publish(replayed) or "replayed bag" in driver.values["note"])
+    assert {motor.data for motor in driver.motors} == {0}
+    driver.keep_requesting()
+    driver.drive()
+    driver.car.messages[CAMERA].header.stamp.sec = int(time.time()) - 1
+    until(lambda: driver.values["disarmed_by"])
+    assert "after their stamps" in driver.values["note"]
+    driver.car.show(50)
+    until(lambda: driver.message == "disarmed")
+    assert driver.motor == 0
+
+
+def test_an_estop_and_a_cap_outlive_a_killed_gate_and_a_second_gate_refuses_to_start(start, peer):
+    gate = start("safety_gate", speed_cap_mps=0.5)
+    driver = Driver(peer)
+    second = start("safety_gate")
+    assert second.wait(60) == 1
+    assert "another safety_gate is running in /rccar" in second.log
+    assert peer.call("gate/estop")
+    until(lambda: "e-stopped" in gate.log)
+    until(
+        lambda: [f for f in Path(os.environ["ROS_HOME"]).rglob("gate-*") if "true" in f.read_text()]
+    )
+    gate.kill()
+    gate = start("safety_gate")
+    until(lambda: "the gate is e-stopped" in gate.log and "cap is 0.5" in gate.log)
+    until(lambda: peer.call("gate/release"))
+    driver.await_stop("disarmed")
+    assert driver.values["speed_cap_mps"] == "0.5"
+
+
+def test_a_gate_that_hears_another_disarms_and_a_new_one_leaves(start, peer):
+    gate = start("safety_gate")
+    driver, other = Driver(peer), peer.publisher("gate/applied", JointState)
+    driver.keep_requesting()
+    driver.drive()  # a silent publisher is what a killed gate leaves behind
+    peer.node.create_timer(0.05, lambda: other.publish(JointState()))
+    driver.await_stop("another gate")
+    assert not peer.call("gate/arm")
+    assert driver.values["armed"] == "false"
+    gate.terminate()
+    assert gate.wait(30) == 0
+    assert start("safety_gate").wait(60) == 1
 
 
 def test_a_node_has_no_shared_memory_port_by_which_it_could_hold_up_its_publishers(start):

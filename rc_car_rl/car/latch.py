@@ -1,0 +1,53 @@
+"""Which stops disarm the gate: those that a person would walk up to."""
+
+from collections.abc import Sequence
+
+from rc_car_rl.car import reasons
+
+LONGEST_FAULT_S = 2.0
+
+
+class Latch:
+    """Counts the time for which faults have held the car since it last moved.
+
+    The count survives a gap between two faults, so a camera that flickers can't keep a standing
+    car armed.
+    """
+
+    def __init__(self) -> None:
+        self.has_moved = False
+        self._faults: list[str] = []
+        self._hazards: list[str] = []
+        self.restart()
+
+    def restart(self) -> None:
+        """A person has armed the gate, and may start a driver at leisure."""
+        self._faults, self._faulted_s, self._expects_requests = [], 0.0, False
+
+    def moved(self, *, on_request: bool) -> None:
+        self.has_moved, self._faulted_s = True, 0.0
+        self._expects_requests |= on_request
+
+    def is_known(self, hazards: list[str], *, by_gamepad: bool) -> bool:
+        """A person may arm the car to drive it home by gamepad, with a hazard that it has had."""
+        return by_gamepad and set(hazards) <= set(self._hazards) - {reasons.OTHER_GATE}
+
+    def hazard(self, hazards: list[str], *, by_gamepad: bool) -> str:
+        """Return those that disarm now."""
+        is_known, self._hazards = self.is_known(hazards, by_gamepad=by_gamepad), hazards
+        return "" if is_known else reasons.joined(hazards)
+
+    def long_fault(self, stops: Sequence[str], drivers_fault: str, elapsed_s: float) -> str:
+        """Return the faults that have lasted too long, even if they have just ended."""
+        earlier = self._faults
+        self._faults = list(filter(self._counts, stops))
+        if drivers_fault and not self._faults:
+            self._faults = [drivers_fault]
+        if earlier and self.has_moved:
+            self._faulted_s += elapsed_s
+        return reasons.joined(earlier) if self._faulted_s > LONGEST_FAULT_S else ""
+
+    def _counts(self, reason: str) -> bool:
+        if reason == reasons.STALE_COMMAND:
+            return self._expects_requests
+        return reason.startswith(reasons.STALE) or reason in reasons.FAULTS

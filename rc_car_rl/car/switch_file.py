@@ -1,0 +1,73 @@
+"""The e-stop and the speed cap on disk, so that they outlive the gate."""
+
+import logging
+import os
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from rc_car_rl.car.switches import LOWEST_CAP_MPS, Switches
+from rc_car_rl.core.files import write_whole
+
+log = logging.getLogger(__name__)
+
+# So that a change is on the disk before the gate confirms it, unless the disk is slow.
+_LONGEST_WAIT_S = 0.1
+
+
+class _Kept(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid")
+
+    version: Literal[1] = 1
+    estop: bool
+    speed_cap_mps: float | None = Field(ge=LOWEST_CAP_MPS)
+
+
+_NOTHING = _Kept(estop=False, speed_cap_mps=None)
+
+
+class SwitchFile:
+    """Writes from a thread, since the gate never waits long for a disk."""
+
+    def __init__(self, file: Path) -> None:
+        self._file, self._writer = file, ThreadPoolExecutor(1)
+        self._kept: _Kept | None = None
+        try:
+            self._kept = _Kept.model_validate_json(file.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            self._kept = _NOTHING
+        except (OSError, ValidationError):
+            log.warning("can't read %s, so the e-stop is latched; set any speed cap again", file)
+
+    def restore(self, switches: Switches) -> None:
+        """A cap that the gate was started with holds too, where it is the lower."""
+        if not self._kept or self._kept.estop:
+            switches.estop()
+        if self._kept and self._kept.speed_cap_mps:
+            switches.cap_speed(min(self._kept.speed_cap_mps, switches.speed_cap_mps))
+
+    def keep(self, switches: Switches, limit_mps: float) -> None:
+        """A cap that is set at the config's limit is lifted, and won't hold a higher limit down."""
+        cap_mps, was_mps = switches.speed_cap_mps, self._kept and self._kept.speed_cap_mps
+        is_cap = cap_mps < limit_mps or cap_mps == was_mps
+        kept = _Kept(estop=switches.estopped, speed_cap_mps=cap_mps if is_cap else None)
+        if kept != self._kept:
+            self._kept = kept
+            wait([self._writer.submit(self._write, kept)], _LONGEST_WAIT_S)
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+    def _write(self, kept: _Kept) -> None:
+        try:
+            write_whole(self._file, kept.model_dump_json().encode())
+        except OSError as error:
+            log.error("a restart would forget this e-stop or speed cap: %s", error)
+
+
+def cars_file(domain: int, namespace: str) -> Path:
+    """They belong to the car, whichever run it drives for."""
+    home = Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser()
+    return home / "rc_car_rl" / f"gate-{domain}-{namespace.strip('/').replace('/', '.')}.json"

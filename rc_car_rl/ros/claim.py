@@ -1,0 +1,31 @@
+"""A car has one gate and one driver on this computer."""
+
+import hashlib
+import socket
+import time
+
+from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.ros.link import Link
+
+# The last one may be on its way out.
+_PATIENCE_S = 2.0
+
+
+def claim(link: Link, role: str, refusal: str) -> socket.socket:
+    """Return what holds the role until it is closed, or until this process dies.
+
+    The ROS graph can't tell, since it takes seconds to find a node and keeps a killed one for 20.
+    """
+    car = f"{link.node.context.get_domain_id()}{link.namespace.rstrip('/')}"
+    name = f"\0rc_car_rl/{role}/{hashlib.sha256(car.encode()).hexdigest()}"
+    holder, give_up_s = socket.socket(socket.AF_UNIX), time.monotonic() + _PATIENCE_S
+    while True:
+        try:
+            holder.bind(name)
+        except OSError:
+            if time.monotonic() > give_up_s:
+                holder.close()
+                raise RcCarError(refusal) from None
+            time.sleep(0.1)
+        else:
+            return holder
