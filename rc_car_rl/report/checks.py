@@ -25,6 +25,7 @@ class Heard:
     subscribers: list[Party] = field(default_factory=list)
     times_s: list[float] = field(default_factory=list)  # of arrival, since listening began
     bodies: list[bytes] = field(default_factory=list)  # the newest few
+    delays_s: list[float] = field(default_factory=list)  # of frames stamped by this computer
     total_bytes: int = 0
     lacks: str = ""  # in words, where ROS can't import the type
 

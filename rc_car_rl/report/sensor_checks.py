@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from rc_car_rl.car import layout, reasons, topics
+from rc_car_rl.car import layout, reasons
 from rc_car_rl.car.board import MOVING_MOTOR
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.car.dialect import dialect_of
 from rc_car_rl.car.frames import decode_frame
-from rc_car_rl.car.messages import unpack_joy
 from rc_car_rl.car.scan import Scan
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.profile import GRAVITY_MPS2, Stream
 from rc_car_rl.report.checks import Check, Survey
+from rc_car_rl.report.pad_checks import check_pad
 
 _FLAT_PICTURE = 2.0  # grey levels of spread
 _MOST_BUFFER = Path("/proc/sys/net/core/rmem_max")
@@ -34,6 +34,7 @@ class SensorChecks:
     def __iter__(self) -> Iterator[Check]:
         for name in (
             "picture",
+            "delay",
             "gravity",
             "rest",
             "battery",
@@ -68,6 +69,27 @@ class SensorChecks:
         if image.std() < _FLAT_PICTURE:
             return "warn", "the picture is blank", "Take off the lens cap, and check the exposure."
         return "ok", f"frames decode, with a mean brightness of {image.mean():.0f} in 255"
+
+    def _delay(self) -> Any:
+        camera, config = self._sensors.camera, self._config
+        if not self._bodies(camera):
+            return None
+        delays_s = self._survey.topics[camera.topic].delays_s
+        if not delays_s or (delay_s := float(np.median(delays_s))) < 0:
+            return "ok", "unknown, since frames have no stamp on this computer's clock"
+        stale_s, most_s = camera.stale_s or config.car.stale_s, max(delays_s)
+        detail = f"frames arrive {delay_s:.2f} s after their stamp, and {most_s:.2f} s at most"
+        fix = (
+            "Lower the camera's size or rate, so that frames don't queue. If another computer "
+            "stamps them, set both clocks by chrony."
+        )
+        if delay_s > stale_s:
+            return "fail", f"{detail}, which counts as stale", fix
+        if most_s > stale_s:
+            return "warn", f"{detail}, so some count as stale", fix
+        if delay_s > config.step_s:
+            return "warn", f"{detail}, so the car steers a step late", fix
+        return "ok", detail
 
     def _gravity(self) -> Any:
         channel = self._sensors.acceleration
@@ -164,24 +186,7 @@ class SensorChecks:
         return None
 
     def _joystick(self) -> Any:
-        config = self._config.joystick
-        name = topics.full_name(self._config.car.namespace, config.topic)
-        heard = self._survey.topics[config.topic]
-        if not heard.bodies:
-            fix = f"Start it: ros2 run joy joy_node --ros-args -r joy:={name}"
-            if config.required or config.deadman_button is not None:
-                return "fail", f"the config needs one, and {name} is silent", fix
-            return "warn", f"{name} is silent, so you have no e-stop button", fix
-        count = len(unpack_joy(heard.bodies[-1]).buttons)
-        if missing := [key for key, number in config.buttons.items() if number >= count]:
-            return "fail", f"it has only {count} buttons", f"Change joystick.{missing[0]}."
-        if np.diff([0, *heard.times_s, self._survey.seconds]).max() > config.timeout_s:
-            return (
-                "fail",
-                "it falls silent while untouched",
-                "Set joy_node's autorepeat_rate to 20.",
-            )
-        return "ok", f"{name}, with the e-stop on button {config.estop_button}"
+        return check_pad(self._survey, self._config)
 
     def _gate(self) -> Any:
         if (found := self._survey.gate_reasons) is None:

@@ -10,9 +10,11 @@ from rc_car_rl.core.profile import Channel, Flag, Stream
 from rc_car_rl.report.checks import Check, Heard, Party, Survey
 
 _NO_DRIVER = (
-    "Start the car's driver. If it runs, check car.namespace, and that ROS_DOMAIN_ID and "
-    "ROS_AUTOMATIC_DISCOVERY_RANGE are the same for both."
+    "Start the car's driver. If it runs, check car.namespace, and that ROS_DOMAIN_ID is the same "
+    "for both. Only this computer is heard, so name any other that runs it in ROS_STATIC_PEERS."
 )
+# The watchdog writes only zeros, for a gate that is frozen.
+_GATE, _WATCHDOG = "safety_gate", "safety_watchdog"
 
 
 def check_topics(survey: Survey, config: Config) -> Iterator[Check]:
@@ -43,13 +45,12 @@ def _is_optional(key: str, config: Config) -> bool:
 
 
 def _command(key: str, stream: Stream, name: str, heard: Heard) -> Check:
-    if strangers := [party.node for party in heard.publishers if party.node != "safety_gate"]:
+    writers = [party.node for party in heard.publishers if party.node != _WATCHDOG]
+    if strangers := [node for node in writers if node != _GATE]:
         fix = "Stop that node, or put a mux after both and name its teleop input in the profile."
         return Check(key, "fail", f"{strangers[0]} also writes {name}, past the gate", fix)
-    if len(heard.publishers) > 1:
-        return Check(
-            key, "fail", f"{len(heard.publishers)} gates write {name}", "Stop all but one."
-        )
+    if len(writers) > 1:
+        return Check(key, "fail", f"{len(writers)} gates write {name}", "Stop all but one.")
     if not heard.subscribers:
         fix = f"{_NO_DRIVER} Or set {key}.topic in the profile."
         return Check(key, "fail", f"nothing listens to {name}", fix)

@@ -6,7 +6,7 @@ from typing import Any
 from rclpy.qos import ReliabilityPolicy
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.messages import unpack
+from rc_car_rl.car.messages import frame_delay_s, unpack
 from rc_car_rl.car.reasons import reasons_in
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.config import Config
@@ -29,7 +29,7 @@ def survey_car(link: Link, config: Config, seconds: float) -> Survey:
     link.speak(config.car)
     dialect = link.dialect
     types = {stream.topic: stream.type for stream in config.car.profile.streams().values()}
-    types |= {config.joystick.topic: topics.JOY, topics.GATE_APPLIED: topics.NAMED}
+    types |= dict.fromkeys(config.joystick.topics, topics.JOY) | {topics.GATE_APPLIED: topics.NAMED}
     found, inboxes = {topic: Heard() for topic in types}, {}
     for topic, type_name in types.items():
         try:
@@ -68,6 +68,8 @@ def _listen(link: Link, inboxes: dict[str, Inbox], found: dict[str, Heard], seco
                 heard.times_s.append((arrival_ns - start_ns) / SECOND_NS)
                 heard.bodies.append(data)
                 heard.total_bytes += len(data)
+                if is_camera and (delay_s := frame_delay_s(data, arrival_ns)) is not None:
+                    heard.delays_s.append(delay_s)
             del heard.bodies[: -(_FRAMES_KEPT if is_camera else _BODIES_KEPT)]
 
 
