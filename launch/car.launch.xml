@@ -12,8 +12,10 @@
   <arg name="dashboard_port" default="0" description="Its port. 0 is the first free one from 8770."/>
   <arg name="camera_height_m" default="0.15" description="For drawing paths on its picture."/>
 
+  <include file="$(dirname)/end_on_refusal.launch.py"/>
+
   <!-- The firmware holds its last command, and a new gate starts disarmed, with a stop. -->
-  <node pkg="rc_car_rl" exec="safety_gate" output="screen" respawn="true">
+  <node pkg="rc_car_rl" exec="safety_gate" output="screen" respawn="true" respawn_delay="0.1">
     <param name="run_dir" value="$(var run_dir)" type="str"/>
     <param name="config" value="$(var config)" type="str"/>
     <param name="set" value="$(var set)" type="str"/>

@@ -9,12 +9,11 @@
   <arg name="dashboard_host" default="127.0.0.1" description="The address that it listens on. 0.0.0.0 lets a phone reach it."/>
   <arg name="dashboard_port" default="0" description="Its port. 0 is the first free one from 8770."/>
 
-  <!-- The mock must never reach a real car on the network. -->
+  <!-- The mock must never reach a real car. With own_domain, each node goes to sim.ros_domain. -->
   <set_env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="LOCALHOST"/>
   <set_env name="SKIP_DEFAULT_XML_FILE" value="1"/>
   <unset_env name="ROS_STATIC_PEERS"/>
   <unset_env name="ROS_DISCOVERY_SERVER"/>
-  <unset_env name="ROS_LOCALHOST_ONLY"/>
   <unset_env name="FASTRTPS_DEFAULT_PROFILES_FILE"/>
   <unset_env name="FASTDDS_DEFAULT_PROFILES_FILE"/>
   <unset_env name="FASTDDS_ENVIRONMENT_FILE"/>
@@ -26,6 +25,7 @@
     <param name="config" value="$(var config)" type="str"/>
     <param name="set" value="$(var set)" type="str"/>
     <param name="stop_with_parent" value="true"/>
+    <param name="own_domain" value="true"/>
     <param name="mock" value="true"/>
     <param name="speed" value="$(var speed)"/>
   </node>
@@ -34,6 +34,7 @@
     <param name="config" value="$(var config)" type="str"/>
     <param name="set" value="$(var set)" type="str"/>
     <param name="stop_with_parent" value="true"/>
+    <param name="own_domain" value="true"/>
     <param name="mock" value="true"/>
     <param name="use_sim_time" value="$(eval '$(var speed) != 1')"/>
   </node>
@@ -42,6 +43,7 @@
     <param name="config" value="$(var config)" type="str"/>
     <param name="set" value="$(var set)" type="str"/>
     <param name="stop_with_parent" value="true"/>
+    <param name="own_domain" value="true"/>
     <param name="mock" value="true"/>
     <param name="use_sim_time" value="$(eval '$(var speed) != 1')"/>
   </node>
@@ -51,6 +53,7 @@
     <param name="set" value="$(var set)" type="str"/>
     <param name="preload" value="$(var preload)" type="str"/>
     <param name="stop_with_parent" value="true"/>
+    <param name="own_domain" value="true"/>
     <param name="mock" value="true"/>
   </node>
   <!-- If it fails, the rest goes on. -->
@@ -59,6 +62,7 @@
     <param name="config" value="$(var config)" type="str"/>
     <param name="set" value="$(var set)" type="str"/>
     <param name="stop_with_parent" value="true"/>
+    <param name="own_domain" value="true"/>
     <param name="host" value="$(var dashboard_host)" type="str"/>
     <param name="port" value="$(var dashboard_port)"/>
   </node>

@@ -8,7 +8,7 @@ import yaml
 
 from rc_car_rl import load_config
 from rc_car_rl.car import topics
-from rc_car_rl.ros import demo
+from rc_car_rl.ros import demo, discovery
 from rc_car_rl.ros.executables import PARAMETERS
 
 ROOT = Path(__file__).parents[1]
@@ -86,7 +86,9 @@ def test_the_mock_launch_file_agrees_with_demo(speed):
         assert parameters_of(node, arguments) == demo.node_parameters(
             node.get("exec"), "a run", speed
         )
-    assert {e.get("name"): e.get("value") for e in launch.iter("set_env")} == demo.SET_ENVIRONMENT
-    assert tuple(e.get("name") for e in launch.iter("unset_env")) == demo.UNSET_ENVIRONMENT
+    variables = {e.get("name"): e.get("value") for e in launch.iter("set_env")}
+    assert variables == discovery.SET_ENVIRONMENT
+    assert tuple(e.get("name") for e in launch.iter("unset_env")) == discovery.UNSET_ENVIRONMENT
+    assert all(parameters_of(node, arguments)["own_domain"] for node in launch.iter("node"))
     tags = [element.tag for element in launch]
     assert set(tags[tags.index("node") :]) == {"node"}

@@ -1,21 +1,19 @@
 """`dashboard`. The server and ROS are imported late."""
 
 import json
-from contextlib import closing, suppress
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from rc_car_rl.bags.format import is_finished, read_summary
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console
-from rc_car_rl.core.errors import BagError, ConfigError, RcCarError
+from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.report.dashboard import CAMERA_HEIGHT_M, LOOPBACK
-from rc_car_rl.ros.demo import confine_to_localhost
-from rc_car_rl.training.run_dir import RunDir, bags_in
+from rc_car_rl.training.run_dir import RunDir
 
 
 def dashboard(
@@ -57,23 +55,15 @@ def dashboard(
                 on_start(*started)
                 stop.wait()
             return
-        if _is_simulated(run):  # then Arm must not reach a real car of the same name
-            confine_to_localhost()
         from rc_car_rl.ros.dashboard import serve
+        from rc_car_rl.ros.finding import find_car
         from rc_car_rl.ros.link import Link
 
+        find_car(run.path, config.sim.ros_domain, to_go=True)
         try:
             link = Link("dashboard", stop=stop)
-        except RuntimeError as error:
-            raise ConfigError(f"can't start ROS, which --offline does without: {error}") from None
+        except ConfigError as error:
+            raise ConfigError(f"{error}. --offline does without ROS.") from None
         with closing(link):
             link.speak(config.car)
             serve(link, run, config, host, port, camera_height_m, on_start)
-
-
-def _is_simulated(run: RunDir) -> bool:
-    """As its newest drive tells."""
-    for bag in filter(is_finished, reversed(bags_in(run.bags))):
-        with suppress(BagError):
-            return read_summary(bag).simulated
-    return False

@@ -33,6 +33,7 @@ def car_if(
     require_ros()
     from rc_car_rl.policy.sources import PolicyFile, driver_for
     from rc_car_rl.ros.borrowed import borrowed_car
+    from rc_car_rl.ros.finding import find_car
 
     if policy == "expert":
         raise ConfigError("expert is for the simulator, not for --car")
@@ -47,6 +48,7 @@ def car_if(
             raise PolicyError(
                 f"can't drive {policy.path}: {error}. Give its run's --config."
             ) from None
+    find_car(None, config.sim.ros_domain)
     with borrowed_car(config, stop) as car:
         yield car
 

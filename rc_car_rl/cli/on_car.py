@@ -1,47 +1,62 @@
 """`doctor`, `car` and `fault`: commands for a car that is on ROS. ROS is imported late."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import Argument, Exit, Option
 
 from rc_car_rl.car import topics
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, show
-from rc_car_rl.core.config import FAULTS, Config
+from rc_car_rl.cli.which_car import namespace_of, target_of_a_stop
+from rc_car_rl.core.config import FAULTS
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.ros.executables import require_ros
 from rc_car_rl.training.run_dir import RunDir
 
-_DEFAULT_RUN = Path("runs/car")
+_STOPS, _LETTING_GO = ("estop", "disarm"), ("arm", "release")
+_MOCKS_RUN = Path("runs/mock")
 
+Answer = TypeVar("Answer")
+
+# A stop must get past a file that can't be read, so Typer is not to check them.
 CarsRun = Annotated[
-    Path, Option("--run", metavar="RUN", help="The car's run, whose config is used if it has one.")
+    Path | None,
+    Option("--run", metavar="RUN", readable=False, help="The car's run. Default: runs/car."),
+]
+CarsConfig = Annotated[
+    Path | None,
+    Option("--config", metavar="FILE", readable=False, help="Default: the run's own, if any."),
 ]
 
 
 def doctor(
-    run_dir: CarsRun = _DEFAULT_RUN,
+    run_dir: CarsRun = None,
     seconds: Annotated[float, Option(metavar="S", min=1, max=600, help="To listen for.")] = 3,
     config_file: options.ConfigFile = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Check a standing car and this computer before a drive. It never moves the car."""
-    config = _config(run_dir, config_file, overrides)
+    require_ros()
     from rc_car_rl.report.machine_checks import check_disk, check_planner
     from rc_car_rl.report.sensor_checks import SensorChecks
     from rc_car_rl.report.topic_checks import check_topics
+    from rc_car_rl.ros.finding import CARS_RUN, find_car
     from rc_car_rl.ros.link import Link
     from rc_car_rl.ros.survey import survey_car
 
+    run = RunDir(run_dir or CARS_RUN)
+    config = run.load_config(config_file, overrides or [])
+    find_car(run_dir, config.sim.ros_domain)
     console.print(f"Listening to {config.car.namespace}; keep the car still and upright.")
     with closing(Link("doctor")) as link:
         survey = survey_car(link, config, seconds)
     checks = [*check_topics(survey, config), *SensorChecks(survey, config)]
-    checks += [check_disk(run_dir, survey, config), check_planner(survey, config)]
+    checks += [check_disk(run.path, survey, config), check_planner(survey, config)]
     width, lines = max(len(check.name) for check in checks), []
     for check, following in zip(checks, [*checks[1:], None], strict=True):
         lines.append(f"{check.status.upper():4}  {check.name:{width}}  {check.detail}")
@@ -56,47 +71,84 @@ def doctor(
 
 def car(
     verb: Annotated[str, Argument(metavar="|".join([*topics.VERBS, "status"]))],
-    run_dir: CarsRun = _DEFAULT_RUN,
-    config_file: options.ConfigFile = None,
+    run_dir: CarsRun = None,
+    config_file: CarsConfig = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Arm, disarm or e-stop the gate, answer a car that waits, or ask why it is stopped."""
     verb = _one_of(verb.replace("-", ""), [*topics.VERBS, "status"])
-    config = _config(run_dir, config_file, overrides)
+    require_ros()
     from rc_car_rl.ros import remote
+    from rc_car_rl.ros.finding import CARS_RUN, find_car
 
+    run, overrides = RunDir(run_dir or CARS_RUN), overrides or []
+    if verb in _STOPS:
+        namespace, is_sure, domain = target_of_a_stop(run, config_file, overrides)
+        ask = partial(remote.stop, namespace, topics.VERBS[verb], run.path, is_sure=is_sure)
+        said = _answer(partial(find_car, run_dir, domain, to_stop=True), ask)
+        show({"message": said}, [said], as_json)
+        return
+    config = run.load_config(config_file, overrides)
+    namespace = namespace_of(config, run, config_file, overrides)
+    find = partial(find_car, run_dir, config.sim.ros_domain, to_go=verb != "status")
     if verb == "status":
-        result = remote.gate_status(config)
-        details = [f"  {key}: {value}" for key, value in list(result.items())[1:] if value]
+        status = _answer(find, partial(remote.gate_status, namespace))
+        show(status, status_lines(status), as_json)
+        return
+    if verb in _LETTING_GO:
+        said = _answer(find, partial(remote.let_go, namespace, topics.VERBS[verb], run.path))
     else:
-        result, details = {"message": remote.call(config, topics.VERBS[verb])}, []
-    show(result, [result["message"], *details], as_json)
+        said = _answer(find, partial(remote.call, namespace, topics.VERBS[verb]))
+    show({"message": said}, [said], as_json)
+
+
+def status_lines(status: dict[str, str]) -> list[str]:
+    """What disarmed the gate and what the gamepad needs come first, as sentences."""
+    values = {key: value for key, value in status.items() if value}
+    lines = [values.pop("message", "")]
+    if cause := values.pop("disarmed_by", ""):
+        lines.append(f"It was disarmed by: {cause}. Once that is put right, arm it again.")
+    if advice := values.pop("gamepad", ""):
+        lines.append(f"The gamepad can't arm it: {advice}")
+    return [*lines, *(f"  {key}: {value}" for key, value in values.items())]
 
 
 def fault(
     name: Annotated[str, Argument(metavar="NAME", help=", ".join(FAULTS))],
-    run_dir: CarsRun = Path("runs/mock"),
+    run_dir: Annotated[Path, Option("--run", metavar="RUN", help="The mock's run.")] = _MOCKS_RUN,
     config_file: options.ConfigFile = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Make a running mock car suffer a fault."""
     name = _one_of(name.replace("-", "_"), FAULTS)
-    config = _config(run_dir, config_file, overrides)
+    run, overrides = RunDir(run_dir), overrides or []
+    config = run.load_config(config_file, overrides)
+    require_ros()
     from rc_car_rl.ros import remote
+    from rc_car_rl.ros.finding import find_mock
 
-    message = remote.call(config, f"{topics.MOCK_FAULT}/{name}")
+    namespace = namespace_of(config, run, config_file, overrides)
+    ask = partial(remote.call, namespace, f"{topics.MOCK_FAULT}/{name}")
+    message = _answer(partial(find_mock, run.path, config.sim.ros_domain), ask)
     show({"message": message}, [message], as_json)
+
+
+def _answer(find: Callable[[], bool], ask: Callable[[], Answer]) -> Answer:
+    """A mock that was launched a moment ago says where it is only while this waits."""
+    from rc_car_rl.ros.remote import NobodyAnswers
+
+    is_mock = find()
+    try:
+        return ask()
+    except NobodyAnswers:
+        if is_mock or not find():
+            raise
+    return ask()
 
 
 def _one_of(word: str, choices: Sequence[str]) -> str:
     if word.lower() not in choices:
         raise ConfigError(f"{word} is not one of {', '.join(choices)}")
     return word.lower()
-
-
-def _config(run_dir: Path, config_file: Path | None, overrides: list[str] | None) -> Config:
-    config = RunDir(run_dir).load_config(config_file, overrides or [])
-    require_ros()
-    return config

@@ -19,8 +19,10 @@ from rc_car_rl.core.config_file import load_config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.core.workers import check_workers, spread
-from rc_car_rl.ros.demo import confine_to_localhost, run_nodes
+from rc_car_rl.ros.demo import run_nodes
+from rc_car_rl.ros.discovery import enter_mock_domain
 from rc_car_rl.ros.executables import require_ros
+from rc_car_rl.ros.running import announced
 from rc_car_rl.training.run_dir import RunDir
 
 BENCHMARK_MINUTES = 30.0
@@ -48,7 +50,10 @@ def demo(
     flags = options.with_flags(overrides, sim__map=map_file, minutes=minutes, seed=seed)
     run, config = _open_run("demo", out, config_file, flags)
     with stop_on_signal() as stop:
-        _drive_on_ros(run, config, speed, stop)
+        # Its nodes take seconds to say where they are, and a dashboard may be looking already.
+        where = config.sim.ros_domain, config.car.namespace
+        with announced("demo", *where, run.path, own_domain=True):
+            _drive_on_ros(run, config, speed, stop)
         _exit_if_stopped(stop, run)
         from rc_car_rl.training.loops import train
 
@@ -168,7 +173,7 @@ def _drive_on_ros(run: RunDir, config: Config, speed: float, stop: Event) -> Non
     from rc_car_rl.ros.spectator import Spectator
     from rc_car_rl.sim.maps import load_world
 
-    confine_to_localhost()
+    enter_mock_domain(config.sim.ros_domain)
     with ExitStack() as stack:
         spectator = live_map = None
         if console.is_terminal:

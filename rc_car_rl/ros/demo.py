@@ -18,34 +18,13 @@ from rc_car_rl.training.run_dir import RunDir
 
 log = logging.getLogger(__name__)
 
-SET_ENVIRONMENT = {
-    "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
-    # Or Fast DDS loads a profile, and with it any peers, from the working directory.
-    "SKIP_DEFAULT_XML_FILE": "1",
-}
-# Each of these can reach other machines in spite of the range above.
-UNSET_ENVIRONMENT = (
-    "ROS_STATIC_PEERS",
-    "ROS_DISCOVERY_SERVER",
-    "ROS_LOCALHOST_ONLY",
-    "FASTRTPS_DEFAULT_PROFILES_FILE",
-    "FASTDDS_DEFAULT_PROFILES_FILE",
-    "FASTDDS_ENVIRONMENT_FILE",
-    "ROS2_EASY_MODE",
-    "CYCLONEDDS_URI",
-)
 _EXIT_WITHIN_S = 20
-
-
-def confine_to_localhost() -> None:
-    os.environ.update(SET_ENVIRONMENT)
-    for name in UNSET_ENVIRONMENT:
-        os.environ.pop(name, None)
 
 
 def node_parameters(name: str, run_dir: str, speed: float) -> dict[str, str | float | bool]:
     """The config is the run's own, so ``config`` and ``set`` stay empty."""
-    parameters = {**PARAMETERS[name], "run_dir": run_dir, "mock": True, "stop_with_parent": True}
+    parameters = {**PARAMETERS[name], "run_dir": run_dir}
+    parameters |= dict.fromkeys(("mock", "own_domain", "stop_with_parent"), True)
     if name == "mock_car":
         parameters["speed"] = speed
     elif name != "trainer":

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import traceback
 from importlib.util import find_spec
 
 from rc_car_rl.core.errors import RcCarError, in_words
@@ -15,7 +16,7 @@ _COMMON: dict[str, str | float | bool] = {
     "set": "",
     "stop_with_parent": False,
 }
-_MOCKABLE = {**_COMMON, "mock": False}
+_MOCKABLE = {**_COMMON, "mock": False, "own_domain": False}
 PARAMETERS = {
     "mock_car": {**_MOCKABLE, "speed": 1.0},
     "safety_gate": _MOCKABLE,
@@ -23,7 +24,13 @@ PARAMETERS = {
     "trainer": {**_MOCKABLE, "preload": ""},
     "uploader": {**_COMMON, "to": ""},
     "serial_car": {**_COMMON, "port": "/dev/ttyACM0", "low_battery_v": 0.0},
-    "dashboard": {**_COMMON, "host": LOOPBACK, "port": 0, "camera_height_m": CAMERA_HEIGHT_M},
+    "dashboard": {
+        **_COMMON,
+        "own_domain": False,
+        "host": LOOPBACK,
+        "port": 0,
+        "camera_height_m": CAMERA_HEIGHT_M,
+    },
 }
 
 
@@ -50,6 +57,10 @@ def run(name: str, parent_id: int | None = None) -> int:
         except (RcCarError, OSError) as error:
             print(f"error: {in_words(error)}", file=sys.stderr)
             return 1
+        except Exception:
+            # Not Python's 1, which would keep car.launch.xml from respawning the gate.
+            traceback.print_exc()
+            return os.EX_SOFTWARE
     return 0
 
 

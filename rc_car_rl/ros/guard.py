@@ -20,8 +20,9 @@ _WATCHDOG = "safety_watchdog"
 class MockGuard:
     """Watches who publishes what. On seeing a stranger it stops the node, and says why."""
 
-    def __init__(self, link: Link, *, sensors_only: bool = False) -> None:
+    def __init__(self, link: Link, *, own_domain: bool, sensors_only: bool = False) -> None:
         self._link = link
+        self._domain_key = "sim.ros_domain" if own_domain else "ROS_DOMAIN_ID"
         # The one node that may publish each topic while the mock runs.
         self._owners = dict.fromkeys(link.dialect.heard, "mock_car")
         if not sensors_only:
@@ -85,7 +86,8 @@ class MockGuard:
     def _refuse(self, topic: str, name: str) -> None:
         who = "another node" if name == _NOT_YET_NAMED else f"another node ({name})"
         self.refusal = self.refusal or RcCarError(
-            f"refusing to arm the mock: {who} publishes {self._link.name_of(topic)}, and it may "
-            "belong to a real car. Stop it, or run the mock under another ROS_DOMAIN_ID."
+            f"refusing to arm the mock: {who} publishes {self._link.name_of(topic)} in ROS domain "
+            f"{self._link.domain}, and it may belong to a real car or to another mock. Stop it, or "
+            f"give this mock another {self._domain_key}."
         )
         self._link.stop.set()

@@ -25,9 +25,9 @@ from rc_car_rl.car import topics
 from rc_car_rl.car.dialect import Dialect, dialect_of
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config import CarConfig
-from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.profile import Stream
-from rc_car_rl.ros.transport import over_udp
+from rc_car_rl.ros.transport import own_transport
 
 # Best effort hears both kinds of publisher; a reliable subscriber gets nothing from the other.
 SENSOR = QoSProfile(depth=200, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -95,11 +95,14 @@ class Link:
         self, name: str, args: Sequence[str] = (), stop: threading.Event | None = None
     ) -> None:
         self._context = rclpy.Context()
-        rclpy.init(
-            args=list(args), context=self._context, signal_handler_options=SignalHandlerOptions.NO
-        )
-        with over_udp():
-            self.node = rclpy.create_node(name, context=self._context)
+        with own_transport():
+            try:
+                signals = SignalHandlerOptions.NO
+                rclpy.init(args=list(args), context=self._context, signal_handler_options=signals)
+                self.node = rclpy.create_node(name, context=self._context)
+            except RuntimeError as error:
+                raise ConfigError(f"can't start ROS: {error}") from None
+        self.domain: int = self._context.get_domain_id()
         self.namespace = ""
         self.dialect: Dialect
         self.stop = stop or threading.Event()
@@ -178,6 +181,10 @@ class Link:
 
         self.node.add_on_set_parameters_callback(on_set)
         self._serve(SetParametersAtomically, name, respond)
+
+    def client(self, kind: Any, name: str) -> Any:
+        """Its owner takes the replies, since the executor would keep only a call's first."""
+        return self.node.create_client(kind, self.name_of(name), callback_group=self._drained)
 
     def call(self, name: str, timeout_s: float) -> tuple[bool, str] | None:
         """None where nobody answers. A call to a server that has only just been found can get

@@ -5,6 +5,7 @@ import math
 import shlex
 import sys
 import threading
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -14,9 +15,11 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.config_file import load_config
 from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.ros.discovery import enter_mock_domain
 from rc_car_rl.ros.executables import PARAMETERS
 from rc_car_rl.ros.guard import MockGuard
 from rc_car_rl.ros.link import DEAF_AFTER_S, Link
+from rc_car_rl.ros.running import GATE, MOCK, announced
 from rc_car_rl.training.run_dir import RunDir
 
 log = logging.getLogger(__name__)
@@ -44,14 +47,18 @@ def run_node(name: str, stop: threading.Event, parent_id: int) -> None:
 
 
 def _join_and_work(name: str, stop: threading.Event, parent_id: int, kept: dict[str, Any]) -> Link:
-    try:
-        link = Link(name, sys.argv, stop)
-    except RuntimeError as error:
-        raise ConfigError(f"can't start ROS with these arguments: {error}") from None
-    try:
-        parameters = {key: _parameter(link, key, value) for key, value in PARAMETERS[name].items()}
-        parameters["use_sim_time"] = link.node.get_parameter("use_sim_time").value
+    with ExitStack() as stack:
+        link = stack.enter_context(closing(Link(name, sys.argv, stop)))
+        parameters = _parameters(link, name)
         config = _config(parameters)
+        if parameters.get("own_domain"):
+            # Only a node can read its parameters, and they name the config that names the domain.
+            stack.close()
+            enter_mock_domain(config.sim.ros_domain)
+            link = stack.enter_context(closing(Link(name, sys.argv, stop)))
+            parameters = _parameters(link, name)
+            if name == MOCK:
+                log.info("the mock is in ROS domain %d", link.domain)
         link.speak(config.car)
         if parameters["stop_with_parent"]:
             link.stop_with_parent(parent_id)
@@ -59,20 +66,26 @@ def _join_and_work(name: str, stop: threading.Event, parent_id: int, kept: dict[
         if "mock" in parameters and (parameters["mock"] or parameters["use_sim_time"]):
             if parameters["run_dir"]:
                 RunDir(parameters["run_dir"]).refuse_real_drives()
-            guard = MockGuard(link)
-        elif name == "mock_car":
-            guard = MockGuard(link, sensors_only=True)
+            guard = MockGuard(link, own_domain=parameters["own_domain"])
+        elif name == MOCK:
+            guard = MockGuard(link, own_domain=parameters["own_domain"], sensors_only=True)
+        if name in (GATE, MOCK):
+            run, apart = parameters["run_dir"], parameters["own_domain"]
+            stack.enter_context(announced(name, link.domain, link.namespace, run, own_domain=apart))
         # Imported only now, so that torch loads while the guard listens.
         work = import_module(f"rc_car_rl.ros.{name}").work
         if guard:
-            guard.admit(is_mock=name == "mock_car")
+            guard.admit(is_mock=name == MOCK)
         if not stop.is_set():
             work(Setup(link, config, parameters, guard, kept))
         if guard and guard.refusal:
             raise guard.refusal
-    finally:
-        link.close()
     return link
+
+
+def _parameters(link: Link, name: str) -> dict[str, Any]:
+    parameters = {key: _parameter(link, key, value) for key, value in PARAMETERS[name].items()}
+    return parameters | {"use_sim_time": link.node.get_parameter("use_sim_time").value}
 
 
 def _parameter(link: Link, name: str, default: str | float | bool) -> Any:

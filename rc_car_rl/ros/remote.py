@@ -1,39 +1,209 @@
 """A running car's services and diagnostics, from another process."""
 
+import logging
+import math
+import shlex
 import time
+from collections import Counter
 from contextlib import closing
+from pathlib import Path
+
+from std_srvs.srv import Trigger
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.diagnostics import status_in, status_name
 from rc_car_rl.car.messages import unpack
-from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.ros.link import DISCOVERY_S, SENSOR, Link
+from rc_car_rl.ros.running import GATE, Running, running
+
+log = logging.getLogger(__name__)
 
 _PATIENCE_S = 2 * DISCOVERY_S
-_WHERE = "Is it running, in this namespace and ROS_DOMAIN_ID? Give --config or --set as it got."
+# Nodes that run together are mostly found within this of each other.
+_SETTLE_S = 1.0
+_AGAIN_S = 0.25
 
 
-def call(config: Config, service: str) -> str:
+class NobodyAnswers(RcCarError):
+    """Says where else a car runs on this computer."""
+
+    def __init__(self, link: Link, what: str, outcome: str = "") -> None:
+        gates = sorted(node for node in running() if node.node == GATE)
+        advice = " ".join(dict.fromkeys(_way_to(gate, link) for gate in gates)) or (
+            "Is it running, in this namespace and ROS_DOMAIN_ID? Give --run, --config or --set as "
+            "it got. Another computer and this one must each name the other in ROS_STATIC_PEERS."
+        )
+        super().__init__(f"nobody answers {what} in ROS domain {link.domain}{outcome}. {advice}")
+
+
+def call(namespace: str, service: str) -> str:
     """Returns the reply. Raises RcCarError where there is none, or it is a refusal."""
-    with closing(Link("remote")) as link:
-        link.speak(config.car)
+    with closing(_link_to(namespace)) as link:
         if not (reply := link.call(service, _PATIENCE_S)):
-            raise RcCarError(f"nobody answers {link.name_of(service)}. {_WHERE}")
-    success, message = reply
+            raise NobodyAnswers(link, link.name_of(service))
+    return _message_of(*reply)
+
+
+def let_go(namespace: str, service: str, run: Path) -> str:
+    """As ``call``, for what lets a car move. It goes to exactly one gate, or to none."""
+    with closing(_link_to(namespace)) as link:
+        gates, settled_s = _Gates(link, namespace, service, run), math.inf
+        give_up_s, again_s = time.monotonic() + _PATIENCE_S, 0.0
+        while (now_s := time.monotonic()) < give_up_s:
+            if (count := gates.count()) > 1:
+                raise RcCarError(
+                    f"refused: {count} gates run in {namespace}. End all but one, or give each car "
+                    "a car.namespace of its own."
+                )
+            if gates.client.service_is_ready():
+                settled_s = min(settled_s, now_s + _SETTLE_S)
+                if now_s >= max(settled_s, again_s):
+                    gates.ask()
+                    again_s = now_s + 1
+            link.wait([], 0.01)
+            for _, reply in gates.replies():
+                return _message_of(reply.success, reply.message)
+        raise NobodyAnswers(link, link.name_of(service))
+
+
+def stop(namespace: str | None, service: str, run: Path, *, is_sure: bool) -> str:
+    """Call every gate in the namespace as soon as it is found, until discovery has had its time.
+
+    With no namespace, or a guess at one that turns out to have no gate, it calls every gate in
+    every namespace. Raises RcCarError unless each has confirmed.
+    """
+    with closing(_link_to(namespace or "/")) as link:
+        stops = {namespace: _Stop(link, namespace, service, run)} if namespace else {}
+        start_s, widen_s = time.monotonic(), math.inf if namespace else 0.0
+        while (waited_s := time.monotonic() - start_s) < _PATIENCE_S:
+            if not is_sure and (others := _namespaces(link, service, run) - stops.keys()):
+                widen_s = min(widen_s, waited_s + _SETTLE_S)
+                if waited_s >= widen_s and not (namespace and stops[namespace].count()):
+                    stops |= {other: _Stop(link, other, service, run) for other in sorted(others)}
+            for each in stops.values():
+                each.work()
+            found = [each for each in stops.values() if each.confirmed or each.count()]
+            if waited_s > DISCOVERY_S and found and not any(each.missing() for each in found):
+                break
+            link.wait([], 0.01)
+        if not found:
+            raise NobodyAnswers(link, link.name_of(service), ", so nothing was stopped")
+        said = "; ".join(each.outcome(named=each.namespace != namespace) for each in found)
+        if any(each.missing() for each in found):
+            raise RcCarError(
+                f"{said}. A gate that doesn't answer is frozen, was just killed or is out of "
+                "reach, and its car may still be driving. Use the gamepad, or cut the power."
+            )
+        return said
+
+
+def gate_status(namespace: str) -> dict[str, str]:
+    with closing(_link_to(namespace)) as link:
+        inbox = link.inbox(topics.DIAGNOSTICS, SENSOR, topics.TYPES[topics.DIAGNOSTICS])
+        give_up_s = time.monotonic() + _PATIENCE_S
+        while time.monotonic() < give_up_s:
+            link.wait([inbox], 1)
+            for data, _ in reversed(inbox.take()):
+                if status := status_in(unpack(topics.DIAGNOSTICS, data), namespace):
+                    return status
+        raise NobodyAnswers(link, f"as {status_name(namespace)} on {topics.DIAGNOSTICS}")
+
+
+class _Gates:
+    """One service of all the gates in a namespace. A call goes to each, and each replies."""
+
+    def __init__(self, link: Link, namespace: str, service: str, run: Path) -> None:
+        self._link, self.namespace, self._run = link, namespace, run
+        self._service = topics.full_name(namespace, service)
+        self.client = link.client(Trigger, self._service)
+
+    def count(self) -> int:
+        """Discovery can't find a frozen gate, but one on this computer has said that it runs."""
+        local = [gate for gate in _local(self._link, self._run) if gate.namespace == self.namespace]
+        return max(len(local), int(self._link.node.count_services(self._service)))
+
+    def ask(self) -> int:
+        return int(self.client.handle.send_request(Trigger.Request()))
+
+    def replies(self) -> list[tuple[int, Trigger.Response]]:
+        """Each with the number of its call."""
+        replies = []
+        while (taken := self.client.handle.take_response(Trigger.Response))[0] is not None:
+            replies.append((taken[0].request_id.sequence_number, taken[1]))
+        return replies
+
+
+class _Stop(_Gates):
+    def __init__(self, link: Link, namespace: str, service: str, run: Path) -> None:
+        super().__init__(link, namespace, service, run)
+        # A reply doesn't name its gate, so only those to one and the same call add up.
+        self._confirmations: Counter[int] = Counter()
+        self._said: dict[str, None] = {}
+        self._again_s, self._was = 0.0, (0, False)
+
+    @property
+    def confirmed(self) -> int:
+        return max(self._confirmations.values(), default=0)
+
+    def missing(self) -> int:
+        return max(0, self.count() - self.confirmed)
+
+    def work(self) -> None:
+        """Calls no more once all have confirmed, since a person may release the stop meanwhile."""
+        now, was = (self.count(), self.client.service_is_ready()), self._was
+        self._was = now
+        if now[0] > was[0]:  # the newcomer may have taken the place of one that confirmed
+            self._confirmations.clear()
+        if self.missing() and (now != was or time.monotonic() >= self._again_s):
+            self._confirmations[self.ask()] = 0
+            self._again_s = time.monotonic() + _AGAIN_S
+        for number, reply in self.replies():
+            if not self._said and reply.success:
+                log.info("a gate in %s has stopped; listening for any other", self.namespace)
+            self._said[reply.message] = None
+            if number in self._confirmations:
+                self._confirmations[number] += reply.success
+
+    def outcome(self, *, named: bool) -> str:
+        said, missing = " / ".join(self._said), self.missing()
+        if self.confirmed == 1 and not missing:
+            return f"{said} in {self.namespace}" if named else said
+        total = self.confirmed + missing
+        counted = f"{self.confirmed} of {total} gates in {self.namespace} confirmed"
+        return f"{counted}: {said}" if said else counted
+
+
+def _link_to(namespace: str) -> Link:
+    link = Link("remote")
+    link.namespace = namespace
+    return link
+
+
+def _message_of(success: bool, message: str) -> str:
     if not success:
         raise RcCarError(message)
     return message
 
 
-def gate_status(config: Config) -> dict[str, str]:
-    with closing(Link("remote")) as link:
-        link.speak(config.car)
-        inbox, name = link.inbox(topics.DIAGNOSTICS, SENSOR), status_name(link.namespace)
-        give_up_s = time.monotonic() + _PATIENCE_S
-        while time.monotonic() < give_up_s:
-            link.wait([inbox], 1)
-            for data, _ in reversed(inbox.take()):
-                if status := status_in(unpack(topics.DIAGNOSTICS, data), link.namespace):
-                    return status
-    raise RcCarError(f"{name} is not on {topics.DIAGNOSTICS}. {_WHERE}")
+def _local(link: Link, run: Path) -> list[Running]:
+    nodes = running() | running(run)
+    return [node for node in nodes if node.node == GATE and node.domain == link.domain]
+
+
+def _namespaces(link: Link, service: str, run: Path) -> set[str]:
+    """Those that have a gate."""
+    names, end = (name for name, _ in link.node.get_service_names_and_types()), f"/{service}"
+    found = {name.removesuffix(end) or "/" for name in names if name.endswith(end)}
+    return found | {gate.namespace for gate in _local(link, run)}
+
+
+def _way_to(gate: Running, link: Link) -> str:
+    if gate.domain == link.domain and gate.namespace == link.namespace:
+        return f"Its gate runs, as process {gate.pid}."
+    if gate.own_domain and gate.run:
+        return f"For the mock, give --run {shlex.quote(gate.run)}."
+    return (
+        f"For the gate of process {gate.pid}, set ROS_DOMAIN_ID={gate.domain} and give "
+        f"--set car.namespace={gate.namespace}."
+    )

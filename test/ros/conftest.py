@@ -20,6 +20,12 @@ def own_domain(monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def mock_domain(own_domain):
+    """For sim.ros_domain, since tests that run side by side can't all have the default."""
+    return _FIRST_DOMAIN + next(_DOMAINS) % 20
+
+
+@pytest.fixture
 def start(tmp_path):
     """Starts a node by its name and parameters, or any command, and ends it after the test."""
     processes = []

@@ -14,7 +14,7 @@ from std_msgs.msg import Float32, Int32
 from commands import QUICK_FLAGS, RC_CAR_RL, as_json, rc_car_rl
 from drives import QUICK
 from peers import children_of, is_alive, until
-from rc_car_rl.ros.demo import confine_to_localhost
+from rc_car_rl.ros.discovery import confine_to_localhost
 from rc_car_rl.training.run_dir import RunDir
 
 PROFILE = """<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
@@ -24,12 +24,13 @@ PROFILE = """<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profil
 
 
 def test_demo_is_four_local_nodes_that_leave_nothing_behind_and_carry_on(
-    start, tmp_path, monkeypatch
+    start, peer, mock_domain, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "OFF")
+    commands = peer.listen("cmd/motor", Float32)  # a real driver that only listens
     monkeypatch.setenv("ROS_STATIC_PEERS", "127.0.0.2")
     run = RunDir(tmp_path / 'my "run": 1')
     arguments = ["demo", "--out", str(run.path), *QUICK_FLAGS]
+    arguments += ["--set", f"sim.ros_domain={mock_domain}"]
     for number, code in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
         demo, count = start([*RC_CAR_RL, *arguments, "--speed", "5"]), len(run.driven())
         until(lambda: len(run.driven()) > count)  # noqa: B023
@@ -38,8 +39,9 @@ def test_demo_is_four_local_nodes_that_leave_nothing_behind_and_carry_on(
         for pid in nodes:
             environment = Path(f"/proc/{pid}/environ").read_text().split("\0")
             assert "ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST" in environment
-            assert f"ROS_DOMAIN_ID={os.environ['ROS_DOMAIN_ID']}" in environment
+            assert f"ROS_DOMAIN_ID={mock_domain}" in environment
             assert "ROS_STATIC_PEERS=127.0.0.2" not in environment
+        assert f"the mock is in ROS domain {mock_domain}" in demo.log
         demo.send_signal(number)
         assert demo.wait(90) == code
         until(lambda: not any(map(is_alive, nodes)), 0 if code == 130 else 60)  # noqa: B023
@@ -47,14 +49,17 @@ def test_demo_is_four_local_nodes_that_leave_nothing_behind_and_carry_on(
     assert (result["steps"], result["faults"]) == (240, 0)
     assert Path(result["report"]).read_text().count("<article") >= result["crashes"] > 3
     assert (run.path / "report_files" / "map.png").is_file()
+    assert not commands
 
 
-def test_demo_refuses_to_arm_beside_a_real_car_and_sends_it_nothing(peer, tmp_path):
+def test_demo_refuses_to_arm_in_a_real_cars_domain_and_sends_it_nothing(peer, tmp_path):
     peer.publisher("mode", Int32)
     commands = [peer.listen(topic, Float32) for topic in ("cmd/motor", "cmd/steer", "encoder/both")]
-    result = rc_car_rl("demo", "--out", tmp_path / "run")
+    domain = f"sim.ros_domain={os.environ['ROS_DOMAIN_ID']}"
+    result = rc_car_rl("demo", "--out", tmp_path / "run", "--set", domain)
     assert result.returncode == 1
     assert "another node (peer) publishes /rccar/mode" in result.stderr
+    assert "give this mock another sim.ros_domain" in result.stderr
     assert commands == [[], [], []]
 
 
@@ -83,8 +88,9 @@ def test_a_dds_profile_in_the_working_directory_reaches_no_peer(tmp_path, monkey
             assert bool(select.select([listener], [], [], 0)[0]) == reaches
 
 
-def test_nodes_end_even_if_demo_is_killed_as_it_starts_them(start, tmp_path):
-    demo = start([*RC_CAR_RL, "demo", "--out", str(tmp_path / "run")])
+def test_nodes_end_even_if_demo_is_killed_as_it_starts_them(start, mock_domain, tmp_path):
+    domain = f"sim.ros_domain={mock_domain}"
+    demo = start([*RC_CAR_RL, "demo", "--out", str(tmp_path / "run"), "--set", domain])
     children = Path(f"/proc/{demo.pid}/task/{demo.pid}/children")
     nodes = until(lambda: len(ids := children.read_text().split()) == 4 and ids)
     demo.kill()
@@ -101,9 +107,10 @@ def test_the_mock_refuses_to_feed_a_real_cars_gate(start, peer):
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs ros2 launch")
-def test_each_launch_file_runs_under_ros2_launch(start, peer, tmp_path):
+def test_each_launch_file_runs_under_ros2_launch(start, peer, mock_domain, tmp_path):
     def launch(name, run, *arguments):
-        settings = [f"run_dir:={run.path}", f"set:={' '.join(QUICK)}", *arguments]
+        changes = f"set:={' '.join(QUICK)} sim.ros_domain={mock_domain}"
+        settings = [f"run_dir:={run.path}", changes, *arguments]
         return start(["ros2", "launch", "rc_car_rl", f"{name}.launch.xml", *settings])
 
     def await_a_policy_and_end(run, launches, number):
@@ -114,12 +121,18 @@ def test_each_launch_file_runs_under_ros2_launch(start, peer, tmp_path):
         until(lambda: not any(map(is_alive, nodes)))
 
     run = RunDir(tmp_path / "mock")
-    await_a_policy_and_end(run, [launch("mock", run, "speed:=10")], signal.SIGINT)
+    commands, mock = peer.listen("cmd/motor", Float32), launch("mock", run, "speed:=10")
+    await_a_policy_and_end(run, [mock], signal.SIGINT)
+    assert f"the mock is in ROS domain {mock_domain}" in mock.log
+    assert not commands
     run = RunDir(tmp_path / "car")
     start("mock_car")
     trainers = RunDir(tmp_path / "trainer")
     car = launch("car", run, f"upload_to:={trainers.path}")
     assert peer.call("gate/arm")
+    second = launch("car", RunDir(tmp_path / "second"), "sampler:=false")
+    second.wait(120)
+    assert len(re.findall(r"safety_gate.*process started", second.log)) == 1
     (gate,) = (pid for command, pid in children_of(car).items() if "safety_gate" in command)
     os.kill(gate, signal.SIGKILL)
     until(lambda: len(re.findall(r"safety_gate.*the gate is disarmed", car.log)) == 2)

@@ -1,0 +1,96 @@
+"""Whether a command means a car, or a mock in a ROS domain of its own."""
+
+import logging
+import os
+import time
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from rc_car_rl.bags.format import is_finished, read_summary
+from rc_car_rl.core.errors import BagError
+from rc_car_rl.ros.discovery import DOMAIN, enter_mock_domain, named_peers, reach_in
+from rc_car_rl.ros.link import DISCOVERY_S, Link
+from rc_car_rl.ros.running import GATE, MOCK, Running, running
+from rc_car_rl.training.run_dir import RunDir, bags_in
+
+log = logging.getLogger(__name__)
+
+CARS_RUN = Path("runs/car")
+_OF_EVERY_NODE = {"/rosout", "/parameter_events"}
+
+
+def find_car(run: Path | None, domain: int, *, to_stop: bool = False, to_go: bool = False) -> bool:
+    """Enter the ROS domain that the command means, and return whether that is a mock's own.
+
+    ``domain`` is the config's for the mock. A run that the user names decides. Otherwise a mock is
+    taken only where nothing hints at a car, since its "e-stopped" would pass for the car's.
+    """
+    if run:
+        _follow_gates(nodes := running(run))
+        mock = _mock_among(nodes, domain) if nodes or not to_go else _ended_mock(run, domain)
+    else:
+        if not os.environ.get(DOMAIN):
+            _follow_gates(running(CARS_RUN))
+        nodes = running() | running(CARS_RUN)
+        if to_stop and any(n.own_domain and str(n.domain) == os.environ.get(DOMAIN) for n in nodes):
+            _follow_gates(nodes)  # this shell was pointed at the mock, to look at its topics
+        mock = _mock_among(nodes, domain)
+        if mock is not None and ((to_stop and _may_have_a_car()) or _is_anyone_there()):
+            mock = None
+    if mock is not None:
+        log.info("this goes to the mock, in ROS domain %d", mock)
+        enter_mock_domain(mock)
+    return mock is not None
+
+
+def find_mock(run: Path, domain: int) -> bool:
+    """As ``find_car``, for this run's mock, or else the one that runs on this computer."""
+    mocks = running(run) or {node for node in running() if node.node == MOCK}
+    if (mock := _mock_among(mocks, domain)) is not None:
+        enter_mock_domain(mock)
+    return mock is not None
+
+
+def _follow_gates(nodes: Iterable[Running]) -> None:
+    domains = {node.domain for node in nodes if node.node == GATE and not node.own_domain}
+    if len(domains) == 1:
+        os.environ[DOMAIN] = str(domains.pop())
+
+
+def _mock_among(nodes: Iterable[Running], preferred: int) -> int | None:
+    """None where any of them is in the user's domain, or where it is not clear which is meant."""
+    domains = {node.domain if node.own_domain else None for node in nodes}
+    if None in domains:
+        return None
+    return domains.pop() if len(domains) == 1 else preferred if preferred in domains else None
+
+
+def _ended_mock(run: Path, domain: int) -> int | None:
+    """Arming a mock that has ended must not arm a real car of the same name."""
+    is_rehearsal = any(node.node == MOCK and not node.own_domain for node in running())
+    return domain if not is_rehearsal and _is_simulated(RunDir(run)) else None
+
+
+def _is_simulated(run: RunDir) -> bool:
+    """As its newest drive tells."""
+    for bag in filter(is_finished, reversed(bags_in(run.bags))):
+        with suppress(BagError):
+            return read_summary(bag).simulated
+    return False
+
+
+def _may_have_a_car() -> bool:
+    """One whose gate is dead or out of reach just now shows nowhere else."""
+    hears_others = bool(named_peers(os.environ)) or reach_in(os.environ).peers is None
+    return hears_others or (CARS_RUN.exists() and not running(CARS_RUN))
+
+
+def _is_anyone_there() -> bool:
+    with closing(Link("remote")) as link:
+        give_up_s = time.monotonic() + DISCOVERY_S
+        while time.monotonic() < give_up_s:
+            if {name for name, _ in link.node.get_topic_names_and_types()} - _OF_EVERY_NODE:
+                return True
+            link.wait([], 0.01)
+    return False
