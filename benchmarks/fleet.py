@@ -1,8 +1,10 @@
 """Two mock cars in real time and a trainer, each in a network namespace of its own. Needs root.
 
-The cars upload to an rsync daemon beside the trainer. Both links are cut, and the trainer is
-killed twice: once before the cut and once after. With --loopback, which needs no privileges, all
-share this machine's loopback, and the cut stops only the daemon.
+The cars upload to an rsync daemon beside the trainer, and fetch its policies from there. No DDS
+passes between the machines, which name no peers. At the end, each car looks for the trainer's
+`policy` topic, and must not find it. Both links are cut, and the trainer is killed twice:
+once before the cut and once after. With --loopback, which needs no privileges, all share this
+machine's loopback, and the cut stops only the daemon.
 """
 
 import argparse
@@ -28,6 +30,17 @@ SETTINGS = [
     "max_rollout_steps=40",
 ]
 CARS = 1, 2
+LISTENER = """
+import sys, time
+from rc_car_rl import load_config
+from rc_car_rl.ros.link import DISCOVERY_S, Link
+link, give_up_s = Link("listener"), time.monotonic() + DISCOVERY_S
+link.speak(load_config(sys.argv[1]).car)
+while not link.publishers_of("policy") and time.monotonic() < give_up_s:
+    time.sleep(0.1)
+print(len(link.publishers_of("policy")))
+link.close()
+"""
 
 
 class Network:
@@ -48,8 +61,6 @@ class Network:
             for side, link, host in (("home", f"car{car}", 1), (car, "wifi", 2)):
                 self._ip(side, f"address add 10.77.{car}.{host}/24 dev {link}")
                 self._ip(side, f"link set {link} up")
-            self.inside[car] += ["env", f"ROS_STATIC_PEERS={self.address_for(car)}"]
-        self.inside["home"] += ["env", f"ROS_STATIC_PEERS={';'.join(f'10.77.{c}.2' for c in CARS)}"]
         self.listens_on = "0.0.0.0"
 
     def address_for(self, car: int) -> str:
@@ -86,6 +97,12 @@ def start_daemon(here: Bench, network: Network | Loopback, home: RunDir) -> tupl
     options = [f"--config={config}", f"--port={port}", f"--address={network.listens_on}"]
     command = ["rsync", "--daemon", "--no-detach", f"--log-file={here.folder}/rsyncd.log", *options]
     return here.run([*network.inside["home"], *command], "daemon"), port
+
+
+def hears_the_trainer(inside: list[str], home: RunDir) -> bool:
+    """Whether a node on that machine finds a publisher of the trainer's own policy topic."""
+    command = [*inside, sys.executable, "-c", LISTENER, str(home.config_file)]
+    return bool(int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
 
 
 def driving_share(run: RunDir, low_s: float, high_s: float) -> float:
@@ -153,6 +170,8 @@ def main() -> None:
         recovery_s = time.time() - mended_s
         kill_the_trainer()
         switch("disarm")
+        machines = [] if arguments.loopback else list(runs)
+        heard = [name for name in machines if hears_the_trainer(network.inside[name], home)]
 
         def all_have_arrived() -> bool:
             bags = [bag for car in cars for bag in bags_in(*car.drives.values())]
@@ -189,7 +208,10 @@ def main() -> None:
     print(f"{len(driven)} bags driven, {len(arrived)} arrived, each once  {verdict(once)}")
     up_to_date = set(last) == {newest}
     print(f"the cars end on policies {last}, and the newest is {newest}  {verdict(up_to_date)}")
-    sys.exit(not (once and kept_driving and up_to_date))
+    is_apart = heard == machines[:1]
+    if machines:
+        print(f"machines whose DDS finds the trainer: {heard}  {verdict(is_apart)}")
+    sys.exit(not (once and kept_driving and up_to_date and is_apart))
 
 
 if __name__ == "__main__":

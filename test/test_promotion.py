@@ -107,12 +107,11 @@ def drive(intake, version, steps, end):
 def sabotaged(tmp_path):
     """Policy 1 has driven well, and policy 2 has taken over."""
     run, config = RunDir(tmp_path), quick_config()
-    for version in (1, 2):
-        write_whole(run.policy_file(version), pack_policy(untrained_policy(config, version)))
-    write_whole(run.sampler_policy, run.policy_file(1).read_bytes())
+    write_whole(run.policy_file(1), pack_policy(untrained_policy(config, 1)))
     intake = PolicyIntake(run, config, explorer := Explorer(config))
     drive(intake, 1, 1000, "collision")
-    intake.offer(run.policy_file(2).read_bytes())
+    write_whole(run.policy_file(2), pack_policy(untrained_policy(config, 2)))
+    intake.look()
     return run, intake, explorer
 
 
@@ -128,6 +127,7 @@ def test_the_sampler_goes_back_for_good_and_still_tries_the_next_policy(sabotage
     restarted = PolicyIntake(run, quick_config(), Explorer(quick_config()))
     for each in (intake, restarted):
         each.offer(run.policy_file(2).read_bytes())
+        each.look()
         assert each.driver.version == 1
     intake.offer(pack_policy(untrained_policy(quick_config(), 3)))
     assert verdicts(run) == [
@@ -195,13 +195,13 @@ def test_a_damaged_newest_policy_gives_way_to_the_one_before(tmp_path):
     assert verdicts(run) == [(None, "refused"), (1, "taken")]
 
 
-def test_a_policy_refused_in_a_busy_start_is_tried_again_between_random_rollouts(tmp_path):
+def test_a_policy_refused_in_a_busy_start_is_tried_again(tmp_path):
     run, config, ticks, tick_s = RunDir(tmp_path), quick_config(), itertools.count(), [1.0]
     for version in (1, 2):
         write_whole(run.policy_file(version), pack_policy(untrained_policy(config, version)))
     intake = PolicyIntake(run, config, Explorer(config), lambda: next(ticks) * tick_s[0])
     tick_s[0] = 0.1  # two ticks are over half a step, which is no fault
-    drive(intake, 0, 10, "collision")
+    intake.look()
     assert verdicts(run) == [(2, "refused"), (2, "taken")]
 
 

@@ -14,9 +14,10 @@ from rc_car_rl.bags import reader
 from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.training.arrivals import Arrivals
+from rc_car_rl.training.remote_run import UploadError
 from rc_car_rl.training.run_dir import RunDir, bags_in
 from rc_car_rl.training.trainer import open_trainer
-from rc_car_rl.training.upload import Uploader, UploadError
+from rc_car_rl.training.upload import Uploader
 
 
 @pytest.fixture

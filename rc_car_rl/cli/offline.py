@@ -12,11 +12,14 @@ from rc_car_rl.bags.crashes import find_crashes
 from rc_car_rl.bags.format import is_finished
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
+from rc_car_rl.core.config import Config
 from rc_car_rl.core.config_file import load_config
-from rc_car_rl.core.errors import BagError, RcCarError
+from rc_car_rl.core.errors import BagError, RcCarError, in_words
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.policy.shelf import policy_path
+from rc_car_rl.training.fetch import PolicyFetcher
+from rc_car_rl.training.remote_run import RemoteRun
 from rc_car_rl.training.run_dir import RunDir, bags_in
 from rc_car_rl.training.upload import Uploader
 
@@ -33,7 +36,7 @@ def train(
 ) -> None:
     """Train on the bags that a run holds."""
     run = RunDir(run_dir).checked()
-    config = run.load_config(config_file, overrides or [])
+    config, before = run.load_config(config_file, overrides or []), run.newest_version()
     with stop_on_signal() as stop, progress_bar("training") as on_progress:
         from rc_car_rl.training import loops
 
@@ -45,12 +48,13 @@ def train(
     holdout = scored.figures if scored else {}
     score = "loss {loss:.3f}, Brier {brier:.3f}".format(**holdout) if holdout else "empty"
     new, updates_in_all = trainer.new_updates, trainer.learner.updates
+    how = "as before" if run.newest_version() == before else "made afresh"
     lines = [
         f"{new} new updates, and {updates_in_all} in all. Holdout: {score}."
         if new
         else f"No update was done: the model has had all {updates_in_all} that "
         "trainer.updates_per_step allows for these pools. --updates N does more.",
-        f"Policy: {policy}" if new else f"Policy, as before: {policy}. Holdout: {score}.",
+        f"Policy: {policy}" if new else f"Policy, {how}: {policy}. Holdout: {score}.",
     ]
     if new and policy != run.policy_file(trainer.version):
         lines.append(
@@ -77,12 +81,12 @@ def upload(
     ],
     as_json: options.AsJson = False,
 ) -> None:
-    """Send the edits and bags that a trainer's run lacks, once. The uploader node keeps at it."""
+    """Send the edits and bags that a trainer's run lacks, and fetch its newest policy, once."""
     run = RunDir(run_dir)
     if not bags_in(*run.drives.values()):
         raise RcCarError(f"{run_dir} is not a run with bags")
     with stop_on_signal() as stop, ExitStack() as stack:
-        if os.access(run.path, os.W_OK):
+        if is_writable := os.access(run.path, os.W_OK):
             stack.enter_context(run.held_by("uploader"))
             run.recover_bags()
         elif unfinished := sum(not is_finished(bag) for bag in bags_in(*run.drives.values())):
@@ -93,8 +97,20 @@ def upload(
             )
         uploader = Uploader(run, to, stop.is_set)
         uploader.upload()
+        version = _fetch(run, uploader.remote) if is_writable else None
     line = f"Bags sent: {uploader.sent}. Waiting for the trainer to take them: {uploader.pending}."
+    if version:
+        line += f" Fetched policy {version}, for the car to drive."
     show({"sent": uploader.sent, "pending": uploader.pending}, [line], as_json)
+
+
+def _fetch(run: RunDir, remote: RemoteRun) -> int | None:
+    """The bags have gone, so the command has done its work even where this fails."""
+    try:
+        return PolicyFetcher(run, remote, run.own_config(Config()).sampler.min_free_mb).fetch()
+    except (RcCarError, OSError) as error:
+        console.print(f"No policy was fetched: {in_words(error)}", style="yellow")
+        return None
 
 
 def crashes(

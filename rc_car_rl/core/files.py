@@ -70,6 +70,15 @@ def check_room(path: Path, size: int) -> None:
             raise
 
 
+def stamp_of(path: Path) -> tuple[int, int, int] | None:
+    """Return a value that changes when the file does, or None where there is no file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def try_lock(file: BinaryIO) -> bool:
     """Lock ``file`` until it is closed. False where someone else holds it."""
     try:

@@ -12,7 +12,8 @@ from rc_car_rl.core.config import ObservationConfig
 from rc_car_rl.core.errors import LabelError, PolicyError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.labelling.frames import Frame
-from rc_car_rl.policy.tensor_file import MAX_BYTES, Header, pack_tensors, read_bytes, unpack_tensors
+from rc_car_rl.policy.shelf import MAX_BYTES
+from rc_car_rl.policy.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
 from rc_car_rl.replay.split import Side
 
 _KIND = "rc_car_rl.dataset"

@@ -69,9 +69,13 @@ class Withdrawals:
     A line that has lost its digest names a policy by its version.
     """
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, *files: Path) -> None:
         self._ends: set[str] = set()
         self._versions: set[int] = set()
+        for file in files:
+            self._read(file)
+
+    def _read(self, file: Path) -> None:
         for record in map(str.lower, _records(file)):
             is_clear = '"withdrawn"' in record
             if _HARMLESS.search(record) and not is_clear:
@@ -88,11 +92,11 @@ class Withdrawals:
     def __bool__(self) -> bool:
         return bool(self._ends or self._versions)
 
-    def add(self, policy: bytes) -> None:
-        self._ends |= _ends_of(digest_of(policy))
-
     def has(self, policy: bytes, version: int) -> bool:
-        return version in self._versions or not self._ends.isdisjoint(_ends_of(digest_of(policy)))
+        return self.has_digest(digest_of(policy), version)
+
+    def has_digest(self, digest: str, version: int) -> bool:
+        return version in self._versions or not self._ends.isdisjoint(_ends_of(digest))
 
 
 def _records(file: Path) -> list[str]:

@@ -16,11 +16,13 @@ class Explorer:
     """Random at first and while there is no policy; then epsilon-greedy, with Gaussian noise.
 
     Another thread may set ``policy`` at any time. It takes over at the next action.
-    The one that ``sampler.policy`` names drives as it is.
+    The one that ``sampler.policy`` names drives as it is. It may also set ``why_stand``, which
+    ends the rollout, and says why no other may start.
     """
 
     def __init__(self, config: Config) -> None:
         self.policy: Driver | None = None
+        self.why_stand = ""
         self.steps_before = 0
         self.version, self.intent = 0, Intent()
         self._config = config.sampler

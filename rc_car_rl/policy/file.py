@@ -1,5 +1,6 @@
 """The policy file: a model's weights and all that is needed to drive with them."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,35 @@ from rc_car_rl.policy.student import Student
 from rc_car_rl.policy.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
 
 _KIND = "rc_car_rl.policy"
+
+
+class Misfit(PolicyError):
+    """A policy was made for other settings. The two attributes have the keys that differ."""
+
+    def __init__(self, section: str, made_for: Any, wanted: Any) -> None:
+        super().__init__(section, made_for, wanted)  # so that a worker process can send it back
+        self.section = section
+        self.made_for = _settings(section, made_for, wanted)
+        self.wanted = _settings(section, wanted, made_for)
+
+    def __str__(self) -> str:
+        return f"it was made for {self.made_for}, and this has {self.wanted}"
+
+
+class WrongTask(PolicyError):
+    """A policy's model can't do what the planner's costs ask."""
+
+
+def _settings(section: str, values: Any, others: Any) -> str:
+    """Return those of ``values`` that differ from ``others``, as ``--set`` takes them."""
+    if isinstance(values, int | float):
+        return f"{section}={values}"
+    pairs = values.model_dump(mode="json").items()
+    return " ".join(
+        f"{section}.{key}={json.dumps(value, separators=(',', ':'))}"
+        for key, value in pairs
+        if getattr(values, key) != getattr(others, key)
+    )
 
 
 class _Info(Header):
@@ -39,7 +69,7 @@ class _Info(Header):
         for section in sections:
             made_for, wanted = getattr(self, section), getattr(config, section)
             if made_for != wanted:
-                raise PolicyError(f"it was made for {section} {made_for}, and this has {wanted}")
+                raise Misfit(section, made_for, wanted)
 
 
 class PolicyInfo(_Info):

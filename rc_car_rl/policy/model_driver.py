@@ -7,10 +7,9 @@ import torch
 
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.episode import Observation, frames_up_to, state_of
-from rc_car_rl.core.errors import PolicyError
 from rc_car_rl.core.learning_config import Task
 from rc_car_rl.policy.driver import Planning
-from rc_car_rl.policy.file import Policy
+from rc_car_rl.policy.file import Policy, WrongTask
 from rc_car_rl.policy.model import Sight, chance
 from rc_car_rl.policy.planner import Plan, Planner
 from rc_car_rl.policy.sequences import Sequences
@@ -35,7 +34,7 @@ class ModelDriver(TrainedDriver, Planning):
     def take_on(self, task: Task) -> None:
         apart_from_cues = task.model_copy(update={"cues": {}})
         if problem := self._config.problem_with(apart_from_cues, self._model.config):
-            raise PolicyError(problem)
+            raise WrongTask(problem)
         self.task = task
 
     def _next_plan(self, history: list[Observation], rng: np.random.Generator) -> Plan:

@@ -7,6 +7,8 @@ from pathlib import Path
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.policy.decisions import Withdrawals
 
+MAX_BYTES = 512 * 1024 * 1024  # of a policy, or any other file of tensors
+
 
 class Shelf:
     def __init__(self, path: str | Path) -> None:
@@ -35,8 +37,13 @@ class Shelf:
 
 
 def versions_in(folder: Path) -> list[int]:
-    names = (re.fullmatch(r"v(\d{6,})", file.stem) for file in folder.glob("*.safetensors"))
-    return [int(name[1]) for name in names if name]
+    return [version for file in folder.glob("*.safetensors") if (version := version_of(file))]
+
+
+def version_of(file: Path) -> int:
+    """Return the version in a policy's file name, or 0 for any other name."""
+    name = re.fullmatch(r"v(\d{6,})\.safetensors", file.name)
+    return int(name[1]) if name else 0
 
 
 def policy_path(path: Path) -> Path:

@@ -11,8 +11,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from rc_car_rl.core.errors import PolicyError
-
-MAX_BYTES = 512 * 1024 * 1024
+from rc_car_rl.policy.shelf import MAX_BYTES
 
 
 class Header(BaseModel):

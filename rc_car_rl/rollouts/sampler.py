@@ -62,10 +62,14 @@ class Sampler:
         Raises Interruption where the car can't be reset.
         """
         try:
-            return self.record(*self._next())
+            return self.record(*self._next(), on_step=self._need_a_policy)
         except PersonIsDriving:
-            assert self.person
-            return self.record("train", NobodyDriver(), self._steps_left, self.person)
+            return self.follow_person()
+
+    def follow_person(self) -> Rollout:
+        """Record the rollout that a person is driving."""
+        assert self.person
+        return self.record("train", NobodyDriver(), self._steps_left, self.person)
 
     def record(
         self,
@@ -114,6 +118,10 @@ class Sampler:
             self._finish(Summary.of(start, result.episode, result.reason), driver)
         self._need_room()
         return result
+
+    def _need_a_policy(self, so_far: Rollout) -> None:
+        if why := self.explorer.why_stand:
+            raise Interruption("fault", why)
 
     def _need_room(self) -> None:
         if lack := self.recorder.lacks_room:

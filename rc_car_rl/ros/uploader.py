@@ -1,11 +1,14 @@
-"""The uploader node: ships the run's finished bags to a trainer, for as long as that takes."""
+"""The uploader node: ships the run's finished bags to a trainer, and brings its policies back."""
 
 import logging
 import math
+import threading
 import time
 
 from rc_car_rl.ros.node import Setup
-from rc_car_rl.training.upload import Uploader, UploadError
+from rc_car_rl.training.fetch import PolicyFetcher
+from rc_car_rl.training.remote_run import UploadError
+from rc_car_rl.training.upload import Uploader
 
 log = logging.getLogger(__name__)
 
@@ -22,17 +25,32 @@ def work(setup: Setup) -> None:
         return link.stop.is_set() and time.monotonic() > last_try_ends_s
 
     uploader = Uploader(setup.run, setup.parameters["to"], give_up)
+    fetcher = PolicyFetcher(setup.run, uploader.remote, setup.config.sampler.min_free_mb)
     with setup.run.held_by("uploader"):
-        pause_s, trouble = _EVERY_S, ""
+        pause_s, trouble, fetch_trouble = _EVERY_S, "", ""
         while not link.stop.is_set():
-            trouble = _try(uploader, trouble)
-            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S) if trouble else _EVERY_S
+            # The policy first, since a car that has been away may have many bags to send.
+            fetch_trouble = _try_to_fetch(fetcher, fetch_trouble, link.stop)
+            if not link.stop.is_set():
+                trouble = _try(uploader, trouble)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S) if trouble or fetch_trouble else _EVERY_S
             due_s = time.monotonic() + pause_s
             while time.monotonic() < due_s and not link.stop.is_set():
                 link.wait([], pause_s)
         time.sleep(_LAST_BAG_S)
         last_try_ends_s = time.monotonic() + _LAST_TRY_S
         _try(uploader, trouble)
+
+
+def _try_to_fetch(fetcher: PolicyFetcher, earlier_trouble: str, stop: threading.Event) -> str:
+    try:
+        if version := fetcher.fetch():
+            log.info("fetched policy %d", version)
+    except (UploadError, OSError) as error:
+        if str(error) != earlier_trouble and not stop.is_set():
+            log.warning("%s. No new policy comes until a later try works.", error)
+        return str(error)
+    return ""
 
 
 def _try(uploader: Uploader, earlier_trouble: str) -> str:

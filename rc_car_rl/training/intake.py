@@ -5,7 +5,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,19 +16,20 @@ from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import PolicyError, RcCarError, TooSlow
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.learning_config import Task
-from rc_car_rl.policy.decisions import Withdrawals, note
+from rc_car_rl.policy.decisions import Withdrawals, digest_of, note
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.policy.file import unpack_policy
 from rc_car_rl.policy.shelf import policy_path, versions_in
 from rc_car_rl.policy.sources import driver_for
 from rc_car_rl.policy.tensor_file import read_bytes
 from rc_car_rl.policy.trained import TrainedDriver
+from rc_car_rl.training import own_policies, way_out
 from rc_car_rl.training.crash_watch import Tally, find_rise
 from rc_car_rl.training.run_dir import RunDir
 
 log = logging.getLogger(__name__)
 
-_REMEMBERED, _TRIED_AT_THE_START = 12, 4
+_REMEMBERED, _MOST_TRIED = 12, 4
 
 
 @dataclass(eq=False)
@@ -43,9 +45,9 @@ class _Stint:
 
 
 class PolicyIntake:
-    """Gives the explorer each usable policy, starting with the one that it last drove with.
+    """Gives the explorer the newest usable policy of the run, or else the reason to stand still.
 
-    Policies may be offered on another thread than the one that drives.
+    Any method may be called on any thread. Only ``set_task`` never waits for the disk.
     """
 
     def __init__(
@@ -56,52 +58,44 @@ class PolicyIntake:
         timer: Callable[[], float] | None = None,
     ) -> None:
         self._run, self._config, self._explorer, self._timer = run, config, explorer, timer
-        self._withdrawn = Withdrawals(run.decisions)
+        self._withdrawn = Withdrawals()
+        # Digests. The first are also in the decisions, unless the disk is full.
+        self._withdrawn_here: set[str] = set()
+        self._refused: set[str] = set()
         self._stints: list[_Stint] = []  # oldest first
-        self._lock, self._saving = threading.Lock(), threading.Lock()
+        self._choosing, self._lock = threading.RLock(), threading.Lock()
         self.task: Task = config.planner
-        self._too_slow: bytes | None = None
         if config.sampler.policy:
             self._pin(Path(config.sampler.policy))
-            return
-        saved = [run.sampler_policy] * run.sampler_policy.exists()
-        for file in islice(chain(saved, run.promoted_policies()), _TRIED_AT_THE_START):
-            self.offer(read_bytes(file))
-            if self._stints or self._too_slow:
-                break
+        self.look()
 
     @property
     def driver(self) -> TrainedDriver | None:
         return stints[-1].driver if (stints := self._stints) else None
 
-    def offer(self, data: bytes) -> None:
-        stints = self._stints
+    def look(self) -> None:
+        """Catch up with the run's policies and withdrawals.
+
+        With no policy at the wheel it tries refused ones again: the computer may only have been
+        busy, or a file may have been mended.
+        """
         if self._config.sampler.policy:
             return
-        if stints and data == stints[-1].data:
-            return
-        version = None
-        try:
-            policy = unpack_policy(data)
-            version = policy.info.version
-            if self._withdrawn.has(data, version):
-                return
-            driver = driver_for(policy, self._config, self._timer)
-            took = driver.warm_up()
-            with self._lock:
-                driver.take_on(self.task)
-                # An earlier one that has not driven is no use to go back to, unless it is driving.
-                known = [stint for stint in self._stints[:-1] if stint.has_driven]
-                self._stints = [*known, *self._stints[-1:], _Stint(driver, data)]
-                self._explorer.policy = driver
-        except PolicyError as error:
-            if isinstance(error, TooSlow):
-                self._too_slow = data
-            kept = f"policy {current.version}" if (current := self.driver) else "random actions"
-            note(self._run.decisions, version, data, "refused", f"{error}; going on with {kept}")
-            return
-        self._note_taken(driver, data, took)
-        self._save()
+        with self._choosing:
+            try:
+                why = self._choose()
+            except OSError as error:
+                why = way_out.after_failed_read(error)
+            if not self._stints:
+                self._explorer.why_stand = why
+            elif why:
+                _warn_once(why)
+
+    def offer(self, data: bytes) -> None:
+        """For a trainer in this process, whose policies are the run's own."""
+        if not self._config.sampler.policy:
+            with self._choosing, suppress(PolicyError):
+                self._consider(data)
 
     def set_task(self, task: Task) -> None:
         """Raises PolicyError where the policy that is driving can't do it."""
@@ -121,12 +115,82 @@ class PolicyIntake:
 
     def review(self, episode: Episode) -> None:
         """After each rollout: go back to an earlier policy if the crash rate has risen since."""
-        config, versions = self._config, episode.policy_versions
-        if self._too_slow and not self.driver:  # the computer may only have been busy
-            self.offer(self._too_slow)
+        config = self._config
         # A crash right after a backup is the backup's failure.
-        if not config.promotion.go_back or len(episode) <= config.reset.short_steps:
+        if config.promotion.go_back and len(episode) > config.reset.short_steps:
+            with self._choosing:
+                self._count(episode)
+
+    def _choose(self) -> str:
+        """Return why the car must stand, or nothing where it may drive."""
+        run = self._run
+        self._withdrawn = Withdrawals(run.decisions, run.fleet_decisions)
+        self._drop_the_withdrawn()
+        # Before the search, or a first policy that came just after it would stop the car.
+        needs_one = self._explorer.policy or own_policies.has_had_a_policy(run)
+        refusals = []
+        for file in islice(own_policies.candidates_in(run), _MOST_TRIED):
+            try:
+                self._consider(read_bytes(file))
+            except PolicyError as error:
+                refusals.append(error)
+            if self._stints:
+                return ""
+            if refusals and isinstance(refusals[-1], TooSlow):
+                break
+        if self._stints:
+            return ""
+        if refusals:
+            return way_out.after_refusal(run, refusals[0])
+        return way_out.with_none_to_try(run) if needs_one else ""
+
+    def _consider(self, data: bytes) -> None:
+        """Take a policy unless it is withdrawn. Raises PolicyError where it can't drive."""
+        current, digest, version = self.driver, digest_of(data), None
+        if current and (data == self._stints[-1].data or digest in self._refused):
             return
+        try:
+            policy = unpack_policy(data)
+            version = policy.info.version
+            if self._is_withdrawn(data, version):
+                return
+            driver = driver_for(policy, self._config, self._timer)
+            took = driver.warm_up()
+            with self._lock:
+                driver.take_on(self.task)
+                # An earlier one that has not driven is no use to go back to, unless it is driving.
+                known = [stint for stint in self._stints[:-1] if stint.has_driven]
+                self._stints = [*known, *self._stints[-1:], _Stint(driver, data)]
+                self._explorer.policy, self._explorer.why_stand = driver, ""
+        except PolicyError as error:
+            if digest not in self._refused:
+                self._refused.add(digest)
+                reason = f"{error}; going on with policy {current.version}" if current else error
+                note(self._run.decisions, version, data, "refused", str(reason))
+            raise
+        self._note_taken(driver, data, took)
+        self._save()
+
+    def _is_withdrawn(self, data: bytes, version: int) -> bool:
+        digest = digest_of(data)
+        return digest in self._withdrawn_here or self._withdrawn.has_digest(digest, version)
+
+    def _drop_the_withdrawn(self) -> None:
+        """Those that a person, or the trainer's run, has withdrawn since they were taken."""
+        gone = [s.data for s in self._stints if self._is_withdrawn(s.data, s.driver.version)]
+        with self._lock:
+            before = self.driver
+            self._stints = [stint for stint in self._stints if stint.data not in gone]
+            if self.driver is before:
+                return
+            if self.driver:
+                self._explorer.policy = self.driver
+        log.warning("policy %d has been withdrawn", before and before.version)
+        if self._stints:
+            self._save()
+
+    def _count(self, episode: Episode) -> None:
+        versions = episode.policy_versions
         with self._lock:
             for version, stint in {stint.driver.version: stint for stint in self._stints}.items():
                 stint.tally.steps += int(np.sum(versions == version))
@@ -138,8 +202,6 @@ class PolicyIntake:
             back = driven[rise.first - 1]
             since = self._stints[self._stints.index(back) + 1 :]
             worse = {stint.data: stint.driver.version for stint in since}
-            for data in worse:
-                self._withdrawn.add(data)
             self._stints, self._explorer.policy = driven[: rise.first], back.driver
         self._withdraw(worse, back.driver.version, rise.reason)
 
@@ -150,7 +212,8 @@ class PolicyIntake:
             driver = driver_for(unpack_policy(data), self._config, self._timer)
             took = driver.warm_up()
         except RcCarError as error:
-            raise PolicyError(f"can't drive sampler.policy, {source}: {error}") from None
+            advice = way_out.for_a_pinned(error)
+            raise PolicyError(f"can't drive sampler.policy, {source}: {error}. {advice}") from None
         self._stints, self._explorer.policy = [_Stint(driver, data)], driver
         self._note_taken(driver, data, f"it is sampler.policy; {took}")
 
@@ -164,21 +227,26 @@ class PolicyIntake:
     def _withdraw(self, worse: dict[bytes, int], back_to: int, why: str) -> None:
         """Also the run's policies in between, which never drove here but would after a restart."""
         newest, run = max(worse.values()), self._run
-        for version in versions_in(run.policies):
+        # A fetched policy's version says nothing about the run's own.
+        for version in [] if run.fleet_policy.exists() else versions_in(run.policies):
             if back_to < version < newest:
                 with suppress(PolicyError):
                     data = read_bytes(run.policy_file(version))
-                    if not self._withdrawn.has(data, version):
+                    if not self._is_withdrawn(data, version):
                         worse[data] = version
         for data in sorted(worse, key=worse.__getitem__):
-            self._withdrawn.add(data)
+            self._withdrawn_here.add(digest_of(data))
             reason = f"{why}; going back to policy {back_to}"
             note(run.decisions, worse[data], data, "withdrawn", reason)
         self._save()
 
     def _save(self) -> None:
         try:
-            with self._saving:
-                write_whole(self._run.sampler_policy, self._stints[-1].data)
+            write_whole(self._run.sampler_policy, self._stints[-1].data)
         except OSError as error:
             log.warning("can't save the policy for the next start: %s", error)
+
+
+@cache
+def _warn_once(trouble: str) -> None:
+    log.warning("%s", trouble)

@@ -5,7 +5,7 @@ from contextlib import closing
 from shlex import quote
 
 from rc_car_rl.core.config import Config
-from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.errors import PolicyError, RcCarError
 from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.training.intake import PolicyIntake
@@ -29,6 +29,10 @@ def learn(run: RunDir, config: Config, stop: threading.Event, on_progress: OnPro
                 on_progress(sampler.steps, config.total_steps)
                 if sampler.finished or stop.is_set():
                     break
+                if sampler.explorer.why_stand:
+                    trainer.finish()
+                if why := sampler.explorer.why_stand:  # and nobody is there to see to it
+                    raise PolicyError(why)
                 policies.review(sampler.drive().episode)
                 sampler.recorder.wait()
 

@@ -41,6 +41,9 @@ class RunDir(Shelf):
         self.drives: dict[Kind, Path] = {"train": self.bags, "eval": self.path / "eval_bags"}
         self.checkpoint = self.path / "checkpoints" / "trainer.safetensors"
         self.sampler_policy = self.path / "checkpoints" / "sampler-policy.safetensors"
+        # The uploader copies these from the trainer's run.
+        self.fleet_policy = self.path / "fleet" / "policy.safetensors"
+        self.fleet_decisions = self.path / "fleet" / "decisions.jsonl"
         self.metrics = self.path / "metrics"
         self.scores = self.path / "scores"
         self.cache = self.path / "cache"
@@ -87,7 +90,7 @@ class RunDir(Shelf):
 
         A car starts with the run's limits by default, so only one who ``drives`` changes those.
         """
-        # Or the sampler would refuse every policy of the run, and steer at random for ever.
+        # Or the sampler would refuse every policy of the run, and stand still for ever.
         if problem := config.problem_with(config.planner, config.model):
             raise ConfigError(problem)
         text = dump_config(config)
@@ -120,6 +123,9 @@ class RunDir(Shelf):
             with suppress(OSError):  # a full disk must not stop what needs no room
                 lock.write_text(str(os.getpid()))
             yield
+
+    def has_had(self, role: str) -> bool:
+        return (self.path / f".{role}.lock").exists()
 
     def driven(self) -> list[Summary]:
         """The finished rollouts that this run's sampler drove, oldest first."""

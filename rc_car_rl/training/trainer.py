@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rc_car_rl.core.config import Config
-from rc_car_rl.core.errors import PolicyError, RcCarError
-from rc_car_rl.core.files import write_whole
-from rc_car_rl.policy.decisions import Verdict, note
+from rc_car_rl.core.config import ActionConfig, Config
+from rc_car_rl.core.errors import ConfigError, PolicyError, RcCarError
+from rc_car_rl.core.files import stamp_of, write_whole
+from rc_car_rl.policy.decisions import note
 from rc_car_rl.policy.file import Policy, PolicyInfo, load_policy, pack_policy, policy_of
 from rc_car_rl.policy.shelf import policy_path, versions_in
 from rc_car_rl.replay.batches import Batches
@@ -61,17 +61,22 @@ class Trainer:
         self.new_updates = 0  # since it was opened
         self._losses: list[float] = []
         self._said: set[str] = set()
-        self._said_holdout_is_empty = self._said_signs = self._owes_policy = False
+        self._said_holdout_is_empty = self._said_signs = False
+        self._checked: object = None
+        self._last_action = run.own_config(config).action
 
     def resume(self) -> None:
         """Load the run's checkpoint, or else its newest policy, or else ``init_policy``."""
         run, init_policy = self._run, self._config.trainer.init_policy
-        newest = run.promoted_policy() or run.policy_file(run.newest_version())
+        newest = self._newest_file()
         if run.checkpoint.exists():
             self.version = max(self.version, self.learner.load(run.checkpoint))
             log.info("resuming after %d updates, at policy %d", self.learner.updates, self.version)
         elif run.newest_version():
-            info = self._start_from(newest)
+            try:
+                info = self._start_from(newest)
+            except PolicyError as error:
+                raise PolicyError(f"{error}. Move it aside, to train on without it") from None
             self.learner.updates = info.updates
             if self._config.model.cues.keys() - info.model.cues.keys():
                 self.learner.relabelled_at = info.updates
@@ -80,16 +85,10 @@ class Trainer:
                 self._start_from_another_run(Path(init_policy))
             return
         self._check_the_encoder()
-        try:
-            last = run.policy_file(self.version)
-            if not (last.exists() or (run.held_back / last.name).exists()):
-                raise PolicyError(f"{last} is missing")
-            load_policy(newest).info.check_fits(run.load_config(None, []), "action")
-        except PolicyError as error:
-            log.warning("making the newest policy afresh: %s", error)
-            self._owes_policy = True
-        else:
-            self._on_policy(newest.read_bytes())
+        with suppress(PolicyError):  # the first ``ingest`` makes another
+            self._load_newest().info.check_fits(run.load_config(None, []), "action")
+            if run.promoted_policy():
+                self._on_policy(newest.read_bytes())
 
     @property
     def train(self) -> Pool:
@@ -130,8 +129,7 @@ class Trainer:
                 self._said.add(kind)
         for bag, reason in self.catalog.skipped[skipped:]:
             log.warning("skipped %s: %s", bag, reason)
-        if self._owes_policy:  # only now, so that it gets its holdout score
-            self.publish()
+        self._keep_a_policy_that_fits()  # only now, so that a new one gets its holdout score
 
     def update(self) -> None:
         config = self._config
@@ -148,7 +146,8 @@ class Trainer:
         if self.learner.updates % config.trainer.publish_every_updates == 0:
             self.publish()
 
-    def publish(self) -> None:
+    def publish(self) -> bool:
+        """Save the learner's policy, and return whether it was promoted."""
         config, updates = self._config, self.learner.updates
         totals = {**self.catalog.totals, "steps": self.catalog.labelled_steps}
         with self._metrics.timing("score_s"):
@@ -164,24 +163,24 @@ class Trainer:
                 version=self.version,
                 updates=updates,
                 steps=totals["steps"],
-                # As the sampler has it now, which may have started after this trainer.
-                action=self._run.load_config(None, []).action,
+                action=self._action(),
                 holdout=scores,
             )
             data, file = pack_policy(policy), self._run.policy_file(self.version)
             # In this order, a kill between the two repeats some updates and loses no policy.
             write_whole(file if is_promoted else self._run.held_back / file.name, data)
             self.learner.save(self._run.checkpoint, self.version)
-        verdict: Verdict = "promoted" if is_promoted else "held_back"
-        note(self._run.decisions, self.version, data, verdict, reason)
         if is_promoted:
-            self._on_policy(data)
+            self._announce(data, reason)
+        else:
+            note(self._run.decisions, self.version, data, "held_back", reason)
         figures = {"version": self.version, "updates": updates, **totals}
         losses = {f"holdout_{name}": value for name, value in scores.items()}
         if self._losses:
             losses["train_loss"] = float(np.mean(self._losses))
         self._metrics.write({**figures, **losses})
-        self._losses, self._owes_policy = [], False
+        self._losses = []
+        return is_promoted
 
     def finish(self) -> None:
         if self._losses:
@@ -191,6 +190,59 @@ class Trainer:
         if not self.holdout.steps:
             return None
         return score(self.learner.averaged, self.holdout, self._config.model)
+
+    def _announce(self, policy: bytes, reason: str) -> None:
+        note(self._run.decisions, self.version, policy, "promoted", reason)
+        self._run.fleet_policy.unlink(missing_ok=True)  # a sampler would prefer it to this one
+        self._on_policy(policy)
+
+    def _newest_file(self) -> Path:
+        return self._run.promoted_policy() or self._run.policy_file(self._run.newest_version())
+
+    def _load_newest(self) -> Policy:
+        last = self._run.policy_file(self.version)
+        if not (last.exists() or (self._run.held_back / last.name).exists()):
+            raise PolicyError(f"{last} is missing")
+        policy = load_policy(self._newest_file())
+        policy.info.check_fits(self._config, "observation", "step_s")
+        return policy
+
+    def _keep_a_policy_that_fits(self) -> None:
+        """A car with no policy stands still, so no new bags would ever lead to another."""
+        run, newest = self._run, self._run.newest_version()
+        state = stamp_of(run.config_file), stamp_of(run.policy_file(newest))
+        if state == self._checked or not (newest or run.checkpoint.exists()):
+            return
+        self._checked, self.version = state, max(self.version, newest)
+        action = self._action()
+        try:
+            policy = self._load_newest()
+        except PolicyError as error:
+            log.warning("making the newest policy afresh: %s", error)
+            if not self.publish() and (better := self._newest_comparable()):
+                self._promote_again(better, action)
+        else:
+            if policy.info.action != action and run.promoted_policy():
+                self._promote_again(policy, action)
+
+    def _promote_again(self, policy: Policy, action: ActionConfig) -> None:
+        """Its weights, and not the learner's, which may have been held back or withdrawn."""
+        self.version += 1
+        facts = policy.info.model_dump(include={"updates", "steps", "holdout"})
+        again = policy_of(policy.model, self._config, version=self.version, action=action, **facts)
+        data = pack_policy(again)
+        write_whole(self._run.policy_file(self.version), data)
+        reason = f"it has the weights of policy {policy.info.version}, and the run's present action"
+        log.info("policy %d: %s", self.version, reason)
+        self._announce(data, reason)
+
+    def _action(self) -> ActionConfig:
+        """Return the run's as it is now. A sampler, or a person's edit, may have changed it."""
+        try:
+            self._last_action = self._run.load_config(None, []).action
+        except ConfigError as error:
+            log.warning("keeping the action as it was: %s", error)
+        return self._last_action
 
     def _follow_the_pools(self) -> None:
         """Raise the cap on updates, where the pools differ from those that were learned from.
@@ -244,7 +296,7 @@ class Trainer:
         for file in self._run.promoted_policies():
             with suppress(PolicyError):
                 policy = load_policy(file)
-                policy.info.check_fits(self._config, "observation")
+                policy.info.check_fits(self._config, "observation", "step_s")
                 policy.info.check_fits_model(self.learner.model.config)
                 return policy
         return None

@@ -1,8 +1,10 @@
 import array
 import signal
+import threading
 import time
 
 from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import JointState
 from std_msgs.msg import UInt8MultiArray
 
 from drives import QUICK, quick_config, untrained_policy
@@ -10,7 +12,10 @@ from foreign import write_mcap
 from imports import scripted
 from peers import until
 from rc_car_rl import read_episode
+from rc_car_rl.core.files import write_whole
+from rc_car_rl.core.progress import no_progress
 from rc_car_rl.policy.file import load_policy, pack_policy
+from rc_car_rl.training.loops import train
 from rc_car_rl.training.run_dir import RunDir, bags_in
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -56,42 +61,64 @@ def test_from_mock_car_to_bag_to_trainer_to_a_swapped_policy_through_restarts(st
         steps += summary.steps * (summary.kind == "train")
 
 
-def test_a_late_sampler_gets_the_policy_and_swaps_in_mid_rollout_but_not_to_junk(
+def test_a_sampler_swaps_to_its_runs_policies_in_mid_rollout_but_not_to_junk_or_a_strangers(
     start, peer, tmp_path
 ):
     # The car crawls, so that one rollout lasts the whole test.
     crawl = ["action.min_speed_mps=0.01", "action.max_speed_mps=0.01", "sampler.random_steps=0"]
     run, config = RunDir(tmp_path / "run"), quick_config(*crawl)
-    policies = peer.publisher("policy", UInt8MultiArray, LATCHED)
+    strangers = peer.publisher("policy", UInt8MultiArray, LATCHED)
 
-    def publish(data):
-        policies.publish(UInt8MultiArray(data=array.array("B", data)))
+    def publish(version):
+        data = pack_policy(untrained_policy(config, version))
+        strangers.publish(UInt8MultiArray(data=array.array("B", data)))
 
     def has_taken(version):
         return (
             run.sampler_policy.exists() and load_policy(run.sampler_policy).info.version == version
         )
 
-    publish(pack_policy(untrained_policy(config, 1)))
+    publish(8)
+    write_whole(run.policy_file(1), pack_policy(untrained_policy(config, 1)))
     patient = " ".join([*crawl, "car.stale_s=5"])
     start("mock_car")
     start("safety_gate", set=patient)
     assert peer.call("gate/arm")
     sampler = start("sampler", run_dir=str(run.path), set=patient)
-    until(lambda: has_taken(1) and bags_in(run.bags))
-    time.sleep(1)
-    publish(b"junk")
+    until(lambda: has_taken(1) and bags_in(run.bags) and "ignoring a policy" in sampler.log)
+    publish(9)
+    write_whole(run.policy_file(2), b"junk")
     until(lambda: "going on with policy 1" in sampler.log)
-    publish(pack_policy(untrained_policy(config, 2)))
-    until(lambda: has_taken(2))
-    time.sleep(2)
+    write_whole(run.fleet_policy, pack_policy(untrained_policy(config, 3)))
+    until(lambda: has_taken(3))
+    time.sleep(3)
     sampler.send_signal(signal.SIGTERM)
     assert sampler.wait(60) == 0
     (episode,) = map(read_episode, bags_in(run.bags))
     versions = episode.policy_versions.tolist()
     assert (episode.end, run.driven()[0].simulated) == ("shutdown", True)
-    assert versions == sorted(versions)
-    assert {1, 2} <= set(versions)
+    assert (versions, set(versions)) == (sorted(versions), {1, 3})
+    assert sampler.log.count("ignoring a policy") == 1
+
+
+def test_after_a_change_of_speed_the_car_stands_and_says_why_until_the_trainer_remakes_its_policy(
+    start, peer, run
+):
+    train(run, run.load_config(None, []), 1, threading.Event(), no_progress)
+    count, requests = len(run.driven()), peer.listen("gate/request", JointState)
+    faster = "action.min_speed_mps=1.5 action.max_speed_mps=1.5 trainer.updates_per_step=0.001"
+    shared = {"run_dir": str(run.path), "set": faster, "mock": True}
+    start("mock_car", speed=4.0, **shared)
+    start("safety_gate", use_sim_time=True, **shared)
+    sampler = start("sampler", use_sim_time=True, **shared)
+    until(lambda: len(requests) > 40)
+    assert not any(any(request.position) for request in requests)
+    assert "made for action.min_speed_mps=1.2" in requests[-1].header.frame_id
+    assert sampler.log.count("standing still") == 1
+    start("trainer", **shared)
+    until(lambda: len(run.driven()) > count)
+    assert run.driven()[-1].policy_versions == [2]
+    assert "ignoring a policy" not in sampler.log
 
 
 def test_a_sampler_that_hears_nothing_rejoins_and_drives_on(start, peer, tmp_path):
