@@ -1,6 +1,5 @@
 """A dashboard in this process, with a car that the test plays."""
 
-from concurrent.futures import Future
 from contextlib import contextmanager
 
 from browser import Client
@@ -9,6 +8,7 @@ from drives import StandIn, quick_config
 from foreign import tub_record, write_tub
 from rc_car_rl.car import topics
 from rc_car_rl.car.diagnostics import diagnostics
+from rc_car_rl.car.gate import PERIOD_S
 from rc_car_rl.car.messages import named
 from rc_car_rl.car.switches import SPEED_CAP
 from rc_car_rl.env.car_env import CarEnv
@@ -28,32 +28,38 @@ class Stage:
         self.live = Live(self.rig.config, 0.15, lambda: self.now_s)
         self.controls = Controls(self.live, self._call)
         self.calls, self.lost = [], []  # each service in `lost` loses a call
+        self.others = []  # the switches of other gates that hear the calls
         self.tell()
 
-    def tell(self, command=FORWARD, note="", question=""):
-        """Runs the gate once, and passes on what would be published."""
+    def tell(self, command=FORWARD, note="", question="", lose=()):
+        """Runs the gate once, and passes on what would be published, but for `lose`'s topics."""
         rig = self.rig
         rig.messages.clear()
         rig.run(command)
         said = {message.topic: message.body for message in rig.messages}
-        said[topics.DIAGNOSTICS] = diagnostics("/rccar", rig.gate, rig.outputs[-1], note, 0)
+        status = diagnostics("/rccar", rig.gate, rig.outputs[-1], note, rig.now_ns)
+        said = {topics.DIAGNOSTICS: status} | said
         said[topics.SAMPLER_STATUS] = named(0, {}, question)
         for topic, body in said.items():
-            self.live.hear(topic, rig.dialect.pack(topic, body))
+            if topic not in lose:
+                self.live.hear(topic, rig.dialect.pack(topic, body))
 
-    def _call(self, service, parameters):
-        self.calls.append(service)
-        reply = Future()
-        if service in self.lost:
-            self.lost.remove(service)
-            return reply
-        if service == topics.GATE_SET:
-            self.rig.switches.cap_speed(parameters[SPEED_CAP])
-        switch = getattr(self.rig.switches, service.removeprefix("gate/"), lambda: True)
-        success = switch()
-        self.tell()
-        reply.set_result((success, "done" if success else "refused"))
-        return reply
+    def pass_time(self, seconds, *arguments, **keywords):
+        for _ in range(round(seconds / PERIOD_S)):
+            self.now_s += PERIOD_S
+            self.tell(*arguments, **keywords)
+
+    def _call(self, call):
+        self.calls.append(call.service)
+        if call.service in self.lost:
+            self.lost.remove(call.service)
+            return
+        for switches in (self.rig.switches, *self.others):
+            if call.service == topics.GATE_SET:
+                switches.cap_speed(call.parameters[SPEED_CAP])
+            success = getattr(switches, call.service.removeprefix("gate/"), lambda: True)()
+            self.tell()
+            call.replies.append((success, "done" if success else "refused"))
 
 
 def ingest_tub(run, folder, *lengths):

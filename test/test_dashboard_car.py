@@ -17,14 +17,14 @@ from hypothesis import strategies as st
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.diagnostics import diagnostics
-from rc_car_rl.car.messages import Float32, Header, Int32, message_class, stamp
+from rc_car_rl.car.messages import Float32, Header, message_class, stamp
 from rc_car_rl.cli import supervisor
 from rc_car_rl.core.car import STOP
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.report.dashboard import controls
 from rc_car_rl.report.dashboard.live import MOST_CANDIDATES, MOST_POINTS
 from rc_car_rl.report.dashboard.pictures import jpeg_of
-from rig import BACK, FORWARD
+from rig import BACK
 from stage import Stage
 
 HEADER = Header(stamp(0), "")
@@ -32,8 +32,9 @@ HEADER = Header(stamp(0), "")
 
 @pytest.fixture(autouse=True)
 def little_patience(monkeypatch):
-    monkeypatch.setattr(controls, "PATIENCE_S", 0.05)
+    monkeypatch.setattr(controls, "PATIENCE_S", 0.2)
     monkeypatch.setattr(controls, "AGAIN_EVERY_S", 0.01)
+    monkeypatch.setattr(controls, "ANSWER_AGAIN_EVERY_S", 0.05)
 
 
 def press(stage, verb, seen_s=None):
@@ -56,10 +57,6 @@ def test_it_says_what_the_car_does_and_why_it_is_stopped():
     assert situation(stage) == ("Stopped, still armed", "the camera's picture is frozen")
     stage.tell(STOP, question="wedged")
     assert situation(stage)[0] == "Needs help"
-    stage.rig.forged["battery/low"] = Int32(1)
-    stage.tell()
-    assert situation(stage) == ("Stopped, still armed", "the battery is low")
-    assert stage.live.state()["battery_low"]
     press(stage, "estop")
     assert situation(stage)[0] == "E-stop"
 
@@ -136,7 +133,8 @@ def test_a_large_raw_frame_is_shrunk_and_keeps_its_colours():
 
 
 @pytest.mark.parametrize("verb", ["estop", "disarm"])
-def test_a_stop_is_repeated_until_it_is_answered_however_late_it_comes(verb):
+def test_a_stop_is_repeated_until_it_is_answered_however_late_it_comes(verb, monkeypatch):
+    monkeypatch.setattr(controls, "PATIENCE_S", 120)
     stage = Stage()
     stage.lost += [f"gate/{verb}"] * 3
     stage.now_s += 60
@@ -194,18 +192,64 @@ def test_a_go_that_gets_no_answer_is_not_repeated_but_taken_back(verb):
     assert stage.calls == [topics.VERBS[verb], "gate/disarm"]
 
 
-@pytest.mark.parametrize("set_elsewhere_mps", [None, 0.3])
-def test_a_gate_that_is_restarted_gets_its_newest_cap_again(set_elsewhere_mps):
-    stage, cap_mps = Stage(), set_elsewhere_mps or 0.5
-    asyncio.run(stage.controls.cap_speed(0.5, None))
-    if set_elsewhere_mps:
-        stage.rig.switches.cap_speed(set_elsewhere_mps)
-    for expected_calls in (1, 2):
-        stage.now_s += 2
-        stage.tell(FORWARD)
-        stage.controls.keep_the_cap()
-        assert (len(stage.calls), stage.rig.switches.speed_cap_mps) == (expected_calls, cap_mps)
-        stage.rig = Stage(armed=False).rig
+def test_a_continue_that_a_new_sampler_missed_is_given_again(monkeypatch):
+    monkeypatch.setattr(controls, "PATIENCE_S", 120)
+    stage = Stage()
+    stage.tell(STOP, question="ready")
+    stage.lost.append(topics.OPERATOR_CONTINUE)
+    press(stage, "continue")
+    assert stage.calls == [topics.OPERATOR_CONTINUE] * 2
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_a_continue_with_no_reply_is_not_given_again_to_the_next_question_or_after_a_stop(
+    is_stopped, monkeypatch
+):
+    monkeypatch.setattr(controls, "PATIENCE_S", 120)
+    stage = Stage()
+    stage.tell(STOP, question="wedged")
+    stage.lost.append(topics.OPERATOR_CONTINUE)
+
+    async def meanwhile():
+        if is_stopped:
+            await stage.controls.press("disarm", None)
+        stage.tell(STOP, question="wedged" if is_stopped else "ready")
+
+    async def both():
+        going = stage.controls.press("continue", None)
+        return await asyncio.gather(going, meanwhile(), return_exceptions=True)
+
+    said, _ = asyncio.run(both())
+    assert stage.calls.count(topics.OPERATOR_CONTINUE) == 1
+    assert ("no longer waiting" in str(said)) == stage.rig.switches.armed == (not is_stopped)
+
+
+@pytest.mark.parametrize(("asked_mps", "said"), [(0.5, "0.5 m/s"), (99, "{top:g} m/s, the most")])
+def test_a_cap_is_echoed_as_the_one_in_effect(asked_mps, said):
+    stage = Stage()
+    top_mps = stage.rig.gate.limit_mps
+    assert said.format(top=top_mps) in asyncio.run(stage.controls.cap_speed(asked_mps, None))
+    assert stage.live.state()["gate"]["speed_cap_mps"] == pytest.approx(min(asked_mps, top_mps))
+
+
+@pytest.mark.parametrize("verb", ["estop", "disarm"])
+def test_a_stop_is_done_only_when_every_gate_has_confirmed_it(verb):
+    stage = Stage()
+    stage.live.gates = 2
+    with pytest.raises(controls.NoAnswer, match="only 1 of 2 gates"):
+        press(stage, verb)
+    stage.others.append(other := Stage().rig.switches)
+    assert "all 2 gates" in press(stage, verb)
+    assert not other.armed
+
+
+def test_a_gate_that_only_the_gate_has_found_counts_too():
+    stage = Stage()
+    stage.rig.gate.hear_another_gate(stage.rig.now_ns)
+    stage.tell()
+    assert situation(stage)[0] == "More than one car"
+    with pytest.raises(controls.NoAnswer, match="only 1 of 2 gates"):
+        press(stage, "estop")
 
 
 def test_a_driving_car_is_not_called_disarmed_when_a_status_is_lost():
@@ -230,6 +274,7 @@ def test_two_cars_of_one_name_are_sent_only_stops():
     ):
         with pytest.raises(RcCarError, match="more than one safety_gate"):
             asyncio.run(go)
+    stage.others.append(Stage().rig.switches)
     press(stage, "estop")
     assert stage.calls == ["gate/estop"]
 

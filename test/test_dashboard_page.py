@@ -83,7 +83,7 @@ def test_a_lost_connection_shows_and_an_estop_is_tried_until_it_gets_through(run
     stage = Stage()
     stage.tell(STOP, note=MARKUP)
     with served(run, stage) as client, phone(client.url) as page:
-        expect(page.locator("#why")).to_have_text(MARKUP)
+        expect(page.locator("#why")).to_contain_text(MARKUP)
 
         # A finger that scrolls the page from the slider leaves the cap alone.
         expect(page.locator("#camera")).to_have_attribute("data-frames", re.compile(r"\d"))

@@ -3,9 +3,8 @@
 import queue
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.parameter import Parameter
@@ -14,7 +13,7 @@ from std_srvs.srv import Trigger
 from rc_car_rl.car import topics
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.report.dashboard.controls import PATIENCE_S, Controls
+from rc_car_rl.report.dashboard.controls import Call, Controls
 from rc_car_rl.report.dashboard.live import Live
 from rc_car_rl.report.dashboard.server import serving
 from rc_car_rl.ros.link import NEWEST_SENSOR, SENSOR, Inbox, Link
@@ -40,13 +39,12 @@ def serve(
 ) -> None:
     """Until the link is told to stop."""
     live, caller = Live(config, camera_height_m, time.monotonic), _Caller(link)
-    listener, controls = _Listener(link, live), Controls(live, caller.call)
+    listener, controls = _Listener(link, live), Controls(live, caller.send)
     with serving(run, config, host, port, (live, controls)) as (url, token):
         on_start(url, token)
         while not link.stop.is_set():
             caller.work()
             listener.drain()
-            controls.keep_the_cap()
             link.wait([], 0)
 
 
@@ -67,71 +65,64 @@ class _Listener:
                     self._inboxes[topic] = link.inbox(topic, NEWEST_SENSOR)
         while self._inboxes and not live.is_watched:
             link.drop(self._inboxes.popitem()[1])
+            live.stop_listening()
         for topic, inbox in {topics.DIAGNOSTICS: self._diagnostics, **self._inboxes}.items():
             for data, _ in inbox.take():
                 live.hear(topic, data)
         live.is_mock = bool(link.node.count_publishers(link.name_of(topics.MOCK_POSE)))
+        live.is_lockstep = bool(link.node.count_publishers(topics.CLOCK))
         live.gates = link.node.count_publishers(link.name_of(topics.GATE_APPLIED))
 
 
-class _Made(NamedTuple):
-    client: Any
-    call: Any
-    reply: Future[tuple[bool, str]]
-    give_up_s: float
-
-
 class _Caller:
-    """Any thread may ask for a call, and the node's makes it."""
+    """Any thread may ask for a call, and the node's makes it.
+
+    It takes the replies itself, since rclpy would keep only the first of several gates'.
+    """
 
     def __init__(self, link: Link) -> None:
-        self._link = link
         kinds = dict.fromkeys(topics.VERBS.values(), Trigger)
         kinds |= dict.fromkeys((topics.GATE_SET, topics.SAMPLER_SET), SetParametersAtomically)
         # Made now, so that an e-stop has no discovery to wait for.
-        self._clients = {
-            service: link.node.create_client(kind, link.name_of(service))
-            for service, kind in kinds.items()
-        }
-        self._asked: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._made: list[_Made] = []
+        self._clients = {service: link.client(kind, service) for service, kind in kinds.items()}
+        self._asked: queue.SimpleQueue[Call] = queue.SimpleQueue()
+        self._unsent: list[Call] = []
+        self._sent: dict[tuple[str, int], Call] = {}  # by service and sequence number
 
-    def call(self, service: str, parameters: dict[str, float] | None) -> Future[tuple[bool, str]]:
-        reply: Future[tuple[bool, str]] = Future()
-        self._asked.put((service, parameters, reply))
-        return reply
+    def send(self, call: Call) -> None:
+        self._asked.put(call)
 
     def work(self) -> None:
         """Waits a moment for a call to make."""
         with suppress(queue.Empty):
-            self._make(*self._asked.get(timeout=_AWAIT_REPLY_S if self._made else _DRAIN_EVERY_S))
-        if self._made:
-            self._link.take_replies(0)
-            self._made = [made for made in self._made if not _is_over(made)]
+            timeout_s = _AWAIT_REPLY_S if self._sent else _DRAIN_EVERY_S
+            self._unsent.append(self._asked.get(timeout=timeout_s))
+        self._unsent = [call for call in self._unsent if call.is_wanted and not self._make(call)]
+        self._sent = {key: call for key, call in self._sent.items() if call.is_wanted}
+        for service in {service for service, _ in self._sent}:
+            self._take_replies(service)
 
-    def _make(
-        self, service: str, parameters: dict[str, float] | None, reply: Future[tuple[bool, str]]
-    ) -> None:
-        client = self._clients[service]
-        if client.service_is_ready() and reply.set_running_or_notify_cancel():
-            request = client.srv_type.Request()
-            if parameters:
-                request.parameters = [
-                    Parameter(name, value=float(value)).to_parameter_msg()
-                    for name, value in parameters.items()
-                ]
-            give_up_s = time.monotonic() + PATIENCE_S
-            self._made.append(_Made(client, client.call_async(request), reply, give_up_s))
-
-
-def _is_over(made: _Made) -> bool:
-    if made.call.done():
-        response = made.call.result()
-        if hasattr(response, "result"):
-            made.reply.set_result((response.result.successful, response.result.reason))
-        else:
-            made.reply.set_result((response.success, response.message))
+    def _make(self, call: Call) -> bool:
+        """Return whether it went out. A node's topics can be found well before its services."""
+        client = self._clients[call.service]
+        # A service is not ready while one of two gates is half found, and the other must stop.
+        if not (client.service_is_ready() or call.is_stop):
+            return False
+        request = client.srv_type.Request()
+        if call.parameters:
+            request.parameters = [
+                Parameter(name, value=float(value)).to_parameter_msg()
+                for name, value in call.parameters.items()
+            ]
+        self._sent[call.service, client.handle.send_request(request)] = call
         return True
-    if is_late := time.monotonic() > made.give_up_s:
-        made.client.remove_pending_request(made.call)
-    return is_late
+
+    def _take_replies(self, service: str) -> None:
+        client = self._clients[service]
+        while (taken := client.handle.take_response(client.srv_type.Response))[0] is not None:
+            header, response = taken
+            if call := self._sent.get((service, header.request_id.sequence_number)):
+                if hasattr(response, "result"):
+                    call.replies.append((response.result.successful, response.result.reason))
+                else:
+                    call.replies.append((response.success, response.message))

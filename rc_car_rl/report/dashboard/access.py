@@ -5,7 +5,7 @@ import re
 import secrets
 
 from starlette.requests import HTTPConnection
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rc_car_rl.core.errors import ConfigError
@@ -20,6 +20,19 @@ _ON_EVERY_RESPONSE = [
     (b"x-content-type-options", b"nosniff"),
     (b"x-frame-options", b"DENY"),
 ]
+_NO_TOKEN_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>This link does not work</title>
+<link rel="icon" href="data:,">
+<body style="font: 1rem/1.4 system-ui, sans-serif; max-width: 32em; margin: auto; padding: 16px">
+<h1 style="font-size: 1.4rem">This link does not work</h1>
+<p>Its token is missing, wrong, or from before the dashboard was started again.
+<p>Open the link that the dashboard printed when it last started, or scan its QR code.
+<p><b>This page can't stop the car.</b> Use the gamepad or the radio.
+"""
 
 
 def choose_token() -> str:
@@ -45,9 +58,13 @@ class Access:
                 message["headers"] = [*message.get("headers", ()), *_ON_EVERY_RESPONSE]
             await send(message)
 
-        app = self._app
-        if refusal := self._refusal(HTTPConnection(scope), scope["method"] == "GET"):
-            app = JSONResponse({"detail": refusal[1]}, refusal[0])
+        app, only_reads = self._app, scope["method"] == "GET"
+        if refusal := self._refusal(HTTPConnection(scope), only_reads):
+            status, detail = refusal
+            if only_reads and not scope["path"].startswith("/api/"):
+                app = HTMLResponse(_NO_TOKEN_PAGE, status)
+            else:
+                app = JSONResponse({"detail": detail}, status)
         await app(scope, receive, send_guarded)
 
     def _refusal(self, request: HTTPConnection, only_reads: bool) -> tuple[int, str] | None:

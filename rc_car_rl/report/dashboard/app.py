@@ -65,7 +65,7 @@ def dashboard_app(library: Library, car: Car | None) -> Iterator[FastAPI]:
     app, reels = FastAPI(openapi_url=None), Reels()
     for kind in (RcCarError, OSError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
-    html, policy = _page()
+    html, policy = _page(is_on_ros=bool(car))
 
     @app.get("/")
     async def page() -> Response:
@@ -178,7 +178,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
     return _json({"detail": str(error)}, status)
 
 
-def _page() -> tuple[str, str]:
+def _page(*, is_on_ros: bool) -> tuple[str, str]:
     """One document, since a script's own request would lack the token; and what it may load."""
     folder = files(__package__) / "page"
     script = "\n".join((folder / name).read_text("utf-8") for name in _SCRIPTS)
@@ -186,6 +186,8 @@ def _page() -> tuple[str, str]:
     hashes = [
         base64.b64encode(hashlib.sha256(t.encode()).digest()).decode() for t in (script, style)
     ]
+    if is_on_ros:  # so that E-STOP is there before any request has been answered
+        html = html.replace("<body>", '<body class="on-ros">')
     html = html.replace("<style></style>", f"<style>{style}</style>")
     html = html.replace(
         '<script type="module"></script>', f'<script type="module">{script}</script>'

@@ -11,19 +11,23 @@ import numpy as np
 from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.diagnostics import status_in
 from rc_car_rl.car.dialect import dialect_of
-from rc_car_rl.car.messages import numbers_in
+from rc_car_rl.car.messages import frame_delay_s, numbers_in, stamp_ns
 from rc_car_rl.car.switches import LOWEST_CAP_MPS, SPEED_CAP
+from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config import Config
 from rc_car_rl.core.fields import finite
 from rc_car_rl.core.profile import Channel
+from rc_car_rl.report.dashboard.camera import CameraWatch
 from rc_car_rl.report.dashboard.pictures import jpeg_of
-from rc_car_rl.report.dashboard.situation import situation_of
+from rc_car_rl.report.dashboard.situation import NO_GATE, situation_of
 
 SILENT_AFTER_S = 1.5  # the gate's diagnostics come once a second
+ANSWERS_SILENT_AFTER_S = 0.5  # and its answers 20 times as often
 WATCHED_FOR_S = 5.0
 MOST_CANDIDATES, MOST_POINTS = 48, 24
 
 _MOCKS_ASPECT = 16 / 9  # whatever the size of its frames
+_NO_BATTERY_NEWS = {reasons.STALE + key for key in ("battery", "battery_low")}
 
 
 class Live:
@@ -44,9 +48,12 @@ class Live:
         }
         self._newest: dict[str, tuple[bytes, float]] = {}
         self._gate: tuple[dict[str, str], float] = {}, -math.inf
+        self._gate_clock_ns: int | None = None  # its computer's time of day, less this clock's
+        self._camera = CameraWatch(sensors.camera.stale_s or config.car.stale_s)
         self._asked_s = -math.inf
         self._jpeg_of = lru_cache(1)(self._encode)
-        self.is_mock, self.gates = False, 0  # as the ROS graph has it
+        # As the ROS graph has it. In lockstep, the mock's time is not the clock's.
+        self.is_mock, self.is_lockstep, self.gates = False, False, 0
 
     @property
     def is_watched(self) -> bool:
@@ -54,19 +61,46 @@ class Live:
 
     @property
     def gate(self) -> dict[str, str] | None:
-        """Its status, or None while it is silent."""
-        status, heard_s = self._gate
+        """Its status, brought up to its newest answer, or None once it is silent or has exited."""
+        (status, status_s), now_s = self._gate, self.now_s()
+        _, answer_s = self._newest.get(topics.GATE_APPLIED, (b"", -math.inf))
+        hears_answers = answer_s > status_s - ANSWERS_SILENT_AFTER_S and not self.is_lockstep
+        limit_s = ANSWERS_SILENT_AFTER_S if hears_answers else SILENT_AFTER_S
         # One lost status is no silence while its answers keep coming.
-        limit_s = SILENT_AFTER_S * (3 if self._fresh(topics.GATE_APPLIED) else 1)
-        return status if self.now_s() - heard_s < limit_s else None
+        if now_s - max(status_s, answer_s) >= limit_s or now_s - status_s >= 3 * SILENT_AFTER_S:
+            return None
+        if answer_s > status_s and (answer := self._message(topics.GATE_APPLIED)):
+            status = _brought_up_to(answer, status)
+        return None if status["message"] == reasons.EXITING else status
+
+    @property
+    def question(self) -> str | None:
+        """What the sampler asks of a person, if anything. It is None while that is silent."""
+        status = self._message(topics.SAMPLER_STATUS)
+        return status.header.frame_id if status else None
+
+    @property
+    def gate_count(self) -> int:
+        """The gate may have found another that this node has yet to find."""
+        has_another = reasons.OTHER_GATE in reasons.split((self.gate or {}).get("message", ""))
+        return max(self.gates, 2 if has_another else 0)
 
     def hear(self, topic: str, data: bytes) -> None:
+        now_s = self.now_s()
+        if topic == self._sensors.camera.topic:
+            self._camera.see(data, now_s, self._delay_s(data, now_s))
         if topic != topics.DIAGNOSTICS:
-            self._newest[topic] = data, self.now_s()
+            self._newest[topic] = data, now_s
             return
         with suppress(ValueError):
-            if status := status_in(self._dialect.unpack(topic, data), self._config.car.namespace):
-                self._gate = status, self.now_s()
+            array = self._dialect.unpack(topic, data)
+            if status := status_in(array, self._config.car.namespace):
+                self._gate = status, now_s
+                self._gate_clock_ns = stamp_ns(array.header.stamp) - to_ns(now_s)
+
+    def stop_listening(self) -> None:
+        """From now on, silence on the watched topics says nothing about the car."""
+        self._newest = {}
 
     def frame(self) -> bytes | None:
         """A JPEG, or None while the camera is silent. Raises ValueError where it is no picture."""
@@ -77,32 +111,34 @@ class Live:
     def state(self) -> dict[str, Any]:
         self._asked_s = now_s = self.now_s()
         gate, sampler = self.gate, self._message(topics.SAMPLER_STATUS)
-        applied = numbers_in(answer) if (answer := self._message(topics.GATE_APPLIED)) else {}
-        question = sampler.header.frame_id if sampler else ""
-        told_mps = applied.get("speed_mps") or applied.get("motor", 0.0)
-        # The status that said so may have been lost, and the next is a second away.
-        is_driving = told_mps and not answer.header.frame_id
-        if gate and is_driving and self._newest[topics.GATE_APPLIED][1] > self._gate[1]:
-            gate = gate | {"message": "driving", "armed": "true", "estop": "false"}
+        question = self.question or ""
+        told_mps = _told_mps(answer) if (answer := self._message(topics.GATE_APPLIED)) else 0.0
         values, speed_mps = gate or {}, self._reading(self._sensors.speed)
+        present = reasons.split(values.get("message", ""))
+        has_heard_a_gate = bool(self._gate[0])
+        now = situation_of(gate, question, told_mps, self.gate_count) if has_heard_a_gate else NO_GATE
         return {
             "time_s": now_s,
-            "situation": situation_of(gate, question, told_mps, self.gates)._asdict(),
+            "situation": now._asdict(),
             "gate": gate
             and {
                 "armed": values.get("armed") == "true",
                 "estop": values.get("estop") == "true",
                 "min_cap_mps": LOWEST_CAP_MPS,
                 **{key: number_in(values.get(key)) for key in (SPEED_CAP, "max_speed_mps")},
+                **{key: values.get(key, "") for key in ("disarmed_by", "gamepad", "note")},
             },
             "question": question,
             "sampler": {k: finite(v) for k, v in numbers_in(sampler).items()} if sampler else {},
             "speed_mps": number_in(values.get("speed_mps")) if speed_mps is None else speed_mps,
             "heading_rad": self._reading(self._sensors.heading),
             "battery_v": number_in(values.get("battery_v")),
-            "battery_low": reasons.LOW_BATTERY in values.get("message", ""),
+            "battery_low": reasons.LOW_BATTERY in present
+            and _NO_BATTERY_NEWS.isdisjoint(present)
+            and not values.get("battery_question"),
             "plan": self._plan(),
             "camera": {
+                "fault": self._camera.fault(now_s),
                 "view_deg": self._config.model.view_deg,
                 "height_m": self._camera_height_m,
                 "aspect": _MOCKS_ASPECT if self.is_mock else None,
@@ -123,6 +159,12 @@ class Live:
         chosen = [(pose.pose.position.x, pose.pose.position.y) for pose in path.poses]
         return {"candidates": _listed(shown[..., [0, 1, 3]]), "chosen": _listed(chosen)}
 
+    def _delay_s(self, frame: bytes, now_s: float) -> float | None:
+        """By the clock of the car's computer, which need not be this one."""
+        if self._gate_clock_ns is None or self.is_lockstep:
+            return None
+        return frame_delay_s(frame, self._gate_clock_ns + to_ns(now_s))
+
     def _fresh(self, topic: str, within_s: float = SILENT_AFTER_S) -> bytes | None:
         data, heard_s = self._newest.get(topic, (b"", -math.inf))
         return data if self.now_s() - heard_s < within_s else None
@@ -134,7 +176,7 @@ class Live:
 
     def _reading(self, channel: Channel | None) -> float | None:
         with suppress(ValueError):
-            if channel and (data := self._fresh(channel.topic)):
+            if channel and (data := self._fresh(channel.topic, channel.stale_s or SILENT_AFTER_S)):
                 return finite(self._dialect.value(channel, data))
         return None
 
@@ -147,6 +189,26 @@ def number_in(text: str | None) -> float | None:
         return finite(float(text or ""))
     except ValueError:
         return None
+
+
+def _told_mps(answer: Any) -> float:
+    """Only its sign counts, so a motor value will do."""
+    applied = numbers_in(answer)
+    return applied.get("speed_mps") or applied.get("motor", 0.0)
+
+
+def _brought_up_to(answer: Any, status: dict[str, str]) -> dict[str, str]:
+    """The status that told of a change may have been lost, and the next is a second away."""
+    present = reasons.reasons_in(answer)
+    message = reasons.joined(present) or ("driving" if _told_mps(answer) else "stop requested")
+    is_latched = reasons.ESTOP in present
+    is_armed = not (is_latched or reasons.DISARMED in present)
+    news = {"message": message, "armed": str(is_armed).lower(), "estop": str(is_latched).lower()}
+    if is_armed:
+        news["disarmed_by"] = ""
+    if message == "driving" != status["message"]:  # the note said why it stood
+        news["note"] = ""
+    return status | news
 
 
 def _spread(count: int, most: int) -> Any:

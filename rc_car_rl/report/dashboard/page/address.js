@@ -10,7 +10,7 @@ function here() {
   const number = (key) => (/^\d{1,9}$/.test(given.get(key)) ? Number(given.get(key)) : 0);
   const shows = [...$("show").options].map((option) => option.value);
   return {
-    tab: ["live", "rollouts"].includes(tab) ? tab : car ? "live" : "rollouts",
+    tab: ["live", "rollouts"].includes(tab) ? tab : isOnRos() ? "live" : "rollouts",
     name,
     show: shows.includes(given.get("show")) ? given.get("show") : USUAL.show,
     search: given.get("search") ?? "",

@@ -15,14 +15,13 @@ let run = null;
 const hearRun = takingTurns(async () => {
   const before = run?.last?.revision;
   run = await ask("run");
-  if (car && !$("live").hidden && run.last?.revision !== before) restEdits();
+  if (isOnRos() && !$("live").hidden && run.last?.revision !== before) restEdits();
   showRun();
 });
 
 function showRun() {
   if (!run) return;
   write("run-name", run.name);
-  write("car-name", car ? (car.is_mock ? "mock" : run.namespace) : "");
   $("skipped").hidden = !run.skipped.length;
   $("skipped").lastChild.replaceChildren(...run.skipped.map((why) => element("li", "", why)));
   showTotals(run.holdings);
@@ -59,7 +58,7 @@ function showHoldings(holdings, { newest, promoted, held_back }) {
 }
 
 function showLast(last) {
-  $("last").hidden = !(last && car);
+  $("last").hidden = !(last && isOnRos());
   if (!last) return;
   point("last-link", addressOfRollout(last.name));
   write("last-words", `${last.metres.toFixed(1)} m, ${endingOf(last)}`);

@@ -11,27 +11,31 @@ const QUESTIONS = {
   keep: "Should this rollout count?",
 };
 
-let car = null; // the newest state; null off ROS
-let heardMs = null;
+let car = null; // the newest state; null off ROS, and until one has come
+let heardMs = performance.now();
+let picture = { askedMs: -Infinity, trouble: "Waiting for the camera" };
 let trouble = null; // why the newest request for the state failed
-let isStopping = false;
+let stopTrouble = null; // why an e-stop is still being tried
 let armTappedMs = -Infinity;
 let switchChangedMs = 0;
 let urgedMs = -Infinity; // the newest tap that was meant to stop the car
 let askedMs = 0;
 let headingCost = HEADING_COST;
 
-const isLost = () => Boolean(trouble) || (heardMs !== null && performance.now() - heardMs > LOST_AFTER_MS);
+const isOnRos = () => document.body.classList.contains("on-ros");
+const isLost = () => Boolean(trouble) || performance.now() - heardMs > LOST_AFTER_MS;
+const sentence = (words) => words && `${words[0].toUpperCase()}${words.slice(1).replace(/\.?$/, ".")}`;
 
 async function hearCar() {
   const startMs = performance.now();
   try {
     const state = await ask("live", { timeoutMs: 2000 });
-    if (state?.question !== car?.question) askedMs = performance.now();
     // From when it was asked for: an answer that was slow to come is old news.
     [car, heardMs, trouble] = [state, startMs, null];
-    document.body.classList.toggle("on-ros", Boolean(car));
-    $("switches").hidden = !car;
+    if (isOnRos() !== Boolean(car)) {
+      document.body.classList.toggle("on-ros"); // another dashboard has taken this one's address
+      route();
+    }
   } catch (error) {
     trouble = error;
   }
@@ -39,35 +43,44 @@ async function hearCar() {
 }
 
 function situation() {
-  const mayDrive = car ? "The car may still be driving. " : "";
+  const lost = (title, why, next_step) => ({ kind: "lost", title, why: [why], next_step });
+  const mayDrive = isOnRos() ? "the car may still be driving" : "";
   if (trouble?.status === 403) {
-    return ["lost", "Connection lost", `${mayDrive}No button works: open the link that the dashboard has printed anew.`];
+    const why = [mayDrive, "no button here works"].filter(Boolean).join(", and ");
+    return lost("Connection lost", why, "Open the link that the dashboard has printed anew.");
   }
-  if (isStopping) return ["lost", "E-stop not confirmed", "Still trying. Use the gamepad or the radio."];
-  if (isLost()) return ["lost", "Connection lost", `${mayDrive}Trying again.`];
-  if (!car) return ["offline", heardMs === null ? "Connecting" : "", ""];
-  const { kind, title, why } = car.situation;
-  return [kind, title, why.join("; ")];
+  if (stopTrouble) return lost("E-stop not confirmed", `still trying: ${stopTrouble}`, "Use the gamepad or the radio.");
+  if (isLost()) return lost("Connection lost", mayDrive, `Trying again${mayDrive && "; use the gamepad or the radio"}.`);
+  return car?.situation ?? (isOnRos() ? { kind: "connecting", title: "Connecting" } : { kind: "offline", title: "" });
+}
+
+function showSituation() {
+  const { kind, title, why = [], disarmed_by = [], next_step = "", notes = [] } = situation();
+  $("situation").dataset.kind = kind;
+  write("title", title);
+  write("why", sentence(why.join("; ")));
+  write("disarmed-by", disarmed_by.length ? sentence(`disarmed because ${disarmed_by.join("; ")}`) : "");
+  write("next-step", next_step);
+  write("notes", notes.map(sentence).join(" "));
+  document.title = [title, $("run-name").textContent].filter(Boolean).join(" · ");
 }
 
 function showCar() {
-  const [kind, title, why] = situation();
-  $("situation").dataset.kind = kind;
-  write("title", title);
-  write("why", why);
-  document.title = [title, $("run-name").textContent].filter(Boolean).join(" · ");
+  showSituation();
   document.body.classList.toggle("lost", isLost());
-  if (!car) return;
-  const [gate, sampler] = isLost() ? [null, {}] : [car.gate, car.sampler];
-  showSwitch(gate);
-  showQuestion(isLost() ? "" : car.question);
-  showSettings(gate, sampler);
-  const reading = (value, digits, unit) => (value === null || isLost() ? "–" : `${(Number(value.toFixed(digits)) + 0).toFixed(digits)} ${unit}`);
-  write("speed", reading(car.speed_mps, 1, "m/s"));
-  write("battery", car.battery_low && car.battery_v === null ? "low" : reading(car.battery_v, 1, "V"));
-  $("battery").classList.toggle("low", car.battery_low);
-  const version = sampler.policy_version;
-  write("policy", version === undefined ? "–" : version ? `v${version}` : "random");
+  write("car-name", car?.is_mock ? "mock" : ((car && run?.namespace) ?? ""));
+  const now = (!isLost() && car) || { sampler: {} };
+  showSwitch(now.gate);
+  showQuestion(now.question, now.gate);
+  showSettings(now.gate, now.sampler, now.heading_rad ?? null);
+  showPictureFault();
+  const reading = (value, digits, unit) => (Number.isFinite(value) ? `${(Number(value.toFixed(digits)) + 0).toFixed(digits)} ${unit}` : "–");
+  write("speed", reading(now.speed_mps, 1, "m/s"));
+  write("battery", now.battery_low && now.battery_v === null ? "low" : reading(now.battery_v, 1, "V"));
+  $("battery").classList.toggle("low", Boolean(now.battery_low));
+  const version = now.sampler.policy_version;
+  write("policy", version === undefined ? "–" : version === null ? "none" : version ? `v${version}` : "random");
+  write("gamepad", now.gate?.gamepad ?? "");
 }
 
 function showSwitch(gate) {
@@ -80,7 +93,10 @@ function showSwitch(gate) {
   write("switch", isAsking ? "Tap again to arm" : verb[0].toUpperCase() + verb.slice(1));
 }
 
-function showQuestion(question) {
+function showQuestion(asked, gate) {
+  // Continue comes after Release and Arm, so that the car goes when it is pressed and at no other time.
+  const question = asked === "keep" || gate?.armed ? asked : "";
+  if (question !== showQuestion.shown) [showQuestion.shown, askedMs] = [question, performance.now()];
   $("question").hidden = !Object.hasOwn(QUESTIONS, question);
   write("question-words", $("question").hidden ? "" : QUESTIONS[question]);
   $("answer-keep").hidden = $("answer-discard").hidden = question !== "keep";
@@ -91,7 +107,7 @@ function showQuestion(question) {
   }
 }
 
-function showSettings(gate, sampler) {
+function showSettings(gate, sampler, headingRad) {
   const speed = (mps) => `${mps.toFixed(2)} m/s`;
   const top = gate?.max_speed_mps;
   showSlider("cap", gate?.min_cap_mps, top, Math.min(gate?.speed_cap_mps ?? top, top), (mps) =>
@@ -104,10 +120,10 @@ function showSettings(gate, sampler) {
   const cost = sampler["planner.heading_cost"];
   headingCost = cost || headingCost;
   if (!$("holds-heading").dataset.held) $("holds-heading").checked = cost > 0;
-  $("holds-heading").disabled = cost === undefined || (!cost && car.heading_rad === null);
+  $("holds-heading").disabled = cost === undefined || (!cost && headingRad === null);
   $("heading").hidden = $("this-heading").hidden = !(cost > 0);
-  $("this-heading").disabled = car.heading_rad === null;
-  const now = car.heading_rad === null ? "" : `, now ${degrees(wrapped(car.heading_rad))}°`;
+  $("this-heading").disabled = headingRad === null;
+  const now = headingRad === null ? "" : `, now ${degrees(wrapped(headingRad))}°`;
   showSlider("goal-heading", -180, 180, degrees(sampler["goal.heading_rad"]), (goal) => `${goal}°${now}`);
 }
 
@@ -125,7 +141,7 @@ function showSlider(id, min, max, value, describe) {
 /** The server refuses what comes too long after the state that it was meant for. */
 async function tellCar(path, body = {}) {
   try {
-    toast((await ask(`${path}?seen_s=${car.time_s}`, { body, timeoutMs: 8000 })).message);
+    toast((await ask(`${path}?seen_s=${car?.time_s ?? 0}`, { body, timeoutMs: 8000 })).message);
   } catch (error) {
     toast(inWords(error), true);
   }
@@ -137,17 +153,21 @@ async function estop() {
   if (estop.isTrying) return;
   estop.isTrying = true;
   navigator.vibrate?.(80);
-  const warning = setTimeout(() => (isStopping = true), 500);
+  const warning = setTimeout(() => (stopTrouble ??= "no answer yet"), 500);
+  const onRefusal = (error) => {
+    if (stopTrouble && error instanceof Refusal) stopTrouble = error.message;
+    throw error;
+  };
   const tries = [];
   for (let isDone = false; !isDone; ) {
     // Requests with no credentials have connections of their own, which nothing else here fills.
     // A proxy may want its cookie, though.
     const credentials = tries.length % 2 ? "same-origin" : "omit";
-    tries.push(ask("car/estop", { body: {}, timeoutMs: 2000, credentials }).then(() => true));
+    tries.push(ask("car/estop", { body: {}, timeoutMs: 2000, credentials }).then(() => true, onRefusal));
     isDone = await Promise.any([...tries.slice(-7), sleep(300)]);
   }
   clearTimeout(warning);
-  estop.isTrying = isStopping = false;
+  [estop.isTrying, stopTrouble] = [false, null];
 }
 
 function pressSwitch() {
@@ -197,16 +217,15 @@ function onSetting(id, send) {
 }
 
 async function showFrame() {
-  let note = "";
+  const startMs = performance.now();
   try {
     const jpeg = await ask("frame", { timeoutMs: 2000 });
     if (jpeg) await paint($("camera"), jpeg, car.camera.aspect);
-    else note = "No picture from the camera";
+    picture = { askedMs: startMs, trouble: jpeg ? "" : "No picture from the camera" };
   } catch (error) {
-    note = error instanceof Refusal ? error.message : "No picture";
+    picture = { askedMs: startMs, trouble: error instanceof Refusal ? error.message : "No picture" };
   }
-  write("camera-note", note);
-  const plan = note || isLost() ? null : car.plan;
+  const plan = showPictureFault() ? null : car.plan;
   $("above").hidden = $("legend").hidden = !plan;
   if (plan) {
     drawOnPicture($("camera"), plan, car.camera);
@@ -214,11 +233,20 @@ async function showFrame() {
   }
 }
 
+/** Marks a picture that doesn't show the present, and gives the mark's words. */
+function showPictureFault() {
+  const isOld = isLost() || performance.now() - picture.askedMs > LOST_AFTER_MS;
+  const fault = picture.trouble || (isOld ? "Not live: no new picture is getting here" : car?.camera.fault) || "";
+  write("camera-note", fault);
+  if (fault) $("above").hidden = $("legend").hidden = true;
+  return fault;
+}
+
 function startLive() {
   // On the way down: a click needs the finger to lift without sliding.
   $("estop").addEventListener("pointerdown", estop);
   $("estop").addEventListener("click", estop);
-  addEventListener("keydown", (event) => event.key === "Escape" && car && estop());
+  addEventListener("keydown", (event) => event.key === "Escape" && isOnRos() && estop());
   $("switch").addEventListener("click", pressSwitch);
   for (const verb of ["continue", "keep", "discard"]) {
     $(`answer-${verb}`).addEventListener("click", () => tellCar(`car/${verb}`));

@@ -6,7 +6,7 @@ function route() {
     $(id).hidden = id !== tab;
     $(`to-${id}`).setAttribute("aria-current", id === tab ? "page" : "false");
   }
-  write("to-live", car ? "Live" : "Learning");
+  write("to-live", isOnRos() ? "Live" : "Learning");
   point("to-live", addressWith({ tab: "live" }));
   point("to-rollouts", tab === "live" ? addressWith({ tab: "rollouts" }) : addressOfRollout(""));
   view(tab === "rollouts" ? name : "", frame);
@@ -15,7 +15,6 @@ function route() {
   hearList();
 }
 
-await hearCar();
 startLive();
 startLearning();
 startList();
