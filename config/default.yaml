@@ -52,7 +52,7 @@ gate:
   max_reverse_m: 3.0      # likewise
   max_reverse_mps: 1.0
   rear_clearance_m: 0.1   # that lidar must see behind, besides the distance to stop
-  min_battery_v: null     # stop below this; it needs sensors.battery in the profile
+  min_battery_v: null     # stop below this on sensors.battery; null is 3.4 V a cell, or the car's own flag
 
 joystick:                 # these numbers stand for the buttons named, on any pad that you have confirmed
   topic: joy              # under car.namespace, unless it starts with /; joy also hears teleop/joy

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from launch import Action, LaunchContext, LaunchDescription
 from launch.actions import RegisterEventHandler, Shutdown
 from launch.event_handlers import OnProcessExit
 from launch.events.process import ProcessExited
+
+from launch import Action, LaunchContext, LaunchDescription
 
 # A node exits with this after an error line. A bug or a signal gives another code.
 REFUSED = 1

@@ -7,11 +7,8 @@ from rc_car_rl.car import topics
 from rc_car_rl.car.dialect import dialect_of
 from rc_car_rl.car.gate import PERIOD_S, Gate
 from rc_car_rl.car.messages import (
-    Header,
     applied_message,
-    message_class,
     request_message,
-    stamp,
 )
 from rc_car_rl.car.reasons import joined
 from rc_car_rl.car.requests import Requests
@@ -22,11 +19,6 @@ from rc_car_rl.sim.world import WALL_CM, World
 
 FORWARD, BACK = Command(0.0, 1.2), Command(0.0, None, -0.22)
 PROFILES = ["rccar", "f1tenth", "mushr", "cmd_vel"]
-
-
-def joy(*pressed, axes=(0, 0)):
-    buttons = np.isin(np.arange(11), pressed).astype(np.int32)
-    return message_class(topics.JOY)(Header(stamp(0), ""), np.float32(axes), buttons)
 
 
 def _room():

@@ -4,6 +4,8 @@ import random
 import pytest
 
 from rc_car_rl.car.battery import Battery
+from rc_car_rl.car.messages import Float32
+from rig import FORWARD, Rig
 
 
 class Pack:
@@ -104,3 +106,15 @@ def test_a_pack_that_sags_whenever_the_car_drives_does_not_flap(given):
             restarts += was_low and not is_low
         # A worn pack that rests as high as a charged one gets one more try.
         assert is_low and restarts == (resting_v > 3.842)
+
+
+@pytest.mark.parametrize(
+    ("resting_v", "driving_v", "stops"), [(12.4, 10.5, False), (12.4, 10.0, True), (8.3, 7, False)]
+)
+def test_the_gate_counts_the_cells_of_a_car_that_has_volts_and_no_flag(resting_v, driving_v, stops):
+    rig = Rig("{base: cmd_vel, sensors: {battery: {topic: volts, type: std_msgs/Float32}}}")
+    rig.start_gate()
+    for volts in (resting_v, driving_v):
+        rig.forged = {"volts": Float32(volts)}
+        rig.run(FORWARD, 2)
+    assert rig.switches.disarmed_by == ("low battery" if stops else "")

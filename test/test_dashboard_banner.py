@@ -16,14 +16,16 @@ _ESTOP = """() => {
   const label = document.createRange();
   label.selectNodeContents(button);
   const [box, text] = [button.getBoundingClientRect(), label.getBoundingClientRect()];
-  const holds = (a, b) => a.left <= b.left && a.top <= b.top && b.right <= a.right && b.bottom <= a.bottom;
+  const holds = (a, b) =>
+    a.left <= b.left && a.top <= b.top && b.right <= a.right && b.bottom <= a.bottom;
   const screen = { left: 0, top: 0, right: innerWidth, bottom: innerHeight };
   const isOnTop = [box.top + 4, box.bottom - 4].every(
     (y) => document.elementFromPoint(box.left + box.width / 2, y) === button
   );
   return {
     place: [box.x, box.y, box.width, box.height],
-    isWhole: holds(screen, box) && holds(box, text) && label.getClientRects().length === 1 && isOnTop,
+    isWhole: holds(screen, box) && holds(box, text)
+      && label.getClientRects().length === 1 && isOnTop,
   };
 }"""
 

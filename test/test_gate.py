@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pads import joy
 from rc_car_rl.car.diagnostics import diagnostics
 from rc_car_rl.car.messages import Float32, Int32, named, requested_command
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.core.car import STOP, Command
 from rc_car_rl.core.config import JoystickConfig
 from rc_car_rl.core.errors import ConfigError
-from rig import BACK, FORWARD, PROFILES, Rig, joy
+from rig import BACK, FORWARD, PROFILES, Rig
 
 ESTOP, RELEASE, TAKEOVER, DEADMAN, DISARM, ARM = 1, 2, 4, 5, 6, 7
 

@@ -5,6 +5,7 @@ import math
 
 import pytest
 
+from pads import joy
 from rc_car_rl.car.diagnostics import values_of
 from rc_car_rl.car.messages import (
     Float32,
@@ -18,7 +19,7 @@ from rc_car_rl.car.switch_file import SwitchFile, cars_file
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.core.car import STOP, Command, to_ns
 from rc_car_rl.core.config import JoystickConfig
-from rig import BACK, FORWARD, PROFILES, Rig, joy
+from rig import BACK, FORWARD, PROFILES, Rig
 from test_gate import TAKEOVER, crashed, driving
 
 CAMERA = "camera/image_raw/compressed"

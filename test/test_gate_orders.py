@@ -5,12 +5,13 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from pads import joy
 from rc_car_rl.car.gate import PERIOD_S
 from rc_car_rl.car.messages import Int32
 from rc_car_rl.car.switch_file import SwitchFile
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.core.car import STOP
-from rig import BACK, FORWARD, Rig, joy
+from rig import BACK, FORWARD, Rig
 from test_gate import TAKEOVER
 from test_gate_latch import CAMERA
 from test_lift import tilt
@@ -29,7 +30,7 @@ class Day:
         self.switch_file = SwitchFile(file)
         self.lasted_s, self.stopped_by, self.is_estopped = {}, "start", False
         self.has_moved = self.was_requested = self.has_pad = False
-        self.cap_mps, self.seen = np.inf, Counter()
+        self.cap_mps, self.seen, self.armed_with = np.inf, Counter(), set()
 
     def live(self):
         usual = [self.drive] * 8 + [self.arm] * 4 + [self.mend] * 3 + [self.trouble] * 5
@@ -64,7 +65,8 @@ class Day:
             self.note_arming()
         for name in troubles:
             troubles[name] += PERIOD_S
-            if self.must_disarm(name):
+            is_driven_home = name in self.armed_with and pad and pad.buttons[TAKEOVER]
+            if self.must_disarm(name) and not is_driven_home:
                 self.stopped_by = self.stopped_by or name
         self.seen[self.stopped_by] += 1
         _, speed_mps, motor = rig.outputs[-1].command
@@ -88,6 +90,7 @@ class Day:
 
     def note_arming(self):
         self.stopped_by, self.was_requested, self.has_pad = "", False, False
+        self.armed_with = self.lasted_s.keys() & SUDDEN
         self.lasted_s.update(dict.fromkeys(self.lasted_s.keys() & SLOW, 0.0))
 
     def trouble(self):
@@ -96,6 +99,7 @@ class Day:
 
     def mend(self):
         self.lasted_s.clear()
+        self.armed_with.clear()
         self.drive()
 
     def go_on(self):
@@ -137,8 +141,6 @@ class Day:
         for _ in range(6):
             self.lasted_s.update(dict.fromkeys(self.lasted_s.keys() & SLOW, 0.0))
             self.tick(FORWARD, joy(TAKEOVER, axes=(0, self.rng.uniform(0.2, 1))))
-            if self.lasted_s.keys() & SUDDEN:
-                break
 
     def freeze(self):
         self.rig.freeze(self.rng.choice((0.35, 3)))

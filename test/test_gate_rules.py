@@ -9,14 +9,18 @@ import pytest
 import test_gate as basic
 import test_gate_latch as latch
 import test_lift as lift
+import test_pad as pad
+import test_throttle as throttle
 from rc_car_rl.car.aftermath import Aftermath
 from rc_car_rl.car.gate import Gate
 from rc_car_rl.car.latch import Latch
 from rc_car_rl.car.lift import Lift
 from rc_car_rl.car.requests import Requests
 from rc_car_rl.car.switches import Switches
+from rc_car_rl.car.throttle import Throttle
 from rc_car_rl.car.watch import Watch
 from rc_car_rl.core.car import Command
+from rig import BACK
 
 outlasts = partial(partial, latch.test_a_fault_that_stops_the_car_for_over_two_seconds_disarms)
 invalid = partial(partial, basic.test_nonsense_and_what_is_out_of_range_are_a_stop)
@@ -169,6 +173,18 @@ RULES = {
     "a stop binds the gamepad": (
         (Gate, "output", "not (human or stops)", "not human"),
         latch.test_a_person_may_drive_a_flat_car_home_by_gamepad_and_no_further,
+    ),
+    "a motor value is capped": (
+        (Throttle, "output", "ceiling / per_mps if is_raw", "math.inf if is_raw"),
+        partial(throttle.test_the_cap_holds_within_a_fifth, "rccar", BACK, 0.2),
+    ),
+    "still sticks": (
+        (Switches, "hear", "self.trip(reasons.STILL_STICKS)", "pass"),
+        partial(pad.test_still_sticks_stop_the_car_and_hand_it_to_nobody, (0, 1)),
+    ),
+    "a pad's silence lifts no mask": (
+        (Gate, "output", "switches.note_mask(now_ns)", "pass"),
+        pad.test_a_pad_that_dies_does_not_free_the_car_that_its_teleop_was_holding,
     ),
     "speed cap": (
         (Gate, "output", "self._throttle.cap(switches.speed_cap_mps)", "pass"),

@@ -10,7 +10,7 @@ from pads import CONFIRMATION, F710_D, GAME_CONTROLLER, MODELS, PS4, PS4_CLONE, 
 from rc_car_rl import load_config
 from rc_car_rl.car.confirmed_pads import ConfirmedPads
 from rc_car_rl.car.switches import Switches
-from rc_car_rl.core.car import to_ns
+from rc_car_rl.core.car import Command, to_ns
 from rig import FORWARD, Rig
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -255,3 +255,14 @@ def test_a_pad_that_repeats_a_takeover_does_not_count_as_the_one_that_is_needed(
     hand.hold("LB", "RB", axes=(0, 1), seconds=4)
     hand.switches.arm()
     assert hand.hold("LB", "RB", axes=(0, 1)) == ["silent joystick"]
+
+
+def test_a_pad_that_dies_does_not_free_the_car_that_its_teleop_was_holding():
+    rig = Rig("f1tenth")
+    rig.joy, teleop = joy(), rig.config.car.profile.teleop
+    zeros = rig.dialect.drive_values(teleop, Command(0.0, 0.0), rig.config.car.max_steer_rad)
+    rig.forged = rig.dialect.encode(zeros, rig.now_ns)
+    assert rig.run(FORWARD, 1) == {"takeover: mux"}
+    rig.joy, rig.forged, rig.outputs = None, {}, []
+    assert "silent joystick" in rig.run(FORWARD, 1)
+    assert not any(output.command.speed_mps for output in rig.outputs)

@@ -4,6 +4,7 @@ import math
 from statistics import median
 
 from rc_car_rl.core.car import to_ns
+from rc_car_rl.core.config import Config
 
 # A socket with no pack in it reads about nothing.
 UNPLUGGED_V = 1.0
@@ -14,6 +15,12 @@ _USUAL_CELLS = 1, 2, 3, 4, 5, 6, 8, 10, 12
 # A pack that went low under load rests below so many times its low voltage.
 _RESTED, _RESTED_IF_WORN = 1.13, _NEARLY_FULL_V / _LOW_V
 _LASTING_NS, _RELAPSE_NS = to_ns(1.0), to_ns(120.0)
+
+
+def gates_battery(config: Config) -> "Battery":
+    """A car with a low-battery flag judges its own pack, unless the config names a voltage too."""
+    has_flag = config.car.profile.sensors.battery_low
+    return Battery(config.gate.min_battery_v or (-math.inf if has_flag else None))
 
 
 class Battery:

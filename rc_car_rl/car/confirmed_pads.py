@@ -1,13 +1,12 @@
 """The gamepads whose buttons have been confirmed on this computer."""
 
 import logging
-import os
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from rc_car_rl.core.files import write_whole
+from rc_car_rl.core.files import computers_folder, write_whole
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +25,7 @@ class _File(BaseModel):
 
 
 def pads_file() -> Path:
-    return Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser() / "rc_car_rl" / "gamepads.json"
+    return computers_folder() / "gamepads.json"
 
 
 class ConfirmedPads:

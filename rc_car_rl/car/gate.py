@@ -102,6 +102,8 @@ class Gate:
         aftermath.update(bool(hits), measured_mps, elapsed_s)
 
         human, sticks = watch.human(now_ns), switches.sticks(now_ns)
+        if human and human[0] == "mux":
+            switches.note_mask(now_ns)
         faults = [] if human or sticks else self._faults(stale, now_ns)
         self._disarm_if_due(faults, hits, elapsed_s, by_gamepad=bool(sticks))
         stops = switches.stop_reasons(now_ns) + faults

@@ -1,7 +1,6 @@
 """The e-stop and the speed cap on disk, so that they outlive the gate."""
 
 import logging
-import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Literal
@@ -9,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rc_car_rl.car.switches import LOWEST_CAP_MPS, Switches
-from rc_car_rl.core.files import write_whole
+from rc_car_rl.core.files import computers_folder, write_whole
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +67,4 @@ class SwitchFile:
 
 
 def cars_file(domain: int, namespace: str) -> Path:
-    """They belong to the car, whichever run it drives for."""
-    home = Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser()
-    return home / "rc_car_rl" / f"gate-{domain}-{namespace.strip('/').replace('/', '.')}.json"
+    return computers_folder() / f"gate-{domain}-{namespace.strip('/').replace('/', '.')}.json"

@@ -8,7 +8,8 @@ from rc_car_rl.core.config import Config
 
 # A speed loop overshoots a little, and cutting the motor for that would make it stutter.
 _OVERSHOOT = 1.2
-_BACKING_OFF = 0.8
+# About the time that a car takes to follow its motor.
+_MOTOR_LAG_S = 0.2
 _LONGEST_INTEGRATION_S = 0.1
 
 
@@ -21,44 +22,55 @@ class Throttle:
         self._top_mps = self.limit_mps
         self._takes_motor = config.car.profile.commands.drive.unit == "share"
         self._integral = self._reached_mps = self._allowed_mps = 0.0
-        self._ceiling_mps, self._was_slower = math.inf, False
+        self._motor = self._recent_motor = 0.0
 
     def cap(self, speed_mps: float) -> None:
-        if (top_mps := min(speed_mps, self.limit_mps)) != self._top_mps:
-            # What was learned about a motor value was learned for the previous cap.
-            self._top_mps, self._ceiling_mps, self._was_slower = top_mps, math.inf, False
+        top_mps = min(speed_mps, self.limit_mps)
+        if top_mps < self._top_mps:
+            # What held the old speed would carry a weak car past the cap, or stall a strong one.
+            self._recent_motor = _limit(self._recent_motor, top_mps * motor_per_mps(self._config))
+            self._integral = max(self._integral, 0.0)
+        self._top_mps = top_mps
 
     def top_mps(self, direction: float) -> float:
         return self._top_mps if direction >= 0 else min(self._top_mps, self._gains.max_reverse_mps)
 
     def output(self, command: Command, measured_mps: float, elapsed_s: float) -> Command:
         """With both a signed speed and a motor value, for either kind of car."""
-        config, gains = self._config, self._gains
-        by_speed = bool(command.speed_mps)
+        config, gains, per_mps = self._config, self._gains, motor_per_mps(self._config)
         motor = _limit(command.motor, gains.max_motor)
         wanted_mps = speed_of(command._replace(motor=motor), config)
         top_mps = self.top_mps(wanted_mps)
-        # What a motor value does is only a guess, so there the measured speed is the cap.
-        capped = by_speed or not self._takes_motor or not top_mps
-        if capped or wanted_mps * self._allowed_mps <= 0:
-            self._ceiling_mps, self._was_slower = math.inf, False
-        ceiling_mps = top_mps if capped else self._ceiling_mps
-        speed_mps = self._ramp(_limit(wanted_mps, ceiling_mps), elapsed_s)
-        if by_speed and speed_mps and self._takes_motor:
-            motor = self._speed_loop(speed_mps, measured_mps, elapsed_s)
-        else:
+        ceiling = self._motor_ceiling(wanted_mps, measured_mps, elapsed_s)
+        is_raw = self._takes_motor and not command.speed_mps
+        speed_mps = self._ramp(
+            _limit(wanted_mps, ceiling / per_mps if is_raw else top_mps), elapsed_s
+        )
+        has_loop = self._takes_motor and not is_raw and speed_mps
+        if not has_loop:
             self._integral = 0.0
-            if by_speed or speed_mps != wanted_mps:
-                motor = speed_mps * motor_per_mps(config)
-        if abs(measured_mps) <= top_mps * (_OVERSHOOT if capped else 1):
-            self._was_slower = True
-        else:
+        if abs(measured_mps) > top_mps * _OVERSHOOT:
             motor, speed_mps = 0.0, speed_mps if self._takes_motor else 0.0
-            # Until the next stop, or the same motor value would be back with the next output.
-            if self._was_slower:  # else the speed is left over from an earlier command
-                self._ceiling_mps = abs(self._allowed_mps) * _BACKING_OFF
+        elif has_loop:
+            motor = self._speed_loop(speed_mps, measured_mps, elapsed_s, ceiling)
+        elif command.speed_mps or speed_mps != wanted_mps:
+            motor = speed_mps * per_mps
+        self._motor = _limit(motor, gains.max_motor)
         steer_rad = _limit(command.steer_rad, config.car.max_steer_rad)
-        return Command(steer_rad, speed_mps, _limit(motor, gains.max_motor))
+        return Command(steer_rad, _limit(speed_mps, top_mps), self._motor)
+
+    def _motor_ceiling(self, direction: float, measured_mps: float, elapsed_s: float) -> float:
+        """Return the motor value that gave the present speed, plus a guess at the rest to the cap.
+
+        What a motor value does is only a guess. This one creeps up until a weak or a stiff car
+        has reached the cap, and falls as a strong one nears it.
+        """
+        followed = -math.expm1(-max(elapsed_s, 0.0) / _MOTOR_LAG_S)
+        self._recent_motor += followed * (self._motor - self._recent_motor)
+        holding = abs(self._recent_motor) if self._recent_motor * direction > 0 else 0.0
+        room_mps = self.top_mps(direction) - abs(measured_mps)
+        ceiling = holding + room_mps * motor_per_mps(self._config)
+        return min(max(ceiling, 0.0), self._gains.max_motor)
 
     def _ramp(self, wanted_mps: float, elapsed_s: float) -> float:
         """Rises by time, however often requests come. It falls at once."""
@@ -69,14 +81,16 @@ class Throttle:
         self._allowed_mps = math.copysign(allowed, wanted_mps)
         return self._allowed_mps
 
-    def _speed_loop(self, target_mps: float, measured_mps: float, elapsed_s: float) -> float:
+    def _speed_loop(
+        self, target_mps: float, measured_mps: float, elapsed_s: float, ceiling: float
+    ) -> float:
         gains = self._gains
         error = target_mps - measured_mps
         motor = gains.motor_per_mps * target_mps + gains.speed_kp * error + self._integral
         # No integrating into a limit: a car that was held would leap away when let go.
-        if (motor < gains.max_motor or error < 0) and (motor > 0 or error > 0):
+        if (motor < ceiling or error < 0) and (motor > 0 or error > 0):
             self._integral += gains.speed_ki * error * min(elapsed_s, _LONGEST_INTEGRATION_S)
-        return max(motor, 0.0)
+        return min(max(motor, 0.0), ceiling)
 
 
 def _limit(value: float, limit: float) -> float:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from rc_car_rl.car import layout
-from rc_car_rl.car.battery import Battery
+from rc_car_rl.car.battery import gates_battery
 from rc_car_rl.car.detect import STANDING_MPS, Detectors
 from rc_car_rl.car.dialect import Dialect
 from rc_car_rl.car.lift import Lift
@@ -32,7 +32,7 @@ class Watch:
         self.speed_mps, self.battery_v = 0.0, math.nan
         self.scan: Scan | None = None
         self._mode: float | None = None
-        self.battery, self._battery_flag = Battery(config.gate.min_battery_v or -math.inf), False
+        self.battery, self._battery_flag = gates_battery(config), False
         self.lift = Lift(config.detect)
         self.frame_delay_s = 0.0  # of the newest frame, where that makes it stale
         self.clock_shift_ns = 0  # from the times that it is given to the system's

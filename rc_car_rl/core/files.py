@@ -70,6 +70,11 @@ def check_room(path: Path, size: int) -> None:
             raise
 
 
+def computers_folder() -> Path:
+    """Return the folder for what belongs to this computer's cars, whichever run they drive for."""
+    return Path(os.environ.get("ROS_HOME") or "~/.ros", "rc_car_rl").expanduser()
+
+
 def stamp_of(path: Path) -> tuple[int, int, int] | None:
     """Return a value that changes when the file does, or None where there is no file."""
     try:

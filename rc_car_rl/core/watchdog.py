@@ -36,6 +36,7 @@ class Watchdog:
     def __init__(self, arguments: Sequence[str], orders: Any, files: Sequence[int] = ()) -> None:
         """``arguments`` are Python's, for a program that calls ``take_orders`` and ``watch``."""
         self._arguments, self._orders, self._files = arguments, orders, files
+        self._reach: int | None = None
         self._start()
 
     @classmethod
@@ -80,12 +81,12 @@ class Watchdog:
             self._line.sendall(json.dumps(self._orders).encode() + b"\n")
             self._process = subprocess.Popen(
                 [sys.executable, *self._arguments],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 pass_fds=self._files,
                 start_new_session=True,
             )
         self._line.setblocking(False)
-        self._reach: int | None = None
+        self._reach = None
         self._started_s, self._asked_s, self._unanswered_s = time.monotonic(), math.inf, 0.0
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rc_car_rl.car import layout, reasons
+from rc_car_rl.car.battery import gates_battery
 from rc_car_rl.car.board import MOVING_MOTOR
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.car.dialect import dialect_of
@@ -130,17 +131,19 @@ class SensorChecks:
 
     def _battery(self) -> Any:
         flag, channel = self._sensors.battery_low, self._sensors.battery
-        low_v, volts = self._config.gate.min_battery_v, math.nan
+        battery, volts = gates_battery(self._config), math.nan
         if channel and (bodies := self._bodies(channel)):
-            volts = self._dialect.value(channel, bodies[-1])
+            battery.measure(volts := self._dialect.value(channel, bodies[-1]), 0)
         level = "" if math.isnan(volts) else f" at {volts:.2f} V"
         is_flagged = flag and any(self._dialect.is_raised(flag, b) for b in self._bodies(flag))
-        if is_flagged or (low_v and volts < low_v):
+        if battery.question:
+            return "fail", battery.question, "Change the config, and start the gate again."
+        if is_flagged or volts < battery.low_v:
             return "fail", f"the battery is low{level}", "Charge it."
-        if low_v and volts < low_v * _HEADROOM:
+        if volts < battery.low_v * _HEADROOM:
             return "warn", f"the battery is nearly low{level}", "Charge it."
-        if not (flag or low_v):
-            fix = "Name sensors.battery in the profile, and set gate.min_battery_v."
+        if not (flag or battery.low_v):
+            fix = "Name sensors.battery in the profile, and start what publishes it."
             return "warn", "nothing stops the car when its battery runs down", fix
         return ("ok", f"not low{level}") if self._bodies(flag) or level else None
 

@@ -16,7 +16,7 @@ def claim(link: Link, role: str, refusal: str) -> socket.socket:
 
     The ROS graph can't tell, since it takes seconds to find a node and keeps a killed one for 20.
     """
-    car = f"{link.node.context.get_domain_id()}{link.namespace.rstrip('/')}"
+    car = f"{link.domain}{link.namespace.rstrip('/')}"
     name = f"\0rc_car_rl/{role}/{hashlib.sha256(car.encode()).hexdigest()}"
     holder, give_up_s = socket.socket(socket.AF_UNIX), time.monotonic() + _PATIENCE_S
     while True:

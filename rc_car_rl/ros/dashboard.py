@@ -4,7 +4,6 @@ import queue
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.parameter import Parameter

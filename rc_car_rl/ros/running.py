@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from rc_car_rl.core.files import computers_folder
 from rc_car_rl.training.run_dir import RunDir
 
 log = logging.getLogger(__name__)
@@ -40,9 +41,9 @@ def announced(
     folder = str(RunDir(run).path.absolute()) if run else ""
     node = Running(name, domain, namespace, own_domain, folder, os.getpid())
     with ExitStack() as stack:
-        for place in filter(None, (_home(), node.run)):
+        for place in (computers_folder(), Path(folder)) if folder else (computers_folder(),):
             try:
-                stack.enter_context(_held(Path(place, _FOLDER), node))
+                stack.enter_context(_held(place / _FOLDER, node))
             except OSError as error:
                 log.debug("can't note in %s that %s runs: %s", place, node.node, error)
         yield
@@ -51,15 +52,11 @@ def announced(
 def running(run: Path | None = None) -> set[Running]:
     """Those of this run, or with no run those of this user."""
     found = set()
-    for path in _files_in(Path(RunDir(run).path if run else _home(), _FOLDER)):
+    for path in _files_in(Path(RunDir(run).path if run else computers_folder(), _FOLDER)):
         with suppress(OSError, ValueError, TypeError), path.open("rb") as file:
             if _is_held(file):
                 found.add(Running(**json.load(file)))
     return found
-
-
-def _home() -> Path:
-    return Path(os.environ.get("ROS_HOME") or "~/.ros", "rc_car_rl").expanduser()
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.parameter import Parameter
 
 from rc_car_rl.car import reasons, topics
+from rc_car_rl.car.confirmed_pads import ConfirmedPads, pads_file
 from rc_car_rl.car.gate import PERIOD_S, Gate, Output
 from rc_car_rl.car.messages import stamp_ns, unpack, unpack_joy
 from rc_car_rl.car.requests import Requests
@@ -37,7 +38,7 @@ _ANOTHER_GATE = (
 
 def work(setup: Setup) -> None:
     link = setup.link
-    file = cars_file(link.node.context.get_domain_id(), link.namespace)
+    file = cars_file(link.domain, link.namespace)
     if setup.guard and setup.parameters["run_dir"]:  # a mock is a new car in each run
         file = setup.run.path / "gate.json"
     with (
@@ -55,7 +56,9 @@ def work(setup: Setup) -> None:
 def _switches(setup: Setup, switch_file: SwitchFile) -> Switches:
     earlier: Switches | None = setup.kept.get("switches")
     # Only the guard's word that this is the mock arms a gate at its start.
-    switches = earlier or Switches(setup.config.joystick, armed=bool(setup.guard))
+    switches = earlier or Switches(
+        setup.config.joystick, armed=bool(setup.guard), confirmed=ConfirmedPads(pads_file())
+    )
     if earlier and earlier.armed and not setup.guard:
         earlier.disarm()
     # Declared with dynamic typing so that 1 will do for 1.0.
@@ -82,7 +85,7 @@ class GateNode:
         self._wheels = Wheels(setup)
         self._requests = Requests(gate, config.gate)
         self._requested = link.inbox(topics.GATE_REQUEST, RECENT)
-        self._joystick = link.inbox(config.joystick.topic, SENSOR, topics.JOY)
+        self._pads = {t: link.inbox(t, SENSOR, topics.JOY) for t in config.joystick.topics}
         streams = config.car.profile.streams().values()
         by_topic = {stream.topic: stream for stream in streams} | link.dialect.heard
         self._sensors = {
@@ -119,7 +122,7 @@ class GateNode:
                 if now_ns < gate.expires_ns < self._due_ns:
                     self._due_ns = gate.expires_ns
             self._wheels.keep_speed_loop_off(now_ns)
-            clock.pause(self._due_ns, [self._requested, self._joystick])
+            clock.pause(self._due_ns, [self._requested, *self._pads.values()])
 
     def stop_for_good(self) -> None:
         self._pass_on(Output(STOP, STOP, [reasons.EXITING]))
@@ -137,10 +140,11 @@ class GateNode:
         self._heard_ns, watch.clock_shift_ns = now_ns, 0 if clock.lockstep else -shift_ns
         if self._requests.hear(waiting, now_ns, now_ns + watch.clock_shift_ns):
             self._due_ns = 0
-        for data, _ in self._joystick.take():
-            self._switches.hear(unpack_joy(data), now_ns)
-            if self._switches.stop_reasons(now_ns) and self._voice.is_moving:
-                self._due_ns = 0
+        for topic, inbox in self._pads.items():
+            for data, _ in inbox.take():
+                self._switches.hear(unpack_joy(data), now_ns, topic)
+                if self._switches.stop_reasons(now_ns) and self._voice.is_moving:
+                    self._due_ns = 0
         for topic, inbox in self._sensors.items():
             for data, arrival_ns in inbox.take():
                 # Kept between two passes, in case the system's time of day has been set.

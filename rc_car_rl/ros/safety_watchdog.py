@@ -13,7 +13,7 @@ from rclpy.serialization import deserialize_message
 from rclpy.signals import SignalHandlerOptions
 
 from rc_car_rl.core.watchdog import LAST_STOPS_S, take_orders, watch
-from rc_car_rl.ros.transport import over_udp
+from rc_car_rl.ros.transport import own_transport
 
 
 class Zeros:
@@ -45,13 +45,13 @@ def _message_class(name: str) -> Any:
 
 def main() -> None:
     orders = take_orders()
-    # The gate's arguments are for its security enclave. Its topics come already remapped.
-    rclpy.init(
-        args=orders["arguments"],
-        domain_id=orders["domain"],
-        signal_handler_options=SignalHandlerOptions.NO,
-    )
-    with over_udp():
+    with own_transport():
+        # The gate's arguments are for its security enclave. Its topics come already remapped.
+        rclpy.init(
+            args=orders["arguments"],
+            domain_id=orders["domain"],
+            signal_handler_options=SignalHandlerOptions.NO,
+        )
         node = rclpy.create_node(
             "safety_watchdog",
             namespace=orders["namespace"],

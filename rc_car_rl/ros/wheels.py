@@ -74,7 +74,7 @@ class Wheels:
             stops.append((publisher.topic_name, types[topic], reliability, data.hex()))
         orders = {
             "arguments": sys.argv,
-            "domain": link.node.context.get_domain_id(),
+            "domain": link.domain,
             "namespace": link.node.get_namespace(),
             "silence_s": FROZEN_AFTER_S,
             "stops": stops,

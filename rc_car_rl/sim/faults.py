@@ -57,10 +57,7 @@ class Faults:
                 sensors.jolt or sensors.bumper or sensors.collision or sensors.acceleration,
                 "a collision flag or an accelerometer",
             ),
-            "low_battery": (
-                sensors.battery_low or self._config.gate.min_battery_v,
-                "battery_low, or battery with gate.min_battery_v",
-            ),
+            "low_battery": (sensors.battery_low or sensors.battery, "battery_low or battery"),
             "takeover": (
                 profile.teleop or (sensors.mode and sensors.mode.radio is not None),
                 "teleop, or a radio mode",

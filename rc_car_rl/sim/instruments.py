@@ -26,7 +26,7 @@ _PoseStamped = message_class("geometry_msgs/msg/PoseStamped")
 _Quaternion = message_class(topics.QUATERNION)
 
 _TRACK_M = 0.2
-_BATTERY_V = 8.0
+_BATTERY_V, _LOW_V = 8.0, 6.8  # of two cells
 _JOLT_MPS, _IMPACT_S = 0.3, 0.02
 _GRIP_MPS2 = 6.0
 _STUCK_MOTOR, _STUCK_S = 0.15, 0.9
@@ -80,14 +80,14 @@ class Instruments:
         (x, y, yaw), speed_mps = body.pose, body.speed_mps
         yaw_rate = speed_mps * math.tan(body.state[STEER]) / body.chassis.wheelbase_m
         spinning = config.sim.wheelspin and not speed_mps
-        low_v = config.gate.min_battery_v or 0.9 * _BATTERY_V
+        low_v = config.gate.min_battery_v or _LOW_V
         quantities = {
             "speed": body.motor * MPS_PER_MOTOR if spinning else speed_mps,
             "heading": yaw,
             "steer": body.steer
             * (1 if sensors.steer and sensors.steer.unit == "share" else lock_rad),
             "motor": body.motor,
-            "battery": 0.9 * low_v if drained else max(_BATTERY_V, 1.1 * low_v),
+            "battery": low_v * 0.97 if drained else max(_BATTERY_V, low_v * _BATTERY_V / _LOW_V),
             "left": speed_mps - yaw_rate * _TRACK_M / 2,
             "right": speed_mps + yaw_rate * _TRACK_M / 2,
             "roll": math.pi * body.flipped,

@@ -116,7 +116,9 @@ class Live:
         values, speed_mps = gate or {}, self._reading(self._sensors.speed)
         present = reasons.split(values.get("message", ""))
         has_heard_a_gate = bool(self._gate[0])
-        now = situation_of(gate, question, told_mps, self.gate_count) if has_heard_a_gate else NO_GATE
+        now = (
+            situation_of(gate, question, told_mps, self.gate_count) if has_heard_a_gate else NO_GATE
+        )
         return {
             "time_s": now_s,
             "situation": now._asdict(),
