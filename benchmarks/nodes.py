@@ -29,8 +29,13 @@ class Node:
 
     def start(self) -> None:
         with self._log.open("ab") as log:
+            # In a process group of its own, as a shell starts a job.
             self.process = subprocess.Popen(
-                self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                self._command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                preexec_fn=os.setpgrp,
             )
 
     def kill(self) -> None:

@@ -1,21 +1,25 @@
-"""From killing or freezing the sampler until the mock's motor is at zero, in real time.
+"""From killing or freezing a node until the mock's motor is at zero, in real time.
 
-After each kill it also measures how much of the rollout was lost. The peer is a car whose gate is
-frozen along with its sampler, which is what any node that writes the motor itself amounts to.
+After each kill of the sampler it also measures how much of the rollout was lost. The peer is a gate
+that is frozen along with its watchdog, which is what any node that writes the motor itself amounts
+to.
 """
 
 import argparse
 import math
+import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from machine import describe, verdict
-from nodes import NAMESPACE, Node, bench, span_s, until
+from nodes import NAMESPACE, Node, bench, span_s
 from rc_car_rl import load_config
 from rc_car_rl.bags.recover import recover
 from rc_car_rl.car import topics
@@ -23,42 +27,65 @@ from rc_car_rl.ros.link import SENSOR, Link
 from rc_car_rl.training.run_dir import RunDir, bags_in
 
 TARGET_S, WATCH_S = 0.5, 3.0
-# The car crawls, so that a crash seldom stops it first.
-SETTINGS = [f"car.namespace={NAMESPACE}", "action.min_speed_mps=0.02", "action.max_speed_mps=0.02"]
+# In the open hall a crash seldom stops the car first. A try in which one does is made again.
+SETTINGS = [f"car.namespace={NAMESPACE}", "sim.lane=true"]
 
 
-class Motor:
-    """As the car reports it."""
+class Try(NamedTuple):
+    sent_s: float
+    stop_s: float
+    speed_mps: float
+
+
+class Car:
+    """The mock as it reports itself, and the person who arms it."""
 
     def __init__(self, link: Link) -> None:
-        self._link, self._inbox = link, link.inbox("motor", SENSOR)
-
-    def _news(self) -> list[tuple[float, float]]:
-        self._link.wait([self._inbox], 0.05)
-        return [
-            (ns / 1e9, self._link.dialect.unpack("motor", d).data) for d, ns in self._inbox.take()
-        ]
+        self._link = link
+        self._inboxes = {
+            t: link.inbox(t, SENSOR) for t in ("motor", "encoder/both", "collision/all")
+        }
+        self._speed_mps, self._crashed_s = 0.0, -math.inf
 
     def await_driving(self, seconds: float) -> None:
         """Return when it has been driving forward for so long, without a break."""
-        give_up_s, since_s = time.time() + 180, math.inf
-        self._inbox.take()
+        give_up_s, since_s, arm_s = time.time() + 180, math.inf, 0.0
+        self._motors()
         while time.time() - since_s < seconds:
-            for at_s, motor in self._news():
+            for at_s, motor in self._motors():
                 since_s = min(since_s, at_s) if motor > 0 else math.inf
+                arm_s = at_s + 1 if motor else arm_s
+            if time.time() > arm_s:
+                self._link.call(topics.SWITCHES["arm"], 1)
+                arm_s = time.time() + 1
             if time.time() > give_up_s:
                 sys.exit("the car does not drive")
 
-    def stop_after(self, number: int, *nodes: Node) -> tuple[float, float]:
-        """The time of the signal, and the seconds from it until zero."""
-        sent_s = time.time()
-        for node in nodes:
-            node.process.send_signal(number)
-        while time.time() < sent_s + WATCH_S:
-            for at_s, motor in self._news():
-                if motor == 0 and at_s > sent_s:
-                    return sent_s, at_s - sent_s
-        return sent_s, math.inf
+    def stop_after(self, number: int, groups: list[int]) -> Try | None:
+        """Signal the process groups. Return None where a crash may be what stopped the car."""
+        sent_s, speed_mps, stop_s = time.time(), self._speed_mps, math.inf
+        for group in groups:
+            os.killpg(group, number)
+        while stop_s == math.inf and time.time() < sent_s + WATCH_S:
+            zeros = (at_s - sent_s for at_s, motor in self._motors() if not motor and at_s > sent_s)
+            stop_s = min(zeros, default=math.inf)
+        has_crashed = stop_s <= TARGET_S and self._crashed_s > sent_s - 0.1
+        return None if has_crashed else Try(sent_s, stop_s, speed_mps)
+
+    def _motors(self) -> list[tuple[float, float]]:
+        self._link.wait([self._inboxes["motor"]], 0.05)
+        motors, speeds, crashes = (
+            [(ns / 1e9, self._link.dialect.unpack(topic, data).data) for data, ns in inbox.take()]
+            for topic, inbox in self._inboxes.items()
+        )
+        self._speed_mps = speeds[-1][1] if speeds else self._speed_mps
+        self._crashed_s = max([self._crashed_s, *(at_s for at_s, flag in crashes if flag)])
+        return motors
+
+
+def watchdog_of(gate: Node) -> int:
+    pid = gate.process.pid
+    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
 
 
 def main() -> None:
@@ -69,35 +96,54 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a new folder for the run and the logs")
     arguments = parser.parse_args()
     rng, config = np.random.default_rng(arguments.seed), load_config(None, SETTINGS + arguments.set)
-    stops_s: dict[str, list[float]] = {"frozen": [], "killed": []}
     lost_s = []
     with bench(arguments.keep) as here, closing(Link("benchmark")) as link:
         run = RunDir(here.folder / "run")
         run.adopt(config, drives=True)
         link.speak(config.car)
-        motor = Motor(link)
+        car = Car(link)
         _, gate, sampler = (here.node(name, run) for name in ("mock_car", "safety_gate", "sampler"))
-        until(lambda: link.call(topics.SWITCHES["arm"], 5), "the gate")
+
+        def suspend(number: int, *nodes: Node, with_watchdog: bool = False) -> Try | None:
+            car.await_driving(rng.uniform(0.8, 1.5))
+            groups = [node.process.pid for node in nodes]
+            groups += [watchdog_of(gate)] if with_watchdog else []
+            try:
+                return car.stop_after(number, groups)
+            finally:
+                for group in groups:
+                    os.killpg(group, signal.SIGCONT)
+
+        def kill(node: Node) -> Try | None:
+            car.await_driving(rng.uniform(1.5, 2.5))
+            result = car.stop_after(signal.SIGKILL, [node.process.pid])
+            node.kill()
+            if result and node is sampler:
+                recover(bag := bags_in(run.bags)[-1])
+                lost_s.append(result.sent_s - span_s(bag)[1])
+            node.start()
+            return result
+
+        kinds = {
+            "sampler frozen": lambda: suspend(signal.SIGSTOP, sampler),
+            "sampler killed": lambda: kill(sampler),
+            "gate frozen": lambda: suspend(signal.SIGSTOP, gate),
+            "gate killed": lambda: kill(gate),
+            "Ctrl-Z on both": lambda: suspend(signal.SIGTSTP, gate, sampler),
+        }
+        tries: dict[str, list[Try]] = {kind: [] for kind in kinds}
         for _ in range(arguments.tries):
-            motor.await_driving(rng.uniform(0.5, 1.5))
-            stops_s["frozen"].append(motor.stop_after(signal.SIGSTOP, sampler)[1])
-            sampler.process.send_signal(signal.SIGCONT)
-            motor.await_driving(rng.uniform(1.5, 2.5))
-            killed_s, stop_s = motor.stop_after(signal.SIGKILL, sampler)
-            stops_s["killed"].append(stop_s)
-            sampler.kill()
-            recover(bag := bags_in(run.bags)[-1])
-            lost_s.append(killed_s - span_s(bag)[1])
-            sampler.start()
-        motor.await_driving(1)
-        peer_s = motor.stop_after(signal.SIGSTOP, gate, sampler)[1]
+            for kind, attempt in kinds.items():
+                tries[kind].append(without_a_crash(attempt))
+        peer_s = without_a_crash(lambda: suspend(signal.SIGSTOP, gate, with_watchdog=True)).stop_s
 
     print(describe())
-    for kind, times_s in stops_s.items():
-        met = sum(time_s <= TARGET_S for time_s in times_s)
+    for kind, results in tries.items():
+        _, times_s, speeds_mps = np.transpose(results)
+        met = sum(times_s <= TARGET_S)
         print(
-            f"{kind}: {met} of {len(times_s)} at zero within {TARGET_S} s; median "
-            f"{np.median(times_s):.3f} s, slowest {max(times_s):.3f} s",
+            f"{kind}, at {np.median(speeds_mps):.2f} m/s: {met} of {len(times_s)} at zero within "
+            f"{TARGET_S} s; median {np.median(times_s):.3f} s, slowest {max(times_s):.3f} s",
             verdict(met == len(times_s)),
         )
     print(
@@ -105,8 +151,14 @@ def main() -> None:
         verdict(max(lost_s) <= 1),
     )
     peer = f"still driving after {WATCH_S} s" if peer_s == math.inf else f"{peer_s:.3f} s"
-    print(f"peer, with no gate to stop it: {peer}")
-    sys.exit(math.inf in (*stops_s["frozen"], *stops_s["killed"]))
+    print(f"peer, a frozen gate with no watchdog: {peer}")
+    sys.exit(any(each.stop_s == math.inf for results in tries.values() for each in results))
+
+
+def without_a_crash(attempt: Callable[[], Try | None]) -> Try:
+    while not (result := attempt()):
+        continue
+    return result
 
 
 if __name__ == "__main__":

@@ -45,6 +45,7 @@ def values_of(gate: Gate, note: str) -> dict[str, str]:
         "estop": str(switches.estopped).lower(),
         "disarmed_by": switches.disarmed_by,
         "gamepad": switches.pad_advice,
+        "battery_question": gate.watch.battery.question,
         "note": note,
         "last_crash": ", ".join(sorted(gate.last_hits)),
         "speed_mps": "" if math.isnan(speed_mps) else f"{speed_mps:.2f}",

@@ -41,8 +41,6 @@ class Requests:
     def note(self, now_ns: int) -> str:
         """Return what the reasons leave unsaid. A driver's last fault outlasts its requests."""
         watch, is_live = self._gate.watch, now_ns < self._gate.expires_ns
-        if watch.battery.question:
-            return watch.battery.question
         if watch.frame_delay_s:
             return (
                 f"frames arrive {watch.frame_delay_s:.1f} s after their stamps; lighten the "

@@ -74,10 +74,7 @@ class _Listener:
 
 
 class _Caller:
-    """Any thread may ask for a call, and the node's makes it.
-
-    It takes the replies itself, since rclpy would keep only the first of several gates'.
-    """
+    """Any thread may ask for a call, and the node's makes it."""
 
     def __init__(self, link: Link) -> None:
         kinds = dict.fromkeys(topics.VERBS.values(), Trigger)
@@ -105,22 +102,20 @@ class _Caller:
         """Return whether it went out. A node's topics can be found well before its services."""
         client = self._clients[call.service]
         # A service is not ready while one of two gates is half found, and the other must stop.
-        if not (client.service_is_ready() or call.is_stop):
+        if not (client.is_ready or call.is_stop):
             return False
-        request = client.srv_type.Request()
+        request = client.kind.Request()
         if call.parameters:
             request.parameters = [
                 Parameter(name, value=float(value)).to_parameter_msg()
                 for name, value in call.parameters.items()
             ]
-        self._sent[call.service, client.handle.send_request(request)] = call
+        self._sent[call.service, client.send(request)] = call
         return True
 
     def _take_replies(self, service: str) -> None:
-        client = self._clients[service]
-        while (taken := client.handle.take_response(client.srv_type.Response))[0] is not None:
-            header, response = taken
-            if call := self._sent.get((service, header.request_id.sequence_number)):
+        for number, response in self._clients[service].replies():
+            if call := self._sent.get((service, number)):
                 if hasattr(response, "result"):
                     call.replies.append((response.result.successful, response.result.reason))
                 else:

@@ -88,6 +88,28 @@ class Outbox:
         self.publisher.wait_for_all_acked(Duration(seconds=0.3))
 
 
+class Client:
+    """A call goes to every node that serves it. The executor would keep only one reply."""
+
+    def __init__(self, client: Any) -> None:
+        self._client, self.kind = client, client.srv_type
+
+    @property
+    def is_ready(self) -> bool:
+        return bool(self._client.service_is_ready())
+
+    def send(self, request: Any) -> int:
+        """Return the call's number."""
+        return int(self._client.handle.send_request(request))
+
+    def replies(self) -> list[tuple[int, Any]]:
+        """Return those that have come, each with the number of its call."""
+        replies = []
+        while (taken := self._client.handle.take_response(self.kind.Response))[0] is not None:
+            replies.append((taken[0].request_id.sequence_number, taken[1]))
+        return replies
+
+
 class Link:
     """Leaves signals to its owner: after rclpy's handler, a last stop could not be published."""
 
@@ -182,9 +204,10 @@ class Link:
         self.node.add_on_set_parameters_callback(on_set)
         self._serve(SetParametersAtomically, name, respond)
 
-    def client(self, kind: Any, name: str) -> Any:
-        """Its owner takes the replies, since the executor would keep only a call's first."""
-        return self.node.create_client(kind, self.name_of(name), callback_group=self._drained)
+    def client(self, kind: Any, name: str) -> Client:
+        return Client(
+            self.node.create_client(kind, self.name_of(name), callback_group=self._drained)
+        )
 
     def call(self, name: str, timeout_s: float) -> tuple[bool, str] | None:
         """None where nobody answers. A call to a server that has only just been found can get

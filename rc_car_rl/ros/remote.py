@@ -56,13 +56,13 @@ def let_go(namespace: str, service: str, run: Path) -> str:
                     f"refused: {count} gates run in {namespace}. End all but one, or give each car "
                     "a car.namespace of its own."
                 )
-            if gates.client.service_is_ready():
+            if gates.client.is_ready:
                 settled_s = min(settled_s, now_s + _SETTLE_S)
                 if now_s >= max(settled_s, again_s):
                     gates.ask()
                     again_s = now_s + 1
             link.wait([], 0.01)
-            for _, reply in gates.replies():
+            for _, reply in gates.client.replies():
                 return _message_of(reply.success, reply.message)
         raise NobodyAnswers(link, link.name_of(service))
 
@@ -124,14 +124,7 @@ class _Gates:
         return max(len(local), int(self._link.node.count_services(self._service)))
 
     def ask(self) -> int:
-        return int(self.client.handle.send_request(Trigger.Request()))
-
-    def replies(self) -> list[tuple[int, Trigger.Response]]:
-        """Each with the number of its call."""
-        replies = []
-        while (taken := self.client.handle.take_response(Trigger.Response))[0] is not None:
-            replies.append((taken[0].request_id.sequence_number, taken[1]))
-        return replies
+        return self.client.send(Trigger.Request())
 
 
 class _Stop(_Gates):
@@ -151,14 +144,14 @@ class _Stop(_Gates):
 
     def work(self) -> None:
         """Calls no more once all have confirmed, since a person may release the stop meanwhile."""
-        now, was = (self.count(), self.client.service_is_ready()), self._was
+        now, was = (self.count(), self.client.is_ready), self._was
         self._was = now
         if now[0] > was[0]:  # the newcomer may have taken the place of one that confirmed
             self._confirmations.clear()
         if self.missing() and (now != was or time.monotonic() >= self._again_s):
             self._confirmations[self.ask()] = 0
             self._again_s = time.monotonic() + _AGAIN_S
-        for number, reply in self.replies():
+        for number, reply in self.client.replies():
             if not self._said and reply.success:
                 log.info("a gate in %s has stopped; listening for any other", self.namespace)
             self._said[reply.message] = None

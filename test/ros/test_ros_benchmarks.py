@@ -22,8 +22,8 @@ def benchmark(name, tmp_path, *arguments):
     return result.stdout
 
 
-def test_the_car_stops_when_its_sampler_is_frozen_or_killed(tmp_path):
-    assert "still driving" in benchmark("stop", tmp_path, "--tries", "2", *PATIENT)
+def test_the_car_stops_when_its_sampler_or_its_gate_is_frozen_or_killed(tmp_path):
+    assert "still driving" in benchmark("stop", tmp_path, "--tries", "1", *PATIENT)
 
 
 def test_kills_lose_no_rollout_and_every_node_resumes(tmp_path):

@@ -115,10 +115,7 @@ class Live:
         told_mps = _told_mps(answer) if (answer := self._message(topics.GATE_APPLIED)) else 0.0
         values, speed_mps = gate or {}, self._reading(self._sensors.speed)
         present = reasons.split(values.get("message", ""))
-        has_heard_a_gate = bool(self._gate[0])
-        now = (
-            situation_of(gate, question, told_mps, self.gate_count) if has_heard_a_gate else NO_GATE
-        )
+        now = situation_of(gate, question, told_mps, self.gate_count) if self._gate[0] else NO_GATE
         return {
             "time_s": now_s,
             "situation": now._asdict(),
