@@ -30,7 +30,7 @@ class Day:
         self.switch_file = SwitchFile(file)
         self.lasted_s, self.stopped_by, self.is_estopped = {}, "start", False
         self.has_moved = self.was_requested = self.has_pad = False
-        self.cap_mps, self.seen, self.armed_with = np.inf, Counter(), set()
+        self.cap_mps, self.seen, self.armed_with, self.last_pad = np.inf, Counter(), set(), joy()
 
     def live(self):
         usual = [self.drive] * 8 + [self.arm] * 4 + [self.mend] * 3 + [self.trouble] * 5
@@ -63,9 +63,11 @@ class Day:
         if rig.switches.armings != armings:
             assert pad
             self.note_arming()
+        self.last_pad = rig.joy or self.last_pad
+        is_taken_over = self.last_pad.buttons[TAKEOVER] and troubles.get("pad", 0) < 0.5
         for name in troubles:
             troubles[name] += PERIOD_S
-            is_driven_home = name in self.armed_with and pad and pad.buttons[TAKEOVER]
+            is_driven_home = name in self.armed_with and is_taken_over
             if self.must_disarm(name) and not is_driven_home:
                 self.stopped_by = self.stopped_by or name
         self.seen[self.stopped_by] += 1

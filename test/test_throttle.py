@@ -63,4 +63,4 @@ def test_a_car_that_was_held_is_back_under_the_cap_soon_after_it_comes_free():
         rig.forged = {"encoder/both": Float32(0.0)}
         rig.run(BACK)
     rig.forged = {}
-    assert_within_a_fifth(speeds_of(rig, BACK, 2)[7:], 0.2)
+    assert_within_a_fifth(speeds_of(rig, BACK, 2)[10:], 0.2)

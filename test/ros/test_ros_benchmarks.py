@@ -8,7 +8,7 @@ from pathlib import Path
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 # So that a busy machine causes no fault of its own.
-PATIENT = ["--set", "car.stale_s=3"]
+PATIENT = ["--set", "car.stale_s=3", "gate.timeout_s=1.5"]
 
 
 def benchmark(name, tmp_path, *arguments):

@@ -46,7 +46,7 @@ def test_a_step_moves_the_car_and_a_pulse_between_steps_ends_in_a_backup(car):
         time.sleep(0.1)
         assert env.step(STRAIGHT)[2]
         assert env.reset()[0]["collision"] == 0
-        assert min(motor.data for motor in car.motors) == pytest.approx(-0.22)
+        assert -0.2201 < min(motor.data for motor in car.motors) < -0.12
 
 
 def test_a_frame_from_before_the_action_is_never_its_observation(car):

@@ -30,7 +30,7 @@ from rc_car_rl.training.run_dir import RunDir
 from test_ros_task import KEYS as CRAWL
 
 # The car crawls until the test raises its goal, so that it has room.
-KEYS = [*CRAWL, "action.max_speed_mps=0.4", "reset.wait_for_operator=true", "gate.timeout_s=2"]
+KEYS = [*CRAWL, "action.max_speed_mps=0.4", "reset.wait_for_operator=true"]
 
 
 def client_of(process):

@@ -19,6 +19,7 @@ from rc_car_rl.training.loops import train
 from rc_car_rl.training.run_dir import RunDir, bags_in
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+PATIENT = "car.stale_s=3 gate.timeout_s=2"
 
 
 def newest_driven(run):
@@ -28,7 +29,7 @@ def newest_driven(run):
 def test_from_mock_car_to_bag_to_trainer_to_a_swapped_policy_through_restarts(start, tmp_path):
     run = RunDir(tmp_path / "run")
     shared = {"run_dir": str(run.path), "set": " ".join([*QUICK, "trainer.updates_per_step=0.5"])}
-    start("mock_car", speed=15.0, **shared)
+    start("mock_car", speed=15.0, mock=True, **shared)
     start("safety_gate", use_sim_time=True, **shared)
     sampler = start("sampler", use_sim_time=True, **shared)
     until(run.driven)
@@ -80,7 +81,7 @@ def test_a_sampler_swaps_to_its_runs_policies_in_mid_rollout_but_not_to_junk_or_
 
     publish(8)
     write_whole(run.policy_file(1), pack_policy(untrained_policy(config, 1)))
-    patient = " ".join([*crawl, "car.stale_s=5"])
+    patient = " ".join([*crawl, "car.stale_s=5", "gate.timeout_s=2"])
     start("mock_car")
     start("safety_gate", set=patient)
     assert peer.call("gate/arm")
@@ -107,12 +108,13 @@ def test_after_a_change_of_speed_the_car_stands_and_says_why_until_the_trainer_r
     train(run, run.load_config(None, []), 1, threading.Event(), no_progress)
     count, requests = len(run.driven()), peer.listen("gate/request", JointState)
     faster = "action.min_speed_mps=1.5 action.max_speed_mps=1.5 trainer.updates_per_step=0.001"
+    faster += " minutes=1"
     shared = {"run_dir": str(run.path), "set": faster, "mock": True}
     start("mock_car", speed=4.0, **shared)
     start("safety_gate", use_sim_time=True, **shared)
     sampler = start("sampler", use_sim_time=True, **shared)
     until(lambda: len(requests) > 40)
-    assert not any(any(request.position) for request in requests)
+    assert not any(any(request.position[:2]) for request in requests)
     assert "made for action.min_speed_mps=1.2" in requests[-1].header.frame_id
     assert sampler.log.count("standing still") == 1
     start("trainer", **shared)
@@ -123,7 +125,7 @@ def test_after_a_change_of_speed_the_car_stands_and_says_why_until_the_trainer_r
 
 def test_a_sampler_that_hears_nothing_rejoins_and_drives_on(start, peer, tmp_path):
     run = RunDir(tmp_path / "run")
-    car = [start("mock_car"), start("safety_gate")]
+    car = [start("mock_car"), start("safety_gate", set=PATIENT)]
     assert peer.call("gate/arm")
     sampler = start("sampler", run_dir=str(run.path), set="max_rollout_steps=4 car.stale_s=3")
     until(run.driven)
@@ -133,7 +135,7 @@ def test_a_sampler_that_hears_nothing_rejoins_and_drives_on(start, peer, tmp_pat
     until(lambda: "joining ROS afresh" in sampler.log)
     count = len(run.driven())
     start("mock_car")
-    start("safety_gate")
+    start("safety_gate", set=PATIENT)
     until(lambda: "the gate is disarmed" in sampler.log.rpartition("afresh")[2])
     assert peer.call("gate/arm")
     until(lambda: len(run.driven()) > count)

@@ -52,7 +52,7 @@ def test_episodes_read_back_equal_the_live_ones_over_dds(start, peer, tmp_path, 
         start_fast_car(start)
     else:
         start("mock_car")
-        start("safety_gate", set="car.stale_s=3")
+        start("safety_gate", set="car.stale_s=3 gate.timeout_s=2")
         assert peer.call("gate/arm")
     with CarEnv(RosCar(config, use_sim_time=fast), config) as env:
         sampler = resume_sampler(run, env, 0, simulated=True)
@@ -63,7 +63,9 @@ def test_episodes_read_back_equal_the_live_ones_over_dds(start, peer, tmp_path, 
     assert [read_episode(bag) for bag in bags_in(run.bags)] == live
     assert max(episode.states[:, 2].max() for episode in live) == pytest.approx(1.2, abs=0.3)
     with AnyReader(bags_in(run.bags)[:1]) as reader:
-        counts = {name: topic.msgcount for name, topic in reader.topics.items()}
+        counts = {
+            name.removeprefix("/recorded"): topic.msgcount for name, topic in reader.topics.items()
+        }
     assert {f"/rccar/{topic}" for names in RCCAR.values() for topic in names.split()} < set(counts)
     assert counts[f"/rccar/{CAMERA}"] == len(live[0]) + 1
     assert fast or counts["/rccar/imu"] > 3 * len(live[0])

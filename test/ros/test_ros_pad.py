@@ -22,7 +22,7 @@ def test_the_gate_hears_mushrs_pad_and_remembers_its_confirmation(start, peer):
         return applied[-1].header.frame_id.split("; ")
 
     peer.node.create_timer(0.03, repeat)
-    settings = "[car.namespace=/car, joystick.timeout_s=5]"
+    settings = "car.namespace=/car joystick.timeout_s=5"
     gate = start("safety_gate", set=settings)
     until(lambda: "B, X, LB, Back, Start" in gate.log)
     press("B", "B", "X", "RT", "Start")

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
+from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
 from commands import RC_CAR_RL, printed
@@ -48,6 +49,7 @@ def gate():
 
         def gate(namespace):
             node, calls = stack.enter_context(closing(Peer())).node, []
+            node.create_publisher(JointState, f"{namespace}/gate/applied", 1)
             for verb in ("arm", "release", "disarm", "estop"):
 
                 def answer(request, response, verb=verb):
@@ -79,7 +81,10 @@ def test_a_stop_says_that_a_frozen_gate_did_not_confirm(gate, start, monkeypatch
     until(lambda: "the gate is disarmed" in frozen.log)
     frozen.send_signal(signal.SIGSTOP)
     calls = gate("/rccar")
-    with pytest.raises(RcCarError, match=r"1 of 2 gates in /rccar confirmed.*may still be driving"):
+    with (
+        announced(GATE, int(os.environ["ROS_DOMAIN_ID"]), "/rccar", "", own_domain=False),
+        pytest.raises(RcCarError, match=r"1 of 2 gates in /rccar confirmed.*may still be driving"),
+    ):
         printed("car", "disarm")
     assert set(calls) == {"disarm"}
 

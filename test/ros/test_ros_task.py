@@ -29,6 +29,7 @@ KEYS = [
     "planner.budget_s=0.25",
     "planner.reach_m=0",
     "car.stale_s=5",
+    "gate.timeout_s=2",
 ]
 
 

@@ -26,7 +26,9 @@ def car(start, peer):
     assert peer.call("gate/arm")
 
 
-def test_a_chosen_policy_is_scored_on_the_car_but_not_beside_the_sampler(car, start, tmp_path):
+def test_a_chosen_policy_is_scored_on_the_car_but_not_beside_the_sampler(
+    car, start, peer, tmp_path
+):
     policy, run = tmp_path / "policy.safetensors", RunDir(tmp_path / "run")
     policy.write_bytes(pack_policy(untrained_policy(quick_config(), 7)))
     arguments = "eval", policy, "--car", "--out", run.path, *FLAGS, "--set", "max_rollout_steps=6"
@@ -40,7 +42,7 @@ def test_a_chosen_policy_is_scored_on_the_car_but_not_beside_the_sampler(car, st
 
     driving = RunDir(tmp_path / "driving")
     start("sampler", run_dir=str(driving.path), set=" ".join(PATIENT))
-    until(lambda: bags_in(driving.bags))
+    until(lambda: peer.call("gate/arm") and bags_in(driving.bags))
     assert "another node drives this car" in rc_car_rl(*arguments).stderr
 
 

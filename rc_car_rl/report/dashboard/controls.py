@@ -113,7 +113,7 @@ class Controls:
         replies = await self._replies(
             service, None, ANSWER_AGAIN_EVERY_S, lambda: is_taken() or self._stopped_s > stopped_s
         )
-        if not replies and is_taken():
+        if not replies and is_taken() and self._stopped_s == stopped_s:
             return "the car is no longer waiting"
         return _message_in(replies, service)
 
