@@ -23,6 +23,8 @@ OTHER_GATE = "another gate"
 # These are over as soon as they are known, so they show only as what disarmed the gate.
 THAWED = "gate was frozen"
 STILL_STICKS = "still sticks"
+# The driver finds this one, and names it in its requests.
+FROZEN_PICTURE = "the camera's picture is frozen"
 
 # These pass with the next request that suits them, and so are no reason to wait.
 OF_A_REQUEST = (STALE_COMMAND, COLLISION, REVERSE_LIMIT, OBSTACLE_BEHIND)

@@ -66,7 +66,7 @@ class Health:
             problems.insert(0, self.nothing_new_on(stale))
         frame = self._feed.newest.get(self._sensors.camera.topic)
         if self._config.detect.frozen_camera and frame and self.camera.is_frozen(frame.body):
-            problems.append("the camera's picture is frozen")
+            problems.append(reasons.FROZEN_PICTURE)
         return problems
 
     def _is_late(self) -> bool:

@@ -65,6 +65,9 @@ _STOPS = {
     reasons.THAWED: Stop(
         "the gate was frozen", "the gate was frozen", "check that the computer is not overloaded"
     ),
+    reasons.FROZEN_PICTURE: Stop(
+        reasons.FROZEN_PICTURE, reasons.FROZEN_PICTURE, "check the camera"
+    ),
     reasons.INVALID_COMMAND: Stop(
         "the commands are out of range",
         "the commands were out of range",
