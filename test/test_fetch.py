@@ -182,8 +182,19 @@ def test_of_its_own_trainer_and_a_fleets_the_one_that_promoted_last_drives(run, 
         assert driving() == 7
         trainer.publish()
         assert driving() == 1
+        fetcher = fetcher_of(run, home.path)  # as after a restart
+        assert driving() == 1
         promote(home, 8)
         assert driving() == 8
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_bytes(b"cut")])
+def test_a_fetched_policy_that_is_harmed_is_fetched_again(car, home, harm):
+    promote(home, 1, b"whole")
+    fetcher = fetcher_of(car, home.path)
+    assert (fetcher.fetch(), fetcher_of(car, home.path).fetch()) == (1, None)
+    harm(car.fleet_policy)
+    assert (fetcher.fetch(), car.fleet_policy.read_bytes()) == (1, b"whole")
 
 
 def test_a_copy_of_a_run_is_a_run_of_its_own(car, tmp_path):

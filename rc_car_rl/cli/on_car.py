@@ -18,7 +18,6 @@ from rc_car_rl.ros.executables import require_ros
 from rc_car_rl.training.run_dir import RunDir
 
 _STOPS, _LETTING_GO = ("estop", "disarm"), ("arm", "release")
-_MOCKS_RUN = Path("runs/mock")
 
 Answer = TypeVar("Answer")
 
@@ -80,7 +79,7 @@ def car(
     verb = _one_of(verb.replace("-", ""), [*topics.VERBS, "status"])
     require_ros()
     from rc_car_rl.ros import remote
-    from rc_car_rl.ros.finding import CARS_RUN, find_car
+    from rc_car_rl.ros.finding import CARS_RUN, find_car, make_sure_of
 
     run, overrides = RunDir(run_dir or CARS_RUN), overrides or []
     if verb in _STOPS:
@@ -96,6 +95,8 @@ def car(
         status = _answer(find, partial(remote.gate_status, namespace))
         show(status, status_lines(status), as_json)
         return
+    if run_dir:
+        make_sure_of(run_dir, namespace)
     if verb in _LETTING_GO:
         said = _answer(find, partial(remote.let_go, namespace, topics.VERBS[verb], run.path))
     else:
@@ -116,22 +117,24 @@ def status_lines(status: dict[str, str]) -> list[str]:
 
 def fault(
     name: Annotated[str, Argument(metavar="NAME", help=", ".join(FAULTS))],
-    run_dir: Annotated[Path, Option("--run", metavar="RUN", help="The mock's run.")] = _MOCKS_RUN,
+    run_dir: Annotated[
+        Path | None, Option("--run", metavar="RUN", help="The mock's run. Default: runs/mock.")
+    ] = None,
     config_file: options.ConfigFile = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Make a running mock car suffer a fault."""
     name = _one_of(name.replace("-", "_"), FAULTS)
-    run, overrides = RunDir(run_dir), overrides or []
-    config = run.load_config(config_file, overrides)
     require_ros()
     from rc_car_rl.ros import remote
-    from rc_car_rl.ros.finding import find_mock
+    from rc_car_rl.ros.finding import MOCKS_RUN, find_mock
 
+    run, overrides = RunDir(run_dir or MOCKS_RUN), overrides or []
+    config = run.load_config(config_file, overrides)
     namespace = namespace_of(config, run, config_file, overrides)
     ask = partial(remote.call, namespace, f"{topics.MOCK_FAULT}/{name}")
-    message = _answer(partial(find_mock, run.path, config.sim.ros_domain), ask)
+    message = _answer(partial(find_mock, run_dir, config.sim.ros_domain), ask)
     show({"message": message}, [message], as_json)
 
 

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from rc_car_rl.bags.format import is_finished, read_summary
-from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.ros.discovery import DOMAIN, enter_mock_domain, named_peers, reach_in
 from rc_car_rl.ros.link import DISCOVERY_S, Link
 from rc_car_rl.ros.running import GATE, MOCK, Running, running
@@ -16,7 +16,7 @@ from rc_car_rl.training.run_dir import RunDir, bags_in
 
 log = logging.getLogger(__name__)
 
-CARS_RUN = Path("runs/car")
+CARS_RUN, MOCKS_RUN = Path("runs/car"), Path("runs/mock")
 _OF_EVERY_NODE = {"/rosout", "/parameter_events"}
 
 
@@ -34,7 +34,13 @@ def find_car(run: Path | None, domain: int, *, to_stop: bool = False, to_go: boo
             _follow_gates(running(CARS_RUN))
         nodes = running() | running(CARS_RUN)
         if to_stop and any(n.own_domain and str(n.domain) == os.environ.get(DOMAIN) for n in nodes):
-            _follow_gates(nodes)  # this shell was pointed at the mock, to look at its topics
+            mocks = os.environ[DOMAIN]  # this shell was pointed there, to look at its topics
+            _follow_gates(nodes)
+            if os.environ[DOMAIN] != mocks:
+                log.warning(
+                    "this goes to the car in ROS domain %s. For the mock, give its --run",
+                    os.environ[DOMAIN],
+                )
         mock = _mock_among(nodes, domain)
         if mock is not None and ((to_stop and _may_have_a_car()) or _is_anyone_there()):
             mock = None
@@ -44,9 +50,31 @@ def find_car(run: Path | None, domain: int, *, to_stop: bool = False, to_go: boo
     return mock is not None
 
 
-def find_mock(run: Path, domain: int) -> bool:
-    """As ``find_car``, for this run's mock, or else the one that runs on this computer."""
-    mocks = running(run) or {node for node in running() if node.node == MOCK}
+def make_sure_of(run: Path, namespace: str) -> None:
+    """Raise RcCarError where a word for this run would let another run's car go.
+
+    The run may be mistyped, or be that of a mock which is still starting, or has ended.
+    """
+    give_up_s = time.monotonic() + 2 * DISCOVERY_S
+    while not running(run):
+        cars = (n for n in running() if n.node == GATE and n.namespace == namespace)
+        others = {Path(n.run).resolve() for n in cars if n.run and not n.own_domain}
+        others.discard(RunDir(run).path.resolve())
+        if RunDir(run).path.is_dir() and not others:
+            return
+        if time.monotonic() > give_up_s:
+            whose = (
+                f"the gate in {namespace} drives for {min(others)}" if others else "it is no run"
+            )
+            raise RcCarError(f"refused: nothing runs in {run}, and {whose}")
+        time.sleep(0.1)
+
+
+def find_mock(run: Path | None, domain: int) -> bool:
+    """As ``find_car``, for this run's mock. With no run, it is the one that is running."""
+    mocks = running(run or MOCKS_RUN)
+    if not (mocks or run):
+        mocks = {node for node in running() if node.node == MOCK}
     if (mock := _mock_among(mocks, domain)) is not None:
         enter_mock_domain(mock)
     return mock is not None

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rc_car_rl.bags.recorder import free_mb
-from rc_car_rl.core.files import write_whole
+from rc_car_rl.core.files import stamp_of, write_whole
 from rc_car_rl.policy.decisions import Withdrawals, digest_of
 from rc_car_rl.policy.shelf import MAX_BYTES, version_of
 from rc_car_rl.training.remote_run import Listed, RemoteRun, UploadError
@@ -20,7 +20,7 @@ class PolicyFetcher:
     def __init__(self, run: RunDir, remote: RemoteRun, min_free_mb: int) -> None:
         self._run, self._remote, self._min_free_mb = run, remote, min_free_mb
         self._decisions: Listed | None = None
-        self._policy: Listed | None = None
+        self._held: object = None  # the trainer's file and the car's, as they last matched
         self._digests: dict[Listed, str] = {}
 
     def fetch(self) -> int | None:
@@ -42,15 +42,24 @@ class PolicyFetcher:
         for version, file in sorted(policies.items(), reverse=True):
             if file in self._digests and withdrawn.has_digest(self._digests[file], version):
                 continue
-            if file == self._policy:
+            if self._held == (file, stamp_of(run.fleet_policy)):
                 break
             data = self._read(file)
             self._digests[file] = digest_of(data)
             if not withdrawn.has(data, version):
-                write_whole(run.fleet_policy, data)
-                self._policy = file
-                return version
+                is_news = self._keep(data)
+                self._held = file, stamp_of(run.fleet_policy)
+                return version if is_news else None
         return None
+
+    def _keep(self, policy: bytes) -> bool:
+        """Return whether it is news."""
+        current, outdated = self._run.fleet_policy, self._run.outdated_fleet_policy
+        if any(file.exists() and file.read_bytes() == policy for file in (current, outdated)):
+            return False
+        outdated.unlink(missing_ok=True)
+        write_whole(current, policy)
+        return True
 
     def _read(self, file: Listed) -> bytes:
         name, draft = self._remote.place + file.path, self._run.fleet_policy.with_name(".fetching")

@@ -16,8 +16,8 @@ from rc_car_rl.training.run_dir import RunDir, bags_in
 def candidates_in(run: RunDir) -> Iterator[Path]:
     """Yield the newest, then the one that the sampler last took, and then the older ones.
 
-    A fetched policy is the newest for as long as it is there, since the run's own trainer removes
-    it with each policy that it promotes.
+    A fetched policy is the newest for as long as it is there, since the run's own trainer moves
+    it aside with each policy that it promotes.
     """
     promoted = run.promoted_policies()
     if newest := run.fleet_policy if run.fleet_policy.exists() else next(promoted, None):

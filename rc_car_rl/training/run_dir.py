@@ -44,6 +44,8 @@ class RunDir(Shelf):
         # The uploader copies these from the trainer's run.
         self.fleet_policy = self.path / "fleet" / "policy.safetensors"
         self.fleet_decisions = self.path / "fleet" / "decisions.jsonl"
+        # The fetched policy moves here when the run's own trainer promotes one.
+        self.outdated_fleet_policy = self.path / "fleet" / "outdated.safetensors"
         self.metrics = self.path / "metrics"
         self.scores = self.path / "scores"
         self.cache = self.path / "cache"

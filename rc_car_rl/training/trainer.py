@@ -193,7 +193,8 @@ class Trainer:
 
     def _announce(self, policy: bytes, reason: str) -> None:
         note(self._run.decisions, self.version, policy, "promoted", reason)
-        self._run.fleet_policy.unlink(missing_ok=True)  # a sampler would prefer it to this one
+        with suppress(FileNotFoundError):  # a sampler would prefer it to this one
+            self._run.fleet_policy.replace(self._run.outdated_fleet_policy)
         self._on_policy(policy)
 
     def _newest_file(self) -> Path:

@@ -27,11 +27,14 @@ def after_refusal(run: RunDir, error: PolicyError) -> str:
         if error.section != "action":
             words += ", or start a new run"
         elif is_fetched:
-            words += f", or put {error.wanted} in the config.yaml of the trainer's run"
+            words += (
+                f", or put {error.wanted} in the config.yaml of the trainer's run, with a "
+                "gate.max_speed_mps that allows it"
+            )
         else:
             words += f", or have it remade: {_train(run)}"
     elif is_fetched:
-        words = f"the policy can't be read: {error}. Start the trainer, and upload to it again"
+        words = f"the policy can't be read: {error}. Start the trainer and the uploader"
     else:
         words = f"the policy can't be read: {error}. To have it remade, {_train(run)}"
     return words.replace("; ", ", so ")

@@ -144,6 +144,27 @@ def test_a_mock_never_takes_a_stop_that_may_be_meant_for_a_car(run, monkeypatch)
         assert (domain_for(shell="", to_stop=True), domain_for(to_stop=True)) == (6, 5)
 
 
+@pytest.mark.parametrize("verb", ["arm", "release", "continue"])
+def test_a_word_for_one_run_never_lets_another_runs_car_go(verb, gate, monkeypatch):
+    monkeypatch.setattr(finding, "DISCOVERY_S", 0)
+    calls, domain = gate("/rccar"), int(os.environ["ROS_DOMAIN_ID"])
+    with pytest.raises(RcCarError, match="nothing runs in runs/mokc, and it is no run"):
+        printed("car", verb, "--run", "runs/mokc")
+    Path("runs/mock").mkdir(parents=True)
+    with (
+        announced(GATE, domain, "/rccar", "runs/car", own_domain=False),
+        pytest.raises(RcCarError, match=r"the gate in /rccar drives for .*runs/car"),
+    ):
+        printed("car", verb, "--run", "runs/mock")
+    assert calls == []
+
+
+def test_a_fault_for_one_run_goes_to_no_other_mock():
+    with announced(MOCK, 80, "/rccar", "runs/other", own_domain=True):
+        assert not finding.find_mock(Path("runs/typo"), 77)
+        assert finding.find_mock(None, 77)
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="making a network namespace needs root")
 def test_another_computer_gets_in_only_where_the_car_names_it(start):
     inside, holders = {}, {}
