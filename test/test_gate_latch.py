@@ -156,6 +156,51 @@ def test_a_pack_that_sags_under_load_stops_the_car_once():
     assert_needs_a_person(rig, "low battery")
 
 
+@pytest.mark.parametrize(
+    ("cause", "changes"),
+    [
+        ("low battery", {"forged": {"battery/low": Int32(1)}}),
+        ("stale camera", {"silent": {CAMERA}}),
+    ],
+)
+def test_an_arming_to_drive_home_ends_with_the_takeover_even_if_the_fault_has(cause, changes):
+    rig = with_a_gamepad()
+    vars(rig).update(changes)
+    rig.run(FORWARD, 3)
+    rig.joy = joy(TAKEOVER, axes=(0, 0.5))
+    rig.run(FORWARD)
+    rig.switches.arm()
+    rig.run(FORWARD)
+    rig.forged, rig.silent = {}, set()
+    rig.run(FORWARD, 1)
+    assert rig.motor > 0
+    rig.joy = joy()
+    assert_needs_a_person(rig, cause)
+
+
+def test_a_board_that_dies_during_a_radio_takeover_is_a_fault():
+    rig = driving()
+    rig.mock.faults.ask_for("takeover")
+    rig.until("takeover: radio")
+    rig.silent = {"mode"}
+    rig.run(FORWARD, 5)
+    rig.silent = set()
+    assert_needs_a_person(rig, "stale mode")
+
+
+def test_a_gate_with_no_watchdog_stops_the_car_and_winds_up_no_speed_loop():
+    rig = driving()
+    motor, rig.gate.is_watched = rig.motor, False
+    assert (rig.run(FORWARD, 1.5), rig.motor) == ({"no watchdog"}, 0)
+    rig.gate.is_watched = True
+    assert rig.run(FORWARD, 1) == set()
+    assert max(output.command.motor for output in rig.outputs[-20:]) < 1.2 * motor
+    rig.gate.is_watched = False
+    rig.run(FORWARD, 2.2)
+    rig.gate.is_watched = True
+    assert_needs_a_person(rig, "no watchdog")
+
+
 def test_a_person_may_drive_a_flat_car_home_by_gamepad_and_no_further():
     rig = driving()
     rig.joy = joy(TAKEOVER, axes=(0, 0.5))

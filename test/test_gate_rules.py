@@ -69,7 +69,7 @@ RULES = {
         partial(latch.test_an_old_request_moves_nothing_and_the_note_says_why, 99),
     ),
     "stale sensor": (
-        (Gate, "_faults", "for key in stale", "for key in ()"),
+        (Gate, "_car_faults", "for key in stale", "for key in ()"),
         partial(basic.test_a_stale_sensor_stops_the_car_until_it_is_back, "rccar", "speed"),
     ),
     "old frame": (
@@ -77,7 +77,7 @@ RULES = {
         partial(latch.test_frames_that_are_old_when_they_arrive_are_a_stale_camera, "rccar"),
     ),
     "locked": (
-        (Gate, "_faults", "self.watch.is_locked", "False"),
+        (Gate, "_car_faults", "self.watch.is_locked", "False"),
         basic.test_a_locked_car_gets_no_command_to_leap_off_with,
     ),
     "flip": (
@@ -109,12 +109,28 @@ RULES = {
         partial(latch.test_a_gate_beside_another_disarms, None),
     ),
     "a hazard disarms": (
-        (Latch, "hazard", "reasons.joined(hazards)", '""'),
+        (Latch, "hazard", "reasons.joined(hazards or self._driven_past)", '""'),
         latch.test_a_pack_that_sags_under_load_stops_the_car_once,
     ),
     "a new hazard disarms a takeover": (
         (Latch, "is_known", "set(hazards)", "set()"),
         latch.test_a_person_may_drive_a_flat_car_home_by_gamepad_and_no_further,
+    ),
+    "an arming to drive home ends": (
+        (Latch, "hazard", " or self._driven_past", ""),
+        partial(
+            latch.test_an_arming_to_drive_home_ends_with_the_takeover_even_if_the_fault_has,
+            "stale camera",
+            {"silent": {latch.CAMERA}},
+        ),
+    ),
+    "an old mode is no takeover": (
+        (Watch, "human", '"mode" not in self.stale(now_ns)', "True"),
+        latch.test_a_board_that_dies_during_a_radio_takeover_is_a_fault,
+    ),
+    "no watchdog": (
+        (Gate, "output", "self.is_watched or human", "True"),
+        latch.test_a_gate_with_no_watchdog_stops_the_car_and_winds_up_no_speed_loop,
     ),
     "a thaw disarms": (
         (Gate, "_disarm_if_due", "now_ns < self._thawing_ns", "False"),

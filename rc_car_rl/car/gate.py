@@ -38,13 +38,14 @@ class Gate:
         self._throttle = Throttle(config, period_s)
         self.limit_mps = self._throttle.limit_mps
         self._aftermath = Aftermath(config.gate)
-        self._latch = Latch()
+        self.latch = Latch()
         # It grows with a fast mock's period, and with a longer timeout for a busy computer.
         self._frozen_after_s = max(FROZEN_AFTER_S, 5 * period_s, 0.75 * config.gate.timeout_s)
         self._command, self.expires_ns, self._drivers_fault = STOP, 0, ""
         self.output_ns, self._armings = 0, switches.armings
         self._thawing_ns = self._other_gate_ns = 0
         self._was_armed = False
+        self.is_watched = True  # whether something else could stop the car, if this froze
         self.last_hits: set[str] = set()
 
     def request(
@@ -75,7 +76,7 @@ class Gate:
         if self.is_frozen(now_ns) or now_ns < self._thawing_ns:
             return "it was frozen when you asked, so ask again"
         hazards = self.hazards(now_ns)
-        if self._latch.is_known(hazards, by_gamepad=bool(self.switches.sticks(now_ns))):
+        if self.latch.is_known(hazards, by_gamepad=bool(self.switches.sticks(now_ns))):
             return ""
         question = self.watch.battery.question
         return question or reasons.joined(map(reasons.in_words, hazards))
@@ -88,23 +89,25 @@ class Gate:
     def output(self, now_ns: int) -> Output:
         watch, switches, aftermath = self.watch, self.switches, self._aftermath
         # Only a mock's gate is armed with no arming, and a fast mock's clock leaps at first.
-        if self.is_frozen(now_ns) and (switches.armings or self._latch.has_moved):
+        if self.is_frozen(now_ns) and (switches.armings or self.latch.has_moved):
             self._thawing_ns = now_ns + _BACKLOG_NS
         elapsed_s, self.output_ns = (now_ns - self.output_ns) / SECOND_NS, now_ns
+        hits, stale = watch.take_hits(), watch.stale(now_ns)
+        human, sticks = watch.human(now_ns), switches.sticks(now_ns)
         if self._armings != switches.armings:
             self._armings = switches.armings
             aftermath.clear()
-            self._latch.restart()
+            self.latch.restart(self._car_faults(stale, now_ns) if sticks else [])
         self._throttle.cap(switches.speed_cap_mps)
-        hits, stale = watch.take_hits(), watch.stale(now_ns)
         self.last_hits = hits or self.last_hits
         measured_mps = 0.0 if "speed" in stale else watch.speed_mps
         aftermath.update(bool(hits), measured_mps, elapsed_s)
 
-        human, sticks = watch.human(now_ns), switches.sticks(now_ns)
         if human and human[0] == "mux":
             switches.note_mask(now_ns)
-        faults = [] if human or sticks else self._faults(stale, now_ns)
+        faults = [reasons.NO_WATCHDOG] if switches.armed and not (self.is_watched or human) else []
+        if not (human or sticks):
+            faults += self._car_faults(stale, now_ns) + self._request_reasons(now_ns)
         self._disarm_if_due(faults, hits, elapsed_s, by_gamepad=bool(sticks))
         stops = switches.stop_reasons(now_ns) + faults
         wanted = STOP
@@ -127,13 +130,13 @@ class Gate:
         watch.drive(applied)
         aftermath.drove(driven_mps := speed_of(human[1] if human else wanted, self._config))
         if driven_mps:
-            self._latch.moved(on_request=not (human or sticks))
+            self.latch.moved(on_request=not (human or sticks))
         return Output(command, applied, stops)
 
     def _disarm_if_due(
         self, faults: list[str], hits: set[str], elapsed_s: float, *, by_gamepad: bool
     ) -> None:
-        switches, latch, now_ns = self.switches, self._latch, self.output_ns
+        switches, latch, now_ns = self.switches, self.latch, self.output_ns
         causes = (
             reasons.THAWED if now_ns < self._thawing_ns else "",
             latch.hazard(self.hazards(now_ns), by_gamepad=by_gamepad),
@@ -146,10 +149,9 @@ class Gate:
             switches.trip(cause)
         self._was_armed = switches.armed
 
-    def _faults(self, stale: list[str], now_ns: int) -> list[str]:
+    def _car_faults(self, stale: list[str], now_ns: int) -> list[str]:
         found = [reasons.LOCKED] if self.watch.is_locked else []
-        found += self.hazards(now_ns) + [reasons.STALE + key for key in stale]
-        return found + self._request_reasons(now_ns)
+        return found + self.hazards(now_ns) + [reasons.STALE + key for key in stale]
 
     def _request_reasons(self, now_ns: int) -> list[str]:
         if now_ns >= self.expires_ns:

@@ -20,8 +20,12 @@ class Latch:
         self._hazards: list[str] = []
         self.restart()
 
-    def restart(self) -> None:
-        """A person has armed the gate, and may start a driver at leisure."""
+    def restart(self, driven_past: Sequence[str] = ()) -> None:
+        """A person has armed the gate, and may start a driver at leisure.
+
+        One who arms to take the car over in spite of ``driven_past`` arms it for that alone.
+        """
+        self._driven_past = driven_past
         self._faults, self._faulted_s, self._expects_requests = [], 0.0, False
 
     def moved(self, *, on_request: bool) -> None:
@@ -35,7 +39,7 @@ class Latch:
     def hazard(self, hazards: list[str], *, by_gamepad: bool) -> str:
         """Return those that disarm now."""
         is_known, self._hazards = self.is_known(hazards, by_gamepad=by_gamepad), hazards
-        return "" if is_known else reasons.joined(hazards)
+        return "" if is_known else reasons.joined(hazards or self._driven_past)
 
     def long_fault(self, stops: Sequence[str], drivers_fault: str, elapsed_s: float) -> str:
         """Return the faults that have lasted too long, even if they have just ended."""

@@ -20,16 +20,18 @@ REVERSE_LIMIT = "reverse limit"
 OBSTACLE_BEHIND = "obstacle behind"
 EXITING = "gate exiting"
 OTHER_GATE = "another gate"
+NO_WATCHDOG = "no watchdog"
 # These are over as soon as they are known, so they show only as what disarmed the gate.
 THAWED = "gate was frozen"
 STILL_STICKS = "still sticks"
+SILENT_CAR = "silent car"
 # The driver finds this one, and names it in its requests.
 FROZEN_PICTURE = "the camera's picture is frozen"
 
 # These pass with the next request that suits them, and so are no reason to wait.
 OF_A_REQUEST = (STALE_COMMAND, COLLISION, REVERSE_LIMIT, OBSTACLE_BEHIND)
 # These end by themselves, as a stale sensor or command does, with nobody's word.
-FAULTS = (SILENT_JOYSTICK, LOCKED, INVALID_COMMAND)
+FAULTS = (SILENT_JOYSTICK, LOCKED, INVALID_COMMAND, NO_WATCHDOG)
 
 _SEPARATOR = "; "
 _IN_WORDS = {
@@ -45,6 +47,7 @@ _IN_WORDS = {
     FLIP: "the car is on its back",
     LIFTED: "the car has been picked up, or it tilts more than detect.lift_deg",
     OTHER_GATE: "another safety_gate is in this namespace; stop one of them",
+    NO_WATCHDOG: "the gate's watchdog is starting, or can't reach the car's driver",
     THAWED: "the safety_gate was frozen",
     STILL_STICKS: "the gamepad's sticks did not move during a takeover",
     INVALID_COMMAND: "the gate refuses the action as out of range; give it the same config",

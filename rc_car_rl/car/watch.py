@@ -99,7 +99,8 @@ class Watch:
         sensors, teleop = self._dialect.sensors, self._dialect.profile.teleop
         if teleop and now_ns - self._heard_ns["teleop"] <= to_ns(teleop.timeout_s):
             return "mux", self._driven(teleop.steer, teleop.drive)
-        if sensors.mode and self._mode is not None and self._mode == sensors.mode.radio:
+        is_radio = sensors.mode and self._mode is not None and self._mode == sensors.mode.radio
+        if is_radio and "mode" not in self.stale(now_ns):
             assert sensors.steer and sensors.motor
             return "radio", self._driven(sensors.steer, sensors.motor)
         return None

@@ -35,8 +35,8 @@ def target_of_a_stop(run: RunDir, file: Path | None, overrides: Sequence[str]) -
     except Exception as error:  # nothing may keep a car from being stopped
         log.warning("stopping the car in spite of this: %s", error)
         return Target(_salvaged(run, file, overrides), False, Config().sim.ros_domain)
-    is_named = file or run.config_file.is_file() or _may_name_a_car(overrides)
-    return Target(namespace_of(config, run, file, overrides), bool(is_named), config.sim.ros_domain)
+    is_typed = bool(_may_name_a_car(overrides))  # a file's namespace may hold a slip that parses
+    return Target(namespace_of(config, run, file, overrides), is_typed, config.sim.ros_domain)
 
 
 def _of_its_gates(run: RunDir, file: Path | None, overrides: Sequence[str]) -> set[str]:

@@ -90,6 +90,8 @@ def stop(namespace: str | None, service: str, run: Path, *, is_sure: bool) -> st
         if not found:
             raise NobodyAnswers(link, link.name_of(service), ", so nothing was stopped")
         said = "; ".join(each.outcome(named=each.namespace != namespace) for each in found)
+        if namespace and stops[namespace] not in found:
+            said = f"found no gate in {namespace}; {said}"
         if any(each.missing() for each in found):
             raise RcCarError(
                 f"{said}. A gate that doesn't answer is frozen, was just killed or is out of "

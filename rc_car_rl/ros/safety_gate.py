@@ -59,8 +59,8 @@ def _switches(setup: Setup, switch_file: SwitchFile) -> Switches:
     switches = earlier or Switches(
         setup.config.joystick, armed=bool(setup.guard), confirmed=ConfirmedPads(pads_file())
     )
-    if earlier and earlier.armed and not setup.guard:
-        earlier.disarm()
+    if earlier and not setup.guard:
+        earlier.trip(reasons.SILENT_CAR)
     # Declared with dynamic typing so that 1 will do for 1.0.
     cap = setup.link.node.declare_parameter(
         SPEED_CAP,
@@ -82,6 +82,7 @@ class GateNode:
         link, lockstep = setup.link, setup.parameters["use_sim_time"]
         self._switches, self._switch_file = switches, switch_file
         self._gate = gate = Gate(config, switches, config.step_s if lockstep else PERIOD_S)
+        gate.latch = setup.kept.setdefault("latch", gate.latch)
         self._wheels = Wheels(setup)
         self._requests = Requests(gate, config.gate)
         self._requested = link.inbox(topics.GATE_REQUEST, RECENT)
@@ -114,6 +115,7 @@ class GateNode:
                     raise RcCarError(_ANOTHER_GATE.format(link.namespace))
                 gate.hear_another_gate(now_ns)
             if now_ns >= self._due_ns:
+                gate.is_watched = self._wheels.is_watched
                 output = gate.output(now_ns)
                 if gate.is_frozen(clock.now_ns()):  # since the output was worked out
                     continue

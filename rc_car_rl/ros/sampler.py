@@ -73,8 +73,11 @@ def _drive(
         if trouble and not (link.stop.is_set() or link.is_deaf):
             if trouble != said:
                 log.warning("%s; trying again", trouble)
-            with suppress(Interruption):
-                car.sleep_until(car.now_ns() + SECOND_NS)
+            again_ns = car.now_ns() + SECOND_NS
+            with suppress(Interruption, PersonIsDriving):
+                while car.now_ns() < again_ns:
+                    car.status()  # or the gate would go on counting a fault that is over
+                    car.stand()
         said = trouble
 
 

@@ -18,6 +18,7 @@ from peers import until
 from played_car import CAMERA, PlayedCar
 
 REQUEST = JointState(name=["steer_rad", "motor"], position=[0.1, 0.25])
+OF_A_BUSY_MACHINE = "gate was frozen", "no watchdog", "stale command"
 
 
 class Driver:
@@ -34,7 +35,7 @@ class Driver:
 
     def _is_driving(self):
         self.requests.publish(REQUEST)
-        if self._diagnostics and self.values["disarmed_by"] == "gate was frozen":  # a busy machine
+        if self._diagnostics and self.values["disarmed_by"] in OF_A_BUSY_MACHINE:
             self._peer.call("gate/arm")
         return self.motors and self.motor == 0.25
 

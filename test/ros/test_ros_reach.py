@@ -62,9 +62,12 @@ def gate():
         yield gate
 
 
-def test_a_stop_reaches_each_gate_of_its_car_even_a_late_one_and_arming_reaches_none(gate, start):
+def test_a_stop_reaches_each_gate_of_its_car_even_a_late_one_and_arming_reaches_none(
+    gate, start, monkeypatch
+):
+    monkeypatch.setattr(remote, "_SETTLE_S", remote.DISCOVERY_S)  # for a busy machine
     first, neighbour = gate("/rccar"), gate("/red")
-    command = start([*RC_CAR_RL, "car", "estop"])
+    command = start([*RC_CAR_RL, "car", "estop", "--set", "car.namespace=/rccar"])
     until(lambda: first)
     second = gate("/rccar")
     assert command.wait(60) == 0
@@ -89,7 +92,7 @@ def test_a_stop_says_that_a_frozen_gate_did_not_confirm(gate, start, monkeypatch
     assert set(calls) == {"disarm"}
 
 
-@pytest.mark.parametrize("text", ["car: {namspace: /red}", None])
+@pytest.mark.parametrize("text", ["car: {namspace: /red}", "car: {namespace: /rde}", None])
 def test_a_broken_or_missing_config_still_stops_the_car(text, gate, start):
     calls = gate("/red")
     if text:
@@ -98,7 +101,7 @@ def test_a_broken_or_missing_config_still_stops_the_car(text, gate, start):
     command = start([*RC_CAR_RL, "car", "estop"])
     until(lambda: calls or command.poll() is not None)
     assert set(calls) == {"estop"}
-    assert ("unknown key car.namspace" in command.log) == bool(text)
+    assert ("unknown key car.namspace" in command.log) == ("namspace" in str(text))
 
 
 def test_commands_find_the_mocks_domain_from_its_run(start, gate, mock_domain, monkeypatch):

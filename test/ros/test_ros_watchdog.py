@@ -41,6 +41,7 @@ def test_the_wheels_stop_when_the_gate_or_its_watchdog_is_frozen_or_killed(start
     drive()
     os.kill(first, signal.SIGKILL)
     await_zeros()
+    until(lambda: "stopped the car: no watchdog" in gate.log)
     drive()
     second = watchdog_of(gate)
     assert second != first and "watchdog died" in gate.log

@@ -41,6 +41,7 @@ _STOPS = {
         "stop the other launch",
         is_mended=True,
     ),
+    reasons.SILENT_CAR: SILENT_CAR,
     reasons.FLIP: Stop(
         "the car is on its back", "it flipped", "put it on its wheels", is_mended=True
     ),
@@ -64,6 +65,11 @@ _STOPS = {
     ),
     reasons.THAWED: Stop(
         "the gate was frozen", "the gate was frozen", "check that the computer is not overloaded"
+    ),
+    reasons.NO_WATCHDOG: Stop(
+        "the gate's watchdog is not ready",
+        "the gate's watchdog failed",
+        "check that the computer is not overloaded",
     ),
     reasons.FROZEN_PICTURE: Stop(
         reasons.FROZEN_PICTURE, reasons.FROZEN_PICTURE, "check the camera"
