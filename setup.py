@@ -25,10 +25,10 @@ setup(
     package_data={
         PACKAGE: [
             "py.typed",
-            "core/profiles/*.yaml",
-            "report/page/*.css",
-            "report/page/*.html",
-            "report/dashboard/page/*",
+            "core/config/profiles/*.yaml",
+            "report/*.css",
+            "report/*.html",
+            "dashboard/page/*",
             "ros/fastdds.xml",
         ]
     },

@@ -13,7 +13,7 @@ from torch import nn
 
 from machine import describe
 from rc_car_rl import load_config
-from rc_car_rl.rollouts.evaluate import evaluate
+from rc_car_rl.toolkit.evaluate import evaluate
 
 STEPS_PER_MINUTE = 240
 TUNING_SEED = 10

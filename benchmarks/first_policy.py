@@ -8,7 +8,7 @@ import tempfile
 import time
 
 from machine import describe, verdict
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 TARGET_S = 180
 

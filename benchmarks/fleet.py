@@ -20,8 +20,8 @@ from nodes import NAMESPACE, Bench, Node, bench, finished_bags, span_s, until
 from rc_car_rl import load_config
 from rc_car_rl.bags.format import read_summary
 from rc_car_rl.bags.reader import verify
-from rc_car_rl.policy.file import load_policy
-from rc_car_rl.training.run_dir import RunDir, bags_in
+from rc_car_rl.model.file import load_policy
+from rc_car_rl.run.directory import RunDir, bags_in
 
 SETTINGS = [
     "sampler.random_steps=20",

@@ -12,11 +12,11 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 from rc_car_rl import evaluate, imitate, load_config
 from rc_car_rl.core.workers import spread
-from rc_car_rl.importing.drive import Reading
+from rc_car_rl.importing.drive import ReadOptions
+from rc_car_rl.importing.ingest import ingest
 from rc_car_rl.importing.recordings import find_recordings
-from rc_car_rl.training.edits import Edit, add_edits
-from rc_car_rl.training.ingest import ingest
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
+from rc_car_rl.run.edits import Edit, add_edits
 
 # With a beta of 1 the expert drives every step, which is cloning with all else the same.
 METHODS = {"DAgger": [], "cloning": ["imitation.beta=[[0, 1]]"]}
@@ -38,7 +38,7 @@ def on_a_fold(job: tuple[Path, int, list[str]]) -> dict[str, float]:
     config = load_config(None, [f"step_s={TUB_STEP_S}", "student.sees_state=false", *changes])
     with tempfile.TemporaryDirectory() as folder:
         run = RunDir(Path(folder, "run"))
-        entries = ingest(find_recordings([tub]), run, Reading(config)).catalog.entries
+        entries = ingest(find_recordings([tub]), run, ReadOptions(config)).catalog.entries
         driven = sorted(entries, key=lambda entry: entry.summary.source.frames)
         sides = ["holdout" if n % FOLDS == fold else "train" for n in range(len(driven))]
         add_edits(run, [Edit.of(e, side=s) for e, s in zip(driven, sides, strict=True)])

@@ -20,10 +20,10 @@ from rosbags.highlevel import AnyReader
 from machine import describe, verdict
 from rc_car_rl import load_config
 from rc_car_rl.car import layout
-from rc_car_rl.importing.drive import Reading
+from rc_car_rl.importing.drive import ReadOptions
+from rc_car_rl.importing.ingest import ingest
 from rc_car_rl.importing.recordings import find_recordings
-from rc_car_rl.training.ingest import ingest
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 from recordings import FPS, WRITERS, camera_lap, write_camera_bags
 
 CHECKOUT = Path(__file__).parents[1]
@@ -90,7 +90,7 @@ def shrink(data: np.ndarray, flag: int) -> None:
 def ours(folder: Path) -> int:
     """All of it: into bags of our own, the cache and the pools, and synced."""
     run = RunDir(tempfile.mkdtemp(dir=folder.parent, prefix="run"))
-    return ingest(find_recordings([folder]), run, Reading(CONFIG)).added_steps
+    return ingest(find_recordings([folder]), run, ReadOptions(CONFIG)).added_steps
 
 
 def command(folder: Path, workers: int = 1, checkout: Path = CHECKOUT) -> tuple[float, float, int]:

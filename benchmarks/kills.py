@@ -16,8 +16,8 @@ from nodes import bench, finished_bags, until
 from rc_car_rl import load_config, read_episode
 from rc_car_rl.bags.format import read_summary
 from rc_car_rl.bags.reader import verify
-from rc_car_rl.policy.file import load_policy
-from rc_car_rl.training.run_dir import RunDir, bags_in
+from rc_car_rl.model.file import load_policy
+from rc_car_rl.run.directory import RunDir, bags_in
 
 SETTINGS = ["sim.patience_s=1", "trainer.start_after_steps=20", "trainer.publish_every_updates=20"]
 IN_START_UP = 0.2

@@ -21,13 +21,13 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from rc_car_rl import evaluate, load_config
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.core.workers import spread
+from rc_car_rl.labelling.apply import apply_labellers
 from rc_car_rl.labelling.dataset import load_outlines
 from rc_car_rl.labelling.segmenter import iou, load_segmenter
+from rc_car_rl.run.directory import RunDir
 from rc_car_rl.sim.camera import lane_cover, render
 from rc_car_rl.sim.maps import load_world
 from rc_car_rl.training import loops
-from rc_car_rl.training.cues import apply_labellers
-from rc_car_rl.training.run_dir import RunDir
 
 TASK = Path(__file__).parents[1] / "config" / "lane.yaml"
 CAMERAS = {"grey": [], "colour": ["observation.colour=true"]}

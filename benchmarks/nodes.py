@@ -16,7 +16,7 @@ import yaml
 from rc_car_rl.bags.format import METADATA_FILE, METADATA_ROOT, is_finished
 from rc_car_rl.ros.demo import node_command
 from rc_car_rl.ros.discovery import confine_to_localhost
-from rc_car_rl.training.run_dir import RunDir, bags_in
+from rc_car_rl.run.directory import RunDir, bags_in
 
 # No real car has this name, so arming a gate in it moves none.
 NAMESPACE = f"/benchmark_{os.getpid()}"

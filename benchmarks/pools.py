@@ -13,13 +13,13 @@ from pathlib import Path
 
 from machine import describe, verdict
 from rc_car_rl import Dataset, load_config, read_episode
-from rc_car_rl.importing.drive import Reading
+from rc_car_rl.importing.drive import ReadOptions
+from rc_car_rl.importing.ingest import ingest
 from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.replay.batches import Batches
-from rc_car_rl.training.ingest import ingest
+from rc_car_rl.replay.pools import Pools
+from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.training.learner import Learner
-from rc_car_rl.training.pools import Pools
-from rc_car_rl.training.run_dir import RunDir, bags_in
 from recordings import write_step_bags
 
 CONFIG = load_config()
@@ -32,7 +32,7 @@ def build(run: RunDir, steps: int) -> None:
     held, first = 0, 0
     while held < steps:
         folder = write_step_bags(run.path.with_name("in"), range(first, first := first + 40))
-        report = ingest(find_recordings([folder]), run, Reading(CONFIG), workers=2)
+        report = ingest(find_recordings([folder]), run, ReadOptions(CONFIG), workers=2)
         shutil.rmtree(folder)
         held = report.catalog.totals["steps"]
         print(f"{held} steps", end="\r", file=sys.stderr)

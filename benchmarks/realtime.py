@@ -23,11 +23,11 @@ from rc_car_rl import load_config
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import stamp_ns, unpack
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.policy.file import pack_policy, untrained_policy
+from rc_car_rl.model.file import pack_policy, untrained_policy
 from rc_car_rl.ros.demo import node_command
 from rc_car_rl.ros.discovery import confine_to_localhost
 from rc_car_rl.ros.link import SENSOR, Link
-from rc_car_rl.training.run_dir import RunDir, bags_in
+from rc_car_rl.run.directory import RunDir, bags_in
 
 # The model plans every step. The car crawls, so that it is always recording and never backing up.
 SETTINGS = [
@@ -40,11 +40,11 @@ SETTINGS = [
 ]
 PEER = """
 import importlib, rclpy, rclpy.qos
-from rc_car_rl.car.dialect import dialect_of
-from rc_car_rl.core.profile_file import shipped
+from rc_car_rl.car.codec import codec_of
+from rc_car_rl.core.config.profile_file import shipped
 rclpy.init()
 node = rclpy.create_node("peer")
-for topic, stream in dialect_of(shipped("rccar")).heard.items():
+for topic, stream in codec_of(shipped("rccar")).heard.items():
     package, _, kind = stream.type.split("/")
     kind = getattr(importlib.import_module(package + ".msg"), kind)
     qos = rclpy.qos.qos_profile_sensor_data

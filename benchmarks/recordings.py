@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "test"))
+sys.path.append(str(Path(__file__).parents[1] / "test" / "support"))
 
 from foreign import Logged, drive_mock, write_mcap, write_ros1, write_sqlite
 from rc_car_rl.core.car import to_ns

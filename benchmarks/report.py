@@ -19,12 +19,12 @@ from machine import describe, verdict
 from rc_car_rl import read_episode, rollout
 from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.bags.reader import open_mcap
+from rc_car_rl.bags.trace import read_trace
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
 from rc_car_rl.core.episode import SPEED, STEER
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.report.trace import read_trace
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 MINUTES, TARGET_S, TARGET_MB, TIMES = 30, 30, 10, 10
 REDRIVEN_FROM_S, REDRIVEN_FOR_S = 2, 3

@@ -12,8 +12,8 @@ from machine import describe, verdict
 from nodes import Node, bench, finished_bags, span_s, until
 from rc_car_rl import load_config
 from rc_car_rl.bags.format import read_summary
-from rc_car_rl.core.config import FAULTS
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.core.config.sections import FAULTS
+from rc_car_rl.run.directory import RunDir
 
 # The first eighth is for training and warming up.
 WARM_UP = 1 / 8

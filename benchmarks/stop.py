@@ -24,7 +24,7 @@ from rc_car_rl import load_config
 from rc_car_rl.bags.recover import recover
 from rc_car_rl.car import topics
 from rc_car_rl.ros.link import SENSOR, Link
-from rc_car_rl.training.run_dir import RunDir, bags_in
+from rc_car_rl.run.directory import RunDir, bags_in
 
 TARGET_S, WATCH_S = 0.5, 3.0
 # In the open hall a crash seldom stops the car first. A try in which one does is made again.
@@ -75,7 +75,7 @@ class Car:
     def _motors(self) -> list[tuple[float, float]]:
         self._link.wait([self._inboxes["motor"]], 0.05)
         motors, speeds, crashes = (
-            [(ns / 1e9, self._link.dialect.unpack(topic, data).data) for data, ns in inbox.take()]
+            [(ns / 1e9, self._link.codec.unpack(topic, data).data) for data, ns in inbox.take()]
             for topic, inbox in self._inboxes.items()
         )
         self._speed_mps = speeds[-1][1] if speeds else self._speed_mps

@@ -6,9 +6,9 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "test"))
+sys.path.append(str(Path(__file__).parents[1] / "test" / "support"))
 
-from rc_car_rl.core.profile_file import SHIPPED
+from rc_car_rl.core.config.profile_file import SHIPPED
 from scrambled import loaded, mistakes, scrambled, suggested
 
 

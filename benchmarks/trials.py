@@ -13,26 +13,26 @@ import numpy as np
 import torch
 
 from rc_car_rl import load_config
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import HEADING, SPEED, Episode
 from rc_car_rl.core.progress import no_progress
+from rc_car_rl.driving.policy_switch import PolicyIntake
+from rc_car_rl.driving.rollout import run_episode
+from rc_car_rl.driving.sampling import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.policy.decisions import decisions_in
+from rc_car_rl.model.file import Policy, load_policy, pack_policy
+from rc_car_rl.model.model_driver import ModelDriver
+from rc_car_rl.model.network import chance
+from rc_car_rl.model.trained import plan_on_one_core
 from rc_car_rl.policy.driver import Driver, RandomDriver
 from rc_car_rl.policy.explore import Explorer
-from rc_car_rl.policy.file import Policy, load_policy, pack_policy
-from rc_car_rl.policy.model import chance
-from rc_car_rl.policy.model_driver import ModelDriver
-from rc_car_rl.policy.shelf import policy_path
-from rc_car_rl.policy.trained import plan_on_one_core
-from rc_car_rl.rollouts.evaluate import evaluate
-from rc_car_rl.rollouts.rollout import run_episode
+from rc_car_rl.run.decisions import decisions_in
+from rc_car_rl.run.directory import RunDir
+from rc_car_rl.run.policy_store import policy_path
 from rc_car_rl.sim.world import World
+from rc_car_rl.toolkit.evaluate import evaluate
 from rc_car_rl.training import loops
-from rc_car_rl.training.intake import PolicyIntake
 from rc_car_rl.training.pretraining import pretrain
-from rc_car_rl.training.run_dir import RunDir
-from rc_car_rl.training.sampling import resume_sampler
 
 CONFIGS = Path(__file__).parents[1] / "config"
 GO_ON = threading.Event()

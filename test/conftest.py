@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from drives import quick_config, record
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
@@ -42,4 +42,4 @@ def run(tmp_path):
 @pytest.fixture
 def undrawn(monkeypatch):
     """The report's figures are left empty, since they take most of its time."""
-    monkeypatch.setattr("rc_car_rl.report.page.gallery.png_of", lambda *arguments: b"")
+    monkeypatch.setattr("rc_car_rl.report.gallery.png_of", lambda *arguments: b"")

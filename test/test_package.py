@@ -2,12 +2,10 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import rc_car_rl
-
-ROOT = Path(__file__).parents[1]
+from folders import ROOT
 
 
 def test_the_installed_package_runs_outside_the_checkout_with_its_files_where_ros_looks(tmp_path):

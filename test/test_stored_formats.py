@@ -10,18 +10,19 @@ import pytest
 import torch
 
 from commands import result_of
+from folders import SAMPLES
 from pages import Page
 from rc_car_rl import Dataset, RcCarError, load_config, playback, read_episode, score
 from rc_car_rl.bags.format import read_summary
+from rc_car_rl.bags.trace import read_trace
 from rc_car_rl.core.progress import no_progress
-from rc_car_rl.policy.decisions import decisions_in
-from rc_car_rl.policy.file import load_policy
+from rc_car_rl.model.file import load_policy
 from rc_car_rl.report.evaluations import evaluations_in
-from rc_car_rl.report.trace import read_trace
+from rc_car_rl.run.decisions import decisions_in
+from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.training import loops
-from rc_car_rl.training.run_dir import RunDir, bags_in
 
-SAMPLE = RunDir(Path(__file__).parent / "samples" / "format_1")
+SAMPLE = RunDir(SAMPLES / "format_1")
 # Bags of format 2, from a car with a profile of its own. A person drove the first.
 BUGGY = RunDir(SAMPLE.path.with_name("format_2"))
 # Bags of format 3, two from a ROS 1 bag and one from a tub, and edits of each.

@@ -6,27 +6,27 @@ from pathlib import Path
 from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.bags.reader import open_mcap, verify
 from rc_car_rl.car import topics
-from rc_car_rl.car.dialect import dialect_of
+from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.messages import numbers_in, unpack
 from rc_car_rl.car.watch import Watch
 from rc_car_rl.core.car import SECOND_NS, Command
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 
 
 @dataclass
-class Findings:
+class DetectorResults:
     end: str
     seconds: float = 0.0
     first_s: dict[str, float] = field(default_factory=dict)  # when each flag or detector fired
     peak_jolt_mps2: float | None = None
 
 
-def find_crashes(bag: Path, config: Config) -> Findings:
+def find_crashes(bag: Path, config: Config) -> DetectorResults:
     """With the bag's own profile and the config's thresholds. Every detector runs."""
-    findings = Findings(verify(bag).end)
+    findings = DetectorResults(verify(bag).end)
     start, messages = open_mcap(mcap_of(bag))
-    dialect = dialect_of(start.profile)
-    watch, imu = Watch(dialect, config, derive_all=True), dialect.sensors.acceleration
+    codec = codec_of(start.profile)
+    watch, imu = Watch(codec, config, derive_all=True), codec.sensors.acceleration
     start_ns = None
     for topic, time_ns, body in messages:
         if topic == topics.GATE_APPLIED:
@@ -40,6 +40,6 @@ def find_crashes(bag: Path, config: Config) -> Findings:
         for hit in sorted(hits):
             findings.first_s.setdefault(hit, findings.seconds)
         if imu and topic == imu.topic:
-            level_mps2 = dialect.acceleration(imu, body)[0]
+            level_mps2 = codec.acceleration(imu, body)[0]
             findings.peak_jolt_mps2 = max(findings.peak_jolt_mps2 or 0.0, level_mps2)
     return findings

@@ -14,13 +14,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from rc_car_rl.bags.setup import Setup
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import named, numbers_in, unpack
-from rc_car_rl.core.car import Message, Reading
-from rc_car_rl.core.config import ActionConfig, ObservationConfig, SimConfig
+from rc_car_rl.core.car import Message, StepReading
+from rc_car_rl.core.config.profile import Profile
+from rc_car_rl.core.config.profile_file import shipped
+from rc_car_rl.core.config.sections import ActionConfig, ObservationConfig, SimConfig
+from rc_car_rl.core.config.yaml_file import is_too_deep
 from rc_car_rl.core.episode import End, Episode, Step
 from rc_car_rl.core.errors import BagError, DamagedBag
-from rc_car_rl.core.profile import Profile
-from rc_car_rl.core.profile_file import shipped
-from rc_car_rl.core.yaml_file import is_too_deep
 
 BAG_VERSION = 6
 METADATA_FILE = "metadata.yaml"
@@ -148,7 +148,7 @@ def step_message(time_ns: int, step: Step) -> Message:
     return Message(topics.ROLLOUT_STEP, time_ns, named(time_ns, numbers))
 
 
-def step_from(message: Message, reading: Reading) -> Step:
+def step_from(message: Message, reading: StepReading) -> Step:
     numbers = numbers_in(unpack(message.topic, message.body))
     goal = np.array((numbers["goal_speed_mps"], numbers["goal_heading_rad"]), np.float32)
     if "asked_steer_rad" not in numbers:

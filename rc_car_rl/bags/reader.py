@@ -21,11 +21,11 @@ from rc_car_rl.bags.format import (
     step_from,
 )
 from rc_car_rl.car import topics
+from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.decode import decode_step, newest_frame
-from rc_car_rl.car.dialect import dialect_of
 from rc_car_rl.car.messages import unpack
 from rc_car_rl.core.car import Message
-from rc_car_rl.core.config import Config, ObservationConfig
+from rc_car_rl.core.config.sections import Config, ObservationConfig
 from rc_car_rl.core.episode import Episode, Step, build_episode
 from rc_car_rl.core.errors import BagError, DamagedBag
 from rc_car_rl.core.files import try_lock
@@ -98,10 +98,10 @@ def decode_messages(
 ) -> tuple[list[Step], Ending | None]:
     steps: list[Step] = []
     consumed: list[Message] = []
-    ending, dialect = None, dialect_of(start.profile)
+    ending, codec = None, codec_of(start.profile)
     for message in messages:
         if message.topic == topics.ROLLOUT_STEP:
-            reading = decode_step(consumed, dialect, observation, start.max_steer_rad)
+            reading = decode_step(consumed, codec, observation, start.max_steer_rad)
             steps.append(step_from(message, reading))
             consumed = []
         elif message.topic == topics.ROLLOUT_END:
@@ -114,12 +114,12 @@ def decode_messages(
 def frames_in(bag: Path) -> Iterator[Any]:
     """The camera message of each observation, in a bag that is known to decode."""
     start, messages = open_mcap(mcap_of(bag))
-    dialect, consumed = dialect_of(start.profile), []
+    codec, consumed = codec_of(start.profile), []
     for message in messages:
         consumed.append(message)
         if message.topic == topics.ROLLOUT_STEP:
-            frame, consumed = newest_frame(consumed, dialect), []
-            yield dialect.unpack(frame.topic, frame.body)
+            frame, consumed = newest_frame(consumed, codec), []
+            yield codec.unpack(frame.topic, frame.body)
 
 
 def open_mcap(file: Path) -> tuple[Start, Iterator[Message]]:

@@ -10,7 +10,7 @@ from rc_car_rl.bags.reader import decode_messages, open_mcap
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
 from rc_car_rl.core.car import Message
-from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.episode import COLLISION, build_episode
 from rc_car_rl.core.errors import BagError, DamagedBag
 from rc_car_rl.core.files import aside, try_lock

@@ -2,11 +2,11 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from rc_car_rl.core.profile import Channel, Profile
+from rc_car_rl.core.config.profile import Channel, Profile
 
-STEER, DRIVE = "commands.steer", "commands.drive"
-SENSED_STEER, HEADING = "sensors.steer", "sensors.heading"
-SPEED, MOTOR = "sensors.speed", "sensors.motor"
+STEER_KEY, DRIVE_KEY = "commands.steer", "commands.drive"
+SENSED_STEER_KEY, HEADING_KEY = "sensors.steer", "sensors.heading"
+SPEED_KEY, MOTOR_KEY = "sensors.speed", "sensors.motor"
 
 
 class Wire(BaseModel):
@@ -40,7 +40,7 @@ class Setup(BaseModel):
                 offset=stream.offset,
             )
             for key, stream in profile.streams().items()
-            if key in (STEER, DRIVE, SENSED_STEER, HEADING, SPEED, MOTOR)
+            if key in (STEER_KEY, DRIVE_KEY, SENSED_STEER_KEY, HEADING_KEY, SPEED_KEY, MOTOR_KEY)
             and isinstance(stream, Channel)
         }
         return cls(

@@ -22,7 +22,7 @@ from rc_car_rl.bags.format import (
 )
 from rc_car_rl.bags.names import name_in_bag
 from rc_car_rl.car import topics
-from rc_car_rl.car.dialect import Dialect, dialect_of
+from rc_car_rl.car.codec import MessageCodec, codec_of
 from rc_car_rl.car.messages import String
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.files import sync, try_lock, write_whole
@@ -39,7 +39,7 @@ class BagWriter:
 
     def __init__(self, file: Path, start: Start, time_ns: int, *, staged: bool = False) -> None:
         self._staged = staged
-        self._path, self._start, self._dialect = file, start, dialect_of(start.profile)
+        self._path, self._start, self._codec = file, start, codec_of(start.profile)
         # A new folder appears with its file locked, or recovery could take it for a dead one.
         bag = file.parent
         folder = bag if bag.exists() else bag.with_name(f".{bag.name}")
@@ -68,7 +68,7 @@ class BagWriter:
             # Times never tie, so every reader replays the messages in this order.
             self._last_ns = time_ns = max(time_ns, self._last_ns + 1)
             channel = self._channels.get(topic) or self._add_channel(topic)
-            self._writer.add_message(channel, time_ns, self._dialect.pack(topic, body), time_ns)
+            self._writer.add_message(channel, time_ns, self._codec.pack(topic, body), time_ns)
             self._counts[topic] += 1
 
     def sync(self) -> None:
@@ -96,9 +96,9 @@ class BagWriter:
         self._file.close()
 
     def _add_channel(self, topic: str) -> int:
-        type_name = self._dialect.types[topic]
+        type_name = self._codec.types[topic]
         if type_name not in self._schemas:
-            definition = _describe(self._dialect, type_name)[0].encode()
+            definition = _describe(self._codec, type_name)[0].encode()
             self._schemas[type_name] = self._writer.register_schema(
                 type_name, "ros2msg", definition
             )
@@ -118,15 +118,15 @@ class BagWriter:
                 "message_count": self._counts.total(),
             }
 
-        dialect = self._dialect
+        codec = self._codec
         counts = [
             {
                 "topic_metadata": {
                     "name": name_in_bag(self._start.namespace, topic),
-                    "type": dialect.types[topic],
+                    "type": codec.types[topic],
                     "serialization_format": "cdr",
                     "offered_qos_profiles": "",
-                    "type_description_hash": _describe(dialect, dialect.types[topic])[1],
+                    "type_description_hash": _describe(codec, codec.types[topic])[1],
                 },
                 "message_count": count,
             }
@@ -150,7 +150,7 @@ class BagWriter:
 
 
 @cache
-def _describe(dialect: Dialect, type_name: str) -> tuple[str, str]:
+def _describe(codec: MessageCodec, type_name: str) -> tuple[str, str]:
     """A type's definition and its hash."""
-    store = dialect.store
+    store = codec.store
     return store.generate_msgdef(type_name, ros_version=2)[0], store.hash_rihs01(type_name)

@@ -4,7 +4,7 @@ import math
 from statistics import median
 
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 
 # A socket with no pack in it reads about nothing.
 UNPLUGGED_V = 1.0

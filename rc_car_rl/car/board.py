@@ -5,11 +5,11 @@ from typing import Any
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.battery import UNPLUGGED_V, Battery
+from rc_car_rl.car.codec import yaw_of
 from rc_car_rl.car.detect import DRIVING_MPS, Detectors
-from rc_car_rl.car.dialect import yaw_of
 from rc_car_rl.car.messages import Float32, Int32, Vector3, message_class
 from rc_car_rl.car.serial_protocol import Frame
-from rc_car_rl.core.config import DetectConfig
+from rc_car_rl.core.config.sections import DetectConfig
 
 _Accel = message_class("geometry_msgs/msg/Accel")
 _Quaternion = message_class(topics.QUATERNION)

@@ -6,32 +6,35 @@ from typing import Any
 import numpy as np
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.dialect import Dialect
+from rc_car_rl.car.codec import MessageCodec
 from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.car.messages import numbers_in, requested_command, unpack
 from rc_car_rl.car.reasons import is_crash, is_takeover, reasons_in
-from rc_car_rl.core.car import Message, Reading
-from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.car import Message, StepReading
+from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.episode import STEER
 
 MAX_SPEED_MPS = 50.0
 
 
 def decode_step(
-    messages: list[Message], dialect: Dialect, observation: ObservationConfig, max_steer_rad: float
-) -> Reading:
+    messages: list[Message],
+    codec: MessageCodec,
+    observation: ObservationConfig,
+    max_steer_rad: float,
+) -> StepReading:
     """Decode the messages that arrived in one step, oldest first.
 
     Each value comes from its topic's newest message, but a collision from any message, so a
     single pulse counts. Raises ValueError where a topic is missing or holds nonsense.
     """
-    frame = newest_frame(messages, dialect)
-    image = decode_frame(dialect.unpack(frame.topic, frame.body), observation)
-    return reading_of(messages, image, frame.time_ns, dialect, max_steer_rad)
+    frame = newest_frame(messages, codec)
+    image = decode_frame(codec.unpack(frame.topic, frame.body), observation)
+    return reading_of(messages, image, frame.time_ns, codec, max_steer_rad)
 
 
-def newest_frame(messages: list[Message], dialect: Dialect) -> Message:
-    for camera in (dialect.sensors.camera.topic, topics.SIM_CAMERA):
+def newest_frame(messages: list[Message], codec: MessageCodec) -> Message:
+    for camera in (codec.sensors.camera.topic, topics.SIM_CAMERA):
         for message in messages[::-1]:
             if message.topic == camera:
                 return message
@@ -39,16 +42,16 @@ def newest_frame(messages: list[Message], dialect: Dialect) -> Message:
 
 
 def reading_of(
-    messages: list[Message], image: Any, frame_ns: int, dialect: Dialect, max_steer_rad: float
-) -> Reading:
+    messages: list[Message], image: Any, frame_ns: int, codec: MessageCodec, max_steer_rad: float
+) -> StepReading:
     """The rest of ``decode_step``, for a caller that has decoded the frame already."""
-    sensors, newest = dialect.sensors, {message.topic: message for message in messages}
+    sensors, newest = codec.sensors, {message.topic: message for message in messages}
     try:
         gate = _applied(messages, unpack(topics.GATE_APPLIED, newest[topics.GATE_APPLIED].body))
         applied = gate["steer_rad"], gate["speed_mps"]
         # A car that doesn't report its steering or its motor is taken to obey the gate.
         heading, speed, steer, motor = (
-            dialect.value(channel, newest[channel.topic].body) if channel else otherwise
+            codec.value(channel, newest[channel.topic].body) if channel else otherwise
             for channel, otherwise in (
                 (sensors.heading, 0.0),
                 (sensors.speed, 0.0),
@@ -62,21 +65,21 @@ def reading_of(
         raise ValueError(f"impossible values: {heading=}, {speed=}, {steer=}, {motor=}, {applied=}")
     if not (sensors.steer and sensors.steer.unit == "share"):
         steer /= max_steer_rad
-    collision = any(is_collision(message, dialect) for message in messages)
+    collision = any(is_collision(message, codec) for message in messages)
     state = np.array(
         (collision, math.remainder(heading, math.tau), speed, _unit(steer), _unit(motor)),
         np.float32,
     )
     # Scaled after rounding to float32, as a message that has been through a bag already is.
     state[STEER] *= max_steer_rad
-    return Reading(image, state, np.array(applied, np.float32), frame_ns, messages)
+    return StepReading(image, state, np.array(applied, np.float32), frame_ns, messages)
 
 
-def is_collision(message: Message, dialect: Dialect) -> bool:
+def is_collision(message: Message, codec: MessageCodec) -> bool:
     """The car's own flag, or the gate's word, which is how the detectors' verdict arrives."""
     if message.topic == topics.GATE_APPLIED:
         return is_crash(reasons_in(unpack(message.topic, message.body)))
-    return bool(dialect.raised_flags(message.topic, message.body))
+    return bool(codec.raised_flags(message.topic, message.body))
 
 
 def _applied(messages: list[Message], newest_answer: Any) -> dict[str, float]:

@@ -4,7 +4,7 @@ import math
 
 from rc_car_rl.car.scan import Scan
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.core.config import DetectConfig
+from rc_car_rl.core.config.sections import DetectConfig
 
 # A car that is told to go slower than this may rightly stand still.
 DRIVING_MPS = 0.2

@@ -4,14 +4,14 @@ import math
 from typing import NamedTuple
 
 from rc_car_rl.car import reasons
-from rc_car_rl.car.aftermath import Aftermath
-from rc_car_rl.car.dialect import dialect_of
+from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.latch import LONGEST_FAULT_S, Latch
+from rc_car_rl.car.reverse_limit import ReverseLimit
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.car.throttle import Throttle
 from rc_car_rl.car.watch import FLIPS, Watch, motor_per_mps, speed_of
 from rc_car_rl.core.car import SECOND_NS, STOP, Command, to_ns
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 
 PERIOD_S = 0.05
 # A gate that has written nothing for this long counts as frozen.
@@ -34,10 +34,10 @@ class Output(NamedTuple):
 class Gate:
     def __init__(self, config: Config, switches: Switches, period_s: float = PERIOD_S) -> None:
         self._config, self.switches = config, switches
-        self.watch = Watch(dialect_of(config.car.profile), config)
+        self.watch = Watch(codec_of(config.car.profile), config)
         self._throttle = Throttle(config, period_s)
         self.limit_mps = self._throttle.limit_mps
-        self._aftermath = Aftermath(config.gate)
+        self._reverse_limit = ReverseLimit(config.gate)
         self.latch = Latch()
         # It grows with a fast mock's period, and with a longer timeout for a busy computer.
         self._frozen_after_s = max(FROZEN_AFTER_S, 5 * period_s, 0.75 * config.gate.timeout_s)
@@ -55,7 +55,7 @@ class Gate:
         self._command, self._drivers_fault = command, fault
         self.expires_ns = arrival_ns + to_ns(self._config.gate.timeout_s)
         if freed:
-            self._aftermath.clear()
+            self._reverse_limit.clear()
 
     def hear_another_gate(self, now_ns: int) -> None:
         self._other_gate_ns = now_ns + _OTHER_GATE_NS
@@ -87,7 +87,7 @@ class Gate:
         return bool(self.output_ns) and now_ns - self.output_ns > to_ns(limit_s)
 
     def output(self, now_ns: int) -> Output:
-        watch, switches, aftermath = self.watch, self.switches, self._aftermath
+        watch, switches, reverse_limit = self.watch, self.switches, self._reverse_limit
         # Only a mock's gate is armed with no arming, and a fast mock's clock leaps at first.
         if self.is_frozen(now_ns) and (switches.armings or self.latch.has_moved):
             self._thawing_ns = now_ns + _BACKLOG_NS
@@ -96,12 +96,12 @@ class Gate:
         human, sticks = watch.human(now_ns), switches.sticks(now_ns)
         if self._armings != switches.armings:
             self._armings = switches.armings
-            aftermath.clear()
+            reverse_limit.clear()
             self.latch.restart(self._car_faults(stale, now_ns) if sticks else [])
         self._throttle.cap(switches.speed_cap_mps)
         self.last_hits = hits or self.last_hits
         measured_mps = 0.0 if "speed" in stale else watch.speed_mps
-        aftermath.update(bool(hits), measured_mps, elapsed_s)
+        reverse_limit.update(bool(hits), measured_mps, elapsed_s)
 
         if human and human[0] == "mux":
             switches.note_mask(now_ns)
@@ -118,7 +118,7 @@ class Gate:
             stops += [reasons.COLLISION] * bool(hits)
         else:
             direction = 0.0 if stops else speed_of(self._command, self._config)
-            refusal = aftermath.refusal(direction) or self._lidar_refusal(direction)
+            refusal = reverse_limit.refusal(direction) or self._lidar_refusal(direction)
             stops += [refusal] * bool(refusal)
             wanted = STOP if stops else self._command
 
@@ -128,7 +128,7 @@ class Gate:
         elif not sticks and wanted.speed_mps is None:
             applied = command._replace(speed_mps=None)
         watch.drive(applied)
-        aftermath.drove(driven_mps := speed_of(human[1] if human else wanted, self._config))
+        reverse_limit.drove(driven_mps := speed_of(human[1] if human else wanted, self._config))
         if driven_mps:
             self.latch.moved(on_request=not (human or sticks))
         return Output(command, applied, stops)

@@ -3,8 +3,8 @@
 import math
 
 from rc_car_rl.core.car import SECOND_NS
-from rc_car_rl.core.config import DetectConfig
-from rc_car_rl.core.profile import GRAVITY_MPS2
+from rc_car_rl.core.config.profile import GRAVITY_MPS2
+from rc_car_rl.core.config.sections import DetectConfig
 
 _SMOOTH_S, _TILTED_S = 0.1, 0.3
 _RESTING_S, _FORGET_S, _RISING_S = 3.0, 0.5, 0.1

@@ -16,7 +16,7 @@ from rc_car_rl.car.pad_buttons import (
     unconfirmed_buttons,
 )
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.core.config import JoystickConfig
+from rc_car_rl.core.config.sections import JoystickConfig
 
 # A dongle can repeat its last state for ever, and no hand is as steady as that.
 STILL_S = 3.0

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
-from rc_car_rl.core.config import JoystickConfig
+from rc_car_rl.core.config.sections import JoystickConfig
 
 
 class Layout(NamedTuple):

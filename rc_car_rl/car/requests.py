@@ -7,7 +7,7 @@ from typing import Any
 from rc_car_rl.car.gate import Gate
 from rc_car_rl.car.messages import numbers_in, request_age_s, requested_command, stamp_ns
 from rc_car_rl.core.car import SECOND_NS
-from rc_car_rl.core.config import GateConfig
+from rc_car_rl.core.config.sections import GateConfig
 
 _MAX_NOTE = 500
 _TOO_OLD = (

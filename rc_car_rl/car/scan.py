@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.profile import Lidar
+from rc_car_rl.core.config.profile import Lidar
 
 # A return this far inside the car's outline is the car itself: a mast, a cable.
 _OWN_BODY_M = 0.03

@@ -8,7 +8,7 @@ from rc_car_rl.car.confirmed_pads import ConfirmedPads
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.car.pad import Event, Pad
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.core.config import JoystickConfig
+from rc_car_rl.core.config.sections import JoystickConfig
 from rc_car_rl.core.errors import ConfigError
 
 SPEED_CAP = "speed_cap_mps"  # the gate's parameter

@@ -4,7 +4,7 @@ import math
 
 from rc_car_rl.car.watch import motor_per_mps, speed_of
 from rc_car_rl.core.car import Command
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 
 # A speed loop overshoots a little, and cutting the motor for that would make it stutter.
 _OVERSHOOT = 1.2

@@ -9,14 +9,14 @@ from typing import Any
 
 from rc_car_rl.car import layout
 from rc_car_rl.car.battery import gates_battery
+from rc_car_rl.car.codec import MessageCodec
 from rc_car_rl.car.detect import STANDING_MPS, Detectors
-from rc_car_rl.car.dialect import Dialect
 from rc_car_rl.car.lift import Lift
 from rc_car_rl.car.messages import frame_delay_s
 from rc_car_rl.car.scan import Scan
 from rc_car_rl.core.car import Command, to_ns
-from rc_car_rl.core.config import Config
-from rc_car_rl.core.profile import GRAVITY_MPS2, Channel, Flag, Stream
+from rc_car_rl.core.config.profile import GRAVITY_MPS2, Channel, Flag, Stream
+from rc_car_rl.core.config.sections import Config
 
 Listener = Callable[[Any, int], None]
 FLIPS = {"flip", "flip by IMU"}
@@ -26,8 +26,8 @@ _VOLTS_LAST_S = 2.0  # many drivers send them once a second
 class Watch:
     """A detector runs where the car lacks the flag of its name, or always with ``derive_all``."""
 
-    def __init__(self, dialect: Dialect, config: Config, *, derive_all: bool = False) -> None:
-        self._dialect, self._config = dialect, config
+    def __init__(self, codec: MessageCodec, config: Config, *, derive_all: bool = False) -> None:
+        self._codec, self._config = codec, config
         self._detectors = Detectors(config.detect)
         self.speed_mps, self.battery_v = 0.0, math.nan
         self.scan: Scan | None = None
@@ -45,13 +45,13 @@ class Watch:
         # By topic: whether every message matters, or only the newest.
         self.topics: dict[str, bool] = {}
         self._derived = {
-            name for name in ("jolt", "flip", "stuck") if derive_all or name not in dialect.flags
+            name for name in ("jolt", "flip", "stuck") if derive_all or name not in codec.flags
         }
         self._listen_to_sensors()
 
     @property
     def derives(self) -> bool:
-        return bool(self._derived or self._dialect.sensors.scan)
+        return bool(self._derived or self._codec.sensors.scan)
 
     def hear(self, topic: str, body: Any, time_ns: int) -> None:
         """A message that holds nonsense counts as silence."""
@@ -74,7 +74,7 @@ class Watch:
 
     def readings(self, now_ns: int) -> tuple[float, float]:
         """Return the speed and the battery's volts, each NaN once its sensor has gone silent."""
-        battery = self._dialect.sensors.battery
+        battery = self._codec.sensors.battery
         lasts_ns = to_ns((battery and battery.stale_s) or _VOLTS_LAST_S)
         return (
             math.nan if "speed" in self.stale(now_ns) else self.speed_mps,
@@ -91,12 +91,12 @@ class Watch:
 
     @property
     def is_locked(self) -> bool:
-        mode = self._dialect.sensors.mode
+        mode = self._codec.sensors.mode
         return mode is not None and self._mode not in (None, mode.autonomous, mode.radio)
 
     def human(self, now_ns: int) -> tuple[str, Command] | None:
         """How a person is overriding the gate, and with what."""
-        sensors, teleop = self._dialect.sensors, self._dialect.profile.teleop
+        sensors, teleop = self._codec.sensors, self._codec.profile.teleop
         if teleop and now_ns - self._heard_ns["teleop"] <= to_ns(teleop.timeout_s):
             return "mux", self._driven(teleop.steer, teleop.drive)
         is_radio = sensors.mode and self._mode is not None and self._mode == sensors.mode.radio
@@ -106,17 +106,17 @@ class Watch:
         return None
 
     def _driven(self, steer: Channel, drive: Channel) -> Command:
-        dialect, config = self._dialect, self._config
+        codec, config = self._codec, self._config
         with suppress(KeyError, ValueError):
-            value = dialect.value(drive, self._bodies[drive.topic])
+            value = codec.value(drive, self._bodies[drive.topic])
             speed_mps = value / motor_per_mps(config) if drive.unit == "share" else value
             body, lock_rad = self._bodies[steer.topic], config.car.max_steer_rad
-            steer_rad = _finite(dialect.steer_rad(steer, body, lock_rad, _finite(speed_mps)))
+            steer_rad = _finite(codec.steer_rad(steer, body, lock_rad, _finite(speed_mps)))
             return Command(steer_rad, speed_mps, speed_mps * motor_per_mps(config))
         return Command(0.0, 0.0)
 
     def _listen_to_sensors(self) -> None:
-        sensors, teleop = self._dialect.sensors, self._dialect.profile.teleop
+        sensors, teleop = self._codec.sensors, self._codec.profile.teleop
         self._listen("camera", sensors.camera, self._on_frame)
         self._listen("speed", sensors.speed, self._on_speed, every="stuck" in self._derived)
         self._listen("scan", sensors.scan, self._on_scan, every=True)
@@ -128,7 +128,7 @@ class Watch:
         self._listen("battery_low", sensors.battery_low, self._on_battery_flag)
         guarded = bool(self._config.gate.min_battery_v)
         self._listen("battery", sensors.battery, self._on_battery, needed=guarded)
-        for name, flag in self._dialect.flags.items():
+        for name, flag in self._codec.flags.items():
             self._listen(name, flag, partial(self._on_flag, name, flag), every=True)
         kept = [("teleop", teleop.steer), ("teleop", teleop.drive)] if teleop else []
         if sensors.mode and sensors.steer and sensors.motor:
@@ -160,20 +160,20 @@ class Watch:
         self._bodies[topic] = body
 
     def _on_flag(self, name: str, flag: Flag, body: Any, time_ns: int) -> None:
-        self._note(name, name in self._dialect.raised_flags(flag.topic, body))
+        self._note(name, name in self._codec.raised_flags(flag.topic, body))
 
     def _on_frame(self, body: bytes, time_ns: int) -> None:
         delay_s = frame_delay_s(body, time_ns + self.clock_shift_ns) or 0.0
         self.frame_delay_s = delay_s if to_ns(delay_s) > self._stale_ns["camera"] else 0.0
 
     def _on_speed(self, body: Any, time_ns: int) -> None:
-        self.speed_mps = _finite(self._dialect.value(self._dialect.sensors.speed, body))
+        self.speed_mps = _finite(self._codec.value(self._codec.sensors.speed, body))
         if "stuck" in self._derived:
             self._note("stuck by odometry", self._detectors.stuck(self.speed_mps, time_ns))
 
     def _on_acceleration(self, body: Any, time_ns: int) -> None:
-        assert self._dialect.sensors.acceleration
-        level, up = self._dialect.acceleration(self._dialect.sensors.acceleration, body)
+        assert self._codec.sensors.acceleration
+        level, up = self._codec.acceleration(self._codec.sensors.acceleration, body)
         _finite(level + up)
         self.lift.feel(level, up, time_ns, is_standing=abs(self.speed_mps) < STANDING_MPS)
         if "jolt" in self._derived:
@@ -183,33 +183,33 @@ class Watch:
 
     def _on_orientation(self, body: Any, time_ns: int) -> None:
         """A heading that is a quaternion may show the car's tilt too."""
-        heading = self._dialect.sensors.heading
+        heading = self._codec.sensors.heading
         assert heading
-        q = layout.field_of(self._dialect.unpack(heading.topic, body), heading.field)
+        q = layout.field_of(self._codec.unpack(heading.topic, body), heading.field)
         if hasattr(q, "w"):
             tilt_rad = 2 * _finite(math.atan2(math.hypot(q.x, q.y), math.hypot(q.w, q.z)))
             level, up = GRAVITY_MPS2 * math.sin(tilt_rad), GRAVITY_MPS2 * math.cos(tilt_rad)
             self.lift.feel(level, up, time_ns, is_standing=True)
 
     def _on_scan(self, body: Any, time_ns: int) -> None:
-        lidar = self._dialect.sensors.scan
+        lidar = self._codec.sensors.scan
         assert lidar
-        self.scan = scan = Scan(self._dialect.unpack(lidar.topic, body), lidar)
+        self.scan = scan = Scan(self._codec.unpack(lidar.topic, body), lidar)
         self._note("contact by lidar", self._detectors.contact(scan))
         if "stuck" in self._derived:
             self._note("stuck by lidar", self._detectors.stuck_by_lidar(scan, time_ns))
 
     def _on_mode(self, body: Any, time_ns: int) -> None:
-        assert self._dialect.sensors.mode
-        self._mode = self._dialect.value(self._dialect.sensors.mode, body)
+        assert self._codec.sensors.mode
+        self._mode = self._codec.value(self._codec.sensors.mode, body)
 
     def _on_battery_flag(self, body: Any, time_ns: int) -> None:
-        assert self._dialect.sensors.battery_low
-        self._battery_flag = self._dialect.is_raised(self._dialect.sensors.battery_low, body)
+        assert self._codec.sensors.battery_low
+        self._battery_flag = self._codec.is_raised(self._codec.sensors.battery_low, body)
 
     def _on_battery(self, body: Any, time_ns: int) -> None:
-        assert self._dialect.sensors.battery
-        self.battery_v = volts = _finite(self._dialect.value(self._dialect.sensors.battery, body))
+        assert self._codec.sensors.battery
+        self.battery_v = volts = _finite(self._codec.value(self._codec.sensors.battery, body))
         self.battery.measure(volts, time_ns)
 
 

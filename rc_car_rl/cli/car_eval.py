@@ -5,22 +5,22 @@ from typing import Any
 from rc_car_rl.cli.console import console
 from rc_car_rl.cli.driving import car_if
 from rc_car_rl.cli.supervisor import Keyboard
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.signals import stop_on_signal
+from rc_car_rl.driving.measures import Evaluation, ScoredDrive
+from rc_car_rl.driving.open_policy import driver_of
+from rc_car_rl.driving.sampling import sampler_in
 from rc_car_rl.env.car_env import CarEnv
-from rc_car_rl.policy.sources import driver_of
-from rc_car_rl.rollouts.measures import Drive, Evaluation
-from rc_car_rl.rollouts.trial import Unattended, attempts
-from rc_car_rl.training.run_dir import RunDir
-from rc_car_rl.training.sampling import sampler_in
+from rc_car_rl.run.directory import RunDir
+from rc_car_rl.toolkit.car_eval import Unattended, attempts
 
 
 def evaluate_on_car(
     run: RunDir, policy: Any, config: Config, episodes: int, *, supervised: bool
 ) -> tuple[Evaluation, dict[str, Any]]:
     """A bag that the supervisor discards moves to the run's ``discarded``."""
-    drives: list[Drive] = []
+    drives: list[ScoredDrive] = []
     discarded = unscored = 0
     waits = supervised or config.reset.wait_for_operator
     reset = config.reset.model_copy(update={"wait_for_operator": waits})

@@ -12,8 +12,8 @@ from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.signals import stop_on_signal
-from rc_car_rl.report.dashboard import CAMERA_HEIGHT_M, LOOPBACK
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.dashboard import CAMERA_HEIGHT_M, LOOPBACK
+from rc_car_rl.run.directory import RunDir
 
 
 def dashboard(
@@ -49,7 +49,7 @@ def dashboard(
 
     with stop_on_signal() as stop:
         if not is_live:
-            from rc_car_rl.report.dashboard.server import serving
+            from rc_car_rl.dashboard.server import serving
 
             with serving(run, config, host, port, None) as started:
                 on_start(*started)

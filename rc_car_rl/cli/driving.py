@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rc_car_rl.cli.options import refuse_to_replace
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError, PolicyError
 from rc_car_rl.ros.executables import require_ros
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 if TYPE_CHECKING:
-    from rc_car_rl.rollouts.any_env import Render
     from rc_car_rl.ros.ros_car import RosCar
+    from rc_car_rl.toolkit.any_env import Render
 
 
 def run_for(command: str, out: Path | None) -> RunDir:
@@ -31,14 +31,14 @@ def car_if(
         yield None
         return
     require_ros()
-    from rc_car_rl.policy.sources import PolicyFile, driver_for
+    from rc_car_rl.driving.open_policy import PolicyFile, driver_for
     from rc_car_rl.ros.borrowed import borrowed_car
     from rc_car_rl.ros.finding import find_car
 
     if policy == "expert":
         raise ConfigError("expert is for the simulator, not for --car")
     if isinstance(policy, PolicyFile):
-        from rc_car_rl.policy.trained import plan_on_one_core
+        from rc_car_rl.model.trained import plan_on_one_core
 
         plan_on_one_core()
         unpacked = policy.unpack()
@@ -63,7 +63,7 @@ def pictures(video: Path | None, window: bool, fps: float) -> Iterator["Render"]
     if video.suffix.lower() != ".mp4":
         raise ConfigError(f"--video must be a file whose name ends in .mp4, not {video}")
     refuse_to_replace(video, "--video")
-    from rc_car_rl.report.mp4 import mp4_writer
+    from rc_car_rl.toolkit.mp4 import mp4_writer
 
     with mp4_writer(video, fps) as add:
         yield lambda picture: add(picture[..., ::-1].copy())

@@ -9,13 +9,13 @@ from typer import Argument, Option
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import progress_bar, show
 from rc_car_rl.cli.driving import run_for
-from rc_car_rl.core.config import Config
-from rc_car_rl.core.config_file import load_config
+from rc_car_rl.core.config.fields import finite
+from rc_car_rl.core.config.load import load_config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError
-from rc_car_rl.core.fields import finite
+from rc_car_rl.driving.measures import Evaluation, ScoredDrive
 from rc_car_rl.report.words import score_in_words
-from rc_car_rl.rollouts.measures import Drive, Evaluation
-from rc_car_rl.training.run_dir import RunDir, first_config
+from rc_car_rl.run.directory import RunDir, first_config
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +55,8 @@ def evaluate(
     as_json: options.AsJson = False,
 ) -> None:
     """Drive policies without exploration, on the simulator or the car, and score them."""
-    from rc_car_rl.policy.sources import opened
-    from rc_car_rl.rollouts.evaluate import evaluate
+    from rc_car_rl.driving.open_policy import opened
+    from rc_car_rl.toolkit.evaluate import evaluate
 
     if car and (map_file or max(workers, cars, len(policies)) > 1 or ray or plot or imagine):
         raise ConfigError(
@@ -121,7 +121,7 @@ def _check_plot(file: Path) -> None:
 
 def _save(policy: Any, config: Config, found: Evaluation, on_car: dict[str, Any]) -> Path | None:
     """Save the evaluation of a policy that lies in a run. ``on_car`` is what a car's adds."""
-    from rc_car_rl.policy.sources import PolicyFile
+    from rc_car_rl.driving.open_policy import PolicyFile
     from rc_car_rl.report.save_evaluation import run_of, save_from_car, save_from_simulator
 
     try:
@@ -176,7 +176,7 @@ def _scores(found: Evaluation) -> dict[str, Any]:
     } | ({} if found.in_lane is None else {"in_lane": found.in_lane})
 
 
-def _episode(drive: Drive) -> dict[str, Any]:
+def _episode(drive: ScoredDrive) -> dict[str, Any]:
     facts = {
         "seed": drive.seed,
         "steps": len(drive.path) - 1,

@@ -10,14 +10,13 @@ from rc_car_rl.bags.format import is_finished, read_summary
 from rc_car_rl.bags.reader import read_episode
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, printable, progress_bar, show
-from rc_car_rl.core.config_file import load_config
+from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.replay.entry import Entry
-from rc_car_rl.replay.split import Side
-from rc_car_rl.report.episode_video import write_episode_video
-from rc_car_rl.training.pools import Pools
-from rc_car_rl.training.run_dir import RunDir
-from rc_car_rl.training.selection import choose
+from rc_car_rl.replay.pools import Pools
+from rc_car_rl.run.directory import RunDir
+from rc_car_rl.run.entry import Entry, Side
+from rc_car_rl.toolkit.choose import choose
+from rc_car_rl.toolkit.episode_video import write_episode_video
 
 # What looks like a file's extension. The end of hall.v2, hall_0.25s or my.dataset does not.
 _EXTENSION = re.compile(
@@ -65,7 +64,7 @@ def export(
         episode = pools.cache.episode(entry)
         frames = write_episode_video(out, entry.bag, entry.summary, episode, entry.piece.first)
         return _show_video(out, frames, as_json)
-    from rc_car_rl.report.minari_export import write_minari
+    from rc_car_rl.toolkit.minari_export import write_minari
 
     with progress_bar("exporting") as on_progress:
         dataset_id = write_minari(out, pools, entries, config, on_progress)

@@ -7,10 +7,10 @@ from typer import Argument, Option
 
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import progress_bar, show
-from rc_car_rl.core.config_file import load_config
-from rc_car_rl.core.fields import finite
+from rc_car_rl.core.config.fields import finite
+from rc_car_rl.core.config.load import load_config
 from rc_car_rl.report.words import table
-from rc_car_rl.training.run_dir import RunDir, first_config
+from rc_car_rl.run.directory import RunDir, first_config
 
 _DRIVES = "Runs, bags and tubs, or folders of them."
 
@@ -32,7 +32,7 @@ def imitate(
     flags = options.with_flags(overrides, sim__map=map_file, seed=seed)
     config = load_config(config_file or first_config(*paths or ()), flags)
     with progress_bar("imitating") as on_progress:
-        from rc_car_rl.training import imitation
+        from rc_car_rl.toolkit import imitation
 
         done = imitation.imitate(
             paths or (), config, out=out, dagger=dagger, on_progress=on_progress
@@ -58,7 +58,7 @@ def score(
     as_json: options.AsJson = False,
 ) -> None:
     """The log-likelihood of recorded actions under a policy."""
-    from rc_car_rl.training import likelihood
+    from rc_car_rl.toolkit import likelihood
 
     config_file = config_file or (first_config(*paths) if policy == "random" else None)
     config, goal = (

@@ -6,17 +6,17 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from rc_car_rl.car.dialect import dialect_of
+from rc_car_rl.car.codec import codec_of
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
+from rc_car_rl.core.config.profile_file import load_profile
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.core.profile_file import load_profile
 from rc_car_rl.core.workers import check_workers
-from rc_car_rl.importing.drive import Reading
+from rc_car_rl.importing import ingest as ingestion
+from rc_car_rl.importing.drive import ReadOptions
 from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.report.words import holdings_in_words
-from rc_car_rl.training import ingest as ingestion
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 _MAX_RATE_HZ = 1000
 
@@ -71,8 +71,8 @@ def ingest(
     if rate is not None and not (slowest := 1 / config.car.stale_s) <= rate <= _MAX_RATE_HZ:
         raise RcCarError(f"--rate must be from {slowest:g} to {_MAX_RATE_HZ}, not {rate:g}")
     given = load_profile(profile) if profile else None
-    reading = Reading(config, given, rate, vouch, trust_stamps, trust_signs)
-    dialect_of(reading.profile or config.car.profile)  # a mistake in it is no fault of each bag
+    reading = ReadOptions(config, given, rate, vouch, trust_stamps, trust_signs)
+    codec_of(reading.profile or config.car.profile)  # a mistake in it is no fault of each bag
     with progress_bar("ingesting") as on_progress:
         cap = math.inf if max_steps is None else max_steps
         report = ingestion.ingest(

@@ -7,9 +7,9 @@ from typer import Argument
 
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import progress_bar, show
-from rc_car_rl.core.config_file import load_config
-from rc_car_rl.report.describe import describe, is_run
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.cli.describe import describe, is_run
+from rc_car_rl.core.config.load import load_config
+from rc_car_rl.run.directory import RunDir
 
 
 def inspect(

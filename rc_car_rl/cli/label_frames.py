@@ -8,10 +8,10 @@ from typer import Argument, Option
 
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import progress_bar, show
-from rc_car_rl.core.config_file import load_config
+from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.labelling.frames import MAX_FRAMES, read_record
-from rc_car_rl.training.run_dir import RunDir, first_config
+from rc_car_rl.run.directory import RunDir, first_config
 
 MovedRun = Annotated[
     Path | None,
@@ -53,7 +53,7 @@ def export(
     as_json: options.AsJson = False,
 ) -> None:
     """Write a varied sample of a run's frames, to outline in the VGG Image Annotator."""
-    from rc_car_rl.training.frame_export import TRUE_OUTLINES, export_frames
+    from rc_car_rl.labelling.frame_export import TRUE_OUTLINES, export_frames
 
     if names and count:
         raise ConfigError("name frames or give --count, not both")
@@ -138,7 +138,7 @@ def dataset(
     own = first_config(run_dir, *dict.fromkeys(frame.run for frame in frames))
     config = load_config(config_file or own, overrides or [])
     from rc_car_rl.labelling.dataset import outlines_of
-    from rc_car_rl.training.frame_export import with_todays_sides
+    from rc_car_rl.labelling.frame_export import with_todays_sides
 
     outlines = outlines_of(
         with_todays_sides(frames, moved_to, config), folder, mask_folder, config.observation

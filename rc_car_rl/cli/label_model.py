@@ -11,10 +11,10 @@ from typer import Argument, Exit, Option
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.cli.label_frames import MovedRun
-from rc_car_rl.core.config_file import load_config
+from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.errors import LabelError
 from rc_car_rl.core.signals import stop_on_signal
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 Dataset = Annotated[Path, Argument(metavar="DATASET", help="From `label dataset`.")]
 
@@ -35,7 +35,7 @@ def train(
     config = load_config(config_file, options.with_flags(overrides, seed=seed))
     with stop_on_signal() as stop, progress_bar("training") as on_progress:
         from rc_car_rl.labelling.dataset import load_outlines
-        from rc_car_rl.training.segmenting import train_segmenter
+        from rc_car_rl.labelling.train import train_segmenter
 
         segmenter = train_segmenter(load_outlines(dataset), out, config, updates, stop, on_progress)
     if not segmenter:
@@ -61,10 +61,10 @@ def review(
 ) -> None:
     """Draw where a segmenter is wrong, worst first, and name the frames to outline next."""
     from rc_car_rl.labelling.dataset import load_outlines
+    from rc_car_rl.labelling.frame_choice import most_doubtful
+    from rc_car_rl.labelling.review import write_next, write_pages
     from rc_car_rl.labelling.segmenter import load_segmenter
-    from rc_car_rl.report.label_review import write_next, write_pages
-    from rc_car_rl.training.frame_choice import most_doubtful
-    from rc_car_rl.training.pools import Pools
+    from rc_car_rl.replay.pools import Pools
 
     outlines, segmenter = load_outlines(dataset), load_segmenter(file)
     run = RunDir(run_dir).checked() if run_dir else RunDir(outlines.frames[-1].run)
@@ -104,7 +104,7 @@ def apply(
     run = RunDir(run_dir).checked()
     config = run.load_config(config_file, overrides or [])
     with stop_on_signal() as stop, progress_bar("labelling") as on_progress:
-        from rc_car_rl.training.cues import apply_labellers
+        from rc_car_rl.labelling.apply import apply_labellers
 
         applied = apply_labellers(run, config, file, stop, on_progress)
     if not applied:

@@ -12,16 +12,16 @@ from rc_car_rl.bags.crashes import find_crashes
 from rc_car_rl.bags.format import is_finished
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
-from rc_car_rl.core.config import Config
-from rc_car_rl.core.config_file import load_config
+from rc_car_rl.core.config.load import load_config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, RcCarError, in_words
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.importing.recordings import find_recordings
-from rc_car_rl.policy.shelf import policy_path
-from rc_car_rl.training.fetch import PolicyFetcher
-from rc_car_rl.training.remote_run import RemoteRun
-from rc_car_rl.training.run_dir import RunDir, bags_in
-from rc_car_rl.training.upload import Uploader
+from rc_car_rl.run.directory import RunDir, bags_in
+from rc_car_rl.run.fetch import PolicyFetcher
+from rc_car_rl.run.policy_store import policy_path
+from rc_car_rl.run.remote_run import RemoteRun
+from rc_car_rl.run.upload import Uploader
 
 
 def train(

@@ -12,10 +12,10 @@ from rc_car_rl.car import topics
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, show
 from rc_car_rl.cli.which_car import namespace_of, target_of_a_stop
-from rc_car_rl.core.config import FAULTS
+from rc_car_rl.core.config.sections import FAULTS
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.ros.executables import require_ros
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 _STOPS, _LETTING_GO = ("estop", "disarm"), ("arm", "release")
 
@@ -41,9 +41,9 @@ def doctor(
 ) -> None:
     """Check a standing car and this computer before a drive. It never moves the car."""
     require_ros()
-    from rc_car_rl.report.machine_checks import check_disk, check_planner
-    from rc_car_rl.report.sensor_checks import SensorChecks
-    from rc_car_rl.report.topic_checks import check_topics
+    from rc_car_rl.doctor.machine_checks import check_disk, check_planner
+    from rc_car_rl.doctor.sensor_checks import SensorChecks
+    from rc_car_rl.doctor.topic_checks import check_topics
     from rc_car_rl.ros.finding import CARS_RUN, find_car
     from rc_car_rl.ros.link import Link
     from rc_car_rl.ros.survey import survey_car

@@ -8,11 +8,11 @@ from typer import Argument, Option, Typer
 
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import progress_bar, show
-from rc_car_rl.core.config_file import load_config
+from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.importing.suggest.profile import Suggestion, suggest_profile
-from rc_car_rl.importing.suggest.text import WARNING
+from rc_car_rl.suggest.profile import Suggestion, suggest_profile
+from rc_car_rl.suggest.text import WARNING
 
 app = Typer(help="Write a car's profile.", no_args_is_help=True)
 

@@ -12,10 +12,10 @@ from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.cli.driving import car_if, pictures, run_for
 from rc_car_rl.cli.supervisor import Keyboard
-from rc_car_rl.core.config_file import load_config
+from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.signals import stop_on_signal
-from rc_car_rl.training.run_dir import first_config
+from rc_car_rl.run.directory import first_config
 
 
 def collect(
@@ -34,8 +34,8 @@ def collect(
     as_json: options.AsJson = False,
 ) -> None:
     """Record a fixed policy's rollouts as bags, on the simulator or the car."""
-    from rc_car_rl.policy.sources import opened
-    from rc_car_rl.training import collection
+    from rc_car_rl.driving.open_policy import opened
+    from rc_car_rl.toolkit import collect as collection
 
     if car and (map_file or workers > 1 or ray):
         raise ConfigError("--map, --workers and --ray are for the simulator, not for --car")
@@ -90,8 +90,8 @@ def playback(
     as_json: options.AsJson = False,
 ) -> None:
     """Drive a recorded rollout's actions again, and say how far that drifts from the recording."""
-    from rc_car_rl.training import playback as replaying
-    from rc_car_rl.training.playback_source import entry_to_play
+    from rc_car_rl.toolkit import playback as replaying
+    from rc_car_rl.toolkit.playback_source import entry_to_play
 
     if car and (map_file or start):
         raise ConfigError("--map and --start are for the simulator, not for --car")

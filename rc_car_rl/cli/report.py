@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import progress_bar, show
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 
 def report(
@@ -32,7 +32,7 @@ def report(
     flags = options.with_flags(overrides, sim__map=map_file)
     configs = [RunDir(run).config_for_reading(config_file, flags) for run in runs]
     with progress_bar("reporting") as on_progress:
-        from rc_car_rl.report.page.write import write_report
+        from rc_car_rl.report.write import write_report
         from rc_car_rl.sim.maps import load_map
 
         if map_file:  # a run's own map may be gone, but one that was asked for must load

@@ -11,7 +11,7 @@ from typer import Option
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import progress_bar, show
 from rc_car_rl.cli.driving import pictures
-from rc_car_rl.core.config_file import load_config
+from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.files import aside
 
@@ -48,8 +48,8 @@ def rollout(
     as_json: options.AsJson = False,
 ) -> None:
     """Drive a policy in the simulator or in another environment, and watch it."""
-    from rc_car_rl.policy.sources import opened
-    from rc_car_rl.rollouts import any_env
+    from rc_car_rl.driving.open_policy import opened
+    from rc_car_rl.toolkit import any_env
 
     kwargs = _kwargs(env_id, env_arguments, config_file, overrides, map_file)
     kwargs |= {"render_mode": "rgb_array"} if video or window else {}
@@ -101,7 +101,7 @@ def rollout_many(
     as_json: options.AsJson = False,
 ) -> None:
     """Drive many simulated cars at once, with one planner call for all."""
-    from rc_car_rl.rollouts import many
+    from rc_car_rl.toolkit import many
 
     if out and out.suffix != ".npz":
         raise ConfigError(f"--out must be a file whose name ends in .npz, not {out}")

@@ -14,8 +14,8 @@ from typer import Exit, Option
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
 from rc_car_rl.cli.driving import run_for
-from rc_car_rl.core.config import Config
-from rc_car_rl.core.config_file import load_config
+from rc_car_rl.core.config.load import load_config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.core.workers import check_workers, spread
@@ -23,7 +23,7 @@ from rc_car_rl.ros.demo import run_nodes
 from rc_car_rl.ros.discovery import enter_mock_domain
 from rc_car_rl.ros.executables import require_ros
 from rc_car_rl.ros.running import announced
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 BENCHMARK_MINUTES = 30.0
 DEMO_SPEED = 20.0
@@ -132,7 +132,7 @@ def pretrain(
 def _learn_each(
     runs: list[tuple[RunDir, Config]], workers: int, ray: str | None, as_json: bool
 ) -> None:
-    from rc_car_rl.report.outcome import learner
+    from rc_car_rl.cli.outcome import learner
 
     results = []
     with (
@@ -169,7 +169,7 @@ def _open_run(
 
 
 def _drive_on_ros(run: RunDir, config: Config, speed: float, stop: Event) -> None:
-    from rc_car_rl.report.live_map import LiveMap
+    from rc_car_rl.cli.live_map import LiveMap
     from rc_car_rl.ros.spectator import Spectator
     from rc_car_rl.sim.maps import load_world
 
@@ -198,7 +198,7 @@ def _exit_if_stopped(stop: Event, run: RunDir) -> None:
 
 
 def _conclude(run: RunDir, config: Config, workers: int, as_json: bool) -> None:
-    from rc_car_rl.report.outcome import conclude
+    from rc_car_rl.cli.outcome import conclude
 
     with progress_bar("evaluating and reporting") as on_progress:
         result = conclude(run, config, workers, on_progress)

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rc_car_rl.core.config import CarConfig, Config
+from rc_car_rl.core.config.fields import NAMESPACE_PATTERN
+from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, profile_keys
+from rc_car_rl.core.config.sections import CarConfig, Config
+from rc_car_rl.core.config.yaml_file import read_mapping
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.core.fields import NAMESPACE_PATTERN
-from rc_car_rl.core.profile_file import DEFAULT_PROFILE, profile_keys
-from rc_car_rl.core.yaml_file import read_mapping
 from rc_car_rl.ros.running import GATE, running
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 log = logging.getLogger(__name__)
 

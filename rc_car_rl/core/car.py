@@ -5,9 +5,9 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.profile import Profile
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import COLLISION
-from rc_car_rl.core.profile import Profile
 
 SECOND_NS = 1_000_000_000
 
@@ -37,7 +37,7 @@ class Message(NamedTuple):
     body: Any
 
 
-class Reading(NamedTuple):
+class StepReading(NamedTuple):
     """One step's messages and what they decode to.
 
     ``image`` is [height, width, channels], ``state`` follows ``STATE_KEYS``, and ``applied`` is
@@ -89,7 +89,7 @@ class Car(Clock, Protocol):
     def drive(self, command: Command) -> None:
         """Send a command, without waiting."""
 
-    def sense(self, at_ns: int) -> Reading:
+    def sense(self, at_ns: int) -> StepReading:
         """Wait until ``at_ns`` for a reading newer than the last command, or raise Interruption.
 
         It shows a collision if there was one at any time since the previous reading.
@@ -109,5 +109,5 @@ class Car(Clock, Protocol):
 class SharedCar(Car, Protocol):
     """A car that a person can take over."""
 
-    def witness(self, at_ns: int) -> Reading:
+    def witness(self, at_ns: int) -> StepReading:
         """As ``sense``, while a person drives. Raises Interruption once they no longer do."""

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import RewardConfig
+from rc_car_rl.core.config.sections import RewardConfig
 
 End = Literal["collision", "timeout", "takeover", "fault", "shutdown"]
 Observation = dict[str, NDArray[Any]]

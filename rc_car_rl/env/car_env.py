@@ -7,11 +7,11 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.car import SECOND_NS, STOP, Car, Command, Reading, to_ns
-from rc_car_rl.core.config import Config, GoalConfig
+from rc_car_rl.core.car import SECOND_NS, STOP, Car, Command, StepReading, to_ns
+from rc_car_rl.core.config.sections import Config, GoalConfig
+from rc_car_rl.core.config.yaml_file import validate
 from rc_car_rl.core.episode import ALSO_CRASHED, SPEED, STATE_KEYS, Observation
 from rc_car_rl.core.errors import Interruption, PersonIsDriving
-from rc_car_rl.core.yaml_file import validate
 from rc_car_rl.env.reset import Resetter
 from rc_car_rl.env.spaces import action_space, observation_space
 
@@ -31,7 +31,7 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
         self.config = config
         self.action_space = action_space(config.action)
         self.observation_space = observation_space(config)
-        self.reading: Reading
+        self.reading: StepReading
         self._resetter = Resetter(car, config)
         self._step_ns = to_ns(config.step_s)
         self._running = self._closed = False

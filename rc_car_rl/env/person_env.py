@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.core.car import STOP, SharedCar
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import IDLE_S, Observation
 from rc_car_rl.core.errors import Interruption
 from rc_car_rl.env.car_env import CarEnv, Info

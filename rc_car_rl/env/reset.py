@@ -5,8 +5,8 @@ import logging
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rc_car_rl.core.car import SECOND_NS, STOP, Car, Command, Reading, to_ns
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.car import SECOND_NS, STOP, Car, Command, StepReading, to_ns
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import Interruption
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class Resetter:
         self.rescues += self._failures >= self._attempts
         self.forget()
 
-    def reset(self, rng: np.random.Generator) -> Reading:
+    def reset(self, rng: np.random.Generator) -> StepReading:
         """Leave the car healthy, at rest and touching nothing, and return its first reading."""
         self._car.drive(STOP)
         while True:
@@ -75,7 +75,7 @@ class Resetter:
                 return reading
             self._failures += 1
 
-    def put(self, state: ArrayLike) -> Reading:
+    def put(self, state: ArrayLike) -> StepReading:
         """In place of a reset. No time passes, so a moving car keeps its speed."""
         self._car.put(state)
         self._car.drive(STOP)
@@ -143,6 +143,6 @@ class Resetter:
             metres += abs(speed_mps) * (car.now_ns() - start_ns) / SECOND_NS
         return metres
 
-    def _sense(self) -> Reading:
+    def _sense(self) -> StepReading:
         self._car.drive(STOP)
         return self._car.sense(self._car.now_ns() + 1)

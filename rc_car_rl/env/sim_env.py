@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.sim.sim_car import SimCar
 

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rc_car_rl.car.decode import MAX_SPEED_MPS
-from rc_car_rl.core.config import ActionConfig, Config
+from rc_car_rl.core.config.sections import ActionConfig, Config
 
 
 def action_space(action: ActionConfig) -> Any:

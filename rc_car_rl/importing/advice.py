@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from rc_car_rl.core.profile import Channel, Profile
-from rc_car_rl.core.profile_file import SHIPPED, shipped
+from rc_car_rl.core.config.profile import Channel, Profile
+from rc_car_rl.core.config.profile_file import SHIPPED, shipped
 
 AFRESH = "ingest it into a new run"
 STEERS = ("commands.steer", "sensors.steer", "teleop.steer")

@@ -8,7 +8,7 @@ import numpy as np
 
 from rc_car_rl.car.detect import STANDING_MPS
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.importing.drive import Drive, Mask, Series, Times, Values
+from rc_car_rl.importing.drive import AlignedDrive, Mask, Series, Times, Values
 
 # A recording this near to the control rate was made once a step, so each frame is one.
 _SAME_RATE = 0.1
@@ -34,7 +34,7 @@ class Aligned:
     is_last: bool
 
 
-def align(drive: Drive, step_s: float) -> Iterator[Aligned]:
+def align(drive: AlignedDrive, step_s: float) -> Iterator[Aligned]:
     frames, step_ns = drive.frames, to_ns(step_s)
     apart_ns = np.diff(frames.times_ns)
     by_frame = len(apart_ns) > 0 and abs(np.median(apart_ns) / step_ns - 1) < _SAME_RATE
@@ -94,7 +94,7 @@ def _first_hits_ns(hits_ns: Times, ticks_ns: Times) -> Times:
     return np.where(following < len(hits_ns), np.append(hits_ns[:, 0], 0)[following], never)
 
 
-def _motion(drive: Drive, ticks_ns: Times) -> Values:
+def _motion(drive: AlignedDrive, ticks_ns: Times) -> Values:
     def before(series: Series) -> Values:
         """A command sent at a tick answers that tick's frame, so is no part of its state."""
         return series.at(ticks_ns - (not series.is_report))

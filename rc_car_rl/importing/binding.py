@@ -8,13 +8,13 @@ from rc_car_rl.bags.files.storage import Topic
 from rc_car_rl.bags.names import split_name
 from rc_car_rl.car import topics
 from rc_car_rl.car.frames import decode_frame
-from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.config.profile import FLAGS, Channel, Profile, Stream
+from rc_car_rl.core.config.profile_file import SHIPPED, shipped
+from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.errors import BagError
-from rc_car_rl.core.profile import FLAGS, Channel, Profile, Stream
-from rc_car_rl.core.profile_file import SHIPPED, shipped
 from rc_car_rl.importing.bag import ROS_ENCODINGS, Bag, FrameTrack, SmallTrack, Track
 from rc_car_rl.importing.clocks import is_clock
-from rc_car_rl.importing.drive import Reading
+from rc_car_rl.importing.drive import ReadOptions
 from rc_car_rl.importing.video import RECORD_PICTURES, is_video, unread_cameras
 
 _STEERING = ("sensors.steer", "executed.steer", "commands.steer", "teleop.steer")
@@ -39,7 +39,7 @@ class Binding:
     notes: list[str] = field(default_factory=list)
 
 
-def profiles_for(reading: Reading) -> list[Profile]:
+def profiles_for(reading: ReadOptions) -> list[Profile]:
     """The first that fits a bag is taken. Of the rest, the one that fits best."""
     if reading.profile:
         return [reading.profile]

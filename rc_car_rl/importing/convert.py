@@ -14,18 +14,18 @@ import numpy as np
 from rc_car_rl.bags.format import FRAME_NUMBER, IMPORT_STATE, Source, Start, Summary, step_message
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
+from rc_car_rl.car.codec import MessageCodec, codec_of
 from rc_car_rl.car.decode import reading_of
-from rc_car_rl.car.dialect import Dialect, dialect_of
 from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.car.messages import Header, applied_message, message_class, named, stamp
 from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import SECOND_NS, Command, Message
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.profile import Profile
+from rc_car_rl.core.config.profile_file import load_profile
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode, Step, build_episode
-from rc_car_rl.core.profile import Profile
-from rc_car_rl.core.profile_file import load_profile
 from rc_car_rl.importing.cuts import Cut
-from rc_car_rl.importing.drive import Drive, Mask
+from rc_car_rl.importing.drive import AlignedDrive, Mask
 from rc_car_rl.importing.numbering import Numbering
 
 _STATE_UNITS = {"heading": "rad", "speed": "m/s", "steer": "rad", "collision": None}
@@ -49,7 +49,12 @@ class Converter:
     """Writes each bag into a new folder under ``folder``. Nothing is synced."""
 
     def __init__(
-        self, drive: Drive, config: Config, source: Source, numbering: Numbering, folder: Path
+        self,
+        drive: AlignedDrive,
+        config: Config,
+        source: Source,
+        numbering: Numbering,
+        folder: Path,
     ) -> None:
         self._drive, self._config, self._source, self._folder = drive, config, source, folder
         self._numbering = numbering
@@ -93,12 +98,12 @@ class Converter:
         numbers = frames.numbers[cut.frames]
         bag = self._folder / f"{start.id}-{numbers[first.tick]}-{first.tick}"
         steps: list[Step] = []
-        dialect = dialect_of(start.profile)
+        codec = codec_of(start.profile)
         with closing(
             BagWriter(bag / f"{start.id}_0.mcap", start, int(cut.ticks_ns[first.tick]), staged=True)
         ) as writer:
             for shot in chain([first], shots):
-                step, messages = self._step(cut, shot, start, dialect, is_first=not steps)
+                step, messages = self._step(cut, shot, start, codec, is_first=not steps)
                 writer.write(messages)
                 steps.append(step)
             end, reason = cut.end, cut.reason
@@ -133,7 +138,7 @@ class Converter:
         )
 
     def _step(
-        self, cut: Cut, shot: _Shot, start: Start, dialect: Dialect, *, is_first: bool
+        self, cut: Cut, shot: _Shot, start: Start, codec: MessageCodec, *, is_first: bool
     ) -> tuple[Step, list[Message]]:
         config, time_ns = self._config, int(cut.ticks_ns[shot.tick])
         stamp_ns, camera = time_ns % _STAMPS_END_NS, start.profile.sensors.camera
@@ -154,14 +159,14 @@ class Converter:
             Message(IMPORT_STATE, time_ns, named(stamp_ns, state)),
             Message(camera.topic, time_ns, kind(Header(stamp(stamp_ns), "camera"), *content)),
         ]
-        reading = reading_of(messages, shot.image, time_ns, dialect, start.max_steer_rad)
+        reading = reading_of(messages, shot.image, time_ns, codec, start.max_steer_rad)
         goal = np.array((config.goal.speed_mps, config.goal.heading_rad), np.float32)
         done = None if is_first else reading.applied
         step = Step(reading.image, reading.state, goal, done, done)
         return step, [*messages, step_message(stamp_ns, step)._replace(time_ns=time_ns)]
 
 
-def id_of(drive: Drive, cut: Cut) -> str:
+def id_of(drive: AlignedDrive, cut: Cut) -> str:
     """It, and so the side, is from the drive alone: a converted copy gets the same."""
     content = hashlib.sha256(drive.frames.content(int(drive.frames.numbers[cut.frames[0]])))
     steering = [round(abs(steer_rad), 2) for steer_rad in cut.actions[:8, 0].tolist()]

@@ -7,7 +7,7 @@ import numpy as np
 
 from rc_car_rl.car.detect import STANDING_MPS
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import IDLE_S, End
 from rc_car_rl.importing.align import Aligned
 from rc_car_rl.importing.drive import Times, Values

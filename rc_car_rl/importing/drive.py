@@ -12,8 +12,8 @@ from xxhash import xxh32_hexdigest
 
 from rc_car_rl.bags.setup import Setup
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.core.config import Config
-from rc_car_rl.core.profile import Profile
+from rc_car_rl.core.config.profile import Profile
+from rc_car_rl.core.config.sections import Config
 
 Times = NDArray[np.int64]
 Values = NDArray[np.float64]
@@ -24,7 +24,7 @@ _STEADY_COUNT, _STEADY_S = 8, 1.5
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How recordings are to be read. With no ``profile``, one that fits is looked for."""
 
     config: Config
@@ -115,7 +115,7 @@ class Frames:
 
 
 @dataclass(frozen=True)
-class Drive:
+class AlignedDrive:
     namespace: str
     lock_rad: float
     frames: Frames

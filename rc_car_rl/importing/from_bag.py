@@ -12,15 +12,15 @@ from rc_car_rl.bags.names import live_name
 from rc_car_rl.bags.setup import Setup
 from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import SECOND_NS, to_ns
-from rc_car_rl.core.config import Config, DetectConfig
+from rc_car_rl.core.config.profile import Profile
+from rc_car_rl.core.config.sections import Config, DetectConfig
 from rc_car_rl.core.errors import BagError
-from rc_car_rl.core.profile import Profile
 from rc_car_rl.importing.actions import Actions
 from rc_car_rl.importing.advice import Advice
 from rc_car_rl.importing.bag import Bag, FrameTrack, open_bag
 from rc_car_rl.importing.binding import Binding, bind, may_be_needed, profiles_for
 from rc_car_rl.importing.clocks import Clock, clock_of, frame_stamps_ns, stamped_frames
-from rc_car_rl.importing.drive import Drive, Frames, Reading, Series, Times
+from rc_car_rl.importing.drive import AlignedDrive, Frames, ReadOptions, Series, Times
 from rc_car_rl.importing.hits import Hits
 from rc_car_rl.importing.lateness import Lateness
 from rc_car_rl.importing.odometry import Odometry
@@ -31,7 +31,9 @@ from rc_car_rl.importing.tracks import Tracks
 
 
 @contextmanager
-def drives_in_bag(recording: Recording, reading: Reading, scratch: Path) -> Iterator[list[Drive]]:
+def drives_in_bag(
+    recording: Recording, reading: ReadOptions, scratch: Path
+) -> Iterator[list[AlignedDrive]]:
     """One for each car. Their frames can be read until the block ends."""
     profiles = profiles_for(reading)
     with open_bag(
@@ -56,7 +58,7 @@ def drives_in_bag(recording: Recording, reading: Reading, scratch: Path) -> Iter
         yield drives
 
 
-def _drive(car: Binding, bag: Bag, reading: Reading, *, is_joined: bool) -> Drive:
+def _drive(car: Binding, bag: Bag, reading: ReadOptions, *, is_joined: bool) -> AlignedDrive:
     config, profile, camera = reading.config, car.profile, car.camera
     assert camera
     gap_ns = to_ns(profile.sensors.camera.stale_s or config.car.stale_s)
@@ -105,7 +107,7 @@ def _drive(car: Binding, bag: Bag, reading: Reading, *, is_joined: bool) -> Driv
             )
     human, obeys = _who_drives(tracks)
     notes = (*car.notes, clock.note, frames_note, *odometry.notes, heading_note, *actions.notes)
-    return Drive(
+    return AlignedDrive(
         car.namespace,
         lock_rad,
         frames,

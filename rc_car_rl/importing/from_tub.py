@@ -18,7 +18,7 @@ from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.importing.advice import AFRESH, DRIVES, Advice
-from rc_car_rl.importing.drive import Drive, Frames, Reading, Series, Values
+from rc_car_rl.importing.drive import AlignedDrive, Frames, ReadOptions, Series, Values
 from rc_car_rl.importing.signs import AS_IT_IS, backward_share, is_opposed
 from rc_car_rl.importing.timeline import Timeline
 from rc_car_rl.importing.tub import CAMERA, Record, Tub
@@ -38,7 +38,7 @@ def identity_of(tub: Tub) -> str:
     return digest.hexdigest()[:32]
 
 
-def drive_in_tub(tub: Tub, reading: Reading) -> Drive:
+def drive_in_tub(tub: Tub, reading: ReadOptions) -> AlignedDrive:
     config, gap_ns = reading.config, to_ns(reading.config.car.stale_s)
     _check(tub)
     times_ns = np.array([record.time_ns for record in tub.records], np.int64)
@@ -83,7 +83,7 @@ def drive_in_tub(tub: Tub, reading: Reading) -> Drive:
     if _is_turned(series(np.where(deleted, np.nan, told.values)), reading, lock_rad, notes):
         told = series(-told.values)
     measured = _measured(series(speeds), told, notes)
-    return Drive(
+    return AlignedDrive(
         "/",
         lock_rad,
         Frames(CAMERA, times_ns[shown], numbers[shown], read, gap_ns, follows_break),
@@ -99,7 +99,7 @@ def has_image(tub: Tub, record: Record) -> bool:
     return _size(tub.images / record.image) > 0
 
 
-def _is_turned(told: Series, reading: Reading, lock_rad: float, notes: list[str]) -> bool:
+def _is_turned(told: Series, reading: ReadOptions, lock_rad: float, notes: list[str]) -> bool:
     """Return whether forward is negative. The profile must say so, and the tub must look it.
 
     So the profile of a ROS car with such a motor doesn't turn the usual tubs beside its bags.

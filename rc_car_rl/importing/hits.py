@@ -9,8 +9,8 @@ import numpy as np
 
 from rc_car_rl.car.detect import Detectors
 from rc_car_rl.car.scan import Scan
-from rc_car_rl.core.config import DetectConfig
-from rc_car_rl.core.profile import FLAGS, GRAVITY_MPS2
+from rc_car_rl.core.config.profile import FLAGS, GRAVITY_MPS2
+from rc_car_rl.core.config.sections import DetectConfig
 from rc_car_rl.importing.drive import Mask, Series, Times
 from rc_car_rl.importing.tracks import Tracks
 
@@ -58,7 +58,7 @@ class Hits:
         tracks, key = self._tracks, "sensors.acceleration"
         channel = tracks.stream(key)
         times_ns, parts = tracks.decoded(
-            key, lambda message: tracks.dialect.acceleration(channel, message), (math.nan,) * 2
+            key, lambda message: tracks.codec.acceleration(channel, message), (math.nan,) * 2
         )
         sound = np.isfinite(parts).all(axis=1)
         times_ns, (level, up) = times_ns[sound], parts[sound].T

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.importing.drive import Frames, Mask, Times, Values
 
 Picture = NDArray[np.uint8]

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rc_car_rl.car.dialect import dialect_of
+from rc_car_rl.car.codec import codec_of
+from rc_car_rl.core.config.profile import Channel
 from rc_car_rl.core.errors import BagError
-from rc_car_rl.core.profile import Channel
 from rc_car_rl.importing.bag import SmallTrack
 from rc_car_rl.importing.binding import Binding
 from rc_car_rl.importing.clocks import Clock
@@ -31,7 +31,7 @@ class Tracks:
     """Each method takes a key of the profile, such as ``sensors.speed``."""
 
     def __init__(self, car: Binding, timeline: Timeline, clock: Clock, stale_s: float) -> None:
-        self.car, self.dialect = car, dialect_of(car.profile)
+        self.car, self.codec = car, codec_of(car.profile)
         self._timeline, self._clock, self._stale_s = timeline, clock, stale_s
         self._columns: dict[tuple[SmallTrack, Channel], tuple[Times, Values]] = {}
 
@@ -91,7 +91,7 @@ class Tracks:
 
     def _value(self, channel: Channel, message: Any) -> float:
         try:
-            return self.dialect.value(channel, message)
+            return self.codec.value(channel, message)
         except ValueError:
             return math.nan
 

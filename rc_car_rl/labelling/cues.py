@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.learning_config import CueConfig
+from rc_car_rl.core.config.learning import CueConfig
 
 CUES = {
     "drivable": CueConfig(loss="cross_entropy", mirrored="same"),

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.errors import LabelError, PolicyError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.labelling.frames import Frame
-from rc_car_rl.policy.shelf import MAX_BYTES
-from rc_car_rl.policy.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
-from rc_car_rl.replay.split import Side
+from rc_car_rl.model.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
+from rc_car_rl.run.entry import Side
+from rc_car_rl.run.policy_store import MAX_BYTES
 
 _KIND = "rc_car_rl.dataset"
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 from rc_car_rl.core.errors import LabelError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.labelling.pictures import check_size, opened
-from rc_car_rl.replay.split import Side
+from rc_car_rl.run.entry import Side
 
 RECORD = "frames.json"
 MAX_FRAMES = 10_000

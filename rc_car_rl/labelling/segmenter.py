@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.errors import LabelError, PolicyError
-from rc_car_rl.policy.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
+from rc_car_rl.model.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
 
 _KIND = "rc_car_rl.segmenter"
 _PIXELS_AT_ONCE = 1 << 16  # more would leave the CPU's cache

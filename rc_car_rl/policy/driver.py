@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import ActionConfig, Config
+from rc_car_rl.core.config.sections import ActionConfig, Config
 from rc_car_rl.core.episode import Intent, Observation
 from rc_car_rl.env.spaces import action_space
 from rc_car_rl.policy.mixture import Mixture

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.fields import scheduled
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Intent, Observation
-from rc_car_rl.core.fields import scheduled
 from rc_car_rl.env.spaces import action_space
 from rc_car_rl.policy.driver import Driver, RandomDriver, Stochastic, intent_of
 

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import ActionConfig
+from rc_car_rl.core.config.sections import ActionConfig
 
 Sequences = NDArray[np.float32]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.learning_config import Task
+from rc_car_rl.core.config.learning import Task
 
 Values = NDArray[Any]
 

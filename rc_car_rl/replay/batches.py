@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.replay.draws import Draws, bootstrap_counts
 from rc_car_rl.replay.examples import Examples, examples_at
 from rc_car_rl.replay.labellers import Labellers

@@ -18,11 +18,11 @@ from xxhash import xxh3_64_intdigest as checksum_of
 
 from rc_car_rl.bags.format import Summary
 from rc_car_rl.bags.reader import decode_bag, verify
-from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.episode import COLLISION, STATE_KEYS, Episode
-from rc_car_rl.replay.conversion import UNCHANGED, Conversion
-from rc_car_rl.replay.entry import Entry
-from rc_car_rl.replay.ledger import Ledger
+from rc_car_rl.run.conversion import UNCHANGED, Conversion
+from rc_car_rl.run.entry import Entry
+from rc_car_rl.run.ledger import Ledger
 
 # Raise this whenever decoding gives different arrays for the same bag, or the rows change.
 _CACHE_VERSION = 3

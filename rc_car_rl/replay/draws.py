@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import Config
-from rc_car_rl.core.fields import scheduled
+from rc_car_rl.core.config.fields import scheduled
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.replay.pool import Pool
 
 Array = NDArray[Any]

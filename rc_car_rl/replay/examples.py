@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.learning import ModelConfig
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import HEADING, SPEED, STEER
-from rc_car_rl.core.learning_config import ModelConfig
 from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pool import Pool
 
@@ -18,7 +18,7 @@ _IN_A_MIRROR = {"same": 1.0, "opposite": -1.0, "unknown": np.nan}
 
 
 @dataclass(frozen=True)
-class Sequel:
+class Bootstrap:
     """The terminal value's label is ``seen``, plus ``discount`` times the danger from here."""
 
     images: NDArray[np.uint8]
@@ -34,7 +34,7 @@ class Examples:
     actions: Floats  # [n, candidates, horizon, (steer_rad, speed_mps)]
     labels: dict[str, Floats]  # [n, candidates, horizon] after each action; NaN where unknown
     weights: Floats  # [n, members]
-    sequel: Sequel | None = None
+    sequel: Bootstrap | None = None
 
     def part(self, rows: slice) -> "Examples":
         return replace(self, **_rows_of(vars(self), rows))
@@ -42,7 +42,7 @@ class Examples:
     def mirror(self, rows: slice, model: ModelConfig) -> None:
         """Swap left and right: a crash is a crash in a mirror too."""
         for seen in filter(None, (self, self.sequel)):
-            assert isinstance(seen, Examples | Sequel)
+            assert isinstance(seen, Examples | Bootstrap)
             seen.images[rows] = seen.images[rows, :, :, ::-1]
             seen.states[rows, [HEADING, STEER]] *= -1
         self.actions[rows, ..., 0] *= -1
@@ -87,7 +87,7 @@ def examples_at(
     )
 
 
-def _sequel(pool: Pool, steps: NDArray[Any], config: Config) -> Sequel:
+def _sequel(pool: Pool, steps: NDArray[Any], config: Config) -> Bootstrap:
     """An episode that ends without a crash is cut short, and no safer for it."""
     model, episodes = config.model, pool.episodes_of(steps)
     left = pool.ends[episodes] - steps
@@ -95,7 +95,7 @@ def _sequel(pool: Pool, steps: NDArray[Any], config: Config) -> Sequel:
     crashed = pool.crashes[episodes] & (later == left)
     beyond = later - model.horizon
     seen = np.where(beyond - crashed < 0, np.nan, crashed * model.discount ** np.abs(beyond))
-    return Sequel(
+    return Bootstrap(
         pool.images(steps, later, model.frames),
         pool.states(steps, later),
         seen.astype(np.float32),
@@ -106,6 +106,6 @@ def _sequel(pool: Pool, steps: NDArray[Any], config: Config) -> Sequel:
 def _rows_of(arrays: Any, rows: slice) -> Any:
     if isinstance(arrays, dict):
         return {name: _rows_of(value, rows) for name, value in arrays.items()}
-    if isinstance(arrays, Sequel):
-        return Sequel(**_rows_of(vars(arrays), rows))
+    if isinstance(arrays, Bootstrap):
+        return Bootstrap(**_rows_of(vars(arrays), rows))
     return None if arrays is None else arrays[rows]

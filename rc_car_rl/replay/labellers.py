@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rc_car_rl.core.config.learning import CueConfig
 from rc_car_rl.core.errors import ConfigError, RcCarError
-from rc_car_rl.core.learning_config import CueConfig
-from rc_car_rl.replay.entry import Entry
-from rc_car_rl.replay.ledger import Ledger
 from rc_car_rl.replay.pool import Pool
+from rc_car_rl.run.entry import Entry
+from rc_car_rl.run.ledger import Ledger
 
 GROUP = "rc_car_rl.cues"
 

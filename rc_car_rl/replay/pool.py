@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.bags.reader import decode_bag, naming
-from rc_car_rl.core.config import ObservationConfig
+from rc_car_rl.core.config.learning import ModelConfig
+from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import BagError
-from rc_car_rl.core.learning_config import ModelConfig
 from rc_car_rl.replay.cache import EpisodeCache
-from rc_car_rl.replay.entry import Entry
+from rc_car_rl.run.entry import Entry
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from rc_car_rl.core.config import Config, SimConfig
-from rc_car_rl.core.config_file import by_key
-from rc_car_rl.rollouts.evaluate import EPISODES
+from rc_car_rl.core.config.load import by_key
+from rc_car_rl.core.config.sections import Config, SimConfig
+from rc_car_rl.run.directory import RunDir
 from rc_car_rl.sim.maps import load_world
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.toolkit.evaluate import EPISODES
 
 EVALUATION_VERSION = 2
 # In metrics/: a copy of the evaluation that `demo` or `learn` ended with.

@@ -12,10 +12,10 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import Affine2D
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.files import aside
+from rc_car_rl.driving.measures import Evaluation
 from rc_car_rl.report.words import score_in_words
-from rc_car_rl.rollouts.measures import Evaluation
 from rc_car_rl.sim.maps import load_world
 from rc_car_rl.sim.world import World
 

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.files import sync, write_whole
-from rc_car_rl.policy.decisions import digest_of
+from rc_car_rl.driving.measures import Evaluation, ScoredDrive
+from rc_car_rl.driving.open_policy import PolicyFile, completed
+from rc_car_rl.driving.sampler import Sampler
 from rc_car_rl.policy.driver import ReplayDriver
-from rc_car_rl.policy.sources import PolicyFile, completed
 from rc_car_rl.report.evaluations import (
     CRASHES_PREFIX,
     FINAL_NAME,
@@ -22,10 +23,9 @@ from rc_car_rl.report.evaluations import (
     SavedEvaluation,
     settings_of,
 )
-from rc_car_rl.rollouts.evaluate import evaluate, scoring_env
-from rc_car_rl.rollouts.measures import Drive, Evaluation
-from rc_car_rl.rollouts.sampler import Sampler
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.decisions import digest_of
+from rc_car_rl.run.directory import RunDir
+from rc_car_rl.toolkit.evaluate import evaluate, scoring_env
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +117,7 @@ def _make_room(run: RunDir) -> None:
         shutil.rmtree(folder.rename(folder.with_suffix(".gone")))
 
 
-def _keep_bags(folder: Path, drives: list[Drive], version: int, config: Config) -> None:
+def _keep_bags(folder: Path, drives: list[ScoredDrive], version: int, config: Config) -> None:
     """Drive each one's actions again: the simulator repeats exactly, and no policy has to plan."""
     draft = folder.with_name(f"{folder.name}.part")
     shutil.rmtree(draft, ignore_errors=True)  # that a kill left

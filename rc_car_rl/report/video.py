@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.report.mp4 import BLUE, RED, mp4_writer, write_text
-from rc_car_rl.rollouts.measures import Drive, path_length
+from rc_car_rl.driving.measures import ScoredDrive, path_length
 from rc_car_rl.sim.camera import render
 from rc_car_rl.sim.world import World
+from rc_car_rl.toolkit.mp4 import BLUE, RED, mp4_writer, write_text
 
 _FRAMES, _FPS = 320, 16
 _WIDTH, _VIEW_HEIGHT, _MAP_HEIGHT, _TITLE_HEIGHT = 480, 270, 290, 32
@@ -20,7 +20,7 @@ _CRASH_FRAMES = 3
 
 
 def write_video(
-    file: Path, world: World, sides: Mapping[str, Sequence[Drive]], step_s: float
+    file: Path, world: World, sides: Mapping[str, Sequence[ScoredDrive]], step_s: float
 ) -> None:
     """Shows each side's drives in their order, from the first: nothing is picked."""
     panels = [
@@ -32,7 +32,7 @@ def write_video(
             add(np.hstack([next(panel) for panel in panels]))
 
 
-def _panel(world: World, title: str, drives: Sequence[Drive]) -> Iterator[NDArray[Any]]:
+def _panel(world: World, title: str, drives: Sequence[ScoredDrive]) -> Iterator[NDArray[Any]]:
     chart, corner, scale = _chart(world)
     metres, crashes = 0.0, 0
     for drive in cycle(drives):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from shlex import quote
 
-from rc_car_rl.rollouts.measures import Evaluation
-from rc_car_rl.training.catalog import Catalog
-from rc_car_rl.training.selection import belonging_in_words
+from rc_car_rl.driving.measures import Evaluation
+from rc_car_rl.run.catalog import Catalog
+from rc_car_rl.run.episode_facts import belonging_in_words
 
 
 def table(rows: Sequence[Sequence[object]]) -> list[str]:

@@ -10,14 +10,14 @@ from rclpy.parameter import Parameter
 from std_srvs.srv import Trigger
 
 from rc_car_rl.car import topics
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.report.dashboard.controls import Call, Controls
-from rc_car_rl.report.dashboard.live import Live
-from rc_car_rl.report.dashboard.server import serving
+from rc_car_rl.dashboard.controls import Call, Controls
+from rc_car_rl.dashboard.live import Live
+from rc_car_rl.dashboard.server import serving
 from rc_car_rl.ros.link import NEWEST_SENSOR, SENSOR, Inbox, Link
 from rc_car_rl.ros.node import Setup
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 _DRAIN_EVERY_S, _AWAIT_REPLY_S = 0.04, 0.005
 

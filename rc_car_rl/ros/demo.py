@@ -14,7 +14,7 @@ import yaml
 
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.ros.executables import PARAMETERS
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from rc_car_rl.core.errors import RcCarError, in_words
 from rc_car_rl.core.signals import stop_on_signal
-from rc_car_rl.report.dashboard import CAMERA_HEIGHT_M, LOOPBACK
+from rc_car_rl.dashboard import CAMERA_HEIGHT_M, LOOPBACK
 
 _COMMON: dict[str, str | float | bool] = {
     "run_dir": "",

@@ -18,13 +18,13 @@ _MAX_UNREAD = 20_000
 
 class Feed:
     def __init__(self, link: Link, clock: SteadyClock | MockClock) -> None:
-        self._clock, self._dialect = clock, link.dialect
-        self._camera = link.dialect.sensors.camera.topic
-        teleop = link.dialect.profile.teleop
+        self._clock, self._codec = clock, link.codec
+        self._camera = link.codec.sensors.camera.topic
+        teleop = link.codec.profile.teleop
         streams = {s.topic: s for s in (teleop.steer, teleop.drive)} if teleop else {}
         self.inboxes = {
             topic: link.inbox(topic, listening_qos(stream, every=topic != self._camera))
-            for topic, stream in (streams | link.dialect.heard).items()
+            for topic, stream in (streams | link.codec.heard).items()
         }
         # Reliable, since a crash that the gate derives may be in one answer.
         self.inboxes[topics.GATE_APPLIED] = link.inbox(topics.GATE_APPLIED, EVERY)
@@ -79,4 +79,4 @@ class Feed:
         return messages
 
     def keep_only_collision(self) -> None:
-        self.unread = [m for m in self.unread if is_collision(m, self._dialect)][-1:]
+        self.unread = [m for m in self.unread if is_collision(m, self._codec)][-1:]

@@ -12,7 +12,7 @@ from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.ros.discovery import DOMAIN, enter_mock_domain, named_peers, reach_in
 from rc_car_rl.ros.link import DISCOVERY_S, Link
 from rc_car_rl.ros.running import GATE, MOCK, Running, running
-from rc_car_rl.training.run_dir import RunDir, bags_in
+from rc_car_rl.run.directory import RunDir, bags_in
 
 log = logging.getLogger(__name__)
 

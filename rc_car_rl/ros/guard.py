@@ -24,9 +24,9 @@ class MockGuard:
         self._link = link
         self._domain_key = "sim.ros_domain" if own_domain else "ROS_DOMAIN_ID"
         # The one node that may publish each topic while the mock runs.
-        self._owners = dict.fromkeys(link.dialect.heard, "mock_car")
+        self._owners = dict.fromkeys(link.codec.heard, "mock_car")
         if not sensors_only:
-            self._owners |= dict.fromkeys(link.dialect.obeyed, "safety_gate")
+            self._owners |= dict.fromkeys(link.codec.obeyed, "safety_gate")
             self._owners |= {topics.GATE_REQUEST: "sampler", topics.POLICY: "trainer"}
         self._cleared_counts: list[int] = []
         self._listened_s = time.monotonic() + DISCOVERY_S

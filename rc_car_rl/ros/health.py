@@ -6,7 +6,7 @@ from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.detect import FrozenCamera
 from rc_car_rl.car.messages import frame_delay_s, stamp_ns, unpack
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.ros.feed import Feed
 from rc_car_rl.ros.link import Link
 
@@ -16,10 +16,10 @@ _NAMES_SHOWN = 5
 class Health:
     def __init__(self, link: Link, feed: Feed, config: Config) -> None:
         self._link, self._feed, self._config = link, feed, config
-        self._sensors = sensors = link.dialect.sensors
+        self._sensors = sensors = link.codec.sensors
         self.camera = FrozenCamera()
         decoded = sensors.camera, sensors.speed, sensors.heading, sensors.steer, sensors.motor
-        flags = [flag for flag in link.dialect.flags.values() if not flag.only_on_change]
+        flags = [flag for flag in link.codec.flags.values() if not flag.only_on_change]
         streams = [stream for stream in (*decoded, *flags) if stream]
         self._stale_ns = {s.topic: to_ns(s.stale_s or config.car.stale_s) for s in streams}
         # A step reads the first kind, and waits for news of the second. Slow topics are spared.

@@ -22,11 +22,11 @@ from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.dialect import Dialect, dialect_of
+from rc_car_rl.car.codec import MessageCodec, codec_of
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.core.config import CarConfig
+from rc_car_rl.core.config.profile import Stream
+from rc_car_rl.core.config.sections import CarConfig
 from rc_car_rl.core.errors import ConfigError, RcCarError
-from rc_car_rl.core.profile import Stream
 from rc_car_rl.ros.transport import own_transport
 
 # Best effort hears both kinds of publisher; a reliable subscriber gets nothing from the other.
@@ -126,7 +126,7 @@ class Link:
                 raise ConfigError(f"can't start ROS: {error}") from None
         self.domain: int = self._context.get_domain_id()
         self.namespace = ""
-        self.dialect: Dialect
+        self.codec: MessageCodec
         self.stop = stop or threading.Event()
         self.chores: list[Callable[[], None]] = []
         self._executor = SingleThreadedExecutor(context=self._context)
@@ -141,7 +141,7 @@ class Link:
         self._wait_set = rclpy_implementation.WaitSet(4, 0, 0, 0, 0, 0, self._context.handle)
 
     def speak(self, car: CarConfig) -> None:
-        self.namespace, self.dialect = car.namespace, dialect_of(car.profile)
+        self.namespace, self.codec = car.namespace, codec_of(car.profile)
 
     def name_of(self, topic: str) -> str:
         return topics.full_name(self.namespace, topic)
@@ -152,7 +152,7 @@ class Link:
 
     def inbox(self, topic: str, qos: QoSProfile, type_name: str = "") -> Inbox:
         subscription = self.node.create_subscription(
-            ros_type(type_name or self.dialect.types[topic]),
+            ros_type(type_name or self.codec.types[topic]),
             self.name_of(topic),
             lambda message: None,
             qos,
@@ -167,9 +167,9 @@ class Link:
         self.node.destroy_subscription(inbox.subscription)
 
     def outbox(self, topic: str, qos: QoSProfile, full_name: str = "") -> Outbox:
-        kind = ros_type(self.dialect.types[topic])
+        kind = ros_type(self.codec.types[topic])
         publisher = self.node.create_publisher(kind, full_name or self.name_of(topic), qos)
-        return Outbox(partial(self.dialect.pack, topic), publisher)
+        return Outbox(partial(self.codec.pack, topic), publisher)
 
     def serve(self, name: str, answer: Answer) -> None:
         """A call ends a wait, and gets its reply in the next: by then the node has acted on it."""

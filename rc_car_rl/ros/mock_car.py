@@ -10,7 +10,7 @@ import numpy as np
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import message_class, stamp, stamp_ns, unpack
 from rc_car_rl.core.car import SECOND_NS, to_ns
-from rc_car_rl.core.config import FAULTS
+from rc_car_rl.core.config.sections import FAULTS
 from rc_car_rl.ros.clocks import SHORTEST_TICK_NS
 from rc_car_rl.ros.link import EVERY, NEWEST, NEWEST_SENSOR, RECENT
 from rc_car_rl.ros.mock_person import MockPerson
@@ -42,17 +42,17 @@ class MockCar:
         self._mock.advance(1.0)
         self._mock.frame(0, (16, 16, 1))
         self._mock.body.distances_m(np.zeros(1))
-        dialect, streams = link.dialect, config.car.profile.streams()
+        codec, streams = link.codec, config.car.profile.streams()
         lossy = {stream.topic for stream in streams.values() if stream.qos == "best_effort"}
         self._commands = {
             topic: link.inbox(topic, NEWEST_SENSOR if topic in lossy else NEWEST)
-            for topic in dialect.obeyed
+            for topic in codec.obeyed
         }
         self._person = MockPerson(link, self._mock, arms=setup.parameters["mock"])
-        self._camera = dialect.sensors.camera.topic
-        if dialect.sensors.camera.qos != "reliable":
+        self._camera = codec.sensors.camera.topic
+        if codec.sensors.camera.qos != "reliable":
             lossy.add(self._camera)
-        spoken = {stream.topic for stream in streams.values()} - set(dialect.written)
+        spoken = {stream.topic for stream in streams.values()} - set(codec.written)
         self._outboxes = {
             topic: link.outbox(topic, NEWEST_SENSOR if topic in lossy else RECENT)
             for topic in (*spoken, topics.MOCK_POSE)
@@ -61,7 +61,7 @@ class MockCar:
             link.serve(f"{topics.MOCK_FAULT}/{name}", partial(self._on_fault, name))
 
     def run_in_real_time(self) -> None:
-        is_raw = self._link.dialect.sensors.camera.type == topics.IMAGE
+        is_raw = self._link.codec.sensors.camera.type == topics.IMAGE
         shape = RAW_SHAPE if is_raw else CAMERA_SHAPE
         last_s = sensors_due_s = camera_due_s = time.monotonic()
         while not self._link.stop.is_set():

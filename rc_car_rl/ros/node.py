@@ -12,15 +12,15 @@ from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor
 
-from rc_car_rl.core.config import Config
-from rc_car_rl.core.config_file import load_config
+from rc_car_rl.core.config.load import load_config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.ros.discovery import enter_mock_domain
 from rc_car_rl.ros.executables import PARAMETERS
 from rc_car_rl.ros.guard import MockGuard
 from rc_car_rl.ros.link import DEAF_AFTER_S, Link
 from rc_car_rl.ros.running import GATE, MOCK, announced
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 log = logging.getLogger(__name__)
 

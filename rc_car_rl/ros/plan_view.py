@@ -8,10 +8,10 @@ import numpy as np
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import Header, message_class, stamp
 from rc_car_rl.core.car import Clock
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.driving.policy_switch import PolicyIntake
 from rc_car_rl.policy.planner import Plan
 from rc_car_rl.ros.link import NEWEST, Link
-from rc_car_rl.training.intake import PolicyIntake
 
 _Path, _Cloud = (message_class(topics.TYPES[t]) for t in (topics.PLAN_PATH, topics.PLAN_CANDIDATES))
 _Field = message_class("sensor_msgs/msg/PointField")

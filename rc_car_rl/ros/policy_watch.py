@@ -11,11 +11,11 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import unpack
+from rc_car_rl.driving.policy_switch import PolicyIntake
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.ros.link import Link
-from rc_car_rl.training import own_policies
-from rc_car_rl.training.intake import PolicyIntake
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run import own_policies
+from rc_car_rl.run.directory import RunDir
 
 log = logging.getLogger(__name__)
 

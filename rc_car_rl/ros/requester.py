@@ -7,7 +7,7 @@ from typing import Any
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import sent_at
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.ros.link import NEWEST, Link
 
 

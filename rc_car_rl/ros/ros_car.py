@@ -13,8 +13,8 @@ from rc_car_rl.car.decode import decode_step
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.car.messages import numbers_in, request_message, stamp_ns
 from rc_car_rl.car.watch import Watch
-from rc_car_rl.core.car import STOP, Command, Message, Reading, Request, Status, to_ns
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.car import STOP, Command, Message, Request, Status, StepReading, to_ns
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import SPEED
 from rc_car_rl.core.errors import Interruption, PersonIsDriving, RcCarError
 from rc_car_rl.ros.claim import claim
@@ -53,13 +53,13 @@ class RosCar:
         self._link, config = link, self.config
         link.speak(config.car)
         self._opened.enter_context(claim(link, "driver", self._another_driver()))
-        self._dialect, self._camera = link.dialect, self.profile.sensors.camera.topic
+        self._codec, self._camera = link.codec, self.profile.sensors.camera.topic
         # First, since a mock that is still starting refuses to arm beside anyone's requests.
         self._clock = self._opened.enter_context(closing(clock_for(link, use_sim_time)))
         self._stale_ns, self._step_ns = to_ns(config.car.stale_s), to_ns(config.step_s)
         self._feed = Feed(link, self._clock)
         self._health = Health(link, self._feed, config)
-        self._gate_finds_crashes = Watch(link.dialect, config).derives
+        self._gate_finds_crashes = Watch(link.codec, config).derives
         self._requests = Requester(link, config, lockstep=use_sim_time)
         self._opened.callback(self._requests.close)
         self.questions = Questions(link, self._gate_reasons)
@@ -111,11 +111,11 @@ class RosCar:
         self._request(STOP)
         self._pass(self._step_ns)
 
-    def sense(self, at_ns: int) -> Reading:
+    def sense(self, at_ns: int) -> StepReading:
         """Prefers the first frame after ``at_ns``: acting on one as it arrives keeps delay low."""
         return self._read(at_ns, self._refuse_unless_ours)
 
-    def witness(self, at_ns: int) -> Reading:
+    def witness(self, at_ns: int) -> StepReading:
         return self._read(at_ns, self._refuse_unless_a_persons)
 
     def status(self) -> Status:
@@ -128,9 +128,9 @@ class RosCar:
             raise PersonIsDriving
         flipped, speed_mps = reasons.FLIP in gate_reasons, 0.0
         with suppress(KeyError, ValueError):
-            speed_mps = self._dialect.value(sensors.speed, newest[sensors.speed.topic].body)
+            speed_mps = self._codec.value(sensors.speed, newest[sensors.speed.topic].body)
             if sensors.flip:
-                flipped |= self._dialect.is_raised(sensors.flip, newest[sensors.flip.topic].body)
+                flipped |= self._codec.is_raised(sensors.flip, newest[sensors.flip.topic].body)
         self.note = self._own_fault()
         return Status(self._health.problems(gate_reasons, now_ns), flipped, speed_mps)
 
@@ -216,7 +216,7 @@ class RosCar:
         self._requests.send(body, is_repeated=not (command.speed_mps or command.motor))
         self._feed.add(Message(topics.GATE_REQUEST, self._commanded_ns, body))
 
-    def _read(self, at_ns: int, vet: Callable[[int], None]) -> Reading:
+    def _read(self, at_ns: int, vet: Callable[[int], None]) -> StepReading:
         feed, asked_ns = self._feed, self._commanded_ns
         try:
             self.sleep_until(at_ns)
@@ -284,14 +284,12 @@ class RosCar:
             return stamp_ns(answer.header.stamp) == self._commanded_ns
         return self._feed.time_of(topic) > self._commanded_ns
 
-    def _decode(self) -> Reading:
+    def _decode(self) -> StepReading:
         config = self.config
         messages = self._feed.step_messages([*self._health.decoded, topics.GATE_APPLIED])
         self._is_unreadable = False
         try:
-            return decode_step(
-                messages, self._dialect, config.observation, config.car.max_steer_rad
-            )
+            return decode_step(messages, self._codec, config.observation, config.car.max_steer_rad)
         except ValueError as error:
             self._is_unreadable = True
             raise Interruption("fault", str(error)) from None

@@ -88,7 +88,7 @@ class GateNode:
         self._requested = link.inbox(topics.GATE_REQUEST, RECENT)
         self._pads = {t: link.inbox(t, SENSOR, topics.JOY) for t in config.joystick.topics}
         streams = config.car.profile.streams().values()
-        by_topic = {stream.topic: stream for stream in streams} | link.dialect.heard
+        by_topic = {stream.topic: stream for stream in streams} | link.codec.heard
         self._sensors = {
             topic: link.inbox(topic, listening_qos(by_topic[topic], every=every))
             for topic, every in gate.watch.topics.items()

@@ -9,21 +9,21 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 from rc_car_rl.core.car import SECOND_NS
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving, PolicyError
+from rc_car_rl.driving.policy_switch import PolicyIntake
+from rc_car_rl.driving.rollout import Rollout
+from rc_car_rl.driving.sampler import Sampler
+from rc_car_rl.driving.sampling import resume_sampler
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.person_env import PersonEnv
-from rc_car_rl.policy.trained import plan_on_one_core
-from rc_car_rl.rollouts.rollout import Rollout
-from rc_car_rl.rollouts.sampler import Sampler
+from rc_car_rl.model.trained import plan_on_one_core
 from rc_car_rl.ros.link import Link
 from rc_car_rl.ros.node import Setup
 from rc_car_rl.ros.plan_view import PlanView
 from rc_car_rl.ros.policy_watch import watching_policies
 from rc_car_rl.ros.ros_car import RosCar
 from rc_car_rl.ros.task_parameters import TaskParameters
-from rc_car_rl.training.intake import PolicyIntake
-from rc_car_rl.training.sampling import resume_sampler
 
 log = logging.getLogger(__name__)
 

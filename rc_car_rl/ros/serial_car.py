@@ -10,7 +10,7 @@ import serial
 from rc_car_rl.car.board import Board
 from rc_car_rl.car.serial_protocol import BAUD, CommandWriter, Frame, FrameReader, command_bytes
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.core.profile_file import shipped
+from rc_car_rl.core.config.profile_file import shipped
 from rc_car_rl.core.watchdog import Watchdog
 from rc_car_rl.ros.clocks import Thaw
 from rc_car_rl.ros.link import NEWEST, RECENT
@@ -54,7 +54,7 @@ class SerialCar:
         # Publishers first: they are how a mock's gate knows that this listener is a real car.
         self._outboxes = {
             topic: link.outbox(topic, RECENT)
-            for topic in link.dialect.heard
+            for topic in link.codec.heard
             if topic != profile.sensors.camera.topic
         }
         self._channels = profile.commands.steer, profile.commands.drive
@@ -105,6 +105,6 @@ class SerialCar:
         """``held`` is steering and motor, each with the time when it lapses to neutral."""
         for index, (channel, inbox) in enumerate(zip(self._channels, self._inboxes, strict=True)):
             for data, _ in inbox.take():
-                share = self._link.dialect.value(channel, data)
+                share = self._link.codec.value(channel, data)
                 if abs(share) <= 1 and not ignore:
                     held[index] = share, now_ns + to_ns(COMMAND_TIMEOUT_S)

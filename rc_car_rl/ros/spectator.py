@@ -1,9 +1,9 @@
 """Follows the mock's pose, for the demo's live map."""
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.dialect import yaw_of
+from rc_car_rl.car.codec import yaw_of
 from rc_car_rl.car.messages import unpack
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.ros.link import SENSOR, Link
 
 

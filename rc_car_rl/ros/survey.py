@@ -9,9 +9,9 @@ from rc_car_rl.car import topics
 from rc_car_rl.car.messages import frame_delay_s, unpack
 from rc_car_rl.car.reasons import reasons_in
 from rc_car_rl.core.car import SECOND_NS
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.report.checks import Heard, Party, Survey
+from rc_car_rl.doctor.checks import Heard, Party, Survey
 from rc_car_rl.ros.link import (
     CHORES_EVERY_S,
     DISCOVERY_S,
@@ -27,7 +27,7 @@ _BODIES_KEPT, _FRAMES_KEPT = 100, 1
 
 def survey_car(link: Link, config: Config, seconds: float) -> Survey:
     link.speak(config.car)
-    dialect = link.dialect
+    codec = link.codec
     types = {stream.topic: stream.type for stream in config.car.profile.streams().values()}
     types |= dict.fromkeys(config.joystick.topics, topics.JOY) | {topics.GATE_APPLIED: topics.NAMED}
     found, inboxes = {topic: Heard() for topic in types}, {}
@@ -37,8 +37,8 @@ def survey_car(link: Link, config: Config, seconds: float) -> Survey:
         except RcCarError as error:
             found[topic].lacks = str(error)
             continue
-        if topic not in dialect.written:  # a mock's gate stops for a new listener there
-            stream = dialect.heard.get(topic)
+        if topic not in codec.written:  # a mock's gate stops for a new listener there
+            stream = codec.heard.get(topic)
             inboxes[topic] = link.inbox(
                 topic, listening_qos(stream) if stream else SENSOR, type_name
             )
@@ -48,7 +48,7 @@ def survey_car(link: Link, config: Config, seconds: float) -> Survey:
     node, graph = link.node, {}
     for topic, heard in found.items():
         heard.publishers = _parties(node.get_publishers_info_by_topic(link.name_of(topic)))
-        if topic in dialect.written:
+        if topic in codec.written:
             heard.subscribers = _parties(node.get_subscriptions_info_by_topic(link.name_of(topic)))
     for name, _ in node.get_topic_names_and_types():
         if publishers := _parties(node.get_publishers_info_by_topic(name)):
@@ -63,7 +63,7 @@ def _listen(link: Link, inboxes: dict[str, Inbox], found: dict[str, Heard], seco
     while time.monotonic() < end_s:
         link.wait([], min(CHORES_EVERY_S, end_s - time.monotonic()))
         for topic, inbox in inboxes.items():
-            heard, is_camera = found[topic], topic == link.dialect.sensors.camera.topic
+            heard, is_camera = found[topic], topic == link.codec.sensors.camera.topic
             for data, arrival_ns in inbox.take():
                 heard.times_s.append((arrival_ns - start_ns) / SECOND_NS)
                 heard.bodies.append(data)

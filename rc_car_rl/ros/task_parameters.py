@@ -7,14 +7,14 @@ from typing import Any
 from rcl_interfaces.msg import ParameterDescriptor
 
 from rc_car_rl.car import topics
-from rc_car_rl.core.config import Config, GoalConfig
+from rc_car_rl.core.config.fields import Section
+from rc_car_rl.core.config.learning import CueGoal, Task
+from rc_car_rl.core.config.sections import Config, GoalConfig
+from rc_car_rl.core.config.yaml_file import validate
 from rc_car_rl.core.errors import ConfigError
-from rc_car_rl.core.fields import Section
-from rc_car_rl.core.learning_config import CueGoal, Task
-from rc_car_rl.core.yaml_file import validate
+from rc_car_rl.driving.policy_switch import PolicyIntake
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.ros.node import Setup
-from rc_car_rl.training.intake import PolicyIntake
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import message_class
+from rc_car_rl.core.config.fields import NAMESPACE_PATTERN
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.core.fields import NAMESPACE_PATTERN
-from rc_car_rl.importing.drive import Reading
+from rc_car_rl.importing.drive import ReadOptions
+from rc_car_rl.importing.ingest import ingest
 from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.ros.link import LATCHED, Link, Outbox
 from rc_car_rl.ros.node import Setup
-from rc_car_rl.training.ingest import ingest
 from rc_car_rl.training.trainer import open_trainer
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ def _preload(setup: Setup) -> None:
     """A folder that is missing or bad must not keep the trainer from the cars' own bags."""
     try:
         if paths := [Path(word).expanduser() for word in shlex.split(setup.parameters["preload"])]:
-            reading = Reading(setup.config)
+            reading = ReadOptions(setup.config)
             report = ingest(find_recordings(paths), setup.run, reading, stop=setup.link.stop)
             for line in report.lines():
                 log.info("preload: %s", line)

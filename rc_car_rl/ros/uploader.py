@@ -6,9 +6,9 @@ import threading
 import time
 
 from rc_car_rl.ros.node import Setup
-from rc_car_rl.training.fetch import PolicyFetcher
-from rc_car_rl.training.remote_run import UploadError
-from rc_car_rl.training.upload import Uploader
+from rc_car_rl.run.fetch import PolicyFetcher
+from rc_car_rl.run.remote_run import UploadError
+from rc_car_rl.run.upload import Uploader
 
 log = logging.getLogger(__name__)
 

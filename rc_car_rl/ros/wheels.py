@@ -17,10 +17,10 @@ class Wheels:
 
     def __init__(self, setup: Setup) -> None:
         link = setup.link
-        self._car, self._dialect = setup.config.car, link.dialect
+        self._car, self._codec = setup.config.car, link.codec
         self._outboxes = {
             topic: link.outbox(topic, NEWEST_SENSOR if stream.qos == "best_effort" else NEWEST)
-            for topic, stream in link.dialect.written.items()
+            for topic, stream in link.codec.written.items()
         }
         self._loop_off_due_ns = 0
         self._drive = self._outboxes[self._car.profile.commands.drive.topic].publisher
@@ -62,12 +62,12 @@ class Wheels:
 
     def _encode(self, command: Command) -> dict[str, bytes]:
         """The drive comes first."""
-        car, dialect = self._car, self._dialect
-        values = dialect.drive_values(car.profile.commands, command, car.max_steer_rad)
-        return dialect.encode(values, time.time_ns())
+        car, codec = self._car, self._codec
+        values = codec.drive_values(car.profile.commands, command, car.max_steer_rad)
+        return codec.encode(values, time.time_ns())
 
     def _start_watchdog(self, link: Link) -> Watchdog:
-        types, stops = self._dialect.types, []
+        types, stops = self._codec.types, []
         for topic, data in self._encode(STOP).items():
             publisher = self._outboxes[topic].publisher
             reliability = publisher.qos_profile.reliability

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.sim.camera import Look, render
 from rc_car_rl.sim.rays import Grid, distances, touches
 from rc_car_rl.sim.world import CAR_RADIUS_M, Pose, World

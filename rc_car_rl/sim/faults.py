@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rc_car_rl.core.config import FAULTS, Config
+from rc_car_rl.core.config.sections import FAULTS, Config
 from rc_car_rl.core.errors import ConfigError
 
 

@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.dialect import dialect_of
+from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.messages import Header, message_class, stamp
 from rc_car_rl.car.scan import beams
 from rc_car_rl.core.car import Command
-from rc_car_rl.core.config import Config
-from rc_car_rl.core.profile import GRAVITY_MPS2, Accelerometer, Channel, Flag, Lidar
+from rc_car_rl.core.config.profile import GRAVITY_MPS2, Accelerometer, Channel, Flag, Lidar
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.sim.body import MPS_PER_MOTOR, STEER, Body
 from rc_car_rl.sim.world import CAR_RADIUS_M
 
@@ -47,14 +47,14 @@ _EXTRAS = (
 
 class Instruments:
     def __init__(self, body: Body, config: Config) -> None:
-        self._body, self._config, self._dialect = body, config, dialect_of(config.car.profile)
+        self._body, self._config, self._codec = body, config, codec_of(config.car.profile)
         self._noise = np.random.default_rng((config.seed, 3))
         self._speed_mps = self._acceleration_mps2 = self._impact_mps = self._stalled_s = 0.0
         self._bumped = self._pulse = False
         self._extras = [
             (Channel(topic=topic, type=kind, field=field, unit=unit), quantity)
             for topic, kind, field, quantity, unit in _EXTRAS
-            if topic in self._dialect.heard and self._dialect.types[topic] == kind
+            if topic in self._codec.heard and self._codec.types[topic] == kind
         ]
 
     def feel(self, impact_mps: float, duration_s: float) -> None:
@@ -71,10 +71,10 @@ class Instruments:
         self._pulse = True
 
     def messages(self, time_ns: int, person: Command | None, drained: bool) -> dict[str, Any]:
-        body, dialect, config = self._body, self._dialect, self._config
+        body, codec, config = self._body, self._codec, self._config
         sensors, teleop, lock_rad = (
-            dialect.sensors,
-            dialect.profile.teleop,
+            codec.sensors,
+            codec.profile.teleop,
             config.car.max_steer_rad,
         )
         (x, y, yaw), speed_mps = body.pose, body.speed_mps
@@ -107,13 +107,13 @@ class Instruments:
         if mode := sensors.mode:
             values.append((mode, mode.radio if person and not teleop else mode.autonomous))
         if person and teleop:
-            values += dialect.drive_values(teleop, person, lock_rad)
-        messages: dict[str, Any] = {**dialect.encode(values, time_ns)}
+            values += codec.drive_values(teleop, person, lock_rad)
+        messages: dict[str, Any] = {**codec.encode(values, time_ns)}
         if sensors.scan:
             messages[sensors.scan.topic] = self._scan(sensors.scan, time_ns)
         cos, sin = math.cos(yaw / 2), math.sin(yaw / 2)
         turned = _Quaternion(cos, sin, 0, 0) if body.flipped else _Quaternion(0, 0, sin, cos)
-        if dialect.types.get("orientation/quat") == topics.QUATERNION:
+        if codec.types.get("orientation/quat") == topics.QUATERNION:
             messages.setdefault("orientation/quat", turned)
         pose = _Pose(_Point(x, y, 0.0), turned)
         self._impact_mps, self._bumped, self._pulse = 0.0, False, False
@@ -124,7 +124,7 @@ class Instruments:
         # A real camera never sends the same picture twice. A few hot pixels see to that here.
         pixels[0, :4] = self._noise.integers(256, size=(4, 1))
         height, width, channels = shape
-        if self._dialect.sensors.camera.type == topics.IMAGE:
+        if self._codec.sensors.camera.type == topics.IMAGE:
             encoding = "rgb8" if channels == 3 else "mono8"
             return _Image(None, height, width, encoding, 0, width * channels, pixels.reshape(-1))
         if channels == 3:
@@ -145,7 +145,7 @@ class Instruments:
             "bumper": self._bumped,
         }
         flags["collision"] = any(flags.values())
-        carrier = next((n for n in ("jolt", "bumper", "collision") if n in self._dialect.flags), "")
+        carrier = next((n for n in ("jolt", "bumper", "collision") if n in self._codec.flags), "")
         if self._pulse and carrier:
             flags[carrier] = True
         return {**flags, "battery_low": drained}, self._pulse and not carrier

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field
 
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.fields import AnyCase, Share
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.config.yaml_file import read_mapping, validate
 from rc_car_rl.core.errors import ConfigError
-from rc_car_rl.core.fields import AnyCase, Share
-from rc_car_rl.core.yaml_file import read_mapping, validate
 from rc_car_rl.sim.hall import hall
 from rc_car_rl.sim.hallway import hallway
 from rc_car_rl.sim.world import WALL_CM, World

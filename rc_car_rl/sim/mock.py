@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.dialect import dialect_of
+from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.messages import unpack
 from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import Command
-from rc_car_rl.core.config import Config
-from rc_car_rl.core.profile import YAW_RATES
+from rc_car_rl.core.config.profile import YAW_RATES
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
 from rc_car_rl.sim.faults import Faults
 from rc_car_rl.sim.instruments import Instruments
@@ -29,7 +29,7 @@ class Mock:
     """Holds its last command for ever, as the rccar's firmware and the VESC do."""
 
     def __init__(self, config: Config) -> None:
-        self._config, self._dialect = config, dialect_of(config.car.profile)
+        self._config, self._codec = config, codec_of(config.car.profile)
         self._rng = np.random.default_rng(config.seed)
         self.body = Body(load_world(config), config, self._rng)
         self.faults = Faults(config)
@@ -40,21 +40,21 @@ class Mock:
         self._frame: Any = None
 
     def command(self, topic: str, body: Any) -> None:
-        commands, dialect = self._dialect.profile.commands, self._dialect
-        if topic == topics.LOOP_SPEED and topic not in dialect.written:
+        commands, codec = self._codec.profile.commands, self._codec
+        if topic == topics.LOOP_SPEED and topic not in codec.written:
             speed_mps = unpack(topic, body).data
             self._loop_mps = speed_mps if math.isfinite(speed_mps) else self._loop_mps
         elif commands.speed_loop_off and topic in (topics.LOOP_ON, commands.speed_loop_off.topic):
             self._own_speed_loop = topic == topics.LOOP_ON
         with suppress(ValueError):
             if topic == commands.drive.topic:
-                drive = dialect.value(commands.drive, body)
+                drive = codec.value(commands.drive, body)
                 if commands.drive.unit != "share":
                     drive = float(np.clip(drive / MPS_PER_MOTOR, -1, 1))
                 self._motor = drive if abs(drive) <= 1 else self._motor
             if topic == commands.steer.topic:
                 lock_rad, speed_mps = self._config.car.max_steer_rad, self._motor * MPS_PER_MOTOR
-                steer = dialect.steer_rad(commands.steer, body, lock_rad, speed_mps) / lock_rad
+                steer = codec.steer_rad(commands.steer, body, lock_rad, speed_mps) / lock_rad
                 if commands.steer.unit in ("rad", "deg", *YAW_RATES):
                     steer = float(np.clip(steer, -1, 1))
                 self._steer = steer if abs(steer) <= 1 else self._steer

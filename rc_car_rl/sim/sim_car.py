@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rc_car_rl.car import topics
+from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.decode import decode_step
-from rc_car_rl.car.dialect import dialect_of
 from rc_car_rl.car.messages import (
     Float32,
     Header,
@@ -15,10 +15,10 @@ from rc_car_rl.car.messages import (
     message_class,
     stamp,
 )
-from rc_car_rl.core.car import SECOND_NS, STOP, Command, Message, Reading, Request, Status
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.car import SECOND_NS, STOP, Command, Message, Request, Status, StepReading
+from rc_car_rl.core.config.profile_file import shipped
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.core.profile_file import shipped
 from rc_car_rl.sim.body import MPS_PER_MOTOR, SPEED, Body
 from rc_car_rl.sim.maps import load_world
 
@@ -34,7 +34,7 @@ class SimCar:
     profile, is_simulated = shipped("rccar"), True
 
     def __init__(self, config: Config) -> None:
-        self.config, self._dialect = config, dialect_of(self.profile)
+        self.config, self._codec = config, codec_of(self.profile)
         self._shape = config.observation.shape
         self._rng = np.random.default_rng(config.seed)
         self.body = Body(load_world(config), config, self._rng)
@@ -80,7 +80,7 @@ class SimCar:
         self.body.motor = motor if speed_mps is None else min(speed_mps / MPS_PER_MOTOR, 1.0)
         self._command = command
 
-    def sense(self, at_ns: int) -> Reading:
+    def sense(self, at_ns: int) -> StepReading:
         self.sleep_until(at_ns)
         body, now = self.body, self._now_ns
         height, width, channels = self._shape
@@ -106,7 +106,7 @@ class SimCar:
         ]
         self._touched = False
         config = self.config
-        return decode_step(messages, self._dialect, config.observation, config.car.max_steer_rad)
+        return decode_step(messages, self._codec, config.observation, config.car.max_steer_rad)
 
     def status(self) -> Status:
         return Status([], self.body.flipped, self.body.speed_mps)

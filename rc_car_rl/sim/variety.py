@@ -6,7 +6,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.sim.body import Chassis
 from rc_car_rl.sim.camera import Look
 from rc_car_rl.sim.textures import random_textures

@@ -2,7 +2,7 @@
 
 from xxhash import xxh3_64_intdigest
 
-from rc_car_rl.training.catalog import Catalog
+from rc_car_rl.run.catalog import Catalog
 
 
 def steps_by_episode(catalog: Catalog) -> dict[int, int]:

@@ -9,18 +9,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config import Config
-from rc_car_rl.core.errors import ConfigError, PolicyError, RcCarError
+from rc_car_rl.core.config.learning import Encoder
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.errors import PolicyError, RcCarError
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.core.learning_config import Encoder
-from rc_car_rl.policy import format_1
-from rc_car_rl.policy.file import Policy, new_model
-from rc_car_rl.policy.loss import losses, value_labels
-from rc_car_rl.policy.model import Model
+from rc_car_rl.model import format_1
+from rc_car_rl.model.file import Policy, new_model
+from rc_car_rl.model.loss import losses, value_labels
+from rc_car_rl.model.network import Model
+from rc_car_rl.model.optim import Adam, device_of
+from rc_car_rl.model.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
 from rc_car_rl.policy.sequences import lattice
-from rc_car_rl.policy.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
 from rc_car_rl.replay.examples import Examples
-from rc_car_rl.training.adam import Adam
 
 CHECKPOINT_KIND = "rc_car_rl.checkpoint"
 _AVERAGE_OVER_UPDATES = 100
@@ -166,12 +166,3 @@ class Learner:
 
 def _under(prefix: str, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return {key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)}
-
-
-def device_of(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise ConfigError(f"trainer.device is {name}, but torch finds no such device")
-    return device

@@ -4,13 +4,13 @@ import threading
 from contextlib import closing
 from shlex import quote
 
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import PolicyError, RcCarError
 from rc_car_rl.core.progress import OnProgress
+from rc_car_rl.driving.policy_switch import PolicyIntake
+from rc_car_rl.driving.sampling import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.training.intake import PolicyIntake
-from rc_car_rl.training.run_dir import RunDir
-from rc_car_rl.training.sampling import resume_sampler
+from rc_car_rl.run.directory import RunDir
 from rc_car_rl.training.trainer import Trainer, open_trainer
 
 

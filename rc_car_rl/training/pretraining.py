@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core import episode
-from rc_car_rl.core.config import Config
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import OnProgress
-from rc_car_rl.policy.file import PolicyInfo, pack_policy, policy_of
+from rc_car_rl.model.file import PolicyInfo, pack_policy, policy_of
 from rc_car_rl.policy.sequences import bounds, drawn
 from rc_car_rl.replay.examples import Examples
 from rc_car_rl.sim.body import CRASHED, MPS_PER_MOTOR, SPEED, YAW, Body, Chassis

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from rc_car_rl.core.config import Config
-from rc_car_rl.core.config_file import by_key
+from rc_car_rl.core.config.load import by_key
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.files import write_whole
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rc_car_rl.core.learning_config import ModelConfig
-from rc_car_rl.policy.loss import errors
-from rc_car_rl.policy.model import Model, chance
+from rc_car_rl.core.config.learning import ModelConfig
+from rc_car_rl.model.loss import errors
+from rc_car_rl.model.network import Model, chance
 from rc_car_rl.replay.pool import Pool
 
 _SCORED_WINDOWS, _AT_ONCE = 512, 64

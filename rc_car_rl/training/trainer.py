@@ -9,25 +9,25 @@ from pathlib import Path
 
 import numpy as np
 
-from rc_car_rl.core.config import ActionConfig, Config
+from rc_car_rl.core.config.sections import ActionConfig, Config
 from rc_car_rl.core.errors import ConfigError, PolicyError, RcCarError
 from rc_car_rl.core.files import stamp_of, write_whole
-from rc_car_rl.policy.decisions import note
-from rc_car_rl.policy.file import Policy, PolicyInfo, load_policy, pack_policy, policy_of
-from rc_car_rl.policy.shelf import policy_path, versions_in
+from rc_car_rl.labelling.apply import labellers_of
+from rc_car_rl.model.file import Policy, PolicyInfo, load_policy, pack_policy, policy_of
 from rc_car_rl.replay.batches import Batches
 from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pool import Pool
-from rc_car_rl.training.arrivals import Arrivals
-from rc_car_rl.training.cues import labellers_of
-from rc_car_rl.training.edits import take_sent_edits
+from rc_car_rl.replay.pools import Pools
+from rc_car_rl.run.arrivals import Arrivals
+from rc_car_rl.run.decisions import note
+from rc_car_rl.run.directory import RunDir
+from rc_car_rl.run.edits import take_sent_edits
+from rc_car_rl.run.episode_facts import belonging_in_words
+from rc_car_rl.run.metrics import Metrics
+from rc_car_rl.run.policy_store import policy_path, versions_in
 from rc_car_rl.training.learned import steps_by_episode
 from rc_car_rl.training.learner import Learner
-from rc_car_rl.training.metrics import Metrics
-from rc_car_rl.training.pools import Pools
-from rc_car_rl.training.run_dir import RunDir
 from rc_car_rl.training.scoring import THIN_BELOW_CRASHES, Score, is_clearly_worse, score
-from rc_car_rl.training.selection import belonging_in_words
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,10 @@ on a time: the full runs judge those."""
 import re
 import subprocess
 import sys
-from pathlib import Path
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+from folders import ROOT
+
+BENCHMARKS = ROOT / "benchmarks"
 # So that a busy machine causes no fault of its own.
 PATIENT = ["--set", "car.stale_s=3", "gate.timeout_s=1.5"]
 

@@ -22,11 +22,11 @@ from peers import until
 from rc_car_rl import load_config, read_episode
 from rc_car_rl.cli.supervisor import Keyboard
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.policy.file import pack_policy
+from rc_car_rl.model.file import pack_policy
 from rc_car_rl.ros import dashboard as node
 from rc_car_rl.ros.link import Link
 from rc_car_rl.ros.questions import Questions
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 from test_ros_task import KEYS as CRAWL
 
 # The car crawls until the test raises its goal, so that it has room.

@@ -15,7 +15,7 @@ from commands import QUICK_FLAGS, RC_CAR_RL, as_json, rc_car_rl
 from drives import QUICK
 from peers import children_of, is_alive, until
 from rc_car_rl.ros.discovery import confine_to_localhost
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 PROFILE = """<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
 <participant profile_name="p" is_default_profile="true"><rtps><builtin><initialPeersList>

@@ -7,7 +7,7 @@ from sensor_msgs.msg import JointState
 from commands import as_json
 from peers import until
 from rc_car_rl import read_episode
-from rc_car_rl.training.run_dir import RunDir
+from rc_car_rl.run.directory import RunDir
 
 # Slow, so that a fault finds the car in mid-rollout and not backing up.
 SLOW = "action.min_speed_mps=0.3 action.max_speed_mps=0.3 max_rollout_steps=100"

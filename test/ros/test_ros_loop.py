@@ -14,9 +14,9 @@ from peers import until
 from rc_car_rl import read_episode
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import no_progress
-from rc_car_rl.policy.file import load_policy, pack_policy
+from rc_car_rl.model.file import load_policy, pack_policy
+from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.training.loops import train
-from rc_car_rl.training.run_dir import RunDir, bags_in
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 PATIENT = "car.stale_s=3 gate.timeout_s=2"

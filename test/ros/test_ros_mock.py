@@ -13,8 +13,8 @@ from std_msgs.msg import Float32, Int32
 from peers import until
 from played_car import CAMERA
 from rc_car_rl import CarEnv, RosCar, load_config, read_episode
-from rc_car_rl.training.run_dir import RunDir, bags_in
-from rc_car_rl.training.sampling import resume_sampler
+from rc_car_rl.driving.sampling import resume_sampler
+from rc_car_rl.run.directory import RunDir, bags_in
 
 RCCAR = {
     Float32: "steer motor encoder/left encoder/right encoder/both battery/a battery/b",

@@ -14,8 +14,8 @@ from drives import untrained_policy
 from peers import until
 from rc_car_rl import load_config, read_episode
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.policy.file import pack_policy
-from rc_car_rl.training.run_dir import RunDir, bags_in
+from rc_car_rl.model.file import pack_policy
+from rc_car_rl.run.directory import RunDir, bags_in
 
 # The car crawls, so that it has room for the whole test.
 KEYS = [

@@ -12,8 +12,8 @@ from drives import quick_config, student_file, untrained_policy
 from manual import train_with_stable_baselines
 from peers import until
 from rc_car_rl import read_episode
-from rc_car_rl.policy.file import pack_policy
-from rc_car_rl.training.run_dir import RunDir, bags_in
+from rc_car_rl.model.file import pack_policy
+from rc_car_rl.run.directory import RunDir, bags_in
 
 PATIENT = ["car.stale_s=3", "gate.timeout_s=2", "reset.backup_s=0.6"]
 FLAGS = [word for override in PATIENT for word in ("--set", override)]

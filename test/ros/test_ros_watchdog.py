@@ -50,7 +50,7 @@ def test_the_wheels_stop_when_the_gate_or_its_watchdog_is_frozen_or_killed(start
     until(lambda: not is_alive(second), 20)
 
 
-def test_it_follows_the_gates_dialect_and_remappings_and_ends_with_the_gate(start, peer):
+def test_it_follows_the_gates_codec_and_remappings_and_ends_with_the_gate(start, peer):
     stamped = "{type: geometry_msgs/TwistStamped, field: twist.%s}"
     commands = f"{{steer: {stamped % 'angular.z'}, drive: {stamped % 'linear.x'}}}"
     settings = f"'car.profile={{base: cmd_vel, namespace: /rccar, commands: {commands}}}'"

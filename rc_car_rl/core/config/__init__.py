@@ -1,0 +1,1 @@
+"""The one config: its sections, car profiles, and loading both from YAML."""

@@ -1,0 +1,102 @@
+"""From a YAML file and ``key=value`` overrides to a Config, and back."""
+
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, SHIPPED, profile_keys
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.config.yaml_file import parse_yaml, read_mapping, validate
+from rc_car_rl.core.errors import ConfigError
+
+_PATH_KEYS = (("sim", "map"), ("trainer", "init_policy"), ("sampler", "policy"))
+_PROFILE_KEY = ("car", "profile")
+
+
+def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -> Config:
+    """The defaults, then the file, then overrides such as ``"gate.max_motor=0.3"``.
+
+    Relative paths start at the file's folder, or at the working directory in an override.
+    """
+    values: dict[str, Any] = {}
+    if path:
+        path = Path(path).expanduser()
+        # A section whose keys are all commented out reads as null.
+        values = {
+            key: value
+            for key, value in read_mapping(path).items()
+            if value is not None or key not in Config.model_fields
+        }
+        _anchor_paths(values, path.parent)
+        if isinstance(car := values.get("car"), dict) and car.get("profile"):
+            car["profile"] = _profile_from(car["profile"], path.parent)
+    for override in overrides:
+        _apply(values, override)
+    _anchor_paths(values, Path.cwd())
+    return validate(Config, values, str(path or "config"))
+
+
+def dump_config(config: Config) -> bytes:
+    """Return the config as YAML, or raise ConfigError if that would not load again.
+
+    What the profile decides is left null, so that it follows a change of profile.
+    """
+    values, car = config.model_dump(mode="json"), config.car
+    own = {"namespace": car.profile.namespace, "max_steer_rad": car.profile.max_steer_rad}
+    for section, inherited in {"car": own, **car.handed_down}.items():
+        for key, value in inherited.items():
+            if values[section][key] == value:
+                values[section][key] = None
+    text, source = yaml.safe_dump(values, sort_keys=False), "this config can't be kept"
+    validate(Config, parse_yaml(text, source), source)  # a model's copy is never validated
+    return text.encode()
+
+
+def changes(old: Config, new: Config) -> str:
+    """In words, such as ``gate.max_motor from 0.25 to 0.6``."""
+    was, now = by_key(old), by_key(new)
+    return ", ".join(f"{key} from {was[key]} to {now[key]}" for key in was if was[key] != now[key])
+
+
+def by_key(config: Config) -> dict[str, Any]:
+    """Return each value under its dotted key."""
+    values = config.model_dump(mode="json")
+    profile = values["car"]["profile"]
+    if isinstance(profile, dict):  # all its keys would fill the screen
+        values["car"]["profile"] = f"your own ({zlib.crc32(repr(profile).encode()):08x})"
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        is_section = isinstance(value, dict)
+        flat |= {f"{name}.{key}": value[key] for key in value} if is_section else {name: value}
+    return flat
+
+
+def _apply(values: dict[str, Any], override: str) -> None:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise ConfigError(f"{override!r} is not key=value, such as trainer.batch_size=64")
+    *sections, leaf = parts = tuple(key.strip().split("."))
+    for depth, section in enumerate(sections, 1):
+        if not isinstance(values.get(section), dict):
+            is_profile = parts[:depth] == _PROFILE_KEY
+            values[section] = {"base": values.get(section) or DEFAULT_PROFILE} if is_profile else {}
+        values = values[section]
+    is_path = parts in _PATH_KEYS or (parts == _PROFILE_KEY and not text.startswith("{"))
+    values[leaf] = text if is_path and text not in ("", "null") else parse_yaml(text, key)
+
+
+def _profile_from(source: Any, folder: Path) -> Any:
+    """A file stays a path, so that a mistake in it is reported under its name."""
+    if not isinstance(source, str):
+        return profile_keys(source, folder)
+    return source if source.lower() in SHIPPED else str(folder / Path(source).expanduser())
+
+
+def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
+    for name, key in _PATH_KEYS:
+        section = values.get(name)
+        if isinstance(section, dict) and isinstance(section.get(key), str):
+            section[key] = str((folder / Path(section[key]).expanduser()).absolute())

@@ -1,0 +1,70 @@
+"""From a profile's name, file or keys to a Profile."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from rc_car_rl.core.config.profile import Profile
+from rc_car_rl.core.config.yaml_file import parse_yaml, read_mapping, validate
+from rc_car_rl.core.errors import ConfigError
+
+DEFAULT_PROFILE = "rccar"
+
+_FOLDER = Path(__file__).with_name("profiles")
+SHIPPED = sorted(file.stem for file in _FOLDER.glob("*.yaml"))
+_MAX_BASES = 8
+
+
+@cache
+def shipped(name: str) -> Profile:
+    return load_profile(str(_FOLDER / f"{name}.yaml"))
+
+
+def load_profile(source: Any) -> Profile:
+    """``source`` is a shipped name, a path, or a mapping of keys, which may be YAML in braces."""
+    if isinstance(source, Profile):
+        return source
+    if isinstance(source, str) and source.lower() in SHIPPED:
+        return shipped(source.lower())
+    if isinstance(source, str) and source.startswith("{") and source.rstrip().endswith("}"):
+        return validate(Profile, profile_keys(parse_yaml(source, "profile"), Path()), "profile")
+    name = source if isinstance(source, str) else "car.profile"
+    return validate(Profile, profile_keys(source, Path()), name)
+
+
+def dump_profile(profile: Profile) -> str | dict[str, Any]:
+    """A shipped one's name, or else all its keys: a run must not depend on a file outside it."""
+    name = next((name for name in SHIPPED if shipped(name) == profile), None)
+    return name or profile.model_dump(mode="json", exclude_defaults=True) | {
+        "version": profile.version
+    }
+
+
+def profile_keys(source: Any, folder: Path, depth: int = 0) -> dict[str, Any]:
+    """The keys of ``source``, on top of those of its ``base``."""
+    if depth > _MAX_BASES:
+        raise ConfigError(f"car.profile: over {_MAX_BASES} bases deep; is it its own base?")
+    if isinstance(source, str):
+        file = folder / Path(source).expanduser()
+        if source.lower() in SHIPPED:
+            file = _FOLDER / f"{source.lower()}.yaml"
+        elif not file.exists():
+            raise ConfigError(
+                f"car.profile: {source} is not one of {', '.join(SHIPPED)}, "
+                f"and there is no file {file.absolute()}"
+            )
+        source, folder = read_mapping(file), file.parent
+    if not isinstance(source, dict):
+        raise ConfigError("car.profile: expected a profile's name, its file or its keys")
+    keys = dict(source)
+    base = keys.pop("base", None)
+    return _merged(profile_keys(base, folder, depth + 1), keys) if base else keys
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return base | {
+        key: _merged(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
+        for key, value in changes.items()
+    }

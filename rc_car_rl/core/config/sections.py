@@ -1,0 +1,318 @@
+"""The one config. ``config/default.yaml`` explains each key, and a test keeps the two equal."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainSerializer, ValidationError, field_validator, model_validator
+
+from rc_car_rl.core.config.fields import (
+    AnyCase,
+    Count,
+    Namespace,
+    NonNegative,
+    Pause,
+    Positive,
+    PositiveCount,
+    Schedule,
+    Section,
+    Share,
+    Speed,
+    SteerLimit,
+    Topic,
+)
+from rc_car_rl.core.config.learning import (
+    ImitationConfig,
+    ModelConfig,
+    PlannerConfig,
+    PromotionConfig,
+    ReplayConfig,
+    StudentConfig,
+    Task,
+    TrainerConfig,
+)
+from rc_car_rl.core.config.profile import Profile, Thresholds
+from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, dump_profile, load_profile, shipped
+
+CONFIG_VERSION = 2
+
+Control = Annotated[int, Field(ge=0, le=255)]
+PerHour = Annotated[float, Field(ge=0, le=3600)]
+
+
+class CarConfig(Section):
+    profile: Annotated[Profile, PlainSerializer(dump_profile)] = shipped(DEFAULT_PROFILE)
+    namespace: Namespace = "/rccar"
+    max_steer_rad: SteerLimit = 0.4
+    stale_s: float = Field(default=0.5, gt=0, le=5)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_from_the_profile(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        profile = load_profile(values.get("profile") or DEFAULT_PROFILE)
+        inherited = {"namespace": profile.namespace, "max_steer_rad": profile.max_steer_rad}
+        unset = {key: value for key, value in inherited.items() if values.get(key) is None}
+        return {**values, **unset, "profile": profile}
+
+    @model_validator(mode="after")
+    def _one_spelling_for_each_topic(self) -> "CarConfig":
+        named = {stream.topic for stream in self.profile.streams().values()}
+        for topic in sorted(named):
+            if (full := f"{self.namespace.rstrip('/')}/{topic}") in named:
+                raise ValueError(f"the profile has both {topic} and {full}; spell it one way")
+        return self
+
+    @property
+    def handed_down(self) -> dict[str, dict[str, Any]]:
+        """By section: the values of the keys that are left null."""
+        steer_rad = min(self.max_steer_rad, self.profile.max_steer_rad)
+        return {"action": {"max_steer_rad": steer_rad}, "detect": dict(self.profile.detect)}
+
+
+class ObservationConfig(Section):
+    width: int = Field(default=64, ge=16, le=640)
+    height: int = Field(default=36, ge=16, le=480)
+    colour: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, 3 if self.colour else 1
+
+
+class ActionConfig(Section):
+    max_steer_rad: SteerLimit = 0.4
+    min_speed_mps: Speed = 1.2
+    max_speed_mps: Speed = 1.2
+
+    @property
+    def fixed_speed(self) -> bool:
+        return self.min_speed_mps == self.max_speed_mps
+
+    @property
+    def size(self) -> int:
+        """How many numbers an action is."""
+        return 1 if self.fixed_speed else 2
+
+    @model_validator(mode="after")
+    def _speeds_in_order(self) -> "ActionConfig":
+        if self.min_speed_mps > self.max_speed_mps:
+            raise ValueError("min_speed_mps is above max_speed_mps")
+        return self
+
+
+class GoalConfig(Section):
+    speed_mps: Speed = 1.2
+    heading_rad: float = Field(default=0.0, ge=-math.pi, le=math.pi)
+
+
+class RewardConfig(Section):
+    mode: Annotated[Literal["speed", "collision"], AnyCase] = "speed"
+    collision_penalty: NonNegative = 1.0
+
+    def of(self, speed_mps: float, collision: bool) -> float:
+        if collision:
+            return -self.collision_penalty
+        return speed_mps if self.mode == "speed" else 0.0
+
+
+class ResetConfig(Section):
+    backup_s: float = Field(default=1.6, ge=0, le=10)
+    backup_motor: float = Field(default=-0.22, ge=-1, lt=0)
+    backup_steer: Share = 0.8
+    settle_s: Pause = 0.5
+    upright_s: Pause = 1.0
+    attempts: int = Field(default=4, ge=1, le=10)
+    short_steps: PositiveCount = 3
+    wait_for_operator: bool = False
+    health_timeout_s: Positive = 30.0
+
+
+class GateConfig(Section):
+    timeout_s: float = Field(default=0.4, gt=0, le=2)
+    max_speed_mps: Speed = 2.0
+    max_motor: Share = 0.6
+    motor_per_mps: NonNegative = 0.25
+    speed_kp: NonNegative = 0.05
+    speed_ki: NonNegative = 0.1
+    max_acceleration_mps2: float = Field(default=5.0, gt=0, le=100)
+    max_reverse_s: Pause = 5.0
+    max_reverse_m: NonNegative = 3.0
+    max_reverse_mps: Speed = 1.0
+    rear_clearance_m: NonNegative = 0.1
+    min_battery_v: Positive | None = None
+
+
+class JoystickConfig(Section):
+    topic: Topic = "joy"
+    required: bool = False
+    timeout_s: float = Field(default=0.5, gt=0, le=5)
+    estop_button: Control = 1
+    release_button: Control | None = 2
+    takeover_button: Control | None = 4
+    disarm_button: Control | None = 6
+    arm_button: Control | None = 7
+    deadman_button: Control | None = None
+    steer_axis: Control = 0
+    speed_axis: Control = 1
+
+    @property
+    def topics(self) -> tuple[str, ...]:
+        """The default also stands for ``teleop/joy``, where MuSHR's stack puts its pad."""
+        return ("joy", "teleop/joy") if self.topic == "joy" else (self.topic,)
+
+    @property
+    def buttons(self) -> dict[str, int]:
+        return {key: n for key, n in self if key.endswith("_button") and n is not None}
+
+    @model_validator(mode="after")
+    def _one_job_for_each_button(self) -> "JoystickConfig":
+        jobs: dict[int, str] = {}
+        for key, number in self.buttons.items():
+            if jobs.setdefault(number, key) != key:
+                raise ValueError(f"{jobs[number]} and {key} are both {number}")
+        return self
+
+
+class DetectConfig(Thresholds):
+    flip_s: Pause = 0.5
+    lift_deg: float = Field(default=40.0, ge=10, le=90)
+    contact_m: NonNegative = 0.03
+    frozen_camera: bool = True
+
+
+class SamplerConfig(Section):
+    random_steps: Count = 200
+    gaussian: Schedule = ((0, 0.2), (7200, 0.05))
+    epsilon: Schedule = ((0, 0.3), (2400, 0.1), (7200, 0.02))
+    eval_every_steps: Count = 1200
+    eval_steps: PositiveCount = 200
+    min_free_mb: Count = 100
+    policy: str | None = None
+
+
+class SimConfig(Section):
+    map: str | None = None
+    flip_speed_mps: Positive = 2.0
+    patience_s: Positive = 5.0
+    wheelspin: bool = False
+    lane: bool = False
+    ros_domain: int = Field(default=77, ge=0, le=232)
+
+    @model_validator(mode="after")
+    def _one_world(self) -> "SimConfig":
+        if self.lane and self.map:
+            raise ValueError("lane is a world of its own, and can't be drawn on a map")
+        return self
+
+
+class FaultsConfig(Section):
+    dropped_frames: PerHour = 0.0
+    frozen_frames: PerHour = 0.0
+    pulse: PerHour = 0.0
+    flip: PerHour = 0.0
+    stall: PerHour = 0.0
+    low_battery: PerHour = 0.0
+    takeover: PerHour = 0.0
+    wedge: PerHour = 0.0
+    duration_s: float = Field(default=4.0, gt=0, le=3600)
+
+
+FAULTS = tuple(name for name in FaultsConfig.model_fields if name != "duration_s")
+
+
+class Config(Section):
+    version: int = Field(default=CONFIG_VERSION, ge=1, le=CONFIG_VERSION)
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    minutes: float | None = Field(default=None, gt=0, le=1e7)
+    step_s: float = Field(default=0.25, ge=0.02, le=1)
+    max_rollout_steps: PositiveCount = 1200
+    car: CarConfig = CarConfig()
+    observation: ObservationConfig = ObservationConfig()
+    action: ActionConfig = ActionConfig()
+    goal: GoalConfig = GoalConfig()
+    reward: RewardConfig = RewardConfig()
+    reset: ResetConfig = ResetConfig()
+    gate: GateConfig = GateConfig()
+    joystick: JoystickConfig = JoystickConfig()
+    detect: DetectConfig = DetectConfig()
+    sampler: SamplerConfig = SamplerConfig()
+    planner: PlannerConfig = PlannerConfig()
+    model: ModelConfig = ModelConfig()
+    trainer: TrainerConfig = TrainerConfig()
+    replay: ReplayConfig = ReplayConfig()
+    promotion: PromotionConfig = PromotionConfig()
+    student: StudentConfig = StudentConfig()
+    imitation: ImitationConfig = ImitationConfig()
+    sim: SimConfig = SimConfig()
+    faults: FaultsConfig = FaultsConfig()
+
+    @property
+    def total_steps(self) -> float:
+        """The training steps that the run is to hold; infinite where it drives until stopped."""
+        if self.minutes is None:
+            return math.inf
+        return max(1, round(self.minutes * 60 / self.step_s))
+
+    @property
+    def budget_s(self) -> float:
+        """A policy that takes longer over a decision is refused."""
+        return self.planner.budget_s or self.step_s
+
+    @property
+    def wheelbase_m(self) -> float:
+        """The model's first guess."""
+        return self.model.wheelbase_m or self.car.profile.wheelbase_m
+
+    def problem_with(self, task: Task, model: ModelConfig) -> str:
+        """Why that model can't do that task on this car. Empty where it can."""
+        if task.heading_cost and not self.car.profile.sensors.heading:
+            return "planner.heading_cost needs sensors.heading in the car's profile"
+        return task.problem_with(model, self.planner.dropout_samples)
+
+    @field_validator("version")
+    @classmethod
+    def _as_the_current_version(cls, _: int) -> int:
+        """Version 2 only added keys, so an earlier config is a current one once it is read."""
+        return CONFIG_VERSION
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _defaults_from_the_car(cls, values: Any, build: Any) -> Any:
+        if not isinstance(values, dict):
+            return build(values)
+        try:
+            car = CarConfig.model_validate(values.get("car", {}))
+        except ValidationError:  # which building says again, with its path
+            return build(values)
+        completed = {**values, "car": car}
+        for name, inherited in car.handed_down.items():
+            if isinstance(section := values.get(name, {}), dict):
+                unset = {key: v for key, v in inherited.items() if section.get(key) is None}
+                completed[name] = section | unset
+        config = build(completed)
+        config.model_fields_set.intersection_update(values)
+        return config
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> "Config":
+        if self.gate.timeout_s <= self.step_s:
+            raise ValueError("gate.timeout_s must be above step_s, or the gate stops every step")
+        if self.car.stale_s <= self.step_s:
+            raise ValueError("car.stale_s must be above step_s")
+        if self.action.max_steer_rad > self.car.max_steer_rad:
+            raise ValueError("action.max_steer_rad is above car.max_steer_rad")
+        if self.action.max_speed_mps > self.gate.max_speed_mps:
+            raise ValueError("action.max_speed_mps is above gate.max_speed_mps")
+        if self.action.max_speed_mps > self.car.profile.max_speed_mps:
+            raise ValueError("action.max_speed_mps is above the profile's max_speed_mps")
+        if self.gate.min_battery_v and not self.car.profile.sensors.battery:
+            raise ValueError("gate.min_battery_v needs sensors.battery in the car's profile")
+        if self.budget_s > self.step_s:
+            raise ValueError("planner.budget_s is above step_s")
+        if label_horizon := self.trainer.label_horizon:
+            if not self.model.terminal_value:
+                raise ValueError("trainer.label_horizon needs model.terminal_value")
+            if label_horizon < self.model.horizon:
+                raise ValueError("trainer.label_horizon is below model.horizon")
+        return self

@@ -1,0 +1,136 @@
+"""What the car is doing, why, and what to do next, for a person beside the track."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from rc_car_rl.car import reasons
+from rc_car_rl.dashboard.stops import (
+    LOW_BATTERY,
+    SILENT_CAR,
+    SILENT_SENSOR,
+    Stop,
+    lists_topics,
+    news_in,
+    stops_in,
+)
+
+SEVERAL_GATES = (
+    "more than one safety_gate is in this namespace, so only stops are sent; "
+    "one that was killed counts for 20 s"
+)
+
+# By question: the title, why, and what to do.
+_QUESTIONS = {
+    "wedged": ("Needs help", "the car is wedged", "Free it, stand clear, and continue."),
+    "ready": ("Ready", "it waits to start a rollout", "Stand clear, and continue."),
+    "keep": ("Rollout over", "it waits for your verdict", "Keep it or discard it."),
+    "retry": ("Not scored", "a fault or a takeover ended the rollout", "Continue to try again."),
+}
+# By reason: why, and how to hand the car back. The first two act after the gate.
+_TAKEOVERS = {
+    f"{reasons.TAKEOVER}radio": (
+        "the radio drives it, and E-STOP does not stop that",
+        "Switch the radio to autonomous mode to hand it back.",
+    ),
+    f"{reasons.TAKEOVER}mux": (
+        "the car's own teleop drives it, and E-STOP does not stop that",
+        "To hand it back, stop the teleop from sending, which an idle one may do too.",
+    ),
+}
+_BY_GAMEPAD = "the gamepad drives it", "Let go of the takeover button to hand it back."
+
+
+class Situation(NamedTuple):
+    kind: str  # moving, stopped, waiting, safe, estop or unknown
+    title: str
+    why: Sequence[str] = ()  # what holds now
+    next_step: str = ""  # one sentence
+    disarmed_by: Sequence[str] = ()  # which may be over by now
+    notes: Sequence[str] = ()
+
+
+NO_GATE = Situation(
+    "unknown",
+    "No word from the car",
+    ["no gate has been heard yet; if one has died, the car may still be driving"],
+    "Launch the car, or check its namespace and ROS domain.",
+)
+_DEAD_GATE = Situation(
+    "unknown",
+    "No word from the car",
+    ["the gate is silent, so the car may still be driving"],
+    "Stop it with the radio or cut its power, and then launch again.",
+)
+
+
+def situation_of(
+    gate: Mapping[str, str] | None, question: str, speed_mps: float, gates: int
+) -> Situation:
+    """``gate`` is its status on the diagnostics, or None while it is silent."""
+    if gate is None:
+        return _DEAD_GATE
+    message = gate["message"]
+    is_driving = message == "driving"
+    present = [] if is_driving or message.startswith("stop requested") else reasons.split(message)
+    if gates > 1:
+        step = "Stop the other launch, or give it a namespace of its own."
+        return Situation("unknown", "More than one car", [SEVERAL_GATES], step)
+    notes = news_in(gate.get("note", ""))
+    if is_driving:
+        return Situation("moving", "Backing up" if speed_mps < 0 else "Driving", notes=notes)
+    for reason, (why, step) in _TAKEOVERS.items():
+        if reason in present:
+            return Situation("moving", "Taken over", [why], step, notes=notes)
+    if reasons.ESTOP in present or reasons.DISARMED in present:
+        return _while_disarmed(gate, present, notes)
+    # Whoever asks, or stands for a reason of its own, may be sending no command meanwhile.
+    lasting = [reason for reason in present if reason not in reasons.OF_A_REQUEST]
+    stops = stops_in(lasting if lasting or question in _QUESTIONS else present)
+    if reasons.is_takeover(present) and not stops:
+        return Situation("moving", "Taken over", _BY_GAMEPAD[:1], _BY_GAMEPAD[1], notes=notes)
+    if question in _QUESTIONS:
+        title, why, step = _QUESTIONS[question]
+        return Situation("waiting", title, [why, *_present(stops)], step, notes=notes)
+    if not (stops or notes) and lists_topics(gate.get("note", "")):
+        stops = [SILENT_SENSOR]
+    return _while_armed(stops, notes)
+
+
+def _while_disarmed(gate: Mapping[str, str], present: list[str], notes: list[str]) -> Situation:
+    stops = stops_in(r for r in present if r not in (*reasons.OF_A_REQUEST, reasons.DEADMAN))
+    causes = stops_in(reasons.split(gate.get("disarmed_by", "")))
+    if question := gate.get("battery_question"):  # the gate calls a pack low until that is settled
+        stops = [Stop(question, "", "settle that") if s == LOW_BATTERY else s for s in stops]
+        notes = [note for note in notes if note not in question]
+    remedies = [s.remedy for s in (*stops, *(c for c in causes if not c.is_mended)) if s.remedy]
+    is_latched = reasons.ESTOP in present
+    steps = [*remedies[:1], "stand clear", *(["release"] if is_latched else []), "and arm"]
+    why = _present(stops)
+    if is_latched:
+        why.insert(0, "the e-stop is latched")
+    disarmed_by = [cause.cause for cause in causes]
+    notes = [note for note in notes if note not in disarmed_by]
+    kind, title = ("estop", "E-stop") if is_latched else ("safe", "Disarmed")
+    return Situation(kind, title, why, _sentence(", ".join(steps)), disarmed_by, notes)
+
+
+def _while_armed(stops: list[Stop], notes: list[str]) -> Situation:
+    if stops:
+        why = _present(stops)
+    else:
+        why, notes = notes or ["it is between two moves"], []
+    if remedy := next((stop.remedy for stop in stops if stop.remedy), ""):
+        step = _sentence(f"{remedy}, but disarm before you go near it")
+    else:
+        step = "Disarm before you go near it, since it drives on by itself."
+    return Situation("stopped", "Stopped, still armed", why, step, notes=notes)
+
+
+def _present(stops: list[Stop]) -> list[str]:
+    if SILENT_CAR in stops:
+        return [f"{SILENT_CAR.now}, and may not have heard the stop"]
+    return [stop.now for stop in stops]
+
+
+def _sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."

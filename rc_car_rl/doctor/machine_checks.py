@@ -1,0 +1,66 @@
+"""`doctor` on the car's computer: its disk, and how long the planner takes on it."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from rc_car_rl.bags.recorder import free_mb
+from rc_car_rl.car.codec import codec_of
+from rc_car_rl.car.frames import decode_frame
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.doctor.checks import Check, Survey
+from rc_car_rl.env.spaces import observation_space
+from rc_car_rl.model.file import untrained_policy
+from rc_car_rl.model.model_driver import ModelDriver
+from rc_car_rl.model.trained import plan_on_one_core
+
+_DECISIONS, _TIMING_S = 200, 5.0
+
+
+def check_disk(folder: Path, survey: Survey, config: Config) -> Check:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        return Check("disk", "fail", f"can't write in {existing}", "Put the run somewhere else.")
+    free, camera = free_mb(folder), config.car.profile.sensors.camera.topic
+    fix = "Make room, or put the run on another disk."
+    if (room_mb := free - config.sampler.min_free_mb) <= 0:
+        return Check("disk", "fail", f"{free:.0f} MB free, below sampler.min_free_mb", fix)
+    if not (frames := survey.topics[camera]).bodies:
+        return Check("disk", "ok", f"{free:.0f} MB free")
+    small = sum(heard.total_bytes for heard in survey.topics.values()) - frames.total_bytes
+    bytes_per_s = len(frames.bodies[-1]) / config.step_s + small / survey.seconds
+    hours = room_mb * 1e6 / bytes_per_s / 3600
+    detail = f"{free:.0f} MB free, for about {hours:.1f} hours of driving"
+    if hours < 1:
+        return Check("disk", "warn", detail, f"{fix} Compressed frames take far less.")
+    return Check("disk", "ok", detail)
+
+
+def check_planner(survey: Survey, config: Config) -> Check:
+    """Weights don't change the time, so this takes an untrained model of the same size."""
+    plan_on_one_core()
+    driver, rng = ModelDriver(untrained_policy(config), config), np.random.default_rng(0)
+    driver.warm_up()
+    history, codec = [observation_space(config).sample()], codec_of(config.car.profile)
+    history[0]["goal"][0], camera = config.goal.speed_mps, codec.sensors.camera.topic
+    times_s: list[float] = []
+    while len(times_s) < _DECISIONS and sum(times_s) < _TIMING_S:
+        start_s = time.perf_counter()
+        for frame in survey.topics[camera].bodies[-1:]:
+            with suppress(ValueError):  # which the check of the picture reports
+                decode_frame(codec.unpack(camera, frame), config.observation)
+        driver.act(history, rng)
+        times_s.append(time.perf_counter() - start_s)
+    median_s, p99_s = np.percentile(times_s, (50, 99))
+    detail = f"a decision takes {median_s * 1000:.1f} ms, and {p99_s * 1000:.1f} ms at p99"
+    fix = "Lower planner.candidates, model.hidden or the camera's size, and stop other programs."
+    if p99_s > min(config.gate.timeout_s - config.step_s, config.step_s):
+        return Check("planner", "fail", f"{detail}, too slow for a step", fix)
+    if median_s > config.budget_s:
+        return Check("planner", "fail", f"{detail}, which is over planner.budget_s", fix)
+    if p99_s > config.step_s / 5:
+        return Check("planner", "warn", detail, fix)
+    return Check("planner", "ok", detail)

@@ -1,0 +1,199 @@
+"""`doctor` on what the sensors of a standing car say."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rc_car_rl.car import layout, reasons
+from rc_car_rl.car.battery import gates_battery
+from rc_car_rl.car.board import MOVING_MOTOR
+from rc_car_rl.car.codec import codec_of
+from rc_car_rl.car.detect import DRIVING_MPS
+from rc_car_rl.car.frames import decode_frame
+from rc_car_rl.car.scan import Scan
+from rc_car_rl.core.config.profile import GRAVITY_MPS2, Stream
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.doctor.checks import Check, Survey
+from rc_car_rl.doctor.pad_checks import check_pad
+
+_FLAT_PICTURE = 2.0  # grey levels of spread
+_MOST_BUFFER = Path("/proc/sys/net/core/rmem_max")
+_HEADROOM = 1.03
+
+
+class SensorChecks:
+    """A topic with no message is passed over here: the check of that topic has failed."""
+
+    def __init__(self, survey: Survey, config: Config) -> None:
+        self._survey, self._config = survey, config
+        self._codec = codec_of(config.car.profile)
+        self._sensors = self._codec.sensors
+
+    def __iter__(self) -> Iterator[Check]:
+        for name in (
+            "picture",
+            "delay",
+            "gravity",
+            "rest",
+            "battery",
+            "lidar",
+            "crashes",
+            "signs",
+            "joystick",
+            "gate",
+        ):
+            try:
+                if found := getattr(self, f"_{name}")():
+                    yield Check(name, *found)
+            except ValueError as error:
+                yield Check(name, "fail", str(error), "Compare the profile with the message.")
+
+    def _bodies(self, stream: Stream | None) -> list[bytes]:
+        return self._survey.topics[stream.topic].bodies if stream else []
+
+    def _picture(self) -> Any:
+        camera = self._sensors.camera
+        if not (bodies := self._bodies(camera)):
+            return None
+        try:
+            image = decode_frame(
+                self._codec.unpack(camera.topic, bodies[-1]), self._config.observation
+            )
+        except ValueError as error:
+            return "fail", str(error), "Name a colour or grey picture in sensors.camera."
+        if len(bodies[-1]) > (most := int(_MOST_BUFFER.read_text())) * 1.5:
+            fix = "Use a compressed topic, or: sudo sysctl net.core.rmem_max=4194304"
+            return "warn", f"a frame is larger than the {most} bytes that a socket may hold", fix
+        if image.std() < _FLAT_PICTURE:
+            return "warn", "the picture is blank", "Take off the lens cap, and check the exposure."
+        return "ok", f"frames decode, with a mean brightness of {image.mean():.0f} in 255"
+
+    def _delay(self) -> Any:
+        camera, config = self._sensors.camera, self._config
+        if not self._bodies(camera):
+            return None
+        delays_s = self._survey.topics[camera.topic].delays_s
+        if not delays_s or (delay_s := float(np.median(delays_s))) < 0:
+            return "ok", "unknown, since frames have no stamp on this computer's clock"
+        stale_s, most_s = camera.stale_s or config.car.stale_s, max(delays_s)
+        detail = f"frames arrive {delay_s:.2f} s after their stamp, and {most_s:.2f} s at most"
+        fix = (
+            "Lower the camera's size or rate, so that frames don't queue. If another computer "
+            "stamps them, set both clocks by chrony."
+        )
+        if delay_s > stale_s:
+            return "fail", f"{detail}, which counts as stale", fix
+        if most_s > stale_s:
+            return "warn", f"{detail}, so some count as stale", fix
+        if delay_s > config.step_s:
+            return "warn", f"{detail}, so the car steers a step late", fix
+        return "ok", detail
+
+    def _gravity(self) -> Any:
+        channel = self._sensors.acceleration
+        if not (channel and (bodies := self._bodies(channel))):
+            return None
+        vectors = [
+            layout.field_of(self._codec.unpack(channel.topic, b), channel.field) for b in bodies
+        ]
+        mean = np.median([(v.x, v.y, v.z) for v in vectors], axis=0) * channel.factor
+        size, axis = float(np.linalg.norm(mean)), int(np.abs(mean).argmax())
+        up = "-" * bool(mean[axis] < 0) + "xyz"[axis]
+        if not 0.8 < (share := size / GRAVITY_MPS2) < 1.2:
+            other = "g" if share < 1 else "m/s2"
+            fix = f"Set sensors.acceleration.unit to {other}."
+            if (
+                not 0.8 < share * GRAVITY_MPS2 ** (1 if share < 1 else -1) < 1.2
+                or other == channel.unit
+            ):
+                fix = "Name a topic that includes gravity, and set sensors.acceleration.scale."
+            return "fail", f"gravity reads {size:.2f} m/s², not 9.8", fix
+        if up != channel.up:
+            fix = f"If the car is upright, set sensors.acceleration.up to {up}."
+            return "fail", f"up reads as {up}, and the profile says {channel.up}", fix
+        return "ok", f"{size:.2f} m/s², with {up} up"
+
+    def _rest(self) -> Any:
+        for name, flag in self._codec.flags.items():
+            if any(self._codec.is_raised(flag, body) for body in self._bodies(flag)):
+                fix = f"Stand the car free and upright, or set sensors.{name}.above or .offset."
+                return "fail", f"the {name} flag is raised", fix
+        if not (bodies := self._bodies(self._sensors.speed)):
+            return None
+        speed_mps = self._codec.value(self._sensors.speed, bodies[-1])
+        if not abs(speed_mps) < DRIVING_MPS:
+            fix = "If the wheels are still, check sensors.speed.field and .offset."
+            return "fail", f"the speed reads {speed_mps:.2f} m/s", fix
+        return "ok", "the speed reads 0, and no crash flag is raised"
+
+    def _battery(self) -> Any:
+        flag, channel = self._sensors.battery_low, self._sensors.battery
+        battery, volts = gates_battery(self._config), math.nan
+        if channel and (bodies := self._bodies(channel)):
+            battery.measure(volts := self._codec.value(channel, bodies[-1]), 0)
+        level = "" if math.isnan(volts) else f" at {volts:.2f} V"
+        is_flagged = flag and any(self._codec.is_raised(flag, b) for b in self._bodies(flag))
+        if battery.question:
+            return "fail", battery.question, "Change the config, and start the gate again."
+        if is_flagged or volts < battery.low_v:
+            return "fail", f"the battery is low{level}", "Charge it."
+        if volts < battery.low_v * _HEADROOM:
+            return "warn", f"the battery is nearly low{level}", "Charge it."
+        if not (flag or battery.low_v):
+            fix = "Name sensors.battery in the profile, and start what publishes it."
+            return "warn", "nothing stops the car when its battery runs down", fix
+        return ("ok", f"not low{level}") if self._bodies(flag) or level else None
+
+    def _lidar(self) -> Any:
+        lidar = self._sensors.scan
+        if not (lidar and (bodies := self._bodies(lidar))):
+            return None
+        scan = Scan(self._codec.unpack(lidar.topic, bodies[-1]), lidar)
+        if scan.touches(self._config.detect.contact_m):
+            fix = "Stand the car free, or correct front_m, rear_m and side_m in sensors.scan."
+            return "fail", "it sees something touching the car", fix
+        if not scan.sees_behind:
+            return "warn", "it can't see straight behind", "Keep people and stairs out of reach."
+        return "ok", "it sees behind the car"
+
+    def _crashes(self) -> Any:
+        sensors, config = self._sensors, self._config
+        takes_motor = config.car.profile.commands.drive.unit == "share"
+        if config.action.min_speed_mps < DRIVING_MPS or (
+            takes_motor and config.gate.max_motor <= MOVING_MOTOR
+        ):
+            fix = f"Drive at {DRIVING_MPS} m/s or more, with gate.max_motor above {MOVING_MOTOR}."
+            return "fail", "the car may go too slowly to be found stuck", fix
+        if not (sensors.flip or sensors.acceleration):
+            fix = "Name an IMU in sensors.acceleration, or stay with the car."
+            return "warn", "nothing tells a flip, so wheels may spin until it counts as stuck", fix
+        ways = [*self._codec.flags, "odometry"]
+        ways += ["IMU"] * bool(sensors.acceleration) + ["lidar"] * bool(sensors.scan)
+        return "ok", f"told by {', '.join(ways)}"
+
+    def _signs(self) -> Any:
+        """What the car reports, and what a person sends it, run the same way as its commands."""
+        profile = self._config.car.profile
+        streams: dict[str, Any] = profile.streams()
+        for command, *echoes in (
+            ("commands.steer", "sensors.steer", "teleop.steer"),
+            ("commands.drive", "sensors.motor", "teleop.drive"),
+        ):
+            for echo in echoes:
+                if echo in streams and streams[echo].sign != streams[command].sign:
+                    fix = "Unless the car really differs there, give both the same sign."
+                    return "warn", f"{command} and {echo} have opposite signs", fix
+        return None
+
+    def _joystick(self) -> Any:
+        return check_pad(self._survey, self._config)
+
+    def _gate(self) -> Any:
+        if (found := self._survey.gate_reasons) is None:
+            return "ok", "not running yet"
+        if by_hand := [r for r in found if reasons.is_takeover([r]) or r == reasons.LOCKED]:
+            return "warn", reasons.in_words(by_hand[0]), "Give the car back before you arm it."
+        return "ok", f"running: {reasons.joined(found) or 'armed'}"

@@ -1,0 +1,116 @@
+"""`doctor` on the car's topics: who is there, with which type and QoS, at what rate."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rc_car_rl.car import topics
+from rc_car_rl.core.config.profile import Channel, Flag, Stream
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.doctor.checks import Check, Heard, Party, Survey
+
+_NO_DRIVER = (
+    "Start the car's driver. If it runs, check car.namespace, and that ROS_DOMAIN_ID is the same "
+    "for both. Only this computer is heard, so name any other that runs it in ROS_STATIC_PEERS."
+)
+# The watchdog writes only zeros, for a gate that is frozen.
+_GATE, _WATCHDOG = "safety_gate", "safety_watchdog"
+
+
+def check_topics(survey: Survey, config: Config) -> Iterator[Check]:
+    streams, seen = config.car.profile.streams(), set()
+    # A topic that has two jobs is checked once, for the one that matters more.
+    for key, stream in sorted(streams.items(), key=lambda pair: _is_optional(pair[0], config)):
+        if stream.topic in seen or key == "commands.speed_loop_off":
+            continue
+        seen.add(stream.topic)
+        heard, name = (
+            survey.topics[stream.topic],
+            topics.full_name(config.car.namespace, stream.topic),
+        )
+        if heard.lacks:
+            yield Check(key, "fail", f"{name} is a {stream.type}", heard.lacks)
+        elif key.startswith("commands"):
+            yield _command(key, stream, name, heard)
+        elif not key.startswith("teleop"):
+            check = _sensor(key, stream, name, survey, config)
+            is_spared = check.status == "fail" and _is_optional(key, config)
+            yield check._replace(status="warn") if is_spared else check
+
+
+def _is_optional(key: str, config: Config) -> bool:
+    if key == "sensors.battery":
+        return not config.gate.min_battery_v
+    return key.startswith("record")
+
+
+def _command(key: str, stream: Stream, name: str, heard: Heard) -> Check:
+    writers = [party.node for party in heard.publishers if party.node != _WATCHDOG]
+    if strangers := [node for node in writers if node != _GATE]:
+        fix = "Stop that node, or put a mux after both and name its teleop input in the profile."
+        return Check(key, "fail", f"{strangers[0]} also writes {name}, past the gate", fix)
+    if len(writers) > 1:
+        return Check(key, "fail", f"{len(writers)} gates write {name}", "Stop all but one.")
+    if not heard.subscribers:
+        fix = f"{_NO_DRIVER} Or set {key}.topic in the profile."
+        return Check(key, "fail", f"nothing listens to {name}", fix)
+    if wrong := _wrong_type(key, stream, name, heard.subscribers):
+        return wrong
+    if stream.qos == "best_effort" and any(party.reliable for party in heard.subscribers):
+        fix = f"Take qos out of {key} in the profile."
+        return Check(key, "fail", f"the car needs {name} to be reliable", fix)
+    return Check(key, "ok", f"{heard.subscribers[0].node} listens to {name}")
+
+
+def _sensor(key: str, stream: Stream, name: str, survey: Survey, config: Config) -> Check:
+    heard = survey.topics[stream.topic]
+    if not heard.publishers:
+        named = {topics.full_name(config.car.namespace, topic) for topic in survey.topics}
+        kinds = (topics.IMAGE, topics.COMPRESSED_IMAGE) if "camera" in key else (stream.type,)
+        others = [
+            f"{other} ({types[0]})"
+            for other, types in survey.graph.items()
+            if types[0] in kinds and other not in named
+        ]
+        fix = f"Set {key}.topic in the profile; ROS has {', '.join(others[:5])}."
+        return Check(key, "fail", f"nothing publishes {name}", fix if others else _NO_DRIVER)
+    if wrong := _wrong_type(key, stream, name, heard.publishers):
+        return wrong
+    if stream.qos == "reliable" and not all(party.reliable for party in heard.publishers):
+        fix = f"Set {key}.qos to best_effort in the profile."
+        return Check(key, "fail", f"{name} is best effort, so a reliable listener hears none", fix)
+    if len(heard.publishers) > 1:
+        names = " and ".join(party.node for party in heard.publishers)
+        return Check(key, "warn", f"{names} each publish {name}", "Stop all but one.")
+    if isinstance(stream, Flag) and stream.only_on_change:
+        return Check(key, "ok", f"{name} speaks only when it changes")
+    return _rate(key, stream, name, survey, config)
+
+
+def _rate(key: str, stream: Stream, name: str, survey: Survey, config: Config) -> Check:
+    times_s = survey.topics[stream.topic].times_s
+    if not times_s:
+        fix = stream.hint or "Restart its driver, and check the cable."
+        if isinstance(stream, Flag):
+            fix += f" If it speaks only when it changes, set {key}.only_on_change."
+        return Check(key, "fail", f"{name} has a publisher, but is silent", fix)
+    gap_s = float(np.diff([0, *times_s, survey.seconds]).max())
+    rate_hz = len(times_s) / survey.seconds
+    detail = f"{name} at {rate_hz:.0f} Hz, with gaps of up to {gap_s:.2f} s"
+    is_camera = key == "sensors.camera"
+    fix = f"Raise its rate, or set {key}.stale_s above its gaps."
+    if is_camera:
+        fix = f"Raise its rate. If frames get lost, compress them or set {key}.qos to reliable."
+    if gap_s > (stream.stale_s or config.car.stale_s):
+        return Check(key, "fail", f"{detail}, which counts as stale", fix)
+    if rate_hz < 2 / config.step_s and (is_camera or not stream.stale_s):
+        return Check(key, "warn", f"{detail}, so steps will wait for it", fix)
+    return Check(key, "ok", detail)
+
+
+def _wrong_type(key: str, stream: Stream, name: str, parties: list[Party]) -> Check | None:
+    if any(party.type == stream.type for party in parties):
+        return None
+    fix = f"Set {key}.type to {parties[0].type} in the profile"
+    fix += ", and its field to match." if isinstance(stream, Channel) else "."
+    return Check(key, "fail", f"{name} is a {parties[0].type}, not a {stream.type}", fix)

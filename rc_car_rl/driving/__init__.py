@@ -1,0 +1,1 @@
+"""The rollout, the sampler, and switching and rolling back policies."""

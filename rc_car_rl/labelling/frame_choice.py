@@ -1,0 +1,115 @@
+"""Which of a run's frames to outline."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rc_car_rl.core.errors import LabelError
+from rc_car_rl.labelling.segmenter import Segmenter
+from rc_car_rl.labelling.variety import Choice, thumbnails
+from rc_car_rl.replay.pool import Pool
+from rc_car_rl.replay.pools import Pools
+from rc_car_rl.run.entry import Entry
+
+Images = NDArray[np.uint8]
+
+_CANDIDATES, _AT_ONCE = 20_000, 256
+# More than a run's own share, since an IoU over a handful of frames says little.
+_HOLDOUT_SHARE = 0.2
+_APART_S = 1.0
+
+
+@dataclass(frozen=True)
+class Pick:
+    entry: Entry
+    step: int
+
+    @property
+    def step_in_bag(self) -> int:
+        return self.entry.piece.first + self.step
+
+    @property
+    def name(self) -> str:
+        """It is by the bag, so that marking a crash renames no frame."""
+        return f"{self.entry.summary.copy_name}-{self.step_in_bag:05d}"
+
+
+def named(pools: Pools, names: Iterable[str]) -> list[Pick]:
+    entries, picks = list(pools.entries()), []
+    for name in names:
+        episode, _, digits = name.strip().removesuffix(".png").rpartition("-")
+        step = int(digits) if digits.isdecimal() and len(digits) < 10 else -1
+        found = [Pick(e, step - e.piece.first) for e in entries if e.summary.copy_name == episode]
+        found += [Pick(e, step) for e in entries if e.name == episode]
+        if not (pick := next((p for p in found if 0 <= p.step <= p.entry.steps), None)):
+            raise LabelError(
+                f"the run has no frame {name}; a frame is EPISODE-STEP, as `label review` names it"
+            )
+        picks.append(pick)
+    return picks
+
+
+def varied(
+    pools: Pools, count: int, taken: Iterable[Images], step_s: float, rng: np.random.Generator
+) -> list[Pick]:
+    """Fewer where all that are left are near-duplicates, of each other or of ``taken``."""
+    pool, steps = _candidates(pools, rng)
+    parts = np.split(steps, range(_AT_ONCE, len(steps), _AT_ONCE))
+    small = [thumbnails(pool.images(part, np.zeros_like(part), 1)[:, 0]) for part in parts]
+    choice, episodes = Choice(np.concatenate(small), thumbnails(taken)), pool.episodes_of(steps)
+    held_out = np.array([entry.side == "holdout" for entry in pool.entries])[episodes]
+    free, picks = np.ones(len(steps), bool), list[Pick]()
+    sides = (held_out, math.floor(count * _HOLDOUT_SHARE)), (~held_out, count), (held_out, count)
+    for side, up_to in sides:
+        while len(picks) < up_to and (index := choice.draw(side & free, rng)) is not None:
+            free &= _apart_from(index, episodes, steps * step_s)
+            picks.append(_pick(pool, steps[index]))
+    return picks
+
+
+def most_doubtful(
+    pools: Pools, count: int, taken: Iterable[Images], step_s: float, segmenter: Segmenter
+) -> list[tuple[Pick, Images]]:
+    """Where the chances of a frame's pixels are furthest from certain, and it is unlike the rest.
+
+    Only of train, since a holdout of the hardest frames would no longer say how good it usually is.
+    """
+    pool, size = pools.pool("train", labelled_only=False), segmenter.info.observation
+    places, small, doubts = list[tuple[int, int]](), [], []
+    for episode in np.random.default_rng(0).permutation(len(pool.entries)).tolist():
+        if len(places) >= _CANDIDATES:
+            break
+        frames = pool.frames(episode, size)
+        places += [(episode, step) for step in range(len(frames))]
+        for images in np.split(frames, range(_AT_ONCE, len(frames), _AT_ONCE)):
+            said = segmenter.chances(images)
+            doubts.append(np.minimum(said, 1 - said).mean((1, 2)))
+            small.append(thumbnails(images))
+    if not places:
+        return []
+    choice, worth = Choice(np.concatenate(small), thumbnails(taken)), np.concatenate(doubts)
+    (episodes, steps), best = np.transpose(places), list[tuple[Pick, Images]]()
+    while len(best) < count and (index := choice.best(worth)) is not None:
+        worth *= _apart_from(index, episodes, steps * step_s)
+        episode, step = places[index]
+        best.append((Pick(pool.entries[episode], step), pool.frames(episode, size)[step].copy()))
+    return best
+
+
+def _apart_from(index: int, episodes: NDArray[Any], times_s: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray((episodes != episodes[index]) | (abs(times_s - times_s[index]) >= _APART_S))
+
+
+def _candidates(pools: Pools, rng: np.random.Generator) -> tuple[Pool, NDArray[Any]]:
+    if not (pool := Pool(pools.cache, list(pools.entries()))).steps:
+        raise LabelError("the run has no episode to take frames from")
+    return pool, np.sort(rng.choice(pool.steps, min(pool.steps, _CANDIDATES), replace=False))
+
+
+def _pick(pool: Pool, step: int) -> Pick:
+    episode = int(pool.episodes_of(np.array(step)))
+    return Pick(pool.entries[episode], int(step - pool.starts[episode]))

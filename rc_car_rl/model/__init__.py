@@ -1,0 +1,1 @@
+"""The networks, the loss and the policy file. This is where torch lives."""

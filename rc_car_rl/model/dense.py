@@ -1,0 +1,76 @@
+"""The encoder that assumes nothing of the camera or the car, and so needs many more crashes."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rc_car_rl.core.config.learning import ModelConfig
+from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.episode import SPEED, STEER
+from rc_car_rl.model.motion import Track
+
+_FEATURE_GRID = (5, 8)
+_STEER_SCALE_RAD = 0.25
+
+
+class Scene(NamedTuple):
+    summary: Tensor  # [n, hidden]
+
+
+class DenseEncoder(nn.Module):
+    """The frame and the actions are encoded apart, and their weighted product is the hazard."""
+
+    def __init__(self, model: ModelConfig, observation: ObservationConfig) -> None:
+        super().__init__()
+        channels, width = model.hidden // 2, 2 * model.hidden
+        self.convolutions = nn.Sequential(
+            # Patches that don't overlap train twice as fast on a CPU as a strided 5x5 does.
+            nn.Conv2d(model.frames * observation.shape[2], channels, 4, stride=4),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(channels, channels, 3, stride=2, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(channels, channels, 3, padding=1),
+            nn.ReLU(inplace=True),
+        )
+        self.summary = nn.Sequential(
+            nn.Linear(channels * math.prod(_FEATURE_GRID) + 2, width),
+            # Without it, some runs settle early on a model that ignores the frame.
+            nn.LayerNorm(width),
+            nn.ReLU(inplace=True),
+            nn.Linear(width, model.hidden),
+        )
+        self.sequence = nn.LSTM(2, model.hidden, batch_first=True)
+        self.path = nn.Sequential(nn.Linear(model.hidden, model.hidden), nn.LayerNorm(model.hidden))
+        self.hazard = nn.Linear(model.hidden, 1)
+        nn.init.constant_(self.hazard.bias, -3.0)
+        self._encoded: tuple[Tensor, Tensor] | None = None
+
+    def look(self, pixels: Tensor) -> Tensor:
+        """[n, channels, height, width] to [n, 1, features]."""
+        features: Tensor = self.convolutions(pixels)
+        if features.shape[2:] != _FEATURE_GRID:
+            features = nn.functional.adaptive_avg_pool2d(features, _FEATURE_GRID)
+        return features.flatten(1)[:, None]
+
+    def scene(self, features: Tensor, states: Tensor) -> Scene:
+        return Scene(
+            self.summary(torch.cat((features[:, 0], scaled(states[:, [STEER, SPEED]])), 1))
+        )
+
+    def crash_logits(self, scene: Scene, actions: Tensor, track: Track) -> Tensor:
+        # Only a driver is in inference mode. Its weights stand still, and so may its candidates.
+        is_driving = torch.is_inference_mode_enabled()
+        if is_driving and self._encoded and torch.equal(self._encoded[0], actions):
+            paths = self._encoded[1]
+        else:
+            paths = self.path(self.sequence(scaled(actions).flatten(0, 1))[0])
+            self._encoded = (actions, paths) if is_driving else None
+        weights = (scene.summary * self.hazard.weight)[..., None]
+        logits: Tensor = paths.reshape(len(actions), -1, paths.shape[-1]) @ weights
+        return logits.view(actions.shape[:3]) + self.hazard.bias
+
+
+def scaled(actions: Tensor) -> Tensor:
+    return torch.stack((actions[..., 0] / _STEER_SCALE_RAD, actions[..., 1] - 1), dim=-1)

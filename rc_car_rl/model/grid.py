@@ -1,0 +1,141 @@
+"""The default encoder: a map of hazard on the floor round the car, read along each track.
+
+One small network looks at every column of the frame, and says how hazardous each depth is in that
+direction. So a crash on the left also teaches about the right, and about every other sequence of
+actions that would have reached the same place. Crashes are its only labels.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rc_car_rl.core.config.learning import ModelConfig
+from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.model.motion import PACE, Track
+
+_ROWS, _COLUMNS, _DEPTHS, _SECTORS = 9, 32, 12, 8
+_RINGS, _BEARINGS, _WIDEST_RAD = 18, 65, 2.0
+# Distances are spaced evenly in log(distance + _OFFSET_M): finely near the car.
+_OFFSET_M, _NEAREST, _FURTHEST = 0.2, math.log(0.25), math.log(8.2)
+_USUAL_STEP_M = 0.3
+# Where the camera would look from a later pose, in metres ahead of it and to its left.
+_PROBES_M = (0.0, 0.0), (0.35, -0.25), (0.35, 0.25), (0.8, -0.5), (0.8, 0.0), (0.8, 0.5)
+_MARKS = 3
+
+
+class Scene(NamedTuple):
+    summary: Tensor  # [n, hidden]
+    hazards: Tensor  # [n, 1, rings, bearings]: the log-odds of a crash in a step that ends there
+    columns: Tensor  # [n, columns, hidden]
+
+
+class GridEncoder(nn.Module):
+    rings_m: Tensor
+    bearings_rad: Tensor
+    lefts: Tensor
+    places: Tensor
+
+    def __init__(self, model: ModelConfig, observation: ObservationConfig) -> None:
+        super().__init__()
+        channels, hidden = model.hidden // 4, model.hidden
+        self.convolutions = nn.Sequential(
+            nn.Conv2d(model.frames * observation.shape[2], channels, 4, stride=2, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(channels, channels, 3, stride=(2, 1), padding=1),
+            nn.ReLU(inplace=True),
+        )
+        self.column = nn.Sequential(
+            nn.Linear(channels * _ROWS, hidden), nn.LayerNorm(hidden), nn.ReLU(inplace=True)
+        )
+        self.neighbours = nn.Sequential(nn.Linear(3 * hidden, hidden), nn.ReLU(inplace=True))
+        self.depths = nn.Linear(hidden, _DEPTHS)
+        self.depths.weight.data *= 0.1
+        self.summary = nn.Linear(_SECTORS * hidden, hidden)
+        self.unseen = nn.Sequential(nn.Linear(2, 16), nn.ReLU(inplace=True), nn.Linear(16, 1))
+        # Logs of: the tangent of half the view; a column's reach sideways, and its growth a metre.
+        guesses = math.tan(math.radians(model.view_deg / 2)), 0.08, 0.02
+        self.constants = nn.Parameter(torch.tensor(guesses).log() / PACE)
+
+        rings_m = torch.linspace(_NEAREST, _FURTHEST, _RINGS).exp() - _OFFSET_M
+        bearings_rad = torch.linspace(-_WIDEST_RAD, _WIDEST_RAD, _BEARINGS)
+        for name, values in {
+            "rings_m": rings_m,
+            "bearings_rad": bearings_rad,
+            "lefts": 1 - (2 * torch.arange(_COLUMNS) + 1) / _COLUMNS,
+            "places": torch.cartesian_prod(rings_m / 2, 2 * bearings_rad.abs()),
+        }.items():
+            self.register_buffer(name, values, persistent=False)
+
+    def look(self, pixels: Tensor) -> Tensor:
+        """[n, channels, height, width] to [n, columns, features]."""
+        features: Tensor = self.convolutions(pixels.contiguous(memory_format=torch.channels_last))
+        if features.shape[2:] != (_ROWS, _COLUMNS):
+            features = nn.functional.adaptive_avg_pool2d(features, (_ROWS, _COLUMNS))
+        return features.permute(0, 3, 2, 1).flatten(2)
+
+    def scene(self, features: Tensor, states: Tensor) -> Scene:
+        own = self.column(features)
+        padded = torch.cat((own[:, :1], own, own[:, -1:]), 1)
+        columns = self.neighbours(torch.cat((padded[:, :-2], own, padded[:, 2:]), 2))
+        sectors = columns.unflatten(1, (_SECTORS, -1)).mean(2).flatten(1)
+        return Scene(
+            self.summary(sectors), self._on_the_floor(3 * self.depths(columns) - 4), columns
+        )
+
+    def crash_logits(self, scene: Scene, actions: Tensor, track: Track) -> Tensor:
+        across = torch.atan2(track.y_m, track.x_m) / _WIDEST_RAD
+        out = 2 * _share_of_range(torch.hypot(track.x_m, track.y_m)) - 1
+        hazards = nn.functional.grid_sample(
+            scene.hazards, torch.stack((across, out), -1), padding_mode="border", align_corners=True
+        )
+        return hazards[:, 0] + torch.log(track.step_m.abs() / _USUAL_STEP_M + 1e-3)
+
+    def _on_the_floor(self, logits: Tensor) -> Tensor:
+        """[n, columns, depths] to ``Scene.hazards``. A place sums the columns that pass near it."""
+        half_view, reach_m, spread = (self.constants * PACE).exp()
+        columns_rad, rings_m = torch.atan(self.lefts * half_view), self.rings_m
+        # A row of the frame is at one depth, which is further from the car in the outer columns.
+        depths = _share_of_range(columns_rad.cos()[:, None] * rings_m) * (_DEPTHS - 1)
+        apart = depths[:, None] - torch.arange(_DEPTHS, device=depths.device)[:, None]
+        by_ring = logits.transpose(0, 1) @ (1 - apart.abs()).clamp(min=0)  # [columns, n, rings]
+        chords = 2 * torch.sin((self.bearings_rad - columns_rad[:, None]) / 2)
+        sharpness = (rings_m / (reach_m + spread * rings_m)) ** 2 / 2
+        nearness = torch.exp(-(sharpness[:, None, None] * chords**2).clamp(max=25))
+        seen = by_ring.clamp(-20, 15).exp().permute(2, 1, 0) @ nearness  # [rings, n, bearings]
+        unseen = (2 * self.unseen(self.places) - 6).clamp(-15, 15).exp().view(_RINGS, _BEARINGS)
+        return torch.log(seen.transpose(0, 1) + unseen)[:, None]
+
+
+class Floor(nn.Module):
+    """For labellers' cues: learned marks on the floor, read where each pose of a track would look.
+
+    A labeller judges the frame that the car will see there, much of which it sees from here.
+    """
+
+    def __init__(self, model: ModelConfig) -> None:
+        super().__init__()
+        self._half_view = math.tan(math.radians(model.view_deg / 2))
+        self.marks = nn.Linear(model.hidden, _MARKS * _DEPTHS)
+        self.mix = nn.Linear(len(_PROBES_M) * (_MARKS + 1), model.hidden, bias=False)
+        nn.init.zeros_(self.mix.weight)  # so that a trained model that takes on a cue is unchanged
+
+    def forward(self, scene: Scene, track: Track) -> Tensor:
+        """[n, candidates, horizon, hidden]. One more mark says that a place is in view."""
+        marks = self.marks(scene.columns).unflatten(2, (_MARKS, _DEPTHS)).permute(0, 2, 3, 1)
+        marks = torch.cat((marks, torch.ones_like(marks[:, :1])), 1)
+        ahead_m, left_m = marks.new_tensor(_PROBES_M).T
+        heading_rad = track.heading_rad.detach()[..., None]
+        cos, sin = heading_rad.cos(), heading_rad.sin()
+        x_m = (track.x_m[..., None] + cos * ahead_m - sin * left_m).clamp(min=1e-3)
+        y_m = track.y_m[..., None] + sin * ahead_m + cos * left_m
+        out = (2 * _share_of_range(x_m) - 1) * (1 - 1 / _DEPTHS)
+        places = torch.stack((-y_m / x_m / self._half_view, out), -1)
+        read = nn.functional.grid_sample(marks, places.flatten(1, 2), align_corners=False)
+        mixed: Tensor = self.mix(read.permute(0, 2, 3, 1).reshape(*x_m.shape[:3], -1))
+        return mixed
+
+
+def _share_of_range(distance_m: Tensor) -> Tensor:
+    return ((torch.log(distance_m + _OFFSET_M) - _NEAREST) / (_FURTHEST - _NEAREST)).clamp(0, 1)

@@ -1,0 +1,185 @@
+"""The model: recent frames and sequences of actions in, each cue at each step out."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from rc_car_rl.core.config.learning import VALUE, ModelConfig
+from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.model.dense import DenseEncoder, scaled
+from rc_car_rl.model.grid import Floor, GridEncoder
+from rc_car_rl.model.motion import Motion, Track
+
+_FIRST_LOGITS = {"takeover": -8.0, VALUE: -2.0}
+
+
+class Prediction(NamedTuple):
+    """``cues`` are [opinions, n, candidates, horizon], and ``value`` lacks the horizon.
+
+    A chance is given as log(1 - chance), which keeps its precision where it matters. That of a
+    collision or a takeover is the chance of one by the end of that step, so it never falls.
+    ``value`` is the discounted chance of a crash beyond the horizon, if there is none within it.
+    """
+
+    cues: dict[str, Tensor]
+    value: Tensor | None
+    track: Track
+
+
+def chance(log_of_not: Tensor) -> Tensor:
+    return -torch.expm1(log_of_not)
+
+
+class Member(nn.Module):
+    """Of the ensemble. Its heads give the cues that neither its encoder nor the motion does."""
+
+    def __init__(self, model: ModelConfig, observation: ObservationConfig, heads: list[str]):
+        super().__init__()
+        self.encoder = (DenseEncoder if model.encoder == "dense" else GridEncoder)(
+            model, observation
+        )
+        self.steps = nn.Sequential(nn.Linear(7, model.hidden), nn.ReLU(inplace=True))
+        self.heads = nn.Linear(model.hidden, len(heads))
+        nn.init.zeros_(self.heads.weight)
+        self.heads.bias.data = torch.tensor([_FIRST_LOGITS.get(name, 0.0) for name in heads])
+        self.floor = Floor(model) if model.cues and model.encoder == "grid" else None
+
+    def forward(self, scene: Any, actions: Tensor, track: Track) -> tuple[Tensor, Tensor]:
+        """The log-odds of a crash in each step, and the heads' outputs on a last axis."""
+        crash = self.encoder.crash_logits(scene, actions, track)
+        heading_rad = track.heading_rad.detach()
+        pose = track.x_m / 2, track.y_m, heading_rad.sin(), heading_rad.cos()
+        facts = torch.stack((*pose, crash.detach().sigmoid()), -1)
+        linear, activation = self.steps
+        steps = linear(torch.cat((facts, scaled(actions)), -1))
+        steps = activation(steps + self.floor(scene, track) if self.floor else steps).flatten(1, 2)
+        weights = (1 + scene.summary[..., None]) * self.heads.weight.T
+        return crash, (steps @ weights).view(*crash.shape, -1) + self.heads.bias
+
+
+class Sight(NamedTuple):
+    """All that the model takes from the frames. It serves any number of ``predict`` calls."""
+
+    states: Tensor
+    opinions: list[tuple[Member, Any]]
+
+
+class Model(nn.Module):
+    def __init__(self, model: ModelConfig, observation: ObservationConfig, step_s: float) -> None:
+        super().__init__()
+        self.config = model
+        self._heads = self._heads_for(model.cues)
+        self.motion = Motion(model, step_s)
+        self.members = nn.ModuleList(
+            Member(model, observation, self._heads) for _ in range(model.members)
+        )
+
+    @property
+    def device(self) -> torch.device:
+        return self.motion.constants.device
+
+    @property
+    def takes_any_horizon(self) -> bool:
+        """A place on the grid is as hazardous whichever step reaches it."""
+        return self.config.encoder == "grid" and not self.config.terminal_value
+
+    def start_from(self, other: "Model") -> None:
+        """Take its weights, but not what it learned from a first guess that differs from ours."""
+        guessed = {
+            "wheelbase_m": [self.motion.constants.data[:1]],
+            "delay_s": [self.motion.constants.data[1:2]],
+            "view_deg": [
+                e.constants.data[:1] for e in self.modules() if isinstance(e, GridEncoder)
+            ],
+        }
+        kept = [
+            (weight, weight.clone())
+            for key, weights in guessed.items()
+            if getattr(self.config, key) != getattr(other.config, key)
+            for weight in weights
+        ]
+        self.take(other.state_dict(), other.config.cues)
+        for weight, guess in kept:
+            weight.copy_(guess)
+
+    def take(self, weights: dict[str, Tensor], cues: Iterable[str]) -> None:
+        """Those of a model with other ``cues``. The head of a cue that it lacks stays as it is."""
+        theirs, own = self._heads_for(cues), self.state_dict()
+        # Only a model with a labeller's cue reads the floor.
+        weights = {key: w for key, w in weights.items() if key in own or ".floor." not in key}
+        for key, ours in own.items():
+            if ".floor." in key:
+                weights.setdefault(key, ours)
+            if ".heads." in key and key in weights and len(weights[key]) == len(theirs):
+                rows = dict(zip(self._heads, ours, strict=True))
+                rows |= zip(theirs, weights[key].to(ours), strict=True)
+                weights[key] = torch.stack([rows[name] for name in self._heads])
+        self.load_state_dict(weights)
+
+    def _heads_for(self, cues: Iterable[str]) -> list[str]:
+        return ["takeover", *sorted(cues), *[VALUE] * self.config.terminal_value]
+
+    def see(
+        self,
+        images: Tensor,
+        states: Tensor,
+        dropout_samples: int = 0,
+        generator: torch.Generator | None = None,
+    ) -> Sight:
+        """[n, frames, height, width, channels], from 0 to 255, and [n, STATE_KEYS].
+
+        Each member has one opinion without dropout, or else one for each sample.
+        """
+        pixels = (images.permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2).float() - 128) / 32
+        opinions, keep = [], 1 - self.config.dropout
+        for member in self.members:
+            assert isinstance(member, Member)
+            features = member.encoder.look(pixels)
+            draws = torch.rand(
+                (dropout_samples, len(features), 1, features.shape[2]), generator=generator
+            )
+            masks = (draws < keep).to(features) / keep
+            for kept in [features * mask for mask in masks] or [features]:
+                opinions.append((member, member.encoder.scene(kept, states)))
+        return Sight(states, opinions)
+
+    def predict(self, sight: Sight, actions: Tensor) -> Prediction:
+        """``actions`` is [n, candidates, horizon, (steer_rad, speed_mps)]."""
+        track = self.motion(sight.states, actions)
+        said = [member(scene, actions, track) for member, scene in sight.opinions]
+        crash, outputs = (torch.stack(parts) for parts in zip(*said, strict=True))
+        heads = dict(zip(self._heads, outputs.unbind(-1), strict=True))
+        cues = {
+            "collision": logsigmoid(-crash).cumsum(-1),
+            "takeover": logsigmoid(-heads["takeover"]).cumsum(-1),
+            "speed": track.speed_mps.expand_as(crash),
+            "heading": track.heading_rad.expand_as(crash),
+        }
+        for name, cue in self.config.cues.items():
+            cues[name] = logsigmoid(-heads[name]) if cue.loss == "cross_entropy" else heads[name]
+        value = logsigmoid(-heads[VALUE][..., -1]) if VALUE in heads else None
+        return Prediction(cues, value, track)
+
+    def danger(self, prediction: Prediction) -> Tensor:
+        """[opinions, n, candidates]: the discounted chance of a crash, weighted over the horizon.
+
+        With the ``final`` weighting and a terminal value, it is minus the Q-value of a reward of -1
+        for a crash.
+        """
+        crashed = chance(prediction.cues["collision"])
+        config, steps = self.config, torch.arange(crashed.shape[-1], device=self.device)
+        weights = {
+            "mean": 1.0**steps,
+            "final": 0.0 ** steps.flip(0),
+            "exponential": config.horizon_decay**steps,
+        }[config.horizon_weighting]
+        weights, discounts = weights / weights.sum(), config.discount**steps
+        in_step = crashed.diff(dim=-1, prepend=torch.zeros_like(crashed[..., :1]))
+        danger = (in_step * discounts).cumsum(-1) @ weights
+        if prediction.value is None:
+            return danger
+        beyond = (1 - crashed[..., -1]) * discounts[-1] * chance(prediction.value)
+        return danger + weights[-1] * beyond

@@ -1,1 +1,0 @@
-"""The rollout function, and sampling and evaluation on top of it."""

@@ -1,0 +1,1 @@
+"""The run directory: its catalog, edits, policies, uploads and metrics."""

@@ -1,0 +1,263 @@
+"""The run directory: where everything of one run lives."""
+
+import fcntl
+import logging
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count, islice
+from operator import attrgetter
+from pathlib import Path
+
+from rc_car_rl.bags.format import Kind, Summary, is_finished, mcap_of, read_summary
+from rc_car_rl.bags.reader import open_mcap
+from rc_car_rl.bags.recover import recover
+from rc_car_rl.core.config.load import changes, dump_config, load_config
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.config.yaml_file import is_blank, validate
+from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag, RcCarError
+from rc_car_rl.core.files import sync, try_lock, write_whole
+from rc_car_rl.run.policy_store import PolicyStore
+
+log = logging.getLogger(__name__)
+
+REASON_FILE = "reason.txt"
+
+_DRIVING_SECTIONS = {"car", "action", "reset", "gate", "joystick", "detect"}
+
+
+class RunDir(PolicyStore):
+    def __init__(self, path: str | Path) -> None:
+        super().__init__(path)
+        self.config_file = self.path / "config.yaml"
+        self.bags = self.path / "bags"
+        self.imports = self.path / "imports"
+        # The uploader fills the first, and the trainer moves each bag that is whole to the second.
+        self.incoming, self.uploads = self.path / "incoming", self.path / "uploads"
+        self.learns_from = self.imports, self.uploads, self.bags
+        self.quarantine = self.path / "quarantine"
+        self.discarded = self.path / "discarded"
+        self.drives: dict[Kind, Path] = {"train": self.bags, "eval": self.path / "eval_bags"}
+        self.checkpoint = self.path / "checkpoints" / "trainer.safetensors"
+        self.sampler_policy = self.path / "checkpoints" / "sampler-policy.safetensors"
+        # The uploader copies these from the trainer's run.
+        self.fleet_policy = self.path / "fleet" / "policy.safetensors"
+        self.fleet_decisions = self.path / "fleet" / "decisions.jsonl"
+        # The fetched policy moves here when the run's own trainer promotes one.
+        self.outdated_fleet_policy = self.path / "fleet" / "outdated.safetensors"
+        self.metrics = self.path / "metrics"
+        self.scores = self.path / "scores"
+        self.cache = self.path / "cache"
+        self.edits = self.path / "edits.jsonl"
+        self.segmenter = self.path / "segmenter.safetensors"
+        self.staging = self.path / ".staging"
+
+    @property
+    def has_bags(self) -> bool:
+        return any(any(folder.glob("[!.]*")) for folder in (*self.learns_from, self.incoming))
+
+    @property
+    def has_config(self) -> bool:
+        return self.config_file.exists() and not is_blank(self.config_file)
+
+    @property
+    def is_run(self) -> bool:
+        return self.config_file.is_file() and self.has_bags
+
+    def checked(self) -> "RunDir":
+        if not self.has_bags:
+            raise RcCarError(
+                f"{self.path} is not a run with bags; try `rc-car-rl ingest BAGS --out RUN`"
+            )
+        return self
+
+    def load_config(self, file: str | Path | None, overrides: Iterable[str]) -> Config:
+        """The given file, or else the run's own config, or else the defaults; then overrides."""
+        return load_config(file or first_config(self.path), overrides)
+
+    def own_config(self, otherwise: Config) -> Config:
+        """Return the run's own config, or ``otherwise`` where its file is absent or empty."""
+        return load_config(self.config_file) if self.has_config else otherwise
+
+    def config_for_reading(self, file: str | Path | None, overrides: Iterable[str]) -> Config:
+        """As ``load_config``, but with the run's own step and split, which never move."""
+        config = self.load_config(file, overrides)
+        own = self.own_config(config)
+        trainer = config.trainer.model_copy(update={"holdout_share": own.trainer.holdout_share})
+        return config.model_copy(update={"step_s": own.step_s, "trainer": trainer})
+
+    def adopt(self, config: Config, *, drives: bool) -> None:
+        """Make this the run's config. The one that it replaces is kept as ``config.N.yaml``.
+
+        A car starts with the run's limits by default, so only one who ``drives`` changes those.
+        """
+        # Or the sampler would refuse every policy of the run, and stand still for ever.
+        if problem := config.problem_with(config.planner, config.model):
+            raise ConfigError(problem)
+        text = dump_config(config)
+        self._create()
+        with (self.path / ".config.lock").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if self.has_config:
+                previous = load_config(self.config_file)
+                config = config if drives else self._driving_as(previous, config)
+                if previous == config:
+                    return
+                self._refuse_fixed_changes(previous, config)
+                log.info("changing the run's config: %s", changes(previous, config))
+                text = dump_config(config)
+            if self.config_file.exists() and self.config_file.stat().st_size:
+                names = (self.path / f"config.{n}.yaml" for n in count(1))
+                write_whole(next(n for n in names if not n.exists()), self.config_file.read_bytes())
+            write_whole(self.config_file, text)
+
+    @contextmanager
+    def held_by(self, role: str) -> Iterator[None]:
+        """A run has one sampler and one trainer at a time."""
+        self._create()
+        lock = self.path / f".{role}.lock"
+        with lock.open("ab") as file:
+            if not try_lock(file):
+                raise RcCarError(
+                    f"another {role} is running in {self.path}, as process {lock.read_text()}"
+                )
+            with suppress(OSError):  # a full disk must not stop what needs no room
+                lock.write_text(str(os.getpid()))
+            yield
+
+    def has_had(self, role: str) -> bool:
+        return (self.path / f".{role}.lock").exists()
+
+    def driven(self) -> list[Summary]:
+        """The finished rollouts that this run's sampler drove, oldest first."""
+        return sorted(_summaries(*self.drives.values()), key=attrgetter("steps_before", "id"))
+
+    def steps_so_far(self) -> int:
+        """As the newest finished bag tells it, which is quick enough for a progress bar."""
+        for bag in filter(is_finished, reversed(bags_in(self.bags))):
+            with suppress(BagError):
+                summary = read_summary(bag)
+                return summary.steps_before + summary.steps
+        return 0
+
+    def refuse_real_drives(self) -> None:
+        held = _summaries(*self.learns_from, self.drives["eval"], self.incoming)
+        if not all(summary.simulated for summary in held):
+            raise RcCarError(f"{self.path} holds a real car's drives; simulate in another folder")
+
+    def refuse_simulators_drives(self) -> None:
+        """Its limits may be a policy's, which no car is known to bear."""
+        for bag in islice(filter(is_finished, bags_in(self.bags)), 1):
+            with suppress(BagError):
+                if open_mcap(mcap_of(bag))[0].origin:
+                    raise RcCarError(
+                        f"{self.path} holds the simulator's drives; give the car another folder"
+                    )
+
+    def recover_bags(self) -> None:
+        for bag in bags_in(*self.drives.values()):
+            if not is_finished(bag):
+                try:
+                    log.info("recovered %d steps of %s", recover(bag).steps, bag)
+                except DamagedBag as error:
+                    self.put_in_quarantine(bag, error)
+                except BagError as error:
+                    log.warning("leaving %s as it is: %s", bag, error)
+
+    def put_in_quarantine(self, bag: Path, error: DamagedBag) -> None:
+        """Moves a bag of this run. Any other is input, so it is copied, and only once."""
+        is_ours = self.path.resolve() in (bag.parent.parent.resolve(), bag.parent.resolve().parent)
+        reason = f"{bag.absolute()}: {error}\n".encode(errors="surrogateescape")
+        for number in count():
+            place = self.quarantine / (f"{bag.name}.{number}" if number else bag.name)
+            if not place.exists():
+                break
+            if (
+                not is_ours
+                and (note := place / REASON_FILE).is_file()
+                and note.read_bytes() == reason
+            ):
+                return
+        try:
+            self.quarantine.mkdir(exist_ok=True)
+            source = bag
+            if not is_ours:
+                source = place.with_name(f".{place.name}")
+                source.mkdir(exist_ok=True)
+                for file in filter(Path.is_file, bag.iterdir()):
+                    shutil.copyfile(file, source / file.name)
+            with (source / REASON_FILE).open("wb") as file_of_reason:
+                file_of_reason.write(reason)
+            source.rename(place)
+            sync(self.quarantine)
+        except OSError as failure:
+            log.warning("can't put %s in quarantine (%s): %s", bag, failure.strerror, error)
+        else:
+            log.warning("%s is in quarantine, as %s: %s", bag.name, place, error)
+
+    def discard(self, bag: Path) -> Path:
+        """Nothing reads it there, and it is not lost."""
+        self.discarded.mkdir(exist_ok=True)
+        return bag.rename(self.discarded / bag.name)
+
+    def _create(self) -> None:
+        if self.path.is_file():
+            raise RcCarError(f"{self.path} is a file, and a run is a folder")
+        self.path.mkdir(parents=True, exist_ok=True)
+
+    def _driving_as(self, previous: Config, config: Config) -> Config:
+        values = {**config.model_dump(), **previous.model_dump(include=_DRIVING_SECTIONS)}
+        values["sampler"]["policy"] = previous.sampler.policy
+        kept = validate(Config, values, str(self.config_file))
+        if kept != config:
+            log.warning(
+                "only the sampler, or an edit of %s, changes how the car drives; ignoring %s",
+                self.config_file,
+                changes(kept, config),
+            )
+        return kept
+
+    def _refuse_fixed_changes(self, previous: Config, config: Config) -> None:
+        fixed = {}
+        if bags_in(*self.learns_from):
+            fixed.update(dict.fromkeys(("trainer.holdout_share", "step_s"), "bags"))
+        if self.checkpoint.exists():
+            fixed.update(dict.fromkeys(("observation", "model"), "a trained model"))
+            previous = previous.model_copy(  # a trained model can change its cues
+                update={"model": previous.model.model_copy(update={"cues": config.model.cues})}
+            )
+        for key, holding in fixed.items():
+            if (was := attrgetter(key)(previous)) != attrgetter(key)(config):
+                raise ConfigError(
+                    f"{key} must stay {was} in {self.path}, which holds {holding}. To change it, "
+                    f"start a new run: rc-car-rl ingest {self.path} --out NEW_RUN --set ..."
+                )
+
+
+def first_config(*runs: str | Path | None) -> Path | None:
+    """Return the config file of the first that is a run, whose limits its car is known to bear.
+
+    An empty one is refused, since the defaults may be faster than those that failed to save.
+    """
+    files = (RunDir(folder).config_file for folder in runs if folder)
+    file = next((file for file in files if file.is_file()), None)
+    if file and is_blank(file):
+        raise ConfigError(
+            f"{file}: the file is empty. Give a config with --config, or delete the file to use "
+            "the defaults"
+        )
+    return file
+
+
+def bags_in(*folders: Path) -> list[Path]:
+    """Hidden folders are copies that aren't whole yet."""
+    return [bag for folder in folders for bag in sorted(folder.glob("[!.]*")) if bag.is_dir()]
+
+
+def _summaries(*folders: Path) -> Iterator[Summary]:
+    for bag in filter(is_finished, bags_in(*folders)):
+        try:
+            yield read_summary(bag)
+        except BagError as error:
+            log.warning("not counting %s: %s", bag, error)

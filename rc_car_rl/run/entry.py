@@ -1,0 +1,77 @@
+"""An episode as its run knows it, without its arrays."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from rc_car_rl.bags.format import Summary
+from rc_car_rl.core.episode import End
+from rc_car_rl.run.conversion import UNCHANGED, Conversion
+
+Side = Literal["train", "holdout"]
+
+
+def side_of(bag_id: str, holdout_share: float) -> Side:
+    """Decided by the bag's own id alone, so it survives renaming, copying and reordering."""
+    draw = int.from_bytes(hashlib.sha256(bag_id.encode()).digest()[:8], "big")
+    return "holdout" if draw < holdout_share * 2**64 else "train"
+
+
+class Piece(NamedTuple):
+    """The part of a bag that is one episode. Only marked crashes make it less than the whole."""
+
+    first: int  # how many of the bag's steps come before it
+    steps: int
+    metres: float
+    frames: tuple[int, int] | None  # its first and last, in the recording that it came from
+
+    @classmethod
+    def whole(cls, summary: Summary) -> "Piece":
+        frames = summary.source.frames if summary.source else None
+        return cls(0, summary.steps, summary.metres, frames)
+
+
+@dataclass
+class Entry:
+    """``summary`` is of the whole bag. All else is of this episode, after the user's edits."""
+
+    bag: Path
+    summary: Summary
+    piece: Piece
+    side: Side
+    end: End
+    labelled: bool
+    status: str = "pooled"  # or excluded, or odd, or dropped for want of capacity
+    why: str = ""  # it is odd, which means that it wasn't driven as the others were
+    is_marked: bool = False  # so it ends in a crash that the user has marked
+    conversion: Conversion = UNCHANGED  # to the signs and scales of the car's newest drives
+
+    @property
+    def content(self) -> str:
+        """It differs whenever the episode's arrays, its end or its labels do."""
+        content = f"{self.summary.sha256} {self.end} {self.labelled}"
+        if self.steps < self.summary.steps:
+            content += f" {self.piece.first} {self.steps}"
+        return content if self.conversion == UNCHANGED else f"{content} {self.conversion}"
+
+    @property
+    def name(self) -> str:
+        return piece_name(self.summary.copy_name, self.piece.first)
+
+    @property
+    def steps(self) -> int:
+        return self.piece.steps
+
+    @property
+    def is_last(self) -> bool:
+        """It ends where its bag does."""
+        return self.piece.first + self.steps == self.summary.steps
+
+    @property
+    def metres(self) -> float:
+        return self.piece.metres
+
+
+def piece_name(bag_name: str, first: int) -> str:
+    return f"{bag_name}-from-{first}" if first else bag_name

@@ -1,0 +1,70 @@
+"""What a user is told about a run's episodes."""
+
+from collections import defaultdict
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+from rc_car_rl.run.belonging import Maker
+from rc_car_rl.run.catalog import Catalog
+from rc_car_rl.run.conversion import UNCHANGED
+from rc_car_rl.run.entry import Entry
+
+
+def facts_of(entry: Entry) -> dict[str, Any]:
+    summary = entry.summary
+    return {
+        "name": entry.name,
+        "bag": str(entry.bag),
+        "steps": entry.steps,
+        "metres": entry.metres,
+        "end": entry.end,
+        "recorded_end": summary.end if entry.is_last else None,
+        "reason": "marked" if entry.is_marked else summary.reason,
+        "marked": entry.is_marked,
+        "first_step": entry.piece.first,
+        "side": entry.side,
+        "status": entry.status,
+        "why": entry.why,
+        "converted": entry.conversion != UNCHANGED,
+        "labelled": entry.labelled,
+        "human": summary.human,
+        "source": summary.source and {"path": summary.source.path, "frames": entry.piece.frames},
+    }
+
+
+def belonging_in_words(run: Path, catalog: Catalog) -> list[str]:
+    """Return a sentence for each way in which the run's bags were not all driven alike."""
+    odd: dict[str, list[Entry]] = defaultdict(list)
+    for entry in catalog.entries:
+        if entry.status == "odd":
+            odd[entry.why].append(entry)
+    lines = []
+    for why, some in odd.items():
+        # One of each setup is enough, since the word holds for all that were driven with it.
+        names = {catalog.setup_of(entry): entry.name for entry in some}
+        lines.append(
+            f"{sum(entry.steps for entry in some)} steps are kept out of the pools, since they "
+            f"were {why}. If they belong, say so: "
+            f"rc-car-rl episodes {quote(str(run))} {' '.join(names.values())} --belongs"
+        )
+    if steps := catalog.aside["converted_steps"]:
+        lines.append(
+            f"{steps} steps were driven before a sign, scale or offset in the car's profile was "
+            "corrected, and are converted to the profile of its newest drive."
+        )
+    makers = {
+        catalog.setup_of(entry)[0]
+        for entry in catalog.entries
+        if entry.status == "pooled" and entry.labelled
+    }
+    if Maker.MOCK in makers and makers & {Maker.CAR, Maker.OTHER_TOOL}:
+        lines.append(
+            "The pools hold the mock's drives beside real ones, and one model learns from both."
+        )
+    if catalog.kinds_of_car > 1:
+        lines.append(
+            f"The pools hold drives of {catalog.kinds_of_car} unlike cars, and one model learns "
+            "from them all."
+        )
+    return lines

@@ -1,0 +1,99 @@
+"""A trainer's run as a car reaches it, with rsync."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from rc_car_rl.core.errors import ConfigError, RcCarError
+from rc_car_rl.run.directory import RunDir
+
+_SILENCE_S = 15
+_GROWTH_BYTES = 1 << 20  # a log may get more lines between its listing and its copying
+_NOT_ALL_LISTED = (23, 24)  # rsync's exit codes for a missing folder, and for a vanished file
+
+
+class UploadError(RcCarError):
+    """This try failed, and a later one may not."""
+
+
+class Listed(NamedTuple):
+    path: str  # within the run
+    size: int
+    modified: str  # on the trainer's clock, so it is only ever compared with itself
+
+
+class RemoteRun:
+    """``give_up`` is asked while rsync runs."""
+
+    def __init__(self, run: RunDir, to: str, give_up: Callable[[], bool]) -> None:
+        if not to:
+            raise ConfigError("it needs the trainer's run: -p to:=HOST:FOLDER")
+        if not shutil.which("rsync"):
+            raise RcCarError("uploading needs rsync: sudo apt install rsync")
+        self._give_up = give_up
+        is_remote = ":" in to.partition("/")[0]
+        self.place = (to if is_remote else str(Path(to).expanduser().absolute())).rstrip("/") + "/"
+        if Path(self.place).resolve() == run.path.resolve():
+            raise ConfigError(f"{to} is the car's own run, where a trainer reads bags already")
+        if to.endswith(":"):  # or the slash would turn the home folder into the root
+            self.place = to
+        self._is_daemon = is_remote and ("::" in to or to.startswith("rsync://"))
+
+    def look_for(self, patterns: list[str], in_order_to: str) -> list[Listed]:
+        """Return what matches one of rsync's ``patterns``. A missing run holds nothing."""
+        options = ["--list-only", "--no-human-readable"]
+        options += [*(f"--include={pattern}" for pattern in patterns), "--exclude=*"]
+        listing = self._rsync(in_order_to, options, [self.place], _NOT_ALL_LISTED)
+        # A daemon's greeting comes in the same output.
+        rows = (line.split(maxsplit=4) for line in listing.splitlines())
+        return [
+            Listed(row[4], int(row[1]), f"{row[2]} {row[3]}")
+            for row in rows
+            if len(row) == 5 and row[1].isdecimal()
+        ]
+
+    def send(self, folder: str, options: list[str]) -> None:
+        self._rsync("upload to", options, [folder, self.place])
+
+    def fetch(self, file: Listed, to: Path) -> None:
+        """Copy it whole, or raise UploadError, as for one that has far outgrown its listing."""
+        options = ["--no-recursive", "--compress", f"--max-size={file.size + _GROWTH_BYTES}"]
+        self._rsync("fetch from", options, [self.place + file.path, str(to.absolute())])
+        if not to.exists():
+            raise UploadError(f"{self.place}{file.path} changed while it was being fetched")
+
+    def _rsync(
+        self, verb: str, options: list[str], paths: list[str], fine: tuple[int, ...] = ()
+    ) -> str:
+        command = ["rsync", "--recursive", f"--timeout={_SILENCE_S}", *options]
+        command += [f"--contimeout={_SILENCE_S}"] * self._is_daemon
+        # Nobody is there to type a password.
+        ssh = f"ssh -o BatchMode=yes -o ConnectTimeout={_SILENCE_S}"
+        with subprocess.Popen(
+            [*command, "--", *paths],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            errors="replace",
+            env={"RSYNC_RSH": ssh, **os.environ},
+            start_new_session=True,
+        ) as rsync:
+            output, errors = self._await(rsync)
+        if rsync.returncode not in (0, *fine):
+            cause = next(iter(errors.strip().splitlines()), f"exit code {rsync.returncode}")
+            raise UploadError(f"can't {verb} {self.place}: {cause}")
+        return output
+
+    def _await(self, rsync: "subprocess.Popen[str]") -> tuple[str, str]:
+        try:
+            while not self._give_up():
+                try:
+                    return rsync.communicate(timeout=0.2)
+                except subprocess.TimeoutExpired:
+                    continue
+            raise UploadError("stopped in the middle of a transfer, which the next start finishes")
+        finally:
+            rsync.terminate()

@@ -1,0 +1,63 @@
+"""What a drive tells of each key of a profile, and what it leaves open."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from rc_car_rl.bags.files.storage import Topic
+
+GUESS = "A GUESS"
+
+
+@dataclass
+class Suggestions:
+    """Each is by dotted key, such as ``sensors.speed.sign``. A guess is in all three."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    evidence: dict[str, str] = field(default_factory=dict)
+    unknown: dict[str, str] = field(default_factory=dict)
+
+    def tell(self, key: str, value: Any, evidence: str, doubt: str = "") -> None:
+        """A ``doubt`` makes it a guess, and says what would settle it."""
+        self.values[key] = value
+        self.evidence[key] = f"{GUESS}: {evidence}" if doubt else evidence
+        if doubt:
+            self.unknown[key] = f"A guess. {doubt}"
+
+    def name(self, key: str, topic: Topic, path: str | None, why: str, doubt: str = "") -> None:
+        """Which topic plays the part ``key``, and in which field."""
+        self.tell(f"{key}.topic", topic.name, why, doubt)
+        self.values[f"{key}.type"] = topic.type.replace("/msg/", "/")
+        if path not in (None, "data"):
+            self.values[f"{key}.field"] = path
+
+    @property
+    def topics(self) -> dict[str, str]:
+        return {key: value for key, value in self.values.items() if key.endswith("topic")}
+
+    @property
+    def open_points(self) -> list[str]:
+        """``unknown``, with the keys that have one reason named together."""
+        keys: dict[str, list[str]] = {}
+        for key, reason in self.unknown.items():
+            keys.setdefault(reason, []).append(key)
+        return [f"- {', '.join(together)}: {reason}" for reason, together in keys.items()]
+
+    @property
+    def profile(self) -> dict[str, Any]:
+        keys: dict[str, Any] = {}
+        for key, value in self.values.items():
+            *sections, leaf = key.split(".")
+            inside = keys
+            for section in sections:
+                inside = inside.setdefault(section, {})
+            inside[leaf] = value
+        return keys
+
+
+def rounded(value: float, digits: int = 3) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def listed(names: list[str], most: int = 8) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

@@ -1,0 +1,155 @@
+"""Each number in a bag that could play a part in a profile, over time."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, Literal
+
+import numpy as np
+
+from rc_car_rl.bags.files.storage import Topic
+from rc_car_rl.car import layout, topics
+from rc_car_rl.car.codec import yaw_of
+from rc_car_rl.core.car import SECOND_NS
+from rc_car_rl.importing.bag import SmallTrack
+from rc_car_rl.importing.drive import Times, max_age_ns
+from rc_car_rl.suggest.series import Mask, Series
+
+# What the type says of a field. A "number" may be anything, and a "vector" has three parts.
+Kind = Literal["number", "drive", "steer", "speed", "slip", "turn", "yaw", "vector", "volts"]
+
+_NUMBERS = re.compile(r"std_msgs/msg/(Bool|Float(32|64)|U?Int(8|16|32|64))(MultiArray)?")
+_ARRAY_PARTS, _LARGEST, _SILENT_S = 8, 1e9, 0.5
+
+
+def _inside(path: str, fields: dict[str, Kind]) -> dict[str, Kind]:
+    return {f"{path}.{field}".rstrip("."): kind for field, kind in fields.items()}
+
+
+_TWIST: dict[str, Kind] = {"linear.x": "drive", "angular.z": "steer"}
+_MEASURED: dict[str, Kind] = {
+    "twist.twist.linear.x": "speed",
+    "twist.twist.linear.y": "slip",
+    "twist.twist.angular.z": "turn",
+}
+_ACKERMANN: dict[str, Kind] = {"speed": "drive", "steering_angle": "steer"}
+_VECTOR: dict[str, Kind] = {"": "vector", "x": "number", "y": "number", "z": "number"}
+_GYRO: dict[str, Kind] = {"z": "turn", "y": "turn", "x": "turn"}
+_ACCEL: dict[str, Kind] = {"linear": "vector", **_inside("angular", _GYRO)}
+_FIELDS: dict[str, dict[str, Kind]] = {
+    "geometry_msgs/msg/Twist": _TWIST,
+    "geometry_msgs/msg/TwistStamped": _inside("twist", _TWIST),
+    "geometry_msgs/msg/TwistWithCovarianceStamped": _MEASURED,
+    "ackermann_msgs/msg/AckermannDrive": _ACKERMANN,
+    "ackermann_msgs/msg/AckermannDriveStamped": _inside("drive", _ACKERMANN),
+    "nav_msgs/msg/Odometry": {**_MEASURED, "pose.pose.orientation": "yaw"},
+    "sensor_msgs/msg/Imu": {
+        "linear_acceleration": "vector",
+        "orientation": "yaw",
+        **_inside("angular_velocity", _GYRO),
+    },
+    "geometry_msgs/msg/Accel": _ACCEL,
+    "geometry_msgs/msg/AccelStamped": _inside("accel", _ACCEL),
+    topics.VECTOR: _VECTOR,
+    "geometry_msgs/msg/Vector3Stamped": _inside("vector", _VECTOR),
+    topics.QUATERNION: {"": "yaw"},
+    "geometry_msgs/msg/QuaternionStamped": {"quaternion": "yaw"},
+    "sensor_msgs/msg/BatteryState": {"voltage": "volts"},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """``raw`` has a value for each of ``times_s``, and the series one for each of ``grid_s``."""
+
+    topic: Topic
+    field: str
+    kind: Kind
+    times_s: Series
+    raw: Series
+    grid_s: Series
+
+    def __str__(self) -> str:
+        return self.topic.name + f" {self.field}" * (self.field not in ("", "data"))
+
+    @cached_property
+    def held(self) -> Series:
+        """As a command: each value lasts until the next."""
+        return self.raw[np.maximum(self._newest, 0)]
+
+    @cached_property
+    def line(self) -> Series:
+        """As a measurement, which holding would delay by half a period."""
+        return np.interp(self.grid_s, self.times_s, self.raw)
+
+    @cached_property
+    def fresh(self) -> Mask:
+        lasts_s = max_age_ns((self.times_s * SECOND_NS).astype(np.int64), _SILENT_S) / SECOND_NS
+        return (self._newest >= 0) & (self.grid_s - self.times_s[self._newest] <= lasts_s)
+
+    @property
+    def period_s(self) -> float:
+        return float(np.median(np.diff(self.times_s))) if len(self.times_s) > 1 else math.inf
+
+    @property
+    def _newest(self) -> Times:
+        return np.searchsorted(self.times_s, self.grid_s, "right") - 1
+
+
+def is_readable(topic: Topic, definitions: dict[str, str]) -> bool:
+    return topic.type in (*_FIELDS, *definitions) or bool(_NUMBERS.fullmatch(topic.type))
+
+
+def signals_in(track: SmallTrack, kept: Times, times_s: Series, grid_s: Series) -> list[Signal]:
+    """``kept`` indexes the messages that have ``times_s``. Unreadable ones are passed over."""
+    unpack = track.unpacker()
+    fields = _FIELDS.get(track.topic.type) or _first_fields(track, unpack)
+    columns = [
+        f"{path}.{axis}".strip(".")
+        for path, kind in fields.items()
+        for axis in ("xyz" if kind == "vector" else [""])
+    ]
+
+    @lru_cache(256)  # flags and commands repeat their bytes
+    def row(data: bytes) -> list[float]:
+        try:
+            message = unpack(data)
+            parts = [layout.field_of(message, path) for path in columns]
+        except ValueError:
+            return [math.nan] * len(columns)
+        return [yaw_of(part) if hasattr(part, "w") else float(part) for part in parts]
+
+    wanted = set(kept.tolist())
+    rows = {index: row(data) for index, data in enumerate(track.data()) if index in wanted}
+    table = np.array([rows[index] for index in kept.tolist()]).reshape(len(kept), len(columns))
+    signals, column = [], 0
+    for path, kind in fields.items():
+        width = 3 if kind == "vector" else 1
+        raw, column = table[:, column : column + width], column + width
+        if (sound := (abs(raw) < _LARGEST).all(axis=1)).any():
+            values = raw[sound] if kind == "vector" else raw[sound, 0]
+            signals.append(Signal(track.topic, path, kind, times_s[sound], values, grid_s))
+    return signals
+
+
+def _first_fields(track: SmallTrack, unpack: Callable[[bytes], Any]) -> dict[str, Kind]:
+    for data in track.data():
+        with suppress(ValueError):
+            return dict(_walk(unpack(data), ""))
+    return {}
+
+
+def _walk(part: Any, path: str) -> Iterator[tuple[str, Kind]]:
+    if isinstance(part, int | float):
+        yield path, "number"
+    elif isinstance(part, np.ndarray) and len(part) <= _ARRAY_PARTS:
+        yield from ((f"{path}[{index}]", "number") for index in range(len(part)))
+    elif (kind := getattr(part, "__msgtype__", "")) in _FIELDS:
+        yield from _inside(path, _FIELDS[kind]).items()
+    elif kind:
+        for name in part.__dataclass_fields__:
+            if name.islower() and name[0] != "_" and name not in ("header", "layout", "stamp"):
+                yield from _walk(getattr(part, name), f"{path}.{name}".lstrip("."))

@@ -1,0 +1,1 @@
+"""Collecting, evaluating, playing back, imitating, scoring and exporting drives."""

@@ -1,0 +1,173 @@
+"""A fixed policy drives until a run holds so many steps."""
+
+import logging
+import threading
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rc_car_rl.core.car import Car
+from rc_car_rl.core.config.load import changes
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.config.yaml_file import validate
+from rc_car_rl.core.errors import ConfigError, Interruption, RcCarError
+from rc_car_rl.core.progress import OnProgress, no_progress
+from rc_car_rl.core.workers import check_workers, spread
+from rc_car_rl.driving.open_policy import completed, driver_of, one_thread, opened
+from rc_car_rl.driving.rollout import Rollout, run_episode
+from rc_car_rl.driving.sampler import Sampler
+from rc_car_rl.driving.sampling import sampler_in
+from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.policy.driver import Driver, ReplayDriver
+from rc_car_rl.run.directory import RunDir, bags_in
+from rc_car_rl.toolkit.any_env import rng_for
+from rc_car_rl.toolkit.car_eval import MAX_FAULTS_IN_A_ROW
+
+log = logging.getLogger(__name__)
+
+_REPORTS = 10
+
+
+@dataclass
+class Collection:
+    steps: int  # that the run holds; the rest is of the rollouts that were added
+    lengths: list[int] = field(default_factory=list, repr=False)
+    crashes: int = 0
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.lengths or [0]))
+
+    @property
+    def std(self) -> float:
+        return float(np.std(self.lengths or [0]))
+
+    def __str__(self) -> str:
+        return (
+            f"{len(self.lengths)} rollouts of {self.mean:.1f} ± {self.std:.1f} steps, of which "
+            f"{self.crashes} crashed; the run holds {self.steps} steps"
+        )
+
+
+def collect(
+    policy: Any,
+    run: str | Path,
+    steps: int,
+    config: Config | None = None,
+    *,
+    car: Car | None = None,
+    explore: bool = False,
+    noise: float = 0.0,
+    workers: int = 1,
+    ray: str | None = None,
+    stop: threading.Event | None = None,
+    on_progress: OnProgress = no_progress,
+) -> Collection:
+    """On ``car``, or else on the simulator. ``config`` defaults to the car's, or the run's."""
+    check_workers(workers, ray)
+    if car and (workers > 1 or ray):
+        raise ConfigError("workers and Ray are for the simulator, not for a car")
+    folder, policy, stop = RunDir(run), opened(policy), stop or threading.Event()
+    config = config or (car.config if car else folder.load_config(None, []))
+    if car:  # whose limits a policy never loosens
+        folder.refuse_simulators_drives()
+    else:
+        config = _fitted(completed(policy, config), folder)
+    env = CarEnv(car, config) if car else SimEnv(config)
+    driver = driver_of(policy, env, explore=explore, noise=noise)
+    with sampler_in(folder, env, config, trains=True) as sampler:
+        done = Collection(sampler.steps)
+        if car:
+            rollouts = _on_the_car(sampler, driver, steps, stop)
+        else:
+            start = partial(_Scout, policy, config, steps, explore=explore, noise=noise)
+            numbers = count(len(bags_in(folder.bags, folder.quarantine)))
+            rollouts = _replayed(sampler, spread(start, numbers, workers, ray), steps)
+        with closing(rollouts):
+            for driven in rollouts:
+                is_due = sampler.steps * _REPORTS // steps > done.steps * _REPORTS // steps
+                done.lengths.append(len(driven))
+                done.steps, done.crashes = sampler.steps, done.crashes + (driven.end == "collision")
+                on_progress(done.steps, steps)
+                if (car or is_due) and done.steps < steps:
+                    log.info("so far, %s", done)
+                if stop.is_set():
+                    break
+    return done
+
+
+def _fitted(config: Config, run: RunDir) -> Config:
+    """Raise the gate's limits to fit a policy's own step and speed, so that the run will open.
+
+    The simulator has no gate. A limit that the user gave, or that a run has already, stays.
+    """
+    values = config.model_dump()
+    if not run.has_config:
+        longer_s = config.step_s - Config().step_s
+        for section, key in (("gate", "timeout_s"), ("car", "stale_s")):
+            is_given = key in getattr(config, section).model_fields_set
+            if values[section][key] <= config.step_s and not is_given:
+                values[section][key] = round(values[section][key] + longer_s, 6)
+        if "max_speed_mps" not in config.gate.model_fields_set:
+            top_mps = max(config.gate.max_speed_mps, config.action.max_speed_mps)
+            values["gate"]["max_speed_mps"] = top_mps
+    source = f"for step_s {config.step_s:g} at up to {config.action.max_speed_mps:g} m/s"
+    fitted = validate(Config, values, source)
+    if raised := changes(config, fitted):
+        log.warning(
+            "to fit the policy, raising %s. Check that before a car takes %s as its config",
+            *(raised, run.config_file),
+        )
+    return fitted
+
+
+class _Scout:
+    """Drives a rollout for its number, in a worker. No observation comes back."""
+
+    def __init__(self, policy: Any, config: Config, most: int, **variety: Any) -> None:
+        self._env, self._most = SimEnv(config), most
+        self._driver = driver_of(policy, self._env, **variety)
+
+    def __call__(self, number: int) -> tuple[int, ReplayDriver, int]:
+        env, driver = self._env, self._driver
+        (seed,) = np.random.SeedSequence((env.config.seed, 2, number)).generate_state(1).tolist()
+        with one_thread():
+            driven = run_episode(env, driver, rng_for(seed), max_steps=self._most, seed=seed)
+        replay = ReplayDriver(np.array(driven.actions), driver.version, driven.intents)
+        return seed, replay, len(driven)
+
+
+def _replayed(
+    sampler: Sampler, scouted: Generator[tuple[int, ReplayDriver, int], None, None], steps: int
+) -> Generator[Rollout, None, None]:
+    """The simulator repeats exactly, and is far quicker than a policy. So bags are written here."""
+    with closing(scouted):
+        while (left := steps - sampler.steps) > 0:
+            seed, driver, length = next(scouted)
+            yield sampler.record("train", driver, min(length, left), seed=seed)
+
+
+def _on_the_car(
+    sampler: Sampler, driver: Driver, steps: int, stop: threading.Event
+) -> Generator[Rollout, None, None]:
+    faults = 0
+    while (left := steps - sampler.steps) > 0 and not stop.is_set():
+        try:
+            driven = sampler.record("train", driver, left)
+            trouble = "" if len(driven) and driven.end == "takeover" else driven.reason
+            if len(driven):
+                yield driven
+        except Interruption as interruption:
+            trouble = str(interruption)
+        faults = (faults + 1) * bool(trouble)
+        if faults == MAX_FAULTS_IN_A_ROW:
+            raise RcCarError(f"giving up after {faults} faults in a row; the last: {trouble}")
+        if trouble and not stop.is_set():
+            log.warning("%s; trying again", trouble)

@@ -1,0 +1,151 @@
+"""A recorded rollout's actions, driven again."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rc_car_rl.bags.format import Origin, Start, mcap_of
+from rc_car_rl.bags.reader import decode_bag, naming, open_mcap
+from rc_car_rl.core.car import Car
+from rc_car_rl.core.config.sections import Config, GoalConfig
+from rc_car_rl.core.episode import HEADING, Episode
+from rc_car_rl.core.errors import ConfigError, Interruption
+from rc_car_rl.driving.measures import reckoned_poses
+from rc_car_rl.driving.rollout import Rollout, run_episode
+from rc_car_rl.driving.sampling import sampler_in
+from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.policy.driver import ReplayDriver
+from rc_car_rl.run.directory import RunDir
+from rc_car_rl.run.entry import Entry
+from rc_car_rl.sim.body import MPS_PER_MOTOR
+from rc_car_rl.toolkit.any_env import Render, rng_for, watching
+from rc_car_rl.toolkit.playback_source import entry_to_play, piece_of
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    rollout: Rollout
+    recorded: Episode
+    exact: bool  # every frame and state is as it was recorded
+    drift_m: NDArray[Any]  # at each observation that both have
+    bag: Path | None
+
+
+def playback(
+    bag: str | Path | Entry,
+    config: Config | None = None,
+    *,
+    episode: str | None = None,
+    car: Car | None = None,
+    loops: int = 1,
+    state: Any = None,
+    render: Render = None,
+    out: str | Path | None = None,
+) -> list[Replay]:
+    """On ``car``, from where it stands, or else on the simulator. One Replay for each loop.
+
+    With the name of an ``episode``, ``bag`` is its run.
+    """
+    given, entry = config or (car.config if car else Config()), bag
+    if not isinstance(entry, Entry):
+        entry = entry_to_play(Path(entry), episode, given, on_car=bool(car))
+    with naming(entry.bag):
+        start = open_mcap(mcap_of(entry.bag))[0]
+        config = _for_the_car(given, start, loops) if car else _for_the_simulator(given, start)
+        whole = entry.conversion.of(decode_bag(entry.bag, config.observation))
+    recorded = piece_of(whole, entry)
+    where = dict[str, Any](state=state)
+    if not car:
+        where["seed"] = config.seed
+        if start.origin and state is None:
+            where["state"] = _state_after(whole.asked[: entry.piece.first], start.origin, config)
+    config = config.model_copy(update={"max_rollout_steps": len(recorded)})
+    env = CarEnv(car, config) if car else SimEnv(config)
+    speed_mps, heading_rad = recorded.goals[0].tolist()
+    env.set_goal(GoalConfig.model_construct(speed_mps=speed_mps, heading_rad=heading_rad))
+    # The simulator clips what was asked as it did then. A gate may have passed less than that.
+    actions = recorded.asked if start.origin and not car else recorded.applied
+    driver, replays = ReplayDriver(actions[:, : config.action.size]), list[Replay]()
+    with ExitStack() as stack:
+        watch = stack.enter_context(watching(env, render, lambda so_far: None))
+        sampler = None
+        drive: Callable[..., Rollout] = partial(run_episode, env, driver, rng_for(None))
+        if out:
+            sampler = stack.enter_context(sampler_in(RunDir(out), env, given, trains=False))
+            drive = partial(sampler.record, "eval", driver)
+        for _ in range(loops):
+            try:
+                driven = drive(max_steps=len(recorded), on_step=watch, **where)
+            except Interruption as interruption:
+                if not replays:
+                    raise
+                log.warning("stopping after %d of %d: %s", len(replays), loops, interruption)
+                break
+            saved = sampler.last_bag if sampler else None
+            replays.append(_compared(driven, recorded, start, saved))
+            if driven.end not in ("collision", "timeout"):
+                break
+    return replays
+
+
+def _state_after(asked: NDArray[np.float32], origin: Origin, config: Config) -> Any:
+    """Return the simulator's state after these actions, since a bag holds only its first."""
+    if not len(asked):
+        return origin.state
+    env, driver = SimEnv(config), ReplayDriver(asked[:, : config.action.size])
+    where = dict[str, Any](seed=config.seed, state=origin.state)
+    return run_episode(env, driver, rng_for(None), max_steps=len(asked), **where).states[-1]
+
+
+def _for_the_car(config: Config, start: Start, loops: int) -> Config:
+    """It may go slower than its limits say, or a slow recording would be sped up. Never faster."""
+    if start.step_s != config.step_s:
+        raise ConfigError(f"the bag's step_s is {start.step_s}, and the car's {config.step_s}")
+    waits = config.reset.wait_for_operator or loops > 1
+    changes = {
+        "action": config.action.model_copy(update={"min_speed_mps": 0.0}),
+        "reset": config.reset.model_copy(update={"wait_for_operator": waits}),
+    }
+    return config.model_copy(update=changes)
+
+
+def _for_the_simulator(config: Config, start: Start) -> Config:
+    """The recording's own world and limits. A map that the user names takes its map's place."""
+    lock_rad = start.max_steer_rad
+    changes: dict[str, Any] = {
+        "step_s": start.step_s,
+        "car": config.car.model_copy(update={"max_steer_rad": lock_rad}),
+    }
+    if origin := start.origin:
+        other_world = {"map": config.sim.map, "lane": False} if config.sim.map else {}
+        sim = origin.sim.model_copy(update=other_world)
+        changes |= {key: value for key, value in origin if key != "state"} | {"sim": sim}
+    else:
+        top_mps = min(MPS_PER_MOTOR, config.gate.max_speed_mps, config.car.profile.max_speed_mps)
+        limits = {"max_steer_rad": lock_rad, "min_speed_mps": 0.0, "max_speed_mps": top_mps}
+        changes["action"] = config.action.model_copy(update=limits)
+    return config.model_copy(update=changes)
+
+
+def _compared(driven: Rollout, recorded: Episode, start: Start, bag: Path | None) -> Replay:
+    both = driven.episode, recorded
+    exact = np.array_equal(both[0].states, recorded.states)
+    exact &= np.array_equal(both[0].images, recorded.images)
+    if not all(np.ptp(episode.states[:, HEADING]) for episode in both):
+        # Without a heading sensor, only the distances can be compared.
+        straight = np.arange(recorded.states.shape[1]) != HEADING
+        first, second = (replace(e, states=e.states * straight) for e in both)
+        both = first, second
+    shared = min(map(len, both)) + 1
+    now, then = (reckoned_poses(episode, start.step_s)[:shared, :2] for episode in both)
+    return Replay(driven, recorded, exact, np.linalg.norm(now - then, axis=1), bag)

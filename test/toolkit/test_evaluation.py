@@ -1,0 +1,105 @@
+"""`eval`: its interval, several policies, the plot, and the model in place of the world."""
+
+import math
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from commands import result_of
+from drives import policy_file, student_file
+from rc_car_rl import RcCarError, evaluate, load_config
+from rc_car_rl.driving.measures import interval, ratio_interval
+from rc_car_rl.model.file import load_policy, pack_policy
+
+
+@pytest.mark.parametrize(
+    ("crashes", "fewest", "most"),
+    [(0, 0, 3.6889), (1, 0.025318, 5.5716), (10, 4.7954, 18.390), (100, 81.364, 121.63)],
+)
+def test_the_interval_is_that_of_the_tables_for_a_poisson_count(crashes, fewest, most):
+    expected = 1000 / most, 1000 / fewest if fewest else math.inf
+    assert interval(1000, crashes) == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_interval_covers_the_truth_though_rollouts_are_cut_short():
+    metres = np.random.default_rng(0).exponential(200, (300, 30))
+    spans = [interval(np.minimum(row, 120).sum(), (row < 120).sum()) for row in metres]
+    assert 0.94 <= np.mean([low < 200 < high for low, high in spans]) < 1
+
+
+@pytest.mark.parametrize(
+    ("crashes", "other_crashes", "fewest", "most"),
+    [(10, 10, 0.27196, 0.72804), (9, 1, 0.0025286, 0.44502), (0, 10, 0.69150, 1), (0, 0, 0, 1)],
+)
+def test_a_ratios_interval_is_that_of_the_tables_for_a_binomial_share(
+    crashes, other_crashes, fewest, most
+):
+    expected = [2 * share / (1 - share) if share < 1 else math.inf for share in (fewest, most)]
+    found = ratio_interval((2000, crashes), (1000, other_crashes))
+    assert found == pytest.approx(expected, rel=1e-4)
+
+
+def test_of_two_equal_policies_one_seldom_seems_better():
+    metres = np.random.default_rng(0).exponential(200, (200, 2, 30))
+    pairs = ([(np.minimum(row, 120).sum(), (row < 120).sum()) for row in two] for two in metres)
+    spans = [ratio_interval(*pair) for pair in pairs]
+    assert 0.94 <= np.mean([low < 1 < high for low, high in spans]) < 1
+
+
+def test_policies_are_scored_from_the_same_starts_and_plotted(tmp_path):
+    plot = tmp_path / "paths.png"
+    result = result_of("eval", "random", "expert", "--episodes", 2, "--plot", plot)
+    random, expert = result["policies"]
+    starts = [[episode["path"][0] for episode in each["episodes"]] for each in (random, expert)]
+    assert starts[0] == starts[1]
+    assert result["metres_per_crash"] == random["metres_per_crash"] < expert["interval"][0]
+    assert expert["interval"][1] is None
+    pixels = np.asarray(Image.open(plot).convert("RGB"), int)[:-50]
+    is_red = pixels[..., 0] - pixels[..., 1] > 100
+    assert [half.any() for half in np.array_split(is_red, 2, axis=1)] == [True, False]
+
+
+def with_hazards(folder, shift):
+    policy = load_policy(file := policy_file(folder))
+    encoder = policy.model.members[0].encoder
+    encoder.depths.bias.data += shift
+    encoder.unseen[-1].bias.data += shift
+    file.write_bytes(pack_policy(policy))
+    return file
+
+
+def test_an_imagined_drive_follows_the_real_one_and_misses_a_crash_that_its_model_does(tmp_path):
+    config = load_config(None, ["reward.collision_penalty=5"])
+    for real in evaluate("random", config, episodes=4, imagine=with_hazards(tmp_path, -9)).drives:
+        imagined, steps = real.imagined, len(real.rewards)
+        assert (real.end, real.rewards[-1], imagined.end) == ("collision", -5, "timeout")
+        assert len(imagined.rewards) == math.ceil(steps / 12) * 12
+        assert imagined.path[:steps] == pytest.approx(real.path[:steps], abs=0.25)
+        assert imagined.rewards[: steps - 1] == pytest.approx(real.rewards[:-1], abs=0.05)
+        assert (imagined.rewards == imagined.cues["speed"]).all()
+
+
+def test_an_imagined_drive_is_cut_where_its_crash_becomes_likelier_than_not(tmp_path):
+    result = result_of("eval", "random", "--episodes", 3, "--imagine", with_hazards(tmp_path, 1))
+    assert result["imagined"]["crashes"] == result["imagined"]["foreseen"] == 3
+    for imagined in (episode["imagined"] for episode in result["episodes"]):
+        *before, last = imagined["cues"]["collision"]
+        assert max(before, default=0) < 0.5 <= last
+        assert (imagined["end"], imagined["rewards"][-1]) == ("collision", -1)
+    with pytest.raises(RcCarError, match="student, which has no model"):
+        evaluate("random", imagine=student_file(tmp_path))
+
+
+@pytest.mark.parametrize("suffix", ["png", "svg", "pdf"])
+def test_a_plot_replaces_an_earlier_plot_and_no_other_file(tmp_path, suffix):
+    command = "eval", "random", "--episodes", 1, "--plot", (plot := tmp_path / f"map.{suffix}")
+    plot.write_bytes(b"the user's own")
+    with pytest.raises(RcCarError, match="exists"):
+        result_of(*command)
+    assert plot.read_bytes() == b"the user's own"
+    plot.unlink()
+    result_of(*command)
+    first = plot.read_bytes()
+    result_of(*command, "--seed", 1)
+    assert plot.read_bytes() != first
