@@ -10,10 +10,13 @@ else
 EXTRAS := test,lint,minari,ray,window,benchmarks,ros
 endif
 
-.PHONY: demo test lint setup
+.PHONY: demo check test lint setup
 
 demo: $(READY)
 	$(BIN)/rc-car-rl demo $(ARGS)
+
+check: lint
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow" --ignore test/ros $(ARGS)
 
 test: lint
 	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal $(ARGS)
