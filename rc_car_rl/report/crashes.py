@@ -21,7 +21,7 @@ from rc_car_rl.run.conversion import UNCHANGED
 from rc_car_rl.run.entry import Entry, Side
 
 if TYPE_CHECKING:
-    from rc_car_rl.toolkit.predictions import Predictor
+    from rc_car_rl.toolkit.predictions import CrashForecaster
 
 SHOWN_S = 4.0
 _FRAMES_AT_S = 3.0, 2.0, 1.0, 0.5, 0.25, 0.0
@@ -73,7 +73,7 @@ class Investigator:
     config: Config
     cache: EpisodeCache
     replanner: Replanner
-    predictor: "Predictor | None"
+    predictor: "CrashForecaster | None"
 
     def crash(self, number: int, driven: Driven, prefix: str) -> Crash:
         entry, trace = driven.entry, driven.trace

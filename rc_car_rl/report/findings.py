@@ -33,7 +33,7 @@ from rc_car_rl.run.metrics import losses_in
 from rc_car_rl.toolkit.evaluate import evaluate
 
 if TYPE_CHECKING:
-    from rc_car_rl.toolkit.predictions import Predictor
+    from rc_car_rl.toolkit.predictions import CrashForecaster
 
 # Shares of the work, for the progress bar.
 _STAGES = {
@@ -171,15 +171,15 @@ def findings_of(
 
 def _predictor(
     run: RunDir, config: Config, given: PolicyFile | None
-) -> tuple["Predictor | None", str]:
+) -> tuple["CrashForecaster | None", str]:
     """Or why there is none."""
     if not (source := given or run.promoted_policy() or config.sampler.policy):
         return None, "The run has no policy yet."
-    from rc_car_rl.toolkit.predictions import Predictor  # torch takes seconds
+    from rc_car_rl.toolkit.predictions import CrashForecaster  # torch takes seconds
 
     try:
         file = source if isinstance(source, PolicyFile) else opened(Path(source))
-        return Predictor(file, config.step_s), ""
+        return CrashForecaster(file, config.step_s), ""
     except RcCarError as error:
         return None, f"There is no model to judge: {error}."
 

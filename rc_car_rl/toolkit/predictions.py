@@ -24,6 +24,7 @@ from rc_car_rl.model.file import Policy
 from rc_car_rl.model.network import Model, chance
 from rc_car_rl.replay.pool import Pool, Windows
 from rc_car_rl.replay.pools import Pools
+from rc_car_rl.run.decisions import digest_of
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Side
 
@@ -62,19 +63,19 @@ def evaluate_predictions(
         raise ConfigError(f"samples must be a whole number from 1 to {MOST_SAMPLES}, not {samples}")
     folder = RunDir(run).checked()
     config = folder.load_config(None, [])
-    predictor = Predictor(opened(Path(policy or folder.path)), config.step_s)
-    seeing = config.model_copy(update={"observation": predictor.info.observation})
+    forecaster = CrashForecaster(opened(Path(policy or folder.path)), config.step_s)
+    seeing = config.model_copy(update={"observation": forecaster.info.observation})
     pools = Pools(folder, seeing, "guest")
     pools.refresh()
-    return predictor.over(pools.pool(side, labelled_only=True), folder, samples, on_progress)
+    return forecaster.over(pools.pool(side, labelled_only=True), folder, samples, on_progress)
 
 
-class Predictor:
+class CrashForecaster:
     def __init__(self, file: PolicyFile, step_s: float) -> None:
         """Raises PolicyError where it can't predict for a run with steps of that length."""
         self.policy = policy = _with_a_model(file)
         self.path = file.path
-        self.info, self._digest = policy.info, hashlib.sha256(file.data).hexdigest()
+        self.info, self._digest = policy.info, digest_of(file.data)
         if policy.info.step_s != step_s:
             raise PolicyError(
                 f"{file.path} was made for step_s {policy.info.step_s}, and the run has {step_s}"
