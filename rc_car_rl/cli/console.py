@@ -4,13 +4,16 @@ import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+from typer import Exit
 
 from rc_car_rl.core.progress import OnProgress
+
+CHECKPOINTED = "Stopped, with a checkpoint. The same command carries on."
 
 # File names and other people's text are shown as they are, never as markup.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -51,3 +54,10 @@ def progress_bar(title: str, above: RenderableType | None = None) -> Iterator[On
 
 def show(result: Mapping[str, Any], lines: Sequence[str], as_json: bool) -> None:
     print(json.dumps(result) if as_json else "\n".join(map(printable, lines)))
+
+
+def exit_stopped(message: str = "") -> NoReturn:
+    """End a command that was asked to stop, with the exit code that shells give to Ctrl-C."""
+    if message:
+        console.print(message)
+    raise Exit(130)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from rc_car_rl.cli import options
-from rc_car_rl.cli.console import console, progress_bar, show
+from rc_car_rl.cli.console import CHECKPOINTED, exit_stopped, progress_bar, show
 from rc_car_rl.cli.label_frames import MovedRun
 from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.errors import LabelError
@@ -39,8 +39,7 @@ def train(
 
         segmenter = train_segmenter(load_outlines(dataset), out, config, updates, stop, on_progress)
     if not segmenter:
-        console.print("Stopped, with a checkpoint. The same command carries on.")
-        raise Exit(130)
+        exit_stopped(CHECKPOINTED)
     info = segmenter.info
     line = f"{out}: after {updates} updates, {_in_words(info.train_iou, info.holdout_iou)}."
     result = info.model_dump(include={"updates", "train_iou", "holdout_iou"})
@@ -108,8 +107,7 @@ def apply(
 
         applied = apply_labellers(run, config, file, stop, on_progress)
     if not applied:
-        console.print("Stopped. The same command carries on.")
-        raise Exit(130)
+        exit_stopped("Stopped. The same command carries on.")
     labellers, labels = applied
     frames, cues = len(next(iter(labels.values()))), {}
     lines = [

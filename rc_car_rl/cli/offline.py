@@ -6,12 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from rc_car_rl.bags.crashes import find_crashes
 from rc_car_rl.bags.format import is_finished
 from rc_car_rl.cli import options
-from rc_car_rl.cli.console import console, progress_bar, show
+from rc_car_rl.cli.console import CHECKPOINTED, console, exit_stopped, progress_bar, show
 from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, RcCarError, in_words
@@ -42,8 +42,7 @@ def train(
 
         trainer = loops.train(run, config, updates, stop, on_progress)
     if stop.is_set():
-        console.print("Stopped, with a checkpoint. The same command carries on.")
-        raise Exit(130)
+        exit_stopped(CHECKPOINTED)
     scored, policy = trainer.score_holdout(), policy_path(run.path)
     holdout = scored.figures if scored else {}
     score = "loss {loss:.3f}, Brier {brier:.3f}".format(**holdout) if holdout else "empty"

@@ -6,10 +6,10 @@ from pathlib import Path
 from threading import Event
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from rc_car_rl.cli import options
-from rc_car_rl.cli.console import console, progress_bar, show
+from rc_car_rl.cli.console import console, exit_stopped, progress_bar, show
 from rc_car_rl.cli.driving import car_if, pictures, run_for
 from rc_car_rl.cli.supervisor import Keyboard
 from rc_car_rl.core.config.load import load_config
@@ -61,8 +61,7 @@ def collect(
             on_progress=on_progress,
         )
     if done.steps < steps:
-        console.print(f"Stopped after {done}. To carry on, run it again with --out {run.path}")
-        raise Exit(130)
+        exit_stopped(f"Stopped after {done}. To carry on, run it again with --out {run.path}")
     held = f"The run already holds {done.steps} steps; give more --steps to add some."
     lines = [f"Added {done}." if done.lengths else held, f"The run is in {run.path}"]
     result = {"run": str(run.path), **vars(done), "mean_steps": done.mean, "std_steps": done.std}
@@ -140,4 +139,4 @@ def playback(
     result = {"recorded": {"steps": len(recorded), "end": recorded.end}, "replays": rows}
     show(result | {"video": video and str(video)}, lines, as_json)
     if stop.is_set():
-        raise Exit(130)
+        exit_stopped()

@@ -9,10 +9,10 @@ from threading import Event
 from typing import Annotated
 
 import numpy as np
-from typer import Exit, Option
+from typer import Option
 
 from rc_car_rl.cli import options
-from rc_car_rl.cli.console import console, progress_bar, show
+from rc_car_rl.cli.console import CHECKPOINTED, console, exit_stopped, progress_bar, show
 from rc_car_rl.cli.driving import run_for
 from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.config.sections import Config
@@ -118,8 +118,7 @@ def pretrain(
 
         info = pretraining.pretrain(out, config, updates, stop, on_progress)
     if not info:
-        console.print("Stopped, with a checkpoint. The same command carries on.")
-        raise Exit(130)
+        exit_stopped(CHECKPOINTED)
     lines = [
         "{} updates. On worlds that it never saw: loss {loss:.3f}, Brier {brier:.3f}.".format(
             info.updates, **info.holdout
@@ -193,8 +192,7 @@ def _drive_on_ros(run: RunDir, config: Config, speed: float, stop: Event) -> Non
 
 def _exit_if_stopped(stop: Event, run: RunDir) -> None:
     if stop.is_set():
-        console.print(f"Stopped. To carry on, run the command again with --out {run.path}")
-        raise Exit(130)
+        exit_stopped(f"Stopped. To carry on, run the command again with --out {run.path}")
 
 
 def _conclude(run: RunDir, config: Config, workers: int, as_json: bool) -> None:
