@@ -11,7 +11,7 @@ class Check(NamedTuple):
     fix: str = ""
 
 
-class Party(NamedTuple):
+class Endpoint(NamedTuple):
     """A publisher or a subscriber."""
 
     node: str
@@ -20,14 +20,14 @@ class Party(NamedTuple):
 
 
 @dataclass
-class Heard:
-    publishers: list[Party] = field(default_factory=list)
-    subscribers: list[Party] = field(default_factory=list)
+class TopicSurvey:
+    publishers: list[Endpoint] = field(default_factory=list)
+    subscribers: list[Endpoint] = field(default_factory=list)
     times_s: list[float] = field(default_factory=list)  # of arrival, since listening began
     bodies: list[bytes] = field(default_factory=list)  # the newest few
     delays_s: list[float] = field(default_factory=list)  # of frames stamped by this computer
     total_bytes: int = 0
-    lacks: str = ""  # in words, where ROS can't import the type
+    type_problem: str = ""  # in words, where ROS can't import the type
 
 
 @dataclass
@@ -35,6 +35,6 @@ class Survey:
     """Of a car that stands still. ``topics`` are by their names in the profile."""
 
     seconds: float
-    topics: dict[str, Heard]
+    topics: dict[str, TopicSurvey]
     graph: dict[str, list[str]]  # each topic that someone else publishes, and its types
     gate_reasons: list[str] | None = None  # None where no gate runs

@@ -46,7 +46,7 @@ def _heard(topic: str, survey: Survey, config: Config) -> Any:
     if np.diff([0, *heard.times_s, survey.seconds]).max() > joystick.timeout_s:
         return "fail", "it falls silent while untouched", "Set joy_node's autorepeat_rate to 20."
     if len(heard.publishers) > 1:
-        names = " and ".join(party.node for party in heard.publishers)
+        names = " and ".join(endpoint.node for endpoint in heard.publishers)
         detail = f"{names} each publish {name}, which hides a pad that is stuck"
         return "warn", detail, "Stop all but one."
     if joy.buttons.any() and all(unpack_joy(body).buttons.any() for body in heard.bodies):

@@ -7,7 +7,7 @@ import numpy as np
 from rc_car_rl.car import topics
 from rc_car_rl.core.config.profile import Channel, Flag, Stream
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.doctor.checks import Check, Heard, Party, Survey
+from rc_car_rl.doctor.checks import Check, Endpoint, Survey, TopicSurvey
 
 _NO_DRIVER = (
     "Start the car's driver. If it runs, check car.namespace, and that ROS_DOMAIN_ID is the same "
@@ -28,8 +28,8 @@ def check_topics(survey: Survey, config: Config) -> Iterator[Check]:
             survey.topics[stream.topic],
             topics.full_name(config.car.namespace, stream.topic),
         )
-        if heard.lacks:
-            yield Check(key, "fail", f"{name} is a {stream.type}", heard.lacks)
+        if heard.type_problem:
+            yield Check(key, "fail", f"{name} is a {stream.type}", heard.type_problem)
         elif key.startswith("commands"):
             yield _command(key, stream, name, heard)
         elif not key.startswith("teleop"):
@@ -44,8 +44,8 @@ def _is_optional(key: str, config: Config) -> bool:
     return key.startswith("record")
 
 
-def _command(key: str, stream: Stream, name: str, heard: Heard) -> Check:
-    writers = [party.node for party in heard.publishers if party.node != _WATCHDOG]
+def _command(key: str, stream: Stream, name: str, heard: TopicSurvey) -> Check:
+    writers = [endpoint.node for endpoint in heard.publishers if endpoint.node != _WATCHDOG]
     if strangers := [node for node in writers if node != _GATE]:
         fix = "Stop that node, or put a mux after both and name its teleop input in the profile."
         return Check(key, "fail", f"{strangers[0]} also writes {name}, past the gate", fix)
@@ -56,7 +56,7 @@ def _command(key: str, stream: Stream, name: str, heard: Heard) -> Check:
         return Check(key, "fail", f"nothing listens to {name}", fix)
     if wrong := _wrong_type(key, stream, name, heard.subscribers):
         return wrong
-    if stream.qos == "best_effort" and any(party.reliable for party in heard.subscribers):
+    if stream.qos == "best_effort" and any(endpoint.reliable for endpoint in heard.subscribers):
         fix = f"Take qos out of {key} in the profile."
         return Check(key, "fail", f"the car needs {name} to be reliable", fix)
     return Check(key, "ok", f"{heard.subscribers[0].node} listens to {name}")
@@ -76,11 +76,11 @@ def _sensor(key: str, stream: Stream, name: str, survey: Survey, config: Config)
         return Check(key, "fail", f"nothing publishes {name}", fix if others else _NO_DRIVER)
     if wrong := _wrong_type(key, stream, name, heard.publishers):
         return wrong
-    if stream.qos == "reliable" and not all(party.reliable for party in heard.publishers):
+    if stream.qos == "reliable" and not all(endpoint.reliable for endpoint in heard.publishers):
         fix = f"Set {key}.qos to best_effort in the profile."
         return Check(key, "fail", f"{name} is best effort, so a reliable listener hears none", fix)
     if len(heard.publishers) > 1:
-        names = " and ".join(party.node for party in heard.publishers)
+        names = " and ".join(endpoint.node for endpoint in heard.publishers)
         return Check(key, "warn", f"{names} each publish {name}", "Stop all but one.")
     if isinstance(stream, Flag) and stream.only_on_change:
         return Check(key, "ok", f"{name} speaks only when it changes")
@@ -108,9 +108,9 @@ def _rate(key: str, stream: Stream, name: str, survey: Survey, config: Config) -
     return Check(key, "ok", detail)
 
 
-def _wrong_type(key: str, stream: Stream, name: str, parties: list[Party]) -> Check | None:
-    if any(party.type == stream.type for party in parties):
+def _wrong_type(key: str, stream: Stream, name: str, endpoints: list[Endpoint]) -> Check | None:
+    if any(endpoint.type == stream.type for endpoint in endpoints):
         return None
-    fix = f"Set {key}.type to {parties[0].type} in the profile"
+    fix = f"Set {key}.type to {endpoints[0].type} in the profile"
     fix += ", and its field to match." if isinstance(stream, Channel) else "."
-    return Check(key, "fail", f"{name} is a {parties[0].type}, not a {stream.type}", fix)
+    return Check(key, "fail", f"{name} is a {endpoints[0].type}, not a {stream.type}", fix)

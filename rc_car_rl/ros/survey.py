@@ -11,7 +11,7 @@ from rc_car_rl.car.reasons import reasons_in
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.doctor.checks import Heard, Party, Survey
+from rc_car_rl.doctor.checks import Endpoint, Survey, TopicSurvey
 from rc_car_rl.ros.link import (
     CHORES_EVERY_S,
     DISCOVERY_S,
@@ -30,12 +30,12 @@ def survey_car(link: Link, config: Config, seconds: float) -> Survey:
     codec = link.codec
     types = {stream.topic: stream.type for stream in config.car.profile.streams().values()}
     types |= dict.fromkeys(config.joystick.topics, topics.JOY) | {topics.GATE_APPLIED: topics.NAMED}
-    found, inboxes = {topic: Heard() for topic in types}, {}
+    found, inboxes = {topic: TopicSurvey() for topic in types}, {}
     for topic, type_name in types.items():
         try:
             ros_type(type_name)
         except RcCarError as error:
-            found[topic].lacks = str(error)
+            found[topic].type_problem = str(error)
             continue
         if topic not in codec.written:  # a mock's gate stops for a new listener there
             stream = codec.heard.get(topic)
@@ -43,22 +43,26 @@ def survey_car(link: Link, config: Config, seconds: float) -> Survey:
                 topic, listening_qos(stream) if stream else SENSOR, type_name
             )
     # All of it, since a second writer of the commands may be the last node to be found.
-    _listen(link, inboxes, {topic: Heard() for topic in types}, DISCOVERY_S)
+    _listen(link, inboxes, {topic: TopicSurvey() for topic in types}, DISCOVERY_S)
     _listen(link, inboxes, found, seconds)
     node, graph = link.node, {}
     for topic, heard in found.items():
-        heard.publishers = _parties(node.get_publishers_info_by_topic(link.name_of(topic)))
+        heard.publishers = _endpoints(node.get_publishers_info_by_topic(link.name_of(topic)))
         if topic in codec.written:
-            heard.subscribers = _parties(node.get_subscriptions_info_by_topic(link.name_of(topic)))
+            heard.subscribers = _endpoints(
+                node.get_subscriptions_info_by_topic(link.name_of(topic))
+            )
     for name, _ in node.get_topic_names_and_types():
-        if publishers := _parties(node.get_publishers_info_by_topic(name)):
-            graph[name] = [party.type for party in publishers]
+        if publishers := _endpoints(node.get_publishers_info_by_topic(name)):
+            graph[name] = [endpoint.type for endpoint in publishers]
     answers = found[topics.GATE_APPLIED].bodies
     gate_reasons = reasons_in(unpack(topics.GATE_APPLIED, answers[-1])) if answers else None
     return Survey(seconds, found, graph, gate_reasons)
 
 
-def _listen(link: Link, inboxes: dict[str, Inbox], found: dict[str, Heard], seconds: float) -> None:
+def _listen(
+    link: Link, inboxes: dict[str, Inbox], found: dict[str, TopicSurvey], seconds: float
+) -> None:
     start_ns, end_s = time.time_ns(), time.monotonic() + seconds
     while time.monotonic() < end_s:
         link.wait([], min(CHORES_EVERY_S, end_s - time.monotonic()))
@@ -73,8 +77,9 @@ def _listen(link: Link, inboxes: dict[str, Inbox], found: dict[str, Heard], seco
             del heard.bodies[: -(_FRAMES_KEPT if is_camera else _BODIES_KEPT)]
 
 
-def _parties(endpoints: list[Any]) -> list[Party]:
+def _endpoints(endpoints: list[Any]) -> list[Endpoint]:
     reliable = ReliabilityPolicy.RELIABLE
     return [
-        Party(e.node_name, e.topic_type, e.qos_profile.reliability == reliable) for e in endpoints
+        Endpoint(e.node_name, e.topic_type, e.qos_profile.reliability == reliable)
+        for e in endpoints
     ]

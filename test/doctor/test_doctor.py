@@ -11,7 +11,7 @@ from rc_car_rl.car import topics
 from rc_car_rl.car.confirmed_pads import ConfirmedPads, pads_file
 from rc_car_rl.car.messages import TYPESTORE
 from rc_car_rl.car.pad import Pad
-from rc_car_rl.doctor.checks import Heard, Party, Survey
+from rc_car_rl.doctor.checks import Endpoint, Survey, TopicSurvey
 from rc_car_rl.doctor.sensor_checks import SensorChecks
 from rc_car_rl.doctor.topic_checks import check_topics
 
@@ -26,7 +26,7 @@ def own_home(monkeypatch, tmp_path):
 def check(name, heard, *overrides, graph=None):
     config = load_config(None, overrides)
     named = [stream.topic for stream in config.car.profile.streams().values()]
-    silent = {topic: Heard() for topic in (*named, *config.joystick.topics)}
+    silent = {topic: TopicSurvey() for topic in (*named, *config.joystick.topics)}
     survey = Survey(1, silent | heard, graph or {})
     checks = [*check_topics(survey, config), *SensorChecks(survey, config)]
     found = next(each for each in checks if each.name == name)
@@ -35,7 +35,7 @@ def check(name, heard, *overrides, graph=None):
 
 def repeating(joy):
     body = bytes(TYPESTORE.serialize_cdr(joy, topics.JOY))
-    return Heard(times_s=np.linspace(0, 1, 20).tolist(), bodies=[body] * 20)
+    return TopicSurvey(times_s=np.linspace(0, 1, 20).tolist(), bodies=[body] * 20)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def repeating(joy):
     ],
 )
 def test_the_cameras_delay_is_reported(delays_s, verdict):
-    assert re.match(verdict, check("delay", {CAMERA: Heard(bodies=[b""], delays_s=delays_s)}))
+    assert re.match(verdict, check("delay", {CAMERA: TopicSurvey(bodies=[b""], delays_s=delays_s)}))
 
 
 def test_an_unconfirmed_pad_is_told_how_until_it_is_confirmed():
@@ -84,5 +84,7 @@ def test_a_pad_that_is_stuck_off_or_elsewhere_is_told_apart():
     ],
 )
 def test_the_watchdog_is_no_second_writer_of_the_commands(writers, verdict):
-    driver, *publishers = (Party(node, topics.FLOAT, True) for node in ("driver", *writers))
-    assert check("commands.drive", {"cmd/motor": Heard(publishers, [driver])}).startswith(verdict)
+    driver, *publishers = (Endpoint(node, topics.FLOAT, True) for node in ("driver", *writers))
+    assert check("commands.drive", {"cmd/motor": TopicSurvey(publishers, [driver])}).startswith(
+        verdict
+    )
