@@ -28,7 +28,7 @@ from rc_car_rl.policy.driver import Driver, RandomDriver
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.run.decisions import decisions_in
 from rc_car_rl.run.directory import RunDir
-from rc_car_rl.run.policy_store import policy_path
+from rc_car_rl.run.policies import policy_path
 from rc_car_rl.sim.world import World
 from rc_car_rl.toolkit.evaluate import evaluate
 from rc_car_rl.training import loops

@@ -11,11 +11,11 @@ from rc_car_rl.core.episode import End
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.report.words import holdings_in_words, table
 from rc_car_rl.run.catalog import Catalog
+from rc_car_rl.run.crash_marks import mark_crash, unmark
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.edits import Edit, add_edits
 from rc_car_rl.run.entry import Entry
 from rc_car_rl.run.episode_facts import facts_of
-from rc_car_rl.run.marks import mark_crash, unmark
 from rc_car_rl.toolkit.choose import choose
 
 _COLUMNS = ("name", "steps", "end", "side", "status", "source")

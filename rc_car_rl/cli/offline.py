@@ -19,7 +19,7 @@ from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.run.fetch import PolicyFetcher
-from rc_car_rl.run.policy_store import policy_path
+from rc_car_rl.run.policies import policy_path
 from rc_car_rl.run.remote_run import RemoteRun
 from rc_car_rl.run.upload import Uploader
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from rc_car_rl.dashboard.listing import Listing, awaits_vouching, is_editable, is_trained_on
+from rc_car_rl.run.directory import RunDir, versions_in
 from rc_car_rl.run.entry import Entry
-from rc_car_rl.run.policy_store import PolicyStore, versions_in
 
 SPANS, MOST_LOSSES = 12, 200
 
@@ -37,12 +37,12 @@ def progress_of(listing: Listing) -> dict[str, Any]:
     }
 
 
-def policies_of(store: PolicyStore) -> dict[str, Any]:
+def policies_of(run: RunDir) -> dict[str, Any]:
     """Return how many policies there are, and the name of the one that the run would drive with."""
-    newest = store.promoted_policy()
+    newest = run.promoted_policy()
     return {
-        "promoted": len(versions_in(store.policies)),
-        "held_back": len(versions_in(store.held_back)),
+        "promoted": len(versions_in(run.policies)),
+        "held_back": len(versions_in(run.held_back)),
         "newest": newest and newest.name,
     }
 

@@ -13,11 +13,11 @@ from rc_car_rl.dashboard.bag_frames import NotFound
 from rc_car_rl.dashboard.learning import loss_curves, policies_of, progress_of
 from rc_car_rl.dashboard.listing import DISCARDED, EVALUATION, Listing, Wanted, is_editable
 from rc_car_rl.run.catalog import Catalog
+from rc_car_rl.run.crash_marks import mark_crash, unmark
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.run.edits import Edit, add_edits
 from rc_car_rl.run.entry import Entry, Piece
 from rc_car_rl.run.episode_facts import facts_of
-from rc_car_rl.run.marks import mark_crash, unmark
 from rc_car_rl.run.metrics import CSV_NAME
 
 _SKIPPED_SHOWN = 20

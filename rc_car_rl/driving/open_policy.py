@@ -17,7 +17,7 @@ from rc_car_rl.driving.foreign import FunctionDriver, PredictDriver, SpaceDriver
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.policy.driver import Driver, ExpertDriver, RandomDriver, Stochastic
 from rc_car_rl.policy.explore import Varied
-from rc_car_rl.run.policy_store import policy_path
+from rc_car_rl.run.policies import policy_path
 from rc_car_rl.sim.sim_car import SimCar
 
 if TYPE_CHECKING:

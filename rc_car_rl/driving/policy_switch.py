@@ -23,10 +23,9 @@ from rc_car_rl.model.file import unpack_policy
 from rc_car_rl.model.tensor_file import read_bytes
 from rc_car_rl.model.trained import TrainedDriver
 from rc_car_rl.policy.explore import Explorer
-from rc_car_rl.run import own_policies
 from rc_car_rl.run.decisions import Withdrawals, digest_of, note
-from rc_car_rl.run.directory import RunDir
-from rc_car_rl.run.policy_store import policy_path, versions_in
+from rc_car_rl.run.directory import RunDir, versions_in
+from rc_car_rl.run.policies import has_had_a_policy, policy_candidates, policy_path
 
 log = logging.getLogger(__name__)
 
@@ -128,9 +127,9 @@ class PolicyIntake:
         self._withdrawn = Withdrawals(run.decisions, run.fleet_decisions)
         self._drop_the_withdrawn()
         # Before the search, or a first policy that came just after it would stop the car.
-        needs_one = self._explorer.policy or own_policies.has_had_a_policy(run)
+        needs_one = self._explorer.policy or has_had_a_policy(run)
         refusals = []
-        for file in islice(own_policies.candidates_in(run), _MOST_TRIED):
+        for file in islice(policy_candidates(run), _MOST_TRIED):
             try:
                 self._consider(read_bytes(file))
             except PolicyError as error:

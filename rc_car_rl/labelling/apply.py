@@ -61,7 +61,7 @@ def apply_labellers(
         pools = Pools(run, config, "guest")
         labellers = labellers_of(run, config, segmenter)
         pools.refresh(stop, on_progress)
-        pool, labels = Pool(pools.cache, list(pools.entries())), []
+        pool, labels = pools.pool(), []
         for index, steps in enumerate(pool.ends):
             if stop.is_set():
                 return None

@@ -14,7 +14,7 @@ from rc_car_rl.core.files import write_whole
 from rc_car_rl.labelling.frames import Frame
 from rc_car_rl.model.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
 from rc_car_rl.run.entry import Side
-from rc_car_rl.run.policy_store import MAX_BYTES
+from rc_car_rl.run.policies import MAX_BYTES
 
 _KIND = "rc_car_rl.dataset"
 

@@ -105,7 +105,7 @@ def _apart_from(index: int, episodes: NDArray[Any], times_s: NDArray[Any]) -> ND
 
 
 def _candidates(pools: Pools, rng: np.random.Generator) -> tuple[Pool, NDArray[Any]]:
-    if not (pool := Pool(pools.cache, list(pools.entries()))).steps:
+    if not (pool := pools.pool()).steps:
         raise LabelError("the run has no episode to take frames from")
     return pool, np.sort(rng.choice(pool.steps, min(pool.steps, _CANDIDATES), replace=False))
 

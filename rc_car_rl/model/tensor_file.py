@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from rc_car_rl.core.errors import PolicyError
-from rc_car_rl.run.policy_store import MAX_BYTES
+from rc_car_rl.run.policies import MAX_BYTES
 
 
 class Header(BaseModel):

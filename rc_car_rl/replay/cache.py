@@ -20,9 +20,9 @@ from rc_car_rl.bags.format import Summary
 from rc_car_rl.bags.reader import decode_bag, verify
 from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.episode import COLLISION, STATE_KEYS, Episode
+from rc_car_rl.run.cache_log import CacheLog
 from rc_car_rl.run.conversion import UNCHANGED, Conversion
 from rc_car_rl.run.entry import Entry
-from rc_car_rl.run.ledger import Ledger
 
 # Raise this whenever decoding gives different arrays for the same bag, or the rows change.
 _CACHE_VERSION = 3
@@ -89,7 +89,7 @@ class EpisodeCache:
             file.unlink(missing_ok=True)
         folder = folder / f"{'x'.join(map(str, observation.shape))}-{_CACHE_VERSION}"
         folder.mkdir(parents=True, exist_ok=True)
-        self.observation, self._ledger = observation, Ledger(folder / "places")
+        self.observation, self._log = observation, CacheLog(folder / "places")
         self._images = _Table(folder / "images", np.dtype((np.uint8, observation.shape)))
         self._rows = _Table(folder / "rows", _ROW)
         self._places: dict[str, Place] = {}
@@ -100,7 +100,7 @@ class EpisodeCache:
 
     def has(self, summary: Summary, conversion: Conversion = UNCHANGED) -> bool:
         if (key := _key(summary, conversion)) not in self._places:
-            for line in self._ledger.news():
+            for line in self._log.new_lines():
                 known, *numbers = line.decode().split()
                 self._places[known] = Place(*map(int, numbers))
         return key in self._places
@@ -133,7 +133,7 @@ class EpisodeCache:
             fcntl.flock(self._rows.file, fcntl.LOCK_UN)
         key, place = _key(summary, conversion), Place(row, len(rows), checksum_of(rows.tobytes()))
         self._places[key] = place
-        self._ledger.add(" ".join(map(str, (key, *place))).encode())
+        self._log.add(" ".join(map(str, (key, *place))).encode())
         return place
 
     def is_sound(self, place: Place) -> bool:

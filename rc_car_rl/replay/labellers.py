@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.learning import CueConfig
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.replay.pool import Pool
+from rc_car_rl.run.cache_log import CacheLog
 from rc_car_rl.run.entry import Entry
-from rc_car_rl.run.ledger import Ledger
 
 GROUP = "rc_car_rl.cues"
 
@@ -42,10 +42,12 @@ class Labellers:
             name: hashlib.sha256(f"{cues[name].loss} {labeller.version}".encode()).hexdigest()[:16]
             for name, labeller in self._labellers.items()
         }
-        self._ledgers = {n: Ledger(cache / f"{n}-{v}") for n, v in self.versions.items() if cache}
+        self._cache_logs = {
+            n: CacheLog(cache / f"{n}-{v}") for n, v in self.versions.items() if cache
+        }
         self._cached = {
-            name: dict(line.split(b"\t") for line in ledger.news())
-            for name, ledger in self._ledgers.items()
+            name: dict(line.split(b"\t") for line in cache_log.new_lines())
+            for name, cache_log in self._cache_logs.items()
         }
         self._labels: dict[bytes, dict[str, Labels]] = {}
 
@@ -69,8 +71,8 @@ class Labellers:
         except Exception as error:  # someone else's code
             raise RcCarError(f"{_failed(name, entry)}: {error!r}") from error
         self._checked(name, values, entry, count)
-        if ledger := self._ledgers.get(name):
-            ledger.add(key + b"\t" + base64.b64encode(values.tobytes()))
+        if cache_log := self._cache_logs.get(name):
+            cache_log.add(key + b"\t" + base64.b64encode(values.tobytes()))
         self.labelled.add(entry.name)
         return values
 

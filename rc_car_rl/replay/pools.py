@@ -26,7 +26,7 @@ class Pools:
         self.cache = EpisodeCache(folder, config.observation)
         weakref.finalize(self, self.cache.close)
         self._decoded: list[Entry] = []
-        self._pools: dict[tuple[Side, bool], Pool] = {}
+        self._pools: dict[tuple[Side | None, bool], Pool] = {}
 
     def refresh(
         self, stop: threading.Event | None = None, on_progress: OnProgress = no_progress
@@ -51,7 +51,7 @@ class Pools:
     def entries(self, side: Side | None = None) -> Iterator[Entry]:
         return (entry for entry in self._decoded if side in (None, entry.side))
 
-    def pool(self, side: Side, *, labelled_only: bool) -> Pool:
+    def pool(self, side: Side | None = None, *, labelled_only: bool = False) -> Pool:
         if (key := (side, labelled_only)) not in self._pools:
             entries = [e for e in self.entries(side) if e.labelled or not labelled_only]
             self._pools[key] = Pool(self.cache, entries)

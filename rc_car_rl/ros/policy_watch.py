@@ -14,8 +14,8 @@ from rc_car_rl.car.messages import unpack
 from rc_car_rl.driving.policy_switch import PolicyIntake
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.ros.link import Link
-from rc_car_rl.run import own_policies
 from rc_car_rl.run.directory import RunDir
+from rc_car_rl.run.policies import has_decided_on, policies_stamp
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def watching_policies(
     def watch() -> None:
         seen, retry_s = None, 0.0
         while not done.wait(_EVERY_S):
-            state = own_policies.state_of(run)
+            state = policies_stamp(run)
             if state != seen or (explorer.why_stand and time.monotonic() > retry_s):
                 intake.look()
                 seen, retry_s = state, time.monotonic() + _RETRY_S
@@ -62,11 +62,11 @@ class _Strangers:
             return
         for message, _ in self._inbox.take():
             policy = unpack(topics.POLICY, message).data.tobytes()
-            if self._due_s == math.inf and not own_policies.knows(self._run, policy):
+            if self._due_s == math.inf and not has_decided_on(self._run, policy):
                 wait_s = _FETCHED_WITHIN_S if self._run.has_had("uploader") else _RETRY_S
                 self._suspect, self._due_s = policy, time.monotonic() + wait_s
         if time.monotonic() > self._due_s:
-            self._has_said, self._due_s = not own_policies.knows(self._run, self._suspect), math.inf
+            self._has_said, self._due_s = not has_decided_on(self._run, self._suspect), math.inf
             if self._has_said:
                 log.warning(
                     "ignoring a policy on %s: it is not from the trainer of %s, and its uploader "

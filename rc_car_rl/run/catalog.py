@@ -12,14 +12,14 @@ from rc_car_rl.bags.format import Summary, is_finished
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, DamagedBag
-from rc_car_rl.run.belonging import Maker, judge, kinds_of_car
+from rc_car_rl.run.cache_log import CacheLog
 from rc_car_rl.run.conversion import UNCHANGED
 from rc_car_rl.run.directory import RunDir
+from rc_car_rl.run.edited_bags import EditedBag, edited_bags
 from rc_car_rl.run.edits import read_edits
 from rc_car_rl.run.entry import Entry, side_of
-from rc_car_rl.run.ledger import Ledger
-from rc_car_rl.run.pieces import EditedBag, edited_bags
-from rc_car_rl.run.setups import HeldBag, Setups
+from rc_car_rl.run.odd_bags import Maker, judge, kinds_of_car
+from rc_car_rl.run.setup_groups import HeldBag, Setups
 
 HAS_IT = "the run has it already"
 TOTALS = ("episodes", "steps", "collisions", "train_steps", "holdout_steps")
@@ -34,7 +34,7 @@ class Catalog:
 
     def __init__(self, run: RunDir, config: Config, role: Role) -> None:
         self._run, self._config, self._role = run, config, role
-        self._ledger = Ledger(run.cache / "bags")
+        self._cache_log = CacheLog(run.cache / "bags")
         self._verified: dict[bytes, bytes] = {}  # by stamp, a summary's JSON
         self._seen: dict[Path, set[str]] = {folder: set() for folder in run.learns_from}
         self._setups = Setups(run, may_write=role != "reader")
@@ -117,7 +117,7 @@ class Catalog:
         stamps = [(name, status.st_size, status.st_mtime_ns) for name, status in files]
         stamp, written_ns = ascii((bag.name, stamps)).encode(), max(ns for *_, ns in stamps)
         if not summary and stamp not in self._verified:
-            for line in self._ledger.news():
+            for line in self._cache_log.new_lines():
                 key, _, text = line.partition(b"\t")
                 self._verified[key] = text
         if not summary and stamp in self._verified:
@@ -125,7 +125,7 @@ class Catalog:
                 return Summary.model_validate_json(self._verified.pop(stamp)), written_ns
         summary = summary or verify(bag)
         if self._role != "reader":
-            self._ledger.add(stamp + b"\t" + summary.model_dump_json().encode())
+            self._cache_log.add(stamp + b"\t" + summary.model_dump_json().encode())
         return summary, written_ns
 
     def _skip(self, bag: Path, error: BagError) -> None:

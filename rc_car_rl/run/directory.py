@@ -3,6 +3,7 @@
 import fcntl
 import logging
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,7 +19,7 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.config.yaml_file import is_blank, validate
 from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag, RcCarError
 from rc_car_rl.core.files import sync, try_lock, write_whole
-from rc_car_rl.run.policy_store import PolicyStore
+from rc_car_rl.run.decisions import Withdrawals
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +28,9 @@ REASON_FILE = "reason.txt"
 _DRIVING_SECTIONS = {"car", "action", "reset", "gate", "joystick", "detect"}
 
 
-class RunDir(PolicyStore):
+class RunDir:
     def __init__(self, path: str | Path) -> None:
-        super().__init__(path)
+        self.path = Path(path).expanduser()
         self.config_file = self.path / "config.yaml"
         self.bags = self.path / "bags"
         self.imports = self.path / "imports"
@@ -39,6 +40,9 @@ class RunDir(PolicyStore):
         self.quarantine = self.path / "quarantine"
         self.discarded = self.path / "discarded"
         self.drives: dict[Kind, Path] = {"train": self.bags, "eval": self.path / "eval_bags"}
+        self.policies = self.path / "policies"
+        self.held_back = self.policies / "held_back"
+        self.decisions = self.path / "decisions.jsonl"
         self.checkpoint = self.path / "checkpoints" / "trainer.safetensors"
         self.sampler_policy = self.path / "checkpoints" / "sampler-policy.safetensors"
         # The uploader copies these from the trainer's run.
@@ -71,6 +75,24 @@ class RunDir(PolicyStore):
                 f"{self.path} is not a run with bags; try `rc-car-rl ingest BAGS --out RUN`"
             )
         return self
+
+    def policy_file(self, version: int) -> Path:
+        return self.policies / f"v{version:06d}.safetensors"
+
+    def newest_version(self) -> int:
+        """Return the highest version that was ever promoted, or 0 where there is none."""
+        return max(versions_in(self.policies), default=0)
+
+    def promoted_policy(self) -> Path | None:
+        return next(self.promoted_policies(), None)
+
+    def promoted_policies(self) -> Iterator[Path]:
+        """Yield the promoted policies that the sampler has not withdrawn, newest first."""
+        withdrawn = Withdrawals(self.decisions)
+        for version in sorted(versions_in(self.policies), reverse=True):
+            file = self.policy_file(version)
+            if not (withdrawn and withdrawn.has(file.read_bytes(), version)):
+                yield file
 
     def load_config(self, file: str | Path | None, overrides: Iterable[str]) -> Config:
         """The given file, or else the run's own config, or else the defaults; then overrides."""
@@ -253,6 +275,16 @@ def first_config(*runs: str | Path | None) -> Path | None:
 def bags_in(*folders: Path) -> list[Path]:
     """Hidden folders are copies that aren't whole yet."""
     return [bag for folder in folders for bag in sorted(folder.glob("[!.]*")) if bag.is_dir()]
+
+
+def versions_in(folder: Path) -> list[int]:
+    return [version for file in folder.glob("*.safetensors") if (version := version_of(file))]
+
+
+def version_of(file: Path) -> int:
+    """Return the version in a policy's file name, or 0 for any other name."""
+    name = re.fullmatch(r"v(\d{6,})\.safetensors", file.name)
+    return int(name[1]) if name else 0
 
 
 def _summaries(*folders: Path) -> Iterator[Summary]:

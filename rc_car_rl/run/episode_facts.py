@@ -5,10 +5,10 @@ from pathlib import Path
 from shlex import quote
 from typing import Any
 
-from rc_car_rl.run.belonging import Maker
 from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.conversion import UNCHANGED
 from rc_car_rl.run.entry import Entry
+from rc_car_rl.run.odd_bags import Maker
 
 
 def facts_of(entry: Entry) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from pathlib import Path
 from rc_car_rl.bags.recorder import free_mb
 from rc_car_rl.core.files import stamp_of, write_whole
 from rc_car_rl.run.decisions import Withdrawals, digest_of
-from rc_car_rl.run.directory import RunDir
-from rc_car_rl.run.policy_store import MAX_BYTES, version_of
+from rc_car_rl.run.directory import RunDir, version_of
+from rc_car_rl.run.policies import MAX_BYTES
 from rc_car_rl.run.remote_run import Listed, RemoteRun, UploadError
 
 

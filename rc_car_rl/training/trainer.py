@@ -20,11 +20,11 @@ from rc_car_rl.replay.pool import Pool
 from rc_car_rl.replay.pools import Pools
 from rc_car_rl.run.arrivals import Arrivals
 from rc_car_rl.run.decisions import note
-from rc_car_rl.run.directory import RunDir
+from rc_car_rl.run.directory import RunDir, versions_in
 from rc_car_rl.run.edits import take_sent_edits
 from rc_car_rl.run.episode_facts import belonging_in_words
 from rc_car_rl.run.metrics import Metrics
-from rc_car_rl.run.policy_store import policy_path, versions_in
+from rc_car_rl.run.policies import policy_path
 from rc_car_rl.training.learned import steps_by_episode
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.scoring import THIN_BELOW_CRASHES, Score, is_clearly_worse, score

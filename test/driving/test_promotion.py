@@ -20,7 +20,7 @@ from rc_car_rl.model.file import load_policy, pack_policy, unpack_policy
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.run.decisions import decisions_in, digest_of, note
 from rc_car_rl.run.directory import RunDir
-from rc_car_rl.run.policy_store import policy_path
+from rc_car_rl.run.policies import policy_path
 from rc_car_rl.training.scoring import Score, is_clearly_worse
 from rc_car_rl.training.trainer import open_trainer
 

@@ -32,7 +32,7 @@ from rc_car_rl.model.file import load_policy
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.run.entry import side_of
-from rc_car_rl.run.policy_store import policy_path
+from rc_car_rl.run.policies import policy_path
 from rc_car_rl.sim.camera import lane_cover
 from rc_car_rl.sim.hall import hall
 from rc_car_rl.training.trainer import open_trainer

@@ -18,7 +18,7 @@ from rc_car_rl.model.model_driver import ModelDriver
 from rc_car_rl.model.network import chance
 from rc_car_rl.replay.examples import examples_at
 from rc_car_rl.replay.labellers import Labellers
-from rc_car_rl.run.policy_store import policy_path
+from rc_car_rl.run.policies import policy_path
 from rc_car_rl.training import loops
 
 

@@ -21,7 +21,7 @@ from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.run.decisions import note
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.fetch import PolicyFetcher
-from rc_car_rl.run.policy_store import MAX_BYTES
+from rc_car_rl.run.policies import MAX_BYTES
 from rc_car_rl.run.remote_run import RemoteRun, UploadError
 from rc_car_rl.training.trainer import open_trainer
 

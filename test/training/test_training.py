@@ -20,7 +20,7 @@ from rc_car_rl.model.file import load_policy, unpack_policy
 from rc_car_rl.model.optim import Adam
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.run.entry import side_of
-from rc_car_rl.run.policy_store import policy_path
+from rc_car_rl.run.policies import policy_path
 from rc_car_rl.toolkit.evaluate import evaluate
 from rc_car_rl.training import loops
 from rc_car_rl.training.trainer import open_trainer

@@ -17,9 +17,9 @@ from rc_car_rl.bags.setup import Setup
 from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.episode import HEADING, SPEED
 from rc_car_rl.core.errors import BagError
-from rc_car_rl.run.belonging import Group, Maker
+from rc_car_rl.run.cache_log import CacheLog
 from rc_car_rl.run.directory import RunDir
-from rc_car_rl.run.ledger import Ledger
+from rc_car_rl.run.odd_bags import Group, Maker
 
 _FIRST_WITH_ORIGIN = 4  # the bag format that first tells the simulator from the mock
 _WITNESSES = 5  # how many of a group's bags are asked which way the car turns
@@ -56,8 +56,8 @@ class Setups:
 
     def __init__(self, run: RunDir, *, may_write: bool) -> None:
         self._run, self._may_write = run, may_write
-        self._ledger, self._known = Ledger(run.cache / "setups"), dict[str, bytes]()
-        self._sums_ledger, self._sums = Ledger(run.cache / "turning"), dict[str, list[float]]()
+        self._cache_log, self._known = CacheLog(run.cache / "setups"), dict[str, bytes]()
+        self._sums_cache_log, self._sums = CacheLog(run.cache / "turning"), dict[str, list[float]]()
         self._texts: dict[bytes, bytes] = {}  # so that many bags share one
 
     def of(self, bag: Path, summary: Summary) -> bytes:
@@ -65,7 +65,7 @@ class Setups:
         if source := summary.source:
             return self._shared(source.setup.model_dump_json().encode() if source.setup else b"")
         if summary.sha256 not in self._known:
-            for line in self._ledger.news():
+            for line in self._cache_log.new_lines():
                 digest, _, text = line.partition(b"\t")
                 self._known[digest.decode()] = self._shared(text)
         if summary.sha256 not in self._known:
@@ -74,7 +74,7 @@ class Setups:
             except Exception:  # decoding the bag will say what is wrong with it
                 return b""
             if self._may_write:
-                self._ledger.add(summary.sha256.encode() + b"\t" + text)
+                self._cache_log.add(summary.sha256.encode() + b"\t" + text)
         return self._known[summary.sha256]
 
     def groups(
@@ -115,11 +115,11 @@ class Setups:
         return 1 if both > 0 else -1
 
     def _sums_of(self, held: HeldBag) -> list[float]:
-        self._sums.update(map(json.loads, self._sums_ledger.news()))
+        self._sums.update(map(json.loads, self._sums_cache_log.new_lines()))
         if (digest := held.summary.sha256) not in self._sums:
             self._sums[digest] = _turning_sums(held.bag)
             if self._may_write:
-                self._sums_ledger.add(json.dumps((digest, self._sums[digest])).encode())
+                self._sums_cache_log.add(json.dumps((digest, self._sums[digest])).encode())
         return self._sums[digest]
 
     def _shared(self, text: bytes) -> bytes:

@@ -10,10 +10,11 @@ from enum import Enum
 from typing import NamedTuple
 
 from rc_car_rl.bags.setup import HEADING_KEY, STEER_KEY, Setup
-from rc_car_rl.run.conversion import UNCHANGED, Conversion
-from rc_car_rl.run.corrections import (
+from rc_car_rl.run.conversion import (
     ALIKE,
     SAME,
+    UNCHANGED,
+    Conversion,
     Difference,
     conversion_between,
     inexact_change,

@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 
-class Ledger:
+class CacheLog:
     def __init__(self, file: Path) -> None:
         self._file, self._offset = file, 0
 
-    def news(self) -> Iterator[bytes]:
+    def new_lines(self) -> Iterator[bytes]:
         """The lines that were added since the last call."""
         with suppress(OSError), self._file.open("rb") as stream:
             stream.seek(self._offset)
