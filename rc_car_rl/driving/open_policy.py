@@ -52,7 +52,7 @@ def opened(policy: Any) -> Any:
     """A file or a run becomes a PolicyFile, and anything else stays as it is."""
     if not isinstance(policy, str | Path) or policy in BUILT_IN:
         return policy
-    from rc_car_rl.model.tensor_file import read_bytes
+    from rc_car_rl.policy.array_file import read_bytes
 
     path = policy_path(Path(policy).expanduser())
     with PolicyFile(path, b"").named():

@@ -20,8 +20,8 @@ from rc_car_rl.driving import way_out
 from rc_car_rl.driving.open_policy import driver_for
 from rc_car_rl.driving.rollback import Tally, find_rise
 from rc_car_rl.model.file import unpack_policy
-from rc_car_rl.model.tensor_file import read_bytes
 from rc_car_rl.model.trained import TrainedDriver
+from rc_car_rl.policy.array_file import read_bytes
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.run.decisions import Withdrawals, digest_of, note
 from rc_car_rl.run.directory import RunDir, versions_in

@@ -6,7 +6,7 @@ The gate joins its reasons with semicolons, so these words have none.
 from shlex import quote
 
 from rc_car_rl.core.errors import PolicyError, TooSlow
-from rc_car_rl.model.file import Misfit, WrongTask
+from rc_car_rl.policy.file_info import Misfit, WrongTask
 from rc_car_rl.run.directory import RunDir
 
 _FASTER = (

@@ -8,10 +8,11 @@ import torch
 from rc_car_rl.core.config.learning import Task
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Observation, frames_up_to, state_of
-from rc_car_rl.model.file import Policy, WrongTask
+from rc_car_rl.model.file import Policy
 from rc_car_rl.model.network import Sight, chance
 from rc_car_rl.model.trained import TrainedDriver
 from rc_car_rl.policy.driver import Planning
+from rc_car_rl.policy.file_info import WrongTask
 from rc_car_rl.policy.planner import Plan, Planner
 from rc_car_rl.policy.sequences import Sequences
 from rc_car_rl.policy.task import Outlook

@@ -1,0 +1,104 @@
+"""What a policy file says of itself, and whether that fits a config."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from rc_car_rl.core.config.learning import ModelConfig, StudentConfig
+from rc_car_rl.core.config.sections import ActionConfig, Config, ObservationConfig
+from rc_car_rl.core.errors import PolicyError
+from rc_car_rl.policy.array_file import Arrays, Header, unpack_arrays
+
+POLICY_KIND = "rc_car_rl.policy"
+
+
+class Misfit(PolicyError):
+    """A policy was made for other settings. ``made_for`` and ``wanted`` have those that differ."""
+
+    def __init__(self, section: str, made_for: Any, wanted: Any) -> None:
+        super().__init__(section, made_for, wanted)  # so that a worker process can send it back
+        self.section = section
+        self.made_for = _settings(section, made_for, wanted)
+        self.wanted = _settings(section, wanted, made_for)
+
+    def __str__(self) -> str:
+        return f"it was made for {self.made_for}, and this has {self.wanted}"
+
+
+class WrongTask(PolicyError):
+    """A policy's model can't do what the planner's costs ask."""
+
+
+def _settings(section: str, values: Any, others: Any) -> str:
+    """Return those of ``values`` that differ from ``others``, as ``--set`` takes them."""
+    if isinstance(values, int | float):
+        return f"{section}={values}"
+    pairs = values.model_dump(mode="json").items()
+    return " ".join(
+        f"{section}.{key}={json.dumps(value, separators=(',', ':'))}"
+        for key, value in pairs
+        if getattr(values, key) != getattr(others, key)
+    )
+
+
+class _Info(Header):
+    format: int = 2
+    version: int
+    updates: int
+    steps: int
+    step_s: float
+    observation: ObservationConfig
+    action: ActionConfig
+    holdout: dict[str, float]
+
+    def completed(self, config: Config) -> Config:
+        """Return ``config``, with this policy's settings wherever the user has given none."""
+        sections = {"step_s", "observation", "action"} - config.model_fields_set
+        config = config.model_copy(update={name: getattr(self, name) for name in sections})
+        lock_rad = max(config.car.max_steer_rad, config.action.max_steer_rad)
+        car = config.car.model_copy(update={"max_steer_rad": lock_rad})
+        return config.model_copy(update={"car": car})
+
+    def check_fits(self, config: Config, *sections: str) -> None:
+        """Raise Misfit where the policy was made for other values in one of these sections."""
+        for section in sections:
+            made_for, wanted = getattr(self, section), getattr(config, section)
+            if made_for != wanted:
+                raise Misfit(section, made_for, wanted)
+
+
+class PolicyInfo(_Info):
+    model: ModelConfig
+
+    def check_fits_model(self, model: ModelConfig) -> None:
+        """Raise PolicyError unless its weights mean what ``model``'s do. Their cues may differ."""
+        for key in ("encoder", "frames", "horizon", "hidden", "terminal_value", "members"):
+            if (made_for := getattr(self.model, key)) != (wanted := getattr(model, key)):
+                raise PolicyError(f"it was made for model.{key} {made_for}, and this has {wanted}")
+        for name in sorted(self.model.cues.keys() & model.cues.keys()):
+            if (made_for := self.model.cues[name].loss) != (wanted := model.cues[name].loss):
+                raise PolicyError(f"its {name} has the loss {made_for}, and this has {wanted}")
+
+
+class StudentInfo(_Info):
+    student: StudentConfig
+
+
+class _EitherInfo(_Info):
+    model: ModelConfig | None = None
+    student: StudentConfig | None = None
+
+
+def read_policy(data: bytes) -> tuple[PolicyInfo | StudentInfo, Arrays]:
+    """Return a policy file's description and its weights, or raise PolicyError."""
+    info, weights = unpack_arrays(POLICY_KIND, _EitherInfo, data)
+    if not all(np.isfinite(array).all() for array in weights.values()):
+        raise PolicyError("some of its weights are not finite")
+    if info.student:
+        return StudentInfo.model_validate(dict(info)), weights
+    if not (model := info.model):
+        raise PolicyError("it is damaged: it describes no model")
+    if info.format == 1:
+        model = model.model_copy(update={"encoder": "dense", "dropout": 0.0})
+    return PolicyInfo.model_validate(dict(info) | {"model": model}), weights
