@@ -20,13 +20,13 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 
 def printable(text: str) -> str:
-    """A name from a bag or a folder may hold a terminal's control codes, or no valid text."""
+    """Escape control codes and invalid text, which a name from a bag or a folder may hold."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 class _ConsoleHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        style = "yellow" * (record.levelno >= logging.WARNING)
+        style = "yellow" if record.levelno >= logging.WARNING else ""
         console.print(printable(record.getMessage()), style=style)
 
 

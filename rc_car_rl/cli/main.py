@@ -70,7 +70,7 @@ app.add_typer(label, name="label")
 def main() -> None:
     # The models are small: more threads only fight the other nodes and workers for cores.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    gc.freeze()  # so that no collection, nor the exit, walks all that the imports made
+    gc.freeze()  # Neither a collection nor the exit then walks all that the imports made.
     start_logging()
     try:
         app(prog_name="rc-car-rl")

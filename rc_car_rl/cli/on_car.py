@@ -17,7 +17,8 @@ from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.ros.executables import require_ros
 from rc_car_rl.run.directory import RunDir
 
-_STOPS, _LETTING_GO = ("estop", "disarm"), ("arm", "release")
+_STOP_VERBS = ("estop", "disarm")
+_GO_VERBS = ("arm", "release")
 
 Answer = TypeVar("Answer")
 
@@ -56,7 +57,8 @@ def doctor(
         survey = survey_car(link, config, seconds)
     checks = [*check_topics(survey, config), *SensorChecks(survey, config)]
     checks += [check_disk(run.path, survey, config), check_planner(survey, config)]
-    width, lines = max(len(check.name) for check in checks), []
+    width = max(len(check.name) for check in checks)
+    lines = []
     for check, following in zip(checks, [*checks[1:], None], strict=True):
         lines.append(f"{check.status.upper():4}  {check.name:{width}}  {check.detail}")
         if check.fix and not (following and following.fix == check.fix):
@@ -82,30 +84,30 @@ def car(
     from rc_car_rl.ros.finding import CARS_RUN, find_car, make_sure_of
 
     run, overrides = RunDir(run_dir or CARS_RUN), overrides or []
-    if verb in _STOPS:
+    if verb in _STOP_VERBS:
         namespace, is_sure, domain = target_of_a_stop(run, config_file, overrides)
         ask = partial(remote.stop, namespace, topics.VERBS[verb], run.path, is_sure=is_sure)
-        said = _answer(partial(find_car, run_dir, domain, to_stop=True), ask)
-        show({"message": said}, [said], as_json)
+        message = _ask_car(partial(find_car, run_dir, domain, to_stop=True), ask)
+        show({"message": message}, [message], as_json)
         return
     config = run.load_config(config_file, overrides)
     namespace = namespace_of(config, run, config_file, overrides)
     find = partial(find_car, run_dir, config.sim.ros_domain, to_go=verb != "status")
     if verb == "status":
-        status = _answer(find, partial(remote.gate_status, namespace))
+        status = _ask_car(find, partial(remote.gate_status, namespace))
         show(status, status_lines(status), as_json)
         return
     if run_dir:
         make_sure_of(run_dir, namespace)
-    if verb in _LETTING_GO:
-        said = _answer(find, partial(remote.let_go, namespace, topics.VERBS[verb], run.path))
+    if verb in _GO_VERBS:
+        message = _ask_car(find, partial(remote.let_go, namespace, topics.VERBS[verb], run.path))
     else:
-        said = _answer(find, partial(remote.call, namespace, topics.VERBS[verb]))
-    show({"message": said}, [said], as_json)
+        message = _ask_car(find, partial(remote.call, namespace, topics.VERBS[verb]))
+    show({"message": message}, [message], as_json)
 
 
 def status_lines(status: dict[str, str]) -> list[str]:
-    """What disarmed the gate and what the gamepad needs come first, as sentences."""
+    """Return the gate's status as lines, with what disarmed it and any gamepad advice first."""
     values = {key: value for key, value in status.items() if value}
     lines = [values.pop("message", "")]
     if cause := values.pop("disarmed_by", ""):
@@ -134,12 +136,15 @@ def fault(
     config = run.load_config(config_file, overrides)
     namespace = namespace_of(config, run, config_file, overrides)
     ask = partial(remote.call, namespace, f"{topics.MOCK_FAULT}/{name}")
-    message = _answer(partial(find_mock, run_dir, config.sim.ros_domain), ask)
+    message = _ask_car(partial(find_mock, run_dir, config.sim.ros_domain), ask)
     show({"message": message}, [message], as_json)
 
 
-def _answer(find: Callable[[], bool], ask: Callable[[], Answer]) -> Answer:
-    """A mock that was launched a moment ago says where it is only while this waits."""
+def _ask_car(find: Callable[[], bool], ask: Callable[[], Answer]) -> Answer:
+    """Find the car and ask it. If nobody answers, ask again where a mock has appeared since.
+
+    A mock that was launched a moment ago records its domain only during the first wait.
+    """
     from rc_car_rl.ros.remote import NobodyAnswers
 
     is_mock = find()

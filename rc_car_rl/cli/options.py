@@ -63,7 +63,7 @@ def numbers_in(text: str | None, flag: str, kind: type = float) -> list[Any] | N
     try:
         return None if text is None else [kind(word) for word in text.split(",")]
     except ValueError:
-        whole = "whole " * (kind is int)
+        whole = "whole " if kind is int else ""
         raise ConfigError(f"{flag} takes {whole}numbers with commas between, not {text}") from None
 
 
@@ -78,6 +78,6 @@ def refuse_to_replace(file: Path | None, flag: str) -> None:
 
 
 def with_flags(overrides: list[str] | None, **flags: object) -> list[str]:
-    """Flags are short for overrides; a double underscore in a name stands for the dot."""
+    """Return the overrides, with one more for each flag. ``a__b`` stands for the key ``a.b``."""
     given = {key.replace("__", "."): value for key, value in flags.items() if value is not None}
     return [*(overrides or []), *(f"{key}={value}" for key, value in given.items())]

@@ -33,7 +33,7 @@ def suggest(
     with progress_bar("watching the drive") as on_progress:
         suggestion = suggest_profile(bag, config, on_progress)
     if out:
-        _refuse_to_replace(out)  # reading may have taken minutes
+        _refuse_to_replace(out)  # Reading may have taken minutes.
         write_whole(out, suggestion.yaml.encode())
     result = {
         "profile": suggestion.found.profile,

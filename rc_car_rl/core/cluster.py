@@ -15,9 +15,11 @@ import cloudpickle
 
 from rc_car_rl.core.errors import ConfigError, RcCarError
 
-_RETRIES, _CONNECT_S = 3, 5.0
+_JOB_RETRIES = 3
+_CONNECT_TIMEOUT_S = 5.0
 
-_started: dict[str, Any] = {}  # in a worker, by the call that it was started for
+# A worker keeps what `start` returned here, under the id of the call of `on_ray`.
+_job_functions: dict[str, Any] = {}
 
 
 class Cluster(NamedTuple):
@@ -28,13 +30,15 @@ class Cluster(NamedTuple):
 
 @contextmanager
 def on_ray(address: str, start: Callable[[], Any], shared: Path | None) -> Iterator[Cluster]:
-    with _joined(address) as ray:
-        place = shared and (Path.cwd(), shared.absolute())
-        call, packed, pending = uuid.uuid4().hex, ray.put(cloudpickle.dumps(start)), set()
-        task = ray.remote(num_cpus=1, max_retries=_RETRIES)(_do)
+    with _connected(address) as ray:
+        paths = shared and (Path.cwd(), shared.absolute())
+        call = uuid.uuid4().hex
+        packed = ray.put(cloudpickle.dumps(start))
+        pending = set()
+        task = ray.remote(num_cpus=1, max_retries=_JOB_RETRIES)(_run_job)
 
         def submit(job: Any) -> Any:
-            pending.add(reference := task.remote(call, packed, place, job))
+            pending.add(reference := task.remote(call, packed, paths, job))
             return reference
 
         def result_of(reference: Any) -> Any:
@@ -61,8 +65,8 @@ def on_ray(address: str, start: Callable[[], Any], shared: Path | None) -> Itera
 
 
 @contextmanager
-def _joined(address: str) -> Iterator[Any]:
-    """A program that has joined a cluster itself stays in it."""
+def _connected(address: str) -> Iterator[Any]:
+    """Join the cluster for the block. A program that had already joined one stays in it."""
     try:
         import ray
     except ImportError:
@@ -72,7 +76,7 @@ def _joined(address: str) -> Iterator[Any]:
         return
     try:
         if address != "auto":
-            _knock(address)
+            _check_reachable(address)
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError) as error:
         raise ConfigError(f"can't join the Ray cluster at {address}: {error}") from None
@@ -82,25 +86,25 @@ def _joined(address: str) -> Iterator[Any]:
         ray.shutdown()
 
 
-def _knock(address: str) -> None:
-    """Ray itself would go on trying for many minutes."""
+def _check_reachable(address: str) -> None:
+    """Raise at once where nothing listens, since Ray would go on trying for many minutes."""
     parts = urlsplit(f"//{address}")
     if not (parts.hostname and parts.port):
         raise ValueError("give HOST:PORT, as `ray start --head` prints it, or auto")
-    socket.create_connection((parts.hostname, parts.port), _CONNECT_S).close()
+    socket.create_connection((parts.hostname, parts.port), _CONNECT_TIMEOUT_S).close()
 
 
-def _do(call: str, start: bytes, place: tuple[Path, Path] | None, job: Any) -> bytes:
-    """As bytes, since Ray would hand out arrays that last only as long as the connection."""
-    if call not in _started:
-        if place:
-            with suppress(OSError):  # then only relative paths fail, each by its name
-                os.chdir(place[0])
-            if not place[1].exists():
+def _run_job(call: str, start: bytes, paths: tuple[Path, Path] | None, job: Any) -> bytes:
+    """Return the result as bytes, since Ray's own arrays last only as long as the connection."""
+    if call not in _job_functions:
+        if paths:
+            with suppress(OSError):  # Then only relative paths fail, each with its name.
+                os.chdir(paths[0])
+            if not paths[1].exists():
                 raise RcCarError(
-                    f"the Ray node {socket.gethostname()} can't see {place[1]}; the run must be on "
+                    f"the Ray node {socket.gethostname()} can't see {paths[1]}; the run must be on "
                     "a disk that every node has at the same path"
                 )
-        _started.clear()
-        _started[call] = pickle.loads(start)()
-    return pickle.dumps(_started[call](job))
+        _job_functions.clear()
+        _job_functions[call] = pickle.loads(start)()
+    return pickle.dumps(_job_functions[call](job))

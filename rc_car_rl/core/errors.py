@@ -5,7 +5,7 @@ from typing import Literal
 
 
 class RcCarError(Exception):
-    """Base of every error that this package raises on purpose."""
+    """The base of every error that this package raises on purpose."""
 
 
 class ConfigError(RcCarError):
@@ -45,7 +45,7 @@ class Interruption(RcCarError):
 
 
 class PersonIsDriving(Interruption):
-    """Cuts a reset short, so that the sampler can record them."""
+    """A person took the car during a reset, which ends so that the sampler can record them."""
 
     def __init__(self) -> None:
         super().__init__("takeover", "a person is driving")

@@ -32,7 +32,7 @@ def aside(path: Path) -> Iterator[Path]:
         draft.replace(path)
         sync(path.parent)
     except OSError as error:
-        if is_disk_full(error) and not error.filename:  # a write doesn't know its file
+        if is_disk_full(error) and not error.filename:  # A failed write names no file.
             error.filename = str(path)
         raise
     finally:
@@ -60,7 +60,7 @@ def append_whole(file: BinaryIO, data: bytes) -> None:
 def check_room(path: Path, size: int) -> None:
     """Raise OSError unless ``size`` bytes fit beside ``path``.
 
-    It is for a library that hides a full disk, or that crashes on one.
+    Call this before using a library that hides a full disk, or that crashes on one.
     """
     with tempfile.TemporaryFile(dir=path.parent) as file:
         try:
@@ -85,7 +85,7 @@ def stamp_of(path: Path) -> tuple[int, int, int] | None:
 
 
 def try_lock(file: BinaryIO) -> bool:
-    """Lock ``file`` until it is closed. False where someone else holds it."""
+    """Lock ``file`` until it is closed, or return False where someone else holds the lock."""
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

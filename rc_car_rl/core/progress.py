@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-# Called with the work done and the work in all.
+# A job calls this with the work that is done and the total work.
 OnProgress = Callable[[float, float], None]
 
 

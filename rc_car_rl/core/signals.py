@@ -8,9 +8,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def stop_on_signal() -> Iterator[threading.Event]:
+    """Yield an event that SIGINT, SIGTERM or SIGHUP sets during the block."""
     stop = threading.Event()
     numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
-    # One that is ignored stays so only for SIGHUP, which is what nohup is for.
+    # An ignored SIGHUP stays ignored, so that nohup works.
     previous = {
         number: signal.signal(number, lambda *_: stop.set())
         for number in numbers

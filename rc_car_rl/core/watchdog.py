@@ -24,17 +24,19 @@ from typing import Any
 
 log = logging.getLogger(__name__)
 
-# After its owner's end. That outlasts the 0.2 s in which the rccar's board reads nothing.
+# Stops go on for this long after the owner ends, since the rccar's board may not read for 0.2 s.
 LAST_STOPS_S = 0.5
 _REPEAT_S = 0.025
-_UNANSWERED_S, _HUNG_S, _RESTART_S = 1.0, 5.0, 1.0
+_UNANSWERED_S = 1.0
+_HUNG_S = 5.0
+_RESTART_S = 1.0
 
 
 class Watchdog:
-    """The owner's side. It replaces a watchdog that dies or hangs, and never waits for one."""
+    """The owner's handle on its watchdog. It replaces one that dies or hangs, and never waits."""
 
     def __init__(self, arguments: Sequence[str], orders: Any, files: Sequence[int] = ()) -> None:
-        """``arguments`` are Python's, for a program that calls ``take_orders`` and ``watch``."""
+        """Start Python with ``arguments``. That program calls ``take_orders`` and ``watch``."""
         self._arguments, self._orders, self._files = arguments, orders, files
         self._reach: int | None = None
         self._start()
@@ -45,16 +47,16 @@ class Watchdog:
 
     @property
     def reach(self) -> int | None:
-        """None unless it is running and answering, as of the last ``feed``."""
+        """Return the reach as of the last ``feed``, or None unless the watchdog is answering."""
         return self._reach if self._unanswered_s < _UNANSWERED_S else None
 
     def feed(self) -> None:
         now_s = time.monotonic()
         with suppress(OSError):
-            if answers := self._line.recv(4096):
+            if answers := self._socket.recv(4096):
                 self._reach, self._asked_s = answers[-1], math.inf
         with suppress(OSError):
-            self._line.send(b".")
+            self._socket.send(b".")
         self._asked_s = min(self._asked_s, now_s)
         self._unanswered_s = now_s - self._asked_s
         if self._reach is not None and self._unanswered_s > _HUNG_S:
@@ -63,42 +65,49 @@ class Watchdog:
             self._reach = None
             if now_s > self._started_s + _RESTART_S:
                 log.error("the watchdog died or hung, so the car stands until a new one is ready")
-                self._line.close()
+                self._socket.close()
                 self._start()
 
     def close(self) -> None:
-        """Returns once it has written its last stops, and ended."""
-        self._line.close()
+        """Let the watchdog write its last stops, and return once it has ended."""
+        self._socket.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(4 * LAST_STOPS_S)
         self._process.kill()
         self._process.wait()
 
     def _start(self) -> None:
-        self._line, theirs = socket.socketpair()
-        with theirs:
-            # Not as arguments, where `pkill -f` would take the watchdog for its owner.
-            self._line.sendall(json.dumps(self._orders).encode() + b"\n")
+        self._socket, child_end = socket.socketpair()
+        with child_end:
+            # With the orders in its arguments, `pkill -f` would take the watchdog for its owner.
+            self._socket.sendall(json.dumps(self._orders).encode() + b"\n")
             self._process = subprocess.Popen(
                 [sys.executable, *self._arguments],
-                stdin=theirs.fileno(),
+                stdin=child_end.fileno(),
                 pass_fds=self._files,
                 start_new_session=True,
             )
-        self._line.setblocking(False)
+        self._socket.setblocking(False)
         self._reach = None
-        self._started_s, self._asked_s, self._unanswered_s = time.monotonic(), math.inf, 0.0
+        self._started_s = time.monotonic()
+        self._asked_s, self._unanswered_s = math.inf, 0.0
 
 
 def take_orders() -> Any:
-    """From here on it ends only after its owner, although systemd signals both at once."""
+    """Return the owner's orders, and ignore signals from now on.
+
+    The watchdog must outlive its owner, although systemd signals both at once.
+    """
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, signal.SIG_IGN)
     return json.loads(sys.stdin.buffer.readline())
 
 
 def watch(silence_s: float, stop: Callable[[], None], reach: Callable[[], int]) -> None:
-    """The watchdog's side. It prints nothing, since the reader may be suspended too."""
+    """Call ``stop`` while the owner is silent, and for a moment after it has ended.
+
+    Nothing is printed, since the reader of the output may be suspended too.
+    """
     os.set_blocking(0, False)
     due_s = time.monotonic() + silence_s
     with suppress(ConnectionError):

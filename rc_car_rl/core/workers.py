@@ -21,10 +21,10 @@ from rc_car_rl.core.errors import ConfigError, RcCarError
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-# Of jobs without end, each worker has this many in hand, so that a long one holds up no other.
-_AHEAD = 8
+# Where jobs are endless, this many are queued for each worker, so that a long one blocks no other.
+_JOBS_AHEAD = 8
 
-_start: bytes
+_pickled_start: bytes
 
 
 def spread(
@@ -34,9 +34,10 @@ def spread(
     ray: str | None = None,
     shared: Path | None = None,
 ) -> Generator[Result, None, None]:
-    """Each worker calls ``start`` once, and what that returns on its jobs. Closing ends them all.
+    """Yield each job's result. A worker calls ``start`` once, for the function that does jobs.
 
-    On Ray a job whose worker dies is done again, and each machine must see the path ``shared``.
+    Closing the generator ends all workers. On Ray a job whose worker dies is done again, and each
+    machine must see the path ``shared``.
     """
     check_workers(workers, ray)
     count = len(jobs) if isinstance(jobs, Sized) else None
@@ -44,11 +45,11 @@ def spread(
         from rc_car_rl.core.cluster import on_ray
 
         with on_ray(ray, start, shared) as (submit, result_of, cores):
-            yield from _in_order(submit, result_of, jobs, count or _AHEAD * cores)
+            yield from _in_order(submit, result_of, jobs, count or _JOBS_AHEAD * cores)
     elif (workers := workers if count is None else min(workers, count)) <= 1:
         yield from map(start(), jobs)
     else:
-        yield from _in_processes(start, jobs, workers, count or _AHEAD * workers)
+        yield from _in_processes(start, jobs, workers, count or _JOBS_AHEAD * workers)
 
 
 def check_workers(workers: int, ray: str | None) -> None:
@@ -71,15 +72,16 @@ def _in_order(
 def _in_processes(
     start: Callable[[], Any], jobs: Iterable[Any], count: int, ahead: int
 ) -> Generator[Any, None, None]:
-    """They end with their parent, and leave Ctrl-C to it."""
-    others, context = set(multiprocessing.active_children()), multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(count, context, _begin, (cloudpickle.dumps(start),))
+    """Run the jobs in ``count`` processes, which end with their parent and leave Ctrl-C to it."""
+    others = set(multiprocessing.active_children())
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(count, context, _init_worker, (cloudpickle.dumps(start),))
 
     # pool.map would cancel jobs, and before Python 3.12 a kill then prints a traceback.
     def submit(job: Any) -> Future[Any]:
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # which workers inherit
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # Workers inherit this.
         try:
-            return pool.submit(_do, job)
+            return pool.submit(_run_job, job)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
@@ -89,13 +91,13 @@ def _in_processes(
         raise RcCarError("a worker died; try fewer --workers") from None
     finally:
         for worker in set(multiprocessing.active_children()) - others:
-            worker.kill()  # its job may take minutes more
+            worker.kill()  # Its job may take minutes more.
         pool.shutdown()
 
 
-def _begin(start: bytes) -> None:
-    global _start
-    _start = start
+def _init_worker(start: bytes) -> None:
+    global _pickled_start
+    _pickled_start = start
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
@@ -106,10 +108,10 @@ def _exit_with_parent() -> None:
 
 
 @cache
-def _work() -> Any:
-    """Made in a job, so that its error reaches the parent."""
-    return pickle.loads(_start)()
+def _job_function() -> Any:
+    """Call ``start`` within the first job, so that any error in it reaches the parent."""
+    return pickle.loads(_pickled_start)()
 
 
-def _do(job: Any) -> Any:
-    return _work()(job)
+def _run_job(job: Any) -> Any:
+    return _job_function()(job)

@@ -3,10 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+Status = Literal["ok", "warn", "fail"]
+# A check without its name: the status, the detail and perhaps a fix.
+Verdict = tuple[Status, str] | tuple[Status, str, str]
+
 
 class Check(NamedTuple):
     name: str
-    status: Literal["ok", "warn", "fail"]
+    status: Status
     detail: str
     fix: str = ""
 
@@ -21,18 +25,20 @@ class Endpoint(NamedTuple):
 
 @dataclass
 class TopicSurvey:
+    """Who is on one topic, and what arrived on it."""
+
     publishers: list[Endpoint] = field(default_factory=list)
     subscribers: list[Endpoint] = field(default_factory=list)
     times_s: list[float] = field(default_factory=list)  # of arrival, since listening began
     bodies: list[bytes] = field(default_factory=list)  # the newest few
     delays_s: list[float] = field(default_factory=list)  # of frames stamped by this computer
     total_bytes: int = 0
-    type_problem: str = ""  # in words, where ROS can't import the type
+    type_problem: str = ""  # why ROS can't import the type, if it can't
 
 
 @dataclass
 class Survey:
-    """Of a car that stands still. ``topics`` are by their names in the profile."""
+    """What was found on a standing car. ``topics`` is keyed by the profile's topic names."""
 
     seconds: float
     topics: dict[str, TopicSurvey]

@@ -17,18 +17,19 @@ from rc_car_rl.model.file import untrained_policy
 from rc_car_rl.model.model_driver import ModelDriver
 from rc_car_rl.model.trained import plan_on_one_core
 
-_DECISIONS, _TIMING_S = 200, 5.0
+_DECISIONS = 200
+_TIMING_S = 5.0
 
 
 def check_disk(folder: Path, survey: Survey, config: Config) -> Check:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         return Check("disk", "fail", f"can't write in {existing}", "Put the run somewhere else.")
-    free, camera = free_mb(folder), config.car.profile.sensors.camera.topic
+    free = free_mb(folder)
     fix = "Make room, or put the run on another disk."
     if (room_mb := free - config.sampler.min_free_mb) <= 0:
         return Check("disk", "fail", f"{free:.0f} MB free, below sampler.min_free_mb", fix)
-    if not (frames := survey.topics[camera]).bodies:
+    if not (frames := survey.topics[config.car.profile.sensors.camera.topic]).bodies:
         return Check("disk", "ok", f"{free:.0f} MB free")
     small = sum(heard.total_bytes for heard in survey.topics.values()) - frames.total_bytes
     bytes_per_s = len(frames.bodies[-1]) / config.step_s + small / survey.seconds
@@ -40,7 +41,7 @@ def check_disk(folder: Path, survey: Survey, config: Config) -> Check:
 
 
 def check_planner(survey: Survey, config: Config) -> Check:
-    """Weights don't change the time, so this takes an untrained model of the same size."""
+    """Time an untrained model of the config's size, since weights don't change the time."""
     plan_on_one_core()
     driver, rng = ModelDriver(untrained_policy(config), config), np.random.default_rng(0)
     driver.warm_up()
@@ -50,7 +51,7 @@ def check_planner(survey: Survey, config: Config) -> Check:
     while len(times_s) < _DECISIONS and sum(times_s) < _TIMING_S:
         start_s = time.perf_counter()
         for frame in survey.topics[camera].bodies[-1:]:
-            with suppress(ValueError):  # which the check of the picture reports
+            with suppress(ValueError):  # The check of the picture reports that.
                 decode_frame(codec.unpack(camera, frame), config.observation)
         driver.act(history, rng)
         times_s.append(time.perf_counter() - start_s)

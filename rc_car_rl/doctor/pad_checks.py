@@ -1,7 +1,5 @@
 """`doctor` on the gamepad: whether the gate will hear it, and what it can do."""
 
-from typing import Any
-
 import numpy as np
 
 from rc_car_rl.car import topics
@@ -9,17 +7,19 @@ from rc_car_rl.car.confirmed_pads import ConfirmedPads, pads_file
 from rc_car_rl.car.messages import unpack_joy
 from rc_car_rl.car.pad import Pad
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.doctor.checks import Survey
+from rc_car_rl.doctor.checks import Survey, Verdict
 
 
-def check_pad(survey: Survey, config: Config) -> Any:
-    """Return the status, the detail and any fix, of the pad that is worst off."""
-    spoken = [topic for topic in config.joystick.topics if survey.topics[topic].bodies]
-    found = [_heard(topic, survey, config) for topic in spoken] or [_silent(survey, config)]
-    return min(found, key=lambda check: ("fail", "warn", "ok").index(check[0]))
+def check_pad(survey: Survey, config: Config) -> Verdict:
+    """Return the verdict on the gamepad, or the worst one where there are several."""
+    active = [topic for topic in config.joystick.topics if survey.topics[topic].bodies]
+    verdicts = [_check_active(topic, survey, config) for topic in active] or [
+        _check_silent(survey, config)
+    ]
+    return min(verdicts, key=lambda verdict: ("fail", "warn", "ok").index(verdict[0]))
 
 
-def _silent(survey: Survey, config: Config) -> Any:
+def _check_silent(survey: Survey, config: Config) -> Verdict:
     joystick = config.joystick
     names = [topics.full_name(config.car.namespace, topic) for topic in joystick.topics]
     running = [name for name, types in survey.graph.items() if topics.JOY in types]
@@ -35,21 +35,22 @@ def _silent(survey: Survey, config: Config) -> Any:
     return "warn", f"{name} is silent, so you have no e-stop button", fix
 
 
-def _heard(topic: str, survey: Survey, config: Config) -> Any:
-    joystick, heard = config.joystick, survey.topics[topic]
-    name, joy = topics.full_name(config.car.namespace, topic), unpack_joy(heard.bodies[-1])
+def _check_active(topic: str, survey: Survey, config: Config) -> Verdict:
+    joystick, received = config.joystick, survey.topics[topic]
+    name = topics.full_name(config.car.namespace, topic)
+    joy = unpack_joy(received.bodies[-1])
     axes = {"steer_axis": joystick.steer_axis, "speed_axis": joystick.speed_axis}
     for kind, numbers in (("buttons", joystick.buttons), ("axes", axes)):
         count = len(getattr(joy, kind))
         if missing := [key for key, number in numbers.items() if number >= count]:
             return "fail", f"it has only {count} {kind}", f"Change joystick.{missing[0]}."
-    if np.diff([0, *heard.times_s, survey.seconds]).max() > joystick.timeout_s:
+    if np.diff([0, *received.times_s, survey.seconds]).max() > joystick.timeout_s:
         return "fail", "it falls silent while untouched", "Set joy_node's autorepeat_rate to 20."
-    if len(heard.publishers) > 1:
-        names = " and ".join(endpoint.node for endpoint in heard.publishers)
+    if len(received.publishers) > 1:
+        names = " and ".join(endpoint.node for endpoint in received.publishers)
         detail = f"{names} each publish {name}, which hides a pad that is stuck"
         return "warn", detail, "Stop all but one."
-    if joy.buttons.any() and all(unpack_joy(body).buttons.any() for body in heard.bodies):
+    if joy.buttons.any() and all(unpack_joy(body).buttons.any() for body in received.bodies):
         fix = "If nobody holds it, it is jammed, or the dongle repeats a pad that is off."
         return "warn", f"button {joy.buttons.nonzero()[0][0]} of {name} stays down", fix
     pad = Pad(joystick, ConfirmedPads(pads_file()))

@@ -1,7 +1,7 @@
 """`doctor` on what the sensors of a standing car say."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +16,16 @@ from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.car.scan import Scan
 from rc_car_rl.core.config.profile import GRAVITY_MPS2, Stream
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.doctor.checks import Check, Survey
+from rc_car_rl.doctor.checks import Check, Survey, Verdict
 from rc_car_rl.doctor.pad_checks import check_pad
 
-_FLAT_PICTURE = 2.0  # grey levels of spread
-_MOST_BUFFER = Path("/proc/sys/net/core/rmem_max")
-_HEADROOM = 1.03
+_BLANK_PICTURE_STD = 2.0  # in grey levels
+_SOCKET_BUFFER_FILE = Path("/proc/sys/net/core/rmem_max")
+_NEARLY_LOW = 1.03  # times the battery's low voltage
 
 
 class SensorChecks:
-    """A topic with no message is passed over here: the check of that topic has failed."""
+    """The checks on the sensors' values. A silent topic is skipped, as its own check fails."""
 
     def __init__(self, survey: Survey, config: Config) -> None:
         self._survey, self._config = survey, config
@@ -33,28 +33,29 @@ class SensorChecks:
         self._sensors = self._codec.sensors
 
     def __iter__(self) -> Iterator[Check]:
-        for name in (
-            "picture",
-            "delay",
-            "gravity",
-            "rest",
-            "battery",
-            "lidar",
-            "crashes",
-            "signs",
-            "joystick",
-            "gate",
-        ):
+        checks: dict[str, Callable[[], Verdict | None]] = {
+            "picture": self._picture,
+            "delay": self._delay,
+            "gravity": self._gravity,
+            "rest": self._rest,
+            "battery": self._battery,
+            "lidar": self._lidar,
+            "crashes": self._crashes,
+            "signs": self._signs,
+            "joystick": lambda: check_pad(self._survey, self._config),
+            "gate": self._gate,
+        }
+        for name, check in checks.items():
             try:
-                if found := getattr(self, f"_{name}")():
-                    yield Check(name, *found)
+                if verdict := check():
+                    yield Check(name, *verdict)
             except ValueError as error:
                 yield Check(name, "fail", str(error), "Compare the profile with the message.")
 
     def _bodies(self, stream: Stream | None) -> list[bytes]:
         return self._survey.topics[stream.topic].bodies if stream else []
 
-    def _picture(self) -> Any:
+    def _picture(self) -> Verdict | None:
         camera = self._sensors.camera
         if not (bodies := self._bodies(camera)):
             return None
@@ -64,14 +65,14 @@ class SensorChecks:
             )
         except ValueError as error:
             return "fail", str(error), "Name a colour or grey picture in sensors.camera."
-        if len(bodies[-1]) > (most := int(_MOST_BUFFER.read_text())) * 1.5:
+        if len(bodies[-1]) > (most := int(_SOCKET_BUFFER_FILE.read_text())) * 1.5:
             fix = "Use a compressed topic, or: sudo sysctl net.core.rmem_max=4194304"
             return "warn", f"a frame is larger than the {most} bytes that a socket may hold", fix
-        if image.std() < _FLAT_PICTURE:
+        if image.std() < _BLANK_PICTURE_STD:
             return "warn", "the picture is blank", "Take off the lens cap, and check the exposure."
         return "ok", f"frames decode, with a mean brightness of {image.mean():.0f} in 255"
 
-    def _delay(self) -> Any:
+    def _delay(self) -> Verdict | None:
         camera, config = self._sensors.camera, self._config
         if not self._bodies(camera):
             return None
@@ -92,7 +93,7 @@ class SensorChecks:
             return "warn", f"{detail}, so the car steers a step late", fix
         return "ok", detail
 
-    def _gravity(self) -> Any:
+    def _gravity(self) -> Verdict | None:
         channel = self._sensors.acceleration
         if not (channel and (bodies := self._bodies(channel))):
             return None
@@ -101,14 +102,12 @@ class SensorChecks:
         ]
         mean = np.median([(v.x, v.y, v.z) for v in vectors], axis=0) * channel.factor
         size, axis = float(np.linalg.norm(mean)), int(np.abs(mean).argmax())
-        up = "-" * bool(mean[axis] < 0) + "xyz"[axis]
+        up = ("-" if mean[axis] < 0 else "") + "xyz"[axis]
         if not 0.8 < (share := size / GRAVITY_MPS2) < 1.2:
             other = "g" if share < 1 else "m/s2"
             fix = f"Set sensors.acceleration.unit to {other}."
-            if (
-                not 0.8 < share * GRAVITY_MPS2 ** (1 if share < 1 else -1) < 1.2
-                or other == channel.unit
-            ):
+            share_in_other = share * GRAVITY_MPS2 ** (1 if share < 1 else -1)
+            if not 0.8 < share_in_other < 1.2 or other == channel.unit:
                 fix = "Name a topic that includes gravity, and set sensors.acceleration.scale."
             return "fail", f"gravity reads {size:.2f} m/s², not 9.8", fix
         if up != channel.up:
@@ -116,7 +115,7 @@ class SensorChecks:
             return "fail", f"up reads as {up}, and the profile says {channel.up}", fix
         return "ok", f"{size:.2f} m/s², with {up} up"
 
-    def _rest(self) -> Any:
+    def _rest(self) -> Verdict | None:
         for name, flag in self._codec.flags.items():
             if any(self._codec.is_raised(flag, body) for body in self._bodies(flag)):
                 fix = f"Stand the car free and upright, or set sensors.{name}.above or .offset."
@@ -129,9 +128,10 @@ class SensorChecks:
             return "fail", f"the speed reads {speed_mps:.2f} m/s", fix
         return "ok", "the speed reads 0, and no crash flag is raised"
 
-    def _battery(self) -> Any:
+    def _battery(self) -> Verdict | None:
         flag, channel = self._sensors.battery_low, self._sensors.battery
-        battery, volts = gates_battery(self._config), math.nan
+        battery = gates_battery(self._config)
+        volts = math.nan
         if channel and (bodies := self._bodies(channel)):
             battery.measure(volts := self._codec.value(channel, bodies[-1]), 0)
         level = "" if math.isnan(volts) else f" at {volts:.2f} V"
@@ -140,14 +140,14 @@ class SensorChecks:
             return "fail", battery.question, "Change the config, and start the gate again."
         if is_flagged or volts < battery.low_v:
             return "fail", f"the battery is low{level}", "Charge it."
-        if volts < battery.low_v * _HEADROOM:
+        if volts < battery.low_v * _NEARLY_LOW:
             return "warn", f"the battery is nearly low{level}", "Charge it."
         if not (flag or battery.low_v):
             fix = "Name sensors.battery in the profile, and start what publishes it."
             return "warn", "nothing stops the car when its battery runs down", fix
         return ("ok", f"not low{level}") if self._bodies(flag) or level else None
 
-    def _lidar(self) -> Any:
+    def _lidar(self) -> Verdict | None:
         lidar = self._sensors.scan
         if not (lidar and (bodies := self._bodies(lidar))):
             return None
@@ -159,7 +159,7 @@ class SensorChecks:
             return "warn", "it can't see straight behind", "Keep people and stairs out of reach."
         return "ok", "it sees behind the car"
 
-    def _crashes(self) -> Any:
+    def _crashes(self) -> Verdict | None:
         sensors, config = self._sensors, self._config
         takes_motor = config.car.profile.commands.drive.unit == "share"
         if config.action.min_speed_mps < DRIVING_MPS or (
@@ -171,27 +171,27 @@ class SensorChecks:
             fix = "Name an IMU in sensors.acceleration, or stay with the car."
             return "warn", "nothing tells a flip, so wheels may spin until it counts as stuck", fix
         ways = [*self._codec.flags, "odometry"]
-        ways += ["IMU"] * bool(sensors.acceleration) + ["lidar"] * bool(sensors.scan)
+        if sensors.acceleration:
+            ways.append("IMU")
+        if sensors.scan:
+            ways.append("lidar")
         return "ok", f"told by {', '.join(ways)}"
 
-    def _signs(self) -> Any:
-        """What the car reports, and what a person sends it, run the same way as its commands."""
+    def _signs(self) -> Verdict | None:
+        """Warn where the car's reports, or a person's input, differ in sign from its commands."""
         profile = self._config.car.profile
         streams: dict[str, Any] = profile.streams()
-        for command, *echoes in (
+        for command, *followers in (
             ("commands.steer", "sensors.steer", "teleop.steer"),
             ("commands.drive", "sensors.motor", "teleop.drive"),
         ):
-            for echo in echoes:
-                if echo in streams and streams[echo].sign != streams[command].sign:
+            for follower in followers:
+                if follower in streams and streams[follower].sign != streams[command].sign:
                     fix = "Unless the car really differs there, give both the same sign."
-                    return "warn", f"{command} and {echo} have opposite signs", fix
+                    return "warn", f"{command} and {follower} have opposite signs", fix
         return None
 
-    def _joystick(self) -> Any:
-        return check_pad(self._survey, self._config)
-
-    def _gate(self) -> Any:
+    def _gate(self) -> Verdict | None:
         if (found := self._survey.gate_reasons) is None:
             return "ok", "not running yet"
         if by_hand := [r for r in found if reasons.is_takeover([r]) or r == reasons.LOCKED]:

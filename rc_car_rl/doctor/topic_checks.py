@@ -18,24 +18,23 @@ _GATE, _WATCHDOG = "safety_gate", "safety_watchdog"
 
 
 def check_topics(survey: Survey, config: Config) -> Iterator[Check]:
-    streams, seen = config.car.profile.streams(), set()
+    streams = config.car.profile.streams()
+    seen = set()
     # A topic that has two jobs is checked once, for the one that matters more.
     for key, stream in sorted(streams.items(), key=lambda pair: _is_optional(pair[0], config)):
         if stream.topic in seen or key == "commands.speed_loop_off":
             continue
         seen.add(stream.topic)
-        heard, name = (
-            survey.topics[stream.topic],
-            topics.full_name(config.car.namespace, stream.topic),
-        )
-        if heard.type_problem:
-            yield Check(key, "fail", f"{name} is a {stream.type}", heard.type_problem)
+        topic_survey = survey.topics[stream.topic]
+        name = topics.full_name(config.car.namespace, stream.topic)
+        if topic_survey.type_problem:
+            yield Check(key, "fail", f"{name} is a {stream.type}", topic_survey.type_problem)
         elif key.startswith("commands"):
-            yield _command(key, stream, name, heard)
+            yield _check_command(key, stream, name, topic_survey)
         elif not key.startswith("teleop"):
-            check = _sensor(key, stream, name, survey, config)
-            is_spared = check.status == "fail" and _is_optional(key, config)
-            yield check._replace(status="warn") if is_spared else check
+            check = _check_sensor(key, stream, name, survey, config)
+            only_warns = check.status == "fail" and _is_optional(key, config)
+            yield check._replace(status="warn") if only_warns else check
 
 
 def _is_optional(key: str, config: Config) -> bool:
@@ -44,29 +43,33 @@ def _is_optional(key: str, config: Config) -> bool:
     return key.startswith("record")
 
 
-def _command(key: str, stream: Stream, name: str, heard: TopicSurvey) -> Check:
-    writers = [endpoint.node for endpoint in heard.publishers if endpoint.node != _WATCHDOG]
-    if strangers := [node for node in writers if node != _GATE]:
+def _check_command(key: str, stream: Stream, name: str, topic_survey: TopicSurvey) -> Check:
+    writers = [endpoint.node for endpoint in topic_survey.publishers if endpoint.node != _WATCHDOG]
+    if others := [node for node in writers if node != _GATE]:
         fix = "Stop that node, or put a mux after both and name its teleop input in the profile."
-        return Check(key, "fail", f"{strangers[0]} also writes {name}, past the gate", fix)
+        return Check(key, "fail", f"{others[0]} also writes {name}, past the gate", fix)
     if len(writers) > 1:
         return Check(key, "fail", f"{len(writers)} gates write {name}", "Stop all but one.")
-    if not heard.subscribers:
+    if not topic_survey.subscribers:
         fix = f"{_NO_DRIVER} Or set {key}.topic in the profile."
         return Check(key, "fail", f"nothing listens to {name}", fix)
-    if wrong := _wrong_type(key, stream, name, heard.subscribers):
+    if wrong := _wrong_type(key, stream, name, topic_survey.subscribers):
         return wrong
-    if stream.qos == "best_effort" and any(endpoint.reliable for endpoint in heard.subscribers):
+    if stream.qos == "best_effort" and any(
+        endpoint.reliable for endpoint in topic_survey.subscribers
+    ):
         fix = f"Take qos out of {key} in the profile."
         return Check(key, "fail", f"the car needs {name} to be reliable", fix)
-    return Check(key, "ok", f"{heard.subscribers[0].node} listens to {name}")
+    return Check(key, "ok", f"{topic_survey.subscribers[0].node} listens to {name}")
 
 
-def _sensor(key: str, stream: Stream, name: str, survey: Survey, config: Config) -> Check:
-    heard = survey.topics[stream.topic]
-    if not heard.publishers:
+def _check_sensor(key: str, stream: Stream, name: str, survey: Survey, config: Config) -> Check:
+    topic_survey = survey.topics[stream.topic]
+    if not topic_survey.publishers:
         named = {topics.full_name(config.car.namespace, topic) for topic in survey.topics}
-        kinds = (topics.IMAGE, topics.COMPRESSED_IMAGE) if "camera" in key else (stream.type,)
+        kinds = (
+            (topics.IMAGE, topics.COMPRESSED_IMAGE) if key == "sensors.camera" else (stream.type,)
+        )
         others = [
             f"{other} ({types[0]})"
             for other, types in survey.graph.items()
@@ -74,20 +77,22 @@ def _sensor(key: str, stream: Stream, name: str, survey: Survey, config: Config)
         ]
         fix = f"Set {key}.topic in the profile; ROS has {', '.join(others[:5])}."
         return Check(key, "fail", f"nothing publishes {name}", fix if others else _NO_DRIVER)
-    if wrong := _wrong_type(key, stream, name, heard.publishers):
+    if wrong := _wrong_type(key, stream, name, topic_survey.publishers):
         return wrong
-    if stream.qos == "reliable" and not all(endpoint.reliable for endpoint in heard.publishers):
+    if stream.qos == "reliable" and not all(
+        endpoint.reliable for endpoint in topic_survey.publishers
+    ):
         fix = f"Set {key}.qos to best_effort in the profile."
         return Check(key, "fail", f"{name} is best effort, so a reliable listener hears none", fix)
-    if len(heard.publishers) > 1:
-        names = " and ".join(endpoint.node for endpoint in heard.publishers)
+    if len(topic_survey.publishers) > 1:
+        names = " and ".join(endpoint.node for endpoint in topic_survey.publishers)
         return Check(key, "warn", f"{names} each publish {name}", "Stop all but one.")
     if isinstance(stream, Flag) and stream.only_on_change:
         return Check(key, "ok", f"{name} speaks only when it changes")
-    return _rate(key, stream, name, survey, config)
+    return _check_rate(key, stream, name, survey, config)
 
 
-def _rate(key: str, stream: Stream, name: str, survey: Survey, config: Config) -> Check:
+def _check_rate(key: str, stream: Stream, name: str, survey: Survey, config: Config) -> Check:
     times_s = survey.topics[stream.topic].times_s
     if not times_s:
         fix = stream.hint or "Restart its driver, and check the cable."

@@ -17,11 +17,11 @@ Speed = Annotated[float, Field(ge=0, le=20)]
 Pause = Annotated[float, Field(ge=0, le=60)]
 AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 
-_NAME = "[A-Za-z_][A-Za-z0-9_]*"
-NAMESPACE_PATTERN = rf"^(/|(/{_NAME})+)$"
+_IDENTIFIER = "[A-Za-z_][A-Za-z0-9_]*"
+NAMESPACE_PATTERN = rf"^(/|(/{_IDENTIFIER})+)$"
 Namespace = Annotated[str, Field(pattern=NAMESPACE_PATTERN)]
-Topic = Annotated[str, Field(pattern=rf"^/?{_NAME}(/{_NAME})*$", max_length=200)]
-CueName = Annotated[str, Field(pattern=rf"^{_NAME}$", max_length=50)]
+TopicName = Annotated[str, Field(pattern=rf"^/?{_IDENTIFIER}(/{_IDENTIFIER})*$", max_length=200)]
+CueName = Annotated[str, Field(pattern=rf"^{_IDENTIFIER}$", max_length=50)]
 
 
 def _steps_rise(points: tuple[tuple[int, float], ...]) -> tuple[tuple[int, float], ...]:
@@ -34,13 +34,13 @@ Schedule = Annotated[tuple[tuple[Count, Share], ...], AfterValidator(_steps_rise
 
 
 def scheduled(schedule: Schedule, step: int) -> float:
-    """Linear between the points, and level before the first and after the last."""
+    """Return the value at ``step``, linear between the points and level outside them."""
     steps, values = zip(*schedule, strict=True)
     return float(np.interp(step, steps, values))
 
 
 def finite(number: float) -> float | None:
-    """For JSON, which has no infinity."""
+    """Return None in place of an infinity or a NaN, which JSON lacks."""
     return number if math.isfinite(number) else None
 
 

@@ -93,12 +93,12 @@ class Task(Section):
     unsure_cost: Cost = 0.0
 
     def problem_with(self, model: ModelConfig, dropout_samples: int) -> str:
-        """Why that model can't do this task. Empty where it can."""
+        """Return why ``model`` can't do this task, or an empty string where it can."""
         for name, cue in self.cues.items():
             if cue.cost and name not in model.cues:
                 return f"planner.cues has {name}, which is not in model.cues"
-        has_doubts = model.members > 1 or (dropout_samples > 1 and model.dropout > 0)
-        if (self.pessimism or self.unsure_cost) and not has_doubts:
+        can_be_unsure = model.members > 1 or (dropout_samples > 1 and model.dropout > 0)
+        if (self.pessimism or self.unsure_cost) and not can_be_unsure:
             return (
                 "planner.pessimism and planner.unsure_cost need a model that can be unsure: set "
                 "model.members above 1, or planner.dropout_samples if it was trained with dropout"

@@ -1,4 +1,4 @@
-"""From a YAML file and ``key=value`` overrides to a Config, and back."""
+"""Loading a Config from a YAML file and ``key=value`` overrides, and saving one."""
 
 import zlib
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ _PROFILE_KEY = ("car", "profile")
 
 
 def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -> Config:
-    """The defaults, then the file, then overrides such as ``"gate.max_motor=0.3"``.
+    """Return the defaults, changed by the file and then by overrides like ``"seed=3"``.
 
     Relative paths start at the file's folder, or at the working directory in an override.
     """
@@ -44,19 +44,21 @@ def dump_config(config: Config) -> bytes:
 
     What the profile decides is left null, so that it follows a change of profile.
     """
-    values, car = config.model_dump(mode="json"), config.car
+    values = config.model_dump(mode="json")
+    car = config.car
     own = {"namespace": car.profile.namespace, "max_steer_rad": car.profile.max_steer_rad}
-    for section, inherited in {"car": own, **car.handed_down}.items():
+    for section, inherited in {"car": own, **car.section_defaults}.items():
         for key, value in inherited.items():
             if values[section][key] == value:
                 values[section][key] = None
-    text, source = yaml.safe_dump(values, sort_keys=False), "this config can't be kept"
-    validate(Config, parse_yaml(text, source), source)  # a model's copy is never validated
+    text = yaml.safe_dump(values, sort_keys=False)
+    source = "this config can't be kept"
+    validate(Config, parse_yaml(text, source), source)  # `model_copy` validates nothing.
     return text.encode()
 
 
 def changes(old: Config, new: Config) -> str:
-    """In words, such as ``gate.max_motor from 0.25 to 0.6``."""
+    """Return the differences in words, such as ``gate.max_motor from 0.25 to 0.6``."""
     was, now = by_key(old), by_key(new)
     return ", ".join(f"{key} from {was[key]} to {now[key]}" for key in was if was[key] != now[key])
 
@@ -65,7 +67,7 @@ def by_key(config: Config) -> dict[str, Any]:
     """Return each value under its dotted key."""
     values = config.model_dump(mode="json")
     profile = values["car"]["profile"]
-    if isinstance(profile, dict):  # all its keys would fill the screen
+    if isinstance(profile, dict):  # All its keys would fill the screen.
         values["car"]["profile"] = f"your own ({zlib.crc32(repr(profile).encode()):08x})"
     flat: dict[str, Any] = {}
     for name, value in values.items():
@@ -89,7 +91,7 @@ def _apply(values: dict[str, Any], override: str) -> None:
 
 
 def _profile_from(source: Any, folder: Path) -> Any:
-    """A file stays a path, so that a mistake in it is reported under its name."""
+    """Resolve a profile from ``folder``. A file stays a path, so that its errors name it."""
     if not isinstance(source, str):
         return profile_keys(source, folder)
     return source if source.lower() in SHIPPED else str(folder / Path(source).expanduser())

@@ -5,7 +5,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from rc_car_rl.core.config.fields import AnyCase, Namespace, Positive, Section, SteerLimit, Topic
+from rc_car_rl.core.config.fields import (
+    AnyCase,
+    Namespace,
+    Positive,
+    Section,
+    SteerLimit,
+    TopicName,
+)
 
 PROFILE_VERSION = 1
 GRAVITY_MPS2 = 9.80665
@@ -26,12 +33,14 @@ UNITS = {
 YAW_RATES = ("rad/s", "deg/s")
 FLAGS = ("collision", "flip", "jolt", "stuck", "bumper")
 
-_ANGLES, _SPEEDS = ("rad", "deg"), ("m/s", "km/h")
-_STEERING, _DRIVING = ("share", *_ANGLES, *YAW_RATES), ("share", *_SPEEDS)
+_ANGLE_UNITS = ("rad", "deg")
+_SPEED_UNITS = ("m/s", "km/h")
+_STEER_UNITS = ("share", *_ANGLE_UNITS, *YAW_RATES)
+_DRIVE_UNITS = ("share", *_SPEED_UNITS)
 
 
 def _with_msg(name: Any) -> Any:
-    """``std_msgs/Float32`` is how people write ``std_msgs/msg/Float32``."""
+    """Complete ``std_msgs/Float32``, as people write it, to ``std_msgs/msg/Float32``."""
     return name.replace("/", "/msg/") if isinstance(name, str) and name.count("/") == 1 else name
 
 
@@ -41,7 +50,7 @@ TypeName = Annotated[
 
 
 class Stream(Section):
-    topic: Topic
+    topic: TopicName
     type: TypeName
     qos: Annotated[Literal["reliable", "best_effort"] | None, AnyCase] = None
     stale_s: float | None = Field(default=None, gt=0, le=60)
@@ -70,7 +79,7 @@ class Channel(Stream):
 
 
 class Flag(Channel):
-    """Raised while its value is not 0, or is over ``above`` where that is set."""
+    """A channel that is raised while its value is not 0, or is over ``above`` if that is set."""
 
     above: float | None = None
     only_on_change: bool = False
@@ -82,13 +91,13 @@ class Mode(Channel):
 
 
 class Accelerometer(Channel):
-    """``up`` is the axis that reads +1 g on an upright car."""
+    """A channel of three axes, of which ``up`` reads +1 g on an upright car."""
 
     up: Annotated[Literal["x", "y", "z", "-x", "-y", "-z"], AnyCase] = "z"
 
 
 class Lidar(Stream):
-    """The distances are from the lidar to the car's edges."""
+    """A topic of laser scans. The distances are from the lidar to the car's edges."""
 
     front_m: Positive
     rear_m: Positive
@@ -108,16 +117,16 @@ def _unit(*allowed: str | None) -> AfterValidator:
 
 
 class Commands(Section):
-    steer: Annotated[Channel, _unit(*_STEERING)]
-    drive: Annotated[Channel, _unit(*_DRIVING)]
+    steer: Annotated[Channel, _unit(*_STEER_UNITS)]
+    drive: Annotated[Channel, _unit(*_DRIVE_UNITS)]
     speed_loop_off: Stream | None = None
 
 
 class Sensors(Section):
     camera: Stream
-    speed: Annotated[Channel, _unit(*_SPEEDS)]
-    heading: Annotated[Channel | None, _unit(None, *_ANGLES)] = None
-    steer: Annotated[Channel | None, _unit("share", *_ANGLES)] = None
+    speed: Annotated[Channel, _unit(*_SPEED_UNITS)]
+    heading: Annotated[Channel | None, _unit(None, *_ANGLE_UNITS)] = None
+    steer: Annotated[Channel | None, _unit("share", *_ANGLE_UNITS)] = None
     motor: Annotated[Channel | None, _unit("share")] = None
     acceleration: Annotated[Accelerometer | None, _unit("m/s2", "g")] = None
     scan: Lidar | None = None
@@ -140,13 +149,13 @@ class Sensors(Section):
 class Teleop(Section):
     """The input that the car's mux prefers to the gate's, for ``timeout_s`` after each message."""
 
-    steer: Annotated[Channel, _unit(*_STEERING)]
-    drive: Annotated[Channel, _unit(*_DRIVING)]
+    steer: Annotated[Channel, _unit(*_STEER_UNITS)]
+    drive: Annotated[Channel, _unit(*_DRIVE_UNITS)]
     timeout_s: float = Field(default=0.2, gt=0, le=10)
 
 
 class Thresholds(Section):
-    """Those of the config's ``detect`` that depend on the car."""
+    """The keys of the config's ``detect`` section that depend on the car."""
 
     jolt_mps2: Positive = 10.0
     flip_mps2: float = 3.0
@@ -162,14 +171,14 @@ class Profile(Section):
     commands: Commands
     sensors: Sensors
     teleop: Teleop | None = None
-    executed_topic: Topic | None = None
+    executed_topic: TopicName | None = None
     command_delay_s: float = Field(default=0.0, ge=0, le=2)
     detect: Thresholds = Thresholds()
     record: tuple[Stream, ...] = Field(default=(), max_length=64)
     definitions: dict[TypeName, str] = Field(default_factory=dict)
 
     def streams(self) -> dict[str, Stream]:
-        """Each topic that the profile names, by its key, such as ``sensors.speed``."""
+        """Return each topic that the profile names, by its key, such as ``sensors.speed``."""
         sections = {"commands": self.commands, "sensors": self.sensors, "teleop": self.teleop}
         named = {
             f"{name}.{role}": stream

@@ -1,4 +1,4 @@
-"""From a profile's name, file or keys to a Profile."""
+"""Loading a Profile from its name, its file or its keys."""
 
 from functools import cache
 from pathlib import Path
@@ -10,18 +10,18 @@ from rc_car_rl.core.errors import ConfigError
 
 DEFAULT_PROFILE = "rccar"
 
-_FOLDER = Path(__file__).with_name("profiles")
-SHIPPED = sorted(file.stem for file in _FOLDER.glob("*.yaml"))
+_SHIPPED_FOLDER = Path(__file__).with_name("profiles")
+SHIPPED = sorted(file.stem for file in _SHIPPED_FOLDER.glob("*.yaml"))
 _MAX_BASES = 8
 
 
 @cache
 def shipped(name: str) -> Profile:
-    return load_profile(str(_FOLDER / f"{name}.yaml"))
+    return load_profile(str(_SHIPPED_FOLDER / f"{name}.yaml"))
 
 
 def load_profile(source: Any) -> Profile:
-    """``source`` is a shipped name, a path, or a mapping of keys, which may be YAML in braces."""
+    """Load a profile from a shipped name, a path, a mapping of keys, or YAML in braces."""
     if isinstance(source, Profile):
         return source
     if isinstance(source, str) and source.lower() in SHIPPED:
@@ -33,7 +33,7 @@ def load_profile(source: Any) -> Profile:
 
 
 def dump_profile(profile: Profile) -> str | dict[str, Any]:
-    """A shipped one's name, or else all its keys: a run must not depend on a file outside it."""
+    """Return a shipped profile's name, or else all its keys, so that a run needs no other file."""
     name = next((name for name in SHIPPED if shipped(name) == profile), None)
     return name or profile.model_dump(mode="json", exclude_defaults=True) | {
         "version": profile.version
@@ -41,13 +41,13 @@ def dump_profile(profile: Profile) -> str | dict[str, Any]:
 
 
 def profile_keys(source: Any, folder: Path, depth: int = 0) -> dict[str, Any]:
-    """The keys of ``source``, on top of those of its ``base``."""
+    """Return the keys of ``source``, on top of those of its ``base``."""
     if depth > _MAX_BASES:
         raise ConfigError(f"car.profile: over {_MAX_BASES} bases deep; is it its own base?")
     if isinstance(source, str):
         file = folder / Path(source).expanduser()
         if source.lower() in SHIPPED:
-            file = _FOLDER / f"{source.lower()}.yaml"
+            file = _SHIPPED_FOLDER / f"{source.lower()}.yaml"
         elif not file.exists():
             raise ConfigError(
                 f"car.profile: {source} is not one of {', '.join(SHIPPED)}, "

@@ -18,7 +18,7 @@ from rc_car_rl.core.config.fields import (
     Share,
     Speed,
     SteerLimit,
-    Topic,
+    TopicName,
 )
 from rc_car_rl.core.config.learning import (
     ImitationConfig,
@@ -64,8 +64,8 @@ class CarConfig(Section):
         return self
 
     @property
-    def handed_down(self) -> dict[str, dict[str, Any]]:
-        """By section: the values of the keys that are left null."""
+    def section_defaults(self) -> dict[str, dict[str, Any]]:
+        """Return, by section, the values that this car gives to keys that are left null."""
         steer_rad = min(self.max_steer_rad, self.profile.max_steer_rad)
         return {"action": {"max_steer_rad": steer_rad}, "detect": dict(self.profile.detect)}
 
@@ -91,7 +91,7 @@ class ActionConfig(Section):
 
     @property
     def size(self) -> int:
-        """How many numbers an action is."""
+        """Return how many numbers an action has."""
         return 1 if self.fixed_speed else 2
 
     @model_validator(mode="after")
@@ -144,7 +144,7 @@ class GateConfig(Section):
 
 
 class JoystickConfig(Section):
-    topic: Topic = "joy"
+    topic: TopicName = "joy"
     required: bool = False
     timeout_s: float = Field(default=0.5, gt=0, le=5)
     estop_button: Control = 1
@@ -158,7 +158,7 @@ class JoystickConfig(Section):
 
     @property
     def topics(self) -> tuple[str, ...]:
-        """The default also stands for ``teleop/joy``, where MuSHR's stack puts its pad."""
+        """Return the topics to listen to. The default also covers MuSHR's ``teleop/joy``."""
         return ("joy", "teleop/joy") if self.topic == "joy" else (self.topic,)
 
     @property
@@ -249,23 +249,23 @@ class Config(Section):
 
     @property
     def total_steps(self) -> float:
-        """The training steps that the run is to hold; infinite where it drives until stopped."""
+        """Return the training steps that the run is to hold, or infinity for no limit."""
         if self.minutes is None:
             return math.inf
         return max(1, round(self.minutes * 60 / self.step_s))
 
     @property
     def budget_s(self) -> float:
-        """A policy that takes longer over a decision is refused."""
+        """Return how long a decision may take. A slower policy is refused."""
         return self.planner.budget_s or self.step_s
 
     @property
     def wheelbase_m(self) -> float:
-        """The model's first guess."""
+        """Return the wheelbase that the model starts from."""
         return self.model.wheelbase_m or self.car.profile.wheelbase_m
 
     def problem_with(self, task: Task, model: ModelConfig) -> str:
-        """Why that model can't do that task on this car. Empty where it can."""
+        """Return why ``model`` can't do ``task`` on this car, or an empty string where it can."""
         if task.heading_cost and not self.car.profile.sensors.heading:
             return "planner.heading_cost needs sensors.heading in the car's profile"
         return task.problem_with(model, self.planner.dropout_samples)
@@ -283,10 +283,10 @@ class Config(Section):
             return build(values)
         try:
             car = CarConfig.model_validate(values.get("car", {}))
-        except ValidationError:  # which building says again, with its path
+        except ValidationError:  # Building the whole raises it again, with the full path.
             return build(values)
         completed = {**values, "car": car}
-        for name, inherited in car.handed_down.items():
+        for name, inherited in car.section_defaults.items():
             if isinstance(section := values.get(name, {}), dict):
                 unset = {key: v for key, v in inherited.items() if section.get(key) is None}
                 completed[name] = section | unset

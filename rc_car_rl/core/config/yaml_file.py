@@ -19,16 +19,16 @@ _EXAMPLES = {
     "type": "sensor_msgs/Image",
     "field": "twist.linear.x",
 }
-MAX_BYTES = 64 * 1024
-MAX_DEPTH = 16
-# Comments and quoted text, in which any character means just what was typed.
+_MAX_YAML_BYTES = 64 * 1024
+_MAX_YAML_DEPTH = 16
+# This matches comments and quoted text, in which any character means just what was typed.
 _VERBATIM = re.compile(r"""(?<![^ \t])#.*|(?<![^ \t\[{,])("(\\.|[^"\\])*"|'(''|[^'])*')""")
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 class _TextLoader(yaml.BaseLoader):
-    """Leaves scalars as text for the model to convert: YAML 1.1 reads 010 as 8 and 1:30 as 90."""
+    """A loader that leaves scalars as text, since YAML 1.1 reads 010 as 8 and 1:30 as 90."""
 
     def construct_scalar(self, node: Any) -> Any:
         is_null = node.style is None and node.value.lower() in ("", "~", "null")
@@ -45,12 +45,12 @@ class _TextLoader(yaml.BaseLoader):
 
 
 def is_too_deep(text: bytes | str) -> bool:
-    """Asked before loading, which recurses for each level."""
+    """Return whether YAML is nested too deeply to load, since loading recurses for each level."""
     depth = 0
     for event in yaml.parse(text, yaml.CBaseLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
+        if depth > _MAX_YAML_DEPTH:
             return True
     return False
 
@@ -60,11 +60,11 @@ def parse_yaml(text: str, source: str) -> Any:
     _refuse_odd_spaces(text, source)
     try:
         if is_too_deep(text):
-            raise ConfigError(f"{source}: nested more than {MAX_DEPTH} deep")
+            raise ConfigError(f"{source}: nested more than {_MAX_YAML_DEPTH} deep")
         return yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line if error.problem_mark else 0
-        # Escaped, since the cause is often a tab.
+        # The line is escaped, since the cause is often a tab.
         line = ascii(text.splitlines()[number : number + 1]).strip("[]")
         raise ConfigError(
             f"{source}: line {number + 1} is not valid YAML ({error.problem}): {line[:60]}"
@@ -75,7 +75,7 @@ def parse_yaml(text: str, source: str) -> Any:
 
 def read_mapping(path: Path) -> dict[str, Any]:
     values = _read(path)
-    if values is None:  # a config that failed to save must not drive at the default speed
+    if values is None:  # A config that failed to save must not drive at the default speed.
         raise ConfigError(f"{path}: the file is empty")
     if not isinstance(values, dict):
         raise ConfigError(f"{path}: expected lines of 'key: value'")
@@ -90,7 +90,7 @@ def is_blank(path: Path) -> bool:
 def _read(path: Path) -> Any:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(_MAX_YAML_BYTES + 1)
         _check_size(len(data), str(path))
         text = data.decode(json.detect_encoding(data)) if any(data) else ""
     except OSError as error:
@@ -102,8 +102,8 @@ def _read(path: Path) -> Any:
 
 
 def _check_size(size: int, source: str) -> None:
-    if size > MAX_BYTES:
-        raise ConfigError(f"{source}: over the limit of {MAX_BYTES // 1024} KiB for YAML")
+    if size > _MAX_YAML_BYTES:
+        raise ConfigError(f"{source}: over the limit of {_MAX_YAML_BYTES // 1024} KiB for YAML")
 
 
 def _refuse_odd_spaces(text: str, source: str) -> None:
@@ -111,17 +111,20 @@ def _refuse_odd_spaces(text: str, source: str) -> None:
     for number, line in enumerate(text.splitlines(), 1):
         bare = " " + _VERBATIM.sub(lambda found: " " * len(found[0]), line) + " "
         for column, character in enumerate(bare[1:-1], 1):
-            kind, around = unicodedata.category(character), bare[column - 1] + bare[column + 1]
-            is_within_a_name = around.isalnum() and not around.isdigit()  # such as a file's
+            kind = unicodedata.category(character)
+            around = bare[column - 1] + bare[column + 1]
+            is_within_a_name = (
+                around.isalnum() and not around.isdigit()
+            )  # A file's name may hold one.
             if kind == "Zs" and character != " " and not is_within_a_name:
-                cure = "type an ordinary space in its place"
+                fix = "type an ordinary space in its place"
             elif kind == "Cf":
-                cure = "it is invisible, so type the line again"
+                fix = "it is invisible, so type the line again"
             else:
                 continue
             raise ConfigError(
                 f"{source}: line {number} has the {unicodedata.name(character).lower()} "
-                f"(U+{ord(character):04X}) in column {column}; {cure}. If a name really "
+                f"(U+{ord(character):04X}) in column {column}; {fix}. If a name really "
                 "holds it, put the name in quotes"
             )
 
@@ -130,7 +133,7 @@ def validate(model: type[Model], values: dict[str, Any], source: str) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        # An unknown key first, since it is often why others are missing.
+        # An unknown key comes first, since it is often why others are missing.
         details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
         problems = [_explain(model, detail) for detail in details[:5]]
         raise ConfigError(f"{source}: {'; '.join(problems)}") from None
@@ -139,7 +142,8 @@ def validate(model: type[Model], values: dict[str, Any], source: str) -> Model:
 def _explain(model: type[BaseModel], detail: Any) -> str:
     path = ".".join(str(part) for part in detail["loc"])
     if detail["type"] == "extra_forbidden":
-        keys, (section, _, leaf) = _dotted_keys(model), path.lower().rpartition(".")
+        keys = _dotted_keys(model)
+        section, _, leaf = path.lower().rpartition(".")
         beside = [key for key in keys if key.rpartition(".")[0] == section]
         alike = [key for key in beside if key.rpartition(".")[2].startswith(leaf)]
         moved = [key for key in keys if key.rpartition(".")[2] == leaf]
