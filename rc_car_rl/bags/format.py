@@ -1,25 +1,20 @@
 """What makes a rosbag2 one of ours: a start record, a record after each step, and a summary."""
 
 import hashlib
-import math
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import yaml
 from pydantic import BaseModel, ConfigDict, Field
 
 from rc_car_rl.bags.setup import Setup
-from rc_car_rl.car import topics
-from rc_car_rl.car.messages import named, numbers_in, unpack
-from rc_car_rl.core.car import Message, StepReading
 from rc_car_rl.core.config.profile import Profile
 from rc_car_rl.core.config.profile_file import shipped
 from rc_car_rl.core.config.sections import ActionConfig, ObservationConfig, SimConfig
 from rc_car_rl.core.config.yaml_file import is_too_deep
-from rc_car_rl.core.episode import End, Episode, Step
+from rc_car_rl.core.episode import End, Episode
 from rc_car_rl.core.errors import BagError, DamagedBag
 
 BAG_VERSION = 6
@@ -31,9 +26,6 @@ LIBRARY = "rc_car_rl"  # in the header of the MCAP file
 # In each MCAP channel's metadata: its topic as the profile names it.
 TOPIC_KEY = "rc_car_rl_topic"
 MAX_METADATA_BYTES = 1024 * 1024
-# Names in a step's record, from format 5 on.
-POSE = "x_m", "y_m", "yaw_rad"
-PLANNED = "planned_steer_rad", "planned_speed_mps"
 # An imported step's sensors. From format 6 on, it also has its frame's number in the recording.
 IMPORT_STATE, FRAME_NUMBER = "import/state", "frame"
 
@@ -129,33 +121,6 @@ class Summary(_Facts, Ending):
             metres=episode.metres(start.step_s),
             policy_versions=sorted(set(episode.policy_versions.tolist())),
         )
-
-
-def step_message(time_ns: int, step: Step) -> Message:
-    """Follows the messages that the step consumed. What they decode to is not repeated here."""
-    numbers = dict(zip(("goal_speed_mps", "goal_heading_rad"), step.goal.tolist(), strict=True))
-    if step.asked is not None:
-        numbers["asked_steer_rad"], numbers["asked_speed_mps"] = step.asked.tolist()
-        numbers.update(policy_version=step.policy_version, latency_s=step.latency_s)
-    if intent := step.intent:
-        if intent.action is not None:
-            numbers.update(zip(PLANNED, np.ravel(intent.action).tolist(), strict=False))
-        if not math.isnan(intent.risk):
-            numbers.update(risk=intent.risk, least_risk=intent.least_risk)
-        numbers["random"] = intent.is_random
-    if step.pose is not None:
-        numbers.update(zip(POSE, step.pose.tolist(), strict=True))
-    return Message(topics.ROLLOUT_STEP, time_ns, named(time_ns, numbers))
-
-
-def step_from(message: Message, reading: StepReading) -> Step:
-    numbers = numbers_in(unpack(message.topic, message.body))
-    goal = np.array((numbers["goal_speed_mps"], numbers["goal_heading_rad"]), np.float32)
-    if "asked_steer_rad" not in numbers:
-        return Step(reading.image, reading.state, goal)
-    asked = np.array((numbers["asked_steer_rad"], numbers["asked_speed_mps"]), np.float32)
-    version, latency_s = int(numbers["policy_version"]), numbers["latency_s"]
-    return Step(reading.image, reading.state, goal, asked, reading.applied, version, latency_s)
 
 
 def is_finished(bag: Path) -> bool:

@@ -9,7 +9,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from rc_car_rl.bags.format import Start, Summary, step_message
+from rc_car_rl.bags.format import Start, Summary
+from rc_car_rl.bags.steps import step_message
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.episode import Step

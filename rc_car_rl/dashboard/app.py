@@ -19,7 +19,7 @@ from rc_car_rl.car import topics
 from rc_car_rl.core.config.fields import Section
 from rc_car_rl.core.episode import End
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.dashboard.bag_frames import NotFound, Reels
+from rc_car_rl.dashboard.bag_frames import FrameCache, NotFound
 from rc_car_rl.dashboard.controls import Controls, NoAnswer
 from rc_car_rl.dashboard.library import Library
 from rc_car_rl.dashboard.listing import Wanted
@@ -62,7 +62,7 @@ class _Mark(Section):
 
 @contextmanager
 def dashboard_app(library: Library, car: Car | None) -> Iterator[FastAPI]:
-    app, reels = FastAPI(openapi_url=None), Reels()
+    app, frames = FastAPI(openapi_url=None), FrameCache()
     for kind in (RcCarError, OSError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     html, policy = _page(is_on_ros=bool(car))
@@ -73,10 +73,10 @@ def dashboard_app(library: Library, car: Car | None) -> Iterator[FastAPI]:
 
     _add_car(app, car)
     with ExitStack() as stack:
-        stack.callback(reels.close)
+        stack.callback(frames.close)
         # Two, so that a long bag being opened delays no edit.
         threads = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
-        _add_run(app, library, reels, *threads)
+        _add_run(app, library, frames, *threads)
         yield app
 
 
@@ -117,7 +117,7 @@ def _add_car(app: FastAPI, car: Car | None) -> None:
 def _add_run(
     app: FastAPI,
     library: Library,
-    reels: Reels,
+    frames: FrameCache,
     listing: ThreadPoolExecutor,
     reading: ThreadPoolExecutor,
 ) -> None:
@@ -151,12 +151,12 @@ def _add_run(
     @app.get("/api/rollouts/{name}/steps")
     async def steps(name: str) -> Response:
         entry = await on(listing, library.entry, name)
-        return _json(await on(reading, reels.steps, entry))
+        return _json(await on(reading, frames.steps, entry))
 
     @app.get("/api/rollouts/{name}/frames/{number}")
     async def frame(name: str, number: int) -> Response:
         bag, in_bag = await on(listing, library.frame_in_bag, name, number)
-        return Response(await on(reading, reels.frame, bag, in_bag), media_type="image/jpeg")
+        return Response(await on(reading, frames.frame, bag, in_bag), media_type="image/jpeg")
 
 
 def _given(body: Section) -> dict[str, Any]:

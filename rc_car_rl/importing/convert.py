@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rc_car_rl.bags.format import FRAME_NUMBER, IMPORT_STATE, Source, Start, Summary, step_message
+from rc_car_rl.bags.format import FRAME_NUMBER, IMPORT_STATE, Source, Start, Summary
+from rc_car_rl.bags.steps import step_message
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import MessageCodec, codec_of

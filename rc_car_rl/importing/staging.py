@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rc_car_rl.bags.files.own import BadChunk
+from rc_car_rl.bags.files.mcap import BadChunk
 from rc_car_rl.bags.format import (
     METADATA_FILE,
     Source,

@@ -6,10 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from rc_car_rl.bags.format import POSE, mcap_of
-from rc_car_rl.bags.reader import naming, open_mcap
-from rc_car_rl.car import topics
-from rc_car_rl.car.messages import numbers_in, unpack
+from rc_car_rl.bags.reader import naming
+from rc_car_rl.bags.steps import open_bag
 from rc_car_rl.core.errors import LabelError
 from rc_car_rl.labelling.frames import Frame
 from rc_car_rl.labelling.shapes import Polygon
@@ -22,7 +20,7 @@ _LEAST_PIXELS = 40  # a speck on the horizon, which nobody would outline
 
 def seed_of_lane(bag: Path) -> int:
     with naming(bag):
-        origin = open_mcap(mcap_of(bag))[0].origin
+        origin = open_bag(bag).start.origin
     if not (origin and origin.sim.lane):
         raise LabelError(
             f"the simulator can't outline {bag}: it outlines only what `learn` or `collect` "
@@ -33,11 +31,9 @@ def seed_of_lane(bag: Path) -> int:
 
 def true_outlines(frame: Frame, bag: Path) -> list[Polygon]:
     """In the pixels of the frame's file."""
-    world, messages = hall(seed_of_lane(bag)), open_mcap(mcap_of(bag))[1]
-    steps = (message for message in messages if message.topic == topics.ROLLOUT_STEP)
-    step = next(islice(steps, frame.step, None))
-    numbers = numbers_in(unpack(step.topic, step.body))
-    pose = world.from_map(*(numbers[key] for key in POSE))
+    world, step = hall(seed_of_lane(bag)), next(islice(open_bag(bag).steps(), frame.step, None))
+    assert step.pose  # the simulator has recorded its poses for as long as it has had a lane
+    pose = world.from_map(*step.pose)
     lane = np.pad(lane_cover(world, *pose, (_ROWS, _COLUMNS))[0] > 0.5, _MARGIN, "edge")
     rings, links = cv2.findContours(lane.astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     outlines: dict[int, list[list[int]]] = {}

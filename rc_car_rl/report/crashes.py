@@ -1,6 +1,6 @@
 """A card for each crash: its last seconds, gathered from the bag, and their explanation."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +16,6 @@ from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.report.causes import Approach, Cause, Finding, explain
 from rc_car_rl.report.history import Driven, History
-from rc_car_rl.report.replanning import Replanner
-from rc_car_rl.run.conversion import UNCHANGED
 from rc_car_rl.run.entry import Entry, Side
 
 if TYPE_CHECKING:
@@ -49,7 +47,6 @@ class Crash:
     metres: float
     seconds: float
     observed: bool  # False where a fault or a takeover cut its step short
-    replanned: bool  # the plans are not from the bag, but made again
     cause: Cause
     findings: list[Finding]
     position_m: Values
@@ -72,7 +69,6 @@ class Investigator:
     history: History
     config: Config
     cache: EpisodeCache
-    replanner: Replanner
     predictor: "CrashForecaster | None"
 
     def crash(self, number: int, driven: Driven, prefix: str) -> Crash:
@@ -80,9 +76,6 @@ class Investigator:
         episode, step_s = self.cache.episode(entry), entry.summary.step_s
         steps = range(max(len(episode) - round(SHOWN_S / step_s), 0), len(episode))
         approach = self._approach(driven, episode, steps)
-        is_as_driven = entry.conversion == UNCHANGED
-        if may_replan := driven.is_own and is_as_driven and not trace.has_intents:
-            approach = self._replanned(approach, episode, steps)
         hindsight = np.full(len(steps), np.nan)
         if self.predictor and driven.crashed and step_s == self.config.step_s:
             hindsight = self.predictor.by_the_end(Pool(self.cache, [entry]), len(steps))
@@ -107,7 +100,6 @@ class Investigator:
             metres=entry.metres,
             seconds=entry.steps * step_s,
             observed=driven.crashed,
-            replanned=may_replan and not np.isnan(approach.risks).all(),
             cause=findings[0].cause,
             findings=findings,
             position_m=trace.poses[-1, :2],
@@ -151,15 +143,6 @@ class Investigator:
             stops=[trace.stops.get(step, []) for step in steps],
             cut_by=None if driven.crashed else (summary.end, summary.reason),
         )
-
-    def _replanned(self, approach: Approach, episode: Episode, steps: range) -> Approach:
-        intents = [self.replanner.intent(episode, step) for step in steps]
-        planned = np.full((len(steps), 2), np.nan)
-        for row, intent in zip(planned, intents, strict=True):
-            if intent.action is not None:
-                row[: len(intent.action)] = intent.action
-        risks, least_risks = np.array([(intent.risk, intent.least_risk) for intent in intents]).T
-        return replace(approach, planned=planned, risks=risks, least_risks=least_risks)
 
 
 def _kind_of(driven: Driven) -> str:

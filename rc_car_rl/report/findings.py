@@ -20,8 +20,7 @@ from rc_car_rl.report.crashes import Crash, Investigator
 from rc_car_rl.report.health import Durations, Stop, stops_of, timing_of
 from rc_car_rl.report.history import Driven, History, history_of
 from rc_car_rl.report.learning import Event, Rate, Span
-from rc_car_rl.report.places import Place, in_world_of, place_of, with_poses
-from rc_car_rl.report.replanning import Replanner
+from rc_car_rl.report.places import Place, in_world_of, place_of
 from rc_car_rl.report.scores import Score, crashes_of, scores_of
 from rc_car_rl.report.skill import Skill, skill_of
 from rc_car_rl.report.takeover import Takeover, takeover
@@ -126,12 +125,12 @@ def findings_of(
         config = config.model_copy(update={"observation": predictor.info.observation})
     pools = Pools(run, config, "guest")
     pools.refresh(on_progress=stage("decoding"))
-    history = with_poses(history_of(run, pools.catalog, stage("reading")), config, pools.cache)
+    history = history_of(run, pools.catalog, stage("reading"))
     skills: dict[Side, Skill | None] = dict.fromkeys(("holdout", "train"))
     for side in skills:
         if predictor and (pool := pools.pool(side, labelled_only=True)).steps:
             skills[side] = skill_of(predictor.over(pool, run, on_progress=stage(side)))
-    investigator = Investigator(history, config, pools.cache, Replanner(run, config), predictor)
+    investigator = Investigator(history, config, pools.cache, predictor)
     crashes, left_out = _crashes(investigator, "", stage("crashes"))
     scores, notes = scores_of(run, history, config)
     evaluated = crashes_of(run, scores[0] if scores else None)

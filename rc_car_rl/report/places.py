@@ -1,20 +1,15 @@
 """Where the car drove, and in which world."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from rc_car_rl.core.car import Command, to_ns
 from rc_car_rl.core.config.sections import Config, SimConfig
-from rc_car_rl.core.episode import HEADING
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.report.history import Driven, History
 from rc_car_rl.sim.maps import load_world
-from rc_car_rl.sim.sim_car import SimCar
 from rc_car_rl.sim.world import World
 
 # A seed, which only the built-in worlds heed, and the rest. None for a real place with no map.
@@ -53,36 +48,6 @@ def place_of(history: History, config: Config) -> Place | None:
     if not where:
         notes.append("For the walls, give the report your map with --map.")
     return Place(world, rollouts, " ".join(notes))
-
-
-def with_poses(history: History, config: Config, cache: EpisodeCache) -> History:
-    """Bags of format 4 have the simulator's first state alone, and the rest follows from it."""
-
-    @lru_cache(1)
-    def car_in(where: Where, lock_rad: float) -> SimCar:
-        car = config.car.model_copy(update={"max_steer_rad": lock_rad})
-        return SimCar(_in(where, config).model_copy(update={"car": car}))
-
-    def posed(driven: Driven) -> Driven:
-        trace, summary = driven.trace, driven.entry.summary
-        if not trace.origin or driven.entry.piece.first or np.isfinite(trace.poses).all():
-            return driven
-        try:
-            episode = cache.episode(driven.entry)
-            car = car_in(_where(driven, config), summary.max_steer_rad)
-            car.put(trace.origin.state)
-        except RcCarError:  # its map is gone, or has changed
-            return driven
-        states = [car.state]
-        for action in episode.applied.tolist():
-            car.drive(Command(*action))
-            car.sleep_until(car.now_ns() + to_ns(summary.step_s))
-            states.append(car.state)
-        poses = np.array(states)[:, :3]
-        is_as_driven = np.cos(poses[:, 2] - episode.states[:, HEADING]).min() > 1 - 1e-6
-        return replace(driven, trace=replace(trace, poses=poses)) if is_as_driven else driven
-
-    return replace(history, rollouts=list(map(posed, history.rollouts)))
 
 
 def in_world_of(driven: Driven, config: Config) -> Config:

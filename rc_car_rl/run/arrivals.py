@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from rc_car_rl.bags.files.own import BadChunk
+from rc_car_rl.bags.files.mcap import BadChunk
 from rc_car_rl.bags.format import REASON_FILE, is_finished, read_summary
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.errors import BagError, DamagedBag

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from rc_car_rl.bags.files.own import BadChunk
+from rc_car_rl.bags.files.mcap import BadChunk
 from rc_car_rl.bags.format import Summary, is_finished
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.config.sections import Config

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rc_car_rl.bags.format import FRAME_NUMBER, IMPORT_STATE, mcap_of
-from rc_car_rl.bags.reader import decode_bag, naming, open_mcap
-from rc_car_rl.car import topics
+from rc_car_rl.bags.reader import decode_bag, naming
+from rc_car_rl.bags.steps import open_bag
 from rc_car_rl.car.detect import STANDING_MPS
-from rc_car_rl.car.messages import TYPESTORE, numbers_in
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import SPEED, Episode
 from rc_car_rl.core.errors import RcCarError
@@ -83,9 +81,7 @@ def _frame_numbers(entry: Entry) -> Sequence[int]:
     """Return the number of each observation's frame in the recording that the bag was cut from."""
     if not (source := entry.summary.source):
         return ()
-    states = (m for m in open_mcap(mcap_of(entry.bag))[1] if m.topic == IMPORT_STATE)
-    unpacked = (TYPESTORE.deserialize_cdr(state.body, topics.NAMED) for state in states)
-    numbers = [numbers_in(state).get(FRAME_NUMBER) for state in unpacked]
+    numbers = [step.source_frame for step in open_bag(entry.bag).steps()]
     # Before format 6, a bag held only the first and the last.
     evenly = np.linspace(*source.frames, len(numbers)).tolist()
     return [round(even if n is None else n) for n, even in zip(numbers, evenly, strict=True)]

@@ -11,9 +11,9 @@ from itertools import count, islice
 from operator import attrgetter
 from pathlib import Path
 
-from rc_car_rl.bags.format import Kind, Summary, is_finished, mcap_of, read_summary
-from rc_car_rl.bags.reader import open_mcap
+from rc_car_rl.bags.format import Kind, Summary, is_finished, read_summary
 from rc_car_rl.bags.recover import recover
+from rc_car_rl.bags.steps import open_bag
 from rc_car_rl.core.config.load import changes, dump_config, load_config
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.config.yaml_file import is_blank, validate
@@ -172,7 +172,7 @@ class RunDir:
         """Its limits may be a policy's, which no car is known to bear."""
         for bag in islice(filter(is_finished, bags_in(self.bags)), 1):
             with suppress(BagError):
-                if open_mcap(mcap_of(bag))[0].origin:
+                if open_bag(bag).start.origin:
                     raise RcCarError(
                         f"{self.path} holds the simulator's drives; give the car another folder"
                     )

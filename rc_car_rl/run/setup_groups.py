@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rc_car_rl.bags.format import Summary, mcap_of
-from rc_car_rl.bags.reader import decode_bag, open_mcap
+from rc_car_rl.bags.format import Summary
+from rc_car_rl.bags.reader import decode_bag
 from rc_car_rl.bags.setup import Setup
+from rc_car_rl.bags.steps import open_bag
 from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.episode import HEADING, SPEED
 from rc_car_rl.core.errors import BagError
@@ -127,7 +128,7 @@ class Setups:
 
 
 def _read_setup(bag: Path) -> bytes:
-    start = open_mcap(mcap_of(bag))[0]
+    start = open_bag(bag).start
     if start.origin or (start.simulated and start.version < _FIRST_WITH_ORIGIN):
         return b""
     setup = Setup.of(start.profile, start.namespace, start.max_steer_rad)
@@ -144,7 +145,7 @@ def _began_ns(bags: list[HeldBag]) -> int:
     if bags[0].maker is Maker.OTHER_TOOL:
         return max(held.written_ns for held in bags)
     with suppress(BagError, StopIteration):
-        return next(open_mcap(mcap_of(min(bags, key=attrgetter("number")).bag))[1]).time_ns
+        return next(open_bag(min(bags, key=attrgetter("number")).bag).messages).time_ns
     return 0
 
 

@@ -14,8 +14,8 @@ from drives import quick_config, record, untrained_policy
 from rc_car_rl import RcCarError, read_episode
 from rc_car_rl.bags import recorder
 from rc_car_rl.bags.format import mcap_of
-from rc_car_rl.bags.reader import open_mcap
 from rc_car_rl.bags.recover import recover
+from rc_car_rl.bags.steps import open_bag
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.core.config.sections import RewardConfig
 from rc_car_rl.driving.sampling import resume_sampler
@@ -128,7 +128,7 @@ def test_damaged_metadata_is_named(long_bag, tmp_path, text):
 
 
 def test_a_bag_that_is_being_written_is_neither_read_nor_recovered(long_bag, tmp_path):
-    start = open_mcap(mcap_of(long_bag[0]))[0]
+    start = open_bag(long_bag[0]).start
     with closing(BagWriter(tmp_path / "b" / "b_0.mcap", start, 1)):
         for use in (read_episode, recover):
             with pytest.raises(RcCarError, match="still being written"):

@@ -9,7 +9,7 @@ import pytest
 
 from commands import printed
 from rc_car_rl import Dataset
-from rc_car_rl.dashboard.bag_frames import Reels
+from rc_car_rl.dashboard.bag_frames import FrameCache
 from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.conversion import Conversion, Line
 from rc_car_rl.run.directory import RunDir
@@ -81,8 +81,8 @@ def test_a_converted_rollout_shows_the_steering_that_is_trained_on(run):
     (catalog := Catalog(run, run.load_config(None, []), "reader")).refresh()
     entry = catalog.entries[0]
     corrected = replace(entry, conversion=Conversion(steer=Line(-1, 0.1)))
-    with closing(Reels()) as reels:
-        was, now = ([s["steer_rad"] for s in reels.steps(e)[:-1]] for e in (entry, corrected))
+    with closing(FrameCache()) as frames:
+        was, now = ([s["steer_rad"] for s in frames.steps(e)[:-1]] for e in (entry, corrected))
     assert any(was)
     assert now == pytest.approx([0.1 - radians for radians in was], abs=1e-3)
 

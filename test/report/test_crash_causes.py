@@ -12,8 +12,8 @@ from PIL import Image
 from drives import quick_config, student_file, untrained_policy
 from pads import joy
 from rc_car_rl import CarEnv, SimCar, collect
-from rc_car_rl.bags import format as bag_format
 from rc_car_rl.bags import recorder
+from rc_car_rl.bags.steps import step_message
 from rc_car_rl.car import topics
 from rc_car_rl.car.decode import decode_step
 from rc_car_rl.car.gate import Gate
@@ -25,7 +25,6 @@ from rc_car_rl.core.errors import Interruption
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.driving.open_policy import driver_of
 from rc_car_rl.driving.sampling import resume_sampler
-from rc_car_rl.model.file import pack_policy
 from rc_car_rl.model.model_driver import ModelDriver
 from rc_car_rl.policy.driver import ExpertDriver
 from rc_car_rl.report.causes import TITLES, Approach, explain
@@ -261,27 +260,15 @@ def test_collect_records_what_its_policy_meant(room, tmp_path, policy, variety, 
     assert {crash.cause for crash in crashes_in(RunDir(tmp_path / "run"))} == {cause}
 
 
-def test_an_older_bag_gets_the_card_and_the_path_that_its_record_would_have_given(
-    drive, tmp_path, monkeypatch
-):
-    noisy = "sampler.gaussian=[[0, 1]]", "model.hidden=8"
-    run, policy = RunDir(tmp_path / "run"), untrained_policy(quick_config(*noisy), 3)
-    run.policies.mkdir(parents=True)
-    run.policy_file(3).write_bytes(pack_policy(policy))
-    (recorded,) = drive(*noisy, driver=lambda env: ModelDriver(policy, env.config))
-    run.bags.rename(tmp_path / "newer")
-
+def test_an_older_bag_gets_a_card_with_no_plans_and_no_place(drive, monkeypatch):
     def as_format_4(time_ns, step):
-        return bag_format.step_message(time_ns, replace(step, intent=None, pose=None))
+        return step_message(time_ns, replace(step, intent=None, pose=None))
 
     monkeypatch.setattr(recorder, "step_message", as_format_4)
-    (rebuilt,) = drive(*noisy, driver=lambda env: ModelDriver(policy, env.config))
-    assert (recorded.replanned, rebuilt.replanned) == (False, True)
-    assert rebuilt.findings == recorded.findings
-    for name in ("risk", "planned_steer_rad", "position_m"):
-        assert getattr(rebuilt, name) == pytest.approx(getattr(recorded, name), abs=1e-5)
-    run.policy_file(3).unlink()
-    assert [crash.cause for crash in crashes_in(run)] == ["no_model"]
+    (crash,) = drive(driver=sure_of(-9))
+    assert crash.cause == "no_model"
+    assert np.isnan([*crash.risk, *crash.planned_steer_rad, *crash.position_m]).all()
+    assert np.isfinite(crash.applied_steer_rad).all()
 
 
 @given(st.lists(st.floats(0, 1) | st.just(np.nan), min_size=1, max_size=16), st.booleans())

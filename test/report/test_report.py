@@ -316,7 +316,7 @@ def test_a_cars_poses_latency_and_faults_are_read_from_its_bags(tmp_path, unpain
         ("format_1", "What v000001.safetensors expects", {"driving", "loss"}),
         ("format_2", "makes one from its bags", {"stops"}),
         ("format_3", "another tool's recording", set()),
-        ("format_4", "is a student", {"driving", "map"}),
+        ("format_4", "is a student", {"driving"}),
         ("format_5", "per crash when evaluated", {"driving", "map", "takeover-live"}),
         ("policy_format_2", "no rollout to report on", set()),
     ],

@@ -1,16 +1,22 @@
-"""MCAP files, by https://mcap.dev/spec."""
+"""The parser of MCAP files, by https://mcap.dev/spec.
+
+Other tools' files are read as far as they can be. Our own are read strictly, and never past
+damage, since that would join steps that didn't follow each other.
+"""
 
 import os
 import struct
 import zlib
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Callable, Container, Generator, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from rc_car_rl.bags.files.chunked import BAD_CHUNK, SMALL_BYTES, Block, Chunk, ChunkedFile
-from rc_car_rl.bags.files.compression import MAX_RECORD_BYTES
-from rc_car_rl.bags.files.storage import Outline, Topic, ros2_type, text
+from rc_car_rl.bags.files.compression import MAX_RECORD_BYTES, OverLimit
+from rc_car_rl.bags.files.storage import Data, Outline, Place, Sink, Topic, ros2_type, text
+from rc_car_rl.core.car import Message
+from rc_car_rl.core.errors import DamagedBag
 
 MAGIC = b"\x89MCAP0\r\n"
 
@@ -22,6 +28,35 @@ _INDEX_HEAD = struct.Struct("<2xI")  # the length of its entries
 _STATISTICS_HEAD = struct.Struct("<26xqqI")  # first and last log time, length of the counts
 _END = struct.Struct("<B8xQ12x8s")  # the footer's kind, where the summary starts, and the magic
 _LONGEST_NAME = 16
+
+
+class BadChunk(DamagedBag):
+    """A chunk is over the limits on sizes, or doesn't hold what it says."""
+
+
+def read_strictly(
+    path: Path, name_key: str, only_types: Container[str] | None = None
+) -> Iterator[Message]:
+    """Yield the messages in the order of the file, up to a cut, and raise BadChunk at damage."""
+    block: list[Message] = []
+
+    def sink_for(topic: Topic) -> Sink:
+        is_wanted = only_types is None or topic.type in only_types
+        return _Collect(topic.name, block.append) if is_wanted else _Ignore()
+
+    with _strictly(path, name_key) as file:
+        for _ in file.scan_by_blocks(sink_for):
+            yield from block
+            block.clear()
+
+
+def check_chunks(path: Path) -> None:
+    """Raise BadChunk unless every chunk of a finished file is sound. No message is looked at."""
+    with _strictly(path) as file:
+        for _ in file.blocks():
+            pass
+    if file.damage:
+        raise BadChunk("it is damaged: it was recorded without its end")
 
 
 class McapFile(ChunkedFile):
@@ -148,6 +183,35 @@ class McapFile(ChunkedFile):
         if self._name_key:
             name = _metadata(record, offset).get(self._name_key, name)
         return Topic(name, ros2_type(type_name) if encoding == "ros1" else type_name, encoding)
+
+
+class _Collect:
+    needs_bytes = MAX_RECORD_BYTES
+
+    def __init__(self, topic: str, keep: Callable[[Message], None]) -> None:
+        self._topic, self._keep = topic, keep
+
+    def add(self, time_ns: int, data: Data, place: Place) -> None:
+        # A car's bag has thousands of messages a second, and Message() takes twice as long.
+        self._keep(tuple.__new__(Message, (self._topic, time_ns, bytes(data))))
+
+
+class _Ignore:
+    needs_bytes = 0
+
+    def add(self, time_ns: int, data: Data, place: Place) -> None:
+        pass
+
+
+@contextmanager
+def _strictly(path: Path, name_key: str = "") -> Iterator[McapFile]:
+    file = McapFile(path, is_strict=True, name_key=name_key)
+    try:
+        yield file
+    except OverLimit as error:
+        raise BadChunk(f"it is damaged: {error.cause}") from None
+    if file.damage == BAD_CHUNK:
+        raise BadChunk("it is damaged: a chunk doesn't hold what its size and checksum say")
 
 
 def _is_index(stream: BinaryIO, length: int) -> bool:
