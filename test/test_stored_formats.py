@@ -73,7 +73,7 @@ def test_a_format_1_run_resumes_from_its_config_and_its_checkpoint(tmp_path):
     run = RunDir(shutil.copytree(SAMPLE.path, tmp_path / "run"))
     config = load_config(run.config_file)
     trainer = loops.train(run, config, 1, threading.Event(), no_progress)
-    assert (trainer.learner.updates, trainer.version, config.model.hidden) == (6, 2, 8)
+    assert (trainer.learner.updates, trainer.publisher.version, config.model.hidden) == (6, 2, 8)
     assert trainer.catalog.totals["episodes"] == len(RECORDED["bags"]) == 2
 
 
@@ -101,7 +101,7 @@ def test_a_format_2_policy_predicts_what_it_did_and_its_run_resumes(tmp_path):
         assert values.ravel().tolist() == pytest.approx(recorded_in(run.path)[name], abs=1e-4)
     shutil.copytree(SAMPLE.bags, run.bags)
     trainer = loops.train(run, load_config(run.config_file), 1, threading.Event(), no_progress)
-    assert (trainer.learner.updates, trainer.version) == (41, 3)
+    assert (trainer.learner.updates, trainer.publisher.version) == (41, 3)
 
 
 def test_a_format_1_profile_is_the_car_that_its_run_kept_and_drove():

@@ -38,13 +38,14 @@ def train(
     run = RunDir(run_dir).checked()
     config, before = run.load_config(config_file, overrides or []), run.newest_version()
     with stop_on_signal() as stop, progress_bar("training") as on_progress:
-        from rc_car_rl.training import loops
+        from rc_car_rl.training import loops, scoring
 
         trainer = loops.train(run, config, updates, stop, on_progress)
     if stop.is_set():
         exit_stopped(CHECKPOINTED)
-    scored, policy = trainer.score_holdout(), policy_path(run.path)
-    holdout = scored.figures if scored else {}
+    policy, holdout = policy_path(run.path), {}
+    if trainer.holdout.steps:
+        holdout = scoring.score(trainer.learner.averaged, trainer.holdout, config.model).figures
     score = "loss {loss:.3f}, Brier {brier:.3f}".format(**holdout) if holdout else "empty"
     new, updates_in_all = trainer.new_updates, trainer.learner.updates
     how = "as before" if run.newest_version() == before else "made afresh"
@@ -55,7 +56,7 @@ def train(
         "trainer.updates_per_step allows for these pools. --updates N does more.",
         f"Policy: {policy}" if new else f"Policy, {how}: {policy}. Holdout: {score}.",
     ]
-    if new and policy != run.policy_file(trainer.version):
+    if new and policy != run.policy_file(trainer.publisher.version):
         lines.append(
             f"That policy is older than this training's last, which scored clearly worse and is in "
             f"{run.held_back}."

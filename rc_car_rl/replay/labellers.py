@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -59,6 +60,12 @@ class Labellers:
         if key not in self._labels:
             self._labels[key] = {name: self._label(name, key, pool, index) for name in self._cues}
         return self._labels[key]
+
+    def label_all(self, pool: Pool, stop: threading.Event) -> None:
+        """Label each episode of the pool now, so that no batch has to wait for a labeller."""
+        for index in range(len(pool.entries)):
+            if self._cues and not stop.is_set():
+                self.of(pool, index)
 
     def _label(self, name: str, key: bytes, pool: Pool, index: int) -> Labels:
         entry, count = pool.entries[index], int(pool.ends[index] - pool.starts[index]) + 1

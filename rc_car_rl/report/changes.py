@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from rc_car_rl.core.errors import PolicyError
 from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.directory import RunDir
-from rc_car_rl.training.learned import steps_by_episode
+from rc_car_rl.training.update_cap import steps_by_episode
 
 
 @dataclass(frozen=True)
@@ -15,15 +15,13 @@ class Changes:
 
 
 def changes_since_training(run: RunDir, catalog: Catalog) -> Changes:
-    """Return none where no checkpoint tells."""
+    """Compare the pools with the checkpoint's episodes. With no checkpoint, nothing has changed."""
     if not run.checkpoint.is_file():
         return Changes()
-    # Torch takes seconds to import.
-    from rc_car_rl.model.tensor_file import read_bytes, unpack_tensors
-    from rc_car_rl.training.learner import CHECKPOINT_KIND, CheckpointInfo
+    from rc_car_rl.training.checkpoint import read_checkpoint  # torch takes seconds to import
 
     try:
-        info, _ = unpack_tensors(CHECKPOINT_KIND, CheckpointInfo, read_bytes(run.checkpoint))
+        info, _ = read_checkpoint(run.checkpoint)
     except PolicyError:
         return Changes()
     if info.episodes is None:

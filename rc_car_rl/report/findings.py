@@ -27,7 +27,7 @@ from rc_car_rl.report.takeover import Takeover, takeover
 from rc_car_rl.run.decisions import decisions_in
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Side
-from rc_car_rl.run.episode_facts import belonging_in_words
+from rc_car_rl.run.episode_facts import setup_warnings
 from rc_car_rl.run.metrics import losses_in
 from rc_car_rl.toolkit.evaluate import evaluate
 
@@ -161,7 +161,7 @@ def findings_of(
         crashes=crashes,
         evaluation_crashes=evaluation_crashes,
         odd=_odd(history),
-        belonging=belonging_in_words(run.path, pools.catalog),
+        belonging=list(setup_warnings(run.path, pools.catalog).values()),
         place=place_of(history, config),
         evaluation_place=place_of(evaluated, config),
         is_real=_is_real(history),

@@ -4,7 +4,7 @@ import fcntl
 import hashlib
 import secrets
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -112,14 +112,14 @@ def merge_edits(run: RunDir, file: Path) -> None:
         _append(run, news)
 
 
-def take_sent_edits(run: RunDir) -> list[str]:
-    """Merge the edits that cars have uploaded. Return what is wrong with any that are left."""
-    problems = []
+def take_sent_edits(run: RunDir) -> dict[Hashable, str]:
+    """Merge the edits that cars have uploaded. Return what is wrong with each file that is left."""
+    problems: dict[Hashable, str] = {}
     for file in sorted((run.incoming / SENT_EDITS).glob("[!.]*.jsonl")):
         try:
             merge_edits(run, file)
         except RcCarError as error:
-            problems.append(str(error))
+            problems[file] = str(error)
         else:
             file.unlink()
     return problems

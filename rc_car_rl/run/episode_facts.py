@@ -1,6 +1,7 @@
 """What a user is told about a run's episodes."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -33,23 +34,26 @@ def facts_of(entry: Entry) -> dict[str, Any]:
     }
 
 
-def belonging_in_words(run: Path, catalog: Catalog) -> list[str]:
-    """Return a sentence for each way in which the run's bags were not all driven alike."""
+def setup_warnings(run: Path, catalog: Catalog) -> dict[Hashable, str]:
+    """Return a sentence for each way in which the run's bags were not all driven alike.
+
+    A sentence's key is its kind, which stays the same while the counts in it grow.
+    """
     odd: dict[str, list[Entry]] = defaultdict(list)
     for entry in catalog.entries:
         if entry.status == "odd":
             odd[entry.why].append(entry)
-    lines = []
+    warnings: dict[Hashable, str] = {}
     for why, some in odd.items():
         # One of each setup is enough, since the word holds for all that were driven with it.
         names = {catalog.setup_of(entry): entry.name for entry in some}
-        lines.append(
+        warnings["odd", why] = (
             f"{sum(entry.steps for entry in some)} steps are kept out of the pools, since they "
             f"were {why}. If they belong, say so: "
             f"rc-car-rl episodes {quote(str(run))} {' '.join(names.values())} --belongs"
         )
     if steps := catalog.aside["converted_steps"]:
-        lines.append(
+        warnings["converted"] = (
             f"{steps} steps were driven before a sign, scale or offset in the car's profile was "
             "corrected, and are converted to the profile of its newest drive."
         )
@@ -59,12 +63,12 @@ def belonging_in_words(run: Path, catalog: Catalog) -> list[str]:
         if entry.status == "pooled" and entry.labelled
     }
     if Maker.MOCK in makers and makers & {Maker.CAR, Maker.OTHER_TOOL}:
-        lines.append(
+        warnings["mock_beside_real"] = (
             "The pools hold the mock's drives beside real ones, and one model learns from both."
         )
     if catalog.kinds_of_car > 1:
-        lines.append(
+        warnings["unlike_cars"] = (
             f"The pools hold drives of {catalog.kinds_of_car} unlike cars, and one model learns "
             "from them all."
         )
-    return lines
+    return warnings

@@ -1,1 +1,1 @@
-"""The run directory, ingestion, the train loop and checkpoints."""
+"""Training the driving model: the train loop, checkpoints, the veto and pretraining."""

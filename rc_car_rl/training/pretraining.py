@@ -21,6 +21,7 @@ from rc_car_rl.sim.camera import Look
 from rc_car_rl.sim.hallway import hallway
 from rc_car_rl.sim.variety import random_chassis, random_look, random_world
 from rc_car_rl.sim.world import CAR_RADIUS_M, World
+from rc_car_rl.training.checkpoint import load_checkpoint, save_checkpoint
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.pretraining_recipe import check_recipe, write_recipe
 from rc_car_rl.training.scoring import Score, error_sums
@@ -96,12 +97,15 @@ class Teacher:
 def pretrain(
     out: Path, config: Config, updates: int, stop: threading.Event, on_progress: OnProgress
 ) -> PolicyInfo | None:
-    """None where it was stopped. Until it has finished, a checkpoint lies beside ``out``."""
+    """Write a pretrained policy to ``out``, and return its info, or None if it was stopped.
+
+    Until it has finished, a checkpoint lies beside ``out``.
+    """
     learner, teacher = Learner(config), Teacher(config)
     checkpoint, recipe = out.with_suffix(".checkpoint"), out.with_suffix(".checkpoint.json")
     if checkpoint.exists():
         check_recipe(recipe, checkpoint, config)
-        learner.load(checkpoint)
+        load_checkpoint(learner, checkpoint)
         if learner.updates > updates:
             raise ConfigError(
                 f"{checkpoint} has had {learner.updates} updates already; give --updates "
@@ -109,14 +113,14 @@ def pretrain(
             )
     else:
         write_recipe(recipe, config)
-        learner.save(checkpoint, 0)  # a folder that can't be written to fails now, not at the end
+        save_checkpoint(learner, checkpoint)  # so that a read-only folder fails now, not at the end
     while learner.updates < updates and not stop.is_set():
         learner.update(teacher.batch(learner.updates))
         on_progress(learner.updates, updates)
         if learner.updates % _SAVE_EVERY_UPDATES == 0:
-            learner.save(checkpoint, 0)
+            save_checkpoint(learner, checkpoint)
     if stop.is_set():
-        learner.save(checkpoint, 0)
+        save_checkpoint(learner, checkpoint)
         return None
     unseen = map(Teacher(config, holdout=True).batch, range(_SCORED_BATCHES))
     sums = np.hstack(

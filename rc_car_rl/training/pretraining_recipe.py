@@ -14,7 +14,7 @@ from rc_car_rl.core.files import write_whole
 
 log = logging.getLogger(__name__)
 
-# The keys that start so shape the weights, all but those that are only about a run or a machine.
+# Keys with these prefixes shape the weights, but for those that are about a run or a machine.
 _SHAPING = (
     *("seed", "step_s", "observation.", "action.", "model.", "trainer."),
     *("car.max_steer_rad", "sim.flip_speed_mps"),

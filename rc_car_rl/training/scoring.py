@@ -1,4 +1,4 @@
-"""Scoring a model on a pool, and the trainer's veto on one that is clearly worse."""
+"""Scoring how well a model predicts the crashes in a pool."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,14 +13,11 @@ from rc_car_rl.model.network import Model, chance
 from rc_car_rl.replay.pool import Pool
 
 _SCORED_WINDOWS, _AT_ONCE = 512, 64
-# With fewer crashes than this in holdout, a difference there is as likely luck as not.
-THIN_BELOW_CRASHES = 3
-_CLEARLY_WORSE, _STANDARD_ERRORS = 1.5, 2.0
 
 
 @dataclass(frozen=True)
 class Score:
-    """Of the chance of having crashed. The arrays are sums over the windows of each episode."""
+    """Errors in the chance of having crashed. Each array has a sum for each episode."""
 
     losses: NDArray[Any]
     squares: NDArray[Any]
@@ -29,7 +26,7 @@ class Score:
 
     @classmethod
     def of(cls, sums: NDArray[Any], episodes: NDArray[Any]) -> "Score":
-        """From ``error_sums``, and the episode of each window."""
+        """Return the score of windows, from their ``error_sums`` and the episode of each."""
         numbers = np.unique(episodes, return_inverse=True)[1]
         losses, squares, known = (np.bincount(numbers, row) for row in sums)
         return cls(losses, squares, int(known.sum()), len(episodes))
@@ -45,7 +42,7 @@ class Score:
 
 
 def score(model: Model, pool: Pool, shapes: ModelConfig) -> Score:
-    """On windows spread evenly over the pool: the same ones for any model."""
+    """Score a model on windows spread evenly over the pool, the same ones for any model."""
     steps = np.linspace(0, pool.steps - 1, min(pool.steps, _SCORED_WINDOWS)).astype(int)
     rng, sums = np.random.default_rng(0), []
     for part in np.split(steps, range(_AT_ONCE, len(steps), _AT_ONCE)):
@@ -58,7 +55,7 @@ def score(model: Model, pool: Pool, shapes: ModelConfig) -> Score:
 
 @torch.no_grad()
 def error_sums(model: Model, *arrays: NDArray[Any]) -> NDArray[Any]:
-    """[(cross-entropy, square, known labels), n] of the ensemble's mean.
+    """Return [(cross-entropy, square, known labels), n] of the ensemble's mean.
 
     ``arrays`` are images, states, actions and collision labels, as ``Examples`` has them.
     """
@@ -67,15 +64,3 @@ def error_sums(model: Model, *arrays: NDArray[Any]) -> NDArray[Any]:
     agreed = torch.log1p(-chance(said).mean(0).clamp(max=1 - 1e-6))
     wrong = [errors(loss, agreed, truth, is_chance=True) for loss in ("cross_entropy", "squared")]
     return torch.stack((*wrong, ~truth.isnan())).sum((2, 3)).cpu().numpy()
-
-
-def is_clearly_worse(new: Score, driving: Score) -> bool:
-    """By a wide margin, and by more than the luck of the episodes, whose windows are much alike.
-
-    The Brier score is bounded, so one confident mistake can't keep an early, vague policy in place.
-    """
-    gaps = new.squares - driving.squares
-    error = gaps.std(ddof=1) * len(gaps) ** 0.5 if len(gaps) > 1 else 0.0
-    return bool(
-        new.brier > _CLEARLY_WORSE * driving.brier and gaps.sum() > _STANDARD_ERRORS * error
-    )

@@ -21,7 +21,8 @@ from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.run.decisions import decisions_in, digest_of, note
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.policies import policy_path
-from rc_car_rl.training.scoring import Score, is_clearly_worse
+from rc_car_rl.training.promotion import is_clearly_worse
+from rc_car_rl.training.scoring import Score
 from rc_car_rl.training.trainer import open_trainer
 
 GO_ON = threading.Event()

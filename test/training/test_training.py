@@ -104,7 +104,7 @@ def test_updates_wait_for_their_start_and_stop_at_their_cap(run):
     trainer = train(run, None, *overrides)
     assert (trainer.learner.updates, trainer.has_started) == (30, False)
     again = train(run, None)
-    assert (again.learner.updates, again.version) == (30, trainer.version)
+    assert (again.learner.updates, again.publisher.version) == (30, trainer.publisher.version)
 
 
 def test_policies_come_at_intervals_and_at_the_end_with_their_figures(run):

@@ -1,0 +1,61 @@
+"""Where a trainer's weights start: the run's checkpoint, its newest policy, or another run's."""
+
+import logging
+from pathlib import Path
+
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.errors import PolicyError, RcCarError
+from rc_car_rl.model.file import PolicyInfo, load_policy
+from rc_car_rl.run.directory import RunDir
+from rc_car_rl.run.policies import policy_path
+from rc_car_rl.training.checkpoint import load_checkpoint
+from rc_car_rl.training.learner import Learner
+from rc_car_rl.training.publishing import Publisher, newest_policy_file
+
+log = logging.getLogger(__name__)
+
+
+def resume(learner: Learner, publisher: Publisher, run: RunDir, config: Config) -> None:
+    """Load the run's checkpoint, or else its newest policy, and offer that policy to the cars."""
+    if run.checkpoint.exists():
+        publisher.version = max(publisher.version, load_checkpoint(learner, run.checkpoint))
+        log.info("resuming after %d updates, at policy %d", learner.updates, publisher.version)
+    else:
+        try:
+            info = _start_from(learner, newest_policy_file(run))
+        except PolicyError as error:
+            raise PolicyError(f"{error}. Move it aside, to train on without it") from None
+        learner.updates = info.updates
+        if config.model.cues.keys() - info.model.cues.keys():
+            learner.relabelled_at = info.updates
+    _warn_of_dense_encoder(learner, run, config)
+    publisher.offer_newest()
+
+
+def start_from_another_run(learner: Learner, source: Path, run: RunDir, config: Config) -> None:
+    """Load the weights of ``source``, which is a policy file or a run."""
+    try:
+        _start_from(learner, policy_path(source))
+    except RcCarError as error:
+        raise PolicyError(f"{error}. Set trainer.init_policy to another, or to null.") from None
+    _warn_of_dense_encoder(learner, run, config)
+
+
+def _start_from(learner: Learner, file: Path) -> PolicyInfo:
+    policy = load_policy(file)
+    try:
+        learner.start_from(policy)
+    except PolicyError as error:
+        raise PolicyError(f"can't start from {file}: {error}") from None
+    log.info("starting from %s", file)
+    return policy.info
+
+
+def _warn_of_dense_encoder(learner: Learner, run: RunDir, config: Config) -> None:
+    if learner.model.config.encoder != (config.model.encoder or "grid"):
+        log.warning(
+            "this run trains on with the dense encoder. The grid encoder learns far more from the "
+            "same drives; to use it, train a new run: rc-car-rl ingest %s --out NEW_RUN "
+            "--set trainer.init_policy=null --set trainer.learning_rate=0.002",
+            run.path,
+        )
