@@ -1,9 +1,9 @@
 # Every key, with its default. Your own file needs only the keys that you change.
-version: 2                # of this format
-seed: 0                   # the hallway's boxes, the starts and the model's first weights
-minutes: null             # of training drives in the run; null is until stopped (30 in demo, learn)
+version: 2                # the version of this format
+seed: 0                   # seeds the hallway's boxes, the starts and the model's first weights
+minutes: null             # the training drives that the run is to hold; null is no limit, or 30 in demo and learn
 step_s: 0.25              # the control period
-max_rollout_steps: 1200   # then the rollout ends as a timeout
+max_rollout_steps: 1200   # a rollout of this many steps ends as a timeout
 
 car:
   profile: rccar          # or f1tenth, mushr, cmd_vel, your own file, or its keys
@@ -22,15 +22,15 @@ action:
   max_speed_mps: 1.2
 
 goal:                     # part of the observation
-  speed_mps: 1.2          # the planner aims for this where speed is an action
-  heading_rad: 0.0        # and for this, as the car's sensor reads it, with a planner.heading_cost
+  speed_mps: 1.2          # the planner aims for this speed where speed is an action
+  heading_rad: 0.0        # a heading as the car's sensor reads it; it needs a planner.heading_cost
 
 reward:                   # for your own algorithm; the trainer learns from collisions
   mode: speed             # a step without a collision earns its speed, or 0 with `collision`
   collision_penalty: 1.0  # a step with a collision earns minus this
 
 reset:
-  backup_s: 1.6           # 0 never backs up
+  backup_s: 1.6           # how long a backup lasts; 0 never backs up
   backup_motor: -0.22
   backup_steer: 0.8       # steering is drawn from within this share of full lock
   settle_s: 0.5
@@ -38,7 +38,7 @@ reset:
   attempts: 4             # failures in a row before the car asks for help
   short_steps: 3          # a crash within this many steps counts as a failed backup
   wait_for_operator: false  # wait for operator/continue before every rollout
-  health_timeout_s: 30.0  # then reset raises an error; the sampler logs it and tries again
+  health_timeout_s: 30.0  # a reset fails if the car is unhealthy this long; the sampler tries again
 
 gate:
   timeout_s: 0.4          # stop when the newest request is this old
@@ -48,10 +48,10 @@ gate:
   speed_kp: 0.05
   speed_ki: 0.1
   max_acceleration_mps2: 5.0  # slowing down is never limited
-  max_reverse_s: 5.0      # in all, between a collision and the next drive forward
-  max_reverse_m: 3.0      # likewise
+  max_reverse_s: 5.0      # the most time in reverse between a collision and the next drive forward
+  max_reverse_m: 3.0      # the most distance in reverse over the same span
   max_reverse_mps: 1.0
-  rear_clearance_m: 0.1   # that lidar must see behind, besides the distance to stop
+  rear_clearance_m: 0.1   # the room that lidar must see behind, besides the distance to stop
   min_battery_v: null     # stop below this on sensors.battery; null is 3.4 V a cell, or the car's own flag
 
 joystick:                 # these numbers stand for the buttons named, on any pad that you have confirmed
@@ -68,11 +68,11 @@ joystick:                 # these numbers stand for the buttons named, on any pa
   speed_axis: 1
 
 detect:                   # for the flags that the car's profile lacks; null is the profile's value
-  jolt_mps2: null         # a harder level acceleration is a crash; 10 in the shipped profiles
-  flip_mps2: null         # less upward acceleration than this (3)
-  flip_s: 0.5             # for this long is a flip
+  jolt_mps2: null         # a harder level acceleration is a crash; the shipped profiles have 10
+  flip_mps2: null         # less upward acceleration is a flip; the shipped profiles have 3
+  flip_s: 0.5             # how long that acceleration must last
   lift_deg: 40.0          # a car that tilts further has been picked up; 90 is never
-  stuck_s: null           # of driving forward while odometry or lidar shows no motion (1)
+  stuck_s: null           # driving this long with no motion is a crash; the shipped profiles have 1
   contact_m: 0.03         # lidar returns this near the car's front half are a crash; 0 is never
   frozen_camera: true     # a picture that stops changing while the car moves is a fault
 
@@ -81,7 +81,7 @@ sampler:
   # Schedules are [step, value] points with straight lines between them.
   gaussian: [[0, 0.2], [7200, 0.05]]              # noise, as a share of half the action's range
   epsilon: [[0, 0.3], [2400, 0.1], [7200, 0.02]]  # the chance of a random action
-  eval_every_steps: 1200  # one rollout without exploration, into eval_bags/; 0 is never
+  eval_every_steps: 1200  # steps between rollouts without exploration, into eval_bags/; 0 is never
   eval_steps: 200
   min_free_mb: 100        # with less room on the run's disk, the sampler stops
   policy: null            # a policy file or a run, to drive without exploration in place of the trainer's
@@ -92,39 +92,39 @@ planner:                  # costs are for the whole horizon
   steer_cost: 0.05        # for full lock
   speed_cost: 0.2         # for being 1 m/s off the goal
   heading_cost: 0.0       # for facing away from the goal; 0.3 follows it
-  cues: {}                # of model.cues, such as {lane_offset: {cost: 1, goal: 0}}
+  cues: {}                # a cost and a goal for each of model.cues, such as {lane_offset: {cost: 1, goal: 0}}
   pessimism: 0.0          # adds this many standard deviations to the danger
-  unsure_cost: 0.0        # for each m/s, times that deviation; it slows the car where it is unsure
+  unsure_cost: 0.0        # for each m/s, times the danger's deviation; it slows the car where it is unsure
   method: shooting        # or lattice, cem
-  candidates: 128         # action sequences tried at once; the most, for the lattice
+  candidates: 128         # action sequences tried at once; the lattice may try fewer
   reach_m: 3.6            # a slow car plans past model.horizon, to see this far at the goal's speed
-  rounds: 3               # of cem
-  dropout_samples: 0      # of each member; 0 plans without dropout
-  budget_s: null          # for a decision; null is step_s, of which cem uses up to half
-  frame_id: base_link     # of the published plan
+  rounds: 3               # rounds of cem
+  dropout_samples: 0      # samples from each member; 0 plans without dropout
+  budget_s: null          # the time for a decision; null is step_s, of which cem uses up to half
+  frame_id: base_link     # the frame of the published plan
 
 model:
-  frames: 1               # recent frames that it sees
+  frames: 1               # how many recent frames the model sees
   horizon: 12             # steps predicted
   hidden: 64              # scales every layer
   encoder: null           # grid or dense; null is that of the weights it starts from, or else grid
-  view_deg: 100.0         # first guesses, which training corrects: the camera's width of view,
-  wheelbase_m: null       # the wheelbase (null is the profile's),
-  delay_s: 0.07           # and the time from a frame until its steering has taken hold
-  cues: {}                # that labellers add; lane.yaml has an example
+  view_deg: 100.0         # the camera's width of view; training corrects this and the next two guesses
+  wheelbase_m: null       # null is the profile's
+  delay_s: 0.07           # the time from a frame until its steering has taken hold
+  cues: {}                # the cues that labellers add; lane.yaml has an example
   terminal_value: false   # also predict the chance of a crash beyond the horizon
   discount: 1.0           # for each step; a terminal value needs less than 1
   horizon_weighting: mean # or final, exponential
-  horizon_decay: 0.8      # for each step, of the exponential weighting
-  members: 1              # of the ensemble; each takes as long to train as one model
+  horizon_decay: 0.8      # the factor for each step in the exponential weighting
+  members: 1              # the size of the ensemble; each member takes as long to train as one model
   dropout: 0.1
 
 trainer:
-  holdout_share: 0.1      # of bags
+  holdout_share: 0.1      # the share of bags that is kept out of training
   start_after_steps: 200
   updates_per_step: 0.5   # the cap on updates, for each step in the run
   batch_size: 32
-  capacity_steps: 2000000 # of both pools; past it the oldest episodes leave them, and their bags stay
+  capacity_steps: 2000000 # the size of both pools; past it the oldest episodes leave, and their bags stay
   learning_rate: 0.002
   weight_decay: 0.1
   light_jitter: 0.15      # the spread of random changes to each frame's contrast and brightness
@@ -133,16 +133,16 @@ trainer:
   double: true            # the trained network picks the next actions, and the target rates them
   target_first_update: 200   # when the target network is first copied
   target_every_updates: 100
-  publish_every_updates: 100  # each time with a holdout score and a checkpoint
+  publish_every_updates: 100  # updates between policies, each with a holdout score and a checkpoint
   init_policy: null       # a policy file or another run, to start a new run from
   device: auto            # CUDA where there is one; or cpu, cuda, cuda:N
   threads: 1
 
 replay:
   mode: crashes           # or uniform, prioritised
-  crash_share: 0.3        # of each batch is from just before a crash
-  alpha: 0.6              # prioritised: the power of an error
-  beta: [[0, 0.4], [3600, 1.0]]  # and of its importance weight, by update
+  crash_share: 0.3        # the share of each batch that is from just before a crash
+  alpha: 0.6              # in prioritised replay, the power of an error
+  beta: [[0, 0.4], [3600, 1.0]]  # the power of its importance weight, scheduled by update
   bootstrap: true         # each member of an ensemble learns from its own resample of the episodes
 
 promotion:
@@ -153,29 +153,29 @@ student:                  # the policy that `imitate` trains
   frames: 2
   hidden: 64
   recurrent: false
-  sees_state: true        # its speed, its steering and the goal's speed; false leaves it the frames alone
-  sees_heading: false     # the turn that is left to the goal's heading
+  sees_state: true        # it sees its speed, its steering and the goal's speed, besides the frames
+  sees_heading: false     # it sees the turn that is left to the goal's heading
 
 imitation:
   updates: 1500           # in all
   batch_size: 64          # steps
-  sequence_steps: 8       # in a row, for a recurrent student
+  sequence_steps: 8       # consecutive steps in each example, for a recurrent student
   learning_rate: 0.002
-  mirror: true            # half of each batch; false where the car must keep to one side
-  before_crash_s: 2.0     # of a recorded drive is not imitated
-  labels: 6000            # DAgger on the simulator: steps in all,
-  rounds: 6               # driven in this many equal parts, with training after each,
-  beta: [[0, 1.0], [1, 0.3], [3, 0.0]]  # and by round, the chance that the expert's action is driven
+  mirror: true            # mirror half of each batch; set false where the car must keep to one side
+  before_crash_s: 2.0     # this much of a recorded drive before a crash is not imitated
+  labels: 6000            # the steps that DAgger drives on the simulator, in all
+  rounds: 6               # DAgger drives them in this many equal parts, and trains after each
+  beta: [[0, 1.0], [1, 0.3], [3, 0.0]]  # the chance that the expert's action is driven, scheduled by round
 
 sim:
   map: null               # a map_server YAML; null is the hallway
   flip_speed_mps: 2.0     # a faster crash flips the car
-  patience_s: 5.0         # of wall time that a fast mock waits for a node
-  wheelspin: false        # the mock's wheels turn on against a wall, and its odometry with them
+  patience_s: 5.0         # the wall time that a fast mock waits for a node
+  wheelspin: false        # the mock's wheels and odometry keep turning against a wall
   lane: false             # in place of the hallway, an open hall with a lane on its floor
-  ros_domain: 77          # of `demo` and mock.launch.xml, apart from any real car's
+  ros_domain: 77          # the ROS domain of `demo` and mock.launch.xml; keep real cars out of it
 
-faults:                   # of the mock, at random: how many of each in an hour of the car's time
+faults:                   # how many of each the mock suffers, at random, in an hour of the car's time
   dropped_frames: 0.0
   frozen_frames: 0.0
   pulse: 0.0
@@ -184,4 +184,4 @@ faults:                   # of the mock, at random: how many of each in an hour 
   low_battery: 0.0
   takeover: 0.0
   wedge: 0.0
-  duration_s: 4.0         # of those that last
+  duration_s: 4.0         # the length of each fault that persists

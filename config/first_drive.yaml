@@ -15,4 +15,4 @@ reset:
   wait_for_operator: true
 joystick:
   required: false        # true keeps the car still unless a gamepad is heard
-  deadman_button: null   # 5, which is RB on most pads, lets it drive only while that is held
+  deadman_button: null   # with 5, which is RB on most pads, the car drives only while you hold it

@@ -5,7 +5,7 @@ planner:
     drivable: {cost: 4.0, goal: 0.5}      # the floor is half of a level camera's frame
     lane_seen: {cost: 0.3, goal: 1}
     lane_offset: {cost: 1.0, goal: 0}
-model:                    # as `label apply` sets them
+model:                    # `label apply` sets the same cues
   cues:
     drivable: {loss: cross_entropy, mirrored: same}
     lane_seen: {loss: cross_entropy, mirrored: same}
