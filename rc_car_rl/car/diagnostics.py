@@ -11,6 +11,8 @@ _Array = message_class(topics.TYPES[topics.DIAGNOSTICS])
 _Status = message_class("diagnostic_msgs/msg/DiagnosticStatus")
 _KeyValue = message_class("diagnostic_msgs/msg/KeyValue")
 
+DRIVING, STOP_REQUESTED = "driving", "stop requested"  # the headlines that give no reason
+
 _OK, _WARN, _ERROR = range(3)
 _EXPECTED = (reasons.DISARMED, reasons.DEADMAN, reasons.LOCKED, *reasons.OF_A_REQUEST)
 
@@ -32,8 +34,13 @@ def headline(output: Output, note: str) -> str:
     if output.reasons:
         return reasons.joined(output.reasons)
     if output.command.motor or output.command.speed_mps:
-        return "driving"
-    return f"stop requested: {note}" if note else "stop requested"
+        return DRIVING
+    return f"{STOP_REQUESTED}: {note}" if note else STOP_REQUESTED
+
+
+def reasons_in_headline(message: str) -> list[str]:
+    passes_requests = message == DRIVING or message.startswith(STOP_REQUESTED)
+    return [] if passes_requests else reasons.split(message)
 
 
 def values_of(gate: Gate, note: str) -> dict[str, str]:

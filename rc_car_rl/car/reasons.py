@@ -1,6 +1,7 @@
 """Why the gate is not passing a request. These words are public: programs match on them."""
 
 from collections.abc import Iterable
+from enum import Enum
 from typing import Any
 
 ESTOP = "e-stop"
@@ -53,6 +54,29 @@ _IN_WORDS = {
     INVALID_COMMAND: "the gate refuses the action as out of range; give it the same config",
     EXITING: "the safety_gate has exited",
 }
+
+
+class ReasonKind(Enum):
+    """What a reason tells of, by the fixed text that starts it on the wire and in stored bags."""
+
+    STALE_COMMAND = STALE_COMMAND
+    STALE_SENSOR = STALE
+    # The sampler gives these in its requests, and as the reason why a rollout ended.
+    FROZEN_PICTURE = FROZEN_PICTURE
+    SILENT_TOPICS = "nothing new on "
+    NO_CAR = "no car and no gate in "
+    SILENT_GATE = "the safety_gate is silent"
+    AWAITS_OPERATOR = "waiting for the operator"
+    OTHER = ""
+
+
+def kind_of(reason: str) -> ReasonKind:
+    return next(kind for kind in ReasonKind if reason.startswith(kind.value))
+
+
+def stale_sensor(reason: str) -> str | None:
+    """Return the profile's key for the sensor that a reason calls stale, if it calls one so."""
+    return reason.removeprefix(STALE) if kind_of(reason) is ReasonKind.STALE_SENSOR else None
 
 
 def joined(reasons: Iterable[str]) -> str:

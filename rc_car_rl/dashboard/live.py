@@ -10,7 +10,7 @@ import numpy as np
 
 from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.codec import codec_of
-from rc_car_rl.car.diagnostics import status_in
+from rc_car_rl.car.diagnostics import DRIVING, STOP_REQUESTED, reasons_in_headline, status_in
 from rc_car_rl.car.messages import frame_delay_s, numbers_in, stamp_ns
 from rc_car_rl.car.switches import LOWEST_CAP_MPS, SPEED_CAP
 from rc_car_rl.core.car import to_ns
@@ -82,7 +82,7 @@ class Live:
     @property
     def gate_count(self) -> int:
         """The gate may have found another that this node has yet to find."""
-        has_another = reasons.OTHER_GATE in reasons.split((self.gate or {}).get("message", ""))
+        has_another = reasons.OTHER_GATE in _reasons_of(self.gate)
         return max(self.gates, 2 if has_another else 0)
 
     def hear(self, topic: str, data: bytes) -> None:
@@ -114,7 +114,7 @@ class Live:
         question = self.question or ""
         told_mps = _told_mps(answer) if (answer := self._message(topics.GATE_APPLIED)) else 0.0
         values, speed_mps = gate or {}, self._reading(self._sensors.speed)
-        present = reasons.split(values.get("message", ""))
+        present = _reasons_of(gate)
         now = situation_of(gate, question, told_mps, self.gate_count) if self._gate[0] else NO_GATE
         return {
             "time_s": now_s,
@@ -190,6 +190,10 @@ def number_in(text: str | None) -> float | None:
         return None
 
 
+def _reasons_of(status: dict[str, str] | None) -> list[str]:
+    return reasons_in_headline(status["message"]) if status else []
+
+
 def _told_mps(answer: Any) -> float:
     """Only its sign counts, so a motor value will do."""
     applied = numbers_in(answer)
@@ -199,13 +203,13 @@ def _told_mps(answer: Any) -> float:
 def _brought_up_to(answer: Any, status: dict[str, str]) -> dict[str, str]:
     """The status that told of a change may have been lost, and the next is a second away."""
     present = reasons.reasons_in(answer)
-    message = reasons.joined(present) or ("driving" if _told_mps(answer) else "stop requested")
+    message = reasons.joined(present) or (DRIVING if _told_mps(answer) else STOP_REQUESTED)
     is_latched = reasons.ESTOP in present
     is_armed = not (is_latched or reasons.DISARMED in present)
     news = {"message": message, "armed": str(is_armed).lower(), "estop": str(is_latched).lower()}
     if is_armed:
         news["disarmed_by"] = ""
-    if message == "driving" != status["message"]:  # the note said why it stood
+    if message == DRIVING and status["message"] != DRIVING:  # the note said why it stood
         news["note"] = ""
     return status | news
 

@@ -1,14 +1,15 @@
 """What the car is doing, why, and what to do next, for a person beside the track."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rc_car_rl.car import reasons
+from rc_car_rl.car.diagnostics import DRIVING, reasons_in_headline
 from rc_car_rl.dashboard.stops import (
-    LOW_BATTERY,
-    SILENT_CAR,
-    SILENT_SENSOR,
-    Stop,
+    LOW_BATTERY_WORDS,
+    SILENT_CAR_WORDS,
+    SILENT_SENSOR_WORDS,
+    StopWords,
     lists_topics,
     news_in,
     stops_in,
@@ -19,14 +20,14 @@ SEVERAL_GATES = (
     "one that was killed counts for 20 s"
 )
 
-# By question: the title, why, and what to do.
+# Each of the sampler's questions has a title, a reason, and what to do.
 _QUESTIONS = {
     "wedged": ("Needs help", "the car is wedged", "Free it, stand clear, and continue."),
     "ready": ("Ready", "it waits to start a rollout", "Stand clear, and continue."),
     "keep": ("Rollout over", "it waits for your verdict", "Keep it or discard it."),
     "retry": ("Not scored", "a fault or a takeover ended the rollout", "Continue to try again."),
 }
-# By reason: why, and how to hand the car back. The first two act after the gate.
+# Each has a reason, and how to hand the car back. These two act after the gate.
 _TAKEOVERS = {
     f"{reasons.TAKEOVER}radio": (
         "the radio drives it, and E-STOP does not stop that",
@@ -41,7 +42,7 @@ _BY_GAMEPAD = "the gamepad drives it", "Let go of the takeover button to hand it
 
 
 class Situation(NamedTuple):
-    kind: str  # moving, stopped, waiting, safe, estop or unknown
+    kind: Literal["moving", "stopped", "waiting", "safe", "estop", "unknown"]
     title: str
     why: Sequence[str] = ()  # what holds now
     next_step: str = ""  # one sentence
@@ -66,17 +67,15 @@ _DEAD_GATE = Situation(
 def situation_of(
     gate: Mapping[str, str] | None, question: str, speed_mps: float, gates: int
 ) -> Situation:
-    """``gate`` is its status on the diagnostics, or None while it is silent."""
+    """Explain the gate's status on the diagnostics, which is None while the gate is silent."""
     if gate is None:
         return _DEAD_GATE
-    message = gate["message"]
-    is_driving = message == "driving"
-    present = [] if is_driving or message.startswith("stop requested") else reasons.split(message)
+    present = reasons_in_headline(gate["message"])
     if gates > 1:
         step = "Stop the other launch, or give it a namespace of its own."
         return Situation("unknown", "More than one car", [SEVERAL_GATES], step)
     notes = news_in(gate.get("note", ""))
-    if is_driving:
+    if gate["message"] == DRIVING:
         return Situation("moving", "Backing up" if speed_mps < 0 else "Driving", notes=notes)
     for reason, (why, step) in _TAKEOVERS.items():
         if reason in present:
@@ -92,7 +91,7 @@ def situation_of(
         title, why, step = _QUESTIONS[question]
         return Situation("waiting", title, [why, *_present(stops)], step, notes=notes)
     if not (stops or notes) and lists_topics(gate.get("note", "")):
-        stops = [SILENT_SENSOR]
+        stops = [SILENT_SENSOR_WORDS]
     return _while_armed(stops, notes)
 
 
@@ -100,21 +99,25 @@ def _while_disarmed(gate: Mapping[str, str], present: list[str], notes: list[str
     stops = stops_in(r for r in present if r not in (*reasons.OF_A_REQUEST, reasons.DEADMAN))
     causes = stops_in(reasons.split(gate.get("disarmed_by", "")))
     if question := gate.get("battery_question"):  # the gate calls a pack low until that is settled
-        stops = [Stop(question, "", "settle that") if s == LOW_BATTERY else s for s in stops]
+        stops = [
+            StopWords(question, "", "settle that") if s == LOW_BATTERY_WORDS else s for s in stops
+        ]
         notes = [note for note in notes if note not in question]
     remedies = [s.remedy for s in (*stops, *(c for c in causes if not c.is_mended)) if s.remedy]
     is_latched = reasons.ESTOP in present
     steps = [*remedies[:1], "stand clear", *(["release"] if is_latched else []), "and arm"]
     why = _present(stops)
-    if is_latched:
-        why.insert(0, "the e-stop is latched")
     disarmed_by = [cause.cause for cause in causes]
     notes = [note for note in notes if note not in disarmed_by]
-    kind, title = ("estop", "E-stop") if is_latched else ("safe", "Disarmed")
-    return Situation(kind, title, why, _sentence(", ".join(steps)), disarmed_by, notes)
+    next_step = _sentence(", ".join(steps))
+    if is_latched:
+        return Situation(
+            "estop", "E-stop", ["the e-stop is latched", *why], next_step, disarmed_by, notes
+        )
+    return Situation("safe", "Disarmed", why, next_step, disarmed_by, notes)
 
 
-def _while_armed(stops: list[Stop], notes: list[str]) -> Situation:
+def _while_armed(stops: list[StopWords], notes: list[str]) -> Situation:
     if stops:
         why = _present(stops)
     else:
@@ -126,9 +129,9 @@ def _while_armed(stops: list[Stop], notes: list[str]) -> Situation:
     return Situation("stopped", "Stopped, still armed", why, step, notes=notes)
 
 
-def _present(stops: list[Stop]) -> list[str]:
-    if SILENT_CAR in stops:
-        return [f"{SILENT_CAR.now}, and may not have heard the stop"]
+def _present(stops: list[StopWords]) -> list[str]:
+    if SILENT_CAR_WORDS in stops:
+        return [f"{SILENT_CAR_WORDS.now}, and may not have heard the stop"]
     return [stop.now for stop in stops]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rc_car_rl.car import reasons
+from rc_car_rl.car.reasons import ReasonKind, kind_of
 
 # With this many sensors silent, it is the car that is, and a list of them helps nobody.
 _MOST_SENSORS_NAMED = 2
@@ -14,115 +15,121 @@ _SENSORS = {
     "battery": "battery sensor",
     "battery_low": "battery sensor",
 }
-# These are the sampler's words, which come in the gate's note and in what disarmed it.
-_TOPIC_LISTS = "nothing new on ", "no car and no gate in "
-_NO_NEWS = "waiting for the operator", "the safety_gate is silent"
+# The sampler's reasons come in the gate's note, and in what disarmed the gate.
+_TOPIC_LISTS = ReasonKind.SILENT_TOPICS, ReasonKind.NO_CAR
+_SHOWN_ELSEWHERE = ReasonKind.AWAITS_OPERATOR, ReasonKind.SILENT_GATE
 
 
-class Stop(NamedTuple):
+class StopWords(NamedTuple):
+    """The page's words for one reason."""
+
     now: str  # while it holds
     cause: str  # follows "Disarmed because"
     remedy: str = ""  # the start of a sentence that says what to do
     is_mended: bool = False  # whether its ending shows that the remedy is no longer needed
 
 
-SILENT_CAR = Stop("the car is silent", "the car fell silent", "check the car's power and cable")
-SILENT_SENSOR = Stop(
+SILENT_CAR_WORDS = StopWords(
+    "the car is silent", "the car fell silent", "check the car's power and cable"
+)
+SILENT_SENSOR_WORDS = StopWords(
     "the sampler hears nothing from a sensor",
     "the sampler heard nothing from a sensor",
     "find the sensor with rc-car-rl doctor",
 )
-LOW_BATTERY = Stop("the battery is low", "the battery ran low", "change the battery")
-# In the order in which a person should see to them.
+LOW_BATTERY_WORDS = StopWords("the battery is low", "the battery ran low", "change the battery")
+# These are in the order in which a person should see to them.
 _STOPS = {
-    reasons.OTHER_GATE: Stop(
+    reasons.OTHER_GATE: StopWords(
         "another gate is in this namespace",
         "another gate was in this namespace",
         "stop the other launch",
         is_mended=True,
     ),
-    reasons.SILENT_CAR: SILENT_CAR,
-    reasons.FLIP: Stop(
+    reasons.SILENT_CAR: SILENT_CAR_WORDS,
+    reasons.FLIP: StopWords(
         "the car is on its back", "it flipped", "put it on its wheels", is_mended=True
     ),
-    reasons.LIFTED: Stop(
+    reasons.LIFTED: StopWords(
         "the car is lifted", "it was lifted", "put it down on level ground", is_mended=True
     ),
-    reasons.LOW_BATTERY: LOW_BATTERY,
-    reasons.LOCKED: Stop(
+    reasons.LOW_BATTERY: LOW_BATTERY_WORDS,
+    reasons.LOCKED: StopWords(
         "the car is not in autonomous mode",
         "the car left autonomous mode",
         "switch the car to autonomous mode",
         is_mended=True,
     ),
-    reasons.SILENT_JOYSTICK: Stop(
+    reasons.SILENT_JOYSTICK: StopWords(
         "the gamepad is silent", "the gamepad fell silent", "wake the gamepad", is_mended=True
     ),
-    reasons.STILL_STICKS: Stop(
+    reasons.STILL_STICKS: StopWords(
         "the gamepad's sticks are not moving",
         "the sticks stopped moving during a takeover",
         "check that the gamepad is on and in range",
     ),
-    reasons.THAWED: Stop(
+    reasons.THAWED: StopWords(
         "the gate was frozen", "the gate was frozen", "check that the computer is not overloaded"
     ),
-    reasons.NO_WATCHDOG: Stop(
+    reasons.NO_WATCHDOG: StopWords(
         "the gate's watchdog is not ready",
         "the gate's watchdog failed",
         "check that the computer is not overloaded",
     ),
-    reasons.FROZEN_PICTURE: Stop(
+    reasons.FROZEN_PICTURE: StopWords(
         reasons.FROZEN_PICTURE, reasons.FROZEN_PICTURE, "check the camera"
     ),
-    reasons.INVALID_COMMAND: Stop(
+    reasons.INVALID_COMMAND: StopWords(
         "the commands are out of range",
         "the commands were out of range",
         "give the gate and the sampler the same config",
     ),
-    reasons.STALE_COMMAND: Stop(
+    reasons.STALE_COMMAND: StopWords(
         "no command is reaching the gate",
         "commands stopped reaching the gate",
         "check that the sampler is running",
     ),
-    reasons.DEADMAN: Stop(
+    reasons.DEADMAN: StopWords(
         "the deadman button is not held",
         "the deadman button was let go",
         "hold the deadman button",
         is_mended=True,
     ),
-    reasons.COLLISION: Stop("it has hit something, and may only back up", "it hit something"),
-    reasons.REVERSE_LIMIT: Stop("it has backed up as far as it may", "it had backed up too far"),
-    reasons.OBSTACLE_BEHIND: Stop("something is behind it", "something was behind it"),
+    reasons.COLLISION: StopWords("it has hit something, and may only back up", "it hit something"),
+    reasons.REVERSE_LIMIT: StopWords(
+        "it has backed up as far as it may", "it had backed up too far"
+    ),
+    reasons.OBSTACLE_BEHIND: StopWords("something is behind it", "something was behind it"),
 }
 _TAKEOVERS = [reasons.TAKEOVER + by for by in ("radio", "mux", "joystick")]
 _SWITCHES = reasons.ESTOP, reasons.DISARMED, reasons.EXITING, *_TAKEOVERS
 
 
-def stops_in(given: Iterable[str]) -> list[Stop]:
+def stops_in(given: Iterable[str]) -> list[StopWords]:
     """Return the stops that these reasons, or a sampler's words, tell of. Switches are left out."""
     given = [reason for reason in given if reason not in _SWITCHES]
-    stale = [r for r in given if r.startswith(reasons.STALE) and r not in _STOPS]
-    others = [_of_words(r) for r in given if r not in stale and r not in _STOPS]
+    stale = [key for reason in given if (key := reasons.stale_sensor(reason))]
+    others = [_of_words(r) for r in given if not (r in _STOPS or reasons.stale_sensor(r))]
     known = [stop for reason, stop in _STOPS.items() if reason in given]
     if len(stale) > _MOST_SENSORS_NAMED:  # whatever else its sensors last said is old
-        return [SILENT_CAR]
+        return [SILENT_CAR_WORDS]
     return list(dict.fromkeys([*map(_of_sensor, stale), *known, *others]))
 
 
 def news_in(note: str) -> list[str]:
     """Return the parts of a note that list no topics, and that the page does not give already."""
-    return [part for part in reasons.split(note) if not part.startswith(_TOPIC_LISTS + _NO_NEWS)]
+    left_out = _TOPIC_LISTS + _SHOWN_ELSEWHERE
+    return [part for part in reasons.split(note) if kind_of(part) not in left_out]
 
 
 def lists_topics(note: str) -> bool:
-    return any(part.startswith(_TOPIC_LISTS) for part in reasons.split(note))
+    return any(kind_of(part) in _TOPIC_LISTS for part in reasons.split(note))
 
 
-def _of_sensor(reason: str) -> Stop:
-    key = reason.removeprefix(reasons.STALE)
+def _of_sensor(key: str) -> StopWords:
     name = _SENSORS.get(key, f"{key} sensor")
-    return Stop(f"nothing new from the {name}", f"the {name} fell silent", f"check the {name}")
+    return StopWords(f"nothing new from the {name}", f"the {name} fell silent", f"check the {name}")
 
 
-def _of_words(words: str) -> Stop:
-    return SILENT_SENSOR if lists_topics(words) else Stop(words, words, "see to that")
+def _of_words(words: str) -> StopWords:
+    return SILENT_SENSOR_WORDS if lists_topics(words) else StopWords(words, words, "see to that")

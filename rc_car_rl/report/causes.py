@@ -9,6 +9,7 @@ import numpy as np
 
 from rc_car_rl.bags.trace import Values
 from rc_car_rl.car import reasons
+from rc_car_rl.car.reasons import ReasonKind, kind_of
 
 Cause = Literal["override", "late", "exploration", "unseen", "no_way_out", "gamble", "no_model"]
 
@@ -30,6 +31,8 @@ _BLAMED_S = 1.0
 _LEAST_LATE_S = 0.1
 _OVERRIDDEN_RAD, _OVERRIDDEN_MPS = 0.02, 0.1
 _STRAYED_LOCKS, _STRAYED_MPS = 0.4, 0.25
+_STALE_AT_THE_GATE = ReasonKind.STALE_COMMAND, ReasonKind.STALE_SENSOR
+_STALE_AT_THE_SAMPLER = ReasonKind.SILENT_TOPICS, ReasonKind.FROZEN_PICTURE
 
 
 @dataclass(frozen=True)
@@ -115,8 +118,8 @@ def _override_in(approach: Approach, step: int) -> str:
     steer_rad, speed_mps = approach.applied[step]
     wanted = np.stack((approach.asked[step], approach.allowed[step]))
     if stops := approach.stops[step]:
-        others = [stop for stop in stops if not stop.startswith(reasons.STALE)]
-        return f"the gate didn't pass the command ({reasons.joined(others)})" * bool(others)
+        others = [stop for stop in stops if kind_of(stop) not in _STALE_AT_THE_GATE]
+        return f"the gate didn't pass the command ({reasons.joined(others)})" if others else ""
     if np.abs(wanted[:, 0] - steer_rad).min() > _OVERRIDDEN_RAD:
         return f"it asked to steer {_way(wanted[0, 0])}, and was steered {_way(steer_rad)}"
     if speed_mps > wanted[:, 1].max() + _OVERRIDDEN_MPS:
@@ -132,15 +135,15 @@ def _delay_in(approach: Approach, step: int) -> str:
         return f"the command went out {latency_s * 1000:.0f} ms after its frame came"
     if (lag_s := approach.frame_lags_s[step]) > late_s:
         return f"it decided on a frame that came {lag_s * 1000:.0f} ms later than others do"
-    stale = [stop for stop in approach.stops[step] if stop.startswith(reasons.STALE)]
-    return f"the gate stopped the car ({reasons.joined(stale)})" * bool(stale)
+    stale = [stop for stop in approach.stops[step] if kind_of(stop) in _STALE_AT_THE_GATE]
+    return f"the gate stopped the car ({reasons.joined(stale)})" if stale else ""
 
 
 def _cut_short(approach: Approach) -> list[Finding]:
     end, reason = approach.cut_by or ("", "")
     if end == "takeover":
         return [Finding("override", "A person took over in the step that it crashed in.")]
-    if "nothing new" in reason or "frozen" in reason:
+    if any(kind_of(part) in _STALE_AT_THE_SAMPLER for part in reasons.split(reason)):
         return [Finding("late", "Its sensors had gone stale in the step that it crashed in.")]
     return []
 

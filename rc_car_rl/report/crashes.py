@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import cv2
 import numpy as np
@@ -25,6 +25,9 @@ SHOWN_S = 4.0
 _FRAMES_AT_S = 3.0, 2.0, 1.0, 0.5, 0.25, 0.0
 _WIDEST_FRAME = 96
 
+# A drive is called simulated or real only where it is unlike the rest of its run.
+DriveKind = Literal["training", "evaluation", "imported", "recording", "simulated", "real"]
+
 
 @dataclass(frozen=True)
 class Crash:
@@ -36,7 +39,7 @@ class Crash:
     bag: str
     source: str  # the recording that it was cut from and its last frame there, if any
     source_frames: tuple[int, int] | None  # the first and the last of its episode
-    kind: str  # training, evaluation, imported, recording, or simulated or real if unlike
+    kind: DriveKind
     imported: bool  # this run didn't drive it
     simulated: bool
     marked: bool  # the user says that it crashed here, and the bag doesn't
@@ -57,11 +60,9 @@ class Crash:
     risk_in_hindsight: Values
     planned_steer_rad: Values
     applied_steer_rad: Values
+    # These two are for the page alone.
     frames: list[tuple[float, bytes]] = field(repr=False)  # by time, as WebP
-
-    @property
-    def source_path(self) -> Path:
-        return Path(self.source.rpartition(", frame ")[0])
+    source_name: str = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ class Investigator:
             bag=str(entry.bag),
             source=f"{source.path}, frame {frames[1]}" if source and frames else "",
             source_frames=frames,
+            source_name=Path(source.path).name if source else "",
             kind=_kind_of(driven),
             imported=not driven.is_own,
             simulated=entry.summary.simulated,
@@ -145,7 +147,7 @@ class Investigator:
         )
 
 
-def _kind_of(driven: Driven) -> str:
+def _kind_of(driven: Driven) -> DriveKind:
     if driven.is_recording:
         return "recording"
     if driven.is_unlike:

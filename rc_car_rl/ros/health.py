@@ -47,18 +47,18 @@ class Health:
     def problems(self, gate_reasons: Iterable[str], now_ns: int) -> list[str]:
         stale = [topic for topic in self._stale_ns if not self.is_fresh(topic, now_ns)]
         if len(stale) == len(self._stale_ns):
-            return [f"no car and no gate in {self._link.namespace}"]
+            return [reasons.ReasonKind.NO_CAR.value + self._link.namespace]
         problems = []
         if topics.GATE_APPLIED in stale:
             stale.remove(topics.GATE_APPLIED)
-            problems.append("the safety_gate is silent")
+            problems.append(reasons.ReasonKind.SILENT_GATE.value)
         for reason in dict.fromkeys(gate_reasons):
             if reason in (*reasons.OF_A_REQUEST, reasons.FLIP):
                 continue
-            key = reason.removeprefix(reasons.STALE)
+            key = reasons.stale_sensor(reason)
             if key == "camera" and self._is_late():
                 problems.append("the camera's frames are old when they arrive")
-            elif key != reason and (stream := dict(self._sensors).get(key)):
+            elif key and (stream := dict(self._sensors).get(key)):
                 stale.append(stream.topic)
             else:
                 problems.append(reasons.in_words(reason))
@@ -77,4 +77,4 @@ class Health:
     def nothing_new_on(self, silent: list[str]) -> str:
         names = list(map(self._link.name_of, dict.fromkeys(silent)))
         more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-        return f"nothing new on {', '.join(names[:_NAMES_SHOWN])}{more}"
+        return f"{reasons.ReasonKind.SILENT_TOPICS.value}{', '.join(names[:_NAMES_SHOWN])}{more}"

@@ -140,7 +140,7 @@ class RosCar:
             _CALLS[request],
             self._link.name_of(topics.OPERATOR_CONTINUE),
         )
-        self._waiting_for = f"waiting for the operator: {request}"
+        self._waiting_for = f"{reasons.ReasonKind.AWAITS_OPERATOR.value}: {request}"
         try:
             with self.questions.asking(request):
                 while not (self.questions.answer or self._is_told_to_go()):

@@ -76,7 +76,7 @@ function rowOf(rollout) {
 const rowNamed = (name) => [...$("list").querySelectorAll("a")].find((row) => row.dataset.name === name);
 
 /** On a phone the viewer takes the list's place. */
-const isListShown = () => Boolean($("shelf").offsetParent);
+const isListShown = () => Boolean($("list-column").offsetParent);
 
 function keepPlace() {
   if (!isListShown()) return;
