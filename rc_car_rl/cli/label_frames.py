@@ -18,7 +18,8 @@ MovedRun = Annotated[
     Option("--run", metavar="RUN", help="Default: the run that the frames were exported from."),
 ]
 
-_COUNT, _MOST_LINES = 60, 20
+_DEFAULT_FRAMES = 60
+_MOST_REMARKS = 20
 
 
 def export(
@@ -57,7 +58,8 @@ def export(
 
     if names and count:
         raise ConfigError("name frames or give --count, not both")
-    run, count = RunDir(run_dir).checked(), count or _COUNT
+    run = RunDir(run_dir).checked()
+    count = count or _DEFAULT_FRAMES
     config = run.config_for_reading(config_file, options.with_flags(overrides, seed=seed))
     with progress_bar("exporting") as on_progress:
         frames, added = export_frames(
@@ -111,15 +113,15 @@ def masks(
         done = write_masks(file, out, images, stand_in, on_progress)
     remarks = [
         f"left out of {name}, having no inside: "
-        + " and ".join(f"{n} {kind}{'s' * (n > 1)}" for kind, n in kinds.items())
+        + " and ".join(f"{n} {kind}{'s' if n > 1 else ''}" for kind, n in kinds.items())
         for name, kinds in done.left_out.items()
     ] + done.notes
-    lines = remarks[:_MOST_LINES]
-    if len(remarks) > _MOST_LINES:
-        lines.append(f"and {len(remarks) - _MOST_LINES} more, which --json lists")
+    lines = remarks[:_MOST_REMARKS]
+    if len(remarks) > _MOST_REMARKS:
+        lines.append(f"and {len(remarks) - _MOST_REMARKS} more, which --json lists")
     lines.append(f"Drew {done.regions} regions into {done.images} masks in {out}.")
     if done.unlabelled:
-        lines.append(f"Unlabelled, and so given no mask: {_some(done.unlabelled)}.")
+        lines.append(f"Unlabelled, and so given no mask: {_first_few(done.unlabelled)}.")
     show(vars(done), lines, as_json)
 
 
@@ -134,7 +136,8 @@ def dataset(
 ) -> None:
     """Scale frames and masks to the size of the run's `observation`, split by their episodes."""
     options.check_safetensors(out)
-    frames, moved_to = read_record(folder), RunDir(run_dir).checked() if run_dir else None
+    frames = read_record(folder)
+    moved_to = RunDir(run_dir).checked() if run_dir else None
     own = first_config(run_dir, *dict.fromkeys(frame.run for frame in frames))
     config = load_config(config_file or own, overrides or [])
     from rc_car_rl.labelling.dataset import outlines_of
@@ -145,14 +148,17 @@ def dataset(
     )
     outlines.save(out)
     train, holdout = (len(outlines.on(side).frames) for side in ("train", "holdout"))
-    unlabelled, (height, width, _) = len(frames) - train - holdout, config.observation.shape
+    unlabelled = len(frames) - train - holdout
+    height, width, _ = config.observation.shape
     lines = [
         f"{out} has {train} train and {holdout} holdout frames, at {width}x{height} in "
         f"{'colour' if config.observation.colour else 'grey'}. Unlabelled: {unlabelled}."
     ]
     strays = sorted({mask.name for mask in mask_folder.glob("*.png")} - {f.file for f in frames})
     if strays:
-        lines.append(f"Left out, since {folder} has no record of their frames: {_some(strays)}.")
+        lines.append(
+            f"Left out, since {folder} has no record of their frames: {_first_few(strays)}."
+        )
     if not holdout:
         lines.append(
             "With no holdout, nothing will tell how good the segmenter is. Pin an episode "
@@ -162,5 +168,6 @@ def dataset(
     show({"dataset": str(out), **counts}, lines, as_json)
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+def _first_few(names: list[str]) -> str:
+    listed = ", ".join(names[:3])
+    return f"{listed} and {len(names) - 3} more" if len(names) > 3 else listed

@@ -16,13 +16,13 @@ from rc_car_rl.core.errors import LabelError
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.run.directory import RunDir
 
-Dataset = Annotated[Path, Argument(metavar="DATASET", help="From `label dataset`.")]
+DatasetFile = Annotated[Path, Argument(metavar="DATASET", help="From `label dataset`.")]
 
 UPDATES = 3000
 
 
 def train(
-    dataset: Dataset,
+    dataset: DatasetFile,
     out: Annotated[Path, Option(metavar="FILE", help="The segmenter, as .safetensors.")],
     updates: Annotated[int, Option(metavar="N", min=1, help="In all.")] = UPDATES,
     seed: Annotated[int | None, Option(metavar="N", help="Seeds the training.")] = None,
@@ -47,7 +47,7 @@ def train(
 
 
 def review(
-    dataset: Dataset,
+    dataset: DatasetFile,
     file: Annotated[Path, Argument(metavar="SEGMENTER", help="From `label train`.")],
     out: Annotated[Path, Option(metavar="DIR", help="For the pages, as PNG.")],
     run_dir: MovedRun = None,
@@ -65,14 +65,17 @@ def review(
     from rc_car_rl.labelling.segmenter import load_segmenter
     from rc_car_rl.replay.pools import Pools
 
-    outlines, segmenter = load_outlines(dataset), load_segmenter(file)
+    outlines = load_outlines(dataset)
+    segmenter = load_segmenter(file)
     run = RunDir(run_dir).checked() if run_dir else RunDir(outlines.frames[-1].run)
-    config, picks = run.config_for_reading(config_file, overrides or []), []
+    config = run.config_for_reading(config_file, overrides or [])
+    picks = []
     _claim_for_a_review(out)
     with progress_bar("reviewing") as on_progress:
         pages, ious = write_pages(out, outlines, segmenter, on_progress)
         if count and run.has_bags:
-            (pools := Pools(run, config, "guest")).refresh(on_progress=on_progress)
+            pools = Pools(run, config, "guest")
+            pools.refresh(on_progress=on_progress)
             picks = most_doubtful(pools, count, outlines.images, config.step_s, segmenter)
     names = [pick.name for pick, _ in picks]
     write_next(out, {pick.name: image for pick, image in picks}, segmenter)
@@ -109,7 +112,8 @@ def apply(
     if not applied:
         exit_stopped("Stopped. The same command carries on.")
     labellers, labels = applied
-    frames, cues = len(next(iter(labels.values()))), {}
+    frames = len(next(iter(labels.values())))
+    cues = {}
     lines = [
         f"{frames} frames have their cues. Episodes newly labelled: {len(labellers.labelled)}."
     ]
@@ -136,7 +140,7 @@ def _claim_for_a_review(out: Path) -> None:
     if taken := [file for pattern in patterns for file in out.glob(pattern)]:
         raise LabelError(f"{taken[0]} is in the way, and is from no review; choose another --out")
     out.mkdir(parents=True, exist_ok=True)
-    listed.touch()  # now, so that a review that is killed can be done again
+    listed.touch()  # A review that is killed can then be done again.
 
 
 def _in_words(train_iou: float | None, holdout_iou: float | None) -> str:

@@ -15,18 +15,17 @@ from rc_car_rl.core.errors import LabelError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.labelling.cues import CUES, CUES_VERSION, cues_of
-from rc_car_rl.labelling.segmenter import Segmenter, load_segmenter
+from rc_car_rl.labelling.segmenter import Segmenter, in_batches, load_segmenter
 from rc_car_rl.replay.labellers import Labeller, Labellers, is_installed
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.replay.pools import Pools
 from rc_car_rl.run.directory import RunDir
 
-_AT_ONCE = 256
-
 
 def labellers_of(run: RunDir, config: Config, segmenter: Segmenter | None = None) -> Labellers:
-    """The run's segmenter, or the one that is to take its place, and installed packages."""
-    wanted, given = CUES.keys() & config.model.cues.keys(), {}
+    """Return the labeller of each cue: ``segmenter`` or else the run's, or an installed one."""
+    wanted = CUES.keys() & config.model.cues.keys()
+    given = {}
     if wanted and (segmenter or run.segmenter.exists()):
         shared = _SegmenterCues(segmenter or load_segmenter(run.segmenter))
         given = {name: Labeller(shared.version, partial(shared.label, name)) for name in wanted}
@@ -45,14 +44,12 @@ def apply_labellers(
     stop: threading.Event,
     on_progress: OnProgress = no_progress,
 ) -> tuple[Labellers, dict[str, NDArray[np.float32]]] | None:
-    """Labels every episode, and only then changes the run. None after a ``stop``.
+    """Label every episode, and only then change the run. Return None after a ``stop``.
 
     Of ``config``, only ``model.cues`` counts: no policy can follow a cue before it has learned it.
     """
-    segmenter, values = (
-        load_segmenter(source) if source else None,
-        run.own_config(config).model_dump(),
-    )
+    segmenter = load_segmenter(source) if source else None
+    values = run.own_config(config).model_dump()
     values["model"]["cues"] |= (CUES if segmenter else {}) | config.model.cues
     config = validate(Config, values, "config")
     if not config.model.cues:
@@ -61,7 +58,8 @@ def apply_labellers(
         pools = Pools(run, config, "guest")
         labellers = labellers_of(run, config, segmenter)
         pools.refresh(stop, on_progress)
-        pool, labels = pools.pool(), []
+        pool = pools.pool()
+        labels = []
         for index, steps in enumerate(pool.ends):
             if stop.is_set():
                 return None
@@ -76,7 +74,7 @@ def apply_labellers(
 
 
 def _install(run: RunDir, data: bytes) -> None:
-    """The one that it replaces is kept, as a config is."""
+    """Make this the run's segmenter, and keep a copy of the one that it replaces."""
     if run.segmenter.exists():
         if run.segmenter.read_bytes() == data:
             return
@@ -86,7 +84,7 @@ def _install(run: RunDir, data: bytes) -> None:
 
 
 class _SegmenterCues:
-    """One pass over an episode serves all of its cues."""
+    """Labels all of an episode's cues in one pass of the segmenter."""
 
     def __init__(self, segmenter: Segmenter) -> None:
         self._segmenter = segmenter
@@ -97,7 +95,6 @@ class _SegmenterCues:
         entry = pool.entries[index]
         if self._last[0] != entry.content:
             images = pool.frames(index, self._segmenter.info.observation)
-            parts = np.split(images, range(_AT_ONCE, len(images), _AT_ONCE))
-            cues = [cues_of(self._segmenter.chances(part) > 0.5) for part in parts]
+            cues = [cues_of(self._segmenter.chances(part) > 0.5) for part in in_batches(images)]
             self._last = entry.content, cues
         return np.concatenate([part[name] for part in self._last[1]])

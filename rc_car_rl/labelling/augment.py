@@ -6,14 +6,18 @@ from torch.nn.functional import affine_grid, grid_sample, interpolate
 
 
 def augmented(images: Tensor, masks: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """[n, channels, height, width], from 0 to 255, and [n, height, width], from 0 to 1."""
+    """Move, splice and relight a batch at random.
+
+    ``images`` are [n, channels, height, width], to 255, and ``masks`` [n, height, width], to 1.
+    """
     count, channels, height, width = images.shape
 
     def spread(size: float, *shape: int) -> Tensor:
         return size * (2 * torch.rand((count, *shape), generator=generator) - 1)
 
     # A camera on a car looks every way, but pitches and rolls only a little.
-    zoom, mirror = spread(0.06).exp(), spread(1).sign()
+    zoom = spread(0.06).exp()
+    mirror = spread(1).sign()
     across = torch.stack((mirror * zoom * spread(0.2).exp(), spread(0.4), spread(0.3)), 1)
     down = torch.stack((spread(0.02), zoom, spread(0.012)), 1)
     grid = affine_grid(torch.stack((across, down), 1), list(images.shape), align_corners=False)

@@ -16,10 +16,12 @@ _SEEN_FROM_SHARE = 0.05
 
 
 def cues_of(masks: NDArray[np.bool_]) -> dict[str, NDArray[np.float32]]:
-    """For [n, height, width]. The offset runs from -1 at the right edge to 1 at the left."""
+    """Return the cues of [n, height, width]. The offset is -1 at the right edge, 1 at the left."""
     columns = masks.mean(axis=1, dtype=np.float32)
-    drivable, width = columns.mean(axis=1), masks.shape[2]
-    seen, lefts = drivable >= _SEEN_FROM_SHARE, 1 - (2 * np.arange(width) + 1) / width
+    drivable = columns.mean(axis=1)
+    seen = drivable >= _SEEN_FROM_SHARE
+    width = masks.shape[2]
+    lefts = 1 - (2 * np.arange(width) + 1) / width
     offset = np.where(seen, (columns * lefts).mean(axis=1) / np.maximum(drivable, 1e-9), np.nan)
     values = drivable, seen, offset
     return {name: np.asarray(value, np.float32) for name, value in zip(CUES, values, strict=True)}

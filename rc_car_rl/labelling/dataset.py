@@ -16,10 +16,10 @@ from rc_car_rl.model.tensor_file import Header, pack_tensors, read_bytes, unpack
 from rc_car_rl.run.entry import Side
 from rc_car_rl.run.policies import MAX_BYTES
 
-_KIND = "rc_car_rl.dataset"
+_DATASET_KIND = "rc_car_rl.dataset"
 
 
-class _Info(Header):
+class _DatasetInfo(Header):
     format: int = 1
     observation: ObservationConfig
     frames: list[Frame]
@@ -43,10 +43,12 @@ class Outlines:
 
     def pack(self) -> bytes:
         tensors = {"images": torch.from_numpy(self.images), "masks": torch.from_numpy(self.masks)}
-        return pack_tensors(_KIND, _Info(observation=self.observation, frames=self.frames), tensors)
+        return pack_tensors(
+            _DATASET_KIND, _DatasetInfo(observation=self.observation, frames=self.frames), tensors
+        )
 
     def save(self, file: Path) -> None:
-        """Only another dataset is replaced."""
+        """Write the dataset, replacing no file but another dataset."""
         if file.exists():
             try:
                 load_outlines(file)
@@ -58,7 +60,7 @@ class Outlines:
 def outlines_of(
     frames: list[Frame], folder: Path, masks: Path, observation: ObservationConfig
 ) -> Outlines:
-    """Of those that have a mask, and have not been deleted."""
+    """Build a dataset from the frames that have a mask and have not been deleted."""
     frames = [f for f in frames if (masks / f.file).is_file() and (folder / f.file).is_file()]
     if not frames:
         raise LabelError(f"{masks} has no mask for any frame in {folder}; `label masks` makes them")
@@ -82,7 +84,7 @@ def outlines_of(
 
 def load_outlines(file: Path) -> Outlines:
     try:
-        info, tensors = unpack_tensors(_KIND, _Info, read_bytes(file))
+        info, tensors = unpack_tensors(_DATASET_KIND, _DatasetInfo, read_bytes(file))
     except PolicyError as error:
         raise LabelError(f"can't use the dataset {file}: {error}") from None
     arrays = (tensors[name].numpy() for name in ("images", "masks"))

@@ -3,22 +3,23 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.errors import LabelError
-from rc_car_rl.labelling.segmenter import Segmenter
-from rc_car_rl.labelling.variety import Choice, thumbnails
+from rc_car_rl.labelling.segmenter import Segmenter, in_batches
+from rc_car_rl.labelling.variety import VariedChoice, thumbnails
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.replay.pools import Pools
 from rc_car_rl.run.entry import Entry
 
 Images = NDArray[np.uint8]
 
-_CANDIDATES, _AT_ONCE = 20_000, 256
-# More than a run's own share, since an IoU over a handful of frames says little.
+_MOST_FRAMES_CONSIDERED = 20_000
+# This is more than a run's own share, since an IoU over a handful of frames says little.
 _HOLDOUT_SHARE = 0.2
 _APART_S = 1.0
 
@@ -34,12 +35,14 @@ class Pick:
 
     @property
     def name(self) -> str:
-        """It is by the bag, so that marking a crash renames no frame."""
+        """Name the frame by its bag, so that marking a crash renames no frame."""
         return f"{self.entry.summary.copy_name}-{self.step_in_bag:05d}"
 
 
 def named(pools: Pools, names: Iterable[str]) -> list[Pick]:
-    entries, picks = list(pools.entries()), []
+    """Find the frames of these names, each of which is EPISODE-STEP."""
+    entries = list(pools.entries())
+    picks = []
     for name in names:
         episode, _, digits = name.strip().removesuffix(".png").rpartition("-")
         step = int(digits) if digits.isdecimal() and len(digits) < 10 else -1
@@ -56,13 +59,16 @@ def named(pools: Pools, names: Iterable[str]) -> list[Pick]:
 def varied(
     pools: Pools, count: int, taken: Iterable[Images], step_s: float, rng: np.random.Generator
 ) -> list[Pick]:
-    """Fewer where all that are left are near-duplicates, of each other or of ``taken``."""
+    """Pick ``count`` frames unlike each other and ``taken``, or fewer if no more are."""
     pool, steps = _candidates(pools, rng)
-    parts = np.split(steps, range(_AT_ONCE, len(steps), _AT_ONCE))
-    small = [thumbnails(pool.images(part, np.zeros_like(part), 1)[:, 0]) for part in parts]
-    choice, episodes = Choice(np.concatenate(small), thumbnails(taken)), pool.episodes_of(steps)
+    small = [
+        thumbnails(pool.images(part, np.zeros_like(part), 1)[:, 0]) for part in in_batches(steps)
+    ]
+    choice = VariedChoice(np.concatenate(small), thumbnails(taken))
+    episodes = pool.episodes_of(steps)
     held_out = np.array([entry.side == "holdout" for entry in pool.entries])[episodes]
-    free, picks = np.ones(len(steps), bool), list[Pick]()
+    free = np.ones(len(steps), bool)
+    picks: list[Pick] = []
     sides = (held_out, math.floor(count * _HOLDOUT_SHARE)), (~held_out, count), (held_out, count)
     for side, up_to in sides:
         while len(picks) < up_to and (index := choice.draw(side & free, rng)) is not None:
@@ -74,30 +80,38 @@ def varied(
 def most_doubtful(
     pools: Pools, count: int, taken: Iterable[Images], step_s: float, segmenter: Segmenter
 ) -> list[tuple[Pick, Images]]:
-    """Where the chances of a frame's pixels are furthest from certain, and it is unlike the rest.
+    """Pick the frames that the segmenter is least sure of and that are unlike the rest.
 
-    Only of train, since a holdout of the hardest frames would no longer say how good it usually is.
+    All are from train, since a holdout of the hardest frames would not say how good it usually is.
     """
-    pool, size = pools.pool("train", labelled_only=False), segmenter.info.observation
-    places, small, doubts = list[tuple[int, int]](), [], []
+    pool = pools.pool("train", labelled_only=False)
+    size = segmenter.info.observation
+    places: list[tuple[int, int]] = []  # (episode, step)
+    small, doubts = [], []
     for episode in np.random.default_rng(0).permutation(len(pool.entries)).tolist():
-        if len(places) >= _CANDIDATES:
+        if len(places) >= _MOST_FRAMES_CONSIDERED:
             break
         frames = pool.frames(episode, size)
         places += [(episode, step) for step in range(len(frames))]
-        for images in np.split(frames, range(_AT_ONCE, len(frames), _AT_ONCE)):
-            said = segmenter.chances(images)
-            doubts.append(np.minimum(said, 1 - said).mean((1, 2)))
+        for images in in_batches(frames):
+            chances = segmenter.chances(images)
+            doubts.append(np.minimum(chances, 1 - chances).mean((1, 2)))
             small.append(thumbnails(images))
     if not places:
         return []
-    choice, worth = Choice(np.concatenate(small), thumbnails(taken)), np.concatenate(doubts)
-    (episodes, steps), best = np.transpose(places), list[tuple[Pick, Images]]()
+    choice = VariedChoice(np.concatenate(small), thumbnails(taken))
+    worth = np.concatenate(doubts)
+    episodes, steps = np.transpose(places)
+    best: list[tuple[int, int]] = []
     while len(best) < count and (index := choice.best(worth)) is not None:
-        worth *= _apart_from(index, episodes, steps * step_s)
-        episode, step = places[index]
-        best.append((Pick(pool.entries[episode], step), pool.frames(episode, size)[step].copy()))
-    return best
+        worth[~_apart_from(index, episodes, steps * step_s)] = 0
+        best.append(places[index])
+    # Keeping every frame from the first pass could take gigabytes, so episodes are read again.
+    found: dict[tuple[int, int], Images] = {}
+    for episode, picked in groupby(sorted(best), key=lambda place: place[0]):
+        frames = pool.frames(episode, size)
+        found |= {(episode, step): frames[step].copy() for _, step in picked}
+    return [(Pick(pool.entries[episode], step), found[episode, step]) for episode, step in best]
 
 
 def _apart_from(index: int, episodes: NDArray[Any], times_s: NDArray[Any]) -> NDArray[Any]:
@@ -107,7 +121,9 @@ def _apart_from(index: int, episodes: NDArray[Any], times_s: NDArray[Any]) -> ND
 def _candidates(pools: Pools, rng: np.random.Generator) -> tuple[Pool, NDArray[Any]]:
     if not (pool := pools.pool()).steps:
         raise LabelError("the run has no episode to take frames from")
-    return pool, np.sort(rng.choice(pool.steps, min(pool.steps, _CANDIDATES), replace=False))
+    return pool, np.sort(
+        rng.choice(pool.steps, min(pool.steps, _MOST_FRAMES_CONSIDERED), replace=False)
+    )
 
 
 def _pick(pool: Pool, step: int) -> Pick:

@@ -13,7 +13,8 @@ from rc_car_rl.run.entry import Side
 
 RECORD = "frames.json"
 MAX_FRAMES = 10_000
-_VERSION, _MAX_BYTES = 1, 64 * 1024 * 1024
+_RECORD_VERSION = 1
+_MAX_RECORD_BYTES = 64 * 1024 * 1024
 # No floor is this colour, so nobody takes the border for a part of the picture.
 _BORDER_RGB = 70, 110, 190
 
@@ -32,18 +33,18 @@ class Frame(BaseModel):
 
     @property
     def size(self) -> tuple[int, int]:
-        """Of the file."""
+        """Return the width and height of the exported file."""
         return self.width * self.scale + 2 * self.border, self.height * self.scale + 2 * self.border
 
     def framed(self, rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """Pixels are repeated and never blended, so scaling down gives the bag's frame again."""
+        """Enlarge a frame and add the border. Pixels are repeated, so shrinking undoes it."""
         check_size(*self.size, "with that --scale and --border, a frame")
         picture = np.full((*self.size[::-1], 3), _BORDER_RGB, np.uint8)
         self._inside(picture)[:] = rgb.repeat(self.scale, 0).repeat(self.scale, 1)
         return picture
 
     def read(self, folder: Path, mode: str) -> NDArray[np.uint8]:
-        """The file of its name in a folder of frames or of masks, without the border."""
+        """Read this frame's file from a folder of frames or of masks, without the border."""
         with opened(file := folder / self.file) as image:
             if image.size != self.size:
                 raise LabelError(
@@ -61,20 +62,20 @@ class _Versioned(BaseModel):
     version: int
 
 
-class _Record(_Versioned):
+class _FrameRecord(_Versioned):
     frames: list[Frame] = Field(max_length=MAX_FRAMES)
 
 
 def read_record(folder: Path) -> list[Frame]:
     if not (file := folder / RECORD).is_file():
         raise LabelError(f"{folder} has no {RECORD}; give a folder that `label export` wrote")
-    if file.stat().st_size > _MAX_BYTES:
-        raise LabelError(f"{file} is over the limit of {_MAX_BYTES >> 20} MiB")
+    if file.stat().st_size > _MAX_RECORD_BYTES:
+        raise LabelError(f"{file} is over the limit of {_MAX_RECORD_BYTES >> 20} MiB")
     try:
         text = file.read_text("utf-8-sig", "replace")
-        if (version := _Versioned.model_validate_json(text).version) > _VERSION:
+        if (version := _Versioned.model_validate_json(text).version) > _RECORD_VERSION:
             raise LabelError(f"{file} is in format {version}; upgrade rc_car_rl to read it")
-        return _Record.model_validate_json(text).frames
+        return _FrameRecord.model_validate_json(text).frames
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
@@ -82,5 +83,5 @@ def read_record(folder: Path) -> list[Frame]:
 
 
 def write_record(folder: Path, frames: list[Frame]) -> None:
-    record = _Record(version=_VERSION, frames=frames)
+    record = _FrameRecord(version=_RECORD_VERSION, frames=frames)
     write_whole(folder / RECORD, record.model_dump_json(indent=1).encode())

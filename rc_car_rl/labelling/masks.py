@@ -1,4 +1,4 @@
-"""A VIA export to a mask for each image."""
+"""Turning a VIA export into a mask for each image."""
 
 import re
 from collections import Counter
@@ -12,14 +12,16 @@ from rc_car_rl.core.errors import LabelError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.labelling.pictures import check_size, opened, png_of
-from rc_car_rl.labelling.via import Outlined, read_export
+from rc_car_rl.labelling.via import OutlinedImage, read_export
 
 _LONGEST_NAME_BYTES = 240  # a file's limit is 255, and its draft's name is longer
 _TURNED = (5, 6, 7, 8)  # by a quarter, in EXIF's numbering
 
 
 @dataclass
-class Masks:
+class MasksWritten:
+    """What `label masks` did. Its fields are the command's JSON."""
+
     images: int = 0
     regions: int = 0
     unlabelled: list[str] = field(default_factory=list)
@@ -33,12 +35,13 @@ def write_masks(
     images: Path | None = None,
     size: tuple[int, int] | None = None,
     on_progress: OnProgress = no_progress,
-) -> Masks:
-    """``size``, a width and a height, stands in for an image that is absent.
+) -> MasksWritten:
+    """Write a mask for each outlined image, once all of the export has been checked.
 
-    Nothing is written until all of the export has been checked.
+    ``size``, a width and a height, stands in for an image that is absent.
     """
-    done, planned = Masks(), dict[Path, tuple[Outlined, tuple[int, int]]]()
+    done = MasksWritten()
+    planned: dict[Path, tuple[OutlinedImage, tuple[int, int]]] = {}
     blank: dict[Path, str] = {}
     for image in read_export(export):
         if image.left_out:
@@ -57,7 +60,8 @@ def write_masks(
         if file.exists() and not _is_mask(file):
             raise LabelError(f"{file} is in the way, and is no mask; choose another --out")
         planned[file] = image, _size_of(image.name, images or export.parent, size)
-    done.unlabelled, others = list(blank.values()), set(out.glob("*.png")) - planned.keys()
+    done.unlabelled = list(blank.values())
+    others = set(out.glob("*.png")) - planned.keys()
     for file in sorted(others & blank.keys()):
         if _is_mask(file):
             kept = file.replace(f"{file}.old")
@@ -78,13 +82,14 @@ def write_masks(
                 f"{right:.0f}x{bottom:.0f}; the rest is cut off"
             )
         write_whole(file, png_of(mask * np.uint8(255)))
-        done.images, done.regions = done.images + 1, done.regions + len(image.areas)
+        done.images += 1
+        done.regions += len(image.areas)
         on_progress(done.images, len(planned))
     return done
 
 
 def _path_of(name: str) -> PurePosixPath:
-    """VIA keeps a name, a path of any system, or a URL. What is left can't lead upwards."""
+    """Turn VIA's name, path or URL for an image into a relative path that can't lead upwards."""
     parts = re.split(r"[/\\]", re.sub(r"^(https?://[^?#]*).*", r"\1", name))
     if "\ufffd" in name:
         raise LabelError(f"the name {name} is not in UTF-8; save the export as CSV UTF-8")
@@ -94,7 +99,7 @@ def _path_of(name: str) -> PurePosixPath:
 
 
 def _size_of(name: str, folder: Path, stand_in: tuple[int, int] | None) -> tuple[int, int]:
-    """As a browser shows it, which is upright."""
+    """Return an image's width and height as a browser shows it, which is upright."""
     path = _path_of(name)
     for file in (folder / path, folder / path.name):
         if file.is_file():
@@ -111,6 +116,6 @@ def _size_of(name: str, folder: Path, stand_in: tuple[int, int] | None) -> tuple
 
 
 def _is_mask(file: Path) -> bool:
-    """A frame has the very name of its mask."""
+    """Tell a mask by its pixels, since a frame has the same name as its mask."""
     with opened(file) as image:
         return image.mode == "L" and not any(image.histogram()[1:-1])

@@ -11,12 +11,12 @@ from PIL import Image
 
 from rc_car_rl.core.errors import LabelError
 
-MAX_PIXELS = 8192 * 8192
+_MAX_PICTURE_PIXELS = 8192 * 8192
 
 
 def check_size(width: int, height: int, what: object) -> None:
-    if not 0 < width * height <= MAX_PIXELS:
-        raise LabelError(f"{what} is {width}x{height}, and not 1 to {MAX_PIXELS} pixels")
+    if not 0 < width * height <= _MAX_PICTURE_PIXELS:
+        raise LabelError(f"{what} is {width}x{height}, and not 1 to {_MAX_PICTURE_PIXELS} pixels")
 
 
 @contextmanager
@@ -30,6 +30,5 @@ def opened(file: Path) -> Iterator[Image.Image]:
 
 
 def png_of(pixels: NDArray[np.uint8]) -> bytes:
-    """Grey or RGB."""
     Image.fromarray(pixels).save(data := io.BytesIO(), "PNG")
     return data.getvalue()

@@ -15,7 +15,9 @@ from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.labelling.dataset import Outlines
 from rc_car_rl.labelling.segmenter import Segmenter, iou
 
-_TILE, _GAP, _LINE = 288, 8, 26
+_TILE_PIXELS = 288
+_GAP_PIXELS = 8
+_LINE_PIXELS = 26
 _ROWS_A_SIDE = 4
 _DRIVABLE, _FALSE, _MISSED = (0, 190, 120), (235, 90, 20), (30, 120, 255)
 
@@ -26,18 +28,18 @@ class _Sheet:
     """Lines of text and rows of four pictures, from the top down."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        self._tile = _TILE, round(_TILE * shape[0] / shape[1])
+        self._tile = _TILE_PIXELS, round(_TILE_PIXELS * shape[0] / shape[1])
         self._parts: list[tuple[int, int, str | Pixels, int]] = []
-        self._y = _GAP
+        self._y = _GAP_PIXELS
 
     def write(self, *texts: str, size: int = 13) -> None:
-        self._add(texts, size, _LINE + size - 13)
+        self._add(texts, size, _LINE_PIXELS + size - 13)
 
     def show(self, *pictures: Pixels) -> None:
         self._add(pictures, 0, self._tile[1])
 
     def save(self, file: Path) -> None:
-        page = Image.new("RGB", (4 * (_TILE + _GAP) + _GAP, self._y), "white")
+        page = Image.new("RGB", (4 * (_TILE_PIXELS + _GAP_PIXELS) + _GAP_PIXELS, self._y), "white")
         pen = ImageDraw.Draw(page)
         for x, y, part, size in self._parts:
             if isinstance(part, str):
@@ -50,42 +52,48 @@ class _Sheet:
             page.save(draft)
 
     def _add(self, parts: tuple[str | Pixels, ...], size: int, height: int) -> None:
-        self._parts += [(_GAP + n * (_TILE + _GAP), self._y, p, size) for n, p in enumerate(parts)]
+        self._parts += [
+            (_GAP_PIXELS + n * (_TILE_PIXELS + _GAP_PIXELS), self._y, p, size)
+            for n, p in enumerate(parts)
+        ]
         self._y += height
 
 
 def write_pages(
     out: Path, outlines: Outlines, segmenter: Segmenter, on_progress: OnProgress
 ) -> tuple[list[Path], list[float | None]]:
-    """Also returns the IoU of train and of holdout. The worst frame has the most pixels wrong."""
+    """Draw the frames with the most wrong pixels first. Return the pages, and each side's IoU."""
     if (made_for := segmenter.info.observation) != outlines.observation:
         raise LabelError(
             f"the segmenter is for {made_for}, and the dataset has {outlines.observation}"
         )
     sides = {"Train": outlines.on("train"), "Holdout": outlines.on("holdout")}
-    said = {side: segmenter.chances(part.images) > 0.5 for side, part in sides.items()}
+    predicted = {side: segmenter.chances(part.images) > 0.5 for side, part in sides.items()}
     truth = {side: part.truth for side, part in sides.items()}
-    ious = {side: iou(said[side], truth[side]) for side in sides}
-    wrong = {side: (said[side] != truth[side]).mean((1, 2)) for side in sides}
+    ious = {side: iou(predicted[side], truth[side]) for side in sides}
+    wrong = {side: (predicted[side] != truth[side]).mean((1, 2)) for side in sides}
     count = math.ceil(max(map(len, wrong.values())) / _ROWS_A_SIDE)
     pages = [out / f"page-{number + 1:03d}.png" for number in range(count)]
     for number, page in enumerate(pages):
-        sheet, first = _Sheet(outlines.observation.shape), number * _ROWS_A_SIDE
+        sheet = _Sheet(outlines.observation.shape)
+        first = number * _ROWS_A_SIDE
         for side, part in sides.items():
             rows = np.argsort(-wrong[side], kind="stable")[first : first + _ROWS_A_SIDE]
             if not len(rows):
                 continue
             sheet.write(
                 f"{side}, worst first: {first + 1} to {first + len(rows)} of {len(part.frames)}. "
-                f"The IoU of all is {_figure(ious[side])}.",
+                f"The IoU of all is {_iou_text(ious[side])}.",
                 size=20,
             )
             sheet.write("input", "truth", "prediction", "error: orange is extra, blue is missed")
             for row in rows:
-                image, guess, real = part.images[row], said[side][row], truth[side][row]
+                image, guess, real = part.images[row], predicted[side][row], truth[side][row]
                 error = _tinted(_tinted(image, guess & ~real, _FALSE, 1), real & ~guess, _MISSED, 1)
                 sheet.show(_tinted(image, 0), _tinted(image, real), _tinted(image, guess), error)
-                figures = f"IoU {_figure(iou(guess, real))}; {wrong[side][row]:.1%} of pixels wrong"
+                figures = (
+                    f"IoU {_iou_text(iou(guess, real))}; {wrong[side][row]:.1%} of pixels wrong"
+                )
                 sheet.write(part.frames[row].file, "", "", figures)
         sheet.save(page)
         on_progress(number + 1, count)
@@ -95,12 +103,13 @@ def write_pages(
 
 
 def write_next(out: Path, images: Mapping[str, Pixels], segmenter: Segmenter) -> None:
-    """By the name of each frame."""
+    """List and draw the frames to outline next. ``images`` has each under its name."""
     write_whole(out / "next.txt", "".join(f"{name}\n" for name in images).encode())
     if not images:
         (out / "next.png").unlink(missing_ok=True)
         return
-    sheet, names = _Sheet(segmenter.info.observation.shape), list(images)
+    sheet = _Sheet(segmenter.info.observation.shape)
+    names = list(images)
     sheet.write(
         "Most worth outlining next. The stronger the green, the surer it is drivable.", size=20
     )
@@ -112,7 +121,7 @@ def write_next(out: Path, images: Mapping[str, Pixels], segmenter: Segmenter) ->
     sheet.save(out / "next.png")
 
 
-def _figure(value: float | None) -> str:
+def _iou_text(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.3f}"
 
 

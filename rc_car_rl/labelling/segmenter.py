@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,8 +15,9 @@ from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.errors import LabelError, PolicyError
 from rc_car_rl.model.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
 
-_KIND = "rc_car_rl.segmenter"
-_PIXELS_AT_ONCE = 1 << 16  # more would leave the CPU's cache
+_SEGMENTER_KIND = "rc_car_rl.segmenter"
+_FRAMES_IN_A_BATCH = 256
+_PIXELS_IN_CPU_CACHE = 1 << 16
 
 
 def _layer(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Module:
@@ -26,8 +28,8 @@ def _layer(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.
     )
 
 
-class Network(nn.Module):
-    """Three scales. It is told each pixel's row, since a camera that is fixed has one horizon."""
+class SegmenterNetwork(nn.Module):
+    """Looks at three scales. It is told each pixel's row, since a fixed camera has one horizon."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -40,7 +42,7 @@ class Network(nn.Module):
         self.logits = nn.Sequential(_layer(16, 16), nn.Conv2d(16, 1, 3, padding=1))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """[n, channels, height, width], from 0 to 255, to the log-odds [n, height, width]."""
+        """Turn [n, channels, height, width], from 0 to 255, into log-odds [n, height, width]."""
         rows = torch.linspace(-2, 2, pixels.shape[2], device=pixels.device)[:, None]
         given = torch.cat(((pixels - 128) / 48, rows.expand_as(pixels[:, :1])), 1)
         fine = self.fine(given.contiguous(memory_format=torch.channels_last))
@@ -64,43 +66,52 @@ class SegmenterInfo(Header):
 @dataclass(frozen=True)
 class Segmenter:
     info: SegmenterInfo
-    network: Network
+    network: SegmenterNetwork
 
     @property
     def digest(self) -> str:
-        """Of its weights and its image's size. A file's header is in no fixed order."""
+        """Hash the weights and the image's size. The file's own bytes are in no fixed order."""
         weights = (tensor.cpu().numpy().tobytes() for tensor in self.network.state_dict().values())
         return hashlib.sha256(
             b"".join(weights) + bytes(f"{self.info.observation.shape}", "ascii")
         ).hexdigest()
 
     def pack(self) -> bytes:
-        return pack_tensors(_KIND, self.info, self.network.state_dict())
+        return pack_tensors(_SEGMENTER_KIND, self.info, self.network.state_dict())
 
     def chances(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
         return chances(self.network, images)
 
 
 @torch.inference_mode()
-def chances(network: Network, images: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """[n, height, width, channels] to the chance that each pixel is drivable."""
-    found, device = np.empty(images.shape[:3], np.float32), next(network.parameters()).device
-    at_once = max(1, _PIXELS_AT_ONCE // (images.shape[1] * images.shape[2]))
+def chances(network: SegmenterNetwork, images: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """Return the chance that each pixel of [n, height, width, channels] is drivable."""
+    found = np.empty(images.shape[:3], np.float32)
+    device = next(network.parameters()).device
+    at_once = max(1, _PIXELS_IN_CPU_CACHE // (images.shape[1] * images.shape[2]))
     for first in range(0, len(images), at_once):
         pixels = torch.tensor(images[first : first + at_once], device=device).permute(0, 3, 1, 2)
         found[first : first + at_once] = network.eval()(pixels.float()).sigmoid().cpu()
     return found
 
 
-def iou(said: NDArray[np.bool_], truth: NDArray[np.bool_]) -> float | None:
-    """Intersection over union, of all the pixels together. None where both are empty."""
-    return float((said & truth).sum() / union) if (union := (said | truth).sum()) else None
+def in_batches(frames: NDArray[Any]) -> list[NDArray[Any]]:
+    """Split an array of frames, or of their numbers, so that work on each part fits in memory."""
+    return np.split(frames, range(_FRAMES_IN_A_BATCH, len(frames), _FRAMES_IN_A_BATCH))
+
+
+def iou(predicted: NDArray[np.bool_], truth: NDArray[np.bool_]) -> float | None:
+    """Return the intersection over union of all the pixels, or None where both are empty."""
+    return (
+        float((predicted & truth).sum() / union) if (union := (predicted | truth).sum()) else None
+    )
 
 
 def load_segmenter(file: Path) -> Segmenter:
     try:
-        info, tensors = unpack_tensors(_KIND, SegmenterInfo, read_bytes(file))
-        (network := Network(info.observation.shape[2])).load_state_dict(tensors)
+        info, tensors = unpack_tensors(_SEGMENTER_KIND, SegmenterInfo, read_bytes(file))
+        network = SegmenterNetwork(info.observation.shape[2])
+        network.load_state_dict(tensors)
     except (PolicyError, RuntimeError) as error:
         raise LabelError(f"can't use the segmenter {file}: {error}") from None
     return Segmenter(info, network)

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 MAX_CORNERS = 20_000
 _EDGES_AT_ONCE = 256
 
-Place = Annotated[float, Field(ge=-1e6, le=1e6)]
+Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
 Radius = Annotated[float, Field(ge=0, le=1e6)]
 Mask = NDArray[np.bool_]
 
@@ -24,26 +24,26 @@ class Area(BaseModel):
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
-        """Left, top, right and bottom."""
+        """Return the left, top, right and bottom edges."""
         raise NotImplementedError
 
     def draw(self, mask: Mask) -> None:
-        """Adds itself to what is there."""
+        """Add this shape's pixels to ``mask``."""
         left, top, right, bottom = (max(0, math.ceil(edge - 0.5)) for edge in self.bounds)
         if (part := mask[top:bottom, left:right]).size:
             part |= self._inside(left + 0.5, top + 0.5, *part.shape)
 
     def _inside(self, x: float, y: float, rows: int, columns: int) -> Mask:
-        """For the pixels within the bounds, whose first has its centre at (x, y)."""
+        """Say which pixels of a block are inside. The first has its centre at (x, y)."""
         raise NotImplementedError
 
 
 class Rectangle(Area):
     name: Literal["rect"]
-    x: Place
-    y: Place
-    width: Place
-    height: Place
+    x: Coordinate
+    y: Coordinate
+    width: Coordinate
+    height: Coordinate
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
@@ -57,11 +57,11 @@ class Rectangle(Area):
 
 class Ellipse(Area):
     name: Literal["ellipse", "circle"]
-    cx: Place
-    cy: Place
+    cx: Coordinate
+    cy: Coordinate
     rx: Radius
     ry: Radius
-    theta: Place | None = None  # radians, clockwise on the screen
+    theta: Coordinate | None = None  # radians, clockwise on the screen
 
     @model_validator(mode="before")
     @classmethod
@@ -90,8 +90,8 @@ class Ellipse(Area):
 
 class Polygon(Area):
     name: Literal["polygon"] = "polygon"
-    all_points_x: list[Place] = Field(max_length=MAX_CORNERS)
-    all_points_y: list[Place] = Field(max_length=MAX_CORNERS)
+    all_points_x: list[Coordinate] = Field(max_length=MAX_CORNERS)
+    all_points_y: list[Coordinate] = Field(max_length=MAX_CORNERS)
 
     @model_validator(mode="after")
     def _points_are_pairs(self) -> "Polygon":
@@ -109,7 +109,7 @@ class Polygon(Area):
         return min(xs), min(ys), max(xs), max(ys)
 
     def _inside(self, x: float, y: float, rows: int, columns: int) -> Mask:
-        """Wherever the outline winds round, as VIA shades it. OpenCV would add the outline too."""
+        """Fill what the outline winds round, as VIA does. OpenCV would add the outline too."""
         xs, ys = np.subtract(self.all_points_x, x), np.subtract(self.all_points_y, y)
         edges = np.stack((xs, ys, np.roll(xs, 1), np.roll(ys, 1)))
         windings = np.zeros((rows, columns + 1), np.int16)
@@ -124,7 +124,7 @@ class Polygon(Area):
 
 
 class Stroke(BaseModel):
-    """It has no inside."""
+    """A shape that has no inside."""
 
     name: Literal["point", "polyline"]
 

@@ -16,9 +16,9 @@ from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.labelling.augment import augmented
 from rc_car_rl.labelling.dataset import Outlines
 from rc_car_rl.labelling.segmenter import (
-    Network,
     Segmenter,
     SegmenterInfo,
+    SegmenterNetwork,
     chances,
     iou,
     load_segmenter,
@@ -26,14 +26,17 @@ from rc_car_rl.labelling.segmenter import (
 from rc_car_rl.model.optim import Adam, device_of
 from rc_car_rl.model.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
 
-_KIND = "rc_car_rl.segmenter_checkpoint"
-_BATCH, _LEARNING_RATE, _WEIGHT_DECAY, _SAVE_EVERY_UPDATES = 8, 0.01, 0.3, 100
+_SEGMENTER_CHECKPOINT_KIND = "rc_car_rl.segmenter_checkpoint"
+_BATCH_FRAMES = 8
+_LEARNING_RATE = 0.01
+_WEIGHT_DECAY = 0.3
+_UPDATES_BETWEEN_SAVES = 100
 # A frame is drawn by its drivable share plus this, since many show almost nothing to learn.
 _LEAST_CHANCE = 0.05
 _IOU_WEIGHT, _LEAST_UNION = 0.2, 0.01
 
 
-class _Checkpoint(Header):
+class _SegmenterCheckpoint(Header):
     format: int = 1
     recipe: str
     updates: int
@@ -47,25 +50,29 @@ def train_segmenter(
     stop: threading.Event,
     on_progress: OnProgress = no_progress,
 ) -> Segmenter | None:
-    """None after a ``stop``. The same call carries on, and ends as an unbroken one would."""
-    if not (train := outlines.on("train")).truth.any():
+    """Train a segmenter and write it to ``out``.
+
+    Return None after a ``stop``. The same call then carries on, and ends as an unbroken one would.
+    """
+    train, holdout = outlines.on("train"), outlines.on("holdout")
+    if not train.truth.any():
         raise LabelError("no frame of a train episode has anything drivable; outline more")
     recipe = hashlib.sha256(f"{config.seed} {updates}".encode())
-    for array in (train.images, train.masks, (holdout := outlines.on("holdout")).masks):
+    for array in (train.images, train.masks, holdout.masks):
         recipe.update(array.tobytes())
     if out.exists():
         if (done := load_segmenter(out)).info.recipe == recipe.hexdigest():
             return done
         raise LabelError(f"{out} is another segmenter; move it, or choose another --out")
-    pupil = _Pupil(train, config, out.with_suffix(".checkpoint"), recipe.hexdigest())
-    while pupil.updates < updates:
+    trainer = _SegmenterTrainer(train, config, out.with_suffix(".checkpoint"), recipe.hexdigest())
+    while trainer.updates < updates:
         if stop.is_set():
-            pupil.save()
+            trainer.save()
             return None
-        pupil.update(updates)
-        on_progress(pupil.updates, updates)
+        trainer.update(updates)
+        on_progress(trainer.updates, updates)
     train_iou, holdout_iou = (
-        iou(chances(pupil.network, part.images) > 0.5, part.truth) for part in (train, holdout)
+        iou(chances(trainer.network, part.images) > 0.5, part.truth) for part in (train, holdout)
     )
     info = SegmenterInfo(
         observation=outlines.observation,
@@ -74,52 +81,60 @@ def train_segmenter(
         train_iou=train_iou,
         holdout_iou=holdout_iou,
     )
-    write_whole(out, (segmenter := Segmenter(info, pupil.network)).pack())
-    pupil.checkpoint.unlink(missing_ok=True)
+    segmenter = Segmenter(info, trainer.network)
+    write_whole(out, segmenter.pack())
+    trainer.checkpoint.unlink(missing_ok=True)
     return segmenter
 
 
-class _Pupil:
+class _SegmenterTrainer:
     def __init__(self, train: Outlines, config: Config, checkpoint: Path, recipe: str) -> None:
-        self._train, self._seed, self._recipe = train, config.seed, recipe
-        self._device, self.checkpoint = device_of(config.trainer.device), checkpoint
+        self.checkpoint = checkpoint
+        self.updates = 0
+        self._train = train
+        self._seed = config.seed
+        self._recipe = recipe
+        self._device = device_of(config.trainer.device)
         self._chances = train.masks.mean((1, 2)) / 255 + _LEAST_CHANCE
         torch.set_num_threads(config.trainer.threads)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
-            self.network = Network(train.observation.shape[2]).to(self._device)
-        self._optimiser, self.updates = Adam(self.network, _LEARNING_RATE, _WEIGHT_DECAY), 0
+            self.network = SegmenterNetwork(train.observation.shape[2]).to(self._device)
+        self._optimiser = Adam(self.network, _LEARNING_RATE, _WEIGHT_DECAY)
         if checkpoint.exists():
             self._resume()
 
     def update(self, total: int) -> None:
         rng = np.random.default_rng((self._seed, self.updates))
-        rows = rng.choice(len(self._chances), _BATCH, p=self._chances / self._chances.sum())
+        rows = rng.choice(len(self._chances), _BATCH_FRAMES, p=self._chances / self._chances.sum())
         images, masks = augmented(
             torch.from_numpy(self._train.images[rows]).permute(0, 3, 1, 2).float(),
             torch.from_numpy(self._train.masks[rows]) / 255,
             torch.Generator().manual_seed(int(rng.integers(2**63))),
         )
         self.network.zero_grad()
-        logits, masks = self.network(images.to(self._device)), masks.to(self._device)
+        logits = self.network(images.to(self._device))
+        masks = masks.to(self._device)
         both = (logits.sigmoid() * masks).mean()
         soft_iou = both / (logits.sigmoid().mean() + masks.mean() - both).clamp(min=_LEAST_UNION)
         loss = binary_cross_entropy_with_logits(logits, masks) - _IOU_WEIGHT * soft_iou
         loss.backward()
         self._optimiser.step((1 + math.cos(math.pi * self.updates / total)) / 2)
         self.updates += 1
-        if self.updates % _SAVE_EVERY_UPDATES == 0:
+        if self.updates % _UPDATES_BETWEEN_SAVES == 0:
             self.save()
 
     def save(self) -> None:
-        """The optimiser's names have a slash, and the network's none."""
+        # The names can't clash: the optimiser's have a slash, and the network's have none.
         tensors = {**self.network.state_dict(), **self._optimiser.state}
-        info = _Checkpoint(recipe=self._recipe, updates=self.updates)
-        write_whole(self.checkpoint, pack_tensors(_KIND, info, tensors))
+        info = _SegmenterCheckpoint(recipe=self._recipe, updates=self.updates)
+        write_whole(self.checkpoint, pack_tensors(_SEGMENTER_CHECKPOINT_KIND, info, tensors))
 
     def _resume(self) -> None:
         try:
-            info, tensors = unpack_tensors(_KIND, _Checkpoint, read_bytes(self.checkpoint))
+            info, tensors = unpack_tensors(
+                _SEGMENTER_CHECKPOINT_KIND, _SegmenterCheckpoint, read_bytes(self.checkpoint)
+            )
             if info.recipe != self._recipe:
                 raise PolicyError("it is for another dataset, seed or number of updates")
         except PolicyError as error:

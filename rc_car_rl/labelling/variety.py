@@ -13,7 +13,7 @@ NEAR = 4.0
 
 
 def thumbnails(images: Iterable[NDArray[np.uint8]]) -> NDArray[np.float32]:
-    """[n, pixels]. Each has its mean taken off, since a change of exposure is no new view."""
+    """Return [n, pixels], each less its mean, since a change of exposure is no new view."""
     small = [
         cv2.resize(
             np.atleast_3d(image).mean(2, np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA
@@ -24,29 +24,28 @@ def thumbnails(images: Iterable[NDArray[np.uint8]]) -> NDArray[np.float32]:
     return np.asarray(flat - flat.mean(1, keepdims=True))
 
 
-class Choice:
-    """Knows how far each candidate, a thumbnail, is from the nearest that has been taken."""
+class VariedChoice:
+    """Takes thumbnails one by one, favouring those that are far from every one taken so far."""
 
     def __init__(self, candidates: NDArray[np.float32], taken: NDArray[np.float32]) -> None:
-        self._candidates, self._gaps = candidates, np.full(len(candidates), 255.0)
+        self._candidates = candidates
+        self._gaps = np.full(len(candidates), 255.0)  # to the nearest that has been taken
         for thumbnail in taken:
             self._avoid(thumbnail)
 
     def draw(self, allowed: NDArray[np.bool_], rng: np.random.Generator) -> int | None:
-        """By the square of the gap. Always taking the furthest would give nothing but oddities."""
-        weights = self._open(allowed) ** 2
-        return (
-            self._take(rng.choice(len(weights), p=weights / weights.sum()))
-            if weights.any()
-            else None
-        )
+        """Draw one by the square of its gap. Always taking the furthest gives only oddities."""
+        weights = self._usable_gaps(allowed) ** 2
+        if not weights.any():
+            return None
+        return self._take(rng.choice(len(weights), p=weights / weights.sum()))
 
     def best(self, worth: NDArray[Any]) -> int | None:
-        """The most worth for its gap, or the best would all be of one place."""
-        weights = self._open(worth > 0) * worth
+        """Take the one with the most worth times gap. By worth alone, all would be of one place."""
+        weights = self._usable_gaps(worth > 0) * worth
         return self._take(weights.argmax()) if weights.any() else None
 
-    def _open(self, allowed: NDArray[np.bool_]) -> NDArray[Any]:
+    def _usable_gaps(self, allowed: NDArray[np.bool_]) -> NDArray[Any]:
         return np.where(allowed & (self._gaps >= NEAR), self._gaps, 0)
 
     def _take(self, index: Any) -> int:

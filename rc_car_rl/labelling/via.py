@@ -17,7 +17,7 @@ from pydantic_core import from_json
 from rc_car_rl.core.errors import LabelError
 from rc_car_rl.labelling.shapes import Area, Polygon, Shape, Stroke
 
-MAX_BYTES = 256 * 1024 * 1024  # VIA 1 can put the images into its JSON
+MAX_EXPORT_BYTES = 256 * 1024 * 1024  # VIA 1 can put the images into its JSON
 _NAME, _SHAPE = "filename", "region_shape_attributes"
 _VIA_3 = (
     "it is from VIA 3, whose files aren't read. Outline the same images in VIA 2, which is still "
@@ -27,8 +27,8 @@ _SHAPES: TypeAdapter[Area | Stroke] = TypeAdapter(Shape)
 
 
 @dataclass
-class Outlined:
-    """One image."""
+class OutlinedImage:
+    """An image's name and the regions that were drawn on it."""
 
     name: str
     areas: list[Area] = field(default_factory=list)
@@ -36,7 +36,7 @@ class Outlined:
     promised: int = 0  # regions, by a CSV's region_count
 
     def add(self, attributes: Any) -> None:
-        """VIA writes {} for an image with no region."""
+        """Add one region's shape. VIA writes {} for an image with no region."""
         if attributes == {}:
             return
         if not isinstance(attributes, dict):
@@ -56,13 +56,13 @@ class Outlined:
             self.areas.append(shape)
 
 
-def read_export(path: Path) -> list[Outlined]:
-    """Only names and shapes are read, so what is wrong with an attribute does no harm."""
+def read_export(path: Path) -> list[OutlinedImage]:
+    """Read only an export's names and shapes, so that a faulty attribute does no harm."""
     with path.open("rb") as file:
-        data = file.read(min(path.stat().st_size, MAX_BYTES) + 1)
+        data = file.read(min(path.stat().st_size, MAX_EXPORT_BYTES) + 1)
     try:
-        if len(data) > MAX_BYTES:
-            raise LabelError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
+        if len(data) > MAX_EXPORT_BYTES:
+            raise LabelError(f"it is over the limit of {MAX_EXPORT_BYTES >> 20} MiB")
         text = data.decode(json.detect_encoding(data), "replace")
         images = _from_json(text) if re.match(r'\s*[{\[]\s*(["{}\]]|$)', text) else _from_csv(text)
         if not images:
@@ -73,7 +73,7 @@ def read_export(path: Path) -> list[Outlined]:
 
 
 def export_of(images: Mapping[Path, Iterable[Polygon]]) -> bytes:
-    """As VIA 2 exports its annotations to JSON, and imports them."""
+    """Return the outlines as the JSON that VIA 2 exports and imports."""
     entries = {}
     for image, polygons in images.items():
         size = image.stat().st_size
@@ -83,7 +83,7 @@ def export_of(images: Mapping[Path, Iterable[Polygon]]) -> bytes:
     return json.dumps(entries).encode()
 
 
-def _from_json(text: str) -> list[Outlined]:
+def _from_json(text: str) -> list[OutlinedImage]:
     try:
         entries = from_json(text)
     except ValueError as error:
@@ -98,7 +98,7 @@ def _from_json(text: str) -> list[Outlined]:
     for key, entry in _items(entries, "_via_img_metadata"):
         if not (isinstance(entry, dict) and isinstance(entry.get(_NAME), str)):
             raise LabelError(f"the entry {reprlib.repr(key)} has no filename, as VIA's have")
-        images.append(image := Outlined(entry[_NAME]))
+        images.append(image := OutlinedImage(entry[_NAME]))
         for number, region in _items(entry.get("regions"), f"regions of {image.name}"):
             try:
                 image.add(region.get("shape_attributes") if isinstance(region, dict) else region)
@@ -108,20 +108,21 @@ def _from_json(text: str) -> list[Outlined]:
 
 
 def _items(values: Any, what: str) -> Iterable[tuple[Any, Any]]:
-    """VIA 1 numbers its regions in an object, and VIA 2 lists them."""
+    """Return (key, value) pairs from an object, as VIA 1 writes, or a list, as VIA 2 does."""
     if not isinstance(values, dict | list):
         raise LabelError(f"{what} should be a list, not {reprlib.repr(values)}")
     return values.items() if isinstance(values, dict) else enumerate(values)
 
 
-def _from_csv(text: str) -> list[Outlined]:
-    images, first_sizes = dict[tuple[str, int], Outlined](), dict[str, int]()
+def _from_csv(text: str) -> list[OutlinedImage]:
+    images: dict[tuple[str, int], OutlinedImage] = {}
+    first_sizes: dict[str, int] = {}
     for line, row in _rows(text):
         name, shape = row.get(_NAME, ""), row.get(_SHAPE, "")
         # VIA tells two images of one name apart by their sizes. A spreadsheet may group the digits.
         size = int(re.sub(r"[.,]0{1,2}$|\D", "", row.get("file_size", ""))[:20] or 0)
         is_another = size and size != first_sizes.setdefault(name, size)
-        image = images.setdefault((name, size if is_another else 0), Outlined(name))
+        image = images.setdefault((name, size if is_another else 0), OutlinedImage(name))
         if count := re.match(r"\d{1,9}", row.get("region_count", "")):
             image.promised = max(image.promised, int(count[0]))
         try:
@@ -143,8 +144,8 @@ def _from_csv(text: str) -> list[Outlined]:
 
 
 def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each with the number of its first line. Sorting a whole sheet puts some above the header."""
-    csv.field_size_limit(MAX_BYTES)
+    """Yield each row with its first line's number. Sorting a sheet puts some above the header."""
+    csv.field_size_limit(MAX_EXPORT_BYTES)
     header_line, delimiter, header = _header(io.StringIO(text, newline=None))
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     first = 1
@@ -159,7 +160,7 @@ def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _header(lines: Iterable[str]) -> tuple[int, str, list[str]]:
-    """The number of its line, its separator and its columns."""
+    """Find the header, and return its line's number, its separator and its columns."""
     for number, line in enumerate(lines, 1):
         if all(column in _column(line) for column in ("metadata_id", "file_list")):
             raise LabelError(_VIA_3)
@@ -173,7 +174,7 @@ def _header(lines: Iterable[str]) -> tuple[int, str, list[str]]:
 
 
 def _cells(row: list[str], delimiter: str) -> list[str]:
-    """A spreadsheet that expects another separator puts each line in one cell, and saves it so."""
+    """Strip a row's cells. A spreadsheet that expected another separator saved them as one."""
     if len(row) == 1:
         row = next(csv.reader(io.StringIO(row[0], newline=None), delimiter=delimiter), [])
     return [cell.strip() for cell in row]

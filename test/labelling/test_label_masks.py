@@ -201,7 +201,7 @@ def test_limits_are_refused(tmp_path, monkeypatch):
     for size in ("0x5", "9000x9000", "wide"):
         with pytest.raises(RcCarError, match="--size"):
             masks_of(tmp_path, CSV, "--size", size)
-    monkeypatch.setattr(via, "MAX_BYTES", 100)
+    monkeypatch.setattr(via, "MAX_EXPORT_BYTES", 100)
     with pytest.raises(RcCarError, match="over the limit"):
         masks_of(tmp_path, json.dumps(IMAGES), *SIZE)
 

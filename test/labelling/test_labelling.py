@@ -27,7 +27,7 @@ from rc_car_rl.labelling.dataset import load_outlines
 from rc_car_rl.labelling.frames import read_record
 from rc_car_rl.labelling.segmenter import iou, load_segmenter
 from rc_car_rl.labelling.train import train_segmenter
-from rc_car_rl.labelling.variety import NEAR, Choice, thumbnails
+from rc_car_rl.labelling.variety import NEAR, VariedChoice, thumbnails
 from rc_car_rl.model.file import load_policy
 from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.run.directory import RunDir, bags_in
@@ -110,7 +110,9 @@ def test_one_frame_is_taken_of_each_view_whatever_its_exposure(seed, views):
     copies = (
         pictures[shown] + rng.integers(-30, 30, (len(shown), 1, 1)) + rng.integers(2, size=(9, 16))
     )
-    choice = Choice(thumbnails(copies.astype(np.uint8)), thumbnails(pictures[:1].astype(np.uint8)))
+    choice = VariedChoice(
+        thumbnails(copies.astype(np.uint8)), thumbnails(pictures[:1].astype(np.uint8))
+    )
     taken = iter(lambda: choice.draw(np.ones(len(shown), bool), rng), None)
     assert sorted(shown[list(taken)]) == list(range(1, views))
 
