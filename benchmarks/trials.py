@@ -101,7 +101,7 @@ def goals(folder: Path, seed: int, changes: list[str]) -> Figures:
             task = f"goal.heading_rad={goal_rad}", f"planner.heading_cost={cost}"
             config = run.load_config(None, [*task, *changes])
             env = SimEnv(config)
-            env.body.world = _field_of_boxes(seed)
+            env.simulator.world = _field_of_boxes(seed)
             for drive in _drives(env, ModelDriver(policy, config), 3, 80, len(drives)):
                 errors += [
                     math.remainder(h - goal_rad, math.tau) for h in drive.states[20:, HEADING]

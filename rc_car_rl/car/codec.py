@@ -42,7 +42,9 @@ class MessageCodec:
         self.flags: dict[str, Flag] = {
             name: flag for name in FLAGS if (flag := getattr(self.sensors, name))
         }
-        self.flag_topics = frozenset(flag.topic for flag in self.flags.values())
+        self.flag_topics: dict[str, list[tuple[str, Flag]]] = {}
+        for name, flag in self.flags.items():
+            self.flag_topics.setdefault(flag.topic, []).append((name, flag))
         self._blanks: dict[str, Any] = {}
         # A step holds over a hundred flags, and nearly all are the same bytes.
         self._is_raised_in = lru_cache(64)(self._raised_flags)
@@ -149,11 +151,7 @@ class MessageCodec:
         return {topic: self.pack(topic, message) for topic, message in messages.items()}
 
     def _raised_flags(self, topic: str, body: Any) -> tuple[str, ...]:
-        return tuple(
-            name
-            for name, flag in self.flags.items()
-            if flag.topic == topic and self.is_raised(flag, body)
-        )
+        return tuple([name for name, flag in self.flag_topics[topic] if self.is_raised(flag, body)])
 
     def _blank(self, stream: Stream) -> Any:
         if stream.topic not in self._blanks:

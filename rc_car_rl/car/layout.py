@@ -66,6 +66,8 @@ def _parts(path: str) -> list[str | int]:
 
 def field_of(message: Any, path: str) -> Any:
     """Raises ValueError where an array is shorter than the path says."""
+    if path == "data":  # nearly every number of a step is read here
+        return message.data
     try:
         for part in _parts(path):
             message = message[part] if isinstance(part, int) else getattr(message, part)

@@ -18,6 +18,7 @@ class SimEnv(CarEnv):
         car = SimCar(config)
         super().__init__(car, config)
         self.body = car.body
+        self.simulator = car.simulator
         self.render_mode = render_mode
         self.metadata = {**self.metadata, "render_fps": 1 / config.step_s}
 

@@ -5,8 +5,6 @@ import time
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import message_class, stamp, stamp_ns, unpack
 from rc_car_rl.core.car import SECOND_NS, to_ns
@@ -16,6 +14,7 @@ from rc_car_rl.ros.link import EVERY, NEWEST, NEWEST_SENSOR, RECENT
 from rc_car_rl.ros.mock_person import MockPerson
 from rc_car_rl.ros.node import Setup
 from rc_car_rl.sim.mock import Mock
+from rc_car_rl.sim.simulator import HasLidar
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +40,8 @@ class MockCar:
         # Numba compiles on first use, which must not pass for a silent car.
         self._mock.advance(1.0)
         self._mock.frame(0, (16, 16, 1))
-        self._mock.body.distances_m(np.zeros(1))
+        if isinstance(simulator := self._mock.body.simulator, HasLidar):
+            simulator.scan()
         codec, streams = link.codec, config.car.profile.streams()
         lossy = {stream.topic for stream in streams.values() if stream.qos == "best_effort"}
         self._commands = {

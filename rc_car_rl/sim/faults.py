@@ -1,16 +1,20 @@
-"""Which of the mock's faults are under way: asked for by name, or drawn at the config's rates."""
+"""The mock's faults, which are asked for by name or drawn at the config's rates."""
 
 import math
 
 import numpy as np
 
 from rc_car_rl.core.config.sections import FAULTS, Config
-from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.errors import ConfigError, RcCarError
+from rc_car_rl.sim.simulator import HasLidar, Simulator, StagesAccidents, require
+
+# A person who takes over finds the way by lidar.
+_NEEDS = {"flip": StagesAccidents, "wedge": StagesAccidents, "takeover": HasLidar}
 
 
 class Faults:
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, simulator: Simulator) -> None:
+        self._config, self._simulator = config, simulator
         self._rng = np.random.default_rng((config.seed, 2))
         self._now_s = 0.0
         self._ends_s = dict.fromkeys(FAULTS, 0.0)
@@ -28,13 +32,13 @@ class Faults:
         return not any(name in self for name in FAULTS)
 
     def ask_for(self, name: str) -> str:
-        """Returns why not, where the car's profile has no way to show it."""
+        """Begin a fault at the next ``advance``, or return why this car can't show it."""
         if not (lack := self._lack(name)):
             self._new.append(name)
         return lack
 
     def advance(self, duration_s: float) -> list[str]:
-        """Returns those that begin now."""
+        """Let time pass, and return the faults that begin now."""
         self._now_s += duration_s
         begun, self._new = self._new, []
         for name, due_s in self._due_s.items():
@@ -50,6 +54,11 @@ class Faults:
         return float(self._rng.exponential(3600 / per_hour)) if per_hour else math.inf
 
     def _lack(self, name: str) -> str:
+        if name in _NEEDS:
+            try:
+                require(self._simulator, _NEEDS[name], "this fault")
+            except RcCarError as error:
+                return str(error)
         profile = self._config.car.profile
         sensors = profile.sensors
         ways = {

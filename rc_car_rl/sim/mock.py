@@ -3,21 +3,23 @@
 import logging
 import math
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import codec_of
-from rc_car_rl.car.messages import unpack
+from rc_car_rl.car.messages import Header, stamp, unpack
 from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import Command
 from rc_car_rl.core.config.profile import YAW_RATES
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
 from rc_car_rl.sim.faults import Faults
-from rc_car_rl.sim.instruments import Instruments
-from rc_car_rl.sim.maps import load_world
+from rc_car_rl.sim.instruments import frame_message
+from rc_car_rl.sim.mock_sensors import MockSensors
+from rc_car_rl.sim.simulator import Simulator, StagesAccidents, require
 
 log = logging.getLogger(__name__)
 
@@ -26,15 +28,19 @@ _PERSON_LOOKS_RAD = np.linspace(-0.9, 0.9, 7)
 
 
 class Mock:
-    """Holds its last command for ever, as the rccar's firmware and the VESC do."""
+    """The mock holds its last command for ever, as the rccar's firmware and the VESC do."""
 
-    def __init__(self, config: Config) -> None:
-        self._config, self._codec = config, codec_of(config.car.profile)
+    def __init__(self, config: Config, simulator: Simulator | None = None) -> None:
+        self._config = config
+        self._codec = codec_of(config.car.profile)
         self._rng = np.random.default_rng(config.seed)
-        self.body = Body(load_world(config), config, self._rng)
-        self.faults = Faults(config)
-        self._instruments = Instruments(self.body, config)
-        self._own_speed_loop, self._loop_mps = False, 0.0
+        self._noise = np.random.default_rng((config.seed, 3))
+        self.body = Body(config, simulator)
+        self.body.place(self._rng)
+        self.faults = Faults(config, self.body.simulator)
+        self._sensors = MockSensors(self.body, config)
+        self._own_speed_loop = False
+        self._loop_mps = 0.0
         self._steer = self._motor = 0.0
         self._person: Command | None = None
         self._frame: Any = None
@@ -53,7 +59,8 @@ class Mock:
                     drive = float(np.clip(drive / MPS_PER_MOTOR, -1, 1))
                 self._motor = drive if abs(drive) <= 1 else self._motor
             if topic == commands.steer.topic:
-                lock_rad, speed_mps = self._config.car.max_steer_rad, self._motor * MPS_PER_MOTOR
+                lock_rad = self._config.car.max_steer_rad
+                speed_mps = self._motor * MPS_PER_MOTOR
                 steer = codec.steer_rad(commands.steer, body, lock_rad, speed_mps) / lock_rad
                 if commands.steer.unit in ("rad", "deg", *YAW_RATES):
                     steer = float(np.clip(steer, -1, 1))
@@ -64,34 +71,38 @@ class Mock:
         if self._own_speed_loop:
             self._motor = min(1.0, max(-1.0, self._loop_mps / MPS_PER_MOTOR))
         self._obey()
-        self._instruments.feel(self.body.advance(duration_s), duration_s)
+        self._sensors.feel(self.body.advance(duration_s), duration_s)
         for name in self.faults.advance(duration_s):
             log.info("fault: %s", name)
             if name == "pulse":
-                self._instruments.pulse()
+                self._sensors.pulse()
             elif name == "flip":
-                self.body.flip()
+                require(self.body.simulator, StagesAccidents, name).flip()
             elif name == "wedge":
-                self._instruments.feel(self.body.wedge(self._rng), duration_s)
+                impact_mps = require(self.body.simulator, StagesAccidents, name).wedge(self._rng)
+                self._sensors.feel(impact_mps, duration_s)
 
     def put_back(self) -> None:
         self.body.place(self._rng)
 
     def sensors(self, time_ns: int) -> dict[str, Any]:
-        """A message for each small topic. A jolt or a bump is reported once."""
+        """Return a message for each small topic. A jolt or a bump is reported once."""
         self._person = self._as_a_person_would() if "takeover" in self.faults else None
         self._obey()
         if "stall" in self.faults:
             return {}
-        return self._instruments.messages(time_ns, self._person, "low_battery" in self.faults)
+        return self._sensors.messages(time_ns, self._person, "low_battery" in self.faults)
 
     def frame(self, time_ns: int, shape: tuple[int, int, int]) -> Any:
-        """None for a frame that is dropped."""
+        """Return the camera's message, or None for a frame that is dropped."""
         if "stall" in self.faults or "dropped_frames" in self.faults:
             return None
         if self._frame is None or "frozen_frames" not in self.faults:
-            self._frame = self._instruments.frame(shape)
-        return self._instruments.stamped(self._frame, time_ns)
+            pixels: Any = self.body.view(shape)
+            # A real camera never sends the same picture twice. A few hot pixels see to that here.
+            pixels[0, :4] = self._noise.integers(256, size=(4, 1))
+            self._frame = frame_message(pixels, self._codec.sensors.camera.type, time_ns)
+        return replace(self._frame, header=Header(stamp(time_ns), "camera"))
 
     def _obey(self) -> None:
         body, person = self.body, self._person
@@ -99,7 +110,7 @@ class Mock:
         body.motor = _PERSON_MPS / MPS_PER_MOTOR if person else self._motor
 
     def _as_a_person_would(self) -> Command:
-        """Steers for the most room."""
+        """Return a command that steers for the most room."""
         room_m = np.minimum(self.body.distances_m(_PERSON_LOOKS_RAD), 3)
         lean = float(np.clip(room_m @ _PERSON_LOOKS_RAD / 2, -1, 1))
         motor = _PERSON_MPS * motor_per_mps(self._config)

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.sim.body import Chassis
 from rc_car_rl.sim.camera import Look
+from rc_car_rl.sim.raycast import Chassis
 from rc_car_rl.sim.textures import random_textures
 from rc_car_rl.sim.world import WALL_CM, World
 

@@ -16,9 +16,11 @@ from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.model.file import PolicyInfo, pack_policy, policy_of
 from rc_car_rl.policy.sequences import bounds, drawn
 from rc_car_rl.replay.examples import Examples
-from rc_car_rl.sim.body import CRASHED, MPS_PER_MOTOR, SPEED, YAW, Body, Chassis
+from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
 from rc_car_rl.sim.camera import Look
 from rc_car_rl.sim.hallway import hallway
+from rc_car_rl.sim.raycast import Chassis, Raycaster
+from rc_car_rl.sim.simulator import Futures
 from rc_car_rl.sim.variety import random_chassis, random_look, random_world
 from rc_car_rl.sim.world import CAR_RADIUS_M, World
 from rc_car_rl.training.checkpoint import load_checkpoint, save_checkpoint
@@ -45,8 +47,8 @@ class Teacher:
     def __init__(self, config: Config, *, holdout: bool = False) -> None:
         self._config, self._seed = config, (config.seed, int(holdout))
         self._setting = lru_cache(2 * _WORLDS)(self._new_setting)
-        rng = np.random.default_rng((*self._seed, 0))
-        self._body = Body(hallway(0), config, rng)  # each example moves it to another world
+        self._simulator = Raycaster(hallway(0), config)  # each example moves it to another world
+        self._body = Body(config, self._simulator)
 
     def batch(self, number: int) -> Examples:
         config, rng = self._config, np.random.default_rng((*self._seed, 1, number))
@@ -57,14 +59,17 @@ class Teacher:
         seen = [
             self._example(self._setting(w), a, rng) for w, a in zip(worlds, actions, strict=True)
         ]
-        images, states, futures = (np.array(parts) for parts in zip(*seen, strict=True))
-        crashed = futures[..., CRASHED].astype(np.float32)
+        images, states, each_future = zip(*seen, strict=True)
+        futures = Futures(*map(np.array, zip(*each_future, strict=True)))
+        crashed = futures.crashed.astype(np.float32)
         labels = {
-            name: np.where(crashed, np.nan, futures[..., column]).astype(np.float32)
-            for name, column in (("speed", SPEED), ("heading", YAW))
+            name: np.where(crashed, np.nan, values).astype(np.float32)
+            for name, values in (("speed", futures.speed_mps), ("heading", futures.heading_rad))
         }
         weights = np.ones((size, model.members), np.float32)
-        return Examples(images, states, actions, labels | {"collision": crashed}, weights)
+        return Examples(
+            np.array(images), np.array(states), actions, labels | {"collision": crashed}, weights
+        )
 
     def _new_setting(self, number: int) -> _Setting:
         rng = np.random.default_rng((*self._seed, 2, number))
@@ -77,13 +82,13 @@ class Teacher:
     def _example(
         self, setting: _Setting, sequences: NDArray[Any], rng: np.random.Generator
     ) -> tuple[Any, Any, Any]:
-        config, body = self._config, self._body
-        body.world, body.look, body.chassis, places_m = setting
+        config, body, simulator = self._config, self._body, self._simulator
+        simulator.world, simulator.look, simulator.chassis, places_m = setting
         low, high = bounds(config.action)
         steer_rad, speed_mps = rng.uniform(low, high)
         speed_mps *= rng.random() > 0.1  # every rollout starts at rest
         place = places_m[rng.integers(len(places_m))]
-        body.put(np.array((*place, rng.uniform(-np.pi, np.pi), speed_mps, steer_rad)))
+        simulator.put(np.array((*place, rng.uniform(-np.pi, np.pi), speed_mps, steer_rad)))
         body.steer, body.motor = steer_rad / config.car.max_steer_rad, speed_mps / MPS_PER_MOTOR
         frames = [body.view(config.observation.shape)]
         while len(frames) < config.model.frames:
@@ -91,7 +96,7 @@ class Teacher:
             frames.append(body.view(config.observation.shape))
         state = np.zeros(len(episode.STATE_KEYS), np.float32)
         state[[episode.SPEED, episode.STEER]] = body.speed_mps, steer_rad
-        return frames, state, body.foresee(sequences, config.step_s)
+        return frames, state, simulator.foresee(sequences, config.step_s)
 
 
 def pretrain(

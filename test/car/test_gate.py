@@ -177,7 +177,7 @@ def test_low_volts_stop_the_car_but_a_sag_does_not_and_resting_is_no_recharge():
 @pytest.mark.parametrize("profile", ["rccar", "f1tenth", "cmd_vel"])
 def test_a_flipped_car_turns_its_wheels_neither_way(profile):
     rig = driving(profile)
-    rig.body.flip()
+    rig.simulator.flip()
     assert rig.until("flip") <= 0.55
     rig.run(BACK, 0.5)
     assert (rig.motor, rig.reasons[:2]) == (0, ["disarmed", "flip"])
@@ -297,7 +297,7 @@ def test_a_persons_word_frees_a_crashed_car():
 )
 def test_a_takeover_silences_the_gate_which_reports_what_the_person_drives(profile, how):
     rig = driving(profile)
-    rig.body.state[1] = 1.0  # near a wall, so that they steer away
+    rig.simulator.state[1] = 1.0  # near a wall, so that they steer away
     rig.mock.faults.ask_for("takeover")
     rig.run(Command(-0.3, 1.2), 0.2)
     command, applied, reasons = rig.outputs[-1]
@@ -325,7 +325,7 @@ def hold_speed(rig, mps_per_motor, seconds):
     speed_mps = 0.0
     for _ in range(round(seconds / 0.05)):
         rig.forged = {"encoder/both": Float32(speed_mps)}
-        rig.body.state[:3] = 20, 3, 0
+        rig.simulator.state[:3] = 20, 3, 0
         rig.run(FORWARD)
         speed_mps += 0.3 * (mps_per_motor * rig.motor - speed_mps)
     return speed_mps

@@ -131,7 +131,7 @@ def test_a_crash_a_long_wait_and_a_backup_need_nobody(profile):
 @pytest.mark.parametrize("profile", ["rccar", "f1tenth", "cmd_vel"])
 def test_a_righted_car_stays_still_in_the_hands_that_hold_it(profile):
     rig = driving(profile)
-    rig.body.flip()
+    rig.simulator.flip()
     rig.until("flip")
     assert "on its back" in rig.gate.refusal_to_arm(rig.now_ns)
     rig.run(BACK, 3.2)

@@ -55,7 +55,7 @@ class Day:
         rig.frame_delay_s = 1.0 if "late frames" in troubles else 0.0
         rig.request_age_s = 30.0 if "replay" in troubles else 0.0
         rig.joy = None if "pad" in troubles else pad or joy()
-        rig.body.state[:3] = 20, 3, 0
+        rig.simulator.state[:3] = 20, 3, 0
         armings = rig.switches.armings
         rig.run(None if "no requests" in troubles else command)
         self.switch_file.keep(rig.switches, rig.gate.limit_mps)

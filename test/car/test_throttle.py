@@ -5,7 +5,6 @@ import pytest
 
 from rc_car_rl.car.messages import Float32
 from rc_car_rl.core.car import Command
-from rc_car_rl.sim.body import SPEED
 from rig import BACK, FORWARD, PROFILES, Rig
 
 COMMANDS = [FORWARD, BACK, Command(0.0, None, 0.6), Command(0.0, None, -0.6)]
@@ -59,7 +58,7 @@ def test_a_car_that_was_held_is_back_under_the_cap_soon_after_it_comes_free():
     rig = Rig("rccar")
     rig.switches.cap_speed(0.2)
     for _ in range(20):
-        rig.body.state[SPEED] = 0
+        rig.simulator.restore(rig.body.pose, 0.0, 0.0)
         rig.forged = {"encoder/both": Float32(0.0)}
         rig.run(BACK)
     rig.forged = {}

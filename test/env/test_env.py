@@ -69,8 +69,8 @@ def box_in(car, length_m):
     heights = np.zeros((200, 200), np.uint8)
     heights[:14, :60] = WALL_CM
     heights[2:12, 2 : 2 + round(length_m / 0.05)] = 0
-    car.body.world = World(heights, 0.05)
-    car.body.state[:3] = 0.15 + length_m / 2, 0.4, 0
+    car.simulator.world = World(heights, 0.05)
+    car.simulator.state[:3] = 0.15 + length_m / 2, 0.4, 0
 
 
 @pytest.mark.filterwarnings("error", "ignore:.*symmetric and normalized")

@@ -19,7 +19,7 @@ from rc_car_rl.policy.sequences import drawn, lattice
 from rc_car_rl.replay.batches import Batches
 from rc_car_rl.replay.examples import Bootstrap
 from rc_car_rl.replay.labellers import Labellers
-from rc_car_rl.sim.body import CRASHED, YAW, Chassis
+from rc_car_rl.sim.raycast import Chassis
 from rc_car_rl.sim.world import World
 from rc_car_rl.training.learner import Learner
 
@@ -174,25 +174,28 @@ def test_the_target_network_is_first_copied_when_set_and_then_at_its_interval():
 
 def test_the_motion_learns_another_cars_wheelbase_and_delay_from_its_own_sensors():
     config = load_config(None, ["action.min_speed_mps=0.4"])
-    body, motion = SimEnv(config).body, new_model(config).motion
-    body.world, body.chassis = World(np.zeros((400, 400), np.uint8), 0.05), Chassis(0.45, 0.01, 0.3)
-    body.put(np.array([10, 10, 0, 1.0, 0.1]))
+    simulator, motion = SimEnv(config).simulator, new_model(config).motion
+    simulator.world = World(np.zeros((400, 400), np.uint8), 0.05)
+    simulator.chassis = Chassis(0.45, 0.01, 0.3)
+    simulator.put(np.array([10, 10, 0, 1.0, 0.1]))
     actions = drawn(config.action, 64, 12, np.random.default_rng(0))
     late = actions.copy()  # its steering obeys a whole step late
     late[:, 0, 0], late[:, 1:, 0] = 0.1, actions[:, :-1, 0]
-    future = torch.tensor(body.foresee(late, 0.25), dtype=torch.float32)
-    assert not future[..., CRASHED].any()
+    position_m, heading_rad, speed_mps, crashed = (
+        torch.tensor(part, dtype=torch.float32) for part in simulator.foresee(late, 0.25)
+    )
+    assert not crashed.any()
     states, optimiser = torch.zeros(1, 5), Adam(motion, 0.002, 0)
     states[0, SPEED], states[0, STEER] = 1.0, 0.1
     for _ in range(500):
         track = motion(states, torch.tensor(actions[None]))
         motion.zero_grad()
-        gaps = track.heading_rad - future[..., YAW], track.speed_mps - future[..., YAW + 1]
+        gaps = track.heading_rad - heading_rad, track.speed_mps - speed_mps
         sum(gap.square().mean() for gap in gaps).backward()
         optimiser.step()
     expected = {"turn_per_m": 1 / 0.45, "delay_s": 0.255, "speed_gain": 1, "motor_lag_s": 0.3}
     assert motion.learned() == pytest.approx(expected, rel=0.05)
-    assert torch.hypot(track.x_m - future[..., 0], track.y_m - future[..., 1]).max() < 0.1
+    assert torch.hypot(track.x_m - position_m[..., 0], track.y_m - position_m[..., 1]).max() < 0.1
 
 
 def test_members_and_dropout_samples_each_give_an_opinion_from_one_look_at_the_frame():

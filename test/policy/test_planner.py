@@ -125,8 +125,8 @@ def test_one_policy_follows_any_speed_and_heading_on_open_ground(goal_mps, goal_
     encoder = policy.model.members[0].encoder
     for layer in (encoder.depths, encoder.unseen[-1]):
         layer.bias.data -= 5  # so that it fears nothing, in view or out of it
-    env.body.world = World(np.zeros((400, 400), np.uint8), 0.2)
-    env.body.put(np.array([40.0, 40, 1.0, 0, 0]))
+    env.simulator.world = World(np.zeros((400, 400), np.uint8), 0.2)
+    env.simulator.put(np.array([40.0, 40, 1.0, 0, 0]))
     driver = ModelDriver(policy, config)
     states = run_episode(env, driver, np.random.default_rng(0), max_steps=50).episode.states[30:]
     assert max(abs(math.remainder(h - goal_rad, math.tau)) for h in states[:, 1]) < 0.2

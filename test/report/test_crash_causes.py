@@ -89,7 +89,7 @@ class Troubled(SimCar):
     def sense(self, at_ns):
         reading = super().sense(at_ns)
         *messages, frame = reading.messages
-        shot = frame.body, self.body.state.copy()
+        shot = frame.body, self.simulator.state.copy()
         if self.is_troubled:
             messages, shown = self.others(messages), self.shown(*shot)
         else:
@@ -178,9 +178,9 @@ class ByThePicture(ExpertDriver):
         self.car = env.car
 
     def act(self, history, rng):
-        now, self.car.body.state = self.car.body.state, self.car.pictured
+        now, self.car.simulator.state = self.car.simulator.state, self.car.pictured
         action = super().act(history, rng)
-        self.car.body.state = now
+        self.car.simulator.state = now
         return action
 
 

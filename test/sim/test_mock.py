@@ -7,7 +7,6 @@ from rc_car_rl import RcCarError, load_config
 from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.car.messages import Float32
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.sim.faults import Faults
 from rc_car_rl.sim.mock import Mock
 from rig import Rig
 
@@ -85,7 +84,8 @@ def test_a_wedged_car_is_in_a_corner_with_its_nose_to_a_wall():
 
 def test_random_faults_follow_the_seed_and_their_rates():
     def draws(seed):
-        faults = Faults(load_config(None, [f"seed={seed}", "faults.flip=60", "faults.stall=20"]))
+        config = load_config(None, [f"seed={seed}", "faults.flip=60", "faults.stall=20"])
+        faults = Mock(config).faults
         return [name for _ in range(36_000) for name in faults.advance(1.0)]
 
     drawn = draws(1)

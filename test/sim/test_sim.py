@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.sim.body import SPEED, STEER, Body
+from rc_car_rl.sim.body import Body
 from rc_car_rl.sim.camera import render
 from rc_car_rl.sim.hallway import hallway
+from rc_car_rl.sim.raycast import Raycaster
 from rc_car_rl.sim.rays import cast
 from rc_car_rl.sim.world import WALL_CM, World
 
@@ -17,12 +18,11 @@ HALLWAY = hallway(0)
 SEEDS = st.integers(0, 2**32)
 
 
-def body_in_a_room(x=5.0, flip_speed_mps=2.0):
+def body_in_a_room(x=5.0, speed_mps=0.0, steer_rad=0.0):
     """A 10 m room; in the map's frame the car is at (x, 5), facing +x."""
-    config = Config(sim={"flip_speed_mps": flip_speed_mps})
-    body = Body(World(np.zeros((200, 200), np.uint8), 0.05), config, np.random.default_rng(0))
-    body.state[:3] = x + 0.05, 5.05, 0
-    return body
+    simulator = Raycaster(World(np.zeros((200, 200), np.uint8), 0.05), Config())
+    simulator.restore((x, 5, 0), speed_mps, steer_rad)
+    return Body(Config(), simulator)
 
 
 def gap_m(world, x, y):
@@ -48,9 +48,8 @@ def test_the_seed_decides_the_boxes():
 
 
 def test_full_left_lock_drives_a_bicycles_circle_to_the_left():
-    body, radius = body_in_a_room(), 0.33 / math.tan(0.4)
+    body, radius = body_in_a_room(speed_mps=1.2, steer_rad=0.4), 0.33 / math.tan(0.4)
     body.steer, body.motor = 1.0, 0.3
-    body.state[[SPEED, STEER]] = 1.2, 0.4
     body.advance(math.pi / 2 * radius / 1.2)
     assert body.pose == pytest.approx((5 + radius, 5 + radius, math.pi / 2), abs=1e-3)
 
@@ -59,7 +58,7 @@ def test_steering_and_the_motor_lag():
     body = body_in_a_room()
     body.steer, body.motor = 1.0, 0.25
     body.advance(0.07)
-    assert body.state[STEER] == pytest.approx(0.4 * (1 - 1 / math.e))
+    assert body.wheel_angle_rad == pytest.approx(0.4 * (1 - 1 / math.e))
     body.advance(0.08)
     assert body.speed_mps == pytest.approx(1 - 1 / math.e)
 
@@ -75,10 +74,11 @@ def test_a_wall_stops_the_car_at_its_radius_and_a_fast_crash_flips_it(motor, fli
 
 @given(SEEDS, st.lists(st.tuples(st.floats(-1, 1), st.floats(-1, 1)), max_size=20))
 def test_no_driving_takes_the_car_within_its_radius_of_anything(seed, commands):
-    body = Body(HALLWAY, Config(sim={"flip_speed_mps": 100}), np.random.default_rng(seed))
+    body = Body(Config(), Raycaster(HALLWAY, Config(sim={"flip_speed_mps": 100})))
+    body.place(np.random.default_rng(seed))
     for body.steer, body.motor in commands:
         body.advance(0.5)
-    assert gap_m(HALLWAY, *body.state[:2]) >= 0.2 - 1e-9
+    assert gap_m(HALLWAY, *body.simulator.state[:2]) >= 0.2 - 1e-9
 
 
 @given(SEEDS)

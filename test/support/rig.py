@@ -1,5 +1,7 @@
 """The mock and the gate wired together by serialised messages, with no ROS and no waiting."""
 
+from functools import cache
+
 import numpy as np
 
 from rc_car_rl import load_config
@@ -15,12 +17,14 @@ from rc_car_rl.car.requests import Requests
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.core.car import Command, Message, to_ns
 from rc_car_rl.sim.mock import Mock
+from rc_car_rl.sim.raycast import Raycaster
 from rc_car_rl.sim.world import WALL_CM, World
 
 FORWARD, BACK = Command(0.0, 1.2), Command(0.0, None, -0.22)
 PROFILES = ["rccar", "f1tenth", "mushr", "cmd_vel"]
 
 
+@cache
 def _room():
     heights = np.full((120, 800), WALL_CM, np.uint8)
     heights[1:-1, 1:-1] = 0
@@ -33,11 +37,12 @@ class Rig:
     def __init__(self, profile="rccar", *overrides, armed=True, x=20.0):
         self.config = config = load_config(None, [f"car.profile={profile}", *overrides])
         self.codec = codec_of(config.car.profile)
-        self.mock, self.switches = Mock(config), Switches(config.joystick, armed=armed)
+        self.simulator = Raycaster(_room(), config)
+        self.mock = Mock(config, self.simulator)
+        self.switches = Switches(config.joystick, armed=armed)
         self.start_gate()
         self.body = self.mock.body
-        self.body.world = _room()
-        self.body.state[:3] = x, 3.0, 0.0
+        self.simulator.state[:3] = x, 3.0, 0.0
         self.now_ns = to_ns(100)
         self.joy, self.silent, self.forged = None, set(), {}
         self.frame_delay_s, self.request_age_s, self.fault = 0.0, 0.0, ""

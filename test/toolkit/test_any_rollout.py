@@ -135,7 +135,8 @@ def test_another_env_takes_random_actions_by_its_seed_and_a_model_with_predict()
 @given(seed=st.integers(0, 2**32), yaw=st.floats(-3, 3))
 def test_the_simulator_goes_on_alike_from_any_state_that_it_gave(seed, yaw):
     env = SimEnv()
-    env.body.world = World(env.body.world.heights_cm, env.body.world.resolution_m, (-3, 7, yaw))
+    world = env.simulator.world
+    env.simulator.world = World(world.heights_cm, world.resolution_m, (-3, 7, yaw))
     (whole,) = rollout(env, "random", seeds=[seed])
     middle, actions = len(whole) // 2, iter(whole.actions[len(whole) // 2 :])
     (rest,) = rollout(env, lambda _: next(actions), states=[whole.states[middle]])

@@ -1,0 +1,131 @@
+"""What the mock's firmware adds to ideal sensors: crash flags, an IMU, a battery and a mode."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rc_car_rl.car import topics
+from rc_car_rl.car.codec import codec_of
+from rc_car_rl.core.car import Command
+from rc_car_rl.core.config.profile import GRAVITY_MPS2, Accelerometer, Channel, Flag
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
+from rc_car_rl.sim.instruments import Instruments
+from rc_car_rl.sim.simulator import HasLidar, require
+
+_TRACK_M = 0.2
+_BATTERY_V, _LOW_V = 8.0, 6.8  # of two cells
+_JOLT_MPS, _IMPACT_S = 0.3, 0.02
+_GRIP_MPS2 = 6.0
+_STUCK_MOTOR, _STUCK_S = 0.15, 0.9
+
+# What the shipped cars say beyond what their profiles read: topic, type, field, reading, unit.
+_EXTRAS = (
+    ("encoder/left", topics.FLOAT, "data", "left", None),
+    ("encoder/right", topics.FLOAT, "data", "right", None),
+    ("battery/b", topics.FLOAT, "data", "battery", None),
+    ("orientation/rpy", topics.VECTOR, "x", "roll", None),
+    ("imu", "geometry_msgs/msg/Accel", "angular.z", "yaw_rate", None),
+    ("imu", "sensor_msgs/msg/Imu", "angular_velocity.z", "yaw_rate", None),
+    ("sensors/imu/raw", "sensor_msgs/msg/Imu", "angular_velocity.z", "yaw_rate", "deg/s"),
+    ("odom", "nav_msgs/msg/Odometry", "twist.twist.angular.z", "yaw_rate", None),
+)
+
+
+class MockSensors:
+    def __init__(self, body: Body, config: Config) -> None:
+        self._body, self._config = body, config
+        self._codec = codec = codec_of(config.car.profile)
+        if codec.sensors.scan:
+            require(body.simulator, HasLidar, "a profile with sensors.scan")
+        channels = [
+            (Channel(topic=topic, type=kind, field=field, unit=unit), name)
+            for topic, kind, field, name, unit in _EXTRAS
+            if topic in codec.heard and codec.types[topic] == kind
+        ]
+        named = [(channel, name) for name, channel in codec.sensors if isinstance(channel, Channel)]
+        channels += sorted(named, key=lambda pair: pair[1] == "mode")
+        self._instruments = Instruments(body, codec, config.car.max_steer_rad, channels)
+        self._speed_mps = self._acceleration_mps2 = self._impact_mps = self._stalled_s = 0.0
+        self._bumped = self._pulse = False
+
+    def feel(self, impact_mps: float, duration_s: float) -> None:
+        """Take note of a move that the body has just made."""
+        body = self._body
+        self._acceleration_mps2 = (body.speed_mps - self._speed_mps) / duration_s
+        self._speed_mps = body.speed_mps
+        self._impact_mps = max(self._impact_mps, impact_mps, key=abs)
+        self._bumped |= impact_mps > 0
+        stalled = body.motor > _STUCK_MOTOR and body.speed_mps == 0
+        self._stalled_s = self._stalled_s + duration_s if stalled else 0.0
+
+    def pulse(self) -> None:
+        """Report a crash that never happened, in the next messages alone."""
+        self._pulse = True
+
+    def messages(self, time_ns: int, person: Command | None, drained: bool) -> dict[str, Any]:
+        codec, instruments = self._codec, self._instruments
+        teleop_values = []
+        if person and (teleop := codec.profile.teleop):
+            teleop_values = codec.drive_values(teleop, person, self._config.car.max_steer_rad)
+        messages = instruments.messages(self._read(person, drained), time_ns, teleop_values)
+        if lidar := codec.sensors.scan:
+            messages[lidar.topic] = instruments.scan(lidar, time_ns)
+        true_pose = instruments.true_pose(time_ns)
+        if codec.types.get("orientation/quat") == topics.QUATERNION:
+            messages.setdefault("orientation/quat", true_pose.pose.orientation)
+        self._impact_mps = 0.0
+        self._bumped = self._pulse = False
+        return {**messages, topics.MOCK_POSE: true_pose}
+
+    def _read(self, person: Command | None, drained: bool) -> dict[str, Any]:
+        body, config, sensors = self._body, self._config, self._codec.sensors
+        speed_mps = body.speed_mps
+        yaw_rate = speed_mps * math.tan(body.wheel_angle_rad) / body.simulator.wheelbase_m
+        low_v = config.gate.min_battery_v or _LOW_V
+        readings = self._instruments.read() | {
+            "battery": low_v * 0.97 if drained else max(_BATTERY_V, low_v * _BATTERY_V / _LOW_V),
+            "left": speed_mps - yaw_rate * _TRACK_M / 2,
+            "right": speed_mps + yaw_rate * _TRACK_M / 2,
+            "roll": math.pi if body.flipped else 0.0,
+            "yaw_rate": yaw_rate,
+        }
+        if config.sim.wheelspin and not speed_mps:
+            readings["speed"] = body.motor * MPS_PER_MOTOR
+        flags, pulse = self._flags(drained)
+        for name, channel in sensors:
+            if isinstance(channel, Flag):
+                readings[name] = (channel.above or 0) + flags[name]
+            elif isinstance(channel, Accelerometer):
+                readings[name] = self._acceleration(channel, speed_mps * yaw_rate, pulse)
+        if mode := sensors.mode:
+            is_by_radio = person and not self._codec.profile.teleop
+            readings["mode"] = mode.radio if is_by_radio else mode.autonomous
+        return readings
+
+    def _flags(self, drained: bool) -> tuple[dict[str, bool], bool]:
+        """Return the flags, and whether the accelerometer must show a pulse that no flag can."""
+        flags = {
+            "flip": self._body.flipped,
+            "jolt": abs(self._impact_mps) > _JOLT_MPS,
+            "stuck": self._stalled_s >= _STUCK_S,
+            "bumper": self._bumped,
+        }
+        flags["collision"] = any(flags.values())
+        carrier = next((n for n in ("jolt", "bumper", "collision") if n in self._codec.flags), "")
+        if self._pulse and carrier:
+            flags[carrier] = True
+        return {**flags, "battery_low": drained}, self._pulse and not carrier
+
+    def _acceleration(
+        self, channel: Accelerometer, sideways_mps2: float, pulse: bool
+    ) -> tuple[float, ...]:
+        level = np.array((self._acceleration_mps2, sideways_mps2))
+        level *= _GRIP_MPS2 / max(math.hypot(*level), _GRIP_MPS2)
+        if abs(impact_mps := 1.0 if pulse else self._impact_mps) > _JOLT_MPS:
+            level[0] = -impact_mps / _IMPACT_S
+        parts: list[float] = level.tolist()
+        up = GRAVITY_MPS2 * (-1 if self._body.flipped != (channel.up[0] == "-") else 1)
+        parts.insert("xyz".index(channel.up[-1]), up)
+        return tuple(parts)
