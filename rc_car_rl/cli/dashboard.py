@@ -12,7 +12,7 @@ from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.signals import stop_on_signal
-from rc_car_rl.dashboard import CAMERA_HEIGHT_M, LOOPBACK
+from rc_car_rl.ros.executables import CAMERA_HEIGHT_M, LOOPBACK
 from rc_car_rl.run.directory import RunDir
 
 

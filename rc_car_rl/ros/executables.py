@@ -8,7 +8,9 @@ from importlib.util import find_spec
 
 from rc_car_rl.core.errors import RcCarError, in_words
 from rc_car_rl.core.signals import stop_on_signal
-from rc_car_rl.dashboard import CAMERA_HEIGHT_M, LOOPBACK
+
+LOOPBACK = "127.0.0.1"
+CAMERA_HEIGHT_M = 0.15  # the simulator's
 
 _COMMON: dict[str, str | float | bool] = {
     "run_dir": "",
