@@ -11,7 +11,7 @@ from rc_car_rl.cli.console import progress_bar, show
 from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.suggest.profile import Suggestion, suggest_profile
+from rc_car_rl.suggest.profile import SuggestedProfile, suggest_profile
 from rc_car_rl.suggest.text import WARNING
 
 app = Typer(help="Write a car's profile.", no_args_is_help=True)
@@ -50,7 +50,7 @@ def _refuse_to_replace(out: Path | None) -> None:
         raise RcCarError(f"{out} exists; give --out a new name, or remove it first")
 
 
-def _summary(suggestion: Suggestion, out: Path) -> list[str]:
+def _summary(suggestion: SuggestedProfile, out: Path) -> list[str]:
     lines = [f"Wrote {out}. What this drive could not tell:", *suggestion.found.open_points]
     if suggestion.missing:
         lines.append(f"It will not load until you add {', '.join(suggestion.missing)}.")

@@ -1,4 +1,4 @@
-"""What drove the car in a bag: what it reports, or else what its mux passed, or else was sent."""
+"""The actions in a bag: as the car reports them, else as its mux passed them, else as sent."""
 
 import math
 from dataclasses import replace
@@ -14,12 +14,13 @@ from rc_car_rl.importing.drive import Series, Values
 from rc_car_rl.importing.tracks import Tracks
 
 # A share of 1 may have been rounded upwards on its way.
-_MAX_SHARE, _MAX_YAW_RATE = 1.001, 50.0
-_WORTH_A_NOTE = 0.1  # as a share of a drive
+_MAX_ROUNDED_SHARE = 1.001
+_MAX_YAW_RATE = 50.0
+_NOTE_ABOVE_SHARE = 0.1  # of a drive
 
 
 class Actions:
-    """``are_reported`` says that the car told of both, so that they hold in any mode."""
+    """A car's steering and speed. If both ``are_reported`` by the car, they hold in any mode."""
 
     def __init__(
         self, tracks: Tracks, lock_rad: float, motor_per_mps: float, measured: Series | None
@@ -41,25 +42,25 @@ class Actions:
     def _executed(self, report: str, part: str) -> Series | None:
         tracks = self._tracks
         if report in tracks:
-            return self._checked(self._series(report), report)
+            return self._noting_silence(self._series(report), report)
         if (executed := f"executed.{part}") in tracks:
-            return self._checked(self._delayed(self._series(executed)), executed)
+            return self._noting_silence(self._delayed(self._series(executed)), executed)
         key = next((k for k in (f"commands.{part}", f"loop.{part}") if k in tracks), None)
         sent = self._series(key) if key else None
-        if key == "commands.drive" and "loop.drive" in tracks:  # it backs up by motor value
+        if key == "commands.drive" and "loop.drive" in tracks:  # It backs up by motor value.
             sent = _merged(self._series(key), self._series("loop.drive"))
         if f"teleop.{part}" in tracks:
             assert self._profile.teleop
             person = self._series(f"teleop.{part}")
             sent = _merged(person, sent, to_ns(self._profile.teleop.timeout_s)) if sent else person
-        return sent and self._checked(self._delayed(sent), key or f"teleop.{part}")
+        return sent and self._noting_silence(self._delayed(sent), key or f"teleop.{part}")
 
-    def _checked(self, series: Series, key: str) -> Series:
-        """A topic that is silent on the move may have failed, or may be sent only on a change."""
+    def _noting_silence(self, series: Series, key: str) -> Series:
+        """Return ``series``, and add a note where steering is often silent while the car moves."""
         if not (self._measured and key.endswith("steer")):
             return series
         moving_ns = self._measured.times_ns[self._measured.values >= DRIVING_MPS]
-        if len(moving_ns) and (silent := np.isnan(series.at(moving_ns)).mean()) > _WORTH_A_NOTE:
+        if len(moving_ns) and (silent := np.isnan(series.at(moving_ns)).mean()) > _NOTE_ABOVE_SHARE:
             section = key.partition(".")[0].replace("executed", "commands")
             drive = "motor" if section == "sensors" else "drive"
             self.notes.append(
@@ -70,10 +71,10 @@ class Actions:
         return series
 
     def _series(self, key: str) -> Series:
-        """In radians or in metres a second."""
+        """Return a topic's values in radians or in metres a second."""
         unit, is_steer = self._tracks.stream(key).unit, key.endswith("steer")
         if unit == "share":
-            series = self._tracks.series(key, _MAX_SHARE)
+            series = self._tracks.series(key, _MAX_ROUNDED_SHARE)
             values = series.values * (self._lock_rad if is_steer else 1 / self._motor_per_mps)
         elif unit in YAW_RATES:
             series = self._tracks.series(key, _MAX_YAW_RATE)
@@ -89,7 +90,7 @@ class Actions:
         return replace(series, values=np.clip(values, -limit, limit))
 
     def _note_clipping(self, key: str, sizes_rad: Values) -> None:
-        if (sizes_rad > 1.05 * self._lock_rad).sum() > _WORTH_A_NOTE * len(sizes_rad):
+        if (sizes_rad > 1.05 * self._lock_rad).sum() > _NOTE_ABOVE_SHARE * len(sizes_rad):
             self.notes.append(
                 f"{self._tracks.name(key)} reaches {sizes_rad.max():.2f} rad, and was clipped "
                 f"to {self._lock_rad:g}; if the car steers that far, raise max_steer_rad"
@@ -100,7 +101,7 @@ class Actions:
 
 
 def _merged(first: Series, second: Series, masks_ns: int = 0) -> Series:
-    """Each message of ``first`` hides those of ``second`` for ``masks_ns``."""
+    """Merge two series. Each message of ``first`` hides those of ``second`` for ``masks_ns``."""
     passes = np.isnan(replace(first, max_age_ns=masks_ns).at(second.times_ns))
     times_ns = np.concatenate((first.times_ns, second.times_ns[passes]))
     order = np.argsort(times_ns, kind="stable")

@@ -10,7 +10,7 @@ import yaml
 from rc_car_rl.core.config.profile import Channel, Profile
 from rc_car_rl.core.config.profile_file import SHIPPED, shipped
 
-AFRESH = "ingest it into a new run"
+INGEST_ANEW = "ingest it into a new run"
 STEERS = ("commands.steer", "sensors.steer", "teleop.steer")
 DRIVES = ("commands.drive", "sensors.motor", "teleop.drive")
 
@@ -18,28 +18,29 @@ _LONGEST_FLAG = 300
 
 
 class Advice(NamedTuple):
-    """For a recording that is read with the profile ``current``, and this lock."""
+    """Advice for a recording that is read with the ``current`` profile and lock."""
 
     current: Profile
     lock_rad: float
 
     def turned(self, keys: Iterable[str]) -> str:
-        """Return ``profile`` with the sign turned for each of ``keys`` that it has."""
+        """Return the words of ``profile`` that turn the sign of each of ``keys`` that it has."""
         streams = self.current.streams()
         channels = {key: s for key in keys if isinstance(s := streams.get(key), Channel)}
         return self.profile({f"{key}.sign": -channel.sign for key, channel in channels.items()})
 
     def profile(self, changes: dict[str, Any]) -> str:
-        """Return the words that follow "with" to read as now, but for ``changes`` by dotted key.
+        """Return the words that ask for the current profile with ``changes``, by dotted key.
 
-        They are a whole ``--profile`` flag, unless the profile is far from every shipped one.
+        They follow "with" in a message. They are a whole ``--profile`` flag, unless the profile is
+        far from every shipped one.
         """
         keys = self.current.model_dump(mode="json") | {"max_steer_rad": self.lock_rad}
         for key, value in changes.items():
-            _set(keys, key, value)
+            set_dotted(keys, key, value)
         flags = []
         for name in SHIPPED:
-            inline = {"base": name, **_beyond(shipped(name).model_dump(mode="json"), keys)}
+            inline = {"base": name, **_differences(shipped(name).model_dump(mode="json"), keys)}
             text = yaml.safe_dump(inline, default_flow_style=True, sort_keys=False, width=math.inf)
             flags.append(f"--profile {shlex.quote(text.strip())}")
         if len(flag := min(flags, key=len)) <= _LONGEST_FLAG:
@@ -48,17 +49,17 @@ class Advice(NamedTuple):
         return f"{listed} in your profile"
 
 
-def _set(keys: dict[str, Any], dotted: str, value: Any) -> None:
+def set_dotted(keys: dict[str, Any], dotted: str, value: Any) -> None:
     *sections, leaf = dotted.split(".")
     for section in sections:
         keys = keys.setdefault(section, {})
     keys[leaf] = value
 
 
-def _beyond(base: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
+def _differences(base: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
     """Return those of ``keys`` that differ from ``base``."""
     return {
-        key: _beyond(base[key], value)
+        key: _differences(base[key], value)
         if isinstance(value, dict) and isinstance(base.get(key), dict)
         else value
         for key, value in keys.items()

@@ -18,7 +18,7 @@ _MISSED_STEP = 1.5
 
 
 @dataclass(frozen=True)
-class Aligned:
+class AlignedSteps:
     """T steps between T + 1 ticks, with no gap in their frames."""
 
     ticks_ns: Times  # [T + 1]
@@ -26,7 +26,7 @@ class Aligned:
     motion: Values  # [T + 1, (heading_rad, measured_mps, steer_rad, told_mps)]
     human: Mask  # [T + 1]
     actions: Values  # [T, (steer_rad, speed_mps)]
-    known: Mask  # [T]: the action and the state are
+    known: Mask  # [T]: the action and both states are known
     reverses: Mask  # [T]
     hit: Mask  # [T]
     watched: Mask  # [T]: a crash would have shown
@@ -34,8 +34,9 @@ class Aligned:
     is_last: bool
 
 
-def align(drive: AlignedDrive, step_s: float) -> Iterator[Aligned]:
-    frames, step_ns = drive.frames, to_ns(step_s)
+def align(drive: AlignedDrive, step_s: float) -> Iterator[AlignedSteps]:
+    frames = drive.frames
+    step_ns = to_ns(step_s)
     apart_ns = np.diff(frames.times_ns)
     by_frame = len(apart_ns) > 0 and abs(np.median(apart_ns) / step_ns - 1) < _SAME_RATE
     breaks = apart_ns > (_MISSED_STEP * step_ns if by_frame else frames.max_age_ns)
@@ -44,8 +45,8 @@ def align(drive: AlignedDrive, step_s: float) -> Iterator[Aligned]:
     wait_ns = min(_BURST_NS, step_ns // 4) if by_frame and drive.steer_rad.is_report else 0
     needed = [s for s in (drive.steer_rad, drive.speed_mps, drive.measured_mps) if s]
     begun_ns = max(series.times_ns[0] if len(series.times_ns) else 0 for series in needed)
-    backs = drive.speed_mps.values < -STANDING_MPS
-    backing = replace(drive.speed_mps, values=backs.astype(float))
+    is_reverse = drive.speed_mps.values < -STANDING_MPS
+    reversing = replace(drive.speed_mps, values=is_reverse.astype(float))
     ended_ns = np.append(-np.inf, np.maximum.accumulate(drive.hits_ns[:, 1]))
     edges = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(frames.times_ns)]
     for start, end in pairwise(edges):
@@ -54,7 +55,7 @@ def align(drive: AlignedDrive, step_s: float) -> Iterator[Aligned]:
             continue
         if not by_frame:
             ticks_ns = np.arange(ticks_ns[0], ticks_ns[-1] + 1, step_ns)
-        # One more, in case the crash came after the last frame. Without one, it is not known.
+        # An extra step holds a crash that came after the last frame. Otherwise it is not known.
         ticks_ns = np.append(ticks_ns, ticks_ns[-1] + step_ns)
         starts_ns, ends_ns = ticks_ns[:-1], ticks_ns[1:]
         hit_ns = _first_hits_ns(drive.hits_ns, starts_ns)
@@ -70,16 +71,16 @@ def align(drive: AlignedDrive, step_s: float) -> Iterator[Aligned]:
         known = ~np.isnan(actions).any(axis=1) & sensed[:-1] & sensed[1:]
         known[-1] = False
         watched = np.zeros(len(ends_ns), bool)
-        for series in drive.lookouts:
+        for series in drive.crash_signals:
             watched |= ~np.isnan(series.at(ends_ns))
-        yield Aligned(
+        yield AlignedSteps(
             ticks_ns,
             start + np.searchsorted(times_ns, ticks_ns, "right") - 1,
             motion,
             drive.human.at(ticks_ns) > 0 if drive.human else np.zeros(len(ticks_ns), bool),
             actions,
             known,
-            backing.mean(starts_ns, until_ns) > 0,
+            reversing.mean(starts_ns, until_ns) > 0,
             hit,
             watched,
             clear_ns,
@@ -88,7 +89,7 @@ def align(drive: AlignedDrive, step_s: float) -> Iterator[Aligned]:
 
 
 def _first_hits_ns(hits_ns: Times, ticks_ns: Times) -> Times:
-    """The first that starts after each tick."""
+    """Return the start of the first hit after each tick, or a time that never comes."""
     following = np.searchsorted(hits_ns[:, 0], ticks_ns, "right")
     never = np.iinfo(np.int64).max
     return np.where(following < len(hits_ns), np.append(hits_ns[:, 0], 0)[following], never)
@@ -96,10 +97,10 @@ def _first_hits_ns(hits_ns: Times, ticks_ns: Times) -> Times:
 
 def _motion(drive: AlignedDrive, ticks_ns: Times) -> Values:
     def before(series: Series) -> Values:
-        """A command sent at a tick answers that tick's frame, so is no part of its state."""
+        """Read the series at each tick, without a command sent then, which answers its frame."""
         return series.at(ticks_ns - (not series.is_report))
 
-    told = before(drive.speed_mps)
+    commanded = before(drive.speed_mps)
     heading = drive.heading_rad.at(ticks_ns) if drive.heading_rad else np.zeros(len(ticks_ns))
-    measured = drive.measured_mps.at(ticks_ns) if drive.measured_mps else told
-    return np.nan_to_num(np.stack((heading, measured, before(drive.steer_rad), told), axis=1))
+    measured = drive.measured_mps.at(ticks_ns) if drive.measured_mps else commanded
+    return np.nan_to_num(np.stack((heading, measured, before(drive.steer_rad), commanded), axis=1))

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import accumulate, count, groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,12 +34,12 @@ from rc_car_rl.importing.drive import Times
 ROS_ENCODINGS = ("cdr", "ros1")
 # A stamp's seconds and nanoseconds follow four bytes: ROS 1's seq, or the kind of CDR.
 _STAMP_END = 12
-_BATCH = 512
+_MESSAGES_PER_WRITE = 512
 _LATCHED = ("tf_static", "map", "map_metadata", "robot_description")
 
 
-class Track:
-    """One topic. This kind only counts its messages."""
+class TopicTrack:
+    """One topic of a bag. This base class only counts its messages."""
 
     needs_bytes = 0
 
@@ -56,12 +56,13 @@ class Track:
             self.first_ns = time_ns
 
 
-class TimedTrack(Track):
-    """Keeps each message's time, and its rank among all the messages that are kept."""
+class TimedTrack(TopicTrack):
+    """A topic with each message's time, and its rank among all the messages that are kept."""
 
     def __init__(self, topic: Topic, ranks: Iterator[int], definitions: dict[str, str]) -> None:
         super().__init__(topic)
-        self.times_ns, self.ranks, self._next_rank = array("q"), array("q"), ranks.__next__
+        self.times_ns, self.ranks = array("q"), array("q")
+        self._next_rank = ranks.__next__
         self._definitions = definitions
         self._order: list[int] | None = None  # where each message is stored, once it is sorted
 
@@ -71,9 +72,9 @@ class TimedTrack(Track):
         self.ranks, self._order = array("q", ranks.tobytes()), order.tolist()
 
     def unpacker(self) -> Callable[[Data], Any]:
-        """From bytes to a message, or to ValueError.
+        """Return a function that turns bytes into a message, or raises ValueError.
 
-        By the standard definition or the profile's. The bag's own would have to be run as code.
+        It uses the standard definition or the profile's. The bag's own would have to run as code.
         """
         name, type_name, encoding = self.topic
         store = layout.typestore(self._definitions, ros1=encoding == "ros1")
@@ -91,7 +92,7 @@ class TimedTrack(Track):
 
 
 class FrameTrack(TimedTrack):
-    """Its messages stay in the bag until they are asked for."""
+    """A camera's topic, whose messages stay in the bag until they are asked for."""
 
     needs_bytes = _STAMP_END
 
@@ -99,11 +100,11 @@ class FrameTrack(TimedTrack):
         super().__init__(topic, ranks, {})
         self._places: list[Place] = []
         self._heads = bytearray()
-        self.files: Times = np.empty(0, np.int64)  # that each frame is in, as they are stored
+        self.files: Times = np.empty(0, np.int64)  # each frame's file, in stored order
         self.file_count = 1
 
     def add(self, time_ns: int, data: Data, place: Place) -> None:
-        Track.add(self, time_ns, data, place)
+        TopicTrack.add(self, time_ns, data, place)
         self.times_ns.append(time_ns)
         self.ranks.append(self._next_rank())
         self._places.append(place)
@@ -123,7 +124,7 @@ class FrameTrack(TimedTrack):
 
     @property
     def stamps_ns(self) -> NDArray[np.int64]:
-        """Each frame's header stamp, or 0 where it has none or is compressed as a message."""
+        """Return each frame's header stamp, or 0 where it has none or is a compressed message."""
         heads = np.frombuffer(self._heads, np.uint8).reshape(-1, _STAMP_END)
         words = heads.view("<u4")[:, 1:]
         is_stamp = np.ones(len(heads), bool)
@@ -135,7 +136,7 @@ class FrameTrack(TimedTrack):
         return np.where(is_stamp, seconds * SECOND_NS + rest_ns, 0)
 
     def frames(self, indexes: Iterable[int]) -> Iterator[Any]:
-        """Each as a message, or as the ValueError that says why not."""
+        """Yield each frame's message, or the ValueError that says why it can't be read."""
         unpack = self.unpacker()
         for file, places in groupby((self._places[index] for index in indexes), itemgetter(0)):
             for data in file.read(places):
@@ -146,7 +147,7 @@ class FrameTrack(TimedTrack):
 
 
 class SmallTrack(TimedTrack):
-    """Its messages wait in a file of their own, so that the bag is read only once for them."""
+    """A topic whose messages are copied to a spool file, so that the bag is read only once."""
 
     needs_bytes = MAX_RECORD_BYTES
 
@@ -160,15 +161,15 @@ class SmallTrack(TimedTrack):
         self._new_data: list[Data] = []
 
     def add(self, time_ns: int, data: Data, place: Place) -> None:
-        """A bag has thousands of these a second, so they are stored a batch at a time."""
+        """Queue a message. A bag has thousands a second, so they are stored in batches."""
         self._new_times_ns.append(time_ns)
         self._new_ranks.append(self._next_rank())
         self._new_data.append(data)
-        if len(data) > SMALL_BYTES or len(self._new_data) == _BATCH:
+        if len(data) > SMALL_BYTES or len(self._new_data) == _MESSAGES_PER_WRITE:
             self.store()
 
     def store(self) -> None:
-        """Call this after the last message."""
+        """Write the queued messages to the spool. Call this after the last message too."""
         self.count += len(self._new_data)
         self._spool.write(b"".join(self._new_data))
         self.times_ns.frombytes(np.array(self._new_times_ns, np.int64).tobytes())
@@ -177,7 +178,7 @@ class SmallTrack(TimedTrack):
         self._new_times_ns, self._new_ranks, self._new_data = [], [], []
 
     def data(self) -> Iterator[bytes]:
-        """In the order of the bag. One reading at a time."""
+        """Return the messages' bytes in the bag's order. Use only one such iterator at a time."""
         self._spool.seek(0)
         if self._order is None:
             return map(self._spool.read, self._sizes)
@@ -185,12 +186,25 @@ class SmallTrack(TimedTrack):
         spool.flush()
         return (os.pread(spool.fileno(), self._sizes[n], starts[n]) for n in self._order)
 
+    def messages(self, indexes: Times, times: NDArray[Any]) -> Iterator[tuple[Any, Any]]:
+        """Yield the time and the message for each of ``indexes`` that can be read."""
+        time_of = dict(zip(indexes.tolist(), times.tolist(), strict=True))
+        unpack = self.unpacker()
+        for index, data in enumerate(self.data()):
+            with suppress(KeyError, ValueError):
+                yield time_of[index], unpack(data)
 
-class Bag:
-    """``damage`` says what could not be read, and ``storage`` what kind of files it has."""
 
-    def __init__(self, tracks: Sequence[Track], storage: str, damage: str) -> None:
-        self.tracks, self.storage, self.damage = tracks, storage, damage
+class Bag(NamedTuple):
+    tracks: Sequence[TopicTrack]
+    storage: str  # the kind of its files
+    damage: str  # what could not be read
+
+    def nonempty_tracks(self) -> list[TopicTrack]:
+        """Return the tracks that have messages, or raise BagError where none has."""
+        if tracks := [track for track in self.tracks if track.count]:
+            return tracks
+        raise BagError("it holds no messages" + (f": {self.damage}" if self.damage else ""))
 
 
 @contextmanager
@@ -200,19 +214,19 @@ def open_bag(
     definitions: dict[str, str] | None = None,
     scratch: Path | None = None,
 ) -> Iterator[Bag]:
-    """Cameras become FrameTracks, and the ROS topics that ``keeps`` picks become SmallTracks.
+    """Open a bag, with a FrameTrack for each camera and a SmallTrack where ``keeps`` says so.
 
     Their messages come in the order of their times, unless the clock has jumped back.
     """
-    tracks: dict[Topic, Track] = {}
+    tracks: dict[Topic, TopicTrack] = {}
     ranks = count()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=scratch)))
 
-        def track_for(topic: Topic) -> Track:
+        def track_for(topic: Topic) -> TopicTrack:
             if topic in tracks:
                 return tracks[topic]
-            track = Track(topic)
+            track = TopicTrack(topic)
             if topic.encoding in ROS_ENCODINGS:
                 if topic.type in (topics.IMAGE, topics.COMPRESSED_IMAGE):
                     track = FrameTrack(topic, ranks)
@@ -221,7 +235,8 @@ def open_bag(
                     track = SmallTrack(topic, ranks, definitions or {}, spool)
             return tracks.setdefault(topic, track)
 
-        storage, damage, first_ranks = "", {}, []
+        storage = ""
+        damage, first_ranks = {}, []
         for number, file in enumerate(files):
             first_ranks.append(next(ranks))
             try:
@@ -236,7 +251,9 @@ def open_bag(
             if isinstance(track, SmallTrack):
                 track.store()
         _put_in_order([t for t in tracks.values() if isinstance(t, TimedTrack)], first_ranks)
-        notes = [f"{name}: " * (len(files) > 1) + note for name, note in damage.items() if note]
+        notes = [
+            f"{name}: {note}" if len(files) > 1 else note for name, note in damage.items() if note
+        ]
         yield Bag(list(tracks.values()), storage, "; ".join(notes))
 
 
@@ -252,8 +269,8 @@ def outline_of(files: Sequence[Path], *, trusts_index: bool = True) -> Outline |
             outlines.append((trusts_index and opened.outline()) or _outline_by_scan(opened))
     if not (found := [outline for outline in outlines if outline and outline.last_ns > 0]):
         return None
-    firsts_ns, lasts_ns, heard = zip(*found, strict=True)
-    return Outline(min(firsts_ns), max(lasts_ns), frozenset().union(*heard))
+    firsts_ns, lasts_ns, topic_sets = zip(*found, strict=True)
+    return Outline(min(firsts_ns), max(lasts_ns), frozenset().union(*topic_sets))
 
 
 def is_latched(topic: Topic) -> bool:
@@ -261,17 +278,17 @@ def is_latched(topic: Topic) -> bool:
 
 
 def _outline_by_scan(file: BagFile) -> Outline | None:
-    tracks: dict[Topic, Track] = {}
-    file.scan(lambda topic: tracks.setdefault(topic, Track(topic)))
-    if not (heard := [track for track in tracks.values() if track.last_ns > 0]):
+    tracks: dict[Topic, TopicTrack] = {}
+    file.scan(lambda topic: tracks.setdefault(topic, TopicTrack(topic)))
+    if not (timed := [track for track in tracks.values() if track.last_ns > 0]):
         return None
-    live = [track for track in heard if not is_latched(track.topic)] or heard
+    live = [track for track in timed if not is_latched(track.topic)] or timed
     first_ns, last_ns = min(t.first_ns for t in live), max(t.last_ns for t in live)
-    return Outline(int(first_ns), int(last_ns), frozenset(track.topic for track in heard))
+    return Outline(int(first_ns), int(last_ns), frozenset(track.topic for track in timed))
 
 
 def _put_in_order(tracks: list[TimedTrack], first_ranks: list[int]) -> None:
-    """The cameras decide, or the busiest topic where there is none."""
+    """Sort the tracks by time if the cameras, or else the busiest topic, are out of order."""
     if not (tracks := [track for track in tracks if track.count]):
         return
 

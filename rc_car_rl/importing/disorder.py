@@ -15,9 +15,11 @@ from rc_car_rl.importing.drive import Mask, Times
 # A part may start this long before the last one ends.
 OVERLAP_NS = to_ns(0.5)
 
-_BREAK_NS, _CLAIMED_TWICE_NS, _SLOWEST_NS = to_ns(0.25), to_ns(0.1), to_ns(1)
+_BREAK_NS = to_ns(0.25)
+_CLAIMED_TWICE_NS = to_ns(0.1)
+_LONGEST_PERIOD_NS = to_ns(1)
 _NEXT_FRAME = 1.5  # periods
-_SHUFFLED = 0.2  # no clock jumps back at this share of its frames
+_SHUFFLED = 0.2  # No clock jumps back at this share of its frames.
 
 
 def is_out_of_order(
@@ -28,7 +30,7 @@ def is_out_of_order(
     Where its cameras are in order, another topic may still be in two files at once.
     """
     verdicts = [
-        _files_follow(times_ns, files) or _sorting_heals(times_ns)
+        _files_follow(times_ns, files) or _sorting_repairs(times_ns)
         for times_ns, files in map(_timed, cameras)
         if _steps_back_at_a_joint(times_ns, files) or _jumps_back(times_ns).any()
     ]
@@ -58,9 +60,9 @@ def _files_follow(times_ns: Times, files: Times) -> bool:
     )
 
 
-def _sorting_heals(times_ns: Times) -> bool:
+def _sorting_repairs(times_ns: Times) -> bool:
     if (jumps := _jumps_back(times_ns)).sum() > max(2, _SHUFFLED * len(jumps)):
-        return bool(0 < np.median(np.diff(np.sort(times_ns))) <= _SLOWEST_NS)
+        return bool(0 < np.median(np.diff(np.sort(times_ns))) <= _LONGEST_PERIOD_NS)
     next_ns = _NEXT_FRAME * float(np.median(abs(np.diff(times_ns))))
 
     def breaks(times: Times) -> Mask:
@@ -69,8 +71,8 @@ def _sorting_heals(times_ns: Times) -> bool:
     # A lone frame that is far from both its neighbours has a wrong time.
     broken = np.concatenate(((True,), breaks(times_ns), (True,)))
     times_ns = times_ns[~(broken[:-1] & broken[1:])]
-    is_healed = breaks(np.sort(times_ns)).sum() < breaks(times_ns).sum()
-    return bool(is_healed) and _claimed_twice_ns(times_ns, next_ns) <= _CLAIMED_TWICE_NS
+    is_repaired = breaks(np.sort(times_ns)).sum() < breaks(times_ns).sum()
+    return bool(is_repaired) and _claimed_twice_ns(times_ns, next_ns) <= _CLAIMED_TWICE_NS
 
 
 def _claimed_twice_ns(times_ns: Times, next_ns: float) -> int:

@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from xxhash import xxh32_hexdigest
 
 from rc_car_rl.bags.setup import Setup
+from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config.profile import Profile
-from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.config.sections import Config, ObservationConfig
 
 Times = NDArray[np.int64]
 Values = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-# A topic with fewer messages, or longer between them, is taken to speak only on a change.
+# A topic with fewer messages, or longer between them, is taken to be sent only on a change.
 _STEADY_COUNT, _STEADY_S = 8, 1.5
 
 
@@ -30,13 +31,13 @@ class ReadOptions:
     config: Config
     profile: Profile | None = None
     rate_hz: float | None = None
-    vouched: bool = False  # that no crash went unrecorded
-    trusts_stamps: bool = False  # that the camera's are from the clock of the rest
-    trusts_signs: bool = False  # that the profile's are right, whatever contradicts them
+    vouched: bool = False  # The user says that no crash went unrecorded.
+    trusts_stamps: bool = False  # The camera's stamps are from the clock of the other topics.
+    trusts_signs: bool = False  # The profile's signs are right, whatever contradicts them.
 
     @cached_property
     def mark(self) -> str:
-        """Differs with --profile, --rate, --trust-stamps and --trust-signs."""
+        """Return a digest of --profile, --rate, --trust-stamps and --trust-signs, if given."""
         settings = (
             self.profile and self.profile.model_dump_json(exclude_defaults=True),
             self.rate_hz,
@@ -59,7 +60,7 @@ class Series:
     is_report: bool = False
 
     def at(self, ticks_ns: Times) -> Values:
-        """From the newest message at or before each tick."""
+        """Return the newest message's value at each tick."""
         if not len(self.times_ns):
             return np.full(len(ticks_ns), np.nan)
         newest = np.searchsorted(self.times_ns, ticks_ns, "right") - 1
@@ -67,7 +68,7 @@ class Series:
         return np.where(is_fresh, self.values[newest], np.nan)
 
     def mean(self, starts_ns: Times, ends_ns: Times) -> Values:
-        """Over each span, from no message after its end."""
+        """Return the mean over each span, which uses no message after the span's end."""
         times = self.times_ns
         first = np.searchsorted(times, starts_ns, "right")
         last = np.searchsorted(times, ends_ns, "right" if self.is_report else "left")
@@ -86,27 +87,40 @@ class Series:
 
 
 def max_age_ns(times_ns: Times, stale_s: float) -> float:
-    """How long a topic's newest message counts. Silence is a gap only on a steady topic."""
+    """Return how long a topic's newest message counts. Only a steady topic can have gaps."""
     if len(times_ns) < _STEADY_COUNT:
         return math.inf
     usual_ns = float(np.median(np.diff(times_ns)))
     return max(to_ns(stale_s), 3 * usual_ns) if usual_ns <= to_ns(_STEADY_S) else math.inf
 
 
+def true_runs(mask: Mask) -> list[tuple[int, int]]:
+    """Return the first index of each run of True, and the index after its last."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def picture_of(frame: Any, size: ObservationConfig) -> NDArray[np.uint8]:
+    """Decode what ``Frames.read`` gave, or raise the ValueError that says why it is no picture."""
+    if isinstance(frame, ValueError):
+        raise frame
+    return decode_frame(frame, size)
+
+
 @dataclass(frozen=True)
 class Frames:
-    """``read`` takes numbers, and gives each one's message or the ValueError that says why not."""
+    """A camera's frames. ``read`` turns numbers into messages, or ValueErrors for bad ones."""
 
     name: str
     times_ns: Times
     numbers: NDArray[np.int64]
     read: Callable[[Iterable[int]], Iterator[Any]]
     max_age_ns: int
-    follows_break: Mask | None = None  # besides those that the times show
+    follows_break: Mask | None = None  # breaks that the times don't show
     by_file: list[Times] | None = None  # as ``Numbering`` has it
 
     def content(self, number: int) -> bytes:
-        """Without its header, which differs between ROS 1 and 2. Empty where it is damaged."""
+        """Return a frame's data without its header, or no bytes where it is damaged."""
         (frame,) = self.read([number])
         return b"" if isinstance(frame, ValueError) else bytes(frame.data)
 
@@ -119,7 +133,7 @@ class AlignedDrive:
     namespace: str
     lock_rad: float
     frames: Frames
-    steer_rad: Series  # these two are the action
+    steer_rad: Series  # With the speed, this is the action.
     speed_mps: Series
     measured_mps: Series | None = None
     heading_rad: Series | None = None
@@ -127,7 +141,7 @@ class AlignedDrive:
     obeys: Series | None = None  # NaN while the car ignores its commands
     # [n, (from_ns, until_ns)] of each flag or detector that was raised
     hits_ns: Times = field(default_factory=lambda: np.empty((0, 2), np.int64))
-    lookouts: tuple[Series, ...] = ()  # while one of these is a number, a crash would show
+    crash_signals: tuple[Series, ...] = ()  # While one of these is a number, a crash would show.
     notes: tuple[str, ...] = ()
-    is_damaged: bool = False  # so it may be a part of another recording
-    setup: Setup | None = None  # a tub has none
+    is_damaged: bool = False  # A damaged one may be a part of another recording.
+    setup: Setup | None = None  # None for a tub

@@ -19,7 +19,7 @@ from rc_car_rl.importing.actions import Actions
 from rc_car_rl.importing.advice import Advice
 from rc_car_rl.importing.bag import Bag, FrameTrack, open_bag
 from rc_car_rl.importing.binding import Binding, bind, may_be_needed, profiles_for
-from rc_car_rl.importing.clocks import Clock, clock_of, frame_stamps_ns, stamped_frames
+from rc_car_rl.importing.clocks import BagClock, clock_of, frame_stamps_ns, stamped_frames
 from rc_car_rl.importing.drive import AlignedDrive, Frames, ReadOptions, Series, Times
 from rc_car_rl.importing.hits import Hits
 from rc_car_rl.importing.lateness import Lateness
@@ -32,10 +32,10 @@ from rc_car_rl.importing.tracks import Tracks
 
 @contextmanager
 def drives_in_bag(
-    recording: Recording, reading: ReadOptions, scratch: Path
+    recording: Recording, options: ReadOptions, scratch: Path
 ) -> Iterator[list[AlignedDrive]]:
-    """One for each car. Their frames can be read until the block ends."""
-    profiles = profiles_for(reading)
+    """Yield a list with a drive for each car. Their frames can be read until the block ends."""
+    profiles = profiles_for(options)
     with open_bag(
         recording.files,
         lambda topic: may_be_needed(topic, profiles),
@@ -45,12 +45,12 @@ def drives_in_bag(
         drives, failures = [], []
         for car in bind(bag, profiles):
             try:
-                drive = _drive(car, bag, reading, is_joined=bool(recording.parts))
+                drive = _drive(car, bag, options, is_joined=bool(recording.parts))
                 drives.append(replace(drive, is_damaged=bool(bag.damage)))
             except BagError as error:
                 failures.append((car.namespace, error))
         if not drives:
-            raise BagError(f"{failures[0][1]}{f' ({bag.damage})' * bool(bag.damage)}")
+            raise BagError(str(failures[0][1]) + (f" ({bag.damage})" if bag.damage else ""))
         notes = [f"left out the car {namespace}: {error}" for namespace, error in failures]
         if bag.damage:
             notes.append(f"{bag.damage}, so what could be read was taken")
@@ -58,52 +58,53 @@ def drives_in_bag(
         yield drives
 
 
-def _drive(car: Binding, bag: Bag, reading: ReadOptions, *, is_joined: bool) -> AlignedDrive:
-    config, profile, camera = reading.config, car.profile, car.camera
+def _drive(car: Binding, bag: Bag, options: ReadOptions, *, is_joined: bool) -> AlignedDrive:
+    config, profile, camera = options.config, car.profile, car.camera
     assert camera
     gap_ns = to_ns(profile.sensors.camera.stale_s or config.car.stale_s)
     stamps_ns = frame_stamps_ns(camera)
     stamped = stamped_frames(camera, stamps_ns)
     clock = (
-        Clock()
-        if reading.rate_hz
-        else clock_of(bag.tracks, stamped, trusts_stamps=reading.trusts_stamps)
+        BagClock()
+        if options.rate_hz
+        else clock_of(bag.tracks, stamped, trusts_stamps=options.trusts_stamps)
     )
-    timeline = _timeline(camera, clock, stamps_ns, reading.rate_hz, gap_ns)
+    timeline = _timeline(camera, clock, stamps_ns, options.rate_hz, gap_ns)
     tracks = Tracks(car, timeline, clock, config.car.stale_s)
     lock_rad = config.car.max_steer_rad if profile == config.car.profile else profile.max_steer_rad
-    advice, thresholds = Advice(profile, lock_rad), _thresholds(config, profile)
+    advice = Advice(profile, lock_rad)
+    thresholds = _thresholds(config, profile)
 
     odometry = Odometry(tracks)
     actions = Actions(tracks, lock_rad, motor_per_mps(config), odometry.speed)
-    steer, told = actions.steer_rad, actions.speed_mps
-    odometry.direct(told)
+    steer, commanded = actions.steer_rad, actions.speed_mps
+    odometry.take_sign_from(commanded)
     heading = tracks.series("sensors.heading") if "sensors.heading" in tracks else None
     numbers, times_ns = timeline.frames
     by_file = camera.numbers_by_file()
     frames = Frames(camera.topic.name, times_ns, numbers, camera.frames, gap_ns, by_file=by_file)
-    if reading.rate_hz and is_joined:
+    if options.rate_hz and is_joined:
         frames = _apart_if_untimed(frames, camera)
     frames_note = heading_note = ""
     if timeline.follows_log:
         turning = (
             by_heading(heading)
             if heading and len(np.unique(heading.values)) > 1
-            else by_steering(steer, odometry.speed or told, profile.wheelbase_m)
+            else by_steering(steer, odometry.speed or commanded, profile.wheelbase_m)
         )
-        lateness = Lateness(tracks, clock, stamps_ns, turning, reading.trusts_stamps)
-        frames, frames_note = lateness.undone(frames)
+        lateness = Lateness(tracks, clock, stamps_ns, turning, options.trusts_stamps)
+        frames, frames_note = lateness.corrected(frames)
 
-    odometry.drop_dead(told, heading, frames, thresholds.stuck_s, advice)
+    odometry.drop_failures(commanded, heading, frames, thresholds.stuck_s, advice)
     measured = odometry.speed
-    hits = Hits(tracks, thresholds, told, measured)
-    if not reading.trusts_signs:
+    hits = Hits(tracks, thresholds, commanded, measured)
+    if not options.trusts_signs:
         name = tracks.name("sensors.speed") if measured else ""
-        check_forward(told, measured, hits.spans_ns, name, advice)
+        check_forward(commanded, measured, hits.spans_ns, name, advice)
         if heading:
             name = f"the heading on {tracks.name('sensors.heading')}"
             heading, heading_note = checked_heading(
-                heading, steer, measured or told, frames, name, advice
+                heading, steer, measured or commanded, frames, name, advice
             )
     human, obeys = _who_drives(tracks)
     notes = (*car.notes, clock.note, frames_note, *odometry.notes, heading_note, *actions.notes)
@@ -112,20 +113,20 @@ def _drive(car: Binding, bag: Bag, reading: ReadOptions, *, is_joined: bool) -> 
         lock_rad,
         frames,
         steer,
-        told,
+        commanded,
         measured,
         heading,
         human,
         None if actions.are_reported else obeys,
         hits.spans_ns,
-        tuple(hits.lookouts),
+        tuple(hits.crash_signals),
         (*filter(None, notes), *hits.notes),
         setup=Setup.of(profile, live_name(car.namespace), lock_rad),
     )
 
 
 def _timeline(
-    camera: FrameTrack, clock: Clock, stamps_ns: Times, rate_hz: float | None, gap_ns: int
+    camera: FrameTrack, clock: BagClock, stamps_ns: Times, rate_hz: float | None, gap_ns: int
 ) -> Timeline:
     if camera.count < 2:
         raise BagError(f"its camera, {camera.topic.name}, has only one frame")
@@ -140,7 +141,7 @@ def _timeline(
 
 
 def _apart_if_untimed(frames: Frames, camera: FrameTrack) -> Frames:
-    """Bags that were converted one after another only seem to follow each other."""
+    """Break the frames at each file where log times are from a conversion, and not a drive."""
     if np.median(np.diff(camera.times_ns)) >= SECOND_NS / MAX_RATE_HZ:
         return frames
     firsts = [numbers[0] for numbers in frames.by_file or () if len(numbers)]
@@ -148,13 +149,13 @@ def _apart_if_untimed(frames: Frames, camera: FrameTrack) -> Frames:
 
 
 def _thresholds(config: Config, profile: Profile) -> DetectConfig:
-    """The config's, but this profile's in place of those that the config has from its own."""
+    """Return the config's thresholds, with this profile's in place of the inherited ones."""
     inherited = [key for key, v in config.car.profile.detect if getattr(config.detect, key) == v]
     return config.detect.model_copy(update={key: getattr(profile.detect, key) for key in inherited})
 
 
 def _who_drives(tracks: Tracks) -> tuple[Series | None, Series | None]:
-    """As ``Drive.human`` and ``Drive.obeys``."""
+    """Return the series for ``AlignedDrive.human`` and ``AlignedDrive.obeys``."""
     teleop = tracks.car.profile.teleop
     if "sensors.mode" in tracks:
         mode, modes = tracks.stream("sensors.mode"), tracks.series("sensors.mode")

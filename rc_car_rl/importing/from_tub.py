@@ -17,34 +17,35 @@ from rc_car_rl.car.messages import message_class
 from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.errors import BagError
-from rc_car_rl.importing.advice import AFRESH, DRIVES, Advice
+from rc_car_rl.importing.advice import DRIVES, INGEST_ANEW, Advice
 from rc_car_rl.importing.drive import AlignedDrive, Frames, ReadOptions, Series, Values
-from rc_car_rl.importing.signs import AS_IT_IS, backward_share, is_opposed
+from rc_car_rl.importing.signs import TRUST_SIGNS, backward_share, is_opposed
 from rc_car_rl.importing.timeline import Timeline
-from rc_car_rl.importing.tub import CAMERA, Record, Tub
+from rc_car_rl.importing.tub import CAMERA, Tub, TubRecord
 
 _CompressedImage = message_class(topics.COMPRESSED_IMAGE)
 # A pilot's output can pass full lock a little. Beyond this, the numbers are in another unit.
-_MAX_SHARE = 2.0
+_MAX_PILOT_SHARE = 2.0
 # Reverse often needs far more throttle, so beyond this only a throttle's time counts.
 _FIRM_MPS = 0.6
 
 
 def identity_of(tub: Tub) -> str:
-    """By its first records, since a tub grows with each drive, and is edited afterwards."""
+    """Return a digest of the tub's first records, since a tub grows and is edited later."""
     digest = hashlib.sha256()
     for record in tub.opening:
         digest.update(repr(tuple(record)).encode() + _picture(tub.images / record.image))
     return digest.hexdigest()[:32]
 
 
-def drive_in_tub(tub: Tub, reading: ReadOptions) -> AlignedDrive:
-    config, gap_ns = reading.config, to_ns(reading.config.car.stale_s)
+def drive_in_tub(tub: Tub, options: ReadOptions) -> AlignedDrive:
+    config = options.config
+    gap_ns = to_ns(config.car.stale_s)
     _check(tub)
     times_ns = np.array([record.time_ns for record in tub.records], np.int64)
-    if tub.clock_remark and not (times_ns.any() or reading.rate_hz):
+    if tub.clock_remark and not (times_ns.any() or options.rate_hz):
         raise BagError(f"{tub.clock_remark}; give its frame rate with --rate HZ")
-    timeline = Timeline(times_ns, np.arange(len(times_ns)), reading.rate_hz, gap_ns)
+    timeline = Timeline(times_ns, np.arange(len(times_ns)), options.rate_hz, gap_ns)
     order, times_ns = timeline.frames
     records = [tub.records[index] for index in order.tolist()]
     numbers, _, sessions, _, angles, throttles, speeds, human = map(
@@ -74,65 +75,71 @@ def drive_in_tub(tub: Tub, reading: ReadOptions) -> AlignedDrive:
         )
         if count
     ]
-    if tub.clock_remark and not reading.rate_hz:
+    if tub.clock_remark and not options.rate_hz:
         notes.append(tub.clock_remark)
     stretches = np.cumsum(np.append(False, breaks))[shown]
     follows_break = np.diff(stretches, prepend=stretches[0]) > 0
-    lock_rad = reading.profile.max_steer_rad if reading.profile else config.car.max_steer_rad
-    told = series(np.clip(throttles, -1, 1) / motor_per_mps(config))
-    if _is_turned(series(np.where(deleted, np.nan, told.values)), reading, lock_rad, notes):
-        told = series(-told.values)
-    measured = _measured(series(speeds), told, notes)
+    lock_rad = options.profile.max_steer_rad if options.profile else config.car.max_steer_rad
+    commanded = series(np.clip(throttles, -1, 1) / motor_per_mps(config))
+    if _forward_is_negative(
+        series(np.where(deleted, np.nan, commanded.values)), options, lock_rad, notes
+    ):
+        commanded = series(-commanded.values)
+    measured = _measured(series(speeds), commanded, notes)
     return AlignedDrive(
         "/",
         lock_rad,
         Frames(CAMERA, times_ns[shown], numbers[shown], read, gap_ns, follows_break),
         steer_rad=series(-np.clip(angles, -1, 1) * lock_rad),
-        speed_mps=told,
+        speed_mps=commanded,
         measured_mps=measured,
         human=series(human.astype(float)),
         notes=tuple(notes),
     )
 
 
-def has_image(tub: Tub, record: Record) -> bool:
+def has_image(tub: Tub, record: TubRecord) -> bool:
     return _size(tub.images / record.image) > 0
 
 
-def _is_turned(told: Series, reading: ReadOptions, lock_rad: float, notes: list[str]) -> bool:
+def _forward_is_negative(
+    commanded: Series, options: ReadOptions, lock_rad: float, notes: list[str]
+) -> bool:
     """Return whether forward is negative. The profile must say so, and the tub must look it.
 
-    So the profile of a ROS car with such a motor doesn't turn the usual tubs beside its bags.
+    That keeps the profile of a ROS car with such a motor from turning the usual tubs beside it.
     """
-    profile = reading.profile or reading.config.car.profile
-    share = backward_share(replace(told, values=np.clip(told.values, -_FIRM_MPS, _FIRM_MPS)))
+    profile = options.profile or options.config.car.profile
+    share = backward_share(
+        replace(commanded, values=np.clip(commanded.values, -_FIRM_MPS, _FIRM_MPS))
+    )
     says_so = profile.commands.drive.sign < 0
-    if reading.trusts_signs:
+    if options.trusts_signs:
         return says_so
     if share > 0.5 and not says_so:
         raise BagError(
             f"its throttle is negative for {share:.0%} of its driving. If forward is negative on "
             f"this car, turn the drive's sign with {Advice(profile, lock_rad).turned(DRIVES)}. If "
-            f"it did back up that much, add {AS_IT_IS}"
+            f"it did back up that much, add {TRUST_SIGNS}"
         )
     if says_so and share > 0.5:
         notes.append("took negative throttle as forward, as the profile's commands.drive.sign says")
     elif says_so:
         notes.append(
             "took positive throttle as forward, since most of it is, though the profile's "
-            f"commands.drive.sign is -1; to follow that, {AFRESH} with {AS_IT_IS}"
+            f"commands.drive.sign is -1; to follow that, {INGEST_ANEW} with {TRUST_SIGNS}"
         )
     return says_so and share > 0.5
 
 
-def _measured(speed: Series, told: Series, notes: list[str]) -> Series | None:
+def _measured(speed: Series, commanded: Series, notes: list[str]) -> Series | None:
     values = np.where(abs(speed.values) <= MAX_SPEED_MPS, speed.values, np.nan)
     if np.isfinite(values).mean() <= 0.5:
         return None
     if not (abs(values) >= STANDING_MPS).any():
         notes.append("left out enc/speed, which never shows the car moving")
         return None
-    if is_opposed(told, replace(speed, values=values)):
+    if is_opposed(commanded, replace(speed, values=values)):
         notes.append("turned the sign of enc/speed, which is negative while the car drives forward")
         values = -values
     return replace(speed, values=values)
@@ -154,7 +161,7 @@ def _check(tub: Tub) -> None:
             "no user/angle and user/throttle, or the pilot's where it drove, or steering and "
             f"throttle; {has}"
         )
-    if (abs(shares) > _MAX_SHARE).any(axis=1).mean() > 0.2:
+    if (abs(shares) > _MAX_PILOT_SHARE).any(axis=1).mean() > 0.2:
         raise BagError("its angles or throttles are far outside -1 to 1, as no Donkeycar's are")
 
 

@@ -18,14 +18,17 @@ _ALWAYS = Series(np.zeros(1, np.int64), np.zeros(1))
 
 
 class Hits:
-    """As ``Drive`` holds them. Odometry is no lookout, since wheels can spin against a wall."""
+    """A car's crashes, and the signals that would show one.
+
+    Odometry is not among those signals, since wheels can spin against a wall.
+    """
 
     def __init__(
-        self, tracks: Tracks, config: DetectConfig, told: Series, measured: Series | None
+        self, tracks: Tracks, config: DetectConfig, commanded: Series, measured: Series | None
     ) -> None:
-        self._tracks, self._config, self._told = tracks, config, told
+        self._tracks, self._config, self._commanded = tracks, config, commanded
         self._spans: list[Times] = [np.empty((0, 2), np.int64)]
-        self.lookouts: list[Series] = []
+        self.crash_signals: list[Series] = []
         self.notes: list[str] = []
         flags = [name for name in FLAGS if f"sensors.{name}" in tracks]
         for name in flags:
@@ -51,8 +54,8 @@ class Hits:
         if name != "flip":
             repeats = 2 * np.count_nonzero(raised[1:] == raised[:-1]) > len(raised)
             is_steady = repeats and not flag.only_on_change and math.isfinite(series.max_age_ns)
-            # One that is only sent round a crash is silent the rest of the time.
-            self.lookouts.append(series if is_steady and raised.mean() < 0.9 else _ALWAYS)
+            # A flag that is only sent round a crash is silent the rest of the time.
+            self.crash_signals.append(series if is_steady and raised.mean() < 0.9 else _ALWAYS)
 
     def _read_accelerometer(self) -> None:
         tracks, key = self._tracks, "sensors.acceleration"
@@ -60,8 +63,8 @@ class Hits:
         times_ns, parts = tracks.decoded(
             key, lambda message: tracks.codec.acceleration(channel, message), (math.nan,) * 2
         )
-        sound = np.isfinite(parts).all(axis=1)
-        times_ns, (level, up) = times_ns[sound], parts[sound].T
+        valid = np.isfinite(parts).all(axis=1)
+        times_ns, (level, up) = times_ns[valid], parts[valid].T
         usual_mps2 = np.quantile(up, 0.8) if len(up) else math.nan
         if not 0.5 < usual_mps2 / GRAVITY_MPS2 < 2:
             self.notes.append(
@@ -71,7 +74,7 @@ class Hits:
             return
         if "jolt" in self._derived:
             self._detect(times_ns, level.tolist(), lambda detectors, v, _: detectors.jolt(v))
-            self.lookouts.append(tracks.as_series(key, times_ns, level))
+            self.crash_signals.append(tracks.as_series(key, times_ns, level))
         if "flip" in self._derived:
             self._detect(times_ns, up.tolist(), Detectors.flip)
 
@@ -81,26 +84,26 @@ class Hits:
         for time_ns, message in self._tracks.messages(key):
             with suppress(ValueError):
                 scan = Scan(message, lidar)
-                detectors.drive(float(self._told.at(np.array([time_ns]))[0]))
+                detectors.drive(float(self._commanded.at(np.array([time_ns]))[0]))
                 stuck = "stuck" in self._derived and detectors.stuck_by_lidar(scan, time_ns)
                 found.append((time_ns, stuck or detectors.contact(scan)))
         if found:
             times_ns, raised = np.array(sorted(found), np.int64).T
             self._add(times_ns, raised.astype(bool))
-            self.lookouts.append(self._tracks.as_series(key, times_ns, raised.astype(float)))
+            self.crash_signals.append(self._tracks.as_series(key, times_ns, raised.astype(float)))
 
     def _detect(
         self, times_ns: Times, values: Iterable[float], fires: Callable[[Detectors, Any, int], bool]
     ) -> None:
         detectors, raised = Detectors(self._config), []
-        told = self._told.at(times_ns).tolist()
-        for time_ns, value, told_mps in zip(times_ns.tolist(), values, told, strict=True):
-            detectors.drive(told_mps)
+        commanded = self._commanded.at(times_ns).tolist()
+        for time_ns, value, commanded_mps in zip(times_ns.tolist(), values, commanded, strict=True):
+            detectors.drive(commanded_mps)
             raised.append(fires(detectors, value, time_ns))
         self._add(times_ns, np.array(raised, bool))
 
     def _add(self, times_ns: Times, raised: Mask) -> None:
-        """A flag stays up until the message that lowers it. One that nothing lowers is a pulse."""
+        """Add the spans in which a flag is up. One that no message lowers is only a pulse."""
         is_lowered_next = np.append(~raised[1:], False)[: len(raised)]
         until_ns = np.where(is_lowered_next, np.roll(times_ns, -1) - 1, times_ns)
         self._spans.append(np.stack((times_ns, np.maximum(times_ns, until_ns)), axis=1)[raised])

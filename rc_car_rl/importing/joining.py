@@ -21,19 +21,19 @@ from rc_car_rl.importing.disorder import OVERLAP_NS
 MAX_GAP_NS = to_ns(1)
 
 # Any recorder may have these, whatever else it records.
-_COMMON = re.compile(
+_COMMON_TOPIC = re.compile(
     r"(^|/)(rosout\w*|parameter_events|tf(_static)?|clock|diagnostics\w*|events/.*)$"
 )
-_CAMERA = re.compile(r"Image$|Video|FFMPEG|theora", re.IGNORECASE)
-_STEERING = re.compile(r"steer|servo|cmd_vel|ackermann|/Twist$", re.IGNORECASE)
-_NUMBER = re.compile(r"\d+")
+_CAMERA_TYPE = re.compile(r"Image$|Video|FFMPEG|theora", re.IGNORECASE)
+_STEERING_TOPIC = re.compile(r"steer|servo|cmd_vel|ackermann|/Twist$", re.IGNORECASE)
+_DIGITS = re.compile(r"\d+")
 _COUNTER_OR_DATE = re.compile(r"\d{4}([-_]\d\d){5}|^\d+_|_\d+(?=\.\D|$)")
 
 _SAME_START_AND_END_NS = to_ns(1)
 
 Item = TypeVar("Item")
-# Whether the same messages are on these topics in two sets of bags.
-HeardAlike = Callable[[tuple[Path, ...], tuple[Path, ...], frozenset[Topic]], bool]
+# This tells whether two sets of bags have the same messages on these topics.
+SameMessages = Callable[[tuple[Path, ...], tuple[Path, ...], frozenset[Topic]], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +47,13 @@ class _Stretch:
 
     @cached_property
     def cameras(self) -> frozenset[Topic]:
-        return frozenset(t for t in self.topics if _CAMERA.search(t.type) and "depth" not in t.name)
+        return frozenset(
+            t for t in self.topics if _CAMERA_TYPE.search(t.type) and "depth" not in t.name
+        )
 
     @cached_property
     def steering(self) -> frozenset[Topic]:
-        return frozenset(t for t in self.topics if _STEERING.search(f"{t.name} {t.type}"))
+        return frozenset(t for t in self.topics if _STEERING_TOPIC.search(f"{t.name} {t.type}"))
 
     @cached_property
     def namespaces(self) -> frozenset[str]:
@@ -71,28 +73,28 @@ Key = Callable[[_Stretch], Hashable]
 
 
 def drives_among(
-    outlines: dict[Path, Outline], heard_alike: HeardAlike
+    outlines: dict[Path, Outline], same_messages: SameMessages
 ) -> tuple[list[list[Path]], list[Path]]:
     """Return each drive's bags, oldest first, and the bags that would fit more than one other."""
     bags = [
         _Stretch((path,), first_ns, last_ns, own)
         for path, (first_ns, last_ns, topics) in outlines.items()
-        if (own := frozenset(topic for topic in topics if not _COMMON.search(topic.name)))
+        if (own := frozenset(topic for topic in topics if not _COMMON_TOPIC.search(topic.name)))
     ]
     keys: list[Key] = [
         lambda bag: (bool(bag.cameras), bool(bag.steering)),
-        lambda bag: _NUMBER.sub("", bag.paths[0].name),
+        lambda bag: _DIGITS.sub("", bag.paths[0].name),
         lambda bag: series_of(bag.paths[0].name),
     ]
     stretches = [
         stretch
         for folder in _grouped(bags, lambda bag: bag.paths[0].parent)
-        for family in _families(folder)
-        for stretch in _in_sequence(family, keys)
+        for similar in _by_like_topics(folder)
+        for stretch in _in_sequence(similar, keys)
     ]
     drives, unsure = [], []
     keys = [_namespace, *map(_folder, (1, 2, 3))]
-    for group, is_sure in _side_by_side(stretches, keys, heard_alike):
+    for group, is_sure in _side_by_side(stretches, keys, same_messages):
         if is_sure:
             drives.append([path for stretch in _by_time(group) for path in stretch.paths])
         else:
@@ -106,12 +108,12 @@ def series_of(name: str) -> str:
     return _COUNTER_OR_DATE.sub("", name)
 
 
-def _families(bags: list[_Stretch]) -> Iterator[list[_Stretch]]:
+def _by_like_topics(bags: list[_Stretch]) -> Iterator[list[_Stretch]]:
     """Group bags with like topics. A part lacks those that were silent while it was written."""
     kinds = {same[0]: same for same in _grouped(bags, lambda bag: bag.topics)}
     alike = (pair for pair in combinations(kinds, 2) if _are_alike(*pair))
-    for family in _connected(kinds, alike):
-        yield [bag for kind in family for bag in kinds[kind]]
+    for similar in _connected(kinds, alike):
+        yield [bag for kind in similar for bag in kinds[kind]]
 
 
 def _are_alike(one: _Stretch, other: _Stretch) -> bool:
@@ -123,68 +125,79 @@ def _are_alike(one: _Stretch, other: _Stretch) -> bool:
 
 def _in_sequence(bags: list[_Stretch], keys: Sequence[Key]) -> Iterator[_Stretch]:
     """Join bags that follow each other. Where some overlap, ``keys`` tell the recorders apart."""
-    for bout in _bouts(bags):
-        if not any(one.overlaps(other) for one, other in pairwise(bout)):
-            paths = tuple(path for bag in bout for path in bag.paths)
-            topics = frozenset(topic for bag in bout for topic in bag.topics)
-            yield _Stretch(paths, bout[0].first_ns, max(bag.last_ns for bag in bout), topics)
+    for unbroken in _split_at_pauses(bags):
+        if not any(one.overlaps(other) for one, other in pairwise(unbroken)):
+            paths = tuple(path for bag in unbroken for path in bag.paths)
+            topics = frozenset(topic for bag in unbroken for topic in bag.topics)
+            yield _Stretch(
+                paths, unbroken[0].first_ns, max(bag.last_ns for bag in unbroken), topics
+            )
         elif keys:
-            for group in _grouped(bout, keys[0]):
+            for group in _grouped(unbroken, keys[0]):
                 yield from _in_sequence(group, keys[1:])
         else:
-            yield from bout
+            yield from unbroken
 
 
-def _bouts(bags: list[_Stretch]) -> Iterator[list[_Stretch]]:
+def _split_at_pauses(bags: list[_Stretch]) -> Iterator[list[_Stretch]]:
     """Yield the bags by their times, and start anew wherever none of them was recording."""
-    bout: list[_Stretch] = []
+    unbroken: list[_Stretch] = []
     end_ns = 0
     for bag in _by_time(bags):
-        if bout and bag.first_ns - end_ns > MAX_GAP_NS:
-            yield bout
-            bout = []
-        bout.append(bag)
+        if unbroken and bag.first_ns - end_ns > MAX_GAP_NS:
+            yield unbroken
+            unbroken = []
+        unbroken.append(bag)
         end_ns = max(end_ns, bag.last_ns)
-    yield bout
+    yield unbroken
 
 
 def _side_by_side(
-    stretches: list[_Stretch], keys: Sequence[Key], heard_alike: HeardAlike
+    stretches: list[_Stretch], keys: Sequence[Key], same_messages: SameMessages
 ) -> Iterator[tuple[list[_Stretch], bool]]:
     """Yield each camera with what was recorded beside it, and whether that is one car's."""
     cameras = [stretch for stretch in stretches if stretch.cameras]
-    blind = [stretch for stretch in stretches if not stretch.cameras]
+    cameraless = [stretch for stretch in stretches if not stretch.cameras]
     links = (
-        (c, b) for b in blind for c in cameras if _adds_to(b, c) and _complete(c, b, heard_alike)
+        (c, b)
+        for b in cameraless
+        for c in cameras
+        if _adds_to(b, c) and _are_of_one_car(c, b, same_messages)
     )
     for group in _connected(stretches, links):
         pairs = combinations(group, 2)
-        if all(_complete(one, other, heard_alike) for one, other in pairs if one.overlaps(other)):
+        if all(
+            _are_of_one_car(one, other, same_messages)
+            for one, other in pairs
+            if one.overlaps(other)
+        ):
             yield group, True
         elif key := next((key for key in keys if _pairs_off(group, key)), None):
-            for some in _grouped(group, key):
-                yield from _side_by_side(some, keys, heard_alike)
+            for subgroup in _grouped(group, key):
+                yield from _side_by_side(subgroup, keys, same_messages)
         else:
             yield group, False
 
 
-def _adds_to(blind: _Stretch, camera: _Stretch) -> bool:
+def _adds_to(cameraless: _Stretch, camera: _Stretch) -> bool:
     """Return whether a stretch with no camera has more topics, of the same time."""
-    if not camera.overlaps(blind) or blind.topics <= camera.topics:
+    if not camera.overlaps(cameraless) or cameraless.topics <= camera.topics:
         return False
     # Times that count from a boot or from a simulator's start overlap in any two drives.
-    apart_ns = max(abs(blind.first_ns - camera.first_ns), abs(blind.last_ns - camera.last_ns))
+    apart_ns = max(
+        abs(cameraless.first_ns - camera.first_ns), abs(cameraless.last_ns - camera.last_ns)
+    )
     return (
         camera.first_ns > YEAR_2001_NS
         or apart_ns <= _SAME_START_AND_END_NS
-        or bool(blind.steering and not camera.steering)
+        or bool(cameraless.steering and not camera.steering)
     )
 
 
-def _complete(one: _Stretch, other: _Stretch, heard_alike: HeardAlike) -> bool:
+def _are_of_one_car(one: _Stretch, other: _Stretch, same_messages: SameMessages) -> bool:
     """Return whether two recorders were on one car.
 
-    Where each has only what the other lacks, they were. Else they must have heard the same.
+    Where each has only what the other lacks, they were. Else their shared topics must match.
     """
     if (one.cameras and other.cameras) or _are_of_two_cars(one, other):
         return False
@@ -192,19 +205,19 @@ def _complete(one: _Stretch, other: _Stretch, heard_alike: HeardAlike) -> bool:
     need_each_other = (one.cameras and other.steering) or (one.steering and other.cameras)
     if not (one.steering and other.steering) and (need_each_other or not shared):
         return True
-    return bool(shared) and heard_alike(one.paths, other.paths, shared)
+    return bool(shared) and same_messages(one.paths, other.paths, shared)
 
 
 def _are_of_two_cars(one: _Stretch, other: _Stretch) -> bool:
     """Return whether their namespaces differ only by a number, as /car1 and /car2 do."""
-    ours, theirs = ({_NUMBER.sub("", name) for name in s.namespaces} for s in (one, other))
+    ours, theirs = ({_DIGITS.sub("", name) for name in s.namespaces} for s in (one, other))
     return bool(ours) and ours == theirs and not one.namespaces & other.namespaces
 
 
 def _pairs_off(group: list[_Stretch], key: Key) -> bool:
     """Return whether the key splits the group, and leaves each camera something beside it."""
     groups = _grouped(group, key)
-    return len(groups) > 1 and all(not all(s.cameras for s in some) for some in groups)
+    return len(groups) > 1 and all(not all(s.cameras for s in subgroup) for subgroup in groups)
 
 
 def _namespace(stretch: _Stretch) -> Hashable:

@@ -10,56 +10,57 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rc_car_rl.core.car import SECOND_NS, to_ns
-from rc_car_rl.importing.advice import AFRESH
-from rc_car_rl.importing.clocks import LONGEST_DELAY_NS, Clock, stamps_of
+from rc_car_rl.importing.advice import INGEST_ANEW
+from rc_car_rl.importing.clocks import LONGEST_DELAY_NS, BagClock, stamps_of
 from rc_car_rl.importing.drive import Frames, Times
-from rc_car_rl.importing.picture_motion import SURE_R, Pans, Turning
+from rc_car_rl.importing.picture_motion import SURE_PAN_R, Pans, Turning
 from rc_car_rl.importing.tracks import Tracks
 
-_LATE_NS = to_ns(0.095)  # every camera is a little late, also while a policy drives by it
-_MOST, _CROWDED = 0.9, 0.6
+_LATE_NS = to_ns(0.095)  # Every camera is a little late, also while a policy drives by it.
+_MOSTLY = 0.9
+_CROWDED = 0.6
 _LONGEST_STALL_S = 3
-_BETTER_R, _FAR_BETTER_R = 0.05, 0.15
+_BETTER_PAN_R, _FAR_BETTER_PAN_R = 0.05, 0.15
 _ENDS_APART_NS = to_ns(0.06)
 
 
 @dataclass(frozen=True)
 class Lateness:
-    """``stamps_ns`` is by the frames' numbers, and ``turning`` is the car's."""
+    """A camera's delay. ``stamps_ns`` is by frame number, and ``turning`` is the car's."""
 
     tracks: Tracks
-    clock: Clock
+    clock: BagClock
     stamps_ns: Times
     turning: Turning
     trusts_stamps: bool
 
-    def undone(self, frames: Frames) -> tuple[Frames, str]:
+    def corrected(self, frames: Frames) -> tuple[Frames, str]:
         """Return the frames at the times at which they were taken, as far as known, and a note."""
         stamps_ns = self.stamps_ns[frames.numbers]
-        if (np.diff(stamps_ns) > 0).mean() < 0.5:  # as where a driver leaves them empty
+        if (np.diff(stamps_ns) > 0).mean() < 0.5:  # A driver may leave them empty.
             return frames, ""
         assert self.tracks.car.camera
         logged_ns = np.asarray(self.tracks.car.camera.times_ns)[frames.numbers]
-        delays_ns = self.clock.told(logged_ns) - stamps_ns
+        delays_ns = self.clock.time_at(logged_ns) - stamps_ns
         delays_ns[stamps_ns == 0] = np.median(delays_ns[stamps_ns > 0])
         if abs(delays_ns).max() < _LATE_NS:
             return frames, ""
         delays_ns -= self._shared_ns(int(np.median(delays_ns)))
-        if (possible := (delays_ns > -_LATE_NS) & (delays_ns <= LONGEST_DELAY_NS)).mean() > _MOST:
+        if (possible := (delays_ns > -_LATE_NS) & (delays_ns <= LONGEST_DELAY_NS)).mean() > _MOSTLY:
             delays_ns[~possible] = np.median(delays_ns)
         stalls_ns = _stalls_ns(frames.times_ns, delays_ns)
         stamps = f"the stamps of {frames.name}"
         note = f"kept the log time, since {stamps} are from another clock"
-        if possible.mean() > _MOST and not _goes_back(frames.times_ns - delays_ns):
+        if possible.mean() > _MOSTLY and not _goes_back(frames.times_ns - delays_ns):
             lasting_ns = delays_ns - stalls_ns
-            if (lasting_ns >= _LATE_NS).mean() < 1 - _MOST:
+            if (lasting_ns >= _LATE_NS).mean() < 1 - _MOSTLY:
                 note = ""
             else:
                 late = f"{np.median(lasting_ns[lasting_ns >= _LATE_NS]) / SECOND_NS:.2g} s"
                 if (is_late := self._is_late(frames, delays_ns)) is None:
                     note = (
                         f"kept the log time, though {stamps} are {late} older. If the frames came "
-                        f"that late, and the camera has no clock of its own, {AFRESH} with "
+                        f"that late, and the camera has no clock of its own, {INGEST_ANEW} with "
                         "--trust-stamps"
                     )
                 elif is_late:
@@ -76,24 +77,24 @@ class Lateness:
         """
         parts, offsets_ns = self.tracks.car.parts, {}
         for track in dict.fromkeys(track for _, track in parts.values()):
-            if (some := stamps_of(track)).pace > 0:
-                offsets_ns[track] = int(np.median(self.clock.told(some.logged_ns) - some.told_ns))
+            if (sample := stamps_of(track)).pace > 0:
+                offsets_ns[track] = int(
+                    np.median(self.clock.time_at(sample.logged_ns) - sample.stamped_ns)
+                )
         steering = [track for key, (_, track) in parts.items() if key.endswith("steer")]
         ranked = [*(offsets_ns[t] for t in steering if t in offsets_ns), 0, *offsets_ns.values()]
         return next((ns for ns in ranked if -_LATE_NS < delay_ns - ns <= LONGEST_DELAY_NS), 0)
 
     def _is_late(self, frames: Frames, delays_ns: Times) -> bool | None:
-        """None where nothing tells a delay from another clock."""
+        """Return whether the frames came late, or None where it may as well be another clock."""
         if self.trusts_stamps:
             return True
-        pans, taken_ns = (
-            Pans(frames, self.turning, delays_ns >= _LATE_NS),
-            frames.times_ns - delays_ns,
-        )
+        pans = Pans(frames, self.turning, delays_ns >= _LATE_NS)
+        taken_ns = frames.times_ns - delays_ns
         by_stamps, by_log = (abs(pans.follow(self.turning, t)) for t in (taken_ns, frames.times_ns))
-        if by_stamps >= max(SURE_R, by_log + _BETTER_R):
+        if by_stamps >= max(SURE_PAN_R, by_log + _BETTER_PAN_R):
             return True
-        if by_log >= max(SURE_R, by_stamps + _FAR_BETTER_R):
+        if by_log >= max(SURE_PAN_R, by_stamps + _FAR_BETTER_PAN_R):
             return False
         return self.clock.is_simulated or self._ends_with_the_rest(taken_ns, delays_ns) or None
 
@@ -122,15 +123,15 @@ def _stalls_ns(times_ns: Times, delays_ns: Times) -> Times:
     # The highest of the lowest follows a clock's steps and its drift, but no peak.
     lowest_ns = sliding_window_view(np.pad(delays_ns, reach, "edge"), reach + 1).min(axis=1)
     stalls_ns: Times = delays_ns - sliding_window_view(lowest_ns, reach + 1).max(axis=1)
-    apart_ns, mended_ns = np.diff(times_ns), np.diff(times_ns - stalls_ns)
-    changes = abs(apart_ns - mended_ns) > usual_ns / 2
-    before, after = (abs(ns[changes] - np.median(ns)).sum() for ns in (apart_ns, mended_ns))
+    apart_ns, corrected_ns = np.diff(times_ns), np.diff(times_ns - stalls_ns)
+    changes = abs(apart_ns - corrected_ns) > usual_ns / 2
+    before, after = (abs(ns[changes] - np.median(ns)).sum() for ns in (apart_ns, corrected_ns))
     is_real = _LATE_NS <= stalls_ns.max() <= LONGEST_DELAY_NS and after < before / 2
     return stalls_ns if is_real else np.zeros_like(stalls_ns)
 
 
 def _goes_back(times_ns: Times) -> bool:
-    """Frames that overtook each other are evenly spaced once sorted. After a jump they are not."""
+    """Return whether the clock jumps back. Frames that only overtook each other sort evenly."""
     if not (np.diff(times_ns) < -_LATE_NS).any():
         return False
     apart_ns = np.diff(np.sort(times_ns))
@@ -138,7 +139,7 @@ def _goes_back(times_ns: Times) -> bool:
 
 
 def _earlier(frames: Frames, delays_ns: Times) -> Frames:
-    # To a microsecond, since a stamp that went through a float is no finer.
+    # Round to a microsecond, since a stamp that went through a float is no finer.
     times_ns = frames.times_ns - delays_ns.round(-3)
     order = np.argsort(times_ns, kind="stable")
     return replace(frames, times_ns=times_ns[order], numbers=frames.numbers[order])

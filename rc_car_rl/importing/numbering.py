@@ -11,7 +11,7 @@ from rc_car_rl.importing.drive import Times
 
 
 class Digests(NamedTuple):
-    """``known`` has each digest that a run may know some of the files by, with their indexes."""
+    """A recording's digests. ``known`` maps each that a run may hold to its files' indexes."""
 
     whole: str
     files: tuple[str, ...]
@@ -56,7 +56,7 @@ class Numbering:
 
     @cached_property
     def _places(self) -> Times:
-        """[number, (file, index in that file, index in all the files)]."""
+        """Return an array of [number, (file, index in that file, index in all the files)]."""
         assert self.by_file
         places, before = np.empty((sum(map(len, self.by_file)), 3), np.int64), 0
         for file in self.digests.known[self.digests.whole]:

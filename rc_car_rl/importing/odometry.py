@@ -1,4 +1,4 @@
-"""The speed that a car in a bag measured, where its odometry may be in another frame, or dead."""
+"""The speed that a car in a bag measured, whose odometry may be in another frame, or fail."""
 
 from dataclasses import replace
 from typing import Literal
@@ -10,16 +10,17 @@ from rc_car_rl.car.detect import DRIVING_MPS, STANDING_MPS
 from rc_car_rl.core.car import SECOND_NS, to_ns
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.importing.advice import Advice
-from rc_car_rl.importing.drive import Frames, Mask, Series, Values
+from rc_car_rl.importing.drive import Frames, Series, Values, true_runs
 from rc_car_rl.importing.picture_motion import keeps_moving
 from rc_car_rl.importing.tracks import Tracks
 
-KEY = "sensors.speed"
+_SPEED = "sensors.speed"
 _POSE = "pose.pose.orientation"
 
-# Shares of the speed, and of the time on the move, beyond what a car's slip explains.
+# These are shares of the speed, and of the time on the move, beyond what a car's slip explains.
 _SLIP, _MOSTLY_SIDEWAYS = 0.1, 0.05
-_TURNED_RAD, _LONG_STUCK_S = 0.15, 5
+_TURNED_RAD = 0.15
+_LONG_STUCK_S = 5
 
 
 def frame_of(x: Values, y: Values, yaw: Values) -> Literal["car", "world", "other"]:
@@ -41,25 +42,25 @@ def along(x: Values, y: Values, yaw: Values) -> Values:
 
 
 class Odometry:
-    """``speed`` is None where the car has none, or none that can be used."""
+    """A car's measured ``speed``, which is None where it has none that can be used."""
 
     def __init__(self, tracks: Tracks) -> None:
         self._tracks, self._is_unsigned = tracks, False
         self.notes: list[str] = []
-        self.speed = self._read() if KEY in tracks else None
+        self.speed = self._read() if _SPEED in tracks else None
 
     def _read(self) -> Series:
         tracks = self._tracks
-        speed, channel = tracks.series(KEY, MAX_SPEED_MPS), tracks.stream(KEY)
+        speed, channel = tracks.series(_SPEED, MAX_SPEED_MPS), tracks.stream(_SPEED)
         if not channel.field.endswith("linear.x"):
             return speed
-        y = tracks.beside(KEY, f"{channel.field[:-1]}y", speed) * channel.factor
+        y = tracks.beside(_SPEED, f"{channel.field[:-1]}y", speed) * channel.factor
         if not (abs(y) > STANDING_MPS).any():
             return speed
-        yaw = tracks.beside(KEY, _POSE, speed)
+        yaw = tracks.beside(_SPEED, _POSE, speed)
         if (frame := frame_of(speed.values, y, yaw)) == "car":
             return speed
-        odometry = f"the odometry on {tracks.name(KEY)}"
+        odometry = f"the odometry on {tracks.name(_SPEED)}"
         if frame == "world":
             self.notes.append(f"turned the twist of {odometry} from the world's frame to the car's")
             values = along(speed.values, y, yaw)
@@ -68,20 +69,28 @@ class Odometry:
                 f"{odometry} says that the car goes sideways, so its twist is not in the car's "
                 "frame; took its size as the speed, in the direction of the commands"
             )
-            values, self._is_unsigned = np.hypot(speed.values, y), True
+            values = np.hypot(speed.values, y)
+            self._is_unsigned = True
         return replace(speed, values=np.where(abs(values) <= MAX_SPEED_MPS, values, np.nan))
 
-    def direct(self, told: Series) -> None:
+    def take_sign_from(self, commanded: Series) -> None:
         """Give a speed that has only a size the sign of the newest command to move."""
         if self.speed and self._is_unsigned:
-            moves = abs(told.values) >= STANDING_MPS
-            newest = Series(told.times_ns[moves], told.values[moves]).at(self.speed.times_ns)
+            moves = abs(commanded.values) >= STANDING_MPS
+            newest = Series(commanded.times_ns[moves], commanded.values[moves]).at(
+                self.speed.times_ns
+            )
             self.speed = replace(self.speed, values=np.where(newest < 0, -1, 1) * self.speed.values)
 
-    def drop_dead(
-        self, told: Series, heading: Series | None, frames: Frames, stuck_s: float, advice: Advice
+    def drop_failures(
+        self,
+        commanded: Series,
+        heading: Series | None,
+        frames: Frames,
+        stuck_s: float,
+        advice: Advice,
     ) -> None:
-        """Leave out the times in which it reads nothing while the car is seen to drive.
+        """Leave out the times in which the odometry reads nothing while the car is seen to drive.
 
         They would pass for a car that is stuck, which is a crash.
         """
@@ -89,7 +98,7 @@ class Odometry:
             return
         times_ns, stuck_ns = speed.times_ns, to_ns(stuck_s)
         stands = abs(speed.values) < STANDING_MPS
-        stalls = _spells(stands & (told.at(times_ns) >= DRIVING_MPS))
+        stalls = true_runs(stands & (commanded.at(times_ns) >= DRIVING_MPS))
         stalls = [(i, j) for i, j in stalls if times_ns[j - 1] - times_ns[i] >= stuck_ns]
         if not stalls:
             return
@@ -102,26 +111,27 @@ class Odometry:
                     return True
             return keeps_moving(frames, start_ns, end_ns)
 
-        dead = [first for first, _ in stalls if drives_on(first)]
-        odometry = f"the odometry on {self._tracks.name(KEY)}"
-        if stands.all() and not dead:
+        failures = [first for first, _ in stalls if drives_on(first)]
+        odometry = f"the odometry on {self._tracks.name(_SPEED)}"
+        if stands.all() and not failures:
             raise BagError(
                 f"{odometry} says that the car never moves, though it is told to. If it did drive, "
-                f"leave the odometry out with {advice.profile({f'{KEY}.topic': 'unused'})}"
+                f"leave the odometry out with {advice.profile({f'{_SPEED}.topic': 'unused'})}"
             )
         if stands.all():
             self.speed = None
             self.notes.append(f"left out {odometry}, which reads 0 while the car is seen to drive")
             return
-        values, lost_s, longest_s = speed.values.copy(), 0.0, 0.0
-        for first, end in _spells(stands):
+        values = speed.values.copy()
+        lost_s = longest_s = 0.0
+        for first, end in true_runs(stands):
             inside = [(i, j) for i, j in stalls if first <= i < end]
-            if failed := [i for i, _ in inside if i in dead]:
+            if failed := [i for i, _ in inside if i in failures]:
                 # A car that was stuck at first did crash, whatever came later.
                 since = first if failed[0] == inside[0][0] else failed[0]
                 values[since:end] = np.nan
                 lost_s += (times_ns[end - 1] - times_ns[since]) / SECOND_NS
-            if inside and inside[0][0] not in dead:
+            if inside and inside[0][0] not in failures:
                 start, stop = inside[0]
                 longest_s = max(longest_s, (times_ns[stop - 1] - times_ns[start]) / SECOND_NS)
         self.speed = replace(speed, values=values)
@@ -134,8 +144,3 @@ class Odometry:
                 f"{odometry} reads 0 for {longest_s:.0f} s while the car is told to drive, which "
                 "counts as being stuck; if the odometry failed, exclude the episode that ends there"
             )
-
-
-def _spells(mask: Mask) -> list[tuple[int, int]]:
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))

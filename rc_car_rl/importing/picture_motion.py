@@ -1,4 +1,4 @@
-"""How a camera's pictures move, as a witness where the other signals disagree."""
+"""How a camera's pictures move, which decides where the other signals disagree."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -9,30 +9,37 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config.sections import ObservationConfig
-from rc_car_rl.importing.drive import Frames, Mask, Times, Values
+from rc_car_rl.importing.drive import Frames, Mask, Times, Values, picture_of
 
-Picture = NDArray[np.uint8]
-# From the starts and the ends of spans of time to how far the car turned left in each, or NaN.
+GreyPicture = NDArray[np.uint8]
+# This takes the starts and ends of spans of time, and returns the left turn in each, or NaN.
 Turning = Callable[[Times, Times], Values]
 
 FLOW_SIZE = ObservationConfig(width=64, height=36)
-SURE_R = 0.6
+SURE_PAN_R = 0.6
 
-_ROWS, _COLUMNS = FLOW_SIZE.height, FLOW_SIZE.width
-_MIDDLE = np.s_[_ROWS // 6 : _ROWS * 3 // 5, _COLUMNS * 3 // 8 : _COLUMNS * 5 // 8]
-_BELOW = np.s_[_ROWS * 2 // 3 :, _COLUMNS // 4 : _COLUMNS * 3 // 4]
-_ABOVE = np.s_[: _ROWS // 3, _COLUMNS // 4 : _COLUMNS * 3 // 4]
-_PAN_NS, _PAN_GAP_NS, _MOST_PANS, _LEAST_PANS = to_ns(0.06), to_ns(0.3), 300, 30
+_FLOW_ROWS, _FLOW_COLUMNS = FLOW_SIZE.height, FLOW_SIZE.width
+_MIDDLE = np.s_[
+    _FLOW_ROWS // 6 : _FLOW_ROWS * 3 // 5, _FLOW_COLUMNS * 3 // 8 : _FLOW_COLUMNS * 5 // 8
+]
+_BELOW = np.s_[_FLOW_ROWS * 2 // 3 :, _FLOW_COLUMNS // 4 : _FLOW_COLUMNS * 3 // 4]
+_ABOVE = np.s_[: _FLOW_ROWS // 3, _FLOW_COLUMNS // 4 : _FLOW_COLUMNS * 3 // 4]
+_PAN_NS, _PAN_GAP_NS = to_ns(0.06), to_ns(0.3)
+_MOST_PANS, _LEAST_PANS = 300, 30
 # Two pictures' detail correlates above the first in a standing car, and below the second in noise.
 _STILL_R, _SAME_SCENE_R = 0.93, 0.3
 _SHAKE_PIXELS = 2
 _LEAST_DETAIL = 0.6  # in grey levels from one pixel to the next
 
 
-def shifts(pictures: Iterable[Picture]) -> Values:
+def flow_picture(frame: Any) -> GreyPicture:
+    """Return a frame in grey at FLOW_SIZE, or raise ValueError where it is no picture."""
+    return np.array(picture_of(frame, FLOW_SIZE)[..., 0])
+
+
+def shifts(pictures: Iterable[GreyPicture]) -> Values:
     """Return [pairs, (pan, below, above)] in pixels, for grey pictures of FLOW_SIZE.
 
     The pan is taken in the middle, where driving forward moves nothing, and is to the right, as in
@@ -55,11 +62,11 @@ class Pans:
         indexes = np.unique(frames.times_ns // _PAN_NS, return_index=True)[1]
         indexes = indexes if usable is None else indexes[usable[indexes]]
 
-        def liveliness(stretch: Times) -> float:
+        def turn_changes(stretch: Times) -> float:
             times_ns = frames.times_ns[stretch]
             return float(abs(np.diff(np.nan_to_num(turning(times_ns[:-1], times_ns[1:])))).sum())
 
-        stretch = max(np.array_split(indexes, len(indexes) // _MOST_PANS + 1), key=liveliness)
+        stretch = max(np.array_split(indexes, len(indexes) // _MOST_PANS + 1), key=turn_changes)
         pictures = _pictures(frames, stretch)
         self._indexes = np.array(list(pictures), np.int64)
         self._pixels = shifts(pictures.values())[:, 0]
@@ -100,7 +107,7 @@ def keeps_moving(frames: Frames, start_ns: int, end_ns: int) -> bool:
     return is_a_scene and alike((first, middle), (middle, last)) < _STILL_R
 
 
-def _detail(picture: Picture) -> NDArray[Any]:
+def _detail(picture: GreyPicture) -> NDArray[Any]:
     fine, coarse = (cv2.GaussianBlur(picture.astype("f4"), (0, 0), size) for size in (0.8, 2.5))
     return cv2.subtract(fine, coarse)
 
@@ -118,12 +125,11 @@ def _correlation(one: NDArray[Any], two: NDArray[Any]) -> float:
     return float(np.asarray(np.corrcoef(one, two))[0, 1])
 
 
-def _pictures(frames: Frames, indexes: Times) -> dict[int, Picture]:
-    """By index, without the frames that are no pictures."""
+def _pictures(frames: Frames, indexes: Times) -> dict[int, GreyPicture]:
+    """Return the pictures by their indexes, without the frames that are no pictures."""
     pictures = {}
     messages = frames.read(frames.numbers[indexes].tolist())
     for index, frame in zip(indexes.tolist(), messages, strict=True):
-        if not isinstance(frame, ValueError):
-            with suppress(ValueError):
-                pictures[index] = np.array(decode_frame(frame, FLOW_SIZE)[..., 0])
+        with suppress(ValueError):
+            pictures[index] = flow_picture(frame)
     return pictures

@@ -18,15 +18,15 @@ from rc_car_rl.bags.format import METADATA_FILE, METADATA_ROOT, is_our_mcap, rea
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.files import try_lock
 from rc_car_rl.importing.bag import is_latched, outline_of
-from rc_car_rl.importing.hearing import Hearing
 from rc_car_rl.importing.joining import drives_among, series_of
 from rc_car_rl.importing.numbering import Digests
+from rc_car_rl.importing.shared_messages import SharedMessages
 
 _ROSBAG2 = re.compile(r"(.*?)(?:_(\d+))?\.(?:db3|mcap)(\.zstd?)?", re.IGNORECASE)
 _ROS1_SUFFIXES = (".bag", ".bag.active")
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
 _TUB_FILE = re.compile(r"record_\d+\.json|catalog_\d+\.catalog", re.IGNORECASE)
-# A run's folders that are searched only when they are named.
+# These folders of a run are searched only when they are named.
 _SET_ASIDE = ("quarantine", "discarded", "cache")
 _RUN_FILE = "config.yaml"
 _UNSURE = (
@@ -51,7 +51,7 @@ class Recording:
     doubt: str = ""
 
     def stamp(self) -> list[tuple[int, int]]:
-        """Changes whenever a bag's files do."""
+        """Return a value that changes whenever a bag's files do."""
         statuses = (part.stat() for file in self.files for part in _with_log(file))
         return [(status.st_size, status.st_mtime_ns) for status in statuses]
 
@@ -59,7 +59,7 @@ class Recording:
         return (len(self.files) == 1 and is_our_mcap(self.files[0])) or _has_summary(self.path)
 
     def digests(self) -> Digests:
-        """Of a bag's bytes, whatever its name. SHA-256 would take longer than all the rest.
+        """Return the xxHash digests of a bag's bytes. SHA-256 would outlast all other work.
 
         A run may also know each file, each part, or the first files of a folder that has grown.
         """
@@ -70,7 +70,8 @@ class Recording:
         for group, each in hashes.items():
             for file in group:
                 hashes_of[file].append(each)
-        known, block = {}, memoryview(bytearray(1 << 18))
+        known = {}
+        block = memoryview(bytearray(1 << 18))
         for file in sorted(self.files, key=_digest_order):
             for part in _with_log(file):
                 with part.open("rb", buffering=0) as stream:
@@ -87,7 +88,7 @@ class Recording:
 
 
 def find_recordings(paths: Iterable[Path]) -> list[Recording]:
-    """At or below ``paths``, each once, with the parts of one drive joined.
+    """Return each recording at or below ``paths`` once, with the parts of one drive joined.
 
     A file that is part of a bag folder stands for the bag.
     """
@@ -102,7 +103,7 @@ def find_recordings(paths: Iterable[Path]) -> list[Recording]:
 
 
 def as_recording(path: Path) -> Recording | None:
-    """The one recording that ``path`` is. None for a folder that holds none, or several."""
+    """Return the recording that ``path`` is, or None for a folder with none or several."""
     if not path.is_dir():
         return _named(path, alone=True)
     inside = _in_folder(path, [entry.name for entry in path.iterdir()])
@@ -111,12 +112,12 @@ def as_recording(path: Path) -> Recording | None:
 
 
 def _joined(recordings: list[Recording], searched: list[Path]) -> list[Recording]:
-    """Each drive takes the place of its first part."""
+    """Join the parts of each drive, which takes the place of its first part in the list."""
     bags = {r.path: r for r in recordings if _may_be_a_part(r)}
     if len(bags) < 2:
         return recordings
-    hearing = Hearing({path: bag.files for path, bag in bags.items()})
-    drives, unsure = drives_among(_outlines(bags), hearing.is_alike)
+    shared = SharedMessages({path: bag.files for path, bag in bags.items()})
+    drives, unsure = drives_among(_outlines(bags), shared.are_alike)
     below = Counter(f for r in recordings for f in (r.path.absolute(), *r.path.absolute().parents))
     changed: dict[Recording, Recording | None] = {}
     for paths in drives:
@@ -131,7 +132,7 @@ def _joined(recordings: list[Recording], searched: list[Path]) -> list[Recording
 
 
 def _outlines(bags: dict[Path, Recording]) -> dict[Path, Outline]:
-    """Parts that each repeat a latched message, with its own time, all seem to start at once."""
+    """Return each bag's outline, reading through those whose start may be a latched message."""
     outlines = {path: outline for path, bag in bags.items() if (outline := outline_of(bag.files))}
     starts = Counter((path.parent, outline.first_ns) for path, outline in outlines.items())
     for path, outline in outlines.items():
@@ -141,7 +142,7 @@ def _outlines(bags: dict[Path, Recording]) -> dict[Path, Outline]:
 
 
 def _may_be_a_part(recording: Recording) -> bool:
-    with suppress(OSError):  # which is said when it is read
+    with suppress(OSError):  # The error is reported when the bag is read.
         return bool(recording.files) and not recording.is_ours()
     return False
 
@@ -214,7 +215,7 @@ def _by_numbers(name: str) -> list[str | int]:
 
 
 def _digest_order(file: Path) -> tuple[Path, str, int, str]:
-    """Runs hold digests that were taken in this order, so it must never change."""
+    """Return a file's sort key for digests. Runs hold those, so it must never change."""
     part = _ROSBAG2.fullmatch(file.name)
     stem, number = (part[1], int(part[2] or 0)) if part else (file.name, 0)
     return file.parent, stem, number, file.name
@@ -237,7 +238,7 @@ def _has_summary(folder: Path) -> bool:
 
 
 class Writers:
-    """Other recorders hold no lock, so this looks for their open files, and for growth."""
+    """A check for recorders at work. They hold no lock, so it looks for open files and growth."""
 
     _QUIET_S = 1.0
 
@@ -251,7 +252,7 @@ class Writers:
 
     def are_writing(self, recording: Recording) -> bool:
         files = recording.files
-        if recording.is_tub:  # version 2 keeps its newest catalog open
+        if recording.is_tub:  # Version 2 keeps its newest catalog open.
             files = tuple(recording.path.glob("*.catalog"))
         for file in files:
             with file.open("rb") as stream:

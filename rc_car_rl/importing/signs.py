@@ -9,49 +9,58 @@ from rc_car_rl.core.car import SECOND_NS, to_ns
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.importing.advice import DRIVES, STEERS, Advice
 from rc_car_rl.importing.drive import Frames, Series, Times, Values
-from rc_car_rl.importing.picture_motion import SURE_R, Pans, Turning
+from rc_car_rl.importing.picture_motion import SURE_PAN_R, Pans, Turning
 
-AS_IT_IS = "--trust-signs"
+TRUST_SIGNS = "--trust-signs"
 
 _SPEED, _HEADING = "sensors.speed", "sensors.heading"
-_LONGEST_HOLD_NS, _BEFORE_HIT_NS, _SERVO_NS = to_ns(1), to_ns(0.3), to_ns(0.15)
-_SPAN_NS, _LAGS_NS = to_ns(0.1), [to_ns(lag_s) for lag_s in (0, 0.15, 0.3, 0.45, 0.6)]
-# Less steering may be a servo's trim.
-_STEERED_RAD, _LEAST_STEERED_S, _LEAST_GAIN, _CLEAR_MARGIN = 0.08, 2, 0.25, 0.15
+_LONGEST_HOLD_NS = to_ns(1)
+_BEFORE_HIT_NS = to_ns(0.3)
+_SERVO_NS = to_ns(0.15)
+_SPAN_NS = to_ns(0.1)
+_LAGS_NS = [to_ns(lag_s) for lag_s in (0, 0.15, 0.3, 0.45, 0.6)]
+_STEERED_RAD = 0.08  # Less steering may be a servo's trim.
+_LEAST_STEERED_S = 2
+_LEAST_GAIN = 0.25
+_CLEAR_MARGIN = 0.15
 
 
-def backward_share(told: Series, measured: Series | None = None) -> float:
+def backward_share(commanded: Series, measured: Series | None = None) -> float:
     """Return how much of the commanded distance is in reverse. Holding the brake is none."""
-    held_ns = np.minimum(np.diff(told.times_ns), min(told.max_age_ns, 60 * _LONGEST_HOLD_NS))
-    moves = abs(told.values[:-1]) >= DRIVING_MPS
+    held_ns = np.minimum(
+        np.diff(commanded.times_ns), min(commanded.max_age_ns, 60 * _LONGEST_HOLD_NS)
+    )
+    moves = abs(commanded.values[:-1]) >= DRIVING_MPS
     if measured:
-        moves &= ~(abs(measured.at(told.times_ns[:-1] + held_ns.astype(int) // 2)) < STANDING_MPS)
-    distances = (told.values[:-1] * held_ns)[moves]
+        moves &= ~(
+            abs(measured.at(commanded.times_ns[:-1] + held_ns.astype(int) // 2)) < STANDING_MPS
+        )
+    distances = (commanded.values[:-1] * held_ns)[moves]
     return float(-distances[distances < 0].sum() / (abs(distances).sum() or 1))
 
 
-def is_opposed(told: Series, measured: Series, way: int = 1) -> bool:
+def is_opposed(commanded: Series, measured: Series, way: int = 1) -> bool:
     """Return whether the car mostly measures the other way while it is told to go ``way``."""
-    speeds = way * measured.values[way * told.at(measured.times_ns) >= DRIVING_MPS]
+    speeds = way * measured.values[way * commanded.at(measured.times_ns) >= DRIVING_MPS]
     against, along = (speeds <= -STANDING_MPS).sum(), (speeds >= STANDING_MPS).sum()
     return bool(against > max(along, len(speeds) / 5))
 
 
 def check_forward(
-    told: Series, measured: Series | None, hits_ns: Times, speed_name: str, advice: Advice
+    commanded: Series, measured: Series | None, hits_ns: Times, speed_name: str, advice: Advice
 ) -> None:
     """Raise BagError where the drive or the speed seems to have forward negative."""
     # A car that crashes often also backs up often.
-    crashes_forward = np.sign(np.nan_to_num(told.at(hits_ns[:, 0] - _BEFORE_HIT_NS))).sum() > 0
-    if (share := backward_share(told, measured)) > 0.5 and not crashes_forward:
-        speed_is_right = not measured or is_opposed(told, measured, -1)
+    crashes_forward = np.sign(np.nan_to_num(commanded.at(hits_ns[:, 0] - _BEFORE_HIT_NS))).sum() > 0
+    if (share := backward_share(commanded, measured)) > 0.5 and not crashes_forward:
+        speed_is_right = not measured or is_opposed(commanded, measured, -1)
         keys = DRIVES if speed_is_right else (*DRIVES, _SPEED)
         raise BagError(
             f"by its commands, {share:.0%} of its driving is backwards. If forward is negative on "
             f"this car, turn the drive's sign with {advice.turned(keys)}. If it did back up that "
-            f"much, add {AS_IT_IS}"
+            f"much, add {TRUST_SIGNS}"
         )
-    if measured and is_opposed(told, measured):
+    if measured and is_opposed(commanded, measured):
         raise BagError(
             f"{speed_name} says that the car goes backwards while it is told to go forwards; "
             f"turn the sign of {_SPEED} with {advice.turned([_SPEED])}"
@@ -97,13 +106,13 @@ def checked_heading(
         return heading, ""
     steering = by_steering(steer, speed, wheelbase_m)
     seen = Pans(frames, steering).follow(steering, frames.times_ns)
-    if seen >= SURE_R:
+    if seen >= SURE_PAN_R:
         note = f"turned the sign of {name}, which turns against the steering and the picture"
         return replace(heading, values=-heading.values), note
     against = f"{name} says that the car turns right while it steers left"
-    if seen <= -SURE_R:
+    if seen <= -SURE_PAN_R:
         against += ", and so does the picture"
-    elif advice.current.commands.steer.sign < 0:  # which somebody has set on purpose
+    elif advice.current.commands.steer.sign < 0:  # Somebody has set that on purpose.
         return heading, f"{against}; took the profile's word for the steering's sign"
     raise BagError(
         f"{against}. If left is negative in its steering, turn that with {advice.turned(STEERS)}. "
@@ -116,7 +125,8 @@ def _turns_against(heading: Series, steer: Series, speed: Series, wheelbase_m: f
     starts_ns, ends_ns = ticks_ns[:-1], ticks_ns[1:]
     if not len(starts_ns):
         return False
-    turned, fits = by_heading(heading)(starts_ns, ends_ns), [0.0]
+    turned = by_heading(heading)(starts_ns, ends_ns)
+    fits = [0.0]
     usable = (abs(speed.at(starts_ns)) >= DRIVING_MPS) & (ends_ns - starts_ns <= _LONGEST_HOLD_NS)
     for lag_ns in _LAGS_NS:
         steered = by_steering(steer, speed, wheelbase_m, lag_ns)(starts_ns, ends_ns)
@@ -127,4 +137,4 @@ def _turns_against(heading: Series, steer: Series, speed: Series, wheelbase_m: f
         if is_enough and abs(one @ two) > _LEAST_GAIN * (one @ one):
             fits.append(one @ two / np.linalg.norm(one) / np.linalg.norm(two))
     # In an even slalom, the other sign fits as well half a swing later.
-    return -min(fits) >= max(SURE_R, max(fits) + _CLEAR_MARGIN)
+    return -min(fits) >= max(SURE_PAN_R, max(fits) + _CLEAR_MARGIN)

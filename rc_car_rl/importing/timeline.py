@@ -16,7 +16,7 @@ _AGREEING = 0.1
 
 
 class Timeline:
-    """Led by the camera. A message's rank is its place in the order of the file.
+    """A rising clock, led by the camera. A message's rank is its place in the file's order.
 
     ``frames`` is what ``place`` would give for the camera itself.
     """
@@ -33,18 +33,18 @@ class Timeline:
 
     @classmethod
     def by_rank(cls, times_ns: Times, ranks: Times, gap_ns: int) -> "Timeline":
-        """For a recording in which only the frames have times."""
+        """Return the timeline of a recording in which only the frames have times."""
         timeline = cls(times_ns, ranks, None, gap_ns)
         timeline._keys = np.maximum.accumulate(ranks[timeline.frames[0]])
         return timeline
 
     @property
     def follows_log(self) -> bool:
-        """Whether the frames are at their log times, and not at a given rate or at their stamps."""
+        """Return whether the frames are at their log times, not at a rate or at their stamps."""
         return self._keys is None
 
     def place(self, times_ns: Times, ranks: Times) -> tuple[Times, Times]:
-        """The indexes of a topic's usable messages in the order of time, and their times."""
+        """Return the indexes of a topic's usable messages in time order, and their times."""
         times_ns = np.clip(times_ns, 0, _LATEST_NS)
         if self._keys is not None:
             kept, frame_ns = np.arange(len(ranks)), self.frames[1]
@@ -56,7 +56,7 @@ class Timeline:
         if len(self._shifts_ns) == 1:
             return _sorted(kept, times_ns)
         spans = _spans(times_ns)
-        if len(spans) and spans[-1] != len(self._shifts_ns) - 1:  # too slow to see each jump
+        if len(spans) and spans[-1] != len(self._shifts_ns) - 1:  # It is too slow to see each jump.
             own_spans, spans = spans, np.searchsorted(self._jump_ranks, ranks)
             # Messages that saw a jump before the camera did would land in its past.
             fits = own_spans == own_spans[np.searchsorted(spans, spans)]
@@ -95,21 +95,21 @@ class Timeline:
         self._keys_are_times = bool(usual_ns > 0 and (apart_ns >= 0).all())
         self._keys = times_ns if self._keys_are_times else ranks
         since_ns = np.rint(np.arange(len(ranks)) * period_ns).astype(np.int64)
-        if abs(usual_ns / period_ns - 1) < _AGREEING:  # so they are true, and so are their gaps
+        if abs(usual_ns / period_ns - 1) < _AGREEING:  # The times are true, and so are their gaps.
             since_ns[1:] += np.cumsum(np.where(abs(apart_ns) > gap_ns, _BETWEEN_JUMPS_NS, 0))
         self.frames = np.arange(len(ranks)), max(times_ns[0], SECOND_NS) + since_ns
 
 
 def _plausible(times_ns: Times) -> Times:
-    """Indexes, less those of zeros once the clock runs, and of lone times far from the rest."""
-    kept = np.flatnonzero(np.maximum.accumulate(times_ns) * (times_ns == 0) == 0)
+    """Return the indexes of all times but zeros once the clock runs, and lone outliers."""
+    kept = np.flatnonzero((times_ns != 0) | (np.maximum.accumulate(times_ns) == 0))
     before, times, after = (times_ns[kept[part]] for part in np.s_[:-2, 1:-1, 2:])
     is_lone = (times < before - _DISORDER_NS) | (times > after + _DISORDER_NS)
     return np.delete(kept, 1 + np.flatnonzero(is_lone & (after >= before)))
 
 
 def _spans(times_ns: Times) -> Times:
-    """For each time, how often the clock has jumped back before it."""
+    """Return, for each time, how often the clock has jumped back before it."""
     return np.cumsum(np.diff(times_ns, prepend=times_ns[:1]) < -_DISORDER_NS)
 
 

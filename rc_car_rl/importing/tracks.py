@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +12,7 @@ from rc_car_rl.core.config.profile import Channel
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.importing.bag import SmallTrack
 from rc_car_rl.importing.binding import Binding
-from rc_car_rl.importing.clocks import Clock
+from rc_car_rl.importing.clocks import BagClock
 from rc_car_rl.importing.drive import Series, Times, Values, max_age_ns
 from rc_car_rl.importing.timeline import Timeline
 
@@ -28,9 +27,9 @@ _LITTLE_ENDIAN_CDR = b"\0\1\0\0"
 
 
 class Tracks:
-    """Each method takes a key of the profile, such as ``sensors.speed``."""
+    """One car's topics. Each method takes a key of the profile, such as ``sensors.speed``."""
 
-    def __init__(self, car: Binding, timeline: Timeline, clock: Clock, stale_s: float) -> None:
+    def __init__(self, car: Binding, timeline: Timeline, clock: BagClock, stale_s: float) -> None:
         self.car, self.codec = car, codec_of(car.profile)
         self._timeline, self._clock, self._stale_s = timeline, clock, stale_s
         self._columns: dict[tuple[SmallTrack, Channel], tuple[Times, Values]] = {}
@@ -48,7 +47,7 @@ class Tracks:
         return self._place(key)[1]
 
     def series(self, key: str, limit: float = math.inf) -> Series:
-        """Values beyond ``limit`` are left out, as the car itself would ignore them."""
+        """Return a topic's values, without those beyond ``limit``, which the car ignores too."""
         channel: Channel = self.stream(key)
         times_ns, values = self._column(key, channel)
         possible = np.isfinite(values) & (abs(values) <= limit)
@@ -71,7 +70,7 @@ class Tracks:
         return values[np.searchsorted(times_ns, series.times_ns)]
 
     def _column(self, key: str, channel: Channel) -> tuple[Times, Values]:
-        """Unpacking takes longest, so all that may be asked of a topic is taken in one go."""
+        """Return one field over time. Unpacking is slow, so the topic's others are kept too."""
         track = self.car.parts[key][1]
         if (raw := _bare_numbers(track, channel.field)) is not None:
             kept, times_ns = self._place(key)
@@ -105,7 +104,7 @@ class Tracks:
         track = self.car.parts[key][1]
         unpack = track.unpacker()
 
-        @lru_cache(256)  # flags and commands repeat their bytes
+        @lru_cache(256)  # Flags and commands repeat their bytes.
         def decode(data: bytes) -> Any:
             try:
                 return numbers_of(unpack(data))
@@ -117,13 +116,8 @@ class Tracks:
         return times_ns, np.fromiter(map(decode, track.data()), kind, track.count)[kept]
 
     def messages(self, key: str) -> Iterator[tuple[int, Any]]:
-        """With their times, in the order of the file, for messages too large to keep."""
-        track = self.car.parts[key][1]
-        times_ns = dict(zip(*(part.tolist() for part in self._place(key)), strict=True))
-        unpack = track.unpacker()
-        for index, data in enumerate(track.data()):
-            with suppress(KeyError, ValueError):
-                yield times_ns[index], unpack(data)
+        """Return each time and message in stored order, for messages too large to keep."""
+        return self.car.parts[key][1].messages(*self._place(key))
 
     def _place(self, key: str) -> tuple[Times, Times]:
         track = self.car.parts[key][1]
@@ -142,7 +136,7 @@ def _bare_numbers(track: SmallTrack, field: str) -> Values | None:
     table = np.frombuffer(b"".join(messages), kind)
     if table["start"].tobytes() != start * len(messages):
         return None
-    with np.errstate(invalid="ignore"):  # a signalling NaN
+    with np.errstate(invalid="ignore"):  # A signalling NaN would warn.
         return table[field].astype(float)
 
 

@@ -20,12 +20,12 @@ MAX_TEXT_BYTES = 64 * 1024 * 1024
 CAMERA = "cam/image_array"
 
 _RECORDS_IN_OPENING = 20
-_FILLER = "__empty__"  # the converter from version 1 adds this input
+_FILLER = "__empty__"  # The converter from version 1 adds this input.
 _UNITS_US = dict(zip(CLOCKS, (1000, 1000, 10**6), strict=True))
 
 
-class Record(NamedTuple):
-    """``angle`` is positive to the right. It and ``throttle`` are NaN where they are unknown."""
+class TubRecord(NamedTuple):
+    """One record. ``angle`` is positive to the right. It and ``throttle`` are NaN if unknown."""
 
     number: int
     time_ns: int  # 0 where it has none
@@ -39,18 +39,18 @@ class Record(NamedTuple):
 
 @dataclass
 class Tub:
-    """``opening`` is its first records by Donkeycar's usual keys alone, and their first clock.
+    """A tub's records. ``opening`` has the first few, by the usual keys and first clock alone.
 
     Runs know a tub by those, so how they are read must never change.
     """
 
     version: int
     images: Path
-    records: list[Record]
+    records: list[TubRecord]
     deleted: set[int]
     unreadable: int
     keys: list[str]
-    opening: list[Record] = field(default_factory=list)
+    opening: list[TubRecord] = field(default_factory=list)
     clock_remark: str = ""
 
 
@@ -75,7 +75,7 @@ def read_tub(folder: Path) -> Tub:
             continue
         keys.update(dict.fromkeys(values))
         times_ns[-1] = _in_any_unit_ns(values.get(CLOCKS[-1])) or times_ns[-1]
-        # To a microsecond, since a time that went through a float is no finer.
+        # Round to a microsecond, since a time that went through a float is no finer.
         clocks_ns.append([round(time_ns or 0, -3) for time_ns in times_ns])
         if len(tub.opening) < _RECORDS_IN_OPENING:
             tub.opening.append(record)
@@ -90,35 +90,37 @@ def read_tub(folder: Path) -> Tub:
     return tub
 
 
-def _drivers(values: dict[str, Any]) -> tuple[str, str]:
+def _who_drives(values: dict[str, Any]) -> tuple[str, str]:
     """Return who steers, and who works the throttle. The stick is recorded in every mode."""
     mode = str(values.get("user/mode") or "user").strip().lower()
     steerer = "user" if mode == "user" else "pilot"
     return steerer, "user" if mode in ("user", "local_angle") else "pilot"
 
 
-def _record(number: int, values: dict[str, Any], time_ns: int) -> Record:
-    steerer, driver = _drivers(values)
+def _record(number: int, values: dict[str, Any], time_ns: int) -> TubRecord:
+    steerer, throttler = _who_drives(values)
     if not 0 <= (number := int(values.get("_index", number))) < 2**40:
         raise ValueError("no such index")
-    return Record(
+    return TubRecord(
         number,
         time_ns,
         str(values.get("_session_id", "")),
         # Early tubs hold whole paths, of the car's computer. None leads out of this tub.
         PureWindowsPath(str(values.get(CAMERA) or "")).name,
         _number(values.get(f"{steerer}/angle")),
-        _number(values.get(f"{driver}/throttle")),
+        _number(values.get(f"{throttler}/throttle")),
         _number(values.get("enc/speed")),
         steerer == "user",
     )
 
 
-def _by_other_keys(record: Record, values: dict[str, Any]) -> Record:
+def _by_other_keys(record: TubRecord, values: dict[str, Any]) -> TubRecord:
     """Fill in what drove from the keys of other templates. A bare key is what the car was sent."""
     if not math.isnan(record.angle + record.throttle):
         return record
-    angles = (values.get(key) for key in (f"{_drivers(values)[0]}/steering", "steering", "angle"))
+    angles = (
+        values.get(key) for key in (f"{_who_drives(values)[0]}/steering", "steering", "angle")
+    )
     return record._replace(
         angle=_first_number(record.angle, *angles),
         throttle=_first_number(record.throttle, values.get("throttle")),

@@ -9,32 +9,33 @@ from typing import NamedTuple
 import numpy as np
 
 from rc_car_rl.core.car import SECOND_NS, to_ns
-from rc_car_rl.importing.advice import AFRESH
+from rc_car_rl.importing.advice import INGEST_ANEW
 from rc_car_rl.importing.drive import Times
 from rc_car_rl.importing.timeline import MAX_RATE_HZ
 
 WRITTEN = "_timestamp_ms"
 CLOCKS = (WRITTEN, "milliseconds", "timestamp")
 
-_ALIKE_NS, _SLOWEST_NS = to_ns(0.25), to_ns(5)
+_ALIKE_NS = to_ns(0.25)
+_LONGEST_INTERVAL_NS = to_ns(5)
 # A clock that counts whole seconds may be this far off over a tub, and still agree.
 _COARSE_NS = to_ns(2)
 _FASTEST_CAR_HZ = 65
 
 
 class TubClock(NamedTuple):
-    """``times_ns`` has a time for each record, or 0. ``remark`` says what is unusual in them."""
+    """A time for each record, or 0, and a ``remark`` on what is unusual in those times."""
 
     times_ns: Times
     remark: str = ""
 
 
 def choose_clock(clocks_ns: Times, *, is_converted: bool) -> TubClock:
-    """``clocks_ns`` is [records, CLOCKS], with 0 where a record lacks one."""
+    """Choose among ``clocks_ns``, which is [records, CLOCKS] with 0 where a record lacks one."""
     written_ns = clocks_ns[:, 0]
-    brought = {key: clocks_ns[:, CLOCKS.index(key)] for key in CLOCKS[1:]}
-    for key, times_ns in brought.items():
-        if not SECOND_NS / MAX_RATE_HZ <= _usual_ns(times_ns) <= _SLOWEST_NS:
+    older = {key: clocks_ns[:, CLOCKS.index(key)] for key in CLOCKS[1:]}
+    for key, times_ns in older.items():
+        if not SECOND_NS / MAX_RATE_HZ <= _usual_ns(times_ns) <= _LONGEST_INTERVAL_NS:
             continue
         if not written_ns.any():
             return TubClock(times_ns)
@@ -44,8 +45,8 @@ def choose_clock(clocks_ns: Times, *, is_converted: bool) -> TubClock:
             return TubClock(times_ns, f"took its times from {key}, as {WRITTEN} is a conversion's")
         return TubClock(written_ns)
     if not written_ns.any():
-        return TubClock(next(filter(np.any, brought.values()), written_ns))
-    coarse = (t for t in brought.values() if _usual_ns(t) == 0 and len(np.unique(t[t > 0])) > 2)
+        return TubClock(next(filter(np.any, older.values()), written_ns))
+    coarse = (t for t in older.values() if _usual_ns(t) == 0 and len(np.unique(t[t > 0])) > 2)
     if is_converted or any(_drift_ns(times_ns, written_ns) > _COARSE_NS for times_ns in coarse):
         remark = f"its {WRITTEN} is of its conversion from version 1, not of its drive"
         return TubClock(np.zeros_like(written_ns), remark)
@@ -53,7 +54,7 @@ def choose_clock(clocks_ns: Times, *, is_converted: bool) -> TubClock:
         return TubClock(
             written_ns,
             f"its {WRITTEN} says {SECOND_NS / usual_ns:.0f} Hz, which may be the pace of a "
-            f"conversion; if the car ran slower, {AFRESH} with --rate HZ",
+            f"conversion; if the car ran slower, {INGEST_ANEW} with --rate HZ",
         )
     return TubClock(written_ns)
 

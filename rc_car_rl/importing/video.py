@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from rc_car_rl.bags.files.storage import Topic
-from rc_car_rl.importing.bag import ROS_ENCODINGS, FrameTrack, SmallTrack, Track
+from rc_car_rl.importing.bag import ROS_ENCODINGS, FrameTrack, SmallTrack, TopicTrack
 
 RECORD_PICTURES = (
     "record the camera as a ROS sensor_msgs/Image in rgb8, or a CompressedImage in JPEG or PNG. "
@@ -23,7 +23,7 @@ def is_video(topic: Topic) -> bool:
     return bool(_VIDEO.search(topic.type))
 
 
-def unread_cameras(tracks: Iterable[Track]) -> dict[Track, str]:
+def unread_cameras(tracks: Iterable[TopicTrack]) -> dict[TopicTrack, str]:
     """Say what each camera holds that is not of ROS's two types for pictures."""
     return {
         track: _kind_of(track)
@@ -33,7 +33,7 @@ def unread_cameras(tracks: Iterable[Track]) -> dict[Track, str]:
     }
 
 
-def _kind_of(track: Track) -> str:
+def _kind_of(track: TopicTrack) -> str:
     _, type_name, encoding = track.topic
     if encoding not in ROS_ENCODINGS:
         what = "video" if is_video(track.topic) else "pictures"
@@ -43,7 +43,7 @@ def _kind_of(track: Track) -> str:
     return f"it holds pictures as {type_name}"
 
 
-def _codec_of(track: Track) -> str:
+def _codec_of(track: TopicTrack) -> str:
     """Find the codec's name in the first message, before or after its data, or in its type."""
     data = next(track.data()) if isinstance(track, SmallTrack) else b""
     ends = data[:_END_BYTES] + data[-_END_BYTES:]

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Series = NDArray[np.float64]
-Mask = NDArray[np.bool_]
+from rc_car_rl.importing.drive import Mask, Values
 
 TICK_S = 0.01
 LONGEST_LAG_S = 1.0
@@ -16,7 +15,7 @@ _EASINGS_S = (0.001, 0.02, 0.04, 0.06, 0.08, 0.11, 0.15, 0.2, 0.3, 0.45, 0.7)
 
 
 class Match(NamedTuple):
-    """``effect(t) = gain * (cause(t - lag_s) - offset)``, with a correlation of size ``r``.
+    """The fit ``effect(t) = gain * (cause(t - lag_s) - offset)``, with a correlation of ``r``.
 
     ``opposite_r`` is the best that the other sign does, at any lag.
     """
@@ -33,7 +32,7 @@ class Match(NamedTuple):
 
     @property
     def sign_is_clear(self) -> bool:
-        """In an even slalom, the other sign fits as well half a swing later."""
+        """Return whether the other sign fits far worse. In an even slalom it fits as well."""
         return self.r - self.opposite_r >= _CLEAR_MARGIN
 
 
@@ -42,14 +41,14 @@ def ticks(duration_s: float) -> int:
 
 
 def match(
-    cause: Series,
-    effect: Series,
+    cause: Values,
+    effect: Values,
     where: Mask,
     lags_s: tuple[float, float] = (0.0, 0.0),
-    times: Series | None = None,
+    factor: Values | None = None,
 ) -> Match:
-    """Least squares at the best lag. ``times`` multiplies the cause, and is not delayed with it."""
-    weight = where * (1.0 if times is None else times)
+    """Fit by least squares at the best lag. ``factor`` multiplies the cause, and is not delayed."""
+    weight = where * (1.0 if factor is None else factor)
     squares, effect = weight * weight, effect * where
     if not (total := squares.sum()) or not np.ptp(cause):
         return Match()
@@ -74,28 +73,22 @@ def match(
     return Match(*map(float, (abs(r[best]), gain, offset, (first + best) * TICK_S, opposite_r)))
 
 
-def settle(
-    cause: Series,
-    effect: Series,
-    where: Mask,
-    times: Series | None = None,
-) -> Match:
-    """For a servo or a motor: ``lag_s`` is until it starts to move, not until it gets there."""
+def match_eased(cause: Values, effect: Values, where: Mask, factor: Values | None = None) -> Match:
+    """Fit a servo or a motor. ``lag_s`` lasts until it starts to move, not until it arrives."""
     fits = []
     for easing_s in _EASINGS_S:
         kernel = np.exp(-np.arange(ticks(5 * easing_s) + 1) * TICK_S / easing_s)
         padded = np.pad(cause, (len(kernel) - 1, 0), "edge")
         eased = np.convolve(padded, kernel / kernel.sum(), "valid")
-        fits.append(match(eased, effect, where, (0.0, LONGEST_LAG_S), times))
+        fits.append(match(eased, effect, where, (0.0, LONGEST_LAG_S), factor))
     return max(fits)
 
 
-def smooth(series: Series, width_s: float = 0.2) -> Series:
-    """A centred mean, which delays nothing."""
+def smooth(series: Values, width_s: float = 0.2) -> Values:
+    """Return a centred running mean, which delays nothing."""
     half = ticks(width_s / 2)
-    return np.convolve(np.pad(series, half, "edge"), np.ones(2 * half + 1), "valid") / (
-        2 * half + 1
-    )
+    width = 2 * half + 1
+    return np.convolve(np.pad(series, half, "edge"), np.ones(width), "valid") / width
 
 
 def delayed(series: NDArray[Any], lag_s: float) -> NDArray[Any]:
@@ -106,14 +99,15 @@ def near(mask: Mask, within_s: float) -> Mask:
     return smooth(mask.astype(float), 2 * within_s) > 0
 
 
-def spells(mask: Mask) -> list[tuple[int, int]]:
-    """The first tick of each run of True, and the tick after its last."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
+def marked_on_grid(times_s: Values, grid_s: Values) -> Mask:
+    """Return a mask of the first tick at or after each of these times."""
+    marks = np.zeros(len(grid_s), bool)
+    marks[np.minimum(np.searchsorted(grid_s, times_s), len(grid_s) - 1)] = True
+    return marks
 
 
-def peak(series: Series) -> float:
-    """The largest size, apart from a few wild readings."""
+def peak(series: Values) -> float:
+    """Return the largest magnitude, apart from a few outliers."""
     return float(np.percentile(np.abs(series), 99.5))
 
 

@@ -15,14 +15,16 @@ from rc_car_rl.car import layout, topics
 from rc_car_rl.car.codec import yaw_of
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.importing.bag import SmallTrack
-from rc_car_rl.importing.drive import Times, max_age_ns
-from rc_car_rl.suggest.series import Mask, Series
+from rc_car_rl.importing.drive import Mask, Times, Values, max_age_ns
+from rc_car_rl.suggest.series import TICK_S
 
-# What the type says of a field. A "number" may be anything, and a "vector" has three parts.
+# A kind is what the type says of a field. A "number" may be anything; a "vector" has 3 parts.
 Kind = Literal["number", "drive", "steer", "speed", "slip", "turn", "yaw", "vector", "volts"]
 
-_NUMBERS = re.compile(r"std_msgs/msg/(Bool|Float(32|64)|U?Int(8|16|32|64))(MultiArray)?")
-_ARRAY_PARTS, _LARGEST, _SILENT_S = 8, 1e9, 0.5
+_NUMBER_TYPES = re.compile(r"std_msgs/msg/(Bool|Float(32|64)|U?Int(8|16|32|64))(MultiArray)?")
+_ARRAY_PARTS = 8
+_LARGEST = 1e9
+_SILENT_S = 0.5
 
 
 def _inside(path: str, fields: dict[str, Kind]) -> dict[str, Kind]:
@@ -35,16 +37,16 @@ _MEASURED: dict[str, Kind] = {
     "twist.twist.linear.y": "slip",
     "twist.twist.angular.z": "turn",
 }
-_ACKERMANN: dict[str, Kind] = {"speed": "drive", "steering_angle": "steer"}
+_ACKERMANN_DRIVE: dict[str, Kind] = {"speed": "drive", "steering_angle": "steer"}
 _VECTOR: dict[str, Kind] = {"": "vector", "x": "number", "y": "number", "z": "number"}
 _GYRO: dict[str, Kind] = {"z": "turn", "y": "turn", "x": "turn"}
 _ACCEL: dict[str, Kind] = {"linear": "vector", **_inside("angular", _GYRO)}
-_FIELDS: dict[str, dict[str, Kind]] = {
+_KINDS_BY_TYPE: dict[str, dict[str, Kind]] = {
     "geometry_msgs/msg/Twist": _TWIST,
     "geometry_msgs/msg/TwistStamped": _inside("twist", _TWIST),
     "geometry_msgs/msg/TwistWithCovarianceStamped": _MEASURED,
-    "ackermann_msgs/msg/AckermannDrive": _ACKERMANN,
-    "ackermann_msgs/msg/AckermannDriveStamped": _inside("drive", _ACKERMANN),
+    "ackermann_msgs/msg/AckermannDrive": _ACKERMANN_DRIVE,
+    "ackermann_msgs/msg/AckermannDriveStamped": _inside("drive", _ACKERMANN_DRIVE),
     "nav_msgs/msg/Odometry": {**_MEASURED, "pose.pose.orientation": "yaw"},
     "sensor_msgs/msg/Imu": {
         "linear_acceleration": "vector",
@@ -63,32 +65,37 @@ _FIELDS: dict[str, dict[str, Kind]] = {
 
 @dataclass(frozen=True, eq=False)
 class Signal:
-    """``raw`` has a value for each of ``times_s``, and the series one for each of ``grid_s``."""
+    """One field over time. ``raw`` has a value for each of ``times_s``, the rest for ``grid_s``."""
 
     topic: Topic
     field: str
     kind: Kind
-    times_s: Series
-    raw: Series
-    grid_s: Series
+    times_s: Values
+    raw: Values
+    grid_s: Values
 
     def __str__(self) -> str:
-        return self.topic.name + f" {self.field}" * (self.field not in ("", "data"))
+        return self.topic.name if self.field in ("", "data") else f"{self.topic.name} {self.field}"
 
     @cached_property
-    def held(self) -> Series:
-        """As a command: each value lasts until the next."""
+    def held(self) -> Values:
+        """Return the values as a command's, of which each lasts until the next."""
         return self.raw[np.maximum(self._newest, 0)]
 
     @cached_property
-    def line(self) -> Series:
-        """As a measurement, which holding would delay by half a period."""
+    def interpolated(self) -> Values:
+        """Return the values as a measurement's, which holding would delay by half a period."""
         return np.interp(self.grid_s, self.times_s, self.raw)
 
     @cached_property
     def fresh(self) -> Mask:
         lasts_s = max_age_ns((self.times_s * SECOND_NS).astype(np.int64), _SILENT_S) / SECOND_NS
         return (self._newest >= 0) & (self.grid_s - self.times_s[self._newest] <= lasts_s)
+
+    def angle_rate(self, unit_rad: float = 1.0) -> Values:
+        """Return how fast the values change on the grid, in rad/s, if they are angles."""
+        angles = np.unwrap(self.raw * unit_rad)
+        return np.gradient(np.interp(self.grid_s, self.times_s, angles), TICK_S)
 
     @property
     def period_s(self) -> float:
@@ -100,20 +107,22 @@ class Signal:
 
 
 def is_readable(topic: Topic, definitions: dict[str, str]) -> bool:
-    return topic.type in (*_FIELDS, *definitions) or bool(_NUMBERS.fullmatch(topic.type))
+    return topic.type in (*_KINDS_BY_TYPE, *definitions) or bool(
+        _NUMBER_TYPES.fullmatch(topic.type)
+    )
 
 
-def signals_in(track: SmallTrack, kept: Times, times_s: Series, grid_s: Series) -> list[Signal]:
-    """``kept`` indexes the messages that have ``times_s``. Unreadable ones are passed over."""
+def signals_in(track: SmallTrack, kept: Times, times_s: Values, grid_s: Values) -> list[Signal]:
+    """Return a topic's signals from its readable ``kept`` messages, which are at ``times_s``."""
     unpack = track.unpacker()
-    fields = _FIELDS.get(track.topic.type) or _first_fields(track, unpack)
+    fields = _KINDS_BY_TYPE.get(track.topic.type) or _first_fields(track, unpack)
     columns = [
         f"{path}.{axis}".strip(".")
         for path, kind in fields.items()
         for axis in ("xyz" if kind == "vector" else [""])
     ]
 
-    @lru_cache(256)  # flags and commands repeat their bytes
+    @lru_cache(256)  # Flags and commands repeat their bytes.
     def row(data: bytes) -> list[float]:
         try:
             message = unpack(data)
@@ -129,9 +138,9 @@ def signals_in(track: SmallTrack, kept: Times, times_s: Series, grid_s: Series) 
     for path, kind in fields.items():
         width = 3 if kind == "vector" else 1
         raw, column = table[:, column : column + width], column + width
-        if (sound := (abs(raw) < _LARGEST).all(axis=1)).any():
-            values = raw[sound] if kind == "vector" else raw[sound, 0]
-            signals.append(Signal(track.topic, path, kind, times_s[sound], values, grid_s))
+        if (valid := (abs(raw) < _LARGEST).all(axis=1)).any():
+            values = raw[valid] if kind == "vector" else raw[valid, 0]
+            signals.append(Signal(track.topic, path, kind, times_s[valid], values, grid_s))
     return signals
 
 
@@ -147,8 +156,8 @@ def _walk(part: Any, path: str) -> Iterator[tuple[str, Kind]]:
         yield path, "number"
     elif isinstance(part, np.ndarray) and len(part) <= _ARRAY_PARTS:
         yield from ((f"{path}[{index}]", "number") for index in range(len(part)))
-    elif (kind := getattr(part, "__msgtype__", "")) in _FIELDS:
-        yield from _inside(path, _FIELDS[kind]).items()
+    elif (kind := getattr(part, "__msgtype__", "")) in _KINDS_BY_TYPE:
+        yield from _inside(path, _KINDS_BY_TYPE[kind]).items()
     elif kind:
         for name in part.__dataclass_fields__:
             if name.islower() and name[0] != "_" and name not in ("header", "layout", "stamp"):

@@ -1,4 +1,4 @@
-"""Findings as a profile's YAML, with the evidence in comments."""
+"""Suggestions as a profile's YAML, with the evidence in comments."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from rc_car_rl.suggest.findings import Suggestions
+from rc_car_rl.suggest.suggestions import Suggestions
 
 WARNING = (
     "Try it first with the wheels off the ground: see that left is left, that forward is forward, "
@@ -14,7 +14,7 @@ WARNING = (
 )
 
 _ASSUMED = "The signs hold for a camera that looks ahead."
-_WIDTH, _COMMENT_COLUMN = 100, 34
+_LINE_WIDTH, _COMMENT_COLUMN = 100, 34
 _PLAIN = re.compile(r"-?[A-Za-z/_][\w/.\[\]]*", re.ASCII)
 _NOT_TEXT = ("null", "true", "false", "yes", "no", "on", "off")
 
@@ -31,7 +31,8 @@ def as_yaml(found: Suggestions, source: str, missing: list[str]) -> str:
 
 
 def _keys(keys: dict[str, Any], path: str, evidence: dict[str, str]) -> Iterator[str]:
-    indent, follows_section = "  " * path.count("."), False
+    indent = "  " * path.count(".")
+    follows_section = False
     for key, value in keys.items():
         if not path and (isinstance(value, dict) or follows_section):
             yield ""
@@ -41,7 +42,7 @@ def _keys(keys: dict[str, Any], path: str, evidence: dict[str, str]) -> Iterator
             continue
         line = f"{indent}{key}: {_scalar(value)}"
         why = _one_line(evidence.get(f"{path}{key}", ""))
-        if len(beside := f"{line:{_COMMENT_COLUMN}}  # {why}") <= _WIDTH:
+        if len(beside := f"{line:{_COMMENT_COLUMN}}  # {why}") <= _LINE_WIDTH:
             yield beside if why else line
         else:
             yield from (*_comment(why, indent), line)
@@ -55,7 +56,7 @@ def _scalar(value: Any) -> str:
 def _comment(text: str, indent: str = "", hanging: str = "") -> list[str]:
     return textwrap.wrap(
         _one_line(text),
-        _WIDTH,
+        _LINE_WIDTH,
         initial_indent=f"{indent}# ",
         subsequent_indent=f"{indent}# {hanging}",
         break_long_words=False,
@@ -64,5 +65,5 @@ def _comment(text: str, indent: str = "", hanging: str = "") -> list[str]:
 
 
 def _one_line(text: str) -> str:
-    """A line break in a name from the bag would end the comment, and the rest would be keys."""
+    """Escape control codes, since a line break in a name from the bag would end the comment."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -4,45 +4,48 @@ from dataclasses import replace
 
 import numpy as np
 
-from rc_car_rl.suggest.findings import Suggestions
+from rc_car_rl.importing.drive import Values
 from rc_car_rl.suggest.flow import Flow
+from rc_car_rl.suggest.gridded_bag import GriddedBag
 from rc_car_rl.suggest.motion import PICTURE_LAGS_S, RELATED_R
-from rc_car_rl.suggest.record import Record
-from rc_car_rl.suggest.series import TICK_S, Series, match, smooth
+from rc_car_rl.suggest.series import match, smooth
 from rc_car_rl.suggest.signals import Signal
+from rc_car_rl.suggest.suggestions import Suggestions
 
 _STEERING_LAGS_S = (-0.1, 0.7)
 _LOOK = "Look at a picture from the camera."
-_TURNED = (
+_DOUBT_IF_TURNED = (
     f"The camera seems to be upside down, or to mirror. {_LOOK} If it is upright and does not "
     "mirror, turn the signs of the steering and the heading, and the lidar's upside_down."
 )
-_KEPT = (
+_DOUBT_IF_KEPT = (
     f"It holds only if the camera is not upside down, and does not mirror. {_LOOK} If it is, or "
     "does, turn the signs of the steering and the heading, and the lidar's upside_down."
 )
 
 
-def upright(record: Record, flow: Flow, found: Suggestions) -> Flow:
+def upright_flow(bag: GriddedBag, flow: Flow, found: Suggestions) -> Flow:
     """Return the flow as an upright camera would see it, by the topics whose left ROS defines.
 
     A gyro decides, since gravity shows how it is mounted. Odometry may be worked out from the
     steering, so the two together can share one wrong sign. Then the floor's place counts too.
     """
-    rates = record.signals("turn")
-    gyros = [signal for signal in rates if _is_upright_gyro(signal, record)]
+    rates = bag.signals("turn")
+    gyros = [signal for signal in rates if _is_upright_gyro(signal, bag)]
     odometry = [signal for signal in rates if signal.field.startswith("twist")]
-    gyro = _vote({signal: signal.line for signal in gyros}, flow)
-    rate = gyro or _vote({signal: signal.line for signal in odometry}, flow)
-    sensor = rate or _vote({signal: _rate_of(signal) for signal in record.signals("yaw")}, flow)
-    forward = replace(flow, seen=flow.seen & (flow.loom > 0))
-    steering = _vote({s: s.held for s in record.signals("steer")}, forward, _STEERING_LAGS_S)
-    ways = {vote[0] for vote in (sensor, steering) if vote}
+    gyro = _best_follower({signal: signal.interpolated for signal in gyros}, flow)
+    rate = gyro or _best_follower({signal: signal.interpolated for signal in odometry}, flow)
+    sensor = rate or _best_follower(
+        {signal: signal.angle_rate() for signal in bag.signals("yaw")}, flow
+    )
+    forward = replace(flow, seen=flow.seen & (flow.outward > 0))
+    steering = _best_follower({s: s.held for s in bag.signals("steer")}, forward, _STEERING_LAGS_S)
+    ways = {follower[0] for follower in (sensor, steering) if follower}
     if gyro:
         is_turned = gyro[0] < 0
     elif flow.floor < 0:
         is_turned = ways != {1}
-    else:  # a heading alone is often a compass's, which rises to the right
+    else:  # A heading alone is often a compass's, which rises to the right.
         is_turned = ways == {-1} and bool(rate or (sensor and not flow.floor))
     if is_turned:
         against = sensor and sensor[0] < 0
@@ -52,16 +55,16 @@ def upright(record: Record, flow: Flow, found: Suggestions) -> Flow:
             "policy that learns on this car can drive by it, but one that learned from upright "
             "pictures can't."
         )
-        return replace(flow, pan=-flow.pan, pan_doubt=_TURNED)
+        return replace(flow, pan=-flow.pan, pan_doubt=_DOUBT_IF_TURNED)
     best = sensor or steering
     is_sure = gyro or (flow.floor >= 0 and not (best and best[0] < 0))
-    return flow if is_sure else replace(flow, pan_doubt=_KEPT)
+    return flow if is_sure else replace(flow, pan_doubt=_DOUBT_IF_KEPT)
 
 
-def _vote(
-    turns: dict[Signal, Series], flow: Flow, lags_s: tuple[float, float] = PICTURE_LAGS_S
+def _best_follower(
+    turns: dict[Signal, Values], flow: Flow, lags_s: tuple[float, float] = PICTURE_LAGS_S
 ) -> tuple[int, Signal] | None:
-    """Return the one that follows the pan best, after its sign. None where none does clearly."""
+    """Return the sign and the signal that follow the pan best, or None where none is clear."""
     fits = {
         s: match(smooth(turn), flow.pan, flow.seen & s.fresh, lags_s) for s, turn in turns.items()
     }
@@ -70,13 +73,9 @@ def _vote(
     return (fits[best].sign, best) if best else None
 
 
-def _is_upright_gyro(gyro: Signal, record: Record) -> bool:
+def _is_upright_gyro(gyro: Signal, bag: GriddedBag) -> bool:
     """Return whether its axis is the one on which the same IMU reads +1 g."""
-    vectors = (signal for signal in record.signals("vector") if signal.topic == gyro.topic)
+    vectors = (signal for signal in bag.signals("vector") if signal.topic == gyro.topic)
     usuals = [np.median(signal.raw, axis=0) for signal in vectors]
     axis = "xyz".index(gyro.field[-1])
     return any(usual[axis] > 0.8 * np.linalg.norm(usual) for usual in usuals)
-
-
-def _rate_of(yaw: Signal) -> Series:
-    return np.gradient(np.interp(yaw.grid_s, yaw.times_s, np.unwrap(yaw.raw)), TICK_S)

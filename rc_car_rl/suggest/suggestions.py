@@ -4,28 +4,31 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rc_car_rl.bags.files.storage import Topic
+from rc_car_rl.importing.advice import set_dotted
 
 GUESS = "A GUESS"
 
 
 @dataclass
 class Suggestions:
-    """Each is by dotted key, such as ``sensors.speed.sign``. A guess is in all three."""
+    """Values, their evidence and open points, by dotted key. A guess is in all three."""
 
     values: dict[str, Any] = field(default_factory=dict)
     evidence: dict[str, str] = field(default_factory=dict)
     unknown: dict[str, str] = field(default_factory=dict)
 
-    def tell(self, key: str, value: Any, evidence: str, doubt: str = "") -> None:
-        """A ``doubt`` makes it a guess, and says what would settle it."""
+    def add(self, key: str, value: Any, evidence: str, doubt: str = "") -> None:
+        """Suggest a value. A ``doubt`` makes it a guess, and says what would settle it."""
         self.values[key] = value
         self.evidence[key] = f"{GUESS}: {evidence}" if doubt else evidence
         if doubt:
             self.unknown[key] = f"A guess. {doubt}"
 
-    def name(self, key: str, topic: Topic, path: str | None, why: str, doubt: str = "") -> None:
-        """Which topic plays the part ``key``, and in which field."""
-        self.tell(f"{key}.topic", topic.name, why, doubt)
+    def add_topic(
+        self, key: str, topic: Topic, path: str | None, why: str, doubt: str = ""
+    ) -> None:
+        """Suggest the topic, the type and the field for the stream ``key``."""
+        self.add(f"{key}.topic", topic.name, why, doubt)
         self.values[f"{key}.type"] = topic.type.replace("/msg/", "/")
         if path not in (None, "data"):
             self.values[f"{key}.field"] = path
@@ -36,7 +39,7 @@ class Suggestions:
 
     @property
     def open_points(self) -> list[str]:
-        """``unknown``, with the keys that have one reason named together."""
+        """Return ``unknown`` as lines, in which keys with the same reason are named together."""
         keys: dict[str, list[str]] = {}
         for key, reason in self.unknown.items():
             keys.setdefault(reason, []).append(key)
@@ -46,11 +49,7 @@ class Suggestions:
     def profile(self) -> dict[str, Any]:
         keys: dict[str, Any] = {}
         for key, value in self.values.items():
-            *sections, leaf = key.split(".")
-            inside = keys
-            for section in sections:
-                inside = inside.setdefault(section, {})
-            inside[leaf] = value
+            set_dotted(keys, key, value)
         return keys
 
 
@@ -60,4 +59,5 @@ def rounded(value: float, digits: int = 3) -> float:
 
 def listed(names: list[str], most: int = 8) -> str:
     names = list(dict.fromkeys(names))
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
