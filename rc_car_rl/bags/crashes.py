@@ -1,4 +1,4 @@
-"""The crash detectors on a bag, as the gate runs them live, for tuning their thresholds."""
+"""Running the gate's crash detectors over a bag, for tuning their thresholds."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

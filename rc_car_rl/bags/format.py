@@ -23,17 +23,19 @@ REASON_FILE = "reason.txt"  # why a bag is in quarantine
 METADATA_ROOT = "rosbag2_bagfile_information"
 SUMMARY_KEY = "rc_car_rl"
 LIBRARY = "rc_car_rl"  # in the header of the MCAP file
-# In each MCAP channel's metadata: its topic as the profile names it.
+# Under this key, each MCAP channel's metadata has its topic as the profile names it.
 TOPIC_KEY = "rc_car_rl_topic"
 MAX_METADATA_BYTES = 1024 * 1024
-# An imported step's sensors. From format 6 on, it also has its frame's number in the recording.
+# This topic has an imported step's sensors, and from format 6 on its frame's number too.
 IMPORT_STATE, FRAME_NUMBER = "import/state", "frame"
 
 Kind = Literal["train", "eval"]
 Ranges = tuple[tuple[int, int], ...]  # of frames: each one's first and last
 
 
-class _Facts(BaseModel):
+class _RolloutFacts(BaseModel):
+    """What both the start record and the summary say of a rollout."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     version: int = BAG_VERSION
@@ -61,7 +63,7 @@ class Origin(BaseModel):
     state: list[float]
 
 
-class Start(_Facts):
+class Start(_RolloutFacts):
     """All that is needed to decode the bag, whatever config reads it later."""
 
     profile: Profile = shipped("rccar")  # the only car that format 1 knew
@@ -74,7 +76,7 @@ class Ending(BaseModel):
 
 
 class Source(BaseModel):
-    """Of an episode that was cut from another tool's recording."""
+    """Where an episode that was cut from another tool's recording came from."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -88,16 +90,17 @@ class Source(BaseModel):
     setup: Setup | None = None  # that a bag was read with, from format 6 on
     # These two are from format 6 on, and are empty for one file that is read in its own order.
     parts: tuple[str, ...] = ()  # the paths of the bags that were joined into the recording
-    # Its frames in the order that they are stored, by the digest of the whole and of each file.
+    # This has its frames in their stored order, by the digest of the whole and of each file.
     stored: dict[str, Ranges] = {}
 
     @property
     def places(self) -> dict[str, Ranges]:
+        """Return the ranges of frames that the episode has, by the digest of what stores them."""
         return self.stored or {self.digest: (self.frames,)}
 
 
-class Summary(_Facts, Ending):
-    """Kept in ``metadata.yaml``, so that a run can be tallied without opening its messages."""
+class Summary(_RolloutFacts, Ending):
+    """A rollout's totals, kept in ``metadata.yaml`` so that no message need be read for them."""
 
     steps: int
     metres: float
@@ -108,7 +111,7 @@ class Summary(_Facts, Ending):
 
     @property
     def copy_name(self) -> str:
-        """In another run. Two seeded runs can share an id, but not a digest."""
+        """Return the bag's name in another run. Two seeded runs can share an id, but no digest."""
         return f"{self.id}-{self.sha256[:8]}"
 
     @classmethod
@@ -168,12 +171,12 @@ def read_summary(bag: Path) -> Summary:
         raise DamagedBag(f"its {METADATA_FILE} is damaged") from None
 
 
-class _Versioned(BaseModel):
+class _BagVersion(BaseModel):
     version: int
 
 
 def check_version(record: str) -> None:
-    version = _Versioned.model_validate_json(record).version
+    version = _BagVersion.model_validate_json(record).version
     if version > BAG_VERSION:
         raise BagError(f"it is in bag format {version}; upgrade rc_car_rl to read it")
 

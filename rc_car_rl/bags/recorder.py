@@ -1,11 +1,11 @@
-"""Writes bags on a thread of its own, so that the control step never waits for the disk."""
+"""Writing bags on a thread of their own, so that the control step never waits for the disk."""
 
 import queue
 import shutil
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -20,13 +20,14 @@ MAX_WAITING_STEPS = 5000
 
 _SYNC_EVERY_S = 0.2
 # A step is handed over just before the next action is planned, which needs the interpreter more.
-_GIVE_WAY_S = 0.02
+_WAIT_FOR_PLANNER_S = 0.02
 
 
 class Recorder:
-    """Once a write has failed, every call raises BagError.
+    """Queues each rollout's ``begin``, ``add`` and ``finish`` for the thread that writes.
 
-    ``lacks_room`` says in words that the disk is nearly full, while bags can still be finished.
+    Once a write has failed, every call raises BagError. ``lacks_room`` says in words that the disk
+    is nearly full, while bags can still be finished.
     """
 
     def __init__(self, folder: Path, min_free_mb: int) -> None:
@@ -43,6 +44,7 @@ class Recorder:
         self._submit(partial(self._begin, bag, start, time_ns))
 
     def add(self, step: Step, messages: list[Message]) -> None:
+        """Record a step, after the messages that it was decoded from."""
         self._submit(partial(self._add, step, messages))
 
     def finish(self, summary: Summary) -> None:
@@ -54,6 +56,7 @@ class Recorder:
         self._raise_failure()
 
     def close(self) -> None:
+        """Write what is queued. A bag that was not finished is left for recovery."""
         self._jobs.put(None)
         self._thread.join()
         self._raise_failure()
@@ -74,7 +77,7 @@ class Recorder:
             if (job := self._jobs.get()) is None:
                 break
             if was_idle:
-                time.sleep(_GIVE_WAY_S)
+                time.sleep(_WAIT_FOR_PLANNER_S)
             try:
                 if not self._error:
                     job()
@@ -82,11 +85,8 @@ class Recorder:
                 self._error = error
             self._jobs.task_done()
         if self._writer:
-            with suppress(OSError):  # a full disk has been reported already
-                try:
-                    self._writer.sync()
-                finally:
-                    self._writer.close()
+            with suppress(OSError), closing(self._writer):  # a full disk has been reported already
+                self._writer.sync()
 
     def _begin(self, bag: Path, start: Start, time_ns: int) -> None:
         self._writer = BagWriter(bag / f"{start.id}_0.mcap", start, time_ns)

@@ -17,7 +17,7 @@ from rc_car_rl.core.files import aside, try_lock
 
 
 def recover(bag: Path, salvaged_from: str = "") -> Summary:
-    """Write the steps that reached the disk as a finished bag. The original stays, as ``*.cut``."""
+    """Write the steps that reached the disk as a finished bag, and keep the original as *.cut."""
     file = mcap_of(bag)
     with file.open("rb") as original:
         if not try_lock(original):

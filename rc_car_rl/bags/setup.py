@@ -21,7 +21,7 @@ class Wire(BaseModel):
 
 
 class Setup(BaseModel):
-    """``wires`` is by the profile's keys, such as ``commands.steer``."""
+    """How a car's numbers were read. ``wires`` is by profile key, such as ``commands.steer``."""
 
     model_config = ConfigDict(frozen=True)
 

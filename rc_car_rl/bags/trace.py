@@ -42,7 +42,7 @@ class Trace:
     random: Values  # [T]: 1 for an action drawn at random
     planned: Values  # [T, (steer_rad, speed_mps)]
     stops: dict[int, list[str]]  # by step, why the gate didn't pass its command; up to a crash
-    taken_after_the_crash: bool  # by a person, within the last step
+    taken_after_the_crash: bool  # a person took over within the last step
 
     @property
     def has_intents(self) -> bool:

@@ -77,7 +77,10 @@ class BagWriter:
         os.fsync(self._file.fileno())
 
     def finish(self, summary: Summary, final_name: str | None = None) -> Summary:
-        """With its digest. ``final_name`` replaces another file in the folder with this one."""
+        """End the bag, and return its summary with the digest.
+
+        The file takes the place of another in its folder, if ``final_name`` names one.
+        """
         ending = Ending(end=summary.end, reason=summary.reason)
         self.write([Message(topics.ROLLOUT_END, 0, String(ending.model_dump_json()))])
         self._writer.finish()  # type: ignore[no-untyped-call]
@@ -151,6 +154,6 @@ class BagWriter:
 
 @cache
 def _describe(codec: MessageCodec, type_name: str) -> tuple[str, str]:
-    """A type's definition and its hash."""
+    """Return a type's definition and its hash."""
     store = codec.store
     return store.generate_msgdef(type_name, ros_version=2)[0], store.hash_rihs01(type_name)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Generator, Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
-from rc_car_rl.bags.files.compression import Allowance, check_size, expand_chunk
+from rc_car_rl.bags.files.compression import ExpansionLimit, check_size, expand_chunk
 from rc_car_rl.bags.files.storage import BagFile, Data, Place, Sink, SinkFor, written_size
 
 CUT_SHORT = "it is cut short"
@@ -19,12 +19,12 @@ class Chunk(NamedTuple):
     size: int = 0  # once expanded
 
 
-# Some records, and where they lie. The last of them may be cut short.
+# A block is some records, and where they lie. The last of them may be cut short.
 Block = tuple[bytes, Chunk]
 
 
 class ChunkedFile(BagFile):
-    """A message's place is (file, chunk, start, end), the last two within the expanded chunk."""
+    """A file of chunks. A message's place is (file, chunk, start, end), within the chunk expanded."""
 
     def scan(self, sink_for: SinkFor) -> None:
         for _ in self.scan_by_blocks(sink_for):
@@ -41,7 +41,7 @@ class ChunkedFile(BagFile):
 
     def blocks(self) -> Iterator[Block]:
         """Expand each chunk within the limits. Zeros at the file's end are in no block."""
-        self._allowance = Allowance(self.path)
+        self._limit = ExpansionLimit(self.path)
         with self.path.open("rb") as stream:
             size = os.fstat(stream.fileno()).st_size
             if not (yield from self._blocks(stream, size, written_size(stream))):
@@ -69,7 +69,7 @@ class ChunkedFile(BagFile):
     def _load(self, stream: BinaryIO, chunk: Chunk) -> bytes:
         check_size(max(chunk.length, chunk.size))
         data = _bytes_of(stream, chunk)
-        self._allowance.spend(len(data))
+        self._limit.count(len(data))
         return data
 
 

@@ -23,13 +23,13 @@ class OverLimit(BagError):
         self.cause = cause
 
 
-class Allowance:
-    """How much more one file may expand to."""
+class ExpansionLimit:
+    """Counts what one file expands to, and raises OverLimit when that is too much."""
 
     def __init__(self, file: Path) -> None:
         self._left = max(MAX_EXPANDED_BYTES, MAX_EXPANSION * file.stat().st_size)
 
-    def spend(self, size: int) -> None:
+    def count(self, size: int) -> None:
         self._left -= size
         if self._left < 0:
             raise OverLimit(
@@ -49,7 +49,7 @@ def check_size(size: int) -> None:
 
 
 def expand_chunk(data: bytes, compression: str, size: int) -> bytes:
-    """At most ``size`` bytes: fewer where the data is cut short, and none where it is damaged."""
+    """Return at most ``size`` bytes: fewer if the data is cut short, and none if it is damaged."""
     try:
         if compression == "zstd":
             return (
@@ -65,7 +65,7 @@ def expand_chunk(data: bytes, compression: str, size: int) -> bytes:
 
 
 def expand_message(data: Data) -> bytes:
-    """Raises ValueError where it is damaged."""
+    """Return a zstd message's bytes. Raise ValueError where it is damaged."""
     try:
         check_size(zstandard.frame_content_size(data))
         return zstandard.decompress(data, MAX_RECORD_BYTES)
@@ -74,16 +74,16 @@ def expand_message(data: Data) -> bytes:
 
 
 def expand_file(file: Path, copy: Path) -> None:
-    """As far as it can be read. The reader of the copy finds where it was cut."""
-    allowance = Allowance(file)
+    """Expand a zstd file as far as it can be read. The copy's reader finds where it was cut."""
+    limit = ExpansionLimit(file)
     with file.open("rb") as source, copy.open("wb") as target:
         try:
             declared = zstandard.frame_content_size(source.read(18))
-            Allowance(file).spend(declared)
+            ExpansionLimit(file).count(declared)
             source.seek(0)
             stream = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
             while block := stream.read(1 << 17):
-                allowance.spend(len(block))
+                limit.count(len(block))
                 target.write(block)
         except zstandard.ZstdError:
             pass

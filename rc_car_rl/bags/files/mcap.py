@@ -60,7 +60,7 @@ def check_chunks(path: Path) -> None:
 
 
 class McapFile(ChunkedFile):
-    """A file that ``is_strict`` is read only up to the first thing that may hide a message.
+    """An MCAP file. If it ``is_strict``, it is read up to the first thing that may hide a message.
 
     A channel that has ``name_key`` in its metadata takes its topic's name from there.
     """

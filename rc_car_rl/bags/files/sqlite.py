@@ -19,13 +19,13 @@ _ROOT = "SELECT rootpage FROM sqlite_master WHERE name = 'messages' COLLATE NOCA
 
 
 def log_of(file: Path) -> Path | None:
-    """A write-ahead log, which holds the newest messages of a writer that died."""
+    """Return the write-ahead log, which holds the newest messages of a writer that died."""
     log = file.with_name(f"{file.name}-wal")
     return log if log.is_file() and log.stat().st_size else None
 
 
 class SqliteFile(BagFile):
-    """A message's place is (file, row id), or (file, page, offset) where SQLite can't reach it."""
+    """A .db3 file. A place is (file, row id), or (file, page, offset) beyond SQLite's reach."""
 
     def __init__(self, path: Path, scratch: Path) -> None:
         super().__init__(path)
@@ -98,7 +98,7 @@ class SqliteFile(BagFile):
                     yield b""
 
     def _connect(self) -> Any:
-        # Immutable, so that SQLite takes no lock and writes nothing beside the file.
+        # SQLite takes no lock on an immutable file, and writes nothing beside it.
         database = sqlite3.connect(f"{self.path.absolute().as_uri()}?immutable=1", uri=True)
         database.text_factory = bytes
         # Without this, SQLite reads nothing of a file that is shorter than its header says.
@@ -132,9 +132,10 @@ def _heard(database: Any, topics: set[int]) -> Iterator[int]:
 
 
 def _query(sinks: dict[int, Sink]) -> str:
-    """Leaves the bytes that no sink needs on the disk, and gives only the size of too many.
+    """Return a query that reads only the bytes that a sink needs.
 
-    It gives NULL for a message of which only the head is needed.
+    It gives NULL for a message of which only the head is needed, and the size of one that is over
+    the limit.
     """
     whole = ",".join(str(n) for n, sink in sinks.items() if sink.needs_bytes > HEAD_BYTES)
     heads = ",".join(str(n) for n, sink in sinks.items() if 0 < sink.needs_bytes <= HEAD_BYTES)

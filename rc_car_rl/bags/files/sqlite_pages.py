@@ -19,7 +19,7 @@ _TABLE_BRANCH, _TABLE_LEAF = 5, 13
 _DEEPEST = 20
 # With the smallest pages, this much of a message is still in its row's own page.
 HEAD_BYTES = 12
-# A row's code for the type of a whole number -> its bytes. 8 and 9 are the numbers 0 and 1.
+# These are the sizes of whole numbers, by their type's code. 8 and 9 are the numbers 0 and 1.
 _NUMBER_BYTES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8, 8: 0, 9: 0}
 _FIRST_BLOB_CODE = 12
 
@@ -37,7 +37,7 @@ class Pages:
         self._branches: dict[int, tuple[list[int], list[int]]] = {}
 
     def messages(self, after_row: int) -> Iterator[tuple[int, int, int, int, int]]:
-        """(row id, topic id, time, page, offset) of the later rows, in their order."""
+        """Yield (row id, topic id, time, page, offset) for each later row, in order."""
         leaves = []
         for number in range(2, self._count + 1):
             if rows := list(self._rows(number)):
@@ -49,7 +49,7 @@ class Pages:
                     yield row
 
     def read(self, number: int, offset: int) -> bytes:
-        """A message's bytes. Empty where some lie beyond the cut."""
+        """Return a message's bytes, or none where some lie beyond the cut."""
         page = self._page(number)
         size, offset = _varint(page, offset)
         offset = _varint(page, offset)[1]
@@ -122,7 +122,7 @@ class Pages:
 
 
 def _columns(page: bytes, start: int) -> tuple[int, int, int]:
-    """Of a row (id, topic_id, timestamp, data): where its data starts, and the two numbers."""
+    """Return where a message's row has its data, and its topic's id and its time."""
     topic_at, time_at, data_at = _fields(page, start)
     topic = int.from_bytes(page[topic_at:time_at], "big", signed=True) + (page[start + 2] == 9)
     time_ns = int.from_bytes(page[time_at:data_at], "big", signed=True) + (page[start + 3] == 9)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
 Data = bytes | memoryview
-# Starts with the BagFile that can find a message's bytes again; the rest is that file's own.
+# A place starts with the BagFile that can find a message again. The rest is that file's own.
 Place = tuple[Any, ...]
 
 _ZEROS = bytes(1 << 14)
@@ -38,13 +38,13 @@ SinkFor = Callable[[Topic], Sink]
 
 
 class BagFile:
-    """``damage`` says in words what a scan could not read."""
+    """One file of a bag. After a scan, ``damage`` says in words what could not be read."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.damage = path, ""
 
     def scan(self, sink_for: SinkFor) -> None:
-        """Every message that can be read, in the order of the file."""
+        """Give every message that can be read to its topic's sink, in the order of the file."""
         raise NotImplementedError
 
     def outline(self) -> Outline | None:
@@ -52,6 +52,7 @@ class BagFile:
         raise NotImplementedError
 
     def read(self, places: Iterable[Place]) -> Iterator[Data]:
+        """Yield the bytes of the messages at places that a scan gave."""
         raise NotImplementedError
 
 
