@@ -1,4 +1,4 @@
-"""`dashboard`. The server and ROS are imported late."""
+"""The `dashboard` command. It imports the server and ROS late."""
 
 import json
 from contextlib import closing

@@ -51,8 +51,8 @@ def describe(path: Path, config: Config) -> Description:
         raise BagError(f"{path}: {error}") from None
 
 
-def _bag(recording: Recording, reading: ReadOptions) -> Description:
-    profiles = profiles_for(reading)
+def _bag(recording: Recording, options: ReadOptions) -> Description:
+    profiles = profiles_for(options)
     with open_bag(
         recording.files, lambda topic: may_be_needed(topic, profiles), profiles[0].definitions
     ) as bag:
@@ -62,7 +62,8 @@ def _bag(recording: Recording, reading: ReadOptions) -> Description:
             topic["count"] += track.count
         first_ns = min((track.first_ns for track in bag.tracks), default=0)
         last_ns = max((track.last_ns for track in bag.tracks), default=0)
-        seconds, verdict = max(0, last_ns - first_ns) / SECOND_NS, _verdict(recording, bag, reading)
+        seconds = max(0, last_ns - first_ns) / SECOND_NS
+        verdict = _verdict(recording, bag, options)
     messages = sum(topic["count"] for topic in found.values())
     facts = {"kind": "bag", "storage": bag.storage, "files": len(recording.files)}
     facts |= {"messages": messages, "seconds": seconds, "damage": bag.damage, "topics": found}
@@ -79,12 +80,12 @@ def _bag(recording: Recording, reading: ReadOptions) -> Description:
     return Description(facts | {"verdict": verdict}, lines)
 
 
-def _verdict(recording: Recording, bag: Bag, reading: ReadOptions) -> str:
+def _verdict(recording: Recording, bag: Bag, options: ReadOptions) -> str:
     with suppress(BagError):
         ours = read_summary(recording.path)
         return f"It is an rc_car_rl rollout of {ours.steps} steps that ends as {ours.end}."
     try:
-        cars = bind(bag, profiles_for(reading))
+        cars = bind(bag, profiles_for(options))
     except BagError as error:
         return f"`ingest` would skip it: {error}."
     return " ".join(
@@ -95,7 +96,7 @@ def _verdict(recording: Recording, bag: Bag, reading: ReadOptions) -> str:
     )
 
 
-def _tub(recording: Recording, reading: ReadOptions) -> Description:
+def _tub(recording: Recording, options: ReadOptions) -> Description:
     tub = read_tub(recording.path)
     kept = [record for record in tub.records if record.number not in tub.deleted]
     apart_ns = np.diff([record.time_ns for record in tub.records])
@@ -112,13 +113,15 @@ def _tub(recording: Recording, reading: ReadOptions) -> Description:
         "verdict": "It has no collision signal, so its labels are unknown unless you vouch for it.",
     }
     try:
-        drive_in_tub(tub, reading)
+        drive_in_tub(tub, options)
     except BagError as error:
         facts["verdict"] = f"`ingest` would skip it: {error}."
     text = (
         "A Donkeycar tub (version {version}) of {records} records: {deleted} deleted, and "
         "{empty_images} with no image."
-    ) + " {unreadable} more can't be read." * bool(tub.unreadable)
+    )
+    if tub.unreadable:
+        text += " {unreadable} more can't be read."
     rate = [f"Its timestamps say {facts['rate_hz']:.3g} Hz."] if facts["rate_hz"] else []
     keys = f"Keys: {', '.join(tub.keys)}"
     return Description(facts, [text.format(**facts), keys, *rate, str(facts["verdict"])])
@@ -132,7 +135,9 @@ def _map(path: Path) -> Description:
     except ConfigError as error:
         raise ConfigError(f"can't read it as a map: {error}") from None
     cells = world.heights_cm[1:-1, 1:-1]
-    (height, width), cell_m, free = cells.shape, world.resolution_m, int((cells == 0).sum())
+    height, width = cells.shape
+    cell_m = world.resolution_m
+    free = int((cells == 0).sum())
     facts = {"kind": "map", "width": width, "height": height, "resolution": cell_m}
     line = (
         f"A map of {width} x {height} cells of {cell_m:g} m. "
@@ -171,7 +176,8 @@ def _run(run: RunDir, config: Config) -> Description:
     catalog = Catalog(run, config, "reader")
     catalog.refresh()
     pooled = [entry for entry in catalog.entries if entry.status == "pooled"]
-    ends, policy = Counter(entry.end for entry in pooled), run.promoted_policy()
+    ends = Counter(entry.end for entry in pooled)
+    policy = run.promoted_policy()
     facts = {
         "kind": "run",
         **catalog.totals,
@@ -189,9 +195,10 @@ def _run(run: RunDir, config: Config) -> Description:
         *holdings_in_words(run.path, catalog),
         f"That is {facts['minutes']:.1f} minutes of driving. Endings: {endings}.",
         f"Newest policy: {facts['policy'] or 'none yet'}",
-        *[f"{facts['quarantined']} bags are in {run.quarantine}."] * bool(facts["quarantined"]),
-        *(f"skipped {path}: {reason}" for path, reason in catalog.skipped),
     ]
+    if facts["quarantined"]:
+        lines.append(f"{facts['quarantined']} bags are in {run.quarantine}.")
+    lines += [f"skipped {path}: {reason}" for path, reason in catalog.skipped]
     return Description(facts, lines)
 
 

@@ -1,4 +1,4 @@
-"""`export`."""
+"""The `export` command."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,8 @@ from rc_car_rl.run.entry import Entry, Side
 from rc_car_rl.toolkit.choose import choose
 from rc_car_rl.toolkit.episode_video import write_episode_video
 
-# What looks like a file's extension. The end of hall.v2, hall_0.25s or my.dataset does not.
+# This matches what looks like a file's extension. The end of hall.v2, hall_0.25s or my.dataset
+# does not.
 _EXTENSION = re.compile(
     r"\.((?!v\d+$)[a-z][a-z\d]{0,4}|safetensors|checkpoint|tflite|engine|parquet|pickle|tfrecord)",
     re.IGNORECASE,
@@ -80,10 +81,13 @@ def export(
 
 
 def _entries(pools: Pools, names: list[str] | None, side: Side | None, decode: bool) -> list[Entry]:
-    """Those that are named, even if excluded or odd, or else those in the pools."""
+    """Return the episodes that are named, even if excluded or odd, or else those in the pools."""
     catalog = pools.catalog
     with progress_bar("reading") as on_progress:
-        pools.refresh(on_progress=on_progress) if decode else catalog.refresh()
+        if decode:
+            pools.refresh(on_progress=on_progress)
+        else:
+            catalog.refresh()
     for bag, reason in catalog.skipped:
         console.print(printable(f"skipped {bag}: {reason}"), style="yellow")
     pooled = [entry for entry in catalog.entries if entry.status == "pooled"]
@@ -92,7 +96,8 @@ def _entries(pools: Pools, names: list[str] | None, side: Side | None, decode: b
     for why in dict.fromkeys(e.why for e in (chosen if names else catalog.entries) if e.why):
         console.print(printable(f"{what} the episodes that were {why}"), style="yellow")
     if not (chosen := [entry for entry in chosen if side in (None, entry.side)]):
-        raise RcCarError(f"there is no {f'{side} ' * bool(side)}episode to export")
+        what = f"{side} episode" if side else "episode"
+        raise RcCarError(f"there is no {what} to export")
     return chosen
 
 

@@ -1,4 +1,4 @@
-"""`inspect`."""
+"""The `inspect` command."""
 
 from pathlib import Path
 from typing import Annotated

@@ -19,7 +19,7 @@ from rc_car_rl.toolkit.evaluate import evaluate
 
 
 def learner() -> Callable[[tuple[RunDir, Config]], dict[str, Any]]:
-    """For a worker: all of `learn`, on one run after another."""
+    """Return a worker's job, which does all of `learn` on one run after another."""
     from rc_car_rl.training.loops import learn
 
     def work(job: tuple[RunDir, Config]) -> dict[str, Any]:
@@ -30,6 +30,7 @@ def learner() -> Callable[[tuple[RunDir, Config]], dict[str, Any]]:
 
 
 def conclude(run: RunDir, config: Config, workers: int, on_progress: OnProgress) -> dict[str, Any]:
+    """Score the run's policy, write its report and its video, and return the command's result."""
     if not run.newest_version():
         raise RcCarError("the run is too short to train on; give it more --minutes")
     policy = opened(run.path)

@@ -1,4 +1,4 @@
-"""`report`. Matplotlib and torch are imported late, so that mistakes are quick."""
+"""The `report` command. It imports Matplotlib and torch late, so that mistakes are quick."""
 
 from pathlib import Path
 from typing import Annotated

@@ -43,7 +43,7 @@ def choose_token() -> str:
 
 
 class Access:
-    """Wraps the whole app, so that no route can forget it.
+    """Checks every request. It wraps the whole app, so that no route can forget it.
 
     There is no cookie, which a browser would add to other pages' requests too. Whatever changes
     something needs the token in a header, which no form or link can set.
@@ -58,7 +58,8 @@ class Access:
                 message["headers"] = [*message.get("headers", ()), *_ON_EVERY_RESPONSE]
             await send(message)
 
-        app, only_reads = self._app, scope["method"] == "GET"
+        app = self._app
+        only_reads = scope["method"] == "GET"
         if refusal := self._refusal(HTTPConnection(scope), only_reads):
             status, detail = refusal
             if only_reads and not scope["path"].startswith("/api/"):

@@ -17,7 +17,7 @@ _SIOCGIFADDR = 0x8915
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Port 0 is the first free one from FIRST_PORT, so that several cars can share a machine."""
+    """Open the server's socket. Port 0 means the first free one from FIRST_PORT."""
     if not 0 <= port < 2**16:
         raise ConfigError(f"the port must be from 0 to 65535, not {port}")
     if not host:  # which would mean every address
@@ -35,7 +35,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def links(listener: socket.socket, token: str) -> list[str]:
-    """One for each address that it listens on, and those for other machines first."""
+    """Return a link for each address that it listens on, those for other machines first."""
     host, port = listener.getsockname()[:2]
     hosts = [f"[{host}]" if ":" in host else host]
     if host == "::":
@@ -50,7 +50,7 @@ def is_local(listener: socket.socket) -> bool:
 
 
 def qr_code(text: str) -> str:
-    """For a terminal with light letters on a dark ground. A line holds two rows."""
+    """Return a QR code for a terminal with light letters on a dark ground, two rows to a line."""
     light = np.pad(cv2.QRCodeEncoder.create().encode(text) > 0, (1, 2), constant_values=True)
     blocks = np.array(list(" ▄▀█"))[2 * light[:-1:2] + light[1::2]]
     return "\n".join(map("".join, blocks))

@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from importlib.resources import files
 from typing import Annotated, Any, TypeVar
 
@@ -35,7 +35,7 @@ _GOAL = {
     "heading_cost": "planner.heading_cost",
 }
 
-Car = tuple[Live, Controls]
+LiveCar = tuple[Live, Controls]
 _T = TypeVar("_T")
 
 
@@ -61,8 +61,8 @@ class _Mark(Section):
 
 
 @contextmanager
-def dashboard_app(library: Library, car: Car | None) -> Iterator[FastAPI]:
-    app, frames = FastAPI(openapi_url=None), FrameCache()
+def dashboard_app(library: Library, car: LiveCar | None) -> Iterator[FastAPI]:
+    app = FastAPI(openapi_url=None)
     for kind in (RcCarError, OSError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     html, policy = _page(is_on_ros=bool(car))
@@ -73,15 +73,15 @@ def dashboard_app(library: Library, car: Car | None) -> Iterator[FastAPI]:
 
     _add_car(app, car)
     with ExitStack() as stack:
-        stack.callback(frames.close)
-        # Two, so that a long bag being opened delays no edit.
+        frames = stack.enter_context(closing(FrameCache()))
+        # There are two threads, so that a long bag being opened delays no edit.
         threads = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
         _add_run(app, library, frames, *threads)
         yield app
 
 
-def _add_car(app: FastAPI, car: Car | None) -> None:
-    def on_ros() -> Car:
+def _add_car(app: FastAPI, car: LiveCar | None) -> None:
+    def on_ros() -> LiveCar:
         if not car:
             raise RcCarError("this dashboard is not on ROS")
         return car
@@ -166,7 +166,7 @@ def _given(body: Section) -> dict[str, Any]:
 
 
 def _json(content: Any, status: int = 200) -> Response:
-    """In ASCII, since a file's name need not be valid text."""
+    """Return JSON in ASCII, since a file's name need not be valid text."""
     return Response(json.dumps(content), status, media_type="application/json")
 
 
@@ -179,7 +179,10 @@ async def _refuse(request: Request, error: Exception) -> Response:
 
 
 def _page(*, is_on_ros: bool) -> tuple[str, str]:
-    """One document, since a script's own request would lack the token; and what it may load."""
+    """Return the page and its content security policy.
+
+    It is one document, since a script's own request would lack the token.
+    """
     folder = files(__package__) / "page"
     script = "\n".join((folder / name).read_text("utf-8") for name in _SCRIPTS)
     html, style = ((folder / name).read_text("utf-8") for name in ("index.html", "style.css"))

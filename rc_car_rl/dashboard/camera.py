@@ -8,7 +8,7 @@ _FROZEN_AFTER_S = 1.0
 
 
 class CameraWatch:
-    """One thread tells it of frames and others read it."""
+    """Notices a silent, frozen or late camera. One thread gives it frames, and others read it."""
 
     def __init__(self, stale_s: float) -> None:
         self._stale_s = stale_s
@@ -17,7 +17,7 @@ class CameraWatch:
         self._delay_s = 0.0
 
     def see(self, frame: bytes, now_s: float, delay_s: float | None) -> None:
-        """``delay_s`` is the frame's age, where its stamp tells that."""
+        """Take in a frame. ``delay_s`` is its age, where its stamp tells that."""
         if (picture := frame[_AFTER_STAMP:]) != self._picture:
             self._picture, self._changed_s = picture, now_s
         self._heard_s, self._delay_s = now_s, delay_s or 0.0

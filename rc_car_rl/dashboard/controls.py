@@ -1,4 +1,7 @@
-"""The page's buttons, as calls to the car's services. A stop is insisted on; a go is never late."""
+"""The page's buttons, as calls to the car's services.
+
+A stop is repeated until it is confirmed, and a request to go is refused when it comes late.
+"""
 
 import asyncio
 import math
@@ -15,7 +18,7 @@ PATIENCE_S, AGAIN_EVERY_S = 3.0, 0.25
 LATE_AFTER_S = 3.0
 # By then the sampler's status has told whether it took the answer before.
 ANSWER_AGAIN_EVERY_S = 1.0
-# For the other gates, once one has replied. The page gives a try at an e-stop 2 s.
+# The other gates get this long once one has replied. The page gives a try at an e-stop 2 s.
 OTHERS_PATIENCE_S = 1.0
 _LOOK_EVERY_S = 0.005
 
@@ -24,7 +27,7 @@ _STOPS = "estop", "disarm"
 
 @dataclass
 class Call:
-    """It goes to every node that serves it, and the node's thread adds each one's reply."""
+    """A call to every node that serves ``service``. The node's thread adds each one's reply."""
 
     service: str
     parameters: dict[str, float] | None = None
@@ -41,14 +44,14 @@ class NoAnswer(RcCarError):
 
 
 class Controls:
-    """``seen_s`` is the ``time_s`` of the state that the person was looking at."""
+    """Works the car. ``seen_s`` is the ``time_s`` of the state that the person was looking at."""
 
     def __init__(self, live: Live, send: Callable[[Call], None]) -> None:
         self._live, self._send = live, send
         self._stopped_s = -math.inf
 
     async def press(self, verb: str, seen_s: float | None) -> str:
-        """Returns the reply. Raises RcCarError where there is none, or it is a refusal."""
+        """Return the car's reply. Raise RcCarError where there is none, or it is a refusal."""
         service = topics.VERBS[verb]
         if verb in _STOPS:
             self._stopped_s = self._live.now_s()
@@ -90,9 +93,10 @@ class Controls:
             raise RcCarError("that took too long to get here, so it was not done")
 
     async def _stop(self, service: str) -> str:
-        """It is done only once every gate in the namespace has confirmed it."""
+        """Send a stop, which is done only once every gate in the namespace has confirmed it."""
         replies = await self._replies(service, None, AGAIN_EVERY_S)
-        message, gates = _message_in(replies, service), self._live.gate_count
+        message = _message_in(replies, service)
+        gates = self._live.gate_count
         if len(replies) < gates:
             raise NoAnswer(
                 f"only {len(replies)} of {gates} gates confirmed it; "
@@ -101,8 +105,10 @@ class Controls:
         return message if len(replies) == 1 else f"{message}: all {len(replies)} gates confirmed it"
 
     async def _answer(self, service: str) -> str:
-        """A new sampler can miss a call, or fail to reply. So an answer is given again for as
-        long as its question stands, and never to the next one."""
+        """Answer the sampler's question for as long as it stands, and never the next one.
+
+        The answer is repeated, since a new sampler can miss a call or fail to reply.
+        """
         if not (question := self._live.question):
             return await self._ask(service)
         stopped_s = self._stopped_s
@@ -129,7 +135,7 @@ class Controls:
         again_s: float,
         is_over: Callable[[], bool] = lambda: False,
     ) -> list[tuple[bool, str]]:
-        """A call can get lost, so one that is harmless to repeat is made every ``again_s``.
+        """Return the replies to a call, which is made every ``again_s`` since one can get lost.
 
         A reply doesn't say whose it is, so only those to one and the same call are counted.
         """

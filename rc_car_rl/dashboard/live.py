@@ -1,4 +1,4 @@
-"""The newest word from the car on each topic. Browsers ask for it; nothing is queued for them."""
+"""The car's newest message on each topic. Browsers ask for it, and nothing is queued for them."""
 
 import math
 from collections.abc import Callable
@@ -31,13 +31,16 @@ _NO_BATTERY_NEWS = {reasons.STALE + key for key in ("battery", "battery_low")}
 
 
 class Live:
-    """One thread tells it of messages and others read it. Each entry is replaced whole."""
+    """The car as it is now. One thread tells it of messages, and others read it.
+
+    Each entry is replaced whole, so that they need no lock.
+    """
 
     def __init__(self, config: Config, camera_height_m: float, now_s: Callable[[], float]) -> None:
         self._config, self._camera_height_m, self.now_s = config, camera_height_m, now_s
         self._codec = codec_of(config.car.profile)
         self._sensors = sensors = self._codec.sensors
-        # Worth hearing only while somebody watches. The diagnostics always are.
+        # These are worth hearing only while somebody watches. The diagnostics always are.
         self.topics = {
             *(
                 stream.topic
@@ -52,8 +55,9 @@ class Live:
         self._camera = CameraWatch(sensors.camera.stale_s or config.car.stale_s)
         self._asked_s = -math.inf
         self._jpeg_of = lru_cache(1)(self._encode)
-        # As the ROS graph has it. In lockstep, the mock's time is not the clock's.
-        self.is_mock, self.is_lockstep, self.gates = False, False, 0
+        # The node sets these from the ROS graph. In lockstep, the mock's time is not the clock's.
+        self.is_mock = self.is_lockstep = False
+        self.gates = 0
 
     @property
     def is_watched(self) -> bool:
@@ -61,8 +65,9 @@ class Live:
 
     @property
     def gate(self) -> dict[str, str] | None:
-        """Its status, brought up to its newest answer, or None once it is silent or has exited."""
-        (status, status_s), now_s = self._gate, self.now_s()
+        """Return the gate's status as of its newest answer, or None if it is silent or gone."""
+        status, status_s = self._gate
+        now_s = self.now_s()
         _, answer_s = self._newest.get(topics.GATE_APPLIED, (b"", -math.inf))
         hears_answers = answer_s > status_s - ANSWERS_SILENT_AFTER_S and not self.is_lockstep
         limit_s = ANSWERS_SILENT_AFTER_S if hears_answers else SILENT_AFTER_S
@@ -70,18 +75,18 @@ class Live:
         if now_s - max(status_s, answer_s) >= limit_s or now_s - status_s >= 3 * SILENT_AFTER_S:
             return None
         if answer_s > status_s and (answer := self._message(topics.GATE_APPLIED)):
-            status = _brought_up_to(answer, status)
+            status = _updated_by(answer, status)
         return None if status["message"] == reasons.EXITING else status
 
     @property
     def question(self) -> str | None:
-        """What the sampler asks of a person, if anything. It is None while that is silent."""
+        """Return what the sampler asks of a person, if anything, or None while it is silent."""
         status = self._message(topics.SAMPLER_STATUS)
         return status.header.frame_id if status else None
 
     @property
     def gate_count(self) -> int:
-        """The gate may have found another that this node has yet to find."""
+        """Return how many gates there are. One may have found another before this node has."""
         has_another = reasons.OTHER_GATE in _reasons_of(self.gate)
         return max(self.gates, 2 if has_another else 0)
 
@@ -99,23 +104,29 @@ class Live:
                 self._gate_clock_ns = stamp_ns(array.header.stamp) - to_ns(now_s)
 
     def stop_listening(self) -> None:
-        """From now on, silence on the watched topics says nothing about the car."""
+        """Forget the watched topics, since their silence will now say nothing about the car."""
         self._newest = {}
 
     def frame(self) -> bytes | None:
-        """A JPEG, or None while the camera is silent. Raises ValueError where it is no picture."""
+        """Return a JPEG, or None while the camera is silent. Raise ValueError for a bad frame."""
         self._asked_s = self.now_s()
         data = self._fresh(self._sensors.camera.topic)
         return self._jpeg_of(data) if data else None
 
     def state(self) -> dict[str, Any]:
         self._asked_s = now_s = self.now_s()
-        gate, sampler = self.gate, self._message(topics.SAMPLER_STATUS)
+        gate = self.gate
+        values = gate or {}
+        sampler = self._message(topics.SAMPLER_STATUS)
         question = self.question or ""
-        told_mps = _told_mps(answer) if (answer := self._message(topics.GATE_APPLIED)) else 0.0
-        values, speed_mps = gate or {}, self._reading(self._sensors.speed)
+        applied_mps = (
+            _applied_mps(answer) if (answer := self._message(topics.GATE_APPLIED)) else 0.0
+        )
+        speed_mps = self._reading(self._sensors.speed)
         present = _reasons_of(gate)
-        now = situation_of(gate, question, told_mps, self.gate_count) if self._gate[0] else NO_GATE
+        now = (
+            situation_of(gate, question, applied_mps, self.gate_count) if self._gate[0] else NO_GATE
+        )
         return {
             "time_s": now_s,
             "situation": now._asdict(),
@@ -146,7 +157,7 @@ class Live:
         }
 
     def _plan(self) -> dict[str, Any] | None:
-        """In metres ahead and to the left; a candidate's points add the risk so far."""
+        """Return the paths in metres ahead and to the left. A candidate also has its risk."""
         lasts_s = max(3 * self._config.step_s, 0.5)
         cloud, path = (
             self._message(t, lasts_s) for t in (topics.PLAN_CANDIDATES, topics.PLAN_PATH)
@@ -154,12 +165,14 @@ class Live:
         if not (cloud and path and 0 < len(cloud.data) == cloud.height * cloud.width * 16):
             return None
         points = np.frombuffer(cloud.data, "<f4").reshape(cloud.height, cloud.width, 4)
-        shown = points[_spread(cloud.height, MOST_CANDIDATES)][:, _spread(cloud.width, MOST_POINTS)]
+        shown = points[_evenly_spaced(cloud.height, MOST_CANDIDATES)][
+            :, _evenly_spaced(cloud.width, MOST_POINTS)
+        ]
         chosen = [(pose.pose.position.x, pose.pose.position.y) for pose in path.poses]
         return {"candidates": _listed(shown[..., [0, 1, 3]]), "chosen": _listed(chosen)}
 
     def _delay_s(self, frame: bytes, now_s: float) -> float | None:
-        """By the clock of the car's computer, which need not be this one."""
+        """Return a frame's age by the clock of the car's computer, which need not be this one."""
         if self._gate_clock_ns is None or self.is_lockstep:
             return None
         return frame_delay_s(frame, self._gate_clock_ns + to_ns(now_s))
@@ -194,16 +207,19 @@ def _reasons_of(status: dict[str, str] | None) -> list[str]:
     return reasons_in_headline(status["message"]) if status else []
 
 
-def _told_mps(answer: Any) -> float:
-    """Only its sign counts, so a motor value will do."""
+def _applied_mps(answer: Any) -> float:
+    """Return the speed that the gate let through, or its motor value: only the sign counts."""
     applied = numbers_in(answer)
     return applied.get("speed_mps") or applied.get("motor", 0.0)
 
 
-def _brought_up_to(answer: Any, status: dict[str, str]) -> dict[str, str]:
-    """The status that told of a change may have been lost, and the next is a second away."""
+def _updated_by(answer: Any, status: dict[str, str]) -> dict[str, str]:
+    """Return the status with the news of a later answer.
+
+    The status that told of a change may have been lost, and the next is a second away.
+    """
     present = reasons.reasons_in(answer)
-    message = reasons.joined(present) or (DRIVING if _told_mps(answer) else STOP_REQUESTED)
+    message = reasons.joined(present) or (DRIVING if _applied_mps(answer) else STOP_REQUESTED)
     is_latched = reasons.ESTOP in present
     is_armed = not (is_latched or reasons.DISARMED in present)
     news = {"message": message, "armed": str(is_armed).lower(), "estop": str(is_latched).lower()}
@@ -214,8 +230,8 @@ def _brought_up_to(answer: Any, status: dict[str, str]) -> dict[str, str]:
     return status | news
 
 
-def _spread(count: int, most: int) -> Any:
-    """Evenly spaced indexes, with the first and the last."""
+def _evenly_spaced(count: int, most: int) -> Any:
+    """Return evenly spaced indexes, with the first and the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 

@@ -12,7 +12,7 @@ _JPEG_START = b"\xff\xd8"
 
 
 def jpeg_of(message: Any) -> bytes:
-    """At most 640 by 480. Raises ValueError where the message is no picture."""
+    """Return a JPEG of at most 640 by 480. Raise ValueError where the message is no picture."""
     width, height = size_of(message)
     scale = min(1, _WIDEST / max(width, 1), _TALLEST / max(height, 1))
     if scale == 1 and not hasattr(message, "step") and bytes(message.data[:2]) == _JPEG_START:

@@ -1,4 +1,4 @@
-"""Serves the dashboard from a thread, for as long as a block lasts."""
+"""Serving the dashboard from a thread, for as long as a block lasts."""
 
 import logging
 import sys
@@ -11,17 +11,18 @@ import uvicorn
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.dashboard.access import Access, choose_token
 from rc_car_rl.dashboard.address import is_local, links, listen, qr_code
-from rc_car_rl.dashboard.app import Car, dashboard_app
+from rc_car_rl.dashboard.app import LiveCar, dashboard_app
 from rc_car_rl.dashboard.library import Library
 from rc_car_rl.run.directory import RunDir
 
 
 @contextmanager
 def serving(
-    run: RunDir, config: Config, host: str, port: int, car: Car | None
+    run: RunDir, config: Config, host: str, port: int, car: LiveCar | None
 ) -> Iterator[tuple[str, str]]:
-    """Prints its link on standard error, and yields that and the token."""
-    token, stop = choose_token(), threading.Event()
+    """Serve the dashboard, print its link on standard error, and yield the link and the token."""
+    token = choose_token()
+    stop = threading.Event()
     if car:  # a thread that reads a bag may hold up an e-stop for this long at a time
         sys.setswitchinterval(0.0005)
     with listen(host, port) as listener, dashboard_app(Library(run, config, stop), car) as app:

@@ -1,1 +1,1 @@
-"""Figures and video."""
+"""The HTML report, the evaluations that it shows, and the figures and video of a run."""

@@ -3,15 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+
+from rc_car_rl.bags.trace import Values
 
 if TYPE_CHECKING:
     from rc_car_rl.toolkit.predictions import Predictions
-
-Values = NDArray[Any]
 
 BINS, _CLASS_BINS = 10, 20
 _AT_ONCE = 4096
@@ -21,7 +20,7 @@ _LEAST_CHANCE = 1e-6  # as in the training loss
 
 @dataclass(frozen=True)
 class Ranking:
-    """If an alarm went off at each threshold and above, from the highest down."""
+    """What an alarm at each threshold and above would have done, from the highest down."""
 
     thresholds: Values
     recall: Values
@@ -33,7 +32,7 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Reliability:
-    """For each tenth of the chances that has any."""
+    """The predicted and the observed share of crashes, in each tenth of the chances with any."""
 
     predicted: Values
     observed: Values
@@ -42,7 +41,7 @@ class Reliability:
 
 @dataclass(frozen=True)
 class Horizon:
-    """Of the label "has crashed by this step", over the windows where it is known."""
+    """The scores for "has crashed by this step", over the windows where that is known."""
 
     step: int
     seconds: float
@@ -76,7 +75,7 @@ class Band:
 
 @dataclass(frozen=True)
 class TimeToCrash:
-    """An error is the predicted time less the true one, so a positive one is late."""
+    """The predicted times to a crash less the true ones, so that a positive error is late."""
 
     windows: int
     mean_error_s: float
@@ -86,7 +85,7 @@ class TimeToCrash:
 
 @dataclass(frozen=True)
 class Spread:
-    """The samples' standard deviation."""
+    """How the samples' standard deviation goes with their mean and with the error."""
 
     by_mean: Band
     at: Values  # the mean spread in each tenth of its range that has any windows
@@ -96,7 +95,7 @@ class Spread:
 
 
 def moments(said: Values) -> tuple[Values, Values]:
-    """[windows] each: the mean and the standard deviation of [windows, samples, some steps].
+    """Return each window's mean and standard deviation, from [windows, samples, some steps].
 
     Each sample is first averaged over its steps.
     """
@@ -108,7 +107,7 @@ def moments(said: Values) -> tuple[Values, Values]:
 
 
 def horizon_of(labels: Values, chances: Values, step: int, step_s: float) -> Horizon:
-    """There must be a label."""
+    """Score the chances of a crash by one step. There must be at least one label."""
     reliable = reliability(labels, chances)
     right = np.where(labels, chances, 1 - chances)
     return Horizon(
@@ -127,7 +126,7 @@ def horizon_of(labels: Values, chances: Values, step: int, step_s: float) -> Hor
 
 
 def ranking(labels: Values, chances: Values) -> Ranking | None:
-    """The areas are exact. A long curve keeps points at even distances along it."""
+    """Return thinned curves and their exact areas, or None unless both kinds of window occur."""
     if labels.all() or not labels.any():
         return None
     order = np.argsort(-chances)
@@ -148,7 +147,7 @@ def ranking(labels: Values, chances: Values) -> Ranking | None:
 
 
 def thinned(distances: Values) -> Values:
-    """Indexes of enough points to draw a curve, from how far along it each lies."""
+    """Return the indexes of enough points to draw a curve, from how far along it each lies."""
     if len(distances) <= _MOST_POINTS:
         return np.arange(len(distances))
     wanted = np.linspace(distances[0], distances[-1], _MOST_POINTS)
@@ -165,7 +164,7 @@ def classes(labels: Values, chances: Values) -> Classes:
 
 
 def time_to_crash(predictions: "Predictions") -> TimeToCrash | None:
-    """Over the windows that crash: the expected time, given a crash within the horizon."""
+    """Score the expected time of a crash within the horizon, over the windows that crash."""
     steps, pairs = np.arange(1, predictions.crashed.shape[1] + 1), [np.empty((2, 0))]
     for part in _parts(len(predictions.crashed)):
         crashes = predictions.crashed[part, -1]
@@ -182,7 +181,7 @@ def time_to_crash(predictions: "Predictions") -> TimeToCrash | None:
 
 
 def spread_of(labels: Values, chances: Values, spreads: Values) -> Spread | None:
-    """None where the samples all agree."""
+    """Return how the samples spread, or None where they all agree."""
     if not spreads.any():
         return None
     errors = np.abs(chances - labels)
@@ -204,7 +203,7 @@ def _band(groups: Values, by: Values, values: Values) -> Band:
 
 
 def _means_in(bins: Values, first: Values, second: Values) -> tuple[Values, Values, Values]:
-    """Of both in each bin that isn't empty, and its count."""
+    """Return the mean of both arrays in each bin that isn't empty, and the bin's count."""
     counts, *sums = (np.bincount(bins, weights) for weights in (None, first, second))
     used = counts > 0
     return sums[0][used] / counts[used], sums[1][used] / counts[used], counts[used]

@@ -54,14 +54,12 @@ class Approach:
     frame_lags_s: Values  # [n]
     frozen: Values  # [n]: whether the frame was the one before it again, though the car moved
     stops: list[list[str]]  # the gate's, in each step
-    cut_by: tuple[str, str] | None = (
-        None  # the ending and its reason, if the crash cut a step short
-    )
+    cut_by: tuple[str, str] | None = None  # the ending and its reason, if they cut the step short
 
     @property
     def times_s(self) -> Values:
-        """Of each decision, with the crash at 0."""
-        return (np.arange(-len(self.asked), 0) - bool(self.cut_by)) * self.step_s
+        """Return the time of each decision, with the crash at 0."""
+        return (np.arange(-len(self.asked), 0) - (1 if self.cut_by else 0)) * self.step_s
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class Finding:
 
 
 def explain(approach: Approach) -> list[Finding]:
-    """The cause first, and then whatever else the record shows."""
+    """Return the cause first, and then whatever else the record shows."""
     if approach.driver == "recording":
         return [Finding("no_model", "It is from another tool's recording, which holds no plans.")]
     if approach.driver == "person":
@@ -89,11 +87,13 @@ def explain(approach: Approach) -> list[Finding]:
     # Once the model expects a crash, straying from its plan loses nothing.
     blamed += islice(_strays(approach, range(first, alarm)), 1)
     belief = _belief(approach, alarm)
-    return [*blamed, *[belief] * (not blamed or belief.cause != "no_model"), *earlier]
+    if blamed and belief.cause == "no_model":
+        return [*blamed, *earlier]
+    return [*blamed, belief, *earlier]
 
 
 def _alarm(risks: Values) -> int:
-    """The step from which the model expected a crash to the end, or else the count of steps.
+    """Return the step from which the model expected a crash to the end, or else the step count.
 
     An alarm lasts through a dip, since a camera that is up against a wall sees little.
     """
@@ -105,12 +105,12 @@ def _alarm(risks: Values) -> int:
 def _newest(
     approach: Approach, cause: Cause, trouble_in: Callable[[Approach, int], str]
 ) -> Iterator[tuple[int, Finding]]:
-    """The last step of the newest unbroken stretch of trouble, and how that began."""
+    """Yield the last step of the newest unbroken stretch of trouble, and how that began."""
     troubles = [trouble_in(approach, step) for step in range(len(approach.risks))]
     if troubled := [step for step, words in enumerate(troubles) if words]:
         start = max(step for step in troubled if step - 1 not in troubled)
         steps = troubled[-1] + 1 - start
-        lasting = f". That went on for {steps * approach.step_s:g} s" * (steps > 1)
+        lasting = f". That went on for {steps * approach.step_s:g} s" if steps > 1 else ""
         yield troubled[-1], _at(approach, start, cause, troubles[start] + lasting)
 
 
@@ -149,7 +149,7 @@ def _cut_short(approach: Approach) -> list[Finding]:
 
 
 def _strays(approach: Approach, steps: range) -> Iterator[Finding]:
-    """The widest first."""
+    """Yield the steps where exploration left the plan, the widest first."""
     if steps and (approach.random & np.isnan(approach.planned[:, 0]))[steps].all():
         yield Finding("exploration", "It was steering at random, with no policy at the wheel.")
     gaps = np.nan_to_num(approach.allowed - approach.planned)
@@ -167,6 +167,7 @@ def _strays(approach: Approach, steps: range) -> Iterator[Finding]:
 
 
 def _belief(approach: Approach, alarm: int) -> Finding:
+    """Return what the model expected, which is the cause where nothing disturbed the car."""
     risks, times_s = approach.risks, approach.times_s
     if np.isnan(risks[-1]):
         return Finding(
@@ -175,14 +176,15 @@ def _belief(approach: Approach, alarm: int) -> Finding:
     if alarm == len(risks):
         words = f"At its last decision the model put the risk of its plan at {risks[-1]:.0%}."
         return Finding("unseen", words)
-    warned_s, from_the_start = -float(times_s[alarm]), approach.is_whole and not alarm
+    warned_s = -float(times_s[alarm])
+    from_the_start = approach.is_whole and not alarm
     if warned_s < _WARNING_S - 1e-9 and not from_the_start:
         words = f"The model expected a crash only {warned_s:g} s before it came."
         return Finding("unseen", words, -warned_s)
     since = "from its first step" if from_the_start else f"for the last {warned_s:g} s"
     least = approach.least_risks[alarm:]
     # The planner ranks by when a crash would come too, so the gap must be plain.
-    spare = (risks[alarm:] - least) * (least < ALARM) * (risks[alarm:] >= ALARM)
+    spare = (risks[alarm:] - least) * ((least < ALARM) & (risks[alarm:] >= ALARM))
     if spare.max() >= ALARM / 2:
         words = (
             f"The model expected a crash {since}. It had rated a plan at "

@@ -14,7 +14,7 @@ from PIL import Image
 
 Drawing = Callable[[Axes], None]
 
-# Apart from each other for most kinds of colour blindness.
+# People with most kinds of colour blindness can tell these apart.
 BLUE, ORANGE, GREEN, RED, PURPLE = "#1f6fb4", "#e07b1a", "#14866d", "#c8322b", "#8456a8"
 INK, GREY = "#1d2733", "#78828e"
 SERIES = BLUE, ORANGE, GREEN, PURPLE, RED, "#56b4e9", "#8c6d31", "#cc79a7"
@@ -46,7 +46,7 @@ _STYLE: dict[Any, Any] = {
 
 
 def png_of(title: str, draw: Drawing, height_in: float) -> bytes:
-    """Margins are fixed, since a layout engine would draw everything twice."""
+    """Return a drawing as a PNG. Margins are fixed, since a layout engine would draw it twice."""
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure = Figure(figsize=(_WIDTH_IN, height_in), dpi=_DPI)
@@ -62,24 +62,24 @@ def png_of(title: str, draw: Drawing, height_in: float) -> bytes:
 
 
 def dashes(colour: str = GREY) -> dict[str, Any]:
-    """For a line that shows what chance would do."""
+    """Return the style of a line that shows what chance would do."""
     return {
         "color": colour,
         "linestyle": "--",
         "linewidth": 1,
-        "alpha": 0.5 + 0.5 * (colour == GREY),
+        "alpha": 1.0 if colour == GREY else 0.5,
     }
 
 
 def shares(axes: Axes, xlabel: str, ylabel: str) -> None:
-    """Both axes from 0 to 100%."""
+    """Run both axes from 0 to 100%."""
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=xlabel, ylabel=ylabel)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
 def logarithmic(axes: Axes, low: float, high: float) -> None:
-    """The y axis, with plain numbers."""
+    """Make the y axis logarithmic, with plain numbers."""
     axes.set(yscale="log", ylim=(low, high))
     steps = (1, 2, 5) if high / low < 60 else (1, 3) if high / low < 3000 else (1,)
     axes.yaxis.set_major_locator(LogLocator(subs=steps, numticks=20))

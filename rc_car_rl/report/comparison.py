@@ -11,7 +11,7 @@ from rc_car_rl.report.findings import RunFindings
 from rc_car_rl.report.scores import Score
 from rc_car_rl.toolkit.evaluate import EPISODES
 
-Verdict = Literal["better", "cannot_tell", "no_shared_course"]
+ComparisonVerdict = Literal["better", "cannot_tell", "no_shared_course"]
 
 _MORE_ROLLOUTS, _MOST_ROLLOUTS = 4, 100_000
 _LIKE_SPEEDS = 0.9
@@ -19,7 +19,7 @@ _LIKE_SPEEDS = 0.9
 
 @dataclass(frozen=True)
 class Margin:
-    """This is how many times as far one run goes between crashes as another, by their indices."""
+    """How many times as far one run goes between crashes as another. Both are given by index."""
 
     run: int
     over: int
@@ -30,9 +30,9 @@ class Margin:
 
 @dataclass(frozen=True)
 class Comparison:
-    """``scores`` has one for each run, which is None unless it was evaluated on ``course``."""
+    """The verdict on some runs. Each has a score, or None if it was not evaluated on ``course``."""
 
-    verdict: Verdict
+    verdict: ComparisonVerdict
     best: int | None  # the index of a run that is better than all others that have a score
     course: Course | None
     scores: list[Score | None]
@@ -43,19 +43,21 @@ class Comparison:
 
 
 def comparison_of(runs: Sequence[RunFindings]) -> Comparison:
-    if not (model := _most_shared(runs)):
+    if not (reference := _most_shared(runs)):
         words = "These runs share no course that they were evaluated on, so none is ranked."
         none: list[Score | None] = [None] * len(runs)
         why = [f"“{run.name}” has no policy to evaluate." for run in runs if not run.newest_policy]
         return Comparison("no_shared_course", None, None, none, [], words, why, _command(runs, []))
-    course, scores = model.course, [_score_like(model, run) for run in runs]
+    course = reference.course
     assert course
+    scores = [_score_like(reference, run) for run in runs]
     known = {index: score for index, score in enumerate(scores) if score}
     # Half a crash more ranks fairly where one had none, and its figure is only its metres.
     leader = max(known, key=lambda i: known[i].metres / ((known[i].crashes or 0) + 0.5))
     margins = [_margin(known, leader, other) for other in known if other != leader]
     margins.sort(key=lambda margin: margin.low)
-    is_close, circles = margins[0].low <= 1, known[leader].circles
+    is_close = margins[0].low <= 1
+    circles = known[leader].circles
     are_newest = all(score.is_newest for score in known.values())
     episodes = max(score.episodes or 1 for score in known.values())
     episodes = min(episodes * (_MORE_ROLLOUTS if is_close and are_newest else 1), _MOST_ROLLOUTS)
@@ -95,7 +97,8 @@ def _words(runs: Sequence[RunFindings], scores: dict[int, Score], margins: list[
         return f"{', '.join(others)} and {last}" if others else last
 
     least = margins[0]
-    best, leader, rival = scores[least.run], names([least.run]), names([least.over])
+    best = scores[least.run]
+    leader, rival = names([least.run]), names([least.over])
     if stale := [index for index, score in scores.items() if not score.is_newest]:
         return (
             f"Which is better can't be told yet: the newest policy of {names(stale)} was not "
@@ -132,25 +135,27 @@ def _most_shared(runs: Sequence[RunFindings]) -> Score | None:
     Ties go to their newest policies, then to equal settings, and then to the most rollouts.
     """
 
-    def worth(model: Score) -> tuple[int, int, int, int]:
-        scores = [score for run in runs if (score := _score_like(model, run))]
+    def worth(reference: Score) -> tuple[int, int, int, int]:
+        scores = [score for run in runs if (score := _score_like(reference, run))]
         return (
             len(scores),
             sum(score.is_newest for score in scores),
-            sum(score.settings == model.settings for score in scores),
+            sum(score.settings == reference.settings for score in scores),
             min(score.episodes or 0 for score in scores),
         )
 
     with_course = (score for run in runs for score in run.evaluations if score.course)
-    model = max(with_course, key=worth, default=None)
-    return model if model and worth(model)[0] > 1 else None
+    reference = max(with_course, key=worth, default=None)
+    return reference if reference and worth(reference)[0] > 1 else None
 
 
-def _score_like(model: Score, run: RunFindings) -> Score | None:
+def _score_like(reference: Score, run: RunFindings) -> Score | None:
     """Return the run's score on the same course, with the same settings if it can."""
-    assert model.course
-    there = (s for s in run.evaluations if s.course and s.course.identity == model.course.identity)
-    return max(there, key=lambda s: (s.is_newest, s.settings == model.settings), default=None)
+    assert reference.course
+    there = (
+        s for s in run.evaluations if s.course and s.course.identity == reference.course.identity
+    )
+    return max(there, key=lambda s: (s.is_newest, s.settings == reference.settings), default=None)
 
 
 def _cautions(runs: Sequence[RunFindings], scores: list[Score | None], course: Course) -> list[str]:

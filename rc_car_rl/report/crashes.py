@@ -31,7 +31,7 @@ DriveKind = Literal["training", "evaluation", "imported", "recording", "simulate
 
 @dataclass(frozen=True)
 class Crash:
-    """The arrays have a value for each of ``times_s``, the decisions before the crash at 0."""
+    """One crash's card. Its arrays have a value for each decision in ``times_s``, up to 0."""
 
     number: int
     label: str  # on its card and on the map
@@ -67,6 +67,8 @@ class Crash:
 
 @dataclass(frozen=True)
 class Investigator:
+    """Makes the cards of a run's crashes."""
+
     history: History
     config: Config
     cache: EpisodeCache
@@ -80,7 +82,8 @@ class Investigator:
         hindsight = np.full(len(steps), np.nan)
         if self.predictor and driven.crashed and step_s == self.config.step_s:
             hindsight = self.predictor.by_the_end(Pool(self.cache, [entry]), len(steps))
-        findings, minute = explain(approach), driven.start_min + driven.minutes * driven.is_training
+        findings = explain(approach)
+        minute = driven.start_min + (driven.minutes if driven.is_training else 0)
         source, frames = entry.summary.source, entry.piece.frames
         is_on_the_curve = driven.is_own and not (driven.is_unlike or prefix)
         return Crash(
@@ -168,7 +171,7 @@ def _why_not_trained_on(entry: Entry) -> str:
 
 
 def _frames(episode: Episode, step_s: float, last_s: float) -> list[tuple[float, bytes]]:
-    """A rollout too short for the usual moments shows frames from all along it."""
+    """Return the card's frames by time. A short rollout shows frames from all along it."""
     backs = sorted({round(seconds / step_s) for seconds in _FRAMES_AT_S})
     if backs[-1] > len(episode) or len(backs) < len(_FRAMES_AT_S):
         furthest = min(max(backs[-1], len(_FRAMES_AT_S) - 1), len(episode))

@@ -17,9 +17,9 @@ from rc_car_rl.sim.maps import load_world
 from rc_car_rl.toolkit.evaluate import EPISODES
 
 EVALUATION_VERSION = 2
-# In metrics/: a copy of the evaluation that `demo` or `learn` ended with.
+# This file in metrics/ is a copy of the evaluation that `demo` or `learn` ended with.
 FINAL_NAME = "evaluation.json"
-# Of a folder of bags there. It is hidden, so that `ingest` doesn't take them for drives.
+# The folders of bags there are hidden, so that `ingest` doesn't take them for drives.
 CRASHES_PREFIX = ".evaluation-"
 _USUAL = SimConfig()
 _DRIVING = "planner.", "goal.", "action."
@@ -57,12 +57,12 @@ class Course(BaseModel):
 
     @property
     def identity(self) -> "Course":
-        """Scores can be compared where this is equal."""
+        """Return the course without its map's path. Scores can be compared where this is equal."""
         return self.model_copy(update={"map": ""})
 
     @property
     def is_simulator(self) -> bool:
-        """Otherwise it was driven over ROS, from starts that can't be repeated."""
+        """Return False for a course driven over ROS, from starts that can't be repeated."""
         return self.world not in ("car", "mock")
 
     @property
@@ -75,7 +75,7 @@ class Course(BaseModel):
 
     @property
     def flags(self) -> list[str]:
-        """These make `eval` drive this course."""
+        """Return the flags that make `eval` drive this course."""
         if not self.is_simulator:
             return ["--car"]
         flags = ["--map", self.map] if self.map else []
@@ -92,7 +92,7 @@ class Course(BaseModel):
 
 
 class SavedEvaluation(BaseModel):
-    """A field that format 1 lacks is None or empty there."""
+    """An evaluation as its file has it. A field that format 1 lacks is None or empty there."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -114,7 +114,7 @@ class SavedEvaluation(BaseModel):
 
     @property
     def policy_version(self) -> int:
-        """This is 0 for a file that the trainer didn't name."""
+        """Return the version in the policy's name, or 0 for a file that the trainer didn't name."""
         name = re.fullmatch(r"v(\d{1,9})\.safetensors", self.policy)
         return int(name[1]) if name else 0
 
@@ -128,7 +128,7 @@ class SavedEvaluation(BaseModel):
 
     @property
     def flags(self) -> list[str]:
-        """These make `eval` score a policy as it did this one."""
+        """Return the flags that make `eval` score a policy as it did this one."""
         flags = self.course.flags if self.course else []
         return flags + [word for setting in self.settings for word in ("--set", setting)]
 

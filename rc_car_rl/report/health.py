@@ -25,6 +25,8 @@ class Durations:
 
 @dataclass(frozen=True)
 class Stop:
+    """How often the car stopped for one reason."""
+
     kind: str  # an ending, or unknown, or gate for a stop within a rollout, or rescue
     reason: str
     count: int
@@ -35,7 +37,7 @@ class Stop:
 
 
 def timing_of(history: History) -> dict[str, Durations]:
-    """Of the steps that the car drove by itself. Empty without any."""
+    """Return the timing of the steps that the car drove by itself, or nothing without any."""
     traces = [d.trace for d in history.watched if not d.entry.summary.human]
     if not traces:
         return {}
@@ -46,12 +48,12 @@ def timing_of(history: History) -> dict[str, Durations]:
 
 
 def stops_of(history: History) -> list[Stop]:
-    """The most frequent first."""
+    """Return why the car stopped, the most frequent reason first."""
     counts: Counter[tuple[str, str]] = Counter()
     for driven in history.watched:
         counts[_ending(driven)] += 1
         counts["rescue", "the car was wedged"] += driven.rescues
-        counts.update(("gate", reason) for reason in _begun(driven))
+        counts.update(("gate", reason) for reason in _gate_stops(driven))
     return [Stop(*key, count) for key, count in counts.most_common() if count]
 
 
@@ -64,8 +66,8 @@ def _ending(driven: Driven) -> tuple[str, str]:
     return entry.end, "as marked" if entry.is_marked else "as corrected"
 
 
-def _begun(driven: Driven) -> list[str]:
-    """The gate's stops, each once however many steps it lasted. A person's drive is all one."""
+def _gate_stops(driven: Driven) -> list[str]:
+    """Return the gate's stops, each once however long it lasted. A person's drive has none."""
     stops = {} if driven.entry.summary.human else driven.trace.stops
     return [r for step, said in stops.items() for r in said if r not in stops.get(step - 1, ())]
 

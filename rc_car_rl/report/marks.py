@@ -15,7 +15,7 @@ MOST_NUMBERED = 100
 _SIZE_PT, _DIGIT_PT, _CROSS_PT = 7.0, 4.6, 5.0
 _ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False) + np.pi / 4
 _RADII_PT = np.arange(9.0, 100, 5)
-# From a cross to where its number may go, nearest first.
+# These lead from a cross to where its number may go, nearest first.
 _OFFSETS_PT = np.reshape(
     _RADII_PT[:, None, None] * np.stack((np.cos(_ANGLES), np.sin(_ANGLES)), axis=1), (-1, 2)
 )
@@ -36,7 +36,8 @@ def draw_marks(axes: Axes, sites: Mapping[str, Values]) -> None:
     low, high = axes.bbox.get_points() / pixels
     centres = axes.transData.transform(crosses) / pixels
     halves = np.full_like(centres, _CROSS_PT / 2)
-    to_data, leaders = axes.transData.inverted(), []
+    to_data = axes.transData.inverted()
+    leaders = []
     for index, label in list(enumerate(sites))[: -MOST_NUMBERED - 1 : -1]:
         half = np.array((len(label) * _DIGIT_PT + 2, _SIZE_PT + 1)) / 2
         places = centres[index] + _OFFSETS_PT

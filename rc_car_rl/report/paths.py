@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.files import aside
 from rc_car_rl.driving.measures import Evaluation
+from rc_car_rl.report.chart import BLUE, ORANGE
 from rc_car_rl.report.words import score_in_words
 from rc_car_rl.sim.maps import load_world
 from rc_car_rl.sim.world import World
@@ -22,18 +23,19 @@ from rc_car_rl.sim.world import World
 _COLUMNS = 3
 _TITLE = "Paths, drawn by rc_car_rl"  # PNG, SVG and PDF all keep it as plain bytes
 _STYLES: dict[str, dict[str, Any]] = {
-    "path": {"color": "#1f6fb4", "linewidth": 0.7, "alpha": 0.6},
+    "path": {"color": BLUE, "linewidth": 0.7, "alpha": 0.6},
     "start": {"color": "#2a9d4a", "marker": "o", "markersize": 3.5, "linestyle": ""},
     "crash": {"color": "#d62728", "marker": "x", "markersize": 7, "mew": 1.8, "linestyle": ""},
-    "imagined crash": {"color": "#e07b1a", "marker": "o", "ms": 9, "mfc": "none", "linestyle": ""},
+    "imagined crash": {"color": ORANGE, "marker": "o", "ms": 9, "mfc": "none", "linestyle": ""},
 }
 
 
 def plot_paths(
     file: str | Path, evaluations: Mapping[str, Evaluation], config: Config | None = None
 ) -> None:
-    """A panel for each, by its name. ``config`` is the one that they were evaluated with."""
-    world, columns = load_world(config or Config()), min(len(evaluations), _COLUMNS)
+    """Draw a panel for each evaluation, by its name. ``config`` is the one that they all had."""
+    world = load_world(config or Config())
+    columns = min(len(evaluations), _COLUMNS)
     rows = math.ceil(len(evaluations) / columns)
     figure = Figure(figsize=(5.4 * columns, 5.6 * rows + 0.4), dpi=110, layout="constrained")
     for number, (name, found) in enumerate(evaluations.items(), 1):
@@ -48,9 +50,10 @@ def plot_paths(
         shown = name if len(name) <= 50 else f"…{name[-49:]}"
         in_lane = "" if found.in_lane is None else f"; {found.in_lane:.0%} in the lane"
         axes.set_title(f"{shown}\n{score_in_words(found)}{in_lane}", fontsize=10, parse_math=False)
-    imagines = any(found.imagined for found in evaluations.values())
     keys = [Line2D([], [], label=label, **style) for label, style in _STYLES.items()]
-    figure.legend(handles=keys[: 3 + imagines], loc="outside lower center", ncols=4, frameon=False)
+    if not any(found.imagined for found in evaluations.values()):
+        keys.pop()
+    figure.legend(handles=keys, loc="outside lower center", ncols=4, frameon=False)
     with aside(Path(file)) as draft:
         figure.savefig(draft, metadata={"Title": _TITLE})
 
@@ -61,14 +64,15 @@ def is_plot(file: Path) -> bool:
 
 
 def draw_map(axes: Axes, world: World, visited: NDArray[Any]) -> None:
-    """In the map's own frame, about the track and wherever a car has left it."""
+    """Draw the walls in the map's own frame, about the track and wherever a car has left it."""
     cells = world.to_cells(visited)
     low, high = world.track_bounds
     left, bottom = np.maximum(np.minimum(low, cells.min(axis=0) - 5), 0).astype(int)
     right, top = np.minimum(
         np.maximum(high, cells.max(axis=0) + 5), world.heights_cm.shape[::-1]
     ).astype(int)
-    shown, (x, y, yaw) = np.s_[bottom:top, left:right], world.origin
+    shown = np.s_[bottom:top, left:right]
+    x, y, yaw = world.origin
     to_map = Affine2D().translate(-1, -1).scale(world.resolution_m).rotate(yaw).translate(x, y)
     axes.imshow(
         np.where(world.heights_cm[shown], np.float32(1), np.float32(0.3) * world.painted[shown]),

@@ -12,7 +12,8 @@ from rc_car_rl.report.history import Driven, History
 from rc_car_rl.sim.maps import load_world
 from rc_car_rl.sim.world import World
 
-# A seed, which only the built-in worlds heed, and the rest. None for a real place with no map.
+# A world is a seed, which only the built-in ones heed, and its settings. A real place with no map
+# is None.
 Where = tuple[int, SimConfig] | None
 
 
@@ -36,10 +37,12 @@ def place_of(history: History, config: Config) -> Place | None:
         return sum(d.steps for d in places[where] if d.is_own), sum(d.steps for d in places[where])
 
     rollouts = places[where := max(places, key=steps_in)]
-    others = len(history.rollouts) - len(rollouts)
-    notes = [
-        f"Episodes that have no poses, are odd or are from another world are left out: {others}."
-    ] * (others > 0)
+    notes = []
+    if others := len(history.rollouts) - len(rollouts):
+        notes.append(
+            "Episodes that have no poses, are odd or are from another world are left out: "
+            f"{others}."
+        )
     try:
         world = load_world(_in(where, config)) if where else None
     except RcCarError as error:
@@ -51,12 +54,12 @@ def place_of(history: History, config: Config) -> Place | None:
 
 
 def in_world_of(driven: Driven, config: Config) -> Config:
-    """For one of the run's own simulated rollouts."""
+    """Return the config with the world of one of the run's own simulated rollouts."""
     return _in(_where(driven, config), config)
 
 
 def _where(driven: Driven, config: Config) -> Where:
-    """A map that the config names takes the place of the rollout's own, if that has moved."""
+    """Return a rollout's world. The config's map stands in for its own, if that has moved."""
     if origin := driven.trace.origin:
         is_gone = origin.sim.map and not Path(origin.sim.map).is_file()
         moved = {"map": config.sim.map} if is_gone and config.sim.map else {}
@@ -70,4 +73,5 @@ def _where(driven: Driven, config: Config) -> Where:
 
 def _in(where: Where, config: Config) -> Config:
     assert where
-    return config.model_copy(update=dict(zip(("seed", "sim"), where, strict=True)))
+    seed, sim = where
+    return config.model_copy(update={"seed": seed, "sim": sim})

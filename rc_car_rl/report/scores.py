@@ -19,7 +19,7 @@ LEAST_PROGRESS = 0.7
 
 
 class Score(SavedEvaluation):
-    """Here ``minutes`` is the policy's place on the run's curve."""
+    """An evaluation in its run's report. Here ``minutes`` is the policy's place on the curve."""
 
     low: float | None  # of the 95% interval; None where the count of crashes is unknown
     high: float | None  # None also with no crash
@@ -28,7 +28,7 @@ class Score(SavedEvaluation):
 
     @property
     def reach(self) -> tuple[float, float]:
-        """This is the interval, with nothing unknown."""
+        """Return the 95% interval, with 0 and infinity for the ends that are unknown."""
         return self.low or 0.0, math.inf if self.high is None else self.high
 
     @property
@@ -40,7 +40,8 @@ def scores_of(run: RunDir, history: History, config: Config) -> tuple[list[Score
     """Return the scores, with the one that says most about the run first, and notes."""
     saved, unreadable = evaluations_in(run)
     own_settings = settings_of(config, Config())
-    newest, digest = run.promoted_policy(), ""
+    newest = run.promoted_policy()
+    digest = ""
     with suppress(OSError):
         digest = digest_of(newest.read_bytes()) if newest else ""
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Skill:
-    """``classes`` and ``spread`` are of the last of the ``horizons``."""
+    """How well a policy predicts. ``classes`` and ``spread`` are of the last horizon."""
 
     episodes: int
     windows: int
@@ -28,25 +28,27 @@ class Skill:
 
     @property
     def shown(self) -> list[Horizon]:
-        """As many as one figure can hold."""
+        """Return as many of the horizons as one figure can hold."""
         last = len(self.horizons)
         return [self.horizons[step - 1] for step in sorted({1, last // 4, last // 2, last} - {0})]
 
 
 def skill_of(predictions: "Predictions") -> Skill:
-    """There must be a window. Steps further ahead than any rollout was long are left out."""
-    horizons, step_s = [], predictions.step_s
+    """Score predictions of at least one window, as far ahead as the longest rollout reaches."""
+    step_s = predictions.step_s
+    horizons = []
     for step in range(1, int(predictions.known.any(axis=0).sum()) + 1):
         known = predictions.known[:, step - 1]
         labels = predictions.crashed[:, step - 1][known]
         mean, spread = accuracy.moments(predictions.samples[:, :, step - 1 : step])
         horizons.append(accuracy.horizon_of(labels, mean[known], step, step_s))
     spans = [(s, bool(predictions.crashed[s.stop - 1, 0])) for s in predictions.episodes.values()]
-    # As the planner's danger: the chance at the last step alone is 1 long before a crash.
-    danger, doubt = accuracy.moments(predictions.samples)
+    # This averages over the steps as the planner does, since the last step's chance alone is 1
+    # long before a crash.
+    danger, deviation = accuracy.moments(predictions.samples)
     by_risk, by_spread = (
         takeover(((scores[span], crashed) for span, crashed in spans), step_s)
-        for scores in (danger, doubt)
+        for scores in (danger, deviation)
     )
     return Skill(
         episodes=len(spans),
@@ -58,5 +60,5 @@ def skill_of(predictions: "Predictions") -> Skill:
         time_to_crash=accuracy.time_to_crash(predictions),
         spread=accuracy.spread_of(labels, mean[known], spread[known]),
         takeover_by_risk=by_risk,
-        takeover_by_spread=by_spread if doubt.any() else None,
+        takeover_by_spread=by_spread if deviation.any() else None,
     )

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from rc_car_rl.report.accuracy import Band, Horizon, Spread, TimeToCrash, Values
+from rc_car_rl.bags.trace import Values
+from rc_car_rl.report.accuracy import Band, Horizon, Spread, TimeToCrash
 from rc_car_rl.report.chart import (
     BLUE,
     GREEN,
@@ -99,7 +100,7 @@ def takeovers(axes: Axes, curves: dict[str, Takeover | None]) -> None:
 
 
 def _horizons(skill: Skill) -> Iterator[tuple[Horizon, str]]:
-    """The furthest has the same colour in every report."""
+    """Pair the horizons with colours. The furthest has the same one in every report."""
     return zip(skill.shown, (PURPLE, ORANGE, GREEN, BLUE)[-len(skill.shown) :], strict=True)
 
 

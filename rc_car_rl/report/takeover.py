@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rc_car_rl.report.accuracy import Values, thinned
+from rc_car_rl.bags.trace import Values
+from rc_car_rl.report.accuracy import thinned
 
-# They drive for this long after an alarm, and avert a crash if they have the wheel this early.
+# A person drives this long after an alarm, and averts a crash if they have the wheel this early.
 HOLD_S, LEAD_S = 2.0, 0.5
 # The page gives the count of crashes averted at this autonomy, so thinning spares its point.
 QUOTED_AUTONOMY = 0.9
@@ -16,7 +17,10 @@ QUOTED_AUTONOMY = 0.9
 
 @dataclass(frozen=True)
 class Takeover:
-    """For an alarm at each threshold and above. Any other averts no more, and keeps no more."""
+    """What an alarm at each threshold and above would keep and avert.
+
+    A threshold that is left out averts no more crashes, and keeps no more autonomy.
+    """
 
     crashes: int
     thresholds: Values  # falling from infinity, which is never
@@ -28,7 +32,10 @@ class Takeover:
 
 
 def takeover(rollouts: Iterable[tuple[Values, bool]], step_s: float) -> Takeover | None:
-    """From each rollout's score at each step, and whether it crashed. None without a crash."""
+    """Return the curve, or None without a crash.
+
+    Each rollout gives its score at each step, and whether it crashed.
+    """
     hold, lead = (max(round(seconds / step_s), 1) for seconds in (HOLD_S, LEAD_S))
     alarms, before_crashes = [], []
     for scores, crashed in rollouts:

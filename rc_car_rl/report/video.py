@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rc_car_rl.driving.measures import ScoredDrive, path_length
 from rc_car_rl.sim.camera import render
 from rc_car_rl.sim.world import World
-from rc_car_rl.toolkit.mp4 import BLUE, RED, mp4_writer, write_text
+from rc_car_rl.toolkit.mp4 import BLUE, DARK, RED, draw_crash_border, mp4_writer, text_panel
 
 _FRAMES, _FPS = 320, 16
 _WIDTH, _VIEW_HEIGHT, _MAP_HEIGHT, _TITLE_HEIGHT = 480, 270, 290, 32
@@ -22,7 +22,7 @@ _CRASH_FRAMES = 3
 def write_video(
     file: Path, world: World, sides: Mapping[str, Sequence[ScoredDrive]], step_s: float
 ) -> None:
-    """Shows each side's drives in their order, from the first: nothing is picked."""
+    """Write a video of each side's drives in their order, from the first. Nothing is picked."""
     panels = [
         _panel(world, f"{title} (at {step_s * _FPS:g}x speed)", drives)
         for title, drives in sides.items()
@@ -48,18 +48,17 @@ def _panel(world: World, title: str, drives: Sequence[ScoredDrive]) -> Iterator[
             if crashed:
                 crashes += 1
                 cv2.drawMarker(chart, points[step], RED, cv2.MARKER_TILTED_CROSS, 9, 2)
-                cv2.rectangle(view, (0, 0), (_WIDTH, _VIEW_HEIGHT), RED, 14)
-            heading = np.full((_TITLE_HEIGHT, _WIDTH, 3), 30, np.uint8)
-            text = f"{title}: {metres:.0f} m, {crashes} crash{'es' * (crashes != 1)}"
-            write_text(heading, text, (10, 22))
+                draw_crash_border(view)
+            text = f"{title}: {metres:.0f} m, {crashes} {'crash' if crashes == 1 else 'crashes'}"
+            heading = text_panel(text, _WIDTH, _TITLE_HEIGHT, baseline=22)
             with_car = cv2.circle(chart.copy(), points[step], 4, BLUE, -1, cv2.LINE_AA)
             frame = np.vstack((heading, view, with_car))
-            frame[:, [0, -1]] = 30
+            frame[:, [0, -1]] = DARK
             yield from [frame] * (_CRASH_FRAMES if crashed else 1)
 
 
 def _chart(world: World) -> tuple[NDArray[Any], NDArray[Any], float]:
-    """The track from above, the cell at the picture's top left, and pixels per cell."""
+    """Return the track from above, the cell at the picture's top left, and pixels per cell."""
     low, high = world.track_bounds
     scale = float(min((_WIDTH, _MAP_HEIGHT) / (high - low)))
     corner = (low + high) / 2 + np.array((-_WIDTH, _MAP_HEIGHT)) / 2 / scale

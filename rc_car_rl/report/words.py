@@ -23,7 +23,8 @@ def score_in_words(found: Evaluation) -> str:
 
 
 def holdings_in_words(run: Path, catalog: Catalog) -> list[str]:
-    totals, aside, edit = catalog.totals, catalog.aside, f"rc-car-rl episodes {quote(str(run))}"
+    totals, aside = catalog.totals, catalog.aside
+    edit = f"rc-car-rl episodes {quote(str(run))}"
     episodes, collisions = (_count(totals[key], key) for key in ("episodes", "collisions"))
     if aside["unlabelled_steps"]:
         unknown = "an unknown number of collisions"

@@ -13,7 +13,7 @@ from rc_car_rl.bags.steps import open_bag
 from rc_car_rl.car.frames import decode_frame, size_of
 from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.episode import SPEED, Episode
-from rc_car_rl.toolkit.mp4 import BLUE, RED, WHITE, mp4_writer, write_text
+from rc_car_rl.toolkit.mp4 import BLUE, WHITE, draw_crash_border, mp4_writer, text_panel
 
 _WIDTH, _MAX_HEIGHT, _PANEL_HEIGHT = 640, 960, 64
 
@@ -21,34 +21,35 @@ _WIDTH, _MAX_HEIGHT, _PANEL_HEIGHT = 640, 960, 64
 def write_episode_video(
     file: Path, bag: Path, summary: Summary, episode: Episode, first_step: int = 0
 ) -> int:
-    """In real time, a frame for each observation. Returns how many."""
+    """Write a video in real time, with a frame for each observation, and return how many."""
     steps = islice(open_bag(bag).steps(), first_step, first_step + len(episode) + 1)
     frames = (step.frame() for step in steps)
     first = next(frames)
     width, height = size_of(first)
     height = int(np.clip(round(_WIDTH * height / width / 2) * 2, 2, _MAX_HEIGHT))
-    # Not validated: a picture to look at may be larger than one to learn from.
+    # This is not validated, since a picture to look at may be larger than one to learn from.
     view = ObservationConfig.model_construct(width=_WIDTH, height=height, colour=True)
 
     with mp4_writer(file, 1 / summary.step_s) as add:
         for tick, frame in enumerate(chain([first], frames)):
             picture = cv2.cvtColor(decode_frame(frame, view), cv2.COLOR_RGB2BGR)
             if tick == len(episode) and episode.end == "collision":
-                cv2.rectangle(picture, (0, 0), (_WIDTH, height), RED, 14)
+                draw_crash_border(picture)
             add(np.vstack((picture, _panel(tick, summary, episode))))
     return len(episode) + 1
 
 
 def _panel(tick: int, summary: Summary, episode: Episode) -> NDArray[Any]:
-    panel, middle = np.full((_PANEL_HEIGHT, _WIDTH, 3), 30, np.uint8), _WIDTH // 2
     text = f"step {tick}/{len(episode)}   {episode.states[tick, SPEED]:.2f} m/s   "
     if tick == len(episode):
-        text += f"ends as {episode.end}" + ", unlabelled" * (not episode.labelled)
+        text += f"ends as {episode.end}" + ("" if episode.labelled else ", unlabelled")
     else:
         steer_rad, speed_mps = episode.applied[tick].tolist()
         text += f"next: steer {steer_rad:+.2f} rad, {speed_mps:.2f} m/s"
+    panel = text_panel(text, _WIDTH, _PANEL_HEIGHT, baseline=52)
+    middle = _WIDTH // 2
+    if tick < len(episode):
         reach = round(steer_rad / summary.max_steer_rad * (middle - 10))
         cv2.rectangle(panel, (middle, 10), (middle - reach, 22), BLUE, -1)
     cv2.line(panel, (middle, 6), (middle, 26), WHITE, 1)
-    write_text(panel, text, (10, 52))
     return panel

@@ -28,7 +28,7 @@ _OPTIONS, _METADATA = (_LOSSLESS, {}) if sys.version_info >= (3, 11) else ({}, _
 def write_minari(
     out: Path, pools: Pools, entries: Sequence[Entry], config: Config, on_progress: OnProgress
 ) -> str:
-    """Returns the dataset's id. Actions are those that were applied, with their speed."""
+    """Write the dataset and return its id. Its actions are the applied ones, with their speed."""
     try:
         import minari
         from minari.data_collector import EpisodeBuffer
@@ -82,7 +82,7 @@ def write_minari(
 
 
 def _spaces(pools: Pools, entries: Sequence[Entry], config: Config) -> tuple[Any, Any]:
-    """Wide enough for every car in the run, and no wider: libraries scale actions by them."""
+    """Return spaces just wide enough for every car in the run: libraries scale actions by them."""
     lock_rad = max(config.car.max_steer_rad, *(entry.summary.max_steer_rad for entry in entries))
     car = config.car.model_copy(update={"max_steer_rad": lock_rad})
     low = np.array((-lock_rad, 0), np.float32)

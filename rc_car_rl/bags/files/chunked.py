@@ -24,7 +24,7 @@ Block = tuple[bytes, Chunk]
 
 
 class ChunkedFile(BagFile):
-    """A file of chunks. A message's place is (file, chunk, start, end), within the chunk expanded."""
+    """A file of chunks. A message's place is (file, chunk, start, end) in the expanded chunk."""
 
     def scan(self, sink_for: SinkFor) -> None:
         for _ in self.scan_by_blocks(sink_for):

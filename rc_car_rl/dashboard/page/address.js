@@ -28,7 +28,7 @@ function addressWith(changes) {
 
 const addressOfRollout = (name, changes) => addressWith({ tab: "rollouts", name, frame: 0, ...changes });
 
-/** For a change that is too small to be a step for Back. */
+/** Changes the address without making that a step for Back. */
 function amendAddress(changes) {
   history.replaceState(null, "", addressWith(changes));
   route();

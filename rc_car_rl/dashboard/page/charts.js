@@ -7,7 +7,7 @@ function shape(tag, attributes, ...children) {
   return made;
 }
 
-/** Round numbers from 0 to the first that is at least `most`. */
+/** Gives round numbers from 0 to the first that is at least `most`. */
 function ticksUpTo(most) {
   const rough = Math.max(most, 1e-3) / 4;
   const unit = 10 ** Math.floor(Math.log10(rough));
@@ -16,7 +16,7 @@ function ticksUpTo(most) {
   return Array.from({ length: count + 1 }, (_, n) => Number((n * step).toPrecision(6)));
 }
 
-/** A line has a `kind` and `points` of [x, y, whether y is only a lower bound]. */
+/** Draws lines, each of which has a `kind` and `points` of [x, y, whether y is only a lower bound]. */
 function chart(svg, lines, unit) {
   const points = lines.flatMap((line) => line.points);
   if (svg.toggleAttribute("hidden", !points.length)) return;

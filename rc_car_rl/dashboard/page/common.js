@@ -40,7 +40,7 @@ async function ask(path, { body, timeoutMs = 120000, credentials } = {}) {
 
 const inWords = (error) => (error instanceof Refusal ? error.message : "the dashboard did not answer");
 
-/** One request at a time, so that a slow link gets fewer, and never a queue. */
+/** Repeats a job with one request at a time, so that a slow link gets fewer, and never a queue. */
 async function keepDoing(job, everyMs, isWanted = () => true) {
   for (;;) {
     const startMs = performance.now();
@@ -60,7 +60,7 @@ function takingTurns(job) {
     }));
 }
 
-/** The banner tells of a lost connection or token already. */
+/** Shows an error, unless it is a lost connection or token, which the banner tells of already. */
 function complain(error) {
   if (error instanceof Refusal && error.status !== 403) toast(error.message, true);
   else if (!(error instanceof Refusal || error instanceof NoAnswer)) reportError(error);
@@ -92,7 +92,7 @@ function fillTerms(id, terms) {
 
 const link = (href, ...children) => Object.assign(element("a", "", ...children), { href });
 
-/** With no address, the link is greyed out. */
+/** Sets a link's address, or greys the link out where there is none. */
 function point(id, href) {
   if (href) $(id).href = href;
   else $(id).removeAttribute("href");

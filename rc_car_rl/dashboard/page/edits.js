@@ -1,40 +1,40 @@
 // The one way in which the page edits a rollout, and what keeps that from happening by accident.
 
-const EDITS_REST_MS = 700; // longer than the gap in a double click
+const EDIT_PAUSE_MS = 700; // longer than the gap in a double click
 
 let isEditing = false;
-let restTimer = null;
+let editPauseTimer = null;
 
-/** Every edit button waits, because what it would do has just changed. */
-function restEdits() {
-  clearTimeout(restTimer);
-  restTimer = setTimeout(() => {
-    restTimer = null;
-    showRest();
-  }, EDITS_REST_MS);
-  showRest();
+/** Makes every edit button wait, because what it would do has just changed. */
+function pauseEdits() {
+  clearTimeout(editPauseTimer);
+  editPauseTimer = setTimeout(() => {
+    editPauseTimer = null;
+    showEditPause();
+  }, EDIT_PAUSE_MS);
+  showEditPause();
 }
 
-const areEditsResting = () => isEditing || restTimer !== null;
+const areEditsPaused = () => isEditing || editPauseTimer !== null;
 
-function showRest() {
-  for (const button of document.querySelectorAll(".edit")) button.setAttribute("aria-disabled", areEditsResting());
+function showEditPause() {
+  for (const button of document.querySelectorAll(".edit")) button.setAttribute("aria-disabled", areEditsPaused());
 }
 
 function onEditButton(button, act) {
   button.addEventListener("keydown", (event) => event.repeat && ["Enter", " "].includes(event.key) && event.preventDefault());
   button.addEventListener("click", (event) => {
-    // Or a space that is meant to play or to scroll would press it again.
+    // With the focus on it, a space that is meant to play or to scroll would press it again.
     if (event.detail) button.blur();
-    if (areEditsResting() || event.detail > 1) restEdits();
+    if (areEditsPaused() || event.detail > 1) pauseEdits();
     else act();
   });
 }
 
-/** The server refuses it if the rollout is no longer as these facts have it. */
+/** Sends an edit, which the server refuses if the rollout is no longer as these facts have it. */
 async function edit(facts, action, body, whenDone) {
   isEditing = true;
-  restEdits();
+  pauseEdits();
   try {
     await ask(`${pathOf(facts.name)}${action}?seen=${facts.revision}`, { body });
     toast(whenDone);
@@ -43,7 +43,7 @@ async function edit(facts, action, body, whenDone) {
   }
   await Promise.all([hearViewed(), hearList(), hearRun()]);
   isEditing = false;
-  restEdits();
+  pauseEdits();
 }
 
 const pathOf = (name) => `rollouts/${encodeURIComponent(name)}`;

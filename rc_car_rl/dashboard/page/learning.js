@@ -15,7 +15,7 @@ let run = null;
 const hearRun = takingTurns(async () => {
   const before = run?.last?.revision;
   run = await ask("run");
-  if (isOnRos() && !$("live").hidden && run.last?.revision !== before) restEdits();
+  if (isOnRos() && !$("live").hidden && run.last?.revision !== before) pauseEdits();
   showRun();
 });
 

@@ -90,7 +90,7 @@ function keepPlace() {
   rowToReveal = "";
 }
 
-/** How far each page was scrolled. A browser may forbid storage, and the list then starts at its top. */
+/** Keeps how far each page was scrolled. A browser may forbid storage, and the list then starts at its top. */
 const scrolls = {
   of(page) {
     try {

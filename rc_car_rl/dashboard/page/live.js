@@ -18,7 +18,7 @@ let trouble = null; // why the newest request for the state failed
 let stopTrouble = null; // why an e-stop is still being tried
 let armTappedMs = -Infinity;
 let switchChangedMs = 0;
-let urgedMs = -Infinity; // the newest tap that was meant to stop the car
+let stopTappedMs = -Infinity; // the newest tap that was meant to stop the car
 let askedMs = 0;
 let headingCost = HEADING_COST;
 
@@ -30,7 +30,7 @@ async function hearCar() {
   const startMs = performance.now();
   try {
     const state = await ask("live", { timeoutMs: 2000 });
-    // From when it was asked for: an answer that was slow to come is old news.
+    // Its age counts from when it was asked for, since an answer that was slow to come is old news.
     [car, heardMs, trouble] = [state, startMs, null];
     if (isOnRos() !== Boolean(car)) {
       document.body.classList.toggle("on-ros"); // another dashboard has taken this one's address
@@ -129,7 +129,7 @@ function showSettings(gate, sampler, headingRad) {
 
 const wrapped = (radians) => Math.atan2(Math.sin(radians), Math.cos(radians));
 
-/** It shows what the car says, unless a finger has moved it and the car has yet to answer. */
+/** Shows what the car says, unless a finger has moved it and the car has yet to answer. */
 function showSlider(id, min, max, value, describe) {
   const input = $(id);
   input.disabled = !(min < max);
@@ -138,7 +138,7 @@ function showSlider(id, min, max, value, describe) {
   write(`${id}-value`, Number.isFinite(value) ? describe(shown) : "–");
 }
 
-/** The server refuses what comes too long after the state that it was meant for. */
+/** Sends a request, which the server refuses if it comes too long after the state that it was meant for. */
 async function tellCar(path, body = {}) {
   try {
     toast((await ask(`${path}?seen_s=${car?.time_s ?? 0}`, { body, timeoutMs: 8000 })).message);
@@ -147,9 +147,9 @@ async function tellCar(path, body = {}) {
   }
 }
 
-/** Goes on until the gate confirms it, whatever is down meanwhile. No try waits for another. */
+/** Sends the e-stop until the gate confirms it, whatever is down meanwhile. No try waits for another. */
 async function estop() {
-  urgedMs = performance.now();
+  stopTappedMs = performance.now();
   if (estop.isTrying) return;
   estop.isTrying = true;
   navigator.vibrate?.(80);
@@ -174,9 +174,9 @@ function pressSwitch() {
   const { verb } = $("switch").dataset;
   const nowMs = performance.now();
   // Somebody who hammers on Disarm is still hammering when it has become Arm.
-  const isUrged = estop.isTrying || nowMs - urgedMs < CALM_MS || nowMs - switchChangedMs < CONFIRM_MS[0];
-  if (verb === "disarm" || isUrged) urgedMs = nowMs;
-  if (verb !== "disarm" && isUrged) return toast(`to ${verb}, first leave the buttons alone for two seconds`);
+  const isStillStopping = estop.isTrying || nowMs - stopTappedMs < CALM_MS || nowMs - switchChangedMs < CONFIRM_MS[0];
+  if (verb === "disarm" || isStillStopping) stopTappedMs = nowMs;
+  if (verb !== "disarm" && isStillStopping) return toast(`to ${verb}, first leave the buttons alone for two seconds`);
   if (verb === "arm") {
     const sinceMs = nowMs - armTappedMs;
     if (sinceMs < CONFIRM_MS[0]) return;
@@ -186,10 +186,10 @@ function pressSwitch() {
   tellCar(`car/${verb}`);
 }
 
-/** Changes go one at a time, and of those that wait only the newest. */
+/** Sends a setting's changes one at a time, and of those that wait only the newest. */
 function onSetting(id, send) {
   const input = $(id);
-  let [isSending, isOwed, isScrolling, release] = [false, false, false, null];
+  let [isSending, hasUnsentChange, isScrolling, release] = [false, false, false, null];
   const letGo = (afterMs) => {
     clearTimeout(release);
     release = setTimeout(() => (isSending ? letGo(afterMs) : delete input.dataset.held), afterMs);
@@ -205,10 +205,10 @@ function onSetting(id, send) {
   });
   input.addEventListener("change", async () => {
     if (isScrolling) return letGo(0);
-    isOwed = true;
+    hasUnsentChange = true;
     if (isSending) return;
-    for (isSending = true; isOwed; ) {
-      isOwed = false;
+    for (isSending = true; hasUnsentChange; ) {
+      hasUnsentChange = false;
       await send(input);
     }
     isSending = false;
@@ -243,7 +243,7 @@ function showPictureFault() {
 }
 
 function startLive() {
-  // On the way down: a click needs the finger to lift without sliding.
+  // It stops as the finger goes down, since a click needs the finger to lift without sliding.
   $("estop").addEventListener("pointerdown", estop);
   $("estop").addEventListener("click", estop);
   addEventListener("keydown", (event) => event.key === "Escape" && isOnRos() && estop());

@@ -1,6 +1,6 @@
 // The planner's paths, on the camera's picture and from above. A point is [ahead, left, risk].
 
-// From blue to red, which people who confuse red and green can tell apart.
+// These run from blue to red, which people who confuse red and green can tell apart.
 const RISK_COLOURS = [[34, 211, 238], [250, 204, 21], [239, 40, 40]];
 const NEAREST_M = 0.05;
 
@@ -10,7 +10,7 @@ function colourOf(risk) {
   return `rgb(${from.map((value, n) => Math.round(value + (to[n] - value) * (along % 1)))})`;
 }
 
-/** `place` gives a point's pixel, or null where it is out of sight. */
+/** Draws the paths. `place` gives a point's pixel, or null where it is out of sight. */
 function strokePlan(pen, plan, place, width) {
   const stroke = (path, colour, lineWidth) => {
     pen.lineWidth = lineWidth;
@@ -26,7 +26,7 @@ function strokePlan(pen, plan, place, width) {
   };
   const fromTheCar = (path) => [[NEAREST_M, 0, 0], ...path.filter(([ahead, left]) => ahead || left)];
   pen.globalAlpha = 0.8;
-  // The safest last, so that they lie on top.
+  // The safest are drawn last, so that they lie on top.
   for (const path of [...plan.candidates].sort((a, b) => b.at(-1)[2] - a.at(-1)[2])) {
     stroke(fromTheCar(path), null, width);
   }
@@ -36,7 +36,7 @@ function strokePlan(pen, plan, place, width) {
   stroke(fromTheCar(plan.chosen), "#fff", 2.2 * width);
 }
 
-/** For a level pinhole camera, on a flat floor. */
+/** Draws the paths as a level pinhole camera would see them on a flat floor. */
 function drawOnPicture(canvas, plan, camera) {
   const { width, height } = canvas;
   const focal = width / 2 / Math.tan((camera.view_deg * Math.PI) / 360);

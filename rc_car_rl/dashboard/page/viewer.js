@@ -61,7 +61,7 @@ function takeFacts(facts) {
   if (viewed.isGone || facts.revision !== viewed.facts?.revision) {
     if (viewed.facts && !isEditing) toast("this rollout was edited elsewhere");
     if (viewed.isGone) $("moved").hidden = true;
-    restEdits();
+    pauseEdits();
   }
   Object.assign(viewed, { facts, isGone: false });
   showFacts();
