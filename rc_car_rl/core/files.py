@@ -6,6 +6,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -42,6 +43,12 @@ def aside(path: Path) -> Iterator[Path]:
 def write_whole(path: Path, data: bytes) -> None:
     with aside(path) as draft:
         draft.write_bytes(data)
+
+
+def keep_numbered_copy(path: Path) -> None:
+    """Copy ``name.ext`` to ``name.N.ext``, with the first N that is free."""
+    names = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
+    write_whole(next(name for name in names if not name.exists()), path.read_bytes())
 
 
 def append_whole(file: BinaryIO, data: bytes) -> None:

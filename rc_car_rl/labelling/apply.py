@@ -2,7 +2,6 @@
 
 import threading
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.config.yaml_file import validate
 from rc_car_rl.core.errors import LabelError
-from rc_car_rl.core.files import write_whole
+from rc_car_rl.core.files import keep_numbered_copy, write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.labelling.cues import CUES, CUES_VERSION, cues_of
 from rc_car_rl.labelling.segmenter import Segmenter, in_batches, load_segmenter
@@ -78,8 +77,7 @@ def _install(run: RunDir, data: bytes) -> None:
     if run.segmenter.exists():
         if run.segmenter.read_bytes() == data:
             return
-        names = (run.segmenter.with_suffix(f".{n}.safetensors") for n in count(1))
-        write_whole(next(name for name in names if not name.exists()), run.segmenter.read_bytes())
+        keep_numbered_copy(run.segmenter)
     write_whole(run.segmenter, data)
 
 

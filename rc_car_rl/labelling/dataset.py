@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.errors import LabelError, PolicyError
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.labelling.frames import Frame
+from rc_car_rl.labelling.frames import ExportedFrame
 from rc_car_rl.model.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
 from rc_car_rl.run.entry import Side
 from rc_car_rl.run.policies import MAX_BYTES
@@ -22,13 +22,13 @@ _DATASET_KIND = "rc_car_rl.dataset"
 class _DatasetInfo(Header):
     format: int = 1
     observation: ObservationConfig
-    frames: list[Frame]
+    frames: list[ExportedFrame]
 
 
 @dataclass(frozen=True)
 class Outlines:
     observation: ObservationConfig
-    frames: list[Frame]
+    frames: list[ExportedFrame]
     images: NDArray[np.uint8]  # [n, height, width, channels]
     masks: NDArray[np.uint8]  # [n, height, width]: how much of the pixel is drivable, of 255
 
@@ -58,7 +58,7 @@ class Outlines:
 
 
 def outlines_of(
-    frames: list[Frame], folder: Path, masks: Path, observation: ObservationConfig
+    frames: list[ExportedFrame], folder: Path, masks: Path, observation: ObservationConfig
 ) -> Outlines:
     """Build a dataset from the frames that have a mask and have not been deleted."""
     frames = [f for f in frames if (masks / f.file).is_file() and (folder / f.file).is_file()]

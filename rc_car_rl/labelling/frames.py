@@ -19,7 +19,9 @@ _MAX_RECORD_BYTES = 64 * 1024 * 1024
 _BORDER_RGB = 70, 110, 190
 
 
-class Frame(BaseModel):
+class ExportedFrame(BaseModel):
+    """Where an exported frame came from, and how it was enlarged."""
+
     file: str = Field(pattern=r"^[0-9A-Za-z][\w-]{0,200}\.png$")
     run: str
     bag: str  # within the run
@@ -63,10 +65,10 @@ class _Versioned(BaseModel):
 
 
 class _FrameRecord(_Versioned):
-    frames: list[Frame] = Field(max_length=MAX_FRAMES)
+    frames: list[ExportedFrame] = Field(max_length=MAX_FRAMES)
 
 
-def read_record(folder: Path) -> list[Frame]:
+def read_record(folder: Path) -> list[ExportedFrame]:
     if not (file := folder / RECORD).is_file():
         raise LabelError(f"{folder} has no {RECORD}; give a folder that `label export` wrote")
     if file.stat().st_size > _MAX_RECORD_BYTES:
@@ -82,6 +84,6 @@ def read_record(folder: Path) -> list[Frame]:
         raise LabelError(f"{file} is damaged: {where} {first['msg']}") from None
 
 
-def write_record(folder: Path, frames: list[Frame]) -> None:
+def write_record(folder: Path, frames: list[ExportedFrame]) -> None:
     record = _FrameRecord(version=_RECORD_VERSION, frames=frames)
     write_whole(folder / RECORD, record.model_dump_json(indent=1).encode())

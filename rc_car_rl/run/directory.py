@@ -18,7 +18,7 @@ from rc_car_rl.core.config.load import changes, dump_config, load_config
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.config.yaml_file import is_blank, validate
 from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag, RcCarError
-from rc_car_rl.core.files import sync, try_lock, write_whole
+from rc_car_rl.core.files import keep_numbered_copy, sync, try_lock, write_whole
 from rc_car_rl.run.decisions import Withdrawals
 
 log = logging.getLogger(__name__)
@@ -130,8 +130,7 @@ class RunDir:
                 log.info("changing the run's config: %s", changes(previous, config))
                 text = dump_config(config)
             if self.config_file.exists() and self.config_file.stat().st_size:
-                names = (self.path / f"config.{n}.yaml" for n in count(1))
-                write_whole(next(n for n in names if not n.exists()), self.config_file.read_bytes())
+                keep_numbered_copy(self.config_file)
             write_whole(self.config_file, text)
 
     @contextmanager

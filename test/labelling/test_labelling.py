@@ -37,6 +37,8 @@ from rc_car_rl.sim.camera import lane_cover
 from rc_car_rl.sim.hall import hall
 from rc_car_rl.training.trainer import open_trainer
 
+pytestmark = pytest.mark.slow
+
 TASK = CONFIGS / "lane.yaml"
 LANE = "sim.lane=true", "observation.colour=true", "model.frames=1"
 
@@ -385,8 +387,10 @@ def test_export_replaces_no_file_that_it_has_no_record_of(made, tmp_path):
 
 def test_the_simulators_outlines_are_the_lane_that_its_camera_drew(made):
     outlines, world = load_outlines(made.dataset), hall(0)
+    bags = {frame.bag for frame in outlines.frames}
+    states = {bag: playback(made.run / bag)[0].rollout.states for bag in bags}
     for frame, mask in zip(outlines.frames, outlines.masks, strict=True):
-        state = playback(made.run / frame.bag)[0].rollout.states[frame.step]
+        state = states[frame.bag][frame.step]
         cover = lane_cover(world, *world.from_map(*state[:3]), (108, 192))[0]
         assert abs(mask / 255 - cover.reshape(36, 3, 64, 3).mean((1, 3))).sum() < 8
 
