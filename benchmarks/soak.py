@@ -12,7 +12,7 @@ from machine import describe, verdict
 from nodes import Node, bench, finished_bags, span_s, until
 from rc_car_rl import load_config
 from rc_car_rl.bags.format import read_summary
-from rc_car_rl.core.config.sections import FAULTS
+from rc_car_rl.core.config.sections import MOCK_FAULTS
 from rc_car_rl.run.directory import RunDir
 
 # The first eighth is for training and warming up.
@@ -33,7 +33,10 @@ def main() -> None:
     parser.add_argument("--set", nargs="*", default=[])
     parser.add_argument("--keep", type=Path, help="a new folder for the run and the logs")
     arguments = parser.parse_args()
-    total_s, rates = arguments.hours * 3600, [f"faults.{f}={arguments.per_hour}" for f in FAULTS]
+    total_s, rates = (
+        arguments.hours * 3600,
+        [f"faults.{f}={arguments.per_hour}" for f in MOCK_FAULTS],
+    )
     with bench(arguments.keep) as here:
         run = RunDir(here.folder / "run")
         run.adopt(

@@ -12,7 +12,7 @@ from rc_car_rl.car import topics
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, show
 from rc_car_rl.cli.which_car import namespace_of, target_of_a_stop
-from rc_car_rl.core.config.sections import FAULTS
+from rc_car_rl.core.config.sections import MOCK_FAULTS
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.ros.executables import require_ros
 from rc_car_rl.run.directory import RunDir
@@ -118,7 +118,7 @@ def status_lines(status: dict[str, str]) -> list[str]:
 
 
 def fault(
-    name: Annotated[str, Argument(metavar="NAME", help=", ".join(FAULTS))],
+    name: Annotated[str, Argument(metavar="NAME", help=", ".join(MOCK_FAULTS))],
     run_dir: Annotated[
         Path | None, Option("--run", metavar="RUN", help="The mock's run. Default: runs/mock.")
     ] = None,
@@ -127,7 +127,7 @@ def fault(
     as_json: options.AsJson = False,
 ) -> None:
     """Make a running mock car suffer a fault."""
-    name = _one_of(name.replace("-", "_"), FAULTS)
+    name = _one_of(name.replace("-", "_"), MOCK_FAULTS)
     require_ros()
     from rc_car_rl.ros import remote
     from rc_car_rl.ros.finding import MOCKS_RUN, find_mock

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-Status = Literal["ok", "warn", "fail"]
+CheckStatus = Literal["ok", "warn", "fail"]
 # A check without its name: the status, the detail and perhaps a fix.
-Verdict = tuple[Status, str] | tuple[Status, str, str]
+CheckResult = tuple[CheckStatus, str] | tuple[CheckStatus, str, str]
 
 
 class Check(NamedTuple):
     name: str
-    status: Status
+    status: CheckStatus
     detail: str
     fix: str = ""
 

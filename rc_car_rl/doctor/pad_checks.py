@@ -7,19 +7,19 @@ from rc_car_rl.car.confirmed_pads import ConfirmedPads, pads_file
 from rc_car_rl.car.messages import unpack_joy
 from rc_car_rl.car.pad import Pad
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.doctor.checks import Survey, Verdict
+from rc_car_rl.doctor.checks import CheckResult, Survey
 
 
-def check_pad(survey: Survey, config: Config) -> Verdict:
-    """Return the verdict on the gamepad, or the worst one where there are several."""
+def check_pad(survey: Survey, config: Config) -> CheckResult:
+    """Return the result for the gamepad, or the worst one where there are several."""
     active = [topic for topic in config.joystick.topics if survey.topics[topic].bodies]
-    verdicts = [_check_active(topic, survey, config) for topic in active] or [
+    results = [_check_active(topic, survey, config) for topic in active] or [
         _check_silent(survey, config)
     ]
-    return min(verdicts, key=lambda verdict: ("fail", "warn", "ok").index(verdict[0]))
+    return min(results, key=lambda result: ("fail", "warn", "ok").index(result[0]))
 
 
-def _check_silent(survey: Survey, config: Config) -> Verdict:
+def _check_silent(survey: Survey, config: Config) -> CheckResult:
     joystick = config.joystick
     names = [topics.full_name(config.car.namespace, topic) for topic in joystick.topics]
     running = [name for name, types in survey.graph.items() if topics.JOY in types]
@@ -35,7 +35,7 @@ def _check_silent(survey: Survey, config: Config) -> Verdict:
     return "warn", f"{name} is silent, so you have no e-stop button", fix
 
 
-def _check_active(topic: str, survey: Survey, config: Config) -> Verdict:
+def _check_active(topic: str, survey: Survey, config: Config) -> CheckResult:
     joystick, received = config.joystick, survey.topics[topic]
     name = topics.full_name(config.car.namespace, topic)
     joy = unpack_joy(received.bodies[-1])

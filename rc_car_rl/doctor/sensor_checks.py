@@ -16,7 +16,7 @@ from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.car.scan import Scan
 from rc_car_rl.core.config.profile import GRAVITY_MPS2, Stream
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.doctor.checks import Check, Survey, Verdict
+from rc_car_rl.doctor.checks import Check, CheckResult, Survey
 from rc_car_rl.doctor.pad_checks import check_pad
 
 _BLANK_PICTURE_STD = 2.0  # in grey levels
@@ -33,7 +33,7 @@ class SensorChecks:
         self._sensors = self._codec.sensors
 
     def __iter__(self) -> Iterator[Check]:
-        checks: dict[str, Callable[[], Verdict | None]] = {
+        checks: dict[str, Callable[[], CheckResult | None]] = {
             "picture": self._picture,
             "delay": self._delay,
             "gravity": self._gravity,
@@ -47,15 +47,15 @@ class SensorChecks:
         }
         for name, check in checks.items():
             try:
-                if verdict := check():
-                    yield Check(name, *verdict)
+                if result := check():
+                    yield Check(name, *result)
             except ValueError as error:
                 yield Check(name, "fail", str(error), "Compare the profile with the message.")
 
     def _bodies(self, stream: Stream | None) -> list[bytes]:
         return self._survey.topics[stream.topic].bodies if stream else []
 
-    def _picture(self) -> Verdict | None:
+    def _picture(self) -> CheckResult | None:
         camera = self._sensors.camera
         if not (bodies := self._bodies(camera)):
             return None
@@ -72,7 +72,7 @@ class SensorChecks:
             return "warn", "the picture is blank", "Take off the lens cap, and check the exposure."
         return "ok", f"frames decode, with a mean brightness of {image.mean():.0f} in 255"
 
-    def _delay(self) -> Verdict | None:
+    def _delay(self) -> CheckResult | None:
         camera, config = self._sensors.camera, self._config
         if not self._bodies(camera):
             return None
@@ -93,7 +93,7 @@ class SensorChecks:
             return "warn", f"{detail}, so the car steers a step late", fix
         return "ok", detail
 
-    def _gravity(self) -> Verdict | None:
+    def _gravity(self) -> CheckResult | None:
         channel = self._sensors.acceleration
         if not (channel and (bodies := self._bodies(channel))):
             return None
@@ -115,7 +115,7 @@ class SensorChecks:
             return "fail", f"up reads as {up}, and the profile says {channel.up}", fix
         return "ok", f"{size:.2f} m/s², with {up} up"
 
-    def _rest(self) -> Verdict | None:
+    def _rest(self) -> CheckResult | None:
         for name, flag in self._codec.flags.items():
             if any(self._codec.is_raised(flag, body) for body in self._bodies(flag)):
                 fix = f"Stand the car free and upright, or set sensors.{name}.above or .offset."
@@ -128,7 +128,7 @@ class SensorChecks:
             return "fail", f"the speed reads {speed_mps:.2f} m/s", fix
         return "ok", "the speed reads 0, and no crash flag is raised"
 
-    def _battery(self) -> Verdict | None:
+    def _battery(self) -> CheckResult | None:
         flag, channel = self._sensors.battery_low, self._sensors.battery
         battery = gates_battery(self._config)
         volts = math.nan
@@ -147,7 +147,7 @@ class SensorChecks:
             return "warn", "nothing stops the car when its battery runs down", fix
         return ("ok", f"not low{level}") if self._bodies(flag) or level else None
 
-    def _lidar(self) -> Verdict | None:
+    def _lidar(self) -> CheckResult | None:
         lidar = self._sensors.scan
         if not (lidar and (bodies := self._bodies(lidar))):
             return None
@@ -159,7 +159,7 @@ class SensorChecks:
             return "warn", "it can't see straight behind", "Keep people and stairs out of reach."
         return "ok", "it sees behind the car"
 
-    def _crashes(self) -> Verdict | None:
+    def _crashes(self) -> CheckResult | None:
         sensors, config = self._sensors, self._config
         takes_motor = config.car.profile.commands.drive.unit == "share"
         if config.action.min_speed_mps < DRIVING_MPS or (
@@ -177,7 +177,7 @@ class SensorChecks:
             ways.append("lidar")
         return "ok", f"told by {', '.join(ways)}"
 
-    def _signs(self) -> Verdict | None:
+    def _signs(self) -> CheckResult | None:
         """Warn where the car's reports, or a person's input, differ in sign from its commands."""
         profile = self._config.car.profile
         streams: dict[str, Any] = profile.streams()
@@ -191,7 +191,7 @@ class SensorChecks:
                     return "warn", f"{command} and {follower} have opposite signs", fix
         return None
 
-    def _gate(self) -> Verdict | None:
+    def _gate(self) -> CheckResult | None:
         if (found := self._survey.gate_reasons) is None:
             return "ok", "not running yet"
         if by_hand := [r for r in found if reasons.is_takeover([r]) or r == reasons.LOCKED]:

@@ -17,7 +17,6 @@ from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import MessageCodec, codec_of
 from rc_car_rl.car.decode import reading_of
-from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.car.messages import Header, applied_message, message_class, named, stamp
 from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import SECOND_NS, Command, Message
@@ -26,12 +25,12 @@ from rc_car_rl.core.config.profile_file import load_profile
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode, Step, build_episode
 from rc_car_rl.importing.cuts import Cut
-from rc_car_rl.importing.drive import AlignedDrive, Mask
+from rc_car_rl.importing.drive import AlignedDrive, Mask, picture_of, true_runs
 from rc_car_rl.importing.numbering import Numbering
 
 _STATE_UNITS = {"heading": "rad", "speed": "m/s", "steer": "rad", "collision": None}
 _STAMPS_END_NS = 2**31 * SECOND_NS
-_BURST_SHOTS, _BURST_BYTES = 32, 1 << 22
+_BURST_FRAMES, _BURST_BYTES = 32, 1 << 22
 
 
 class Converted(NamedTuple):
@@ -40,14 +39,14 @@ class Converted(NamedTuple):
     episode: Episode
 
 
-class _Shot(NamedTuple):
+class _TickFrame(NamedTuple):
     tick: int
     frame: Any
     image: Any
 
 
 class Converter:
-    """Writes each bag into a new folder under ``folder``. Nothing is synced."""
+    """A writer of cuts as bags, each in a new folder under ``folder``. Nothing is synced."""
 
     def __init__(
         self,
@@ -62,16 +61,15 @@ class Converter:
         self.bad_frames, self.why_bad = 0, ""
 
     def convert(self, cut: Cut, wanted: Mask) -> Iterator[Converted]:
-        """Its ``wanted`` steps. That is several bags where they, or its frames, have holes."""
-        edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False)).tolist()
-        for first, last in zip(edges[::2], edges[1::2], strict=True):
-            shots = _in_bursts(self._shots(cut, range(first, last + 1)))
-            for has_picture, stretch in groupby(shots, lambda shot: shot.image is not None):
+        """Write a cut's ``wanted`` steps, as several bags where they or its frames have holes."""
+        for first, last in true_runs(wanted):
+            tick_frames = _in_bursts(self._tick_frames(cut, range(first, last + 1)))
+            for has_picture, stretch in groupby(tick_frames, lambda shown: shown.image is not None):
                 if has_picture and len(start := list(islice(stretch, 2))) == 2:
                     yield self._write(cut, chain(start, stretch), last)  # noqa: B031
 
-    def _shots(self, cut: Cut, ticks: range) -> Iterator[_Shot]:
-        """The newest frame that is a picture, as long as it is fresh."""
+    def _tick_frames(self, cut: Cut, ticks: range) -> Iterator[_TickFrame]:
+        """Yield for each tick the newest frame that is a picture, as long as that is fresh."""
         frames = self._drive.frames
         newest = frames.read(frames.numbers[cut.frames[ticks.start : ticks.stop]].tolist())
         for tick, frame in zip(ticks, newest, strict=True):
@@ -81,20 +79,19 @@ class Converter:
                 if index < cut.frames[0] or frames.times_ns[index] < oldest_ns:
                     break
                 (frame,) = frames.read([int(frames.numbers[index])])
-            yield _Shot(tick, frame, image)
+            yield _TickFrame(tick, frame, image)
 
     def _picture(self, frame: Any) -> Any:
         try:
-            if isinstance(frame, ValueError):
-                raise frame
-            return decode_frame(frame, self._config.observation)
+            return picture_of(frame, self._config.observation)
         except ValueError as error:
-            self.bad_frames, self.why_bad = self.bad_frames + 1, str(error)
+            self.bad_frames += 1
+            self.why_bad = str(error)
             return None
 
-    def _write(self, cut: Cut, shots: Iterable[_Shot], last_wanted: int) -> Converted:
-        shots = iter(shots)
-        first = next(shots)
+    def _write(self, cut: Cut, tick_frames: Iterable[_TickFrame], last_wanted: int) -> Converted:
+        tick_frames = iter(tick_frames)
+        first = next(tick_frames)
         start, frames = self._start(cut, first.frame), self._drive.frames
         numbers = frames.numbers[cut.frames]
         bag = self._folder / f"{start.id}-{numbers[first.tick]}-{first.tick}"
@@ -103,18 +100,18 @@ class Converter:
         with closing(
             BagWriter(bag / f"{start.id}_0.mcap", start, int(cut.ticks_ns[first.tick]), staged=True)
         ) as writer:
-            for shot in chain([first], shots):
-                step, messages = self._step(cut, shot, start, codec, is_first=not steps)
+            for shown in chain([first], tick_frames):
+                step, messages = self._step(cut, shown, start, codec, is_first=not steps)
                 writer.write(messages)
                 steps.append(step)
             end, reason = cut.end, cut.reason
-            if shot.tick < len(cut):
-                is_chosen = shot.tick == last_wanted
+            if shown.tick < len(cut):
+                is_chosen = shown.tick == last_wanted
                 end, reason = (
                     ("timeout", "taken in parts") if is_chosen else ("fault", self.why_bad)
                 )
             episode = replace(build_episode(steps, end), labelled=cut.labelled)
-            used = numbers[first.tick : shot.tick + 1]
+            used = numbers[first.tick : shown.tick + 1]
             span = int(used.min()), int(used.max())
             place: dict[str, Any] = {"camera": frames.name, "frames": span}
             place["last_frame"] = frames.mark(span[1])
@@ -139,19 +136,19 @@ class Converter:
         )
 
     def _step(
-        self, cut: Cut, shot: _Shot, start: Start, codec: MessageCodec, *, is_first: bool
+        self, cut: Cut, shown: _TickFrame, start: Start, codec: MessageCodec, *, is_first: bool
     ) -> tuple[Step, list[Message]]:
-        config, time_ns = self._config, int(cut.ticks_ns[shot.tick])
+        config, time_ns = self._config, int(cut.ticks_ns[shown.tick])
         stamp_ns, camera = time_ns % _STAMPS_END_NS, start.profile.sensors.camera
-        heading, speed, steer, told_mps = cut.motion[shot.tick].tolist()
-        crashed = cut.end == "collision" and shot.tick == len(cut)
+        heading, speed, steer, commanded_mps = cut.motion[shown.tick].tolist()
+        crashed = cut.end == "collision" and shown.tick == len(cut)
         state = dict(zip(_STATE_UNITS, (heading, speed, steer, float(crashed)), strict=True))
-        state[FRAME_NUMBER] = float(self._drive.frames.numbers[cut.frames[shot.tick]])
-        steer_rad, speed_mps = (0.0, 0.0) if is_first else cut.actions[shot.tick - 1].tolist()
-        applied = Command(steer_rad, speed_mps, told_mps * motor_per_mps(config))
+        state[FRAME_NUMBER] = float(self._drive.frames.numbers[cut.frames[shown.tick]])
+        steer_rad, speed_mps = (0.0, 0.0) if is_first else cut.actions[shown.tick - 1].tolist()
+        applied = Command(steer_rad, speed_mps, commanded_mps * motor_per_mps(config))
         kind = message_class(camera.type)
         content = [
-            getattr(shot.frame, f)
+            getattr(shown.frame, f)
             for f in kind.__dataclass_fields__
             if f[0] != "_" and f != "header"
         ]
@@ -160,7 +157,7 @@ class Converter:
             Message(IMPORT_STATE, time_ns, named(stamp_ns, state)),
             Message(camera.topic, time_ns, kind(Header(stamp(stamp_ns), "camera"), *content)),
         ]
-        reading = reading_of(messages, shot.image, time_ns, codec, start.max_steer_rad)
+        reading = reading_of(messages, shown.image, time_ns, codec, start.max_steer_rad)
         goal = np.array((config.goal.speed_mps, config.goal.heading_rad), np.float32)
         done = None if is_first else reading.applied
         step = Step(reading.image, reading.state, goal, done, done)
@@ -168,20 +165,20 @@ class Converter:
 
 
 def id_of(drive: AlignedDrive, cut: Cut) -> str:
-    """It, and so the side, is from the drive alone: a converted copy gets the same."""
+    """Return a cut's id, which decides its side. A converted copy of the drive gets the same."""
     content = hashlib.sha256(drive.frames.content(int(drive.frames.numbers[cut.frames[0]])))
     steering = [round(abs(steer_rad), 2) for steer_rad in cut.actions[:8, 0].tolist()]
     content.update(repr((int(cut.ticks_ns[0]), steering)).encode())
     return f"import-{content.hexdigest()[:16]}"
 
 
-def _in_bursts(shots: Iterable[_Shot]) -> Iterator[_Shot]:
-    """Decoding and writing each evict the other from the CPU's caches, so they take long turns."""
+def _in_bursts(tick_frames: Iterable[_TickFrame]) -> Iterator[_TickFrame]:
+    """Yield the frames in bursts, since decoding and writing evict each other from CPU caches."""
     burst, size = [], 0
-    for shot in shots:
-        burst.append(shot)
-        size += 0 if shot.image is None else shot.frame.data.nbytes + shot.image.nbytes
-        if size > _BURST_BYTES or len(burst) == _BURST_SHOTS:
+    for shown in tick_frames:
+        burst.append(shown)
+        size += 0 if shown.image is None else shown.frame.data.nbytes + shown.image.nbytes
+        if size > _BURST_BYTES or len(burst) == _BURST_FRAMES:
             yield from burst
             burst, size = [], 0
     yield from burst
@@ -189,7 +186,7 @@ def _in_bursts(shots: Iterable[_Shot]) -> Iterator[_Shot]:
 
 @cache
 def _profile(*, is_raw: bool) -> Profile:
-    """Of the bags that are written here, so that the one reader reads them as any other."""
+    """Return the profile of the bags written here, so that they are read like any other."""
     sensors: dict[str, Any] = {
         name: {
             "topic": IMPORT_STATE,
@@ -200,7 +197,7 @@ def _profile(*, is_raw: bool) -> Profile:
         for index, (name, unit) in enumerate(_STATE_UNITS.items())
     }
     sensors["camera"] = {
-        "topic": topics.SIM_CAMERA + "/compressed" * (not is_raw),
+        "topic": topics.SIM_CAMERA + ("" if is_raw else "/compressed"),
         "type": topics.IMAGE if is_raw else topics.COMPRESSED_IMAGE,
     }
     return load_profile({"base": "cmd_vel", "sensors": {**sensors, "acceleration": None}})

@@ -26,7 +26,7 @@ _COMMON_TOPIC = re.compile(
 )
 _CAMERA_TYPE = re.compile(r"Image$|Video|FFMPEG|theora", re.IGNORECASE)
 _STEERING_TOPIC = re.compile(r"steer|servo|cmd_vel|ackermann|/Twist$", re.IGNORECASE)
-_DIGITS = re.compile(r"\d+")
+_ANY_NUMBER = re.compile(r"\d+")
 _COUNTER_OR_DATE = re.compile(r"\d{4}([-_]\d\d){5}|^\d+_|_\d+(?=\.\D|$)")
 
 _SAME_START_AND_END_NS = to_ns(1)
@@ -83,7 +83,7 @@ def drives_among(
     ]
     keys: list[Key] = [
         lambda bag: (bool(bag.cameras), bool(bag.steering)),
-        lambda bag: _DIGITS.sub("", bag.paths[0].name),
+        lambda bag: _ANY_NUMBER.sub("", bag.paths[0].name),
         lambda bag: series_of(bag.paths[0].name),
     ]
     stretches = [
@@ -210,7 +210,7 @@ def _are_of_one_car(one: _Stretch, other: _Stretch, same_messages: SameMessages)
 
 def _are_of_two_cars(one: _Stretch, other: _Stretch) -> bool:
     """Return whether their namespaces differ only by a number, as /car1 and /car2 do."""
-    ours, theirs = ({_DIGITS.sub("", name) for name in s.namespaces} for s in (one, other))
+    ours, theirs = ({_ANY_NUMBER.sub("", name) for name in s.namespaces} for s in (one, other))
     return bool(ours) and ours == theirs and not one.namespaces & other.namespaces
 
 

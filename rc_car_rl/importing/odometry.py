@@ -15,7 +15,7 @@ from rc_car_rl.importing.picture_motion import keeps_moving
 from rc_car_rl.importing.tracks import Tracks
 
 _SPEED = "sensors.speed"
-_POSE = "pose.pose.orientation"
+_ORIENTATION_FIELD = "pose.pose.orientation"
 
 # These are shares of the speed, and of the time on the move, beyond what a car's slip explains.
 _SLIP, _MOSTLY_SIDEWAYS = 0.1, 0.05
@@ -57,7 +57,7 @@ class Odometry:
         y = tracks.beside(_SPEED, f"{channel.field[:-1]}y", speed) * channel.factor
         if not (abs(y) > STANDING_MPS).any():
             return speed
-        yaw = tracks.beside(_SPEED, _POSE, speed)
+        yaw = tracks.beside(_SPEED, _ORIENTATION_FIELD, speed)
         if (frame := frame_of(speed.values, y, yaw)) == "car":
             return speed
         odometry = f"the odometry on {tracks.name(_SPEED)}"

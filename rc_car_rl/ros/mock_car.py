@@ -8,7 +8,7 @@ from typing import Any
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import message_class, stamp, stamp_ns, unpack
 from rc_car_rl.core.car import SECOND_NS, to_ns
-from rc_car_rl.core.config.sections import FAULTS
+from rc_car_rl.core.config.sections import MOCK_FAULTS
 from rc_car_rl.ros.clocks import SHORTEST_TICK_NS
 from rc_car_rl.ros.link import EVERY, NEWEST, NEWEST_SENSOR, RECENT
 from rc_car_rl.ros.mock_person import MockPerson
@@ -57,7 +57,7 @@ class MockCar:
             topic: link.outbox(topic, NEWEST_SENSOR if topic in lossy else RECENT)
             for topic in (*spoken, topics.MOCK_POSE)
         }
-        for name in FAULTS:
+        for name in MOCK_FAULTS:
             link.serve(f"{topics.MOCK_FAULT}/{name}", partial(self._on_fault, name))
 
     def run_in_real_time(self) -> None:

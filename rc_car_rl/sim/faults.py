@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rc_car_rl.core.config.sections import FAULTS, Config
+from rc_car_rl.core.config.sections import MOCK_FAULTS, Config
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.sim.simulator import HasLidar, Simulator, StagesAccidents, require
 
@@ -17,10 +17,10 @@ class Faults:
         self._config, self._simulator = config, simulator
         self._rng = np.random.default_rng((config.seed, 2))
         self._now_s = 0.0
-        self._ends_s = dict.fromkeys(FAULTS, 0.0)
+        self._ends_s = dict.fromkeys(MOCK_FAULTS, 0.0)
         self._new: list[str] = []
-        self._due_s = {name: self._gap_s(name) for name in FAULTS}
-        for name in FAULTS:
+        self._due_s = {name: self._gap_s(name) for name in MOCK_FAULTS}
+        for name in MOCK_FAULTS:
             if getattr(config.faults, name) and (lack := self._lack(name)):
                 raise ConfigError(f"faults.{name}: {lack}")
 
@@ -29,7 +29,7 @@ class Faults:
 
     @property
     def is_quiet(self) -> bool:
-        return not any(name in self for name in FAULTS)
+        return not any(name in self for name in MOCK_FAULTS)
 
     def ask_for(self, name: str) -> str:
         """Begin a fault at the next ``advance``, or return why this car can't show it."""

@@ -218,7 +218,7 @@ class FaultsConfig(Section):
     duration_s: float = Field(default=4.0, gt=0, le=3600)
 
 
-FAULTS = tuple(name for name in FaultsConfig.model_fields if name != "duration_s")
+MOCK_FAULTS = tuple(name for name in FaultsConfig.model_fields if name != "duration_s")
 
 
 class Config(Section):
