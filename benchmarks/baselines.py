@@ -114,9 +114,7 @@ class Task(gymnasium.ObservationWrapper):
 
 
 class Peer:
-    """Learns in RcCarSim-v0, with its backups, and drives as one of our drivers does."""
-
-    version = 0
+    """Learns in RcCarSim-v0, with its backups, and drives as a function of the observation."""
 
     def __init__(self, name: str, changes: dict[str, Any], seed: int) -> None:
         settings = BASE[name] | changes
@@ -150,8 +148,8 @@ class Peer:
         self._agent.learn(minutes[-1] * STEPS_PER_MINUTE, callback=score)
         return {"curve": curve, "cpu_s": time.process_time() - start_s - scoring_s}
 
-    def act(self, history: list[Any], rng: np.random.Generator) -> Any:
-        seen = self._task.observation(history[-1])
+    def __call__(self, observation: Any) -> Any:
+        seen = self._task.observation(observation)
         return self._task.steering(self._agent.predict(seen, deterministic=True)[0])
 
 

@@ -16,16 +16,16 @@ from rc_car_rl import load_config
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import HEADING, SPEED, Episode
 from rc_car_rl.core.progress import no_progress
-from rc_car_rl.driving.policy_switch import PolicyIntake
+from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.driving.rollout import run_episode
-from rc_car_rl.driving.sampling import resume_sampler
+from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.model.file import Policy, load_policy, pack_policy
-from rc_car_rl.model.model_driver import ModelDriver
 from rc_car_rl.model.network import chance
-from rc_car_rl.model.trained import plan_on_one_core
-from rc_car_rl.policy.driver import Driver, RandomDriver
-from rc_car_rl.policy.explore import Explorer
+from rc_car_rl.model.predictor import TorchPredictor, plan_on_one_core
+from rc_car_rl.policy.driver import Driver, DriverState, random_driver
+from rc_car_rl.policy.explore import exploring_driver
+from rc_car_rl.policy.planning_driver import PlanningDriver
 from rc_car_rl.run.decisions import decisions_in
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.policies import policy_path
@@ -90,7 +90,7 @@ def goals(folder: Path, seed: int, changes: list[str]) -> Figures:
     policy, figures = load_policy(policy_path(run.path)), {}
     for name, goal_mps in (("slow", 0.6), ("middling", 1.0), ("fast", 1.4)):
         config = run.load_config(None, [f"goal.speed_mps={goal_mps}", *changes])
-        drives = _drives(SimEnv(config), ModelDriver(policy, config), 10, 200)
+        drives = _drives(SimEnv(config), _driver(policy, config), 10, 200)
         speeds = np.concatenate([drive.states[4:-1, SPEED] for drive in drives])
         figures[f"{name}_mps"] = float(np.abs(speeds - goal_mps).mean())
         figures[f"{name}_peer_mps"] = float(np.abs(1.2 - goal_mps))
@@ -102,7 +102,7 @@ def goals(folder: Path, seed: int, changes: list[str]) -> Figures:
             config = run.load_config(None, [*task, *changes])
             env = SimEnv(config)
             env.simulator.world = _field_of_boxes(seed)
-            for drive in _drives(env, ModelDriver(policy, config), 3, 80, len(drives)):
+            for drive in _drives(env, _driver(policy, config), 3, 80, len(drives)):
                 errors += [
                     math.remainder(h - goal_rad, math.tau) for h in drive.states[20:, HEADING]
                 ]
@@ -124,8 +124,8 @@ def sabotaged(folder: Path, seed: int, trained: Path) -> Figures:
         changes = "minutes=10", "sampler.random_steps=0", "sampler.eval_every_steps=0", *quiet
         config = source.load_config(None, [*changes, f"promotion.{go_back=}"])
         with tempfile.TemporaryDirectory() as scratch:
-            sampler = resume_sampler(run := RunDir(scratch), SimEnv(config), seed, simulated=True)
-            intake, crashes = PolicyIntake(run, config, sampler.explorer), 0
+            intake, crashes = PolicySwitch(run := RunDir(scratch), config), 0
+            sampler = resume_sampler(run, SimEnv(config), seed, simulated=True, policies=intake)
             with closing(sampler.recorder):
                 while not sampler.finished:
                     intake.offer(files[sampler.steps >= 1200])
@@ -139,13 +139,17 @@ def sabotaged(folder: Path, seed: int, trained: Path) -> Figures:
 def decision_p99_ms(trained: Path, changes: list[str]) -> float:
     plan_on_one_core()
     config = RunDir(trained / "run").load_config(None, changes)
-    driver, times_s = ModelDriver(load_policy(policy_path(trained / "run")), config), []
-    history, rng = [SimEnv(config).reset(seed=0)[0]], np.random.default_rng(0)
+    driver, times_s = _driver(load_policy(policy_path(trained / "run")), config), []
+    seen, rng = SimEnv(config).reset(seed=0)[0], np.random.default_rng(0)
     for _ in range(1000):
         start_s = time.perf_counter()
-        driver.act(history, rng)
+        driver.decide(DriverState(), seen, rng)
         times_s.append(time.perf_counter() - start_s)
     return float(np.percentile(times_s, 99) * 1000)
+
+
+def _driver(policy: Policy, config: Config) -> Driver:
+    return PlanningDriver(TorchPredictor(policy), config)
 
 
 def _score(policy: Path, config: Config) -> tuple[float, float]:
@@ -182,13 +186,12 @@ def _field_of_boxes(seed: int) -> World:
 def _skill(policy: Policy, config: Config) -> Figures:
     """The policy alone crashes too seldom to measure a chance, so half its actions are random."""
     noise = {"random_steps": 0, "epsilon": ((0, 0.5),)}
-    explorer = Explorer(
-        config.model_copy(update={"sampler": config.sampler.model_copy(update=noise)})
-    )
-    explorer.policy, env = ModelDriver(policy, config), SimEnv(config)
+    noisy_config = config.model_copy(update={"sampler": config.sampler.model_copy(update=noise)})
+    driver, env = _driver(policy, config), SimEnv(config)
+    explorer = exploring_driver(noisy_config, lambda: driver, 0)
     noisy, random = (
         _drives(env, explorer, 80, 100),
-        _drives(env, RandomDriver(config.action), 100, 100),
+        _drives(env, random_driver(config.action), 100, 100),
     )
     return {
         "skill": _brier_skill(policy, noisy),

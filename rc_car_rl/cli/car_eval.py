@@ -10,7 +10,7 @@ from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.signals import stop_on_signal
 from rc_car_rl.driving.measures import Evaluation, ScoredDrive
 from rc_car_rl.driving.open_policy import driver_of
-from rc_car_rl.driving.sampling import sampler_in
+from rc_car_rl.driving.sampler import sampler_in
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.toolkit.car_eval import Unattended, attempts
@@ -19,7 +19,7 @@ from rc_car_rl.toolkit.car_eval import Unattended, attempts
 def evaluate_on_car(
     run: RunDir, policy: Any, config: Config, episodes: int, *, supervised: bool
 ) -> tuple[Evaluation, dict[str, Any]]:
-    """A bag that the supervisor discards moves to the run's ``discarded``."""
+    """Return the scores and some facts. A bag that the supervisor discards is moved aside."""
     drives: list[ScoredDrive] = []
     discarded = unscored = 0
     waits = supervised or config.reset.wait_for_operator

@@ -26,24 +26,24 @@ def run_for(command: str, out: Path | None) -> RunDir:
 def car_if(
     wanted: bool, policy: Any, config: Config, stop: threading.Event
 ) -> Iterator["RosCar | None"]:
-    """``policy`` is opened. One that doesn't fit is refused before anything is published."""
+    """Yield the car if it is wanted. An opened policy that doesn't fit is refused before that."""
     if not wanted:
         yield None
         return
     require_ros()
-    from rc_car_rl.driving.open_policy import PolicyFile, driver_for
+    from rc_car_rl.driving.open_policy import PolicyFile, trained_driver
     from rc_car_rl.ros.borrowed import borrowed_car
     from rc_car_rl.ros.finding import find_car
 
     if policy == "expert":
         raise ConfigError("expert is for the simulator, not for --car")
     if isinstance(policy, PolicyFile):
-        from rc_car_rl.model.trained import plan_on_one_core
+        from rc_car_rl.model.predictor import plan_on_one_core
 
         plan_on_one_core()
-        unpacked = policy.unpack()
+        predictor = policy.predictor()
         try:
-            driver_for(unpacked, config)
+            trained_driver(predictor, config)
         except PolicyError as error:
             raise PolicyError(
                 f"can't drive {policy.path}: {error}. Give its run's --config."

@@ -1,5 +1,6 @@
 """The operator of a command that drives the car, at the keyboard."""
 
+import math
 import os
 import select
 import sys
@@ -20,6 +21,8 @@ class Keyboard:
 
     With the car's ``questions``, the operator may also answer over ROS, as the dashboard does.
     """
+
+    max_faults = math.inf
 
     def __init__(
         self, step_s: float, stop: threading.Event, questions: "Questions | None" = None

@@ -14,8 +14,9 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.doctor.checks import Check, Survey
 from rc_car_rl.env.spaces import observation_space
 from rc_car_rl.model.file import untrained_policy
-from rc_car_rl.model.model_driver import ModelDriver
-from rc_car_rl.model.trained import plan_on_one_core
+from rc_car_rl.model.predictor import TorchPredictor, plan_on_one_core
+from rc_car_rl.policy.driver import DriverState
+from rc_car_rl.policy.planning_driver import PlanningDriver
 
 _DECISIONS = 200
 _TIMING_S = 5.0
@@ -43,17 +44,18 @@ def check_disk(folder: Path, survey: Survey, config: Config) -> Check:
 def check_planner(survey: Survey, config: Config) -> Check:
     """Time an untrained model of the config's size, since weights don't change the time."""
     plan_on_one_core()
-    driver, rng = ModelDriver(untrained_policy(config), config), np.random.default_rng(0)
+    driver = PlanningDriver(TorchPredictor(untrained_policy(config)), config)
+    rng = np.random.default_rng(0)
     driver.warm_up()
-    history, codec = [observation_space(config).sample()], codec_of(config.car.profile)
-    history[0]["goal"][0], camera = config.goal.speed_mps, codec.sensors.camera.topic
+    observation, codec = observation_space(config).sample(), codec_of(config.car.profile)
+    observation["goal"][0], camera = config.goal.speed_mps, codec.sensors.camera.topic
     times_s: list[float] = []
     while len(times_s) < _DECISIONS and sum(times_s) < _TIMING_S:
         start_s = time.perf_counter()
         for frame in survey.topics[camera].bodies[-1:]:
             with suppress(ValueError):  # The check of the picture reports that.
                 decode_frame(codec.unpack(camera, frame), config.observation)
-        driver.act(history, rng)
+        driver.decide(DriverState(), observation, rng)
         times_s.append(time.perf_counter() - start_s)
     median_s, p99_s = np.percentile(times_s, (50, 99))
     detail = f"a decision takes {median_s * 1000:.1f} ms, and {p99_s * 1000:.1f} ms at p99"

@@ -4,52 +4,50 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
+
+from rc_car_rl.policy.driver import Decision, Driver, DriverState, PerCarDriver
 
 
-class FunctionDriver:
-    """``policy(observation)`` gives an action, or one and a dict. It may have a ``reset()``."""
+def function_driver(policy: Any) -> Driver:
+    """Drive by ``policy(observation)``, which gives an action, or an action and a dict.
 
-    version = 0
+    Its ``reset()``, if it has one, is called before each rollout's first action.
+    """
 
-    def __init__(self, policy: Any) -> None:
-        self._policy = policy
-        self.info: dict[str, Any] = {}
-
-    def act(self, history: list[Any], rng: np.random.Generator) -> Any:
-        if len(history) == 1 and hasattr(self._policy, "reset"):
-            self._policy.reset()
-        said = self._policy(history[-1])
+    def decide(state: DriverState, observation: Any, rng: Generator) -> Decision:
+        if state.step == 0 and hasattr(policy, "reset"):
+            policy.reset()
+        said = policy(observation)
         has_info = isinstance(said, tuple) and len(said) == 2 and isinstance(said[1], dict)
-        action, self.info = said if has_info else (said, {})
-        return action
+        action, info = said if has_info else (said, {})
+        return Decision(state.after(observation), action, info=info)
+
+    return PerCarDriver(decide)
 
 
-class PredictDriver:
-    """A model with the ``predict`` of Stable-Baselines3, recurrent or not."""
+def predict_driver(model: Any, *, explores: bool) -> Driver:
+    """Drive by a model with the ``predict`` of Stable-Baselines3, recurrent or not."""
 
-    version = 0
-
-    def __init__(self, model: Any, *, explores: bool) -> None:
-        self._model, self._explores, self._state = model, explores, None
-
-    def act(self, history: list[Any], rng: np.random.Generator) -> Any:
-        is_first = len(history) == 1
-        action, self._state = self._model.predict(
-            history[-1],
-            state=None if is_first else self._state,
-            episode_start=np.array([is_first]),
-            deterministic=not self._explores,
+    def decide(state: DriverState, observation: Any, rng: Generator) -> Decision:
+        action, hidden = model.predict(
+            observation,
+            state=state.hidden,
+            episode_start=np.array([state.step == 0]),
+            deterministic=not explores,
         )
-        return action
+        return Decision(state.after(observation, hidden=hidden), action)
+
+    return PerCarDriver(decide)
 
 
-class SpaceDriver:
-    version = 0
+def space_driver(space: Any) -> Driver:
+    """Drive one car by samples of an action space, which is seeded afresh for each rollout."""
+    space = deepcopy(space)  # it holds the generator
 
-    def __init__(self, space: Any) -> None:
-        self._space = deepcopy(space)  # it holds the generator
+    def decide(state: DriverState, observation: Any, rng: Generator) -> Decision:
+        if state.step == 0:
+            space.seed(int(rng.integers(2**63)))
+        return Decision(state.after(observation), space.sample())
 
-    def act(self, history: list[Any], rng: np.random.Generator) -> Any:
-        if len(history) == 1:
-            self._space.seed(int(rng.integers(2**63)))
-        return self._space.sample()
+    return PerCarDriver(decide)

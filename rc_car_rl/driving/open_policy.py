@@ -3,38 +3,50 @@
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError, PolicyError
-from rc_car_rl.driving.foreign import FunctionDriver, PredictDriver, SpaceDriver
+from rc_car_rl.driving.foreign import function_driver, predict_driver, space_driver
 from rc_car_rl.env.car_env import CarEnv
-from rc_car_rl.policy.driver import Driver, ExpertDriver, RandomDriver, Stochastic
-from rc_car_rl.policy.explore import Varied
+from rc_car_rl.policy.array_file import read_bytes
+from rc_car_rl.policy.driver import Driver, PerCarDriver, random_driver
+from rc_car_rl.policy.expert import expert_driver
+from rc_car_rl.policy.explore import NoisyDriver
+from rc_car_rl.policy.file_info import PolicyInfo, StudentInfo, read_policy
+from rc_car_rl.policy.planning_driver import PlanningDriver
+from rc_car_rl.policy.predictor import Predictor, StudentPredictor
+from rc_car_rl.policy.student_driver import StudentDriver
+from rc_car_rl.policy.trained import Timer, TrainedDriver
 from rc_car_rl.run.policies import policy_path
 from rc_car_rl.sim.sim_car import SimCar
-
-if TYPE_CHECKING:
-    from rc_car_rl.model.file import Policy, StudentPolicy
-    from rc_car_rl.model.trained import TrainedDriver
 
 BUILT_IN = ("random", "expert")
 
 
 @dataclass(frozen=True)
 class PolicyFile:
-    """Read once, so that every worker drives the same, wherever it runs and whatever is trained."""
+    """A file's bytes, read once so that every worker drives the same, whatever is trained since."""
 
     path: Path
     data: bytes
 
-    def unpack(self) -> "Policy | StudentPolicy":
+    def info(self) -> PolicyInfo | StudentInfo:
+        with self.named():
+            return read_policy(self.data)[0]
+
+    def predictor(self) -> Predictor | StudentPredictor:
+        with self.named():
+            return open_predictor(self.data)
+
+    def unpack(self) -> object:
         from rc_car_rl.model.file import unpack_policy
 
         with self.named():
@@ -42,6 +54,7 @@ class PolicyFile:
 
     @contextmanager
     def named(self) -> Iterator[None]:
+        """Put the file's path into any PolicyError."""
         try:
             yield
         except PolicyError as error:
@@ -49,54 +62,66 @@ class PolicyFile:
 
 
 def opened(policy: Any) -> Any:
-    """A file or a run becomes a PolicyFile, and anything else stays as it is."""
+    """Read a file or a run into a PolicyFile, and return any other policy as it is."""
     if not isinstance(policy, str | Path) or policy in BUILT_IN:
         return policy
-    from rc_car_rl.policy.array_file import read_bytes
-
     path = policy_path(Path(policy).expanduser())
     with PolicyFile(path, b"").named():
         return PolicyFile(path, read_bytes(path))
 
 
 def completed(policy: Any, config: Config | None) -> Config:
-    """For the simulator: an opened policy's own settings, wherever ``config`` gives none."""
+    """Return a config for the simulator, with an opened policy's settings where it gives none."""
     config = config or Config()
-    return policy.unpack().info.completed(config) if isinstance(policy, PolicyFile) else config
+    return policy.info().completed(config) if isinstance(policy, PolicyFile) else config
 
 
-def driver_for(
-    policy: "Policy | StudentPolicy", config: Config, timer: Callable[[], float] | None = None
-) -> "TrainedDriver":
-    from rc_car_rl.model.file import Policy
-    from rc_car_rl.model.model_driver import ModelDriver
-    from rc_car_rl.model.student_driver import StudentDriver
+def open_predictor(data: bytes) -> Predictor | StudentPredictor:
+    """Open a policy file's weights. This alone chooses what runs the network."""
+    from rc_car_rl.model.predictor import open_with_torch
 
-    if isinstance(policy, Policy):
-        return ModelDriver(policy, config, timer)
-    return StudentDriver(policy, config, timer)
+    return open_with_torch(data)
+
+
+def trained_driver(
+    predictor: Predictor | StudentPredictor, config: Config, timer: Timer | None = None
+) -> TrainedDriver:
+    if isinstance(predictor, Predictor):
+        return PlanningDriver(predictor, config, timer)
+    return StudentDriver(predictor, config, timer)
 
 
 def driver_of(
     policy: Any, env: gymnasium.Env[Any, Any], *, explore: bool = False, noise: float = 0.0
 ) -> Driver:
-    """On a car that runs in real time, a policy file is warmed up and keeps to its budget."""
-    driver = _plain(opened(policy), env, explore=explore)
-    return varied(driver, env.action_space, explore=explore, noise=noise)
-
-
-def varied(driver: Driver, space: gymnasium.Space[Any], *, explore: bool, noise: float) -> Driver:
+    """Return a driver for one car. In real time, a policy file is warmed up and keeps to time."""
+    driver = _plain_driver(opened(policy), env, explore=explore)
     if not 0 <= noise < math.inf:
         raise ConfigError(f"the noise must be a number of 0 or more, not {noise}")
-    if noise and not isinstance(space, gymnasium.spaces.Box):
-        raise ConfigError(f"noise needs actions that are numbers, not {space}")
-    draws = explore and isinstance(driver, Stochastic)
-    return Varied(driver, space, noise, draws=draws) if draws or noise else driver
+    if noise and not isinstance(env.action_space, gymnasium.spaces.Box):
+        raise ConfigError(f"noise needs actions that are numbers, not {env.action_space}")
+    if explore or noise:
+        return NoisyDriver(driver, env.action_space, noise, draws=explore)
+    return driver
+
+
+def driver_of_many(
+    policy: Any, envs: Sequence[gymnasium.Env[Any, Any]], *, explore: bool, noise: float
+) -> Driver:
+    """Return one driver for several like cars. ``policy`` is opened."""
+    if isinstance(policy, PolicyFile):
+        return driver_of(policy, envs[0], explore=explore, noise=noise)
+    # A user's policy that has a reset() keeps a memory in itself, so each car gets a copy.
+    copies = [deepcopy(policy) if hasattr(policy, "reset") else policy for _ in envs]
+    own = [
+        driver_of(c, env, explore=explore, noise=noise) for c, env in zip(copies, envs, strict=True)
+    ]
+    return PerCarDriver(lambda state, seen, rng: own[state.car].decide(state, seen, rng))
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """So that sums come out the same in every process, and workers don't fight for cores."""
+    """Hold torch to one thread, so that sums repeat exactly and workers don't fight for cores."""
     if not (torch := sys.modules.get("torch")):
         yield
         return
@@ -108,13 +133,13 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _plain(policy: Any, env: gymnasium.Env[Any, Any], *, explore: bool) -> Driver:
+def _plain_driver(policy: Any, env: gymnasium.Env[Any, Any], *, explore: bool) -> Driver:
     if isinstance(policy, str | PolicyFile):
-        return _ours(policy, env)
+        return _our_driver(policy, env)
     if isinstance(policy, Driver):
         return policy
     if hasattr(policy, "predict"):
-        return PredictDriver(policy, explores=explore)
+        return predict_driver(policy, explores=explore)
     if not callable(policy):
         raise PolicyError(
             "a policy is a file, a run, 'random', 'expert', a function of the observation, or a "
@@ -122,10 +147,10 @@ def _plain(policy: Any, env: gymnasium.Env[Any, Any], *, explore: bool) -> Drive
         )
     if explore:
         raise PolicyError("a function has no distribution to explore by; give it noise")
-    return FunctionDriver(policy)
+    return function_driver(policy)
 
 
-def _ours(policy: str | PolicyFile, env: gymnasium.Env[Any, Any]) -> Driver:
+def _our_driver(policy: str | PolicyFile, env: gymnasium.Env[Any, Any]) -> Driver:
     car_env = env.unwrapped
     is_changed = (env.action_space, env.observation_space) != (
         car_env.action_space,
@@ -133,19 +158,20 @@ def _ours(policy: str | PolicyFile, env: gymnasium.Env[Any, Any]) -> Driver:
     )
     if not isinstance(car_env, CarEnv) or is_changed:
         if policy == "random":
-            return SpaceDriver(env.action_space)
+            return space_driver(env.action_space)
         raise PolicyError("this policy needs the car's own observations and actions")
     config, car = car_env.config, car_env.car
     if policy == "random":
-        return RandomDriver(config.action)
+        return random_driver(config.action)
     if isinstance(policy, str):
         if not isinstance(car, SimCar):
             raise PolicyError("expert needs the simulator, whose true dynamics it plans on")
-        return ExpertDriver(car.body, config)
-    unpacked, in_real_time = policy.unpack(), not isinstance(car, SimCar)
+        return expert_driver(car.body, config)
+    predictor = policy.predictor()
+    in_real_time = not isinstance(car, SimCar)
     with policy.named():
-        driver = driver_for(unpacked, config, time.perf_counter if in_real_time else None)
-        if problem := driver.unlearned(config.planner.cues):
+        driver = trained_driver(predictor, config, time.perf_counter if in_real_time else None)
+        if problem := driver.missing_cues(config.planner.cues):
             raise PolicyError(f"{problem}, which planner.cues has")
         if in_real_time:
             driver.warm_up()

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -16,67 +15,67 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import PolicyError, RcCarError, TooSlow
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.driving import way_out
-from rc_car_rl.driving.open_policy import driver_for
+from rc_car_rl.driving import policy_advice
+from rc_car_rl.driving.open_policy import open_predictor, trained_driver
 from rc_car_rl.driving.rollback import Tally, find_rise
-from rc_car_rl.model.file import unpack_policy
-from rc_car_rl.model.trained import TrainedDriver
 from rc_car_rl.policy.array_file import read_bytes
-from rc_car_rl.policy.explore import Explorer
+from rc_car_rl.policy.trained import Timer, TrainedDriver
 from rc_car_rl.run.decisions import Withdrawals, digest_of, note
 from rc_car_rl.run.directory import RunDir, versions_in
 from rc_car_rl.run.policies import has_had_a_policy, policy_candidates, policy_path
 
 log = logging.getLogger(__name__)
 
-_REMEMBERED, _MOST_TRIED = 12, 4
+_MOST_REMEMBERED = 12  # policies to go back to
+_MOST_TRIED = 4  # files, in one look at the run
 
 
 @dataclass(eq=False)
-class _Stint:
+class _Taken:
+    """A policy that the sampler has taken, and how it has driven."""
+
     driver: TrainedDriver
     data: bytes
     tally: Tally = field(default_factory=Tally)
 
     @property
     def has_driven(self) -> bool:
-        """The tally alone doesn't know of the rollout under way."""
+        # The tally alone doesn't know of the rollout under way.
         return bool(self.tally.steps or self.driver.has_driven)
 
 
-class PolicyIntake:
-    """Gives the explorer the newest usable policy of the run, or else the reason to stand still.
+class PolicySwitch:
+    """It holds the run's newest usable policy as ``driver``, or else says ``why_stand``.
 
-    Any method may be called on any thread. Only ``set_task`` never waits for the disk.
+    A withdrawn policy that has no successor stays in ``driver``, so that no step turns random
+    before the car stands. Any method may be called on any thread. Only ``set_task`` never waits
+    for the disk.
     """
 
-    def __init__(
-        self,
-        run: RunDir,
-        config: Config,
-        explorer: Explorer,
-        timer: Callable[[], float] | None = None,
-    ) -> None:
-        self._run, self._config, self._explorer, self._timer = run, config, explorer, timer
+    def __init__(self, run: RunDir, config: Config, timer: Timer | None = None) -> None:
+        self._run, self._config, self._timer = run, config, timer
+        self.driver: TrainedDriver | None = None
+        self.why_stand = ""
         self._withdrawn = Withdrawals()
-        # Digests. The first are also in the decisions, unless the disk is full.
+        # Both hold digests. The withdrawn are also in the decisions, unless the disk is full.
         self._withdrawn_here: set[str] = set()
         self._refused: set[str] = set()
-        self._stints: list[_Stint] = []  # oldest first
-        self._choosing, self._lock = threading.RLock(), threading.Lock()
+        self._taken: list[_Taken] = []  # oldest first
+        self._choosing = threading.RLock()  # held while files are read
+        self._lock = threading.Lock()  # held only to change the task or the driver
         self.task: Task = config.planner
         if config.sampler.policy:
             self._pin(Path(config.sampler.policy))
         self.look()
 
     @property
-    def driver(self) -> TrainedDriver | None:
-        return stints[-1].driver if (stints := self._stints) else None
+    def _usable(self) -> TrainedDriver | None:
+        return taken[-1].driver if (taken := self._taken) else None
 
     def look(self) -> None:
         """Catch up with the run's policies and withdrawals.
 
-        With no policy at the wheel it tries refused ones again: the computer may only have been
+        With no usable policy it tries refused ones again: the computer may only have been
         busy, or a file may have been mended.
         """
         if self._config.sampler.policy:
@@ -85,36 +84,36 @@ class PolicyIntake:
             try:
                 why = self._choose()
             except OSError as error:
-                why = way_out.after_failed_read(error)
-            if not self._stints:
-                self._explorer.why_stand = why
+                why = policy_advice.after_failed_read(error)
+            if not self._taken:
+                self.why_stand = why
             elif why:
                 _warn_once(why)
 
     def offer(self, data: bytes) -> None:
-        """For a trainer in this process, whose policies are the run's own."""
+        """Take a policy from the run's own trainer in this process, if it can drive."""
         if not self._config.sampler.policy:
             with self._choosing, suppress(PolicyError):
                 self._consider(data)
 
     def set_task(self, task: Task) -> None:
-        """Raises PolicyError where the policy that is driving can't do it."""
+        """Change the task, or raise PolicyError where the policy that is driving can't do it."""
         with self._lock:
             if all(getattr(task, key) == getattr(self.task, key) for key in Task.model_fields):
                 return
-            if self.driver:
+            if driver := self._usable:
                 asked = {n: cue for n, cue in task.cues.items() if cue != self.task.cues.get(n)}
-                if problem := self.driver.unlearned(asked):
+                if problem := driver.missing_cues(asked):
                     raise PolicyError(problem)
-                self.driver.take_on(task)
+                driver.set_task(task)
             elif problem := self._config.problem_with(task, self._config.model):
                 raise PolicyError(problem)
             self.task = task
             # A harder task is no fault of the next policy, so the count starts again.
-            self._stints = [_Stint(stint.driver, stint.data) for stint in self._stints[-1:]]
+            self._taken = [_Taken(taken.driver, taken.data) for taken in self._taken[-1:]]
 
     def review(self, episode: Episode) -> None:
-        """After each rollout: go back to an earlier policy if the crash rate has risen since."""
+        """Count a rollout, and go back to an earlier policy if the crash rate has risen since."""
         config = self._config
         # A crash right after a backup is the backup's failure.
         if config.promotion.go_back and len(episode) > config.reset.short_steps:
@@ -126,42 +125,45 @@ class PolicyIntake:
         run = self._run
         self._withdrawn = Withdrawals(run.decisions, run.fleet_decisions)
         self._drop_the_withdrawn()
-        # Before the search, or a first policy that came just after it would stop the car.
-        needs_one = self._explorer.policy or has_had_a_policy(run)
+        # This comes before the search, or a first policy just after it would stop the car.
+        needs_one = self.driver or has_had_a_policy(run)
         refusals = []
         for file in islice(policy_candidates(run), _MOST_TRIED):
             try:
                 self._consider(read_bytes(file))
             except PolicyError as error:
                 refusals.append(error)
-            if self._stints:
+            if self._taken:
                 return ""
             if refusals and isinstance(refusals[-1], TooSlow):
                 break
-        if self._stints:
+        if self._taken:
             return ""
         if refusals:
-            return way_out.after_refusal(run, refusals[0])
-        return way_out.with_none_to_try(run) if needs_one else ""
+            return policy_advice.after_refusal(run, refusals[0])
+        return policy_advice.with_none_to_try(run) if needs_one else ""
 
     def _consider(self, data: bytes) -> None:
-        """Take a policy unless it is withdrawn. Raises PolicyError where it can't drive."""
-        current, digest, version = self.driver, digest_of(data), None
-        if current and (data == self._stints[-1].data or digest in self._refused):
+        """Take a policy unless it is withdrawn. Raise PolicyError where it can't drive."""
+        current = self._usable
+        digest = digest_of(data)
+        version = None
+        if current and (data == self._taken[-1].data or digest in self._refused):
             return
         try:
-            policy = unpack_policy(data)
-            version = policy.info.version
+            predictor = open_predictor(data)
+            version = predictor.info.version
             if self._is_withdrawn(data, version):
                 return
-            driver = driver_for(policy, self._config, self._timer)
+            driver = trained_driver(predictor, self._config, self._timer)
             took = driver.warm_up()
             with self._lock:
-                driver.take_on(self.task)
+                driver.set_task(self.task)
                 # An earlier one that has not driven is no use to go back to, unless it is driving.
-                known = [stint for stint in self._stints[:-1] if stint.has_driven]
-                self._stints = [*known, *self._stints[-1:], _Stint(driver, data)]
-                self._explorer.policy, self._explorer.why_stand = driver, ""
+                known = [taken for taken in self._taken[:-1] if taken.has_driven]
+                self._taken = [*known, *self._taken[-1:], _Taken(driver, data)]
+                self.driver = driver
+                self.why_stand = ""
         except PolicyError as error:
             if digest not in self._refused:
                 self._refused.add(digest)
@@ -176,56 +178,57 @@ class PolicyIntake:
         return digest in self._withdrawn_here or self._withdrawn.has_digest(digest, version)
 
     def _drop_the_withdrawn(self) -> None:
-        """Those that a person, or the trainer's run, has withdrawn since they were taken."""
-        gone = [s.data for s in self._stints if self._is_withdrawn(s.data, s.driver.version)]
+        """Drop the policies that a person, or the trainer's run, has withdrawn."""
+        gone = [s.data for s in self._taken if self._is_withdrawn(s.data, s.driver.version)]
         with self._lock:
-            before = self.driver
-            self._stints = [stint for stint in self._stints if stint.data not in gone]
-            if self.driver is before:
+            before = self._usable
+            self._taken = [taken for taken in self._taken if taken.data not in gone]
+            if self._usable is before:
                 return
-            if self.driver:
-                self._explorer.policy = self.driver
+            self.driver = self._usable or self.driver
         log.warning("policy %d has been withdrawn", before and before.version)
-        if self._stints:
+        if self._taken:
             self._save()
 
     def _count(self, episode: Episode) -> None:
         versions = episode.policy_versions
         with self._lock:
-            for version, stint in {stint.driver.version: stint for stint in self._stints}.items():
-                stint.tally.steps += int(np.sum(versions == version))
-                stint.tally.crashes += bool(episode.end == "collision" and versions[-1] == version)
-            driven = [stint for stint in self._stints if stint.tally.steps]
-            if not (rise := find_rise([stint.tally for stint in driven])):
-                del self._stints[:-_REMEMBERED]
+            for version, taken in {taken.driver.version: taken for taken in self._taken}.items():
+                taken.tally.steps += int(np.sum(versions == version))
+                taken.tally.crashes += bool(episode.end == "collision" and versions[-1] == version)
+            driven = [taken for taken in self._taken if taken.tally.steps]
+            if not (rise := find_rise([taken.tally for taken in driven])):
+                del self._taken[:-_MOST_REMEMBERED]
                 return
             back = driven[rise.first - 1]
-            since = self._stints[self._stints.index(back) + 1 :]
-            worse = {stint.data: stint.driver.version for stint in since}
-            self._stints, self._explorer.policy = driven[: rise.first], back.driver
+            since = self._taken[self._taken.index(back) + 1 :]
+            worse = {taken.data: taken.driver.version for taken in since}
+            self._taken = driven[: rise.first]
+            self.driver = back.driver
         self._withdraw(worse, back.driver.version, rise.reason)
 
     def _pin(self, source: Path) -> None:
-        """One that can't drive stops the sampler: random actions are not what was asked for."""
+        """Take ``sampler.policy`` or raise PolicyError, since nobody asked for random actions."""
         try:
             data = read_bytes(policy_path(source))
-            driver = driver_for(unpack_policy(data), self._config, self._timer)
+            driver = trained_driver(open_predictor(data), self._config, self._timer)
             took = driver.warm_up()
         except RcCarError as error:
-            advice = way_out.for_a_pinned(error)
+            advice = policy_advice.for_a_pinned(error)
             raise PolicyError(f"can't drive sampler.policy, {source}: {error}. {advice}") from None
-        self._stints, self._explorer.policy = [_Stint(driver, data)], driver
+        self._taken = [_Taken(driver, data)]
+        self.driver = driver
         self._note_taken(driver, data, f"it is sampler.policy; {took}")
 
     def _note_taken(self, driver: TrainedDriver, data: bytes, reason: str) -> None:
-        """One that lacks a cue still avoids crashes, unlike random steering in its place."""
-        if problem := driver.unlearned(self.task.cues):
+        # A policy that lacks a cue still avoids crashes, unlike random steering in its place.
+        if problem := driver.missing_cues(self.task.cues):
             log.warning("%s, and drives without", problem)
             reason += f"; {problem}"
         note(self._run.decisions, driver.version, data, "taken", reason)
 
     def _withdraw(self, worse: dict[bytes, int], back_to: int, why: str) -> None:
-        """Also the run's policies in between, which never drove here but would after a restart."""
+        """Withdraw these, and the run's policies in between, which would drive after a restart."""
         newest, run = max(worse.values()), self._run
         # A fetched policy's version says nothing about the run's own.
         for version in [] if run.fleet_policy.exists() else versions_in(run.policies):
@@ -242,7 +245,7 @@ class PolicyIntake:
 
     def _save(self) -> None:
         try:
-            write_whole(self._run.sampler_policy, self._stints[-1].data)
+            write_whole(self._run.sampler_policy, self._taken[-1].data)
         except OSError as error:
             log.warning("can't save the policy for the next start: %s", error)
 

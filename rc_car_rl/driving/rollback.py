@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 # Crashes come in clusters, so it takes a few, at more than this many times the earlier rate.
-_FEWEST_CRASHES, _TOLERATED_RISE = 3, 2.0
+_FEWEST_CRASHES = 3
+_TOLERATED_RISE = 2.0
 _CHANCE = 0.001
 
 
@@ -22,13 +23,14 @@ class Rise:
 
 
 def find_rise(tallies: Sequence[Tally]) -> Rise | None:
-    """``tallies`` are of the policies that drove, oldest first.
+    """Return the clearest rise in the crash rate over the policies' tallies, oldest first.
 
     It tries each change of policy, since a broken trainer sends one bad policy after another, and
     none of them may drive for long enough to be found out alone.
     """
     steps, crashes = sum(t.steps for t in tallies), sum(t.crashes for t in tallies)
-    since, least, rise = Tally(), _CHANCE, None
+    since = Tally()
+    least, rise = _CHANCE, None
     for first in range(len(tallies) - 1, 0, -1):
         since = Tally(since.steps + tallies[first].steps, since.crashes + tallies[first].crashes)
         if since.crashes < _FEWEST_CRASHES or since.steps == steps:
@@ -45,7 +47,7 @@ def find_rise(tallies: Sequence[Tally]) -> Rise | None:
 
 
 def _at_least(count: int, tries: int, share: float) -> float:
-    """The binomial's upper tail."""
+    """Return the binomial chance of ``count`` or more."""
     return sum(
         math.exp(
             math.lgamma(tries + 1)

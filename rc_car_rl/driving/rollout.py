@@ -1,6 +1,6 @@
-"""The one rollout function."""
+"""The one step loop, a rollout on top of it, and the one way to carry on after a fault."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -12,14 +12,16 @@ from numpy.typing import NDArray
 from rc_car_rl.core.episode import End, Episode, Intent, Step, build_episode, state_of
 from rc_car_rl.core.errors import Interruption, RcCarError
 from rc_car_rl.env.car_env import CarEnv, Info
-from rc_car_rl.policy.driver import Driver, intent_of
+from rc_car_rl.policy.driver import Decision, Driver, DriverState
 
 Env = gymnasium.Env[Any, Any]
+
+MAX_FAULTS_IN_A_ROW = 10  # where nobody is there to see to the car
 
 
 @dataclass(repr=False, eq=False)
 class Rollout:
-    """T steps. Action t leads from observation t to t + 1."""
+    """A record of T steps. Action t leads from observation t to t + 1."""
 
     seed: int | None
     observations: list[Any] = field(default_factory=list)  # T + 1
@@ -32,6 +34,7 @@ class Rollout:
     intents: list[Intent] = field(default_factory=list)
     end: str = "timeout"  # one of a car's endings, or "terminated" in another env
     reason: str = ""  # for an interruption, in words
+    _episode: Episode | None = field(default=None, init=False)
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -41,8 +44,12 @@ class Rollout:
 
     @property
     def episode(self) -> Episode:
-        """A car's, as its bag would give it."""
-        return build_episode(list(map(self.step, range(len(self) + 1))), cast(End, self.end))
+        """A car's steps so far, as its bag would give them."""
+        built = self._episode
+        if built is None or (len(built), built.end) != (len(self), self.end):
+            steps = [self.step(index) for index in range(len(self) + 1)]
+            built = self._episode = build_episode(steps, cast(End, self.end))
+        return built
 
     def step(self, index: int) -> Step:
         observation, info = self.observations[index], self.env_infos[index]
@@ -55,8 +62,30 @@ class Rollout:
 
 
 OnStep = Callable[[Rollout], object]
-# Takes the place of ``env.step(action)``.
+# It takes the place of ``env.step(action)``.
 Stepper = Callable[[Env, Any], tuple[Any, Any, bool, bool, Info]]
+# These are the observations of the cars that need an action, by car, or None once all is over.
+Waiting = dict[int, Any] | None
+
+
+def step_loop(
+    driver: Driver,
+    rngs: Sequence[np.random.Generator],
+    waiting: Waiting,
+    advance: Callable[[list[Decision]], Waiting],
+) -> None:
+    """Have the driver decide, and ``advance`` the cars by its decisions, until all is over.
+
+    A car that sits out a step, as it does for a reset, comes back with a fresh state.
+    """
+    kept: dict[int, DriverState] = {}
+    while waiting is not None:
+        decisions = []
+        if waiting:
+            states = [kept.get(car) or DriverState(car) for car in waiting]
+            decisions = driver.act(states, list(waiting.values()), [rngs[car] for car in waiting])
+        kept = {decision.state.car: decision.state for decision in decisions}
+        waiting = advance(decisions)
 
 
 def run_episode(
@@ -70,14 +99,16 @@ def run_episode(
     step: Stepper = lambda env, action: env.step(action),
     on_step: OnStep = lambda so_far: None,
 ) -> Rollout:
-    """Reset, then drive until the rollout ends. A car is stopped however this returns.
+    """Reset one environment, and drive until the rollout ends. A car is always left stopped.
 
     ``on_step`` is called after the reset and after each step, and may raise Interruption to end
     the rollout there.
     """
     rollout, inner = Rollout(seed), env.unwrapped
+    ending: Info = {}
 
-    def keep(observation: Any, info: Info) -> Info:
+    def observe(observation: Any, info: Info) -> None:
+        nonlocal ending
         # Some environments write each observation over the last.
         rollout.observations.append(deepcopy(observation))
         rollout.env_infos.append(info)
@@ -86,23 +117,28 @@ def run_episode(
         try:
             on_step(rollout)
         except Interruption as interruption:
-            return {"end": interruption.end, "reason": str(interruption)}
-        return {}
+            ending = {"end": interruption.end, "reason": str(interruption)}
+
+    def waiting() -> Waiting:
+        return None if ending or len(rollout) >= max_steps else {0: rollout.observations[-1]}
+
+    def advance(decisions: list[Decision]) -> Waiting:
+        nonlocal ending
+        (decision,) = decisions
+        observation, reward, terminated, truncated, info = step(env, decision.action)
+        if info.get("observed", True):
+            rollout.actions.append(copy(decision.action))
+            rollout.rewards.append(float(reward))
+            rollout.policy_infos.append({"version": decision.version, **decision.info})
+            rollout.intents.append(decision.intent)
+            observe(observation, info)
+        if terminated or truncated:
+            ending = {"end": "terminated" if terminated else "timeout", **info}
+        return waiting()
 
     try:
-        ending = keep(*_reset(env, seed, state))
-        while not ending and len(rollout) < max_steps:
-            action = driver.act(rollout.observations, rng)
-            version = driver.version
-            observation, reward, terminated, truncated, info = step(env, action)
-            if info.get("observed", True):
-                rollout.actions.append(copy(action))
-                rollout.rewards.append(float(reward))
-                rollout.policy_infos.append({"version": version, **getattr(driver, "info", {})})
-                rollout.intents.append(intent_of(driver))
-                ending = keep(observation, info)
-            if terminated or truncated:
-                ending = {"end": "terminated" if terminated else "timeout", **info}
+        observe(*_reset(env, seed, state))
+        step_loop(driver, [rng], waiting(), advance)
     finally:
         if isinstance(inner, CarEnv):
             inner.stop()
@@ -110,10 +146,29 @@ def run_episode(
     return rollout
 
 
+def keep_driving(
+    drive: Callable[[], Rollout], is_over: Callable[[], bool], is_fault: Callable[[Rollout], bool]
+) -> Iterator[tuple[Rollout, int]]:
+    """Yield rollout after rollout, each with the number of faults in a row that end with it.
+
+    A reset that is interrupted is a fault, and gives a rollout with nothing but its ending.
+    """
+    faults = 0
+    while not is_over():
+        try:
+            rollout = drive()
+            faults = faults + 1 if is_fault(rollout) else 0
+        except Interruption as interruption:
+            rollout = Rollout(None, end=interruption.end, reason=str(interruption))
+            faults += 1
+        yield rollout, faults
+
+
 def _reset(env: Env, seed: int | None, state: Any) -> tuple[Any, Info]:
     if state is None:
         return env.reset(seed=seed)
-    first, inner = env.reset(seed=seed, options={"state": state}), env.unwrapped
+    first = env.reset(seed=seed, options={"state": state})
+    inner = env.unwrapped
     # An environment passes over an option that it doesn't know.
     if not (isinstance(inner, CarEnv) or np.array_equal(getattr(inner, "state", ()), state)):
         raise RcCarError(

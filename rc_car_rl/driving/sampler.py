@@ -1,20 +1,23 @@
 """Driving rollout after rollout into bags."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from rc_car_rl.bags.format import Kind, Origin, Start, Summary
 from rc_car_rl.bags.recorder import MAX_WAITING_STEPS, Recorder
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving
 from rc_car_rl.driving.rollout import OnStep, Rollout, run_episode
 from rc_car_rl.env.car_env import CarEnv
-from rc_car_rl.env.person_env import PersonEnv
-from rc_car_rl.policy.driver import Driver, NobodyDriver, RandomDriver
-from rc_car_rl.policy.explore import Explorer
+from rc_car_rl.policy.driver import NO_DRIVER, Decision, Driver, DriverState, PerCarDriver
+from rc_car_rl.policy.explore import exploring_driver
+from rc_car_rl.run.directory import RunDir, bags_in
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +30,31 @@ _ENDINGS = {
 }
 
 
+class PolicySource(Protocol):
+    """Where a sampler finds its policy. Another thread may change either answer at any time."""
+
+    @property
+    def driver(self) -> Driver | None:
+        """The policy to drive with, or None to drive at random."""
+
+    @property
+    def why_stand(self) -> str:
+        """A reason, if there is one, that ends the rollout and lets no other start."""
+
+
+class FixedPolicy(NamedTuple):
+    """A source whose policy never changes."""
+
+    driver: Driver | None = None
+    why_stand: str = ""
+
+
 class Sampler:
-    """Carries on from ``driven``, the run's earlier rollouts: the bags are its only record."""
+    """It carries on from ``driven``, the run's earlier rollouts: the bags are its only record.
+
+    ``person`` is the environment in which a person's driving is recorded, and ``log_level`` is
+    that of each rollout's line in the log.
+    """
 
     def __init__(
         self,
@@ -38,19 +64,23 @@ class Sampler:
         *,
         simulated: bool,
         rng: np.random.Generator,
+        policies: PolicySource | None = None,
+        person: CarEnv | None = None,
+        log_level: int = logging.INFO,
     ) -> None:
         self._env, self._config, self._folders = env, env.config, folders
-        self.simulated, self._rng = simulated, rng
-        env.np_random = rng
-        self.explorer = Explorer(env.config)
+        self._policies = policies or FixedPolicy()
+        self._person = person
+        self._log_level = log_level
+        self._rng = env.np_random = rng
+        self.simulated = simulated
         self.recorder = Recorder(folders["train"], env.config.sampler.min_free_mb)
-        self.person: PersonEnv | None = None
         self.last_bag: Path | None = None
-        self.log_level = logging.INFO  # of the line that each rollout gets
+        self.last_decision: Decision | None = None
         self.steps = sum(summary.steps for summary in driven if summary.kind == "train")
         self._rollouts = len(driven)
         self._evaluated_at = max((s.steps_before for s in driven if s.kind == "eval"), default=0)
-        self._rescues = self._unawaited = 0
+        self._rescues = self._unawaited_steps = 0
 
     @property
     def finished(self) -> bool:
@@ -59,17 +89,17 @@ class Sampler:
     def drive(self) -> Rollout:
         """Drive and record the run's next rollout, or the one that a person is driving.
 
-        Raises Interruption where the car can't be reset.
+        Raise Interruption where the car can't be reset.
         """
         try:
-            return self.record(*self._next(), on_step=self._need_a_policy)
+            return self.record(*self._next(), on_step=self._check_policy)
         except PersonIsDriving:
             return self.follow_person()
 
     def follow_person(self) -> Rollout:
         """Record the rollout that a person is driving."""
-        assert self.person
-        return self.record("train", NobodyDriver(), self._steps_left, self.person)
+        assert self._person
+        return self.record("train", NO_DRIVER, self._steps_left, self._person)
 
     def record(
         self,
@@ -80,9 +110,9 @@ class Sampler:
         on_step: OnStep = lambda so_far: None,
         **where: Any,
     ) -> Rollout:
-        """Raises BagError, with the car stopped and its bag finished, on a nearly full disk.
+        """Drive one rollout into a bag. ``where`` is the simulator's ``seed`` or ``state``.
 
-        ``where`` is the ``seed`` or the ``state`` that the simulator starts from.
+        On a nearly full disk, raise BagError with the car stopped and its bag finished.
         """
         env = env or self._env
         start: Start | None = None
@@ -91,39 +121,50 @@ class Sampler:
         def record(so_far: Rollout) -> None:
             nonlocal start
             step = so_far.step(len(so_far))
-            if step.asked is None:  # held back, so that a rollout with no step leaves no bag
+            if step.asked is None:  # It is held back, so that a rollout with no step leaves no bag.
                 self._rescues += so_far.env_infos[0]["rescues"]
                 first[:] = step, env.reading.messages
                 on_step(so_far)
                 return
             if start is None:
-                start = self._start(kind, so_far, human=env is self.person)
+                start = self._start(kind, so_far, human=env is self._person)
                 self.last_bag = self._folders[kind] / start.id
                 self.recorder.begin(self.last_bag, start, first[1][0].time_ns - 1)
                 self.recorder.add(*first)
             self.recorder.add(step, env.reading.messages)
-            if self.recorder.lacks_room:
-                raise Interruption("fault", self.recorder.lacks_room)
-            # The simulator can outrun the disk, and loses nothing by waiting for it.
-            self._unawaited += bool(so_far.states)
-            if self._unawaited == MAX_WAITING_STEPS // 5:
-                self.recorder.wait()
-                self._unawaited = 0
+            self._check_recorder(can_wait=bool(so_far.states))
             on_step(so_far)
 
         self.last_bag = None
-        self._need_room()
-        result = run_episode(env, driver, self._rng, max_steps=max_steps, on_step=record, **where)
+        self._check_room()
+        noted = PerCarDriver(partial(self._decide, driver))
+        result = run_episode(env, noted, self._rng, max_steps=max_steps, on_step=record, **where)
         if start:
-            self._finish(Summary.of(start, result.episode, result.reason), driver)
-        self._need_room()
+            self._finish(start, result)
+        self._check_room()
         return result
 
-    def _need_a_policy(self, so_far: Rollout) -> None:
-        if why := self.explorer.why_stand:
+    def _decide(
+        self, driver: Driver, state: DriverState, observation: Any, rng: np.random.Generator
+    ) -> Decision:
+        self.last_decision = driver.decide(state, observation, rng)
+        return self.last_decision
+
+    def _check_recorder(self, *, can_wait: bool) -> None:
+        if self.recorder.lacks_room:
+            raise Interruption("fault", self.recorder.lacks_room)
+        # The simulator can outrun the disk, and loses nothing by waiting for it.
+        if can_wait:
+            self._unawaited_steps += 1
+        if self._unawaited_steps == MAX_WAITING_STEPS // 5:
+            self.recorder.wait()
+            self._unawaited_steps = 0
+
+    def _check_policy(self, so_far: Rollout) -> None:
+        if why := self._policies.why_stand:
             raise Interruption("fault", why)
 
-    def _need_room(self) -> None:
+    def _check_room(self) -> None:
         if lack := self.recorder.lacks_room:
             raise BagError(f"{lack}. Nothing was deleted; make room, and start again")
 
@@ -132,11 +173,12 @@ class Sampler:
         return self._config.total_steps - self.steps
 
     def _next(self) -> tuple[Kind, Driver, float]:
-        every, policy = self._config.sampler.eval_every_steps, self.explorer.policy
+        every = self._config.sampler.eval_every_steps
+        policy = self._policies.driver
         if policy and every and self.steps // every > self._evaluated_at // every:
             return "eval", policy, self._config.sampler.eval_steps
-        self.explorer.steps_before = self.steps
-        return "train", self.explorer, self._steps_left
+        explorer = exploring_driver(self._config, lambda: self._policies.driver, self.steps)
+        return "train", explorer, self._steps_left
 
     def _start(self, kind: Kind, rollout: Rollout, *, human: bool) -> Start:
         origin = None
@@ -159,19 +201,21 @@ class Sampler:
             origin=origin,
         )
 
-    def _finish(self, summary: Summary, driver: Driver) -> None:
+    def _finish(self, start: Start, rollout: Rollout) -> None:
+        summary = Summary.of(start, rollout.episode, rollout.reason)
         self.recorder.finish(summary)
         if summary.kind == "train":
             self.steps += summary.steps
         else:
             self._evaluated_at = self.steps
-        version = summary.policy_versions[-1]
-        if version or summary.human:
-            who = f"policy {version}, " if version else "a person, "
+        if version := summary.policy_versions[-1]:
+            who = f"policy {version}, "
+        elif summary.human:
+            who = "a person, "
         else:
-            who = "random, " * isinstance(driver, Explorer | RandomDriver)
+            who = "random, " if rollout.intents[-1].is_random else ""
         log.log(
-            self.log_level,
+            self._log_level,
             "%s %d: %5.1f m, %s%s; %sstep %d",
             "rollout" if summary.kind == "train" else "evaluation",
             self._rollouts,
@@ -181,3 +225,40 @@ class Sampler:
             who,
             self.steps,
         )
+
+
+def resume_sampler(
+    run: RunDir,
+    env: CarEnv,
+    seed: int | None,
+    *,
+    simulated: bool,
+    policies: PolicySource | None = None,
+    person: CarEnv | None = None,
+) -> Sampler:
+    """Return a sampler that carries on where the run's bags end."""
+    run.recover_bags()
+    driven = run.driven()
+    # The seed includes the count of folders, so a resumed run repeats no draw and no bag id.
+    folders = len(bags_in(*run.drives.values(), run.quarantine, run.discarded))
+    rng = np.random.default_rng(None if seed is None else (seed, folders))
+    sampler = Sampler(
+        env, run.drives, driven, simulated=simulated, rng=rng, policies=policies, person=person
+    )
+    if sampler.steps:
+        log.info("resuming at step %d", sampler.steps)
+    return sampler
+
+
+@contextmanager
+def sampler_in(run: RunDir, env: CarEnv, config: Config, *, trains: bool) -> Iterator[Sampler]:
+    """Hold the run in the sampler node's place. Only one that ``trains`` changes its config."""
+    if simulated := env.car.is_simulated:
+        run.refuse_real_drives()
+    with run.held_by("sampler"):
+        if trains or not run.has_config:
+            run.adopt(config, drives=True)
+        seed = None if env.state is None else config.seed
+        sampler = resume_sampler(run, env, seed, simulated=simulated)
+        with closing(sampler.recorder):
+            yield sampler

@@ -1,1 +1,1 @@
-"""The collision model, the planner, exploration and the policy file."""
+"""Drivers, the planner, tasks and exploration. Nothing here imports torch."""

@@ -1,140 +1,105 @@
-"""What drives a rollout, and the drivers that need no model."""
+"""What chooses a car's actions, and the drivers that need no model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config.sections import ActionConfig, Config
-from rc_car_rl.core.episode import Intent, Observation
+from rc_car_rl.core.config.sections import ActionConfig
+from rc_car_rl.core.episode import Intent
 from rc_car_rl.env.spaces import action_space
 from rc_car_rl.policy.mixture import Mixture
-from rc_car_rl.policy.planner import Plan, Planner
-from rc_car_rl.policy.sequences import Sequences
-from rc_car_rl.policy.task import Outlook
-from rc_car_rl.sim.body import CRASHED, YAW, Body
+from rc_car_rl.policy.planner import Plan
 
-_EXPERT_HORIZON = 12
+# A network reads up to 16 frames, and a recurrent student catches up on up to 8 steps.
+_RECENT_STEPS = 24
 
 
-@runtime_checkable
-class Driver(Protocol):
-    """About its latest action it may also have an ``info``, a dict, and an ``intent``."""
+@dataclass(frozen=True)
+class DriverState:
+    """All that is remembered of one car's rollout. Each rollout starts from the defaults.
 
-    @property
-    def version(self) -> int:
-        """Of the policy behind the latest action; 0 where that is not a trained one."""
+    Every driver takes this one type and passes on what it doesn't use, so a memory survives a
+    change of policy. A new kind of memory is another field.
+    """
 
-    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
-        """``history`` is the rollout's observations so far."""
-
-
-def intent_of(driver: Driver, action: Any = None) -> Intent:
-    """Behind its latest action. One that doesn't say meant the ``action`` that it gave."""
-    intent = getattr(driver, "intent", None)
-    return intent if isinstance(intent, Intent) else Intent(action)
-
-
-class Stochastic(ABC):
-    """A driver that has a distribution over its actions. ``act`` takes the best of them."""
-
-    version = 0
-
-    @abstractmethod
-    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]: ...
-
-    @abstractmethod
-    def distribution(self, history: list[Observation], rng: np.random.Generator) -> Mixture:
-        """In place of ``act``."""
-
-
-class Planning(Stochastic):
-    """Drives the first action of each plan."""
-
-    planner: Planner
+    car: int = 0  # which of several
+    step: int = 0  # how many actions came before
+    recent: tuple[Any, ...] = ()  # the observations behind the latest of those, oldest first
     plan: Plan | None = None  # the newest
+    hidden: Any = None  # a recurrent network's memory
+    hidden_steps: int = 0  # how many steps that memory has taken in
+
+    def after(self, observation: Any, **changes: Any) -> "DriverState":
+        """Return the state once an action has been chosen for ``observation``."""
+        recent = (*self.recent, observation)[-_RECENT_STEPS:]
+        return replace(self, step=self.step + 1, recent=recent, **changes)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A driver's answer for one car at one step."""
+
+    state: DriverState  # for the next step
+    action: Any
+    intent: Intent = field(default_factory=Intent)
+    version: int = 0  # of the policy behind the action; 0 where that is not a trained one
+    info: Mapping[str, Any] = field(default_factory=dict)  # for a rollout's ``policy_infos``
+    distribution: Mixture | None = None  # over the action, where the driver has one
+
+
+class Driver(ABC):
+    """A driver keeps nothing of a rollout in itself, so one may drive any number of cars."""
 
     @abstractmethod
-    def _next_plan(self, history: list[Observation], rng: np.random.Generator) -> Plan: ...
+    def act(
+        self, states: Sequence[DriverState], observations: Sequence[Any], rngs: Sequence[Generator]
+    ) -> list[Decision]:
+        """Decide for several cars at once. Each argument has an entry for each car."""
 
-    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
-        return self.planner.action(self._next_plan(history, rng))
-
-    def distribution(self, history: list[Observation], rng: np.random.Generator) -> Mixture:
-        return self.planner.distribution(self._next_plan(history, rng))
-
-    @property
-    def info(self) -> dict[str, Any]:
-        return self.plan.info if self.plan else {}
-
-    @property
-    def intent(self) -> Intent:
-        return self.intent_behind(self.plan) if self.plan else Intent()
-
-    def intent_behind(self, plan: Plan) -> Intent:
-        risk, others = float(plan.risks[-1]), float(plan.candidate_risks[:, -1].min())
-        return Intent(self.planner.action(plan), risk, min(risk, others))
+    def decide(self, state: DriverState, observation: Any, rng: Generator) -> Decision:
+        """Decide for one car."""
+        return self.act([state], [observation], [rng])[0]
 
 
-class RandomDriver:
-    version, intent = 0, Intent(is_random=True)
+class PerCarDriver(Driver):
+    """A driver made of a function that decides for one car."""
 
-    def __init__(self, action: ActionConfig) -> None:
-        self._space = action_space(action)
+    def __init__(self, decide: Callable[[DriverState, Any, Generator], Decision]) -> None:
+        self._decide = decide
 
-    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
-        return np.asarray(rng.uniform(self._space.low, self._space.high), np.float32)
-
-
-class NobodyDriver:
-    """For a rollout whose actions are a person's."""
-
-    version = 0
-
-    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
-        return np.zeros(0, np.float32)
+    def act(
+        self, states: Sequence[DriverState], observations: Sequence[Any], rngs: Sequence[Generator]
+    ) -> list[Decision]:
+        return list(map(self._decide, states, observations, rngs))
 
 
-class ReplayDriver:
-    """Drives ``actions`` in their order, whatever it sees. ``intents`` are their first driver's."""
+def random_driver(limits: ActionConfig) -> Driver:
+    space = action_space(limits)
 
-    def __init__(
-        self,
-        actions: Sequence[Any] | NDArray[Any],
-        version: int = 0,
-        intents: Sequence[Intent] = (),
-    ) -> None:
-        self._actions, self.version, self._intents = actions, version, intents
-        self.intent = Intent()
+    def decide(state: DriverState, observation: Any, rng: Generator) -> Decision:
+        action = np.asarray(rng.uniform(space.low, space.high), np.float32)
+        return Decision(state.after(observation), action, Intent(is_random=True))
 
-    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
-        if self._intents:
-            self.intent = self._intents[len(history) - 1]
-        return np.asarray(self._actions[len(history) - 1], np.float32)
+    return PerCarDriver(decide)
 
 
-class ExpertDriver(Planning):
-    """The planner on the simulator's true dynamics: a ceiling for what a model can teach it."""
+def replay_driver(
+    actions: Sequence[Any] | NDArray[Any], version: int = 0, intents: Sequence[Intent] = ()
+) -> Driver:
+    """Drive ``actions`` in order, with the version and intents of the driver that chose them."""
 
-    def __init__(self, body: Body, config: Config) -> None:
-        self._body, self._step_s = body, config.step_s
-        self.planner, self._task = (
-            Planner(config, _EXPERT_HORIZON, may_stretch=True),
-            config.planner,
-        )
+    def decide(state: DriverState, observation: Any, rng: Generator) -> Decision:
+        action = np.asarray(actions[state.step], np.float32)
+        intent = intents[state.step] if intents else Intent()
+        return Decision(state.after(observation), action, intent, version)
 
-    def _next_plan(self, history: list[Observation], rng: np.random.Generator) -> Plan:
-        previous = self.plan if len(history) > 1 else None
-        task = self._task.model_copy(update={"cues": {}})  # it has no labeller
-        (self.plan,) = self.planner.plan(self._foresee, task, history[-1:], [previous], rng)
-        return self.plan
+    return PerCarDriver(decide)
 
-    def _foresee(self, tried: Sequences) -> Outlook:
-        future = self._body.foresee(tried[0], self._step_s)[None]
-        crashed = future[..., CRASHED]
-        cues = {"speed": tried[..., 1], "heading": future[..., YAW], "collision": crashed}
-        return Outlook(
-            crashed.mean(axis=-1)[None], cues | {"takeover": 0 * crashed}, future[..., :YAW]
-        )
+
+# This stands in while a person drives.
+NO_DRIVER = PerCarDriver(lambda state, seen, _: Decision(state.after(seen), np.zeros(0, "f4")))

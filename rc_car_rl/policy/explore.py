@@ -1,73 +1,77 @@
 """Exploration on top of another driver."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.random import Generator
 
 from rc_car_rl.core.config.fields import scheduled
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Intent, Observation
 from rc_car_rl.env.spaces import action_space
-from rc_car_rl.policy.driver import Driver, RandomDriver, Stochastic, intent_of
+from rc_car_rl.policy.driver import Decision, Driver, DriverState, PerCarDriver, random_driver
 
 
-class Explorer:
-    """Random at first and while there is no policy; then epsilon-greedy, with Gaussian noise.
+def exploring_driver(
+    config: Config, current: Callable[[], Driver | None], steps_before: int
+) -> Driver:
+    """Drive at random at first and while there is no policy, then epsilon-greedy with noise.
 
-    Another thread may set ``policy`` at any time. It takes over at the next action.
-    The one that ``sampler.policy`` names drives as it is. It may also set ``why_stand``, which
-    ends the rollout, and says why no other may start.
+    ``current`` is asked for the policy at each step, so a new one takes over in mid-rollout. One
+    that ``sampler.policy`` names drives as it is. The schedules start from ``steps_before``.
     """
+    settings, space = config.sampler, action_space(config.action)
+    at_random = random_driver(config.action)
 
-    def __init__(self, config: Config) -> None:
-        self.policy: Driver | None = None
-        self.why_stand = ""
-        self.steps_before = 0
-        self.version, self.intent = 0, Intent()
-        self._config = config.sampler
-        self._random = RandomDriver(config.action)
-        self._space = action_space(config.action)
-
-    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
-        step, policy = self.steps_before + len(history) - 1, self.policy
-        is_pinned = bool(self._config.policy)
-        if policy is None or (step < self._config.random_steps and not is_pinned):
-            policy = self._random
-        explores = not (is_pinned or policy is self._random)
-        is_random = explores and rng.random() < scheduled(self._config.epsilon, step)
-        # Even where chance drives, so that the bag says what the policy would have done.
-        planned = policy.act(history, rng)
-        self.version, self.intent = policy.version, intent_of(policy, planned)
-        if not explores:
-            return planned
+    def decide(state: DriverState, observation: Observation, rng: Generator) -> Decision:
+        step, policy = steps_before + state.step, current()
+        if policy is None or (step < settings.random_steps and not settings.policy):
+            return at_random.decide(state, observation, rng)
+        is_random = not settings.policy and rng.random() < scheduled(settings.epsilon, step)
+        # The policy is asked even where chance drives, so that the bag says what it would do.
+        planned = policy.decide(state, observation, rng)
+        action, intent = planned.action, _intent_behind(planned, planned.action)
         if is_random:
-            self.intent = self.intent._replace(is_random=True)
-            return self._random.act(history, rng)
-        low, high = self._space.low, self._space.high
-        spread = scheduled(self._config.gaussian, step) * (high - low) / 2
-        action = rng.normal(planned, spread)
-        return np.asarray(np.clip(action, low, high), np.float32)
+            action = at_random.decide(state, observation, rng).action
+            intent = intent._replace(is_random=True)
+        elif not settings.policy:
+            spread = scheduled(settings.gaussian, step) * (space.high - space.low) / 2
+            action = np.clip(rng.normal(action, spread), space.low, space.high).astype(np.float32)
+        return replace(planned, action=action, intent=intent)
+
+    return PerCarDriver(decide)
 
 
-class Varied:
-    """Draws from a driver's own distribution, or adds uniform noise, or both; within ``space``."""
+class NoisyDriver(Driver):
+    """It adds uniform noise to another driver's actions, and keeps them within ``space``.
+
+    With ``draws``, an action is first drawn from that driver's distribution, if it has one.
+    """
 
     def __init__(self, driver: Driver, space: Any, noise: float, *, draws: bool) -> None:
         self._driver, self._space, self._noise, self._draws = driver, space, noise, draws
-        self.version, self.intent = driver.version, Intent()
 
-    @property
-    def info(self) -> dict[str, Any]:
-        return getattr(self._driver, "info", {})
+    def act(
+        self, states: Sequence[DriverState], observations: Sequence[Any], rngs: Sequence[Generator]
+    ) -> list[Decision]:
+        return list(map(self._vary, self._driver.act(states, observations, rngs), rngs))
 
-    def act(self, history: list[Observation], rng: np.random.Generator) -> NDArray[np.float32]:
-        driver, space = self._driver, self._space
-        if self._draws and isinstance(driver, Stochastic):
-            mixture = driver.distribution(history, rng)
-            action, planned = mixture.sample(rng), mixture.means[mixture.log_weights.argmax()]
+    def _vary(self, decision: Decision, rng: Generator) -> Decision:
+        space = self._space
+        if self._draws and (mixture := decision.distribution):
+            action, meant = mixture.sample(rng), mixture.means[mixture.log_weights.argmax()]
+        elif self._noise:
+            action = meant = decision.action
         else:
-            action = planned = driver.act(history, rng)
-        self.intent = intent_of(driver, np.array(planned))
+            return decision
         noise = rng.uniform(-self._noise, self._noise, space.shape)
-        return np.asarray(np.clip(action + noise, space.low, space.high), space.dtype)
+        action = np.asarray(np.clip(action + noise, space.low, space.high), space.dtype)
+        return replace(decision, action=action, intent=_intent_behind(decision, np.array(meant)))
+
+
+def _intent_behind(decision: Decision, meant: Any) -> Intent:
+    """Return the decision's intent. A driver that gives none is taken to have ``meant`` that."""
+    intent = decision.intent
+    return Intent(meant) if intent.action is None and not intent.is_random else intent

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 
 class Mixture(NamedTuple):
-    """Of Gaussians with one diagonal covariance, in rad and m/s. No limit cuts it off."""
+    """Gaussians that share one diagonal covariance, in rad and m/s. No limit cuts them off."""
 
     log_weights: NDArray[Any]  # [parts]
     means: NDArray[Any]  # [parts, action]

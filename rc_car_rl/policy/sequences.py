@@ -14,13 +14,13 @@ _MOST_SPEEDS = 5
 
 
 def bounds(limits: ActionConfig) -> Sequences:
-    """[(low, high), (steer_rad, speed_mps)]."""
+    """Return the limits as [(low, high), (steer_rad, speed_mps)]."""
     lock_rad = limits.max_steer_rad
     return np.array(((-lock_rad, limits.min_speed_mps), (lock_rad, limits.max_speed_mps)), "f4")
 
 
 def drawn(limits: ActionConfig, count: int, horizon: int, rng: np.random.Generator) -> Sequences:
-    """Each holds a few actions for random spans; steps drawn one by one all end up alike."""
+    """Draw sequences that hold a few actions each, since steps drawn one by one end up alike."""
     low, high = bounds(limits)
     actions = rng.uniform(low, high, (count, _SEGMENTS, 2))
     switches = rng.integers(1, horizon + 1, (count, 1, _SEGMENTS - 1))
@@ -34,7 +34,7 @@ def drawn(limits: ActionConfig, count: int, horizon: int, rng: np.random.Generat
 
 
 def lattice(limits: ActionConfig, most: int, horizon: int) -> Sequences:
-    """Every choice of evenly spaced angles, one for each span, at each of some steady speeds.
+    """Return every choice of evenly spaced angles, one for each span, at some steady speeds.
 
     The spans lengthen along the horizon. There are as many spans and angles as ``most`` allows.
     """

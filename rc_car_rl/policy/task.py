@@ -21,7 +21,7 @@ class Outlook:
 
 
 def costs(task: Task, outlook: Outlook, lock_shares: Values, goals: Values) -> Values:
-    """[cars, candidates].
+    """Return each sequence's cost, as [cars, candidates].
 
     ``lock_shares`` is the steering at each step, and ``goals`` is [cars, (speed_mps, turn_rad)].
     """

@@ -15,7 +15,7 @@ from rc_car_rl.core.files import sync, write_whole
 from rc_car_rl.driving.measures import Evaluation, ScoredDrive
 from rc_car_rl.driving.open_policy import PolicyFile, completed
 from rc_car_rl.driving.sampler import Sampler
-from rc_car_rl.policy.driver import ReplayDriver
+from rc_car_rl.policy.driver import replay_driver
 from rc_car_rl.report.evaluations import (
     CRASHES_PREFIX,
     FINAL_NAME,
@@ -60,7 +60,7 @@ def save_from_simulator(
             folder.touch()
         elif crashed:
             _make_room(run)
-            _keep_bags(folder, crashed, policy.unpack().info.version, config)
+            _keep_bags(folder, crashed, policy.info().version, config)
     except (BagError, OSError) as error:
         log.warning("the report will have no cards of these crashes: %s", error)
     return saved
@@ -129,11 +129,11 @@ def _keep_bags(folder: Path, drives: list[ScoredDrive], version: int, config: Co
             [],
             simulated=True,
             rng=np.random.default_rng(list(folder.name.encode())),
+            log_level=logging.DEBUG,
         )
-        sampler.log_level = logging.DEBUG
         with closing(sampler.recorder):
             for drive in drives:
-                driver = ReplayDriver(drive.actions, version, drive.intents)
+                driver = replay_driver(drive.actions, version, drive.intents)
                 sampler.record("eval", driver, len(drive.actions), seed=drive.seed)
         draft.rename(folder)
         sync(folder.parent)

@@ -66,7 +66,7 @@ def write_report(
     if len(configs) != len(folders):
         raise ConfigError(f"there are {len(configs)} configs for {len(folders)} runs")
     if given := opened(Path(policy)) if policy else None:
-        given.unpack()  # one that was asked for by name must be usable
+        given.predictor()  # one that was asked for by name must be usable
     folder = path.with_name(f"{path.stem}_files")
     _refuse_others([path, folder / _NUMBERS], _earlier_files(path, folder))
     folder.mkdir(parents=True, exist_ok=True)

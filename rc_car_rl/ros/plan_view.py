@@ -9,7 +9,7 @@ from rc_car_rl.car import topics
 from rc_car_rl.car.messages import Header, message_class, stamp
 from rc_car_rl.core.car import Clock
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.driving.policy_switch import PolicyIntake
+from rc_car_rl.driving.sampler import Sampler
 from rc_car_rl.policy.planner import Plan
 from rc_car_rl.ros.link import NEWEST, Link
 
@@ -23,10 +23,10 @@ _FIELDS = [_Field(name, 4 * n, _Field.FLOAT32, 1) for n, name in enumerate(("x",
 
 
 class PlanView:
-    """A chore, so it runs after the command has gone out. It is idle while nobody listens."""
+    """It publishes as a chore, after the command has gone out, and only while someone listens."""
 
-    def __init__(self, link: Link, clock: Clock, config: Config, intake: PolicyIntake) -> None:
-        self._clock, self._frame_id, self._intake = clock, config.planner.frame_id, intake
+    def __init__(self, link: Link, clock: Clock, config: Config, sampler: Sampler) -> None:
+        self._clock, self._frame_id, self._sampler = clock, config.planner.frame_id, sampler
         self._outboxes = {
             _path: link.outbox(topics.PLAN_PATH, NEWEST),
             _candidates: link.outbox(topics.PLAN_CANDIDATES, NEWEST),
@@ -34,7 +34,7 @@ class PlanView:
         self._shown: Plan | None = None
 
     def publish(self) -> None:
-        plan = driver.plan if (driver := self._intake.driver) else None
+        plan = decision.state.plan if (decision := self._sampler.last_decision) else None
         if plan and plan is not self._shown:
             self._shown = plan
             for message_of, outbox in self._outboxes.items():
@@ -60,7 +60,7 @@ def _path(header: Any, plan: Plan) -> Any:
 
 
 def _candidates(header: Any, plan: Plan) -> Any:
-    """A row of points for each candidate. Markers would take longer to pack than to plan."""
+    """Return a row of points for each candidate. Markers take longer to pack than to plan."""
     risks = plan.candidate_risks
     points = np.dstack((plan.candidate_paths_m, np.zeros_like(risks), risks)).astype("<f4")
     rows, columns = risks.shape

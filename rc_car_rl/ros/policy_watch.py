@@ -11,34 +11,33 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import unpack
-from rc_car_rl.driving.policy_switch import PolicyIntake
-from rc_car_rl.policy.explore import Explorer
+from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.ros.link import Link
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.policies import has_decided_on, policies_stamp
 
 log = logging.getLogger(__name__)
 
-_EVERY_S, _RETRY_S = 0.1, 2.0
+_EVERY_S = 0.1
+_RETRY_S = 2.0
 # A fleet's policy is on the topic before the uploader has fetched it.
 _FETCHED_WITHIN_S = 20.0
-_OF_SEVERAL = QoSProfile(depth=4, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+_FROM_SEVERAL_TRAINERS = QoSProfile(depth=4, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 @contextmanager
-def watching_policies(
-    link: Link, run: RunDir, intake: PolicyIntake, explorer: Explorer
-) -> Iterator[None]:
-    done, strangers = threading.Event(), _Strangers(link, run)
+def watching_policies(link: Link, run: RunDir, policies: PolicySwitch) -> Iterator[None]:
+    done = threading.Event()
+    foreign = _ForeignPolicyWarning(link, run)
 
     def watch() -> None:
         seen, retry_s = None, 0.0
         while not done.wait(_EVERY_S):
             state = policies_stamp(run)
-            if state != seen or (explorer.why_stand and time.monotonic() > retry_s):
-                intake.look()
+            if state != seen or (policies.why_stand and time.monotonic() > retry_s):
+                policies.look()
                 seen, retry_s = state, time.monotonic() + _RETRY_S
-            strangers.mention()
+            foreign.check()
 
     thread = threading.Thread(target=watch, name="policies")
     thread.start()
@@ -49,15 +48,16 @@ def watching_policies(
         thread.join()
 
 
-class _Strangers:
+class _ForeignPolicyWarning:
     """Anyone may publish on the policy topic, so it is heard only to say why that has no effect."""
 
     def __init__(self, link: Link, run: RunDir) -> None:
         self._run, self._topic = run, link.name_of(topics.POLICY)
-        self._inbox = link.inbox(topics.POLICY, _OF_SEVERAL)
-        self._suspect, self._due_s, self._has_said = b"", math.inf, False
+        self._inbox = link.inbox(topics.POLICY, _FROM_SEVERAL_TRAINERS)
+        self._suspect, self._due_s = b"", math.inf
+        self._has_said = False
 
-    def mention(self) -> None:
+    def check(self) -> None:
         if self._has_said:
             return
         for message, _ in self._inbox.take():
@@ -66,7 +66,8 @@ class _Strangers:
                 wait_s = _FETCHED_WITHIN_S if self._run.has_had("uploader") else _RETRY_S
                 self._suspect, self._due_s = policy, time.monotonic() + wait_s
         if time.monotonic() > self._due_s:
-            self._has_said, self._due_s = not has_decided_on(self._run, self._suspect), math.inf
+            self._due_s = math.inf
+            self._has_said = not has_decided_on(self._run, self._suspect)
             if self._has_said:
                 log.warning(
                     "ignoring a policy on %s: it is not from the trainer of %s, and its uploader "

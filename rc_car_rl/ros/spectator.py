@@ -1,4 +1,4 @@
-"""Follows the mock's pose, for the demo's live map."""
+"""Following the mock's pose, for the demo's live map."""
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import yaw_of

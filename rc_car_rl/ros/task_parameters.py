@@ -12,7 +12,7 @@ from rc_car_rl.core.config.learning import CueGoal, Task
 from rc_car_rl.core.config.sections import Config, GoalConfig
 from rc_car_rl.core.config.yaml_file import validate
 from rc_car_rl.core.errors import ConfigError
-from rc_car_rl.driving.policy_switch import PolicyIntake
+from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.ros.node import Setup
 
@@ -25,12 +25,13 @@ class _Settings(Section):
 
 
 class TaskParameters:
-    """They are named as in the config, and last until the process ends."""
+    """The parameters are named as in the config, and last until the process ends."""
 
-    def __init__(self, setup: Setup, envs: Sequence[CarEnv], intake: PolicyIntake) -> None:
-        self._envs, self._intake, node = envs, intake, setup.link.node
+    def __init__(self, setup: Setup, envs: Sequence[CarEnv], policies: PolicySwitch) -> None:
+        self._envs, self._policies = envs, policies
+        node = setup.link.node
         rejoined = "task" in setup.kept
-        self._values: dict[str, Any] = setup.kept.setdefault("task", _starting(setup.config))
+        self._values: dict[str, Any] = setup.kept.setdefault("task", _initial_values(setup.config))
         descriptor = ParameterDescriptor(dynamic_typing=True)  # so that 1 will do for 1.0
         self._apply(
             {
@@ -60,13 +61,13 @@ class TaskParameters:
                 within = within.setdefault(section, {})
             within[leaf] = value
         settings = validate(_Settings, nested, "the parameters")
-        self._intake.set_task(settings.planner)
+        self._policies.set_task(settings.planner)
         for env in self._envs:
             env.set_goal(settings.goal)
         self._values |= changes
 
 
-def _starting(config: Config) -> dict[str, float]:
+def _initial_values(config: Config) -> dict[str, float]:
     values = {f"goal.{key}": value for key, value in config.goal}
     values |= {f"planner.{k}": getattr(config.planner, k) for k in Task.model_fields if k != "cues"}
     for name, cue in (dict.fromkeys(config.model.cues, CueGoal()) | config.planner.cues).items():

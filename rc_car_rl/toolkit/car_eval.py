@@ -8,20 +8,20 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from rc_car_rl.core.episode import Episode
-from rc_car_rl.core.errors import Interruption
 from rc_car_rl.driving.measures import ScoredDrive, reckoned_poses
+from rc_car_rl.driving.rollout import MAX_FAULTS_IN_A_ROW, keep_driving
 from rc_car_rl.driving.sampler import Sampler
 from rc_car_rl.policy.driver import Driver
 from rc_car_rl.toolkit.evaluate import MAX_STEPS
 
 log = logging.getLogger(__name__)
 
-MAX_FAULTS_IN_A_ROW = 10
-
 
 class Supervisor(Protocol):
+    max_faults: float  # in a row, after which the evaluation ends
+
     def says_go(self) -> bool:
-        """Asked again and again while the car waits."""
+        """Return whether the car may start. This is asked again and again while it waits."""
 
     def keeps(self, episode: Episode) -> bool: ...
 
@@ -29,20 +29,17 @@ class Supervisor(Protocol):
 
 
 class Unattended:
-    def __init__(self) -> None:
-        self._faults = 0
+    max_faults: float = MAX_FAULTS_IN_A_ROW
 
     def says_go(self) -> bool:
         return False
 
     def keeps(self, episode: Episode) -> bool:
-        self._faults = 0
         return True
 
     def retries(self, trouble: str) -> bool:
-        self._faults += 1
         log.warning("not scored: %s", trouble)
-        return self._faults < MAX_FAULTS_IN_A_ROW
+        return True
 
 
 class Attempt(NamedTuple):
@@ -58,23 +55,22 @@ def attempts(
     step_s: float,
     is_over: Callable[[], bool],
 ) -> Iterator[Attempt]:
-    """Goes on until the supervisor gives up. A fault is not the driver's, so isn't scored."""
-    while not is_over():
-        try:
-            result = sampler.record("eval", driver, MAX_STEPS)
-            end, trouble = result.end, result.reason
-        except Interruption as interruption:
-            end, trouble = interruption.end, str(interruption)
+    """Drive until the supervisor gives up. A fault is not the driver's, so it isn't scored."""
+    for rollout, faults in keep_driving(
+        lambda: sampler.record("eval", driver, MAX_STEPS),
+        is_over,
+        is_fault=lambda rollout: rollout.end not in ("collision", "timeout"),
+    ):
         sampler.recorder.wait()
-        if end in ("collision", "timeout"):
-            keeps = supervisor.keeps(episode := result.episode)
-            drive = ScoredDrive(
-                None, end, reckoned_poses(episode, step_s), np.array(result.rewards)
-            )
-            yield Attempt(sampler.last_bag, drive if keeps else None, discarded=not keeps)
-        else:
-            if end == "shutdown":
-                return
+        if rollout.end == "shutdown":
+            return
+        if faults:
             yield Attempt(sampler.last_bag, None)
-            if not supervisor.retries(trouble):
+            if not supervisor.retries(rollout.reason) or faults >= supervisor.max_faults:
                 return
+        elif supervisor.keeps(rollout.episode):
+            poses = reckoned_poses(rollout.episode, step_s)
+            drive = ScoredDrive(None, rollout.end, poses, np.array(rollout.rewards))
+            yield Attempt(sampler.last_bag, drive)
+        else:
+            yield Attempt(sampler.last_bag, None, discarded=True)

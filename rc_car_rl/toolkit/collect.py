@@ -8,27 +8,27 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rc_car_rl.core.car import Car
 from rc_car_rl.core.config.load import changes
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.config.yaml_file import validate
-from rc_car_rl.core.errors import ConfigError, Interruption, RcCarError
+from rc_car_rl.core.episode import Intent
+from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.core.workers import check_workers, spread
 from rc_car_rl.driving.open_policy import completed, driver_of, one_thread, opened
-from rc_car_rl.driving.rollout import Rollout, run_episode
-from rc_car_rl.driving.sampler import Sampler
-from rc_car_rl.driving.sampling import sampler_in
+from rc_car_rl.driving.rollout import MAX_FAULTS_IN_A_ROW, Rollout, keep_driving, run_episode
+from rc_car_rl.driving.sampler import Sampler, sampler_in
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.policy.driver import Driver, ReplayDriver
+from rc_car_rl.policy.driver import Driver, replay_driver
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.toolkit.any_env import rng_for
-from rc_car_rl.toolkit.car_eval import MAX_FAULTS_IN_A_ROW
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ def collect(
         if car:
             rollouts = _on_the_car(sampler, driver, steps, stop)
         else:
-            start = partial(_Scout, policy, config, steps, explore=explore, noise=noise)
+            start = partial(_Worker, policy, config, steps, explore=explore, noise=noise)
             numbers = count(len(bags_in(folder.bags, folder.quarantine)))
             rollouts = _replayed(sampler, spread(start, numbers, workers, ray), steps)
         with closing(rollouts):
@@ -128,46 +128,57 @@ def _fitted(config: Config, run: RunDir) -> Config:
     return fitted
 
 
-class _Scout:
-    """Drives a rollout for its number, in a worker. No observation comes back."""
+class _Actions(NamedTuple):
+    """All that it takes to drive a simulated rollout again."""
 
-    def __init__(self, policy: Any, config: Config, most: int, **variety: Any) -> None:
-        self._env, self._most = SimEnv(config), most
+    seed: int
+    actions: NDArray[Any]
+    version: int
+    intents: list[Intent]
+
+
+class _Worker:
+    """It drives the rollout of a given number, and sends back no observation."""
+
+    def __init__(self, policy: Any, config: Config, max_steps: int, **variety: Any) -> None:
+        self._env = SimEnv(config)
+        self._max_steps = max_steps
         self._driver = driver_of(policy, self._env, **variety)
 
-    def __call__(self, number: int) -> tuple[int, ReplayDriver, int]:
+    def __call__(self, number: int) -> _Actions:
         env, driver = self._env, self._driver
         (seed,) = np.random.SeedSequence((env.config.seed, 2, number)).generate_state(1).tolist()
         with one_thread():
-            driven = run_episode(env, driver, rng_for(seed), max_steps=self._most, seed=seed)
-        replay = ReplayDriver(np.array(driven.actions), driver.version, driven.intents)
-        return seed, replay, len(driven)
+            driven = run_episode(env, driver, rng_for(seed), max_steps=self._max_steps, seed=seed)
+        version = driven.policy_infos[-1]["version"] if len(driven) else 0
+        return _Actions(seed, np.array(driven.actions), version, driven.intents)
 
 
 def _replayed(
-    sampler: Sampler, scouted: Generator[tuple[int, ReplayDriver, int], None, None], steps: int
+    sampler: Sampler, chosen: Generator[_Actions, None, None], steps: int
 ) -> Generator[Rollout, None, None]:
-    """The simulator repeats exactly, and is far quicker than a policy. So bags are written here."""
-    with closing(scouted):
+    """Record the workers' actions. The simulator repeats exactly, and is quicker than a policy."""
+    with closing(chosen):
         while (left := steps - sampler.steps) > 0:
-            seed, driver, length = next(scouted)
-            yield sampler.record("train", driver, min(length, left), seed=seed)
+            seed, actions, version, intents = next(chosen)
+            driver = replay_driver(actions, version, intents)
+            yield sampler.record("train", driver, min(len(actions), left), seed=seed)
 
 
 def _on_the_car(
     sampler: Sampler, driver: Driver, steps: int, stop: threading.Event
 ) -> Generator[Rollout, None, None]:
-    faults = 0
-    while (left := steps - sampler.steps) > 0 and not stop.is_set():
-        try:
-            driven = sampler.record("train", driver, left)
-            trouble = "" if len(driven) and driven.end == "takeover" else driven.reason
-            if len(driven):
-                yield driven
-        except Interruption as interruption:
-            trouble = str(interruption)
-        faults = (faults + 1) * bool(trouble)
+    def is_fault(driven: Rollout) -> bool:
+        return bool(driven.reason) and not (len(driven) and driven.end == "takeover")
+
+    for driven, faults in keep_driving(
+        lambda: sampler.record("train", driver, steps - sampler.steps),
+        lambda: sampler.steps >= steps or stop.is_set(),
+        is_fault,
+    ):
+        if len(driven):
+            yield driven
         if faults == MAX_FAULTS_IN_A_ROW:
-            raise RcCarError(f"giving up after {faults} faults in a row; the last: {trouble}")
-        if trouble and not stop.is_set():
-            log.warning("%s; trying again", trouble)
+            raise RcCarError(f"giving up after {faults} faults in a row; the last: {driven.reason}")
+        if faults and not stop.is_set():
+            log.warning("%s; trying again", driven.reason)

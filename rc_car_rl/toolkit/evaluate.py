@@ -19,6 +19,7 @@ from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.sim.maps import load_world
 from rc_car_rl.toolkit.any_env import rng_for
+from rc_car_rl.toolkit.imagination import Imagination
 from rc_car_rl.toolkit.many import rollout_many
 
 EPISODES = 30
@@ -35,11 +36,8 @@ class Scorer:
     def __init__(self, policy: Any, config: Config, model: PolicyFile | None) -> None:
         self._policy = policy
         self._env = scoring_env(config)
-        self._driver, self._imagination = driver_of(policy, self._env), None
-        if model:
-            from rc_car_rl.toolkit.imagination import Imagination  # torch takes seconds
-
-            self._imagination = Imagination(model, self._env)
+        self._driver = driver_of(policy, self._env)
+        self._imagination = Imagination(model, self._env) if model else None
 
     def __call__(self, seeds: list[int]) -> list[ScoredDrive]:
         with one_thread():

@@ -3,8 +3,9 @@
 import logging
 import math
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +18,14 @@ from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
+from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.model.file import pack_policy
-from rc_car_rl.model.student_driver import StudentDriver
+from rc_car_rl.model.predictor import TorchStudentPredictor
+from rc_car_rl.policy.driver import Decision, Driver, DriverState, PerCarDriver
+from rc_car_rl.policy.expert import expert_driver
+from rc_car_rl.policy.student_driver import StudentDriver
 from rc_car_rl.run.directory import first_config
-from rc_car_rl.toolkit.dagger import labelled_drives
 from rc_car_rl.toolkit.demonstrations import Paths, as_paths, demonstrations_in
 from rc_car_rl.toolkit.likelihood import distributions_along
 from rc_car_rl.toolkit.student_training import LabelledDrive, StudentTrainer
@@ -30,6 +34,7 @@ log = logging.getLogger(__name__)
 
 MAX_IMAGE_BYTES = 8 << 30
 EXPERTS = ("expert", "takeovers")
+_DAGGER_ROLLOUT_STEPS = 100  # at most, so that a round sees many places
 
 
 @dataclass(frozen=True)
@@ -48,32 +53,62 @@ def imitate(
     dagger: str | None = None,
     on_progress: OnProgress = no_progress,
 ) -> Imitation:
-    """``config`` defaults to that of the first run among ``paths``."""
+    """Train a student into ``out``. ``config`` defaults to that of the first run in ``paths``."""
     out, sources = Path(out), as_paths(paths)
     config = config or load_config(first_config(*sources))
     _check(out, sources, config, dagger)
-    tutor, settings = StudentTrainer(config), config.imitation
+    settings = config.imitation
+    trainer = StudentTrainer(config)
     train, holdout = _recorded(sources, config, people_only=dagger == "takeovers")
-    tutor.add(train)
+    trainer.add(train)
     env = SimEnv(config) if dagger == "expert" else None
-    if not (env or tutor.labels):
+    if not (env or trainer.labels):
         what = "a person's driving" if dagger else "driving forward, clear of a crash"
-        fix = "; all is holdout, so set trainer.holdout_share lower, or pin some" * bool(holdout)
+        fix = "; all is holdout, so set trainer.holdout_share lower, or pin some" if holdout else ""
         raise RcCarError(f"nothing to imitate: no step of the train side is of {what}{fix}")
-    rounds, rng = settings.rounds if env else 1, np.random.default_rng((config.seed, 4))
+    rounds = settings.rounds if env else 1
+    rng = np.random.default_rng((config.seed, 4))
     for done in range(rounds):
         if env:
             steps = settings.labels * (done + 1) // rounds - settings.labels * done // rounds
-            beta, student = scheduled(settings.beta, done), StudentDriver(tutor.policy({}), config)
-            tutor.add(lessons := labelled_drives(env, student, beta, steps, rng))
-            crashes = sum(lesson.episode.end == "collision" for lesson in lessons)
+            beta = scheduled(settings.beta, done)
+            drives = dagger_drives(env, _driver_of(trainer, config), beta, steps, rng)
+            trainer.add(drives)
+            crashes = sum(drive.episode.end == "collision" for drive in drives)
             log.info("round %d, at beta %.2g: %d crashes in %d steps", done, beta, crashes, steps)
-        while tutor.labels and tutor.updates < settings.updates * (done + 1) // rounds:
-            tutor.update()
-            on_progress(tutor.updates, settings.updates)
-    figures = _figures(StudentDriver(tutor.policy({}), config), train, holdout)
-    write_whole(out, pack_policy(tutor.policy(figures)))
-    return Imitation(out, tutor.labels, tutor.updates, figures)
+        while trainer.labels and trainer.updates < settings.updates * (done + 1) // rounds:
+            trainer.update()
+            on_progress(trainer.updates, settings.updates)
+    figures = _figures(_driver_of(trainer, config), train, holdout)
+    write_whole(out, pack_policy(trainer.policy(figures)))
+    return Imitation(out, trainer.labels, trainer.updates, figures)
+
+
+def dagger_drives(
+    env: SimEnv, student: Driver, beta: float, steps: int, rng: np.random.Generator
+) -> list[LabelledDrive]:
+    """Drive exactly ``steps``. The expert labels each, and drives it with the chance ``beta``."""
+    expert = expert_driver(env.body, env.config)
+
+    def decide(state: DriverState, observation: Any, rng: np.random.Generator) -> Decision:
+        chosen = label = expert.decide(state, observation, rng)
+        if rng.random() >= beta:
+            chosen = student.decide(replace(state, plan=label.state.plan), observation, rng)
+        return Decision(chosen.state, chosen.action, info={"label": label.action})
+
+    drives = []
+    while steps:
+        seed = int(rng.integers(2**32, 2**63))  # above those that `eval` starts from
+        most = min(steps, _DAGGER_ROLLOUT_STEPS)
+        driven = run_episode(env, PerCarDriver(decide), rng, max_steps=most, seed=seed)
+        labels = np.array([info["label"] for info in driven.policy_infos])
+        drives.append(LabelledDrive(driven.episode, labels, np.ones(len(labels), bool)))
+        steps -= len(labels)
+    return drives
+
+
+def _driver_of(trainer: StudentTrainer, config: Config) -> Driver:
+    return StudentDriver(TorchStudentPredictor(trainer.policy({})), config)
 
 
 def _check(out: Path, sources: list[Path], config: Config, dagger: str | None) -> None:
@@ -108,21 +143,20 @@ def _recorded(
         if summary.kind == "eval":
             log.warning("skipped %s: evaluations and playbacks are never trained on", summary.id)
             continue
-        lesson = _lesson(episode, config)
-        if lesson.shown.any() and (summary.human or not people_only):
+        drive = _labelled(episode, config)
+        if drive.shown.any() and (summary.human or not people_only):
             _check_size(image_bytes := image_bytes + episode.images.nbytes)
-            sides[side].append(lesson)
+            sides[side].append(drive)
     if train := sides["train"]:
         _check_speed(np.concatenate([t.episode.applied[t.shown] for t in train]), config)
     return train, sides["holdout"]
 
 
-def _lesson(episode: Episode, config: Config) -> LabelledDrive:
+def _labelled(episode: Episode, config: Config) -> LabelledDrive:
     shown = episode.applied[:, 1] >= DRIVING_MPS
     if episode.end == "collision":
-        shown[max(len(episode) - round(config.imitation.before_crash_s / config.step_s), 0) :] = (
-            False
-        )
+        left_out = round(config.imitation.before_crash_s / config.step_s)
+        shown[max(len(episode) - left_out, 0) :] = False
     return LabelledDrive(episode, episode.applied[:, : config.action.size], shown)
 
 
@@ -137,9 +171,9 @@ def _check_speed(actions: NDArray[np.float32], config: Config) -> None:
 
 
 def _figures(
-    driver: StudentDriver, train: list[LabelledDrive], holdout: list[LabelledDrive]
+    driver: Driver, train: list[LabelledDrive], holdout: list[LabelledDrive]
 ) -> dict[str, float]:
-    """``error_share`` is of steering: its squared error, over that of guessing the train mean."""
+    """Score the holdout. ``error_share`` is steering's squared error over the train mean's."""
     if not (train and holdout):
         return {}
     rows = [
@@ -151,7 +185,7 @@ def _figures(
         if counts
     ]
     truths, guesses, densities = np.array(rows, float).T
-    mean = np.concatenate([lesson.labels[lesson.shown, 0] for lesson in train]).mean()
+    mean = np.concatenate([drive.labels[drive.shown, 0] for drive in train]).mean()
     error, blind_error = (float(np.mean((truths - said) ** 2)) for said in (guesses, mean))
     figures = {"steps": len(rows), "squared_error": error, "log_likelihood": densities.mean()}
     return figures | ({"error_share": error / blind_error} if blind_error else {})

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 from rc_car_rl.core.config.fields import finite
 from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import Episode, Observation
+from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import ConfigError, PolicyError, RcCarError
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.driving.open_policy import PolicyFile, completed, driver_for, opened
-from rc_car_rl.policy.driver import Stochastic
+from rc_car_rl.driving.open_policy import PolicyFile, completed, opened, trained_driver
+from rc_car_rl.policy.driver import Driver, DriverState
 from rc_car_rl.policy.mixture import Mixture
 from rc_car_rl.policy.sequences import bounds
 from rc_car_rl.run.decisions import digest_of
@@ -75,13 +75,14 @@ def score(
     return scores
 
 
-def distributions_along(driver: Stochastic, episode: Episode) -> Iterator[Mixture]:
-    """For each step. The driver starts afresh, and sees only what came before."""
-    history: list[Observation] = []
-    rng = np.random.default_rng(0)
+def distributions_along(driver: Driver, episode: Episode) -> Iterator[Mixture]:
+    """Yield a trained driver's distribution at each step, given only what came before."""
+    state, rng = DriverState(), np.random.default_rng(0)
     for step in range(len(episode)):
-        history.append(episode.observation(step))
-        yield driver.distribution(history, rng)
+        decision = driver.decide(state, episode.observation(step), rng)
+        assert decision.distribution
+        yield decision.distribution
+        state = decision.state
 
 
 def _rate_of(policy: Any, config: Config, context: ArrayLike | None) -> Rate:
@@ -116,11 +117,12 @@ def _uniform(config: Config) -> Rate:
 
 def _of_a_file(file: PolicyFile, config: Config, context: ArrayLike | None) -> Rate:
     """Its context is the goal, which takes the recorded one's place."""
-    policy, goal = file.unpack(), None if context is None else np.asarray(context, np.float32)
+    predictor = file.predictor()
+    goal = None if context is None else np.asarray(context, np.float32)
     if goal is not None and (goal.shape != (2,) or not np.isfinite(goal).all()):
         raise ConfigError(f"this policy's context is a goal's speed and heading, not {context!r}")
     with file.named():
-        driver = driver_for(policy, config)
+        driver = trained_driver(predictor, config)
 
     def rate(episode: Episode) -> Iterator[float]:
         if (shape := episode.images.shape[1:]) != (wanted := config.observation.shape):

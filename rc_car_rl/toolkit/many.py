@@ -15,18 +15,18 @@ from numpy.typing import NDArray
 from rc_car_rl.core.episode import Intent
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.progress import OnProgress, no_progress
-from rc_car_rl.driving.open_policy import opened
-from rc_car_rl.driving.rollout import Env
+from rc_car_rl.driving.open_policy import driver_of_many, opened
+from rc_car_rl.driving.rollout import Env, Waiting, step_loop
 from rc_car_rl.env.car_env import CarEnv, Info
+from rc_car_rl.policy.driver import Decision
 from rc_car_rl.toolkit.any_env import checked_seed, factory_of, rng_for
-from rc_car_rl.toolkit.crew import Crew
 
 MAX_BYTES = 4 << 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cars:
-    """A reset takes one step of ``time``, which is not ``driven``."""
+    """What several cars drove. A reset takes one step of ``time``, which is not ``driven``."""
 
     observations: Any  # [car, time + 1, ...], or a dict or a tuple of such
     states: NDArray[Any] | None  # [car, time + 1, ...]
@@ -56,7 +56,7 @@ def rollout_many(
     noise: float = 0.0,
     on_progress: OnProgress = no_progress,
 ) -> Cars:
-    """A car for each seed, for ``steps``. Without ``auto_reset``, until each has had an episode."""
+    """Drive a car for each seed for ``steps``, or without ``auto_reset`` for one episode."""
     if isinstance(env, gymnasium.Env):
         raise ConfigError("many cars need an environment's id or a factory, not one environment")
     if min(len(seeds), steps, 1 if time_limit is None else time_limit) < 1:
@@ -64,45 +64,80 @@ def rollout_many(
     policy = opened(policy)
     if isolated and policy == "expert":
         raise ConfigError("expert looks into the simulator, so its cars can't be isolated")
-    make = partial(_Plain, factory_of(env, env_kwargs or {}, policy), time_limit)
+    make = partial(_EndAndState, factory_of(env, env_kwargs or {}, policy), time_limit)
     with _vector(make, len(seeds), isolated=isolated) as (envs, own):
-        crew = Crew(policy, own, list(map(rng_for, seeds)), explore=explore, noise=noise)
+        driver = driver_of_many(policy, own, explore=explore, noise=noise)
+        rngs = list(map(rng_for, seeds))
+        drive = _VectorDrive(envs, seeds, steps, on_progress, auto_reset=auto_reset)
+        step_loop(driver, rngs, drive.waiting(), drive.advance)
+    return drive.result()
+
+
+class _VectorDrive:
+    """It resets a vector environment, steps it for the step loop, and keeps what it gives."""
+
+    def __init__(
+        self,
+        envs: Any,
+        seeds: Sequence[int],
+        steps: int,
+        on_progress: OnProgress,
+        *,
+        auto_reset: bool,
+    ) -> None:
+        self._envs, self._steps = envs, steps
+        self._on_progress, self._auto_reset = on_progress, auto_reset
         seen, info = envs.reset(seed=list(map(checked_seed, seeds)))
         if (size := _bytes_in(seen) * steps) > MAX_BYTES:
             raise ConfigError(
                 f"{size / 2**30:.1f} GiB of observations is over the limit of {MAX_BYTES >> 30}"
             )
-        observations, states, acted = [seen], [info.get("state")], list[Any]()
-        space, is_driving = envs.single_action_space, np.ones(len(seeds), bool)
-        histories = [[first] for first in iterate(envs.observation_space, seen)]
-        scores, chosen = [[0.0] for _ in seeds], [space.sample()] * len(seeds)
-        intents: list[list[Intent]] = [[] for _ in seeds]
-        while len(acted) < steps and (auto_reset or is_driving.any()):
-            for car, action in crew.act(histories, np.flatnonzero(is_driving).tolist()).items():
-                chosen[car] = action
-                intents[car].append(crew.intent(car))
-            actions = concatenate(space, chosen, cast(Any, create_empty_array(space, len(seeds))))
-            seen, rewards, _, _, info = envs.step(actions)
-            ends = np.where(is_driving, info["end"], "").astype(str)
-            observations.append(seen)
-            states.append(info.get("state"))
-            acted.append((actions, rewards * is_driving, is_driving, ends))
-            for car, observation in enumerate(iterate(envs.observation_space, seen)):
-                if is_driving[car]:
-                    histories[car].append(observation)
-                    scores[car][-1] += float(rewards[car])
-                elif auto_reset and len(acted) < steps:
-                    histories[car] = [observation]
-                    scores[car].append(0.0)
-            is_driving = (ends == "") & (is_driving | auto_reset)
-            on_progress(len(acted), steps)
-    has_states = all(state is not None for state in states)
-    actions, rewards, driven, ends = _by_car(acted)
-    known = _by_car(states) if has_states else None
-    return Cars(_by_car(observations), known, actions, rewards, driven, ends, scores, intents)
+        self._observations, self._states = [seen], [info.get("state")]
+        self._acted: list[Any] = []  # (actions, rewards, driven, ends) at each step
+        self._is_driving = np.ones(len(seeds), bool)
+        self._chosen = [envs.single_action_space.sample()] * len(seeds)
+        self._scores = [[0.0] for _ in seeds]
+        self._intents: list[list[Intent]] = [[] for _ in seeds]
+
+    def waiting(self) -> Waiting:
+        if len(self._acted) >= self._steps or not (self._auto_reset or self._is_driving.any()):
+            return None
+        each = iterate(self._envs.observation_space, self._observations[-1])
+        return {car: seen for car, seen in enumerate(each) if self._is_driving[car]}
+
+    def advance(self, decisions: list[Decision]) -> Waiting:
+        """Step every car. One that is not driving repeats its last action, and isn't scored."""
+        space, is_driving = self._envs.single_action_space, self._is_driving
+        for decision in decisions:
+            self._chosen[decision.state.car] = decision.action
+            self._intents[decision.state.car].append(decision.intent)
+        empty = cast(Any, create_empty_array(space, len(is_driving)))
+        actions = concatenate(space, self._chosen, empty)
+        seen, rewards, _, _, info = self._envs.step(actions)
+        ends = np.where(is_driving, info["end"], "").astype(str)
+        self._observations.append(seen)
+        self._states.append(info.get("state"))
+        self._acted.append((actions, np.where(is_driving, rewards, 0.0), is_driving, ends))
+        for car, scores in enumerate(self._scores):
+            if is_driving[car]:
+                scores[-1] += float(rewards[car])
+            elif self._auto_reset and len(self._acted) < self._steps:
+                scores.append(0.0)
+        self._is_driving = (ends == "") & (is_driving | self._auto_reset)
+        self._on_progress(len(self._acted), self._steps)
+        return self.waiting()
+
+    def result(self) -> Cars:
+        has_states = all(state is not None for state in self._states)
+        states = _by_car(self._states) if has_states else None
+        actions, rewards, driven, ends = _by_car(self._acted)
+        observations = _by_car(self._observations)
+        return Cars(
+            observations, states, actions, rewards, driven, ends, self._scores, self._intents
+        )
 
 
-class _Plain(gymnasium.Wrapper[Any, Any, Any, Any]):
+class _EndAndState(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Its info is the ending and the state alone: a vector environment is slow to merge more."""
 
     def __init__(self, make: Callable[[], Env], time_limit: int | None) -> None:
@@ -130,7 +165,7 @@ class _Plain(gymnasium.Wrapper[Any, Any, Any, Any]):
 def _vector(
     make: Callable[[], Env], count: int, *, isolated: bool
 ) -> Iterator[tuple[Any, list[Env]]]:
-    """And for each car, an environment in this process: its own, or one like it."""
+    """Yield a vector environment, and for each car its own environment or a local one like it."""
     with ExitStack() as stack:
         own = [stack.enter_context(closing(make())) for _ in range(1 if isolated else count)]
         if not isolated:
@@ -156,7 +191,7 @@ def _vector(
 
 
 def _by_car(times: Sequence[Any]) -> Any:
-    """From [time][car, ...] to [car, time, ...]."""
+    """Turn [time][car, ...] into [car, time, ...]."""
     if isinstance(first := times[0], dict):
         return {key: _by_car([values[key] for values in times]) for key in first}
     if isinstance(first, tuple):

@@ -20,10 +20,10 @@ from rc_car_rl.core.episode import HEADING, Episode
 from rc_car_rl.core.errors import ConfigError, Interruption
 from rc_car_rl.driving.measures import reckoned_poses
 from rc_car_rl.driving.rollout import Rollout, run_episode
-from rc_car_rl.driving.sampling import sampler_in
+from rc_car_rl.driving.sampler import sampler_in
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.policy.driver import ReplayDriver
+from rc_car_rl.policy.driver import replay_driver
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Entry
 from rc_car_rl.sim.body import MPS_PER_MOTOR
@@ -76,7 +76,7 @@ def playback(
     env.set_goal(GoalConfig.model_construct(speed_mps=speed_mps, heading_rad=heading_rad))
     # The simulator clips what was asked as it did then. A gate may have passed less than that.
     actions = recorded.asked if start.origin and not car else recorded.applied
-    driver, replays = ReplayDriver(actions[:, : config.action.size]), list[Replay]()
+    driver, replays = replay_driver(actions[:, : config.action.size]), list[Replay]()
     with ExitStack() as stack:
         watch = stack.enter_context(watching(env, render, lambda so_far: None))
         sampler = None
@@ -103,7 +103,7 @@ def _state_after(asked: NDArray[np.float32], origin: Origin, config: Config) -> 
     """Return the simulator's state after these actions, since a bag holds only its first."""
     if not len(asked):
         return origin.state
-    env, driver = SimEnv(config), ReplayDriver(asked[:, : config.action.size])
+    env, driver = SimEnv(config), replay_driver(asked[:, : config.action.size])
     where = dict[str, Any](seed=config.seed, state=origin.state)
     return run_episode(env, driver, rng_for(None), max_steps=len(asked), **where).states[-1]
 

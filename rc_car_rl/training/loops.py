@@ -7,8 +7,8 @@ from shlex import quote
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import PolicyError, RcCarError
 from rc_car_rl.core.progress import OnProgress
-from rc_car_rl.driving.policy_switch import PolicyIntake
-from rc_car_rl.driving.sampling import resume_sampler
+from rc_car_rl.driving.policy_switch import PolicySwitch
+from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.training.trainer import Trainer, open_trainer
@@ -18,8 +18,8 @@ def learn(run: RunDir, config: Config, stop: threading.Event, on_progress: OnPro
     """Drive a rollout, train on it, and repeat: the nodes' loop, taking turns in one process."""
     env = SimEnv(config)
     with run.held_by("sampler"):
-        sampler = resume_sampler(run, env, config.seed, simulated=True)
-        policies = PolicyIntake(run, config, sampler.explorer)
+        policies = PolicySwitch(run, config)
+        sampler = resume_sampler(run, env, config.seed, simulated=True, policies=policies)
         with closing(sampler.recorder), open_trainer(run, config, policies.offer) as trainer:
             while not stop.is_set():
                 trainer.ingest(stop)
@@ -29,10 +29,10 @@ def learn(run: RunDir, config: Config, stop: threading.Event, on_progress: OnPro
                 on_progress(sampler.steps, config.total_steps)
                 if sampler.finished or stop.is_set():
                     break
-                if sampler.explorer.why_stand:
+                if policies.why_stand:
                     trainer.finish()
-                if why := sampler.explorer.why_stand:  # and nobody is there to see to it
-                    raise PolicyError(why)
+                if policies.why_stand:  # The trainer did not mend it, and nobody else will.
+                    raise PolicyError(policies.why_stand)
                 policies.review(sampler.drive().episode)
                 sampler.recorder.wait()
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rosbags.highlevel import AnyReader
 
-from drives import quick_config, record, untrained_policy
+from drives import planning_driver, quick_config, record, untrained_policy
 from rc_car_rl import RcCarError, read_episode
 from rc_car_rl.bags import recorder
 from rc_car_rl.bags.format import mcap_of
@@ -18,9 +18,8 @@ from rc_car_rl.bags.recover import recover
 from rc_car_rl.bags.steps import open_bag
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.core.config.sections import RewardConfig
-from rc_car_rl.driving.sampling import resume_sampler
+from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.model.model_driver import ModelDriver
 from rc_car_rl.run.directory import RunDir, bags_in
 
 
@@ -42,7 +41,7 @@ def copy_of(bag, tmp_path):
 @pytest.mark.parametrize("overrides", [[], ["observation.colour=true", "action.min_speed_mps=0.4"]])
 def test_episodes_read_back_equal_the_live_ones_bit_for_bit(tmp_path, overrides):
     run, config = RunDir(tmp_path), quick_config("minutes=0.4", "max_rollout_steps=9", *overrides)
-    live = record(run, config, ModelDriver(untrained_policy(config, 7), config))
+    live = record(run, config, planning_driver(untrained_policy(config, 7), config))
     assert [read_episode(bag, config) for bag in bags_in(run.bags)] == live
     assert {episode.end for episode in live} == {"collision", "timeout"}
     assert {v for episode in live for v in episode.policy_versions} == {0, 7}

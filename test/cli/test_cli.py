@@ -14,7 +14,7 @@ import pytest
 from commands import QUICK_FLAGS, RC_CAR_RL, as_json, rc_car_rl
 from drives import quick_config
 from rc_car_rl import load_config
-from rc_car_rl.driving.sampling import resume_sampler
+from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.run.catalog import TOTALS
 from rc_car_rl.run.directory import RunDir, bags_in

@@ -11,9 +11,9 @@ from commands import result_of
 from drives import StandIn, quick_config
 from rc_car_rl.core.car import STOP
 from rc_car_rl.core.errors import Interruption
-from rc_car_rl.driving.sampling import sampler_in
+from rc_car_rl.driving.sampler import sampler_in
 from rc_car_rl.env.car_env import CarEnv
-from rc_car_rl.policy.driver import RandomDriver
+from rc_car_rl.policy.driver import random_driver
 from rc_car_rl.run.directory import RunDir
 from stage import Stage, served
 
@@ -44,7 +44,7 @@ def record_a_fault(run, reason):
 
     config = quick_config()
     with sampler_in(run, CarEnv(StandIn(config), config), config, trains=True) as sampler:
-        sampler.record("train", RandomDriver(config.action), 9, on_step=on_step)
+        sampler.record("train", random_driver(config.action), 9, on_step=on_step)
 
 
 def test_rollouts_are_scrubbed_and_edited_and_their_text_stays_text(run):

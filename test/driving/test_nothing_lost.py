@@ -13,17 +13,18 @@ from rc_car_rl import RcCarError, read_episode
 from rc_car_rl.bags import recorder
 from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.core.errors import Interruption
-from rc_car_rl.driving.sampling import resume_sampler
+from rc_car_rl.driving.rollout import MAX_FAULTS_IN_A_ROW
+from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.policy.driver import RandomDriver
+from rc_car_rl.policy.driver import random_driver
 from rc_car_rl.run.directory import RunDir, bags_in
-from rc_car_rl.toolkit.car_eval import MAX_FAULTS_IN_A_ROW, Unattended, attempts
+from rc_car_rl.toolkit.car_eval import Unattended, attempts
 
 KILLED_AT_STEP_SIX = """
 import os, sys, time
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.run.directory import RunDir
-from rc_car_rl.driving.sampling import resume_sampler
+from rc_car_rl.driving.sampler import resume_sampler
 
 class Env(SimEnv):
     def step(self, action):
@@ -96,7 +97,7 @@ def test_an_unattended_evaluation_scores_no_fault_and_gives_up_on_a_car_that_has
 ):
     env, run = SimEnv(), RunDir(tmp_path)
     sampler = resume_sampler(run, env, 0, simulated=True)
-    tries = attempts(sampler, RandomDriver(env.config.action), Unattended(), 0.25, lambda: False)
+    tries = attempts(sampler, random_driver(env.config.action), Unattended(), 0.25, lambda: False)
     with closing(sampler.recorder):
         first = next(tries)
 

@@ -12,12 +12,12 @@ from drives import numbered_episode, quick_config, record, untrained_policy
 from rc_car_rl import RcCarError
 from rc_car_rl.core.config.learning import Task
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.driving.policy_switch import PolicyIntake
+from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.driving.rollback import Tally, find_rise
-from rc_car_rl.driving.sampling import resume_sampler
+from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.model.file import load_policy, pack_policy, unpack_policy
-from rc_car_rl.policy.explore import Explorer
+from rc_car_rl.policy.driver import DriverState
 from rc_car_rl.run.decisions import decisions_in, digest_of, note
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.policies import policy_path
@@ -98,10 +98,10 @@ def test_a_rise_is_put_down_to_the_first_of_several_bad_policies(good, bad):
     assert find_rise(tallies).first == good
 
 
-def drive(intake, version, steps, end):
+def drive(switch, version, steps, end):
     episode = numbered_episode(1, steps, end)
     episode.policy_versions[:] = version
-    intake.review(episode)
+    switch.review(episode)
 
 
 @pytest.fixture
@@ -109,28 +109,28 @@ def sabotaged(tmp_path):
     """Policy 1 has driven well, and policy 2 has taken over."""
     run, config = RunDir(tmp_path), quick_config()
     write_whole(run.policy_file(1), pack_policy(untrained_policy(config, 1)))
-    intake = PolicyIntake(run, config, explorer := Explorer(config))
-    drive(intake, 1, 1000, "collision")
+    switch = PolicySwitch(run, config)
+    drive(switch, 1, 1000, "collision")
     write_whole(run.policy_file(2), pack_policy(untrained_policy(config, 2)))
-    intake.look()
-    return run, intake, explorer
+    switch.look()
+    return run, switch
 
 
 def test_the_sampler_goes_back_for_good_and_still_tries_the_next_policy(sabotaged):
-    run, intake, explorer = sabotaged
+    run, switch = sabotaged
     driving = []
     for _ in range(3):
-        drive(intake, 2, 10, "collision")
-        driving.append(explorer.policy.version)
+        drive(switch, 2, 10, "collision")
+        driving.append(switch.driver.version)
     assert driving == [2, 2, 1]
     assert "3 crashes in 30 steps, after 1 in 1000" in decisions_in(run.decisions)[-1].reason
     assert policy_path(run.path) == run.policy_file(1)
-    restarted = PolicyIntake(run, quick_config(), Explorer(quick_config()))
-    for each in (intake, restarted):
+    restarted = PolicySwitch(run, quick_config())
+    for each in (switch, restarted):
         each.offer(run.policy_file(2).read_bytes())
         each.look()
         assert each.driver.version == 1
-    intake.offer(pack_policy(untrained_policy(quick_config(), 3)))
+    switch.offer(pack_policy(untrained_policy(quick_config(), 3)))
     assert verdicts(run) == [
         (1, "taken"),
         (2, "taken"),
@@ -141,58 +141,58 @@ def test_the_sampler_goes_back_for_good_and_still_tries_the_next_policy(sabotage
 
 
 def test_failed_backups_and_a_new_task_are_not_held_against_a_policy(sabotaged):
-    _, intake, explorer = sabotaged
+    _, switch = sabotaged
     for _ in range(9):
-        drive(intake, 2, 3, "collision")
-    intake.set_task(intake.task.model_copy(update={"heading_cost": 9}))
+        drive(switch, 2, 3, "collision")
+    switch.set_task(switch.task.model_copy(update={"heading_cost": 9}))
     for _ in range(9):
-        drive(intake, 2, 10, "collision")
-    assert (explorer.policy.version, explorer.policy.task.heading_cost) == (2, 9)
+        drive(switch, 2, 10, "collision")
+    assert (switch.driver.version, switch.driver.task.heading_cost) == (2, 9)
 
 
 def test_a_task_that_is_set_again_unchanged_forgets_nothing(sabotaged):
-    _, intake, explorer = sabotaged
+    _, switch = sabotaged
     for _ in range(3):
-        intake.set_task(Task())
-        drive(intake, 2, 10, "collision")
-    assert explorer.policy.version == 1
+        switch.set_task(Task())
+        drive(switch, 2, 10, "collision")
+    assert switch.driver.version == 1
 
 
 def test_going_back_passes_every_policy_that_never_drove_even_after_a_restart(sabotaged):
-    run, intake, explorer = sabotaged
+    run, switch = sabotaged
     for version in (3, 4, 5, 6):
         write_whole(
             run.policy_file(version), pack_policy(untrained_policy(quick_config(), version))
         )
     for version in (4, 5):  # 3 was lost on the way
-        intake.offer(run.policy_file(version).read_bytes())
+        switch.offer(run.policy_file(version).read_bytes())
     for _ in range(2):
-        drive(intake, 5, 10, "collision")
-    intake.offer(run.policy_file(6).read_bytes())
-    drive(intake, 5, 10, "collision")
-    assert explorer.policy.version == 1
+        drive(switch, 5, 10, "collision")
+    switch.offer(run.policy_file(6).read_bytes())
+    drive(switch, 5, 10, "collision")
+    assert switch.driver.version == 1
     assert verdicts(run)[-5:] == [(version, "withdrawn") for version in range(2, 7)]
     assert policy_path(run.path) == run.policy_file(1)
 
 
 def test_policies_that_arrive_in_a_long_rollout_leave_its_driver_to_go_back_to(tmp_path):
     run, config = RunDir(tmp_path), quick_config()
-    intake = PolicyIntake(run, config, Explorer(config))
+    switch = PolicySwitch(run, config)
     for version in range(1, 16):
-        intake.offer(pack_policy(untrained_policy(config, version)))
+        switch.offer(pack_policy(untrained_policy(config, version)))
         if version == 1:
-            intake.driver.act([SimEnv(config).reset(seed=0)[0]], np.random.default_rng(0))
-    drive(intake, 1, 1000, "timeout")
+            switch.driver.decide(DriverState(), SimEnv(config).reset(seed=0)[0], None)
+    drive(switch, 1, 1000, "timeout")
     for _ in range(3):
-        drive(intake, 15, 10, "collision")
-    assert intake.driver.version == 1
+        drive(switch, 15, 10, "collision")
+    assert switch.driver.version == 1
 
 
 def test_a_damaged_newest_policy_gives_way_to_the_one_before(tmp_path):
     run, config = RunDir(tmp_path), quick_config()
     write_whole(run.policy_file(1), whole := pack_policy(untrained_policy(config, 1)))
     write_whole(run.policy_file(2), whole[:-99])
-    assert PolicyIntake(run, config, Explorer(config)).driver.version == 1
+    assert PolicySwitch(run, config).driver.version == 1
     assert verdicts(run) == [(None, "refused"), (1, "taken")]
 
 
@@ -200,35 +200,35 @@ def test_a_policy_refused_in_a_busy_start_is_tried_again(tmp_path):
     run, config, ticks, tick_s = RunDir(tmp_path), quick_config(), itertools.count(), [1.0]
     for version in (1, 2):
         write_whole(run.policy_file(version), pack_policy(untrained_policy(config, version)))
-    intake = PolicyIntake(run, config, Explorer(config), lambda: next(ticks) * tick_s[0])
+    switch = PolicySwitch(run, config, lambda: next(ticks) * tick_s[0])
     tick_s[0] = 0.1  # two ticks are over half a step, which is no fault
-    intake.look()
+    switch.look()
     assert verdicts(run) == [(2, "refused"), (2, "taken")]
 
 
 def test_a_policy_that_drives_into_walls_is_found_out_on_the_simulator(tmp_path):
     keys = "sampler.random_steps=0", "sampler.epsilon=[[0, 0]]", "sampler.eval_every_steps=0"
     run, config = RunDir(tmp_path), quick_config(*keys)
-    sampler = resume_sampler(run, SimEnv(config), 0, simulated=True)
-    intake = PolicyIntake(run, config, sampler.explorer)
-    intake.offer(pack_policy(untrained_policy(config, 1)))
-    drive(intake, 1, 2000, "collision")
+    switch = PolicySwitch(run, config)
+    sampler = resume_sampler(run, SimEnv(config), 0, simulated=True, policies=switch)
+    switch.offer(pack_policy(untrained_policy(config, 1)))
+    drive(switch, 1, 2000, "collision")
     blind = untrained_policy(config, 2)
     shift_hazards(blind.model, -9)
-    intake.offer(pack_policy(blind))
+    switch.offer(pack_policy(blind))
     with closing(sampler.recorder):
-        while intake.driver.version == 2 and sampler.steps < 300:
-            intake.review(sampler.drive().episode)
+        while switch.driver.version == 2 and sampler.steps < 300:
+            switch.review(sampler.drive().episode)
     assert verdicts(run)[-1] == (2, "withdrawn")
 
 
 def test_a_policy_that_misses_its_budget_is_refused_and_the_old_one_drives_on(tmp_path):
     run, config, ticks, tick_s = RunDir(tmp_path), quick_config(), itertools.count(), [0.001]
-    intake = PolicyIntake(run, config, Explorer(config), lambda: next(ticks) * tick_s[0])
-    intake.offer(pack_policy(untrained_policy(config, 1)))
+    switch = PolicySwitch(run, config, lambda: next(ticks) * tick_s[0])
+    switch.offer(pack_policy(untrained_policy(config, 1)))
     tick_s[0] = 1.0
-    intake.offer(pack_policy(untrained_policy(config, 2)))
-    assert (intake.driver.version, verdicts(run)) == (1, [(1, "taken"), (2, "refused")])
+    switch.offer(pack_policy(untrained_policy(config, 2)))
+    assert (switch.driver.version, verdicts(run)) == (1, [(1, "taken"), (2, "refused")])
     assert "planner.budget_s" in decisions_in(run.decisions)[-1].reason
 
 
@@ -241,7 +241,7 @@ def test_a_line_that_a_kill_cut_short_costs_no_other_decision(tmp_path):
     assert verdicts(run) == [(1, "taken"), (3, "withdrawn")]
 
 
-def shelved(folder):
+def with_two_policies(folder):
     """Return a run with two policies, whose bytes are their versions."""
     run = RunDir(folder)
     for version in (1, 2):
@@ -261,7 +261,7 @@ def lines_of(*verdicts):
 def test_decisions_hold_however_the_file_was_saved_and_can_be_added_to(
     tmp_path, encoding, line_end
 ):
-    run = shelved(tmp_path)
+    run = with_two_policies(tmp_path)
     for said, newest in ((("promoted", "taken"), 2), (("withdrawn", "taken"), 1)):
         run.decisions.write_bytes(lines_of(*said).replace("\n", line_end).encode(encoding))
         assert run.promoted_policy() == run.policy_file(newest)
@@ -273,7 +273,7 @@ def test_decisions_hold_however_the_file_was_saved_and_can_be_added_to(
 
 @pytest.mark.parametrize("bad", [b"\xff", b"\0", b"\n", b'"', b"0", b""])
 def test_no_bad_byte_brings_a_withdrawn_policy_back_or_withdraws_another(tmp_path, bad):
-    run = shelved(tmp_path)
+    run = with_two_policies(tmp_path)
     note(run.decisions, 2, b"2", "withdrawn", "it crashed")
     for line in (run.decisions.read_bytes(), lines_of("withdrawn").encode()):
         for at in range(len(line)):
@@ -285,7 +285,7 @@ def test_no_bad_byte_brings_a_withdrawn_policy_back_or_withdraws_another(tmp_pat
 def test_a_cut_line_withdraws_the_policy_that_it_names_unless_it_has_another_verdict(
     tmp_path, caplog
 ):
-    run, line = shelved(tmp_path), lines_of("withdrawn").encode()
+    run, line = with_two_policies(tmp_path), lines_of("withdrawn").encode()
     for size in range(line.index(b', "sha256'), len(line)):
         run.decisions.write_bytes(line[:size])
         note(run.decisions, 1, b"1", "taken", "")
@@ -300,7 +300,7 @@ def test_a_cut_line_withdraws_the_policy_that_it_names_unless_it_has_another_ver
 def test_the_sampler_refuses_an_offered_policy_whose_withdrawal_was_cut_short(tmp_path):
     run, config = RunDir(tmp_path), quick_config()
     run.decisions.write_text('{"version":1,"policy":2,"verdict":"with')
-    intake = PolicyIntake(run, config, Explorer(config))
+    switch = PolicySwitch(run, config)
     for version in (1, 2):
-        intake.offer(pack_policy(untrained_policy(config, version)))
-    assert intake.driver.version == 1
+        switch.offer(pack_policy(untrained_policy(config, version)))
+    assert switch.driver.version == 1

@@ -15,11 +15,10 @@ from drives import quick_config, untrained_policy
 from rc_car_rl import RcCarError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import no_progress
-from rc_car_rl.driving.policy_switch import PolicyIntake
-from rc_car_rl.driving.sampling import resume_sampler
+from rc_car_rl.driving.policy_switch import PolicySwitch
+from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.model.file import load_policy, pack_policy
-from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.run.decisions import decisions_in, note
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.training import loops
@@ -33,14 +32,14 @@ FASTER = "action.min_speed_mps=1.5", "action.max_speed_mps=1.5"
 def trained(run):
     """It has policy 1, which its sampler has taken."""
     loops.train(run, quick_config("trainer.updates_per_step=0.02"), None, GO_ON, no_progress)
-    assert start(run)[0].driver.version == 1
+    assert start(run).driver.version == 1
     return run
 
 
 def start(run, *keys, timer=None):
     config = run.load_config(None, keys)
     run.adopt(config, drives=True)
-    return PolicyIntake(run, config, explorer := Explorer(config), timer), explorer
+    return PolicySwitch(run, config, timer)
 
 
 def follow_the_advice(why):
@@ -72,7 +71,7 @@ def delete_the_model_too(run):
 
 
 def test_a_run_that_has_never_had_a_policy_drives(run):
-    assert start(run, *FASTER)[1].why_stand == ""
+    assert start(run, *FASTER).why_stand == ""
 
 
 @pytest.mark.parametrize(
@@ -88,76 +87,77 @@ def test_a_run_that_has_never_had_a_policy_drives(run):
 def test_it_stands_through_restarts_until_the_command_that_it_names_is_run(trained, harm, words):
     harm(trained)
     for _ in range(2):
-        intake, explorer = start(trained)
-        assert words in explorer.why_stand
-        assert "; " not in explorer.why_stand
-    follow_the_advice(explorer.why_stand)
-    intake.look()
-    assert (explorer.why_stand, explorer.policy) == ("", intake.driver)
-    assert intake.driver
+        switch = start(trained)
+        assert words in switch.why_stand
+        assert "; " not in switch.why_stand
+    follow_the_advice(switch.why_stand)
+    switch.look()
+    assert switch.why_stand == ""
+    assert switch.driver
 
 
 @pytest.mark.parametrize("keys", [FASTER, ["observation.colour=true"], ["step_s=0.2"]])
 def test_the_settings_that_it_names_make_a_fetched_policy_fit(tmp_path, keys):
     run = RunDir(tmp_path)
     write_whole(run.fleet_policy, pack_policy(untrained_policy(quick_config())))
-    named = re.search(r"made for (.*)\. Start again", start(run, *keys)[1].why_stand)[1]
-    assert start(run, *named.split())[0].driver.version == 1
+    named = re.search(r"made for (.*)\. Start again", start(run, *keys).why_stand)[1]
+    assert start(run, *named.split()).driver.version == 1
 
 
 def test_it_stands_for_a_task_that_the_policy_cannot_do(tmp_path):
     run = RunDir(tmp_path)
     write_whole(run.fleet_policy, pack_policy(untrained_policy(quick_config())))
-    why = start(run, "model.members=2", "planner.pessimism=1")[1].why_stand
+    why = start(run, "model.members=2", "planner.pessimism=1").why_stand
     assert "can't do the task: planner.pessimism" in why
-    assert start(run, "planner.pessimism=0")[1].why_stand == ""
+    assert start(run, "planner.pessimism=0").why_stand == ""
 
 
 def test_it_stands_while_the_computer_is_too_slow_and_notes_that_once(trained):
     ticks, tick_s = itertools.count(), [1.0]
-    intake, explorer = start(trained, timer=lambda: next(ticks) * tick_s[0])
+    switch = start(trained, timer=lambda: next(ticks) * tick_s[0])
     for _ in range(3):
-        intake.look()
-        assert "too slow" in explorer.why_stand
+        switch.look()
+        assert "too slow" in switch.why_stand
     tick_s[0] = 0.001
-    intake.look()
-    assert (explorer.why_stand, explorer.policy.version) == ("", 1)
+    switch.look()
+    assert (switch.why_stand, switch.driver.version) == ("", 1)
     assert [said.verdict for said in decisions_in(trained.decisions)].count("refused") == 1
 
 
 def test_a_withdrawal_with_nothing_before_it_ends_the_rollout_and_can_be_undone(trained):
     config = quick_config("action.min_speed_mps=0.05", "action.max_speed_mps=0.05")
     write_whole(trained.policy_file(2), pack_policy(untrained_policy(config, 2)))
-    sampler = resume_sampler(trained, env := SimEnv(config), 0, simulated=True)
-    intake, step, steps = PolicyIntake(trained, config, sampler.explorer), env.step, []
+    switch = PolicySwitch(trained, config)
+    sampler = resume_sampler(trained, env := SimEnv(config), 0, simulated=True, policies=switch)
+    step, steps = env.step, []
     before = trained.decisions.read_bytes()
 
     def withdrawing(action):
         steps.append(action)
         if len(steps) == 3:
             withdraw(trained, 2)
-            intake.look()
+            switch.look()
         return step(action)
 
     env.step = withdrawing
     with closing(sampler.recorder):
         cut, none = sampler.drive(), sampler.drive()
     assert (len(cut), cut.end, len(none), len(steps)) == (3, "fault", 0, 3)
-    assert trained.driven()[-1].reason == sampler.explorer.why_stand
+    assert trained.driven()[-1].reason == switch.why_stand
     trained.decisions.write_bytes(before)
-    intake.look()
-    assert (sampler.explorer.why_stand, intake.driver.version) == ("", 2)
+    switch.look()
+    assert (switch.why_stand, switch.driver.version) == ("", 2)
 
 
 def test_a_running_trainer_with_nothing_to_learn_follows_a_new_speed_and_mends_its_policy(trained):
     with open_trainer(trained, trained.load_config(None, [])) as trainer:
         trainer.ingest(GO_ON)
-        intake, explorer = start(trained, *FASTER)
+        switch = start(trained, *FASTER)
         for version in (2, 3):
             for _ in range(3):
                 trainer.ingest(GO_ON)
-            intake.look()
-            assert (explorer.why_stand, explorer.policy.version) == ("", version)
+            switch.look()
+            assert (switch.why_stand, switch.driver.version) == ("", version)
             trained.policy_file(version).write_bytes(b"junk")
     assert (trainer.new_updates, trained.newest_version()) == (0, 3)
 
@@ -178,8 +178,8 @@ def test_a_new_speed_brings_back_no_weights_that_were(trained, fate):
         trainer.learner.averaged.members[0].encoder.depths.bias.data += 9
         if trainer.publish():
             withdraw(trained, 2)
-    follow_the_advice(start(trained, *FASTER)[1].why_stand)
-    assert start(trained)[0].driver.version == 3
+    follow_the_advice(start(trained, *FASTER).why_stand)
+    assert start(trained).driver.version == 3
     assert same_weights(trained.policy_file(1), trained.policy_file(3))
 
 
@@ -201,5 +201,5 @@ def test_a_pinned_policy_that_does_not_fit_stops_the_sampler_with_two_ways_out(t
     with pytest.raises(RcCarError, match=r"sampler\.policy to another, or to null") as refusal:
         start(run, f"sampler.policy={trained.path}", *FASTER)
     named = re.search("Start again with (.*), or set", str(refusal.value))[1]
-    assert start(run, *named.split())[0].driver.version == 1
-    assert start(run, "sampler.policy=null")[1].why_stand == ""
+    assert start(run, *named.split()).driver.version == 1
+    assert start(run, "sampler.policy=null").why_stand == ""

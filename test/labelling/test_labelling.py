@@ -19,7 +19,7 @@ from folders import CONFIGS
 from outlines import json_of, read_masks, rect
 from rc_car_rl import RcCarError, load_config, playback, read_episode
 from rc_car_rl.core.config.sections import ObservationConfig
-from rc_car_rl.driving.policy_switch import PolicyIntake
+from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.labelling import review as label_review
 from rc_car_rl.labelling.cues import CUES, cues_of
@@ -29,7 +29,7 @@ from rc_car_rl.labelling.segmenter import iou, load_segmenter
 from rc_car_rl.labelling.train import train_segmenter
 from rc_car_rl.labelling.variety import NEAR, VariedChoice, thumbnails
 from rc_car_rl.model.file import load_policy
-from rc_car_rl.policy.explore import Explorer
+from rc_car_rl.policy.driver import DriverState
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.run.entry import side_of
 from rc_car_rl.run.policies import policy_path
@@ -354,10 +354,10 @@ def test_a_trained_run_takes_on_the_cues_and_keeps_what_it_knew(made, lane_run, 
 
 def test_a_sampler_drives_a_policy_that_lacks_a_cue_and_eval_refuses_it(tmp_path, caplog):
     config, run = load_config(TASK), RunDir(tmp_path)
-    intake = PolicyIntake(run, config, explorer := Explorer(config))
+    intake = PolicySwitch(run, config)
     intake.offer((file := policy_file(tmp_path)).read_bytes())
     assert "policy 1 wasn't trained on drivable, lane_seen, lane_offset" in caplog.text
-    assert explorer.policy.act([SimEnv().reset(seed=0)[0]], np.random.default_rng(0)).shape == (1,)
+    assert intake.driver.decide(DriverState(), SimEnv().reset(seed=0)[0], None).action.shape == (1,)
     intake.set_task(config.planner.model_copy(update={"steer_cost": 1}))
     with pytest.raises(RcCarError, match="wasn't trained on lane_seen"):
         intake.set_task(load_config(TASK, ["planner.cues.lane_seen.cost=2"]).planner)

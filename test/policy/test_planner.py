@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drives import untrained_policy
+from drives import planning_driver, untrained_policy
 from rc_car_rl import RcCarError, load_config
 from rc_car_rl.core.config.learning import Task
 from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.model.model_driver import ModelDriver
+from rc_car_rl.policy.driver import DriverState
 from rc_car_rl.policy.planner import Planner
 from rc_car_rl.policy.sequences import bounds, lattice
 from rc_car_rl.policy.task import Outlook, costs
@@ -105,9 +105,9 @@ def test_pessimism_prefers_the_sure_way_and_doubt_slows_the_car():
 )
 def test_a_slow_car_plans_as_far_ahead_as_a_fast_one_if_its_model_can(keys, steps):
     config = load_config(None, [*FREE_SPEED, *keys])
-    driver = ModelDriver(untrained_policy(config), config)
-    driver.act([SimEnv(config).reset(seed=0)[0]], np.random.default_rng(0))
-    assert len(driver.plan.actions) == steps
+    driver = planning_driver(untrained_policy(config), config)
+    decision = driver.decide(DriverState(), SimEnv(config).reset(seed=0)[0], None)
+    assert len(decision.state.plan.actions) == steps
 
 
 def test_a_predicted_takeover_has_its_cost():
@@ -127,7 +127,7 @@ def test_one_policy_follows_any_speed_and_heading_on_open_ground(goal_mps, goal_
         layer.bias.data -= 5  # so that it fears nothing, in view or out of it
     env.simulator.world = World(np.zeros((400, 400), np.uint8), 0.2)
     env.simulator.put(np.array([40.0, 40, 1.0, 0, 0]))
-    driver = ModelDriver(policy, config)
+    driver = planning_driver(policy, config)
     states = run_episode(env, driver, np.random.default_rng(0), max_steps=50).episode.states[30:]
     assert max(abs(math.remainder(h - goal_rad, math.tau)) for h in states[:, 1]) < 0.2
     assert states[:, 2].mean() == pytest.approx(goal_mps, abs=0.1)
@@ -136,15 +136,12 @@ def test_one_policy_follows_any_speed_and_heading_on_open_ground(goal_mps, goal_
 @pytest.mark.parametrize("method", ["shooting", "lattice"])
 def test_cars_in_one_batch_get_the_plans_that_they_would_alone(method):
     config = load_config(None, [f"planner.{method=}", "model.frames=2", "planner.heading_cost=0.3"])
-    driver, env, rng = (
-        ModelDriver(untrained_policy(config), config),
-        SimEnv(),
-        np.random.default_rng(0),
-    )
-    histories = [[env.reset(seed=n)[0] for _ in range(n)] for n in (1, 2, 3)]
-    together = driver.plan_for(histories, [None] * 3, rng)
-    for history, batched in zip(histories, together, strict=True):
-        (alone,) = driver.plan_for([history], [None], rng)
+    driver, env = planning_driver(untrained_policy(config), config), SimEnv()
+    seen = [env.reset(seed=n)[0] for n in (1, 2, 3)]
+    states = [DriverState(), DriverState().after(seen[1]), DriverState().after(seen[0])]
+    together = [decision.state.plan for decision in driver.act(states, seen, [None] * 3)]
+    for state, observation, batched in zip(states, seen, together, strict=True):
+        alone = driver.decide(state, observation, None).state.plan
         assert np.array_equal(alone.actions, batched.actions)
         assert alone.candidate_risks == pytest.approx(batched.candidate_risks, abs=1e-5)
     assert len({batched.actions.tobytes() for batched in together}) > 1
@@ -157,17 +154,17 @@ def test_cem_looks_once_and_starts_no_round_that_would_break_its_budget(round_s,
     member = policy.model.members[0]
     member.encoder.convolutions.register_forward_hook(lambda *_: calls.append("look"))
     member.register_forward_hook(lambda *_: calls.append("round"))
-    driver = ModelDriver(policy, config, lambda: round_s * calls.count("round"))
-    driver.act([SimEnv().reset(seed=0)[0]], np.random.default_rng(0))
+    driver = planning_driver(policy, config, lambda: round_s * calls.count("round"))
+    driver.decide(DriverState(), SimEnv().reset(seed=0)[0], np.random.default_rng(0))
     assert calls == ["look", *["round"] * rounds]
 
 
 def test_a_policy_is_too_slow_only_if_even_its_best_decision_is():
     config = load_config()
     slow, busy_once = itertools.count(), itertools.chain([0, 0], itertools.repeat(9))
-    ModelDriver(untrained_policy(config), config, busy_once.__next__).warm_up()
+    planning_driver(untrained_policy(config), config, busy_once.__next__).warm_up()
     with pytest.raises(RcCarError, match=r"planner\.budget_s is 0\.25"):
-        ModelDriver(untrained_policy(config), config, slow.__next__).warm_up()
+        planning_driver(untrained_policy(config), config, slow.__next__).warm_up()
 
 
 @pytest.mark.parametrize(
@@ -180,12 +177,12 @@ def test_a_policy_is_too_slow_only_if_even_its_best_decision_is():
 def test_a_task_that_the_policy_cannot_do_is_refused(key, message):
     config = load_config(None, [key, "car.profile.sensors.heading=null"])
     with pytest.raises(RcCarError, match=message):
-        ModelDriver(untrained_policy(load_config()), config)
+        planning_driver(untrained_policy(load_config()), config)
 
 
 def test_the_budget_is_checked_at_the_longest_horizon_that_a_later_goal_can_bring():
     config = load_config(None, [*FREE_SPEED, "goal.speed_mps=1.6"])
     policy, horizons = untrained_policy(config), set()
     policy.model.motion.register_forward_pre_hook(lambda _, given: horizons.add(given[1].shape[2]))
-    ModelDriver(policy, config).warm_up()
+    planning_driver(policy, config).warm_up()
     assert horizons == {36}

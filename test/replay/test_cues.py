@@ -7,15 +7,15 @@ import pytest
 import torch
 
 from commands import result_of
-from drives import pool_of, quick_config
+from drives import planning_driver, pool_of, quick_config
 from rc_car_rl import RcCarError
 from rc_car_rl.core.config.learning import CueConfig
 from rc_car_rl.core.episode import STEER
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.model.file import load_policy, new_model
-from rc_car_rl.model.model_driver import ModelDriver
 from rc_car_rl.model.network import chance
+from rc_car_rl.policy.driver import DriverState
 from rc_car_rl.replay.examples import examples_at
 from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.run.policies import policy_path
@@ -97,7 +97,7 @@ def test_labelled_cues_are_learned_and_one_policy_then_follows_either_goal(run):
     assert chance(said["going_left"]).ravel()[:2].tolist() == pytest.approx([1, 0], abs=0.25)
     for goal in (-0.5, 0.5):
         task = run.load_config(None, [f"planner.cues.lean={{cost: 100, goal: {goal}}}"])
-        action = ModelDriver(policy, task).act([seen], np.random.default_rng(0))
+        action = planning_driver(policy, task).decide(DriverState(), seen, None).action
         assert action[0] == pytest.approx(0.4 * goal, abs=0.1)
 
 

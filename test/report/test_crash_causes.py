@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from drives import quick_config, student_file, untrained_policy
+from drives import planning_driver, quick_config, student_file, untrained_policy
 from pads import joy
 from rc_car_rl import CarEnv, SimCar, collect
 from rc_car_rl.bags import recorder
@@ -24,9 +24,10 @@ from rc_car_rl.core.car import Command, Message, to_ns
 from rc_car_rl.core.errors import Interruption
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.driving.open_policy import driver_of
-from rc_car_rl.driving.sampling import resume_sampler
-from rc_car_rl.model.model_driver import ModelDriver
-from rc_car_rl.policy.driver import ExpertDriver
+from rc_car_rl.driving.sampler import resume_sampler
+from rc_car_rl.policy.driver import PerCarDriver
+from rc_car_rl.policy.expert import expert_driver
+from rc_car_rl.policy.explore import exploring_driver
 from rc_car_rl.report.causes import TITLES, Approach, explain
 from rc_car_rl.report.findings import findings_of
 from rc_car_rl.run.directory import RunDir
@@ -57,11 +58,11 @@ def drive(room, tmp_path):
         config = quick_config(f"sim.map={room}", *CALM, *overrides)
         run.adopt(config, drives=True)
         env = CarEnv(car(config), config)
-        sampler = resume_sampler(run, env, 0, simulated=True)
-        sampler.explorer.policy = (driver or expert)(env)
-        sampler.person = env if human else None
+        sampler = resume_sampler(run, env, 0, simulated=True, person=env if human else None)
+        policy = (driver or expert)(env)
+        explorer = exploring_driver(config, lambda: policy, 0)
         with closing(sampler.recorder):
-            sampler.record("train", sampler.explorer, STEPS, state=state)
+            sampler.record("train", explorer, STEPS, state=state)
         return crashes_in(run)
 
     return drive
@@ -72,7 +73,7 @@ def crashes_in(run):
 
 
 def expert(env):
-    return ExpertDriver(env.car.body, env.config)
+    return expert_driver(env.car.body, env.config)
 
 
 class Troubled(SimCar):
@@ -170,18 +171,17 @@ class SteeredElsewhere(Troubled):
         super().drive(Command(0.0, command.speed_mps) if self.is_troubled else command)
 
 
-class ByThePicture(ExpertDriver):
-    """It knows only where the car was when its newest picture was taken."""
+def by_the_picture(env):
+    """Return an expert that knows only where the car was when its newest picture was taken."""
+    driver, car = expert(env), env.car
 
-    def __init__(self, env):
-        super().__init__(env.car.body, env.config)
-        self.car = env.car
+    def decide(*given):
+        now, car.simulator.state = car.simulator.state, car.pictured
+        decision = driver.decide(*given)
+        car.simulator.state = now
+        return decision
 
-    def act(self, history, rng):
-        now, self.car.simulator.state = self.car.simulator.state, self.car.pictured
-        action = super().act(history, rng)
-        self.car.simulator.state = now
-        return action
+    return PerCarDriver(decide)
 
 
 def sure_of(hazard):
@@ -195,12 +195,12 @@ def sure_of(hazard):
         ):
             layer.weight.data.zero_()
             layer.bias.data.fill_(hazard)
-        return ModelDriver(policy, env.config)
+        return planning_driver(policy, env.config)
 
     return driver
 
 
-@pytest.mark.parametrize("driver", [expert, ByThePicture])
+@pytest.mark.parametrize("driver", [expert, by_the_picture])
 def test_with_nothing_injected_there_is_no_crash(drive, driver):
     assert drive(driver=driver) == []
 
@@ -212,8 +212,8 @@ def test_with_nothing_injected_there_is_no_crash(drive, driver):
         ({"set": ["sampler.gaussian=[[0, 1]]"]}, "exploration", "noise made it"),
         ({"set": ["sampler.random_steps=999"]}, "exploration", "steering at random"),
         ({"car": LateCommands}, "late", "2000 ms after its frame"),
-        ({"car": FrozenCamera, "driver": ByThePicture}, "late", "the same picture"),
-        ({"car": LaggingCamera, "driver": ByThePicture}, "late", "later than others"),
+        ({"car": FrozenCamera, "driver": by_the_picture}, "late", "the same picture"),
+        ({"car": LaggingCamera, "driver": by_the_picture}, "late", "later than others"),
         ({"car": DeadCamera}, "late", "gone stale"),
         ({"car": Joystick}, "override", "takeover: joystick"),
         ({"car": SteeredElsewhere}, "override", "was steered straight on"),

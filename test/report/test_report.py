@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from browser import need_chromium
 from commands import rc_car_rl, result_of
-from drives import StandIn, policy_file, quick_config, record, untrained_policy
+from drives import StandIn, planning_driver, policy_file, quick_config, record, untrained_policy
 from folders import SAMPLES
 from manual import examples_in
 from pages import Page
@@ -21,8 +21,7 @@ from rc_car_rl.car import topics
 from rc_car_rl.car.messages import Header, message_class, stamp
 from rc_car_rl.core.car import Message, to_ns
 from rc_car_rl.core.progress import no_progress
-from rc_car_rl.driving.sampling import resume_sampler
-from rc_car_rl.model.model_driver import ModelDriver
+from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.report import chart
 from rc_car_rl.report.findings import findings_of
 from rc_car_rl.report.takeover import takeover
@@ -51,7 +50,9 @@ def learned(tmp_path_factory):
     for minutes, version in ((0.2, 0), (0.4, 1), (0.5, 2), (0.6, 1)):
         config = config_for(minutes)
         record(
-            run, config, ModelDriver(untrained_policy(config, version), config) if version else None
+            run,
+            config,
+            planning_driver(untrained_policy(config, version), config) if version else None,
         )
     run.policies.mkdir()
     policy_file(run.path, config).rename(run.policy_file(1))

@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 from commands import printed, result_of
-from drives import policy_file, quick_config, record, untrained_policy
+from drives import planning_driver, policy_file, quick_config, record, untrained_policy
 from folders import SAMPLES
 from pages import Page
 from rc_car_rl import read_episode
 from rc_car_rl.bags.trace import read_trace
-from rc_car_rl.model.model_driver import ModelDriver
 from rc_car_rl.run.directory import RunDir
 from stage import drive_a_real_car, ingest_tub
 from wired import drive_wired
@@ -144,7 +143,7 @@ def test_a_policy_from_before_an_edit_is_not_passed_off_as_trained_on_it(run, tm
 def test_a_corrected_sign_turns_a_cards_plans_with_its_steering(run, monkeypatch):
     config = quick_config("model.hidden=8", "planner.candidates=8")
     with monkeypatch.context() as patch:
-        driver = ModelDriver(untrained_policy(config), config)
+        driver = planning_driver(untrained_policy(config), config)
         patch.setattr("rc_car_rl.driving.sampler.Sampler._next", lambda _: ("train", driver, 6))
         mirrored = {"commands": {"steer": {"sign": -1}}, "sensors": {"steer": {"sign": -1}}}
         (live,) = drive_wired(run, mirrored, steps=1)

@@ -13,7 +13,7 @@ from std_msgs.msg import Float32, Int32
 from peers import until
 from played_car import CAMERA
 from rc_car_rl import CarEnv, RosCar, load_config, read_episode
-from rc_car_rl.driving.sampling import resume_sampler
+from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.run.directory import RunDir, bags_in
 
 RCCAR = {

@@ -15,9 +15,8 @@ from commands import rc_car_rl
 from drives import numbered_episode, quick_config, untrained_policy
 from folders import SAMPLES
 from rc_car_rl.core.files import write_whole
-from rc_car_rl.driving.policy_switch import PolicyIntake
+from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.model.file import pack_policy
-from rc_car_rl.policy.explore import Explorer
 from rc_car_rl.run.decisions import note
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.fetch import PolicyFetcher
@@ -51,7 +50,7 @@ def fetcher_of(car, to, min_free_mb=0):
 
 
 def sampler_of(run):
-    return PolicyIntake(run, quick_config(), explorer := Explorer(quick_config())), explorer
+    return PolicySwitch(run, quick_config())
 
 
 @pytest.fixture(params=["folder", "ssh", "daemon"])
@@ -116,7 +115,7 @@ def test_after_any_promotions_and_withdrawals_the_car_holds_the_trainers_newest(
 
 
 def test_a_withdrawal_at_the_trainer_takes_the_car_back_and_the_last_one_stops_it(car, home):
-    fetcher, (intake, explorer) = fetcher_of(car, home.path), sampler_of(car)
+    fetcher, intake = fetcher_of(car, home.path), sampler_of(car)
     for version in (1, 2):
         promote(home, version)
     driving = []
@@ -127,11 +126,11 @@ def test_a_withdrawal_at_the_trainer_takes_the_car_back_and_the_last_one_stops_i
         if version:
             withdraw(home, version)
     assert driving == [2, 1, None]
-    assert "the fetched policy is withdrawn" in explorer.why_stand == sampler_of(car)[1].why_stand
+    assert "the fetched policy is withdrawn" in intake.why_stand == sampler_of(car).why_stand
     promote(home, 3)
     fetcher.fetch()
     intake.look()
-    assert (explorer.why_stand, explorer.policy.version) == ("", 3)
+    assert (intake.why_stand, intake.driver.version) == ("", 3)
 
 
 def test_a_policy_that_the_car_has_withdrawn_does_not_come_back_with_a_fetch(car, home):
@@ -140,7 +139,7 @@ def test_a_policy_that_the_car_has_withdrawn_does_not_come_back_with_a_fetch(car
     for version, rollouts in ((1, [1000]), (3, [10, 10, 10])):
         promote(home, version)
         fetcher_of(car, home.path).fetch()
-        intake = intake or sampler_of(car)[0]
+        intake = intake or sampler_of(car)
         intake.look()
         for steps in rollouts:
             episode = numbered_episode(1, steps, "collision")
@@ -148,7 +147,7 @@ def test_a_policy_that_the_car_has_withdrawn_does_not_come_back_with_a_fetch(car
             intake.review(episode)
     fetcher_of(car, home.path).fetch()
     intake.look()
-    assert (intake.driver.version, sampler_of(car)[0].driver.version) == (1, 1)
+    assert (intake.driver.version, sampler_of(car).driver.version) == (1, 1)
     assert car.promoted_policy() == car.policy_file(2)
 
 
@@ -157,12 +156,12 @@ def test_a_new_trainers_first_policy_replaces_a_later_one_of_the_old(car, home, 
     promote(home, 7)
     fetcher = fetcher_of(car, home.path)
     fetcher.fetch()
-    intake = sampler_of(car)[0]
+    intake = sampler_of(car)
     shutil.move(home.path, home.path.with_name("old"))
     if not is_afresh:
         home = RunDir(home.path.with_name("new"))
         fetcher = fetcher_of(car, home.path)
-    assert (fetcher.fetch(), sampler_of(car)[0].driver.version) == (None, 7)
+    assert (fetcher.fetch(), sampler_of(car).driver.version) == (None, 7)
     promote(home, 1)
     fetcher.fetch()
     intake.look()
@@ -170,12 +169,12 @@ def test_a_new_trainers_first_policy_replaces_a_later_one_of_the_old(car, home, 
 
 
 def test_of_its_own_trainer_and_a_fleets_the_one_that_promoted_last_drives(run, home):
-    fetcher, (intake, _) = fetcher_of(run, home.path), sampler_of(run)
+    fetcher, intake = fetcher_of(run, home.path), sampler_of(run)
 
     def driving():
         fetcher.fetch()
         intake.look()
-        assert sampler_of(run)[0].driver.version == intake.driver.version
+        assert sampler_of(run).driver.version == intake.driver.version
         return intake.driver.version
 
     with open_trainer(run, quick_config()) as trainer:
@@ -200,21 +199,21 @@ def test_a_fetched_policy_that_is_harmed_is_fetched_again(car, home, harm):
 
 def test_a_copy_of_a_run_is_a_run_of_its_own(car, tmp_path):
     promote(car, 1)
-    intake = sampler_of(car)[0]
+    intake = sampler_of(car)
     promote(copy := RunDir(shutil.copytree(car.path, tmp_path / "copy")), 2)
     intake.look()
-    assert (intake.driver.version, sampler_of(copy)[0].driver.version) == (1, 2)
+    assert (intake.driver.version, sampler_of(copy).driver.version) == (1, 2)
 
 
 def test_a_car_that_had_its_policy_from_the_topic_drives_on_and_then_follows_its_fleet(car, home):
     """Earlier releases left a fleet's car only the policy that its sampler last took."""
     write_whole(car.sampler_policy, pack_policy(untrained_policy(quick_config(), 5)))
-    intake = sampler_of(car)[0]
+    intake = sampler_of(car)
     assert intake.driver.version == 5
     shutil.copytree(SAMPLES / "policy_format_2", home.path)
     assert fetcher_of(car, home.path).fetch() == 1  # its policy 2 is withdrawn
     config = home.load_config(None, [])
-    assert PolicyIntake(car, config, Explorer(config)).driver.version == 1
+    assert PolicySwitch(car, config).driver.version == 1
 
 
 def test_a_policy_that_is_too_large_for_the_format_or_the_disk_stays_away(car, home):
@@ -246,4 +245,4 @@ def test_the_upload_command_fetches_too_with_no_torch(run, home):
     promote(home, 4)
     result = rc_car_rl("upload", run.path, "--to", home.path, without=["torch", "rclpy"])
     assert "Fetched policy 4" in result.stdout
-    assert sampler_of(run)[0].driver.version == 4
+    assert sampler_of(run).driver.version == 4

@@ -10,9 +10,11 @@ import numpy as np
 from rc_car_rl import SimCar, load_config
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import Interruption
-from rc_car_rl.driving.sampling import resume_sampler
+from rc_car_rl.driving.sampler import FixedPolicy, resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.model import file
+from rc_car_rl.model.predictor import TorchPredictor
+from rc_car_rl.policy.planning_driver import PlanningDriver
 from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.run.entry import Entry, Piece
@@ -37,8 +39,9 @@ def quick_config(*overrides):
 def record(run, config, policy=None):
     """Drive the simulator until the run holds its minutes. Returns the live episodes."""
     run.adopt(config, drives=True)
-    sampler = resume_sampler(run, SimEnv(config), config.seed, simulated=True)
-    sampler.explorer.policy = policy
+    sampler = resume_sampler(
+        run, SimEnv(config), config.seed, simulated=True, policies=FixedPolicy(policy)
+    )
     episodes = []
     with closing(sampler.recorder):
         while not sampler.finished:
@@ -48,6 +51,10 @@ def record(run, config, policy=None):
 
 def untrained_policy(config, version=1):
     return file.untrained_policy(config.model_copy(update={"seed": version}), version)
+
+
+def planning_driver(policy, config, timer=None):
+    return PlanningDriver(TorchPredictor(policy), config, timer)
 
 
 class StandIn(SimCar):

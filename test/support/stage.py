@@ -14,9 +14,9 @@ from rc_car_rl.car.switches import SPEED_CAP
 from rc_car_rl.dashboard.controls import Controls
 from rc_car_rl.dashboard.live import Live
 from rc_car_rl.dashboard.server import serving
-from rc_car_rl.driving.sampling import sampler_in
+from rc_car_rl.driving.sampler import sampler_in
 from rc_car_rl.env.car_env import CarEnv
-from rc_car_rl.policy.driver import RandomDriver
+from rc_car_rl.policy.driver import random_driver
 from rig import FORWARD, Rig
 
 
@@ -77,7 +77,7 @@ def drive_a_real_car(run):
     config = quick_config()
     car = type("RealCar", (StandIn,), {"is_simulated": False})(config)
     with sampler_in(run, CarEnv(car, config), config, trains=True) as sampler:
-        sampler.record("train", RandomDriver(config.action), 3)
+        sampler.record("train", random_driver(config.action), 3)
 
 
 @contextmanager

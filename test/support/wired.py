@@ -12,7 +12,7 @@ from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.decode import decode_step
 from rc_car_rl.car.messages import applied_message
 from rc_car_rl.core.car import SECOND_NS, Command, Message, Status
-from rc_car_rl.driving.sampling import resume_sampler
+from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.sim.body import MPS_PER_MOTOR
 from rc_car_rl.sim.mock import Mock

@@ -18,13 +18,14 @@ from rc_car_rl import (
     read_episode,
     rollout,
 )
-from rc_car_rl.driving.policy_switch import PolicyIntake
-from rc_car_rl.driving.sampling import resume_sampler
+from rc_car_rl.driving.policy_switch import PolicySwitch
+from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.policy.driver import ExpertDriver, ReplayDriver
+from rc_car_rl.policy.driver import DriverState, replay_driver
+from rc_car_rl.policy.expert import expert_driver
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.toolkit import student_training as lessons
-from rc_car_rl.toolkit.dagger import labelled_drives
+from rc_car_rl.toolkit.imitation import dagger_drives
 from test_stored_formats import BUGGY
 
 SMALL = "student.hidden=16", "imitation.batch_size=32"
@@ -66,16 +67,16 @@ def test_dagger_teaches_a_student_to_drive_far_better_than_chance(tmp_path):
 
 @pytest.mark.parametrize("beta", [0, 0.5, 1])
 def test_the_expert_labels_every_step_and_drives_its_share(beta):
-    env, student = SimEnv(), ReplayDriver(np.full((100, 1), 0.123))
-    lessons = labelled_drives(env, student, beta, 200, np.random.default_rng(0))
+    env, student = SimEnv(), replay_driver(np.full((100, 1), 0.123))
+    lessons = dagger_drives(env, student, beta, 200, np.random.default_rng(0))
     driven = np.concatenate([lesson.episode.asked[:, :1] for lesson in lessons])
     labels = np.concatenate([lesson.labels for lesson in lessons])
     assert labels.shape == (200, 1)
     assert (driven == labels).mean() == pytest.approx(beta, abs=0.1)
     assert (driven[driven != labels] == np.float32(0.123)).all()
     seed = int(np.random.default_rng(0).integers(2**32, 2**63))
-    first = ExpertDriver(env.body, env.config).act([env.reset(seed=seed)[0]], None)
-    assert labels[0] == first
+    first = expert_driver(env.body, env.config).decide(DriverState(), env.reset(seed=seed)[0], None)
+    assert labels[0] == first.action
 
 
 def labels_of(tmp_path, path, *overrides, **options):
@@ -130,12 +131,12 @@ def test_imitation_repeats_exactly_and_never_writes_over_a_student(run, tmp_path
 def test_the_sampler_drives_the_student_that_it_is_given_and_no_other_policy(tmp_path):
     student = student_file(tmp_path, "student.recurrent=true")
     run, config = RunDir(tmp_path), load_config(None, [f"sampler.policy={student}"])
-    sampler = resume_sampler(run, SimEnv(config), 0, simulated=True)
-    intake = PolicyIntake(run, config, sampler.explorer)
-    intake.offer(policy_file(tmp_path, version=2).read_bytes())
+    switch = PolicySwitch(run, config)
+    sampler = resume_sampler(run, SimEnv(config), 0, simulated=True, policies=switch)
+    switch.offer(policy_file(tmp_path, version=2).read_bytes())
     with closing(sampler.recorder):
         for driven in [sampler.drive() for _ in range(2)]:
-            intake.review(driven.episode)
+            switch.review(driven.episode)
             (alone,) = rollout("RcCarSim-v0", student, states=driven.states[:1])
             assert np.array(alone.actions) == pytest.approx(np.array(driven.actions), abs=1e-6)
     assert json.loads(run.decisions.read_text())["verdict"] == "taken"
@@ -144,7 +145,7 @@ def test_the_sampler_drives_the_student_that_it_is_given_and_no_other_policy(tmp
 def test_a_student_that_cannot_drive_stops_the_sampler_and_none_starts_a_trainer(run, tmp_path):
     student = student_file(tmp_path, "observation.width=32")
     with pytest.raises(RcCarError, match=r"sampler\.policy.*made for observation"):
-        PolicyIntake(run, load_config(None, [f"sampler.policy={student}"]), None)
+        PolicySwitch(run, load_config(None, [f"sampler.policy={student}"]))
     with pytest.raises(RcCarError, match="is a student"):
         result_of("train", run.path, "--set", f"trainer.init_policy={student}")
 

@@ -8,7 +8,7 @@ import pytest
 from commands import result_of
 from drives import policy_file, student_file
 from rc_car_rl import RcCarError, evaluate, rollout, rollout_many
-from rc_car_rl.model.model_driver import ModelDriver
+from rc_car_rl.policy.planning_driver import PlanningDriver
 
 SIM = "RcCarSim-v0"
 
@@ -32,15 +32,15 @@ def test_each_car_drives_as_it_would_alone(kind, tmp_path):
 
 
 def test_one_planner_call_serves_all_cars_and_a_time_limit_resets_them(tmp_path, monkeypatch):
-    sizes, plan_for = [], ModelDriver.plan_for
+    sizes, act = [], PlanningDriver.act
 
-    def counted(self, histories, *rest):
-        sizes.append([len(history) for history in histories])
-        return plan_for(self, histories, *rest)
+    def counted(self, states, *rest):
+        sizes.append([state.step for state in states])
+        return act(self, states, *rest)
 
-    monkeypatch.setattr(ModelDriver, "plan_for", counted)
+    monkeypatch.setattr(PlanningDriver, "act", counted)
     cars = rollout_many(SIM, policy_file(tmp_path), seeds=range(4), steps=5, time_limit=2)
-    assert sizes == [[1] * 4, [2] * 4] * 2
+    assert sizes == [[0] * 4, [1] * 4] * 2
     assert cars.ends.tolist() == [["", "timeout", "", "", "timeout"]] * 4
     assert cars.driven.tolist() == [[True, True, False, True, True]] * 4
     assert (cars.images.shape, cars.actions.shape) == ((4, 6, 36, 64, 1), (4, 5, 1))

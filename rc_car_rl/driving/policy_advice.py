@@ -16,7 +16,7 @@ _ANOTHER_TASK = "Start again with that changed"
 
 
 def after_refusal(run: RunDir, error: PolicyError) -> str:
-    """``error`` is why the sampler refused the run's newest policy."""
+    """Say what to do about the ``error`` for which the run's newest policy was refused."""
     is_fetched = run.fleet_policy.exists() or not (run.newest_version() or run.checkpoint.exists())
     if isinstance(error, TooSlow):
         words = f"the policy is too slow: {error}. {_FASTER}"
@@ -32,11 +32,11 @@ def after_refusal(run: RunDir, error: PolicyError) -> str:
                 "gate.max_speed_mps that allows it"
             )
         else:
-            words += f", or have it remade: {_train(run)}"
+            words += f", or have it remade: {_how_to_train(run)}"
     elif is_fetched:
         words = f"the policy can't be read: {error}. Start the trainer and the uploader"
     else:
-        words = f"the policy can't be read: {error}. To have it remade, {_train(run)}"
+        words = f"the policy can't be read: {error}. To have it remade, {_how_to_train(run)}"
     return words.replace("; ", ", so ")
 
 
@@ -62,7 +62,7 @@ def with_none_to_try(run: RunDir) -> str:
 
 
 def for_a_pinned(error: Exception) -> str:
-    """``error`` is why ``sampler.policy`` can't drive."""
+    """Say what to do about the ``error`` that keeps ``sampler.policy`` from driving."""
     another = "set sampler.policy to another, or to null"
     if isinstance(error, Misfit):
         return f"Start again with {error.made_for}, or {another}"
@@ -71,5 +71,5 @@ def for_a_pinned(error: Exception) -> str:
     return f"To go on, {another}"
 
 
-def _train(run: RunDir) -> str:
+def _how_to_train(run: RunDir) -> str:
     return f"start the run's trainer, or run `rc-car-rl train {quote(str(run.path))}`"

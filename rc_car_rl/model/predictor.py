@@ -1,0 +1,64 @@
+"""Running a policy's network with torch."""
+
+import sys
+from functools import partial
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+
+from rc_car_rl.model.file import Policy, StudentPolicy, unpack_policy
+from rc_car_rl.model.network import Sight, chance
+from rc_car_rl.policy.planner import Foresee
+from rc_car_rl.policy.predictor import Inputs
+from rc_car_rl.policy.sequences import Sequences
+from rc_car_rl.policy.task import Outlook
+
+
+class TorchPredictor:
+    def __init__(self, policy: Policy) -> None:
+        self.info, self._model = policy.info, policy.model
+        self.takes_any_horizon = policy.model.takes_any_horizon
+
+    @torch.inference_mode()
+    def see(self, inputs: Inputs, dropout_samples: int = 0, seed: int = 0) -> Foresee:
+        generator = torch.Generator().manual_seed(seed) if dropout_samples else None
+        images, states = torch.from_numpy(inputs["image"]), torch.from_numpy(inputs["state"])
+        return partial(self._foresee, self._model.see(images, states, dropout_samples, generator))
+
+    @torch.inference_mode()
+    def _foresee(self, sight: Sight, tried: Sequences) -> Outlook:
+        model = self._model
+        prediction = model.predict(sight, torch.from_numpy(tried))
+        kinds, track = model.config.all_cues, prediction.track
+        cues = {
+            name: (chance(said) if kinds[name].loss == "cross_entropy" else said).mean(0).numpy()
+            for name, said in prediction.cues.items()
+        }
+        paths_m = torch.stack((track.x_m, track.y_m), -1)
+        return Outlook(model.danger(prediction).numpy(), cues, paths_m.numpy())
+
+
+class TorchStudentPredictor:
+    def __init__(self, policy: StudentPolicy) -> None:
+        self.info, self._student = policy.info, policy.model
+
+    @torch.inference_mode()
+    def guess(self, inputs: Inputs, hidden: Any) -> tuple[NDArray[Any], NDArray[Any], Any]:
+        batch = (torch.from_numpy(inputs[name][None]) for name in ("image", "state", "goal"))
+        mean, std, memory = self._student(*batch, None if hidden is None else torch.tensor(hidden))
+        return mean[0, -1].numpy(), std[0, -1].numpy(), None if memory is None else memory.numpy()
+
+
+def open_with_torch(data: bytes) -> TorchPredictor | TorchStudentPredictor:
+    """Open the bytes of a policy file, or raise PolicyError."""
+    policy = unpack_policy(data)
+    return TorchPredictor(policy) if isinstance(policy, Policy) else TorchStudentPredictor(policy)
+
+
+def plan_on_one_core() -> None:
+    """Set this process up to drive a car in real time."""
+    torch.set_num_threads(1)
+    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]  # slower for one frame
+    # The recorder and the policy loader may hold up a control step for this long at a time.
+    sys.setswitchinterval(0.0005)

@@ -1,0 +1,50 @@
+"""Driving with a student, which does as it was shown."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.episode import Observation
+from rc_car_rl.env.spaces import action_space
+from rc_car_rl.policy.driver import Decision, DriverState
+from rc_car_rl.policy.mixture import Mixture
+from rc_car_rl.policy.predictor import StudentPredictor
+from rc_car_rl.policy.trained import Timer, TrainedDriver
+
+# A recurrent student that was not asked for a while catches up on no more steps than this.
+_MOST_CAUGHT_UP = 8
+
+
+class StudentDriver(TrainedDriver):
+    def __init__(
+        self, predictor: StudentPredictor, config: Config, timer: Timer | None = None
+    ) -> None:
+        super().__init__(predictor.info, config, timer)
+        self._predictor = predictor
+        self._space = action_space(config.action)
+
+    def act(
+        self,
+        states: Sequence[DriverState],
+        observations: Sequence[Observation],
+        rngs: Sequence[Generator],
+    ) -> list[Decision]:
+        self.has_driven = True
+        return list(map(self._guess, states, observations))
+
+    def _guess(self, state: DriverState, observation: Observation) -> Decision:
+        student, steps = self._predictor.info.student, state.step + 1
+        unseen = min(steps - state.hidden_steps, _MOST_CAUGHT_UP) if student.recurrent else 1
+        recent = (*state.recent, observation)
+        histories = [recent[: len(recent) - back] for back in reversed(range(unseen))]
+        inputs = self._inputs(histories, student.frames)
+        mean, std, hidden = self._predictor.guess(inputs, state.hidden)
+        return Decision(
+            state.after(observation, hidden=hidden, hidden_steps=steps),
+            np.clip(mean, self._space.low, self._space.high),
+            version=self.version,
+            info={"mean": mean, "std": std},
+            distribution=Mixture.gaussian(mean, std),
+        )
