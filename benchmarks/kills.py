@@ -101,7 +101,7 @@ def main() -> None:
     print(f"finished rollouts lost or changed: {len(lost)} of {len(seen)}  {verdict(not lost)}")
     print(f"every node resumed, and the steps run on with no gap or repeat  {verdict(in_sequence)}")
     print(f"every bag reached the trainer exactly once  {verdict(once)}")
-    sys.exit(bool(lost) or not (once and in_sequence))
+    sys.exit(bool(lost) or not (seen and once and in_sequence))
 
 
 if __name__ == "__main__":

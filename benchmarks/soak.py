@@ -62,7 +62,8 @@ def main() -> None:
                 early_disarms = disarms_of(nodes["safety_gate"])
             for name, node in nodes.items():
                 node.check()
-                memory_mb[name] += [node.memory_mb] * (car_s >= total_s * WARM_UP)
+                if car_s >= total_s * WARM_UP:
+                    memory_mb[name].append(node.memory_mb)
         wall_s = time.monotonic() - began_s
         disarms = disarms_of(nodes["safety_gate"])
         nodes["sampler"].end()
@@ -93,14 +94,15 @@ def main() -> None:
         print(
             f"{label}: {rescues} rescues in {hours:.2f} h, {rescues / hours:.2f} an hour; "
             f"{metres / max(crashes, 1):.0f} m per crash, injected ones included  "
-            + verdict(rescues < hours)
-            * (label == "trained")
+            + (verdict(rescues < hours) if label == "trained" else "")
         )
         needed = Counter(causes) + Counter(wedged=rescues)
         print(
             f"  {needed.total()} stops needed a person, {needed.total() / hours:.1f} an hour: "
             f"{dict(needed.most_common())}"
         )
+    if missing := set(MOCK_FAULTS) - faults.keys():
+        sys.exit(f"these faults never happened, so give more --hours: {', '.join(sorted(missing))}")
 
 
 if __name__ == "__main__":

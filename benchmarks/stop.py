@@ -152,7 +152,9 @@ def main() -> None:
     )
     peer = f"still driving after {WATCH_S} s" if peer_s == math.inf else f"{peer_s:.3f} s"
     print(f"peer, a frozen gate with no watchdog: {peer}")
-    sys.exit(any(each.stop_s == math.inf for results in tries.values() for each in results))
+    ran_on = any(each.stop_s == math.inf for results in tries.values() for each in results)
+    # A mock that stops with no gate and no watchdog would make every other try pass.
+    sys.exit(ran_on or peer_s < math.inf)
 
 
 def without_a_crash(attempt: Callable[[], Try | None]) -> Try:

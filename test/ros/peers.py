@@ -54,7 +54,7 @@ class Peer:
         self.node = rclpy.create_node("peer", context=self._context)
         self._executor = SingleThreadedExecutor(context=self._context)
         self._executor.add_node(self.node)
-        self._closing = False
+        self._clients, self._closing = {}, False
         self._thread = threading.Thread(target=self._spin)
         self._thread.start()
 
@@ -70,7 +70,10 @@ class Peer:
 
     def call(self, service):
         """Whether a Trigger service says that it succeeded."""
-        client = self.node.create_client(Trigger, f"/rccar/{service}")
+        # Clients are kept, since each new one slows the executor that also plays the car.
+        if service not in self._clients:
+            self._clients[service] = self.node.create_client(Trigger, f"/rccar/{service}")
+        client = self._clients[service]
         until(client.service_is_ready)
         for _ in range(20):  # the first can be lost, while the server has yet to find the client
             call, give_up_s = client.call_async(Trigger.Request()), time.monotonic() + 3

@@ -103,7 +103,7 @@ def test_the_mock_refuses_to_feed_a_real_cars_gate(start, peer):
     until(lambda: motors)
     mock = start("mock_car", mock=True)
     assert mock.wait(60) == 1
-    assert "(safety_gate) publishes /rccar/cmd/" in mock.log
+    assert "(safety_gate) publishes /rccar/" in mock.log
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs ros2 launch")

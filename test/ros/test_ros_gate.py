@@ -16,6 +16,7 @@ from std_srvs.srv import Trigger
 from commands import as_json, rc_car_rl
 from peers import until
 from played_car import CAMERA, PlayedCar
+from rc_car_rl.car.gate import PERIOD_S
 
 REQUEST = JointState(name=["steer_rad", "motor"], position=[0.1, 0.25])
 OF_A_BUSY_MACHINE = "gate was frozen", "no watchdog", "stale command"
@@ -59,6 +60,23 @@ class Driver:
             return self._diagnostics and reason in self.message
 
         until(lambda: says_so() and self.motor == 0)
+
+
+def test_a_drivers_last_request_moves_the_car_for_half_a_second_of_the_gates_passes(start, peer):
+    """Passes are counted, and not timed: a busy machine makes fewer of them, never more."""
+    start("safety_gate")
+    answers, driver = peer.listen("gate/applied", JointState, 100), Driver(peer)
+
+    def passes_that_drive_on_one_request():
+        driver.drive()
+        last = JointState(name=REQUEST.name, position=REQUEST.position)
+        last.header.stamp = peer.node.get_clock().now().to_msg()
+        driver.requests.publish(last)
+        answers.clear()
+        until(lambda: answers and "stale command" in answers[-1].header.frame_id, 20)
+        return sum(a.header.stamp == last.header.stamp and a.position[2] > 0 for a in answers)
+
+    assert until(passes_that_drive_on_one_request) * PERIOD_S <= 0.5
 
 
 def test_the_gate_starts_disarmed_and_obeys_its_services_and_commands(start, peer):
