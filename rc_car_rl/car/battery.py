@@ -1,4 +1,4 @@
-"""When a battery counts as low."""
+"""The rules for when a battery counts as low."""
 
 import math
 from statistics import median
@@ -9,7 +9,7 @@ from rc_car_rl.core.config.sections import Config
 # A socket with no pack in it reads about nothing.
 UNPLUGGED_V = 1.0
 
-# Of one lithium cell. A full one may read a little over 4.2 V, and a high-voltage one 4.35 V.
+# These are volts of one lithium cell. A full one may read over 4.2, and a high-voltage one 4.35.
 _RUINED_V, _LOW_V, _NEARLY_FULL_V, _FULL_V, _HIGHEST_V = 3.2, 3.4, 4.15, 4.27, 4.4
 _USUAL_CELLS = 1, 2, 3, 4, 5, 6, 8, 10, 12
 # A pack that went low under load rests below so many times its low voltage.
@@ -18,13 +18,16 @@ _LASTING_NS, _RELAPSE_NS = to_ns(1.0), to_ns(120.0)
 
 
 def gates_battery(config: Config) -> "Battery":
-    """A car with a low-battery flag judges its own pack, unless the config names a voltage too."""
+    """Return the battery that the gate guards.
+
+    A car with a low-battery flag judges its own pack, unless the config names a voltage too.
+    """
     has_flag = config.car.profile.sensors.battery_low
     return Battery(config.gate.min_battery_v or (-math.inf if has_flag else None))
 
 
 class Battery:
-    """A socket, and whichever pack is in it.
+    """A battery socket, and whichever pack is in it.
 
     With no ``low_v`` that is a lithium pack, whose cells are counted from its first second. Later
     readings can raise the count but never lower it, since a flat pack looks like a smaller one.
@@ -33,7 +36,7 @@ class Battery:
 
     def __init__(self, low_v: float | None, key: str = "gate.min_battery_v") -> None:
         self._given_v, self._key = low_v, key
-        self._unplugged, self._bigger = _Spell(), _Spell()
+        self._unplugged, self._bigger = _Condition(), _Condition()
         self._change_pack()
         self.is_low = False
         self.question = ""  # what the owner must settle, while the pack's size is ambiguous
@@ -57,7 +60,9 @@ class Battery:
             self.is_low = is_flat or bool(self.question)
 
     def _change_pack(self) -> None:
-        self._charge, self._settled, self._sizes = _Charge(), _Spell(), [0]
+        self._charge = _Charge()
+        self._settled = _Condition()
+        self._sizes = [0]
         self._first_v: list[float] = []
 
     def _count_cells(self, volts: float, time_ns: int) -> None:
@@ -89,7 +94,7 @@ class Battery:
 
 
 def _sizes_of(resting_v: float) -> list[int]:
-    """The fewest cells that hold this voltage, and any usual count that would be fit to drive."""
+    """Return the fewest cells that hold this voltage, and each usual count fit to drive."""
     fewest = math.ceil(resting_v / _FULL_V)
     fit = (cells for cells in _USUAL_CELLS if _LOW_V <= resting_v / cells <= _HIGHEST_V)
     return sorted({fewest, *fit})
@@ -99,7 +104,7 @@ class _Charge:
     """A pack sags under load and recovers at rest, so it stays flat until it has been charged."""
 
     def __init__(self) -> None:
-        self._sagging = _Spell()
+        self._sagging = _Condition()
         self._charged_v: float | None = None  # while it is flat
         self._cleared_ns = -math.inf
 
@@ -114,11 +119,12 @@ class _Charge:
         return self._charged_v is not None
 
 
-class _Spell:
+class _Condition:
+    """Something that counts only once it has held for a second, without a break."""
+
     def __init__(self) -> None:
         self._since_ns = math.inf
 
     def lasts(self, holds: bool, time_ns: int) -> bool:
-        """Whether it has held for a second, without a break."""
         self._since_ns = min(self._since_ns, time_ns) if holds else math.inf
         return time_ns - self._since_ns >= _LASTING_NS

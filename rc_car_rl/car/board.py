@@ -1,4 +1,4 @@
-"""What the rccar's topics say for each frame from its board."""
+"""The rccar's messages for each frame from its board."""
 
 import math
 from typing import Any
@@ -8,7 +8,7 @@ from rc_car_rl.car.battery import UNPLUGGED_V, Battery
 from rc_car_rl.car.codec import yaw_of
 from rc_car_rl.car.detect import DRIVING_MPS, Detectors
 from rc_car_rl.car.messages import Float32, Int32, Vector3, message_class
-from rc_car_rl.car.serial_protocol import Frame
+from rc_car_rl.car.serial_protocol import BoardFrame
 from rc_car_rl.core.config.sections import DetectConfig
 
 _Accel = message_class("geometry_msgs/msg/Accel")
@@ -21,8 +21,10 @@ _SOCKETS = "battery/a", "battery/b"
 
 class Board:
     def __init__(self, config: DetectConfig, low_battery_v: float = 0, forward: int = 1) -> None:
-        """A ``low_battery_v`` of 0 goes by each pack's cells. ``forward`` is the sign of the motor
-        values that drive the car forward."""
+        """With a ``low_battery_v`` of 0, each pack is judged by its count of cells.
+
+        ``forward`` is the sign of the motor values that drive the car forward.
+        """
         self._forward = forward
         self._detectors = Detectors(config)
         self._batteries = [Battery(low_battery_v or None, "low_battery_v") for _ in _SOCKETS]
@@ -30,7 +32,7 @@ class Board:
         self._direction = 1.0
         self._bumper_rest = math.inf
 
-    def messages(self, frame: Frame, time_ns: int) -> dict[str, Any]:
+    def messages(self, frame: BoardFrame, time_ns: int) -> dict[str, Any]:
         # The encoders have no sign, and a car that coasts still goes the way that it was driven.
         if abs(frame.motor) >= _RESTING_MOTOR:
             self._direction = math.copysign(1, frame.motor)
@@ -58,7 +60,7 @@ class Board:
             **{f"collision/{name}": Int32(int(raised)) for name, raised in flags.items()},
         }
 
-    def _measure_packs(self, frame: Frame, time_ns: int) -> None:
+    def _measure_packs(self, frame: BoardFrame, time_ns: int) -> None:
         self.low_packs = {}
         for socket, battery, volts in zip(_SOCKETS, self._batteries, frame.battery_v, strict=True):
             battery.measure(volts, time_ns)
@@ -68,9 +70,10 @@ class Board:
                     "set low_battery_v if that voltage doesn't suit it"
                 )
 
-    def _crash_flags(self, frame: Frame, speed_mps: float, time_ns: int) -> dict[str, bool]:
-        detectors, (forward, left, down) = self._detectors, frame.acceleration
-        detectors.drive(DRIVING_MPS * (self._forward * frame.motor > MOVING_MOTOR))
+    def _crash_flags(self, frame: BoardFrame, speed_mps: float, time_ns: int) -> dict[str, bool]:
+        detectors = self._detectors
+        forward, left, down = frame.acceleration
+        detectors.drive(DRIVING_MPS if self._forward * frame.motor > MOVING_MOTOR else 0.0)
         if self._bumper_rest == math.inf or (abs(frame.motor) < _RESTING_MOTOR and not speed_mps):
             self._bumper_rest = frame.bumper
         self._bumper_rest = min(self._bumper_rest, frame.bumper)

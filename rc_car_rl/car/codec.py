@@ -1,4 +1,4 @@
-"""A profile at work: the car's messages to metres, seconds and radians, and back."""
+"""Converts a profile's messages to metres, seconds and radians, and back."""
 
 import math
 import struct
@@ -33,7 +33,7 @@ _FIXED_TYPES = {
 
 
 class MessageCodec:
-    """Raises ConfigError where the profile names a type or a field that doesn't exist."""
+    """One profile's codec. Making it raises ConfigError for an unknown type or field."""
 
     def __init__(self, profile: Profile) -> None:
         self.profile, self.sensors = profile, profile.sensors
@@ -56,23 +56,24 @@ class MessageCodec:
             key = "commands"
             self._check_extremes()
         except (ValueError, RecursionError) as error:
-            raise ConfigError(f"car.profile: {key}{': ' * bool(key)}{error}") from None
+            where = f"car.profile: {key}" if key else "car.profile"
+            raise ConfigError(f"{where}: {error}") from None
 
     @property
     def heard(self) -> dict[str, Stream]:
-        """By topic: what the car says all the time, without what the gate or a person sends it."""
+        """Return the streams that the car itself publishes, by topic."""
         streams = self.profile.streams()
         own = [s for key, s in streams.items() if key.startswith(("sensors", "record"))]
         return {stream.topic: stream for stream in reversed(own)}
 
     @property
     def written(self) -> dict[str, Stream]:
-        """By topic: what the gate sends."""
+        """Return the streams that the gate publishes, by topic."""
         return {stream.topic: stream for _, stream in self.profile.commands if stream}
 
     @property
     def obeyed(self) -> list[str]:
-        """The topics that move the car: the gate's, and those of a speed loop of the car's own."""
+        """Return the topics that move the car: the gate's, and its own speed loop's."""
         has_loop = self.profile.commands.speed_loop_off
         return [*self.written, *((topics.LOOP_SPEED, topics.LOOP_ON) if has_loop else ())]
 
@@ -82,7 +83,7 @@ class MessageCodec:
         return bytes(self.store.serialize_cdr(body, self.types[topic]))
 
     def unpack(self, topic: str, body: Any) -> Any:
-        """Raises ValueError where the bytes don't fit the type's definition."""
+        """Return the message, or raise ValueError where its bytes don't fit its definition."""
         if not isinstance(body, bytes):
             return body
         try:
@@ -91,7 +92,7 @@ class MessageCodec:
             raise ValueError(f"{topic} doesn't fit its definition: {error}") from None
 
     def value(self, channel: Channel, body: Any) -> float:
-        """Of a quaternion, its yaw. Raises ValueError where the message lacks the field."""
+        """Return the channel's number, or a quaternion's yaw. A missing field is a ValueError."""
         raw = layout.field_of(self.unpack(channel.topic, body), channel.field)
         if hasattr(raw, "w"):
             return channel.sign * yaw_of(raw)
@@ -102,13 +103,13 @@ class MessageCodec:
         return value != 0 if flag.above is None else value > flag.above
 
     def raised_flags(self, topic: str, body: Any) -> tuple[str, ...]:
-        """The names of the crash flags that a message raises."""
+        """Return the names of the crash flags that a message raises."""
         if topic not in self.flag_topics:
             return ()
         return (self._is_raised_in if isinstance(body, bytes) else self._raised_flags)(topic, body)
 
     def acceleration(self, channel: Accelerometer, body: Any) -> tuple[float, float]:
-        """In m/s²: its size in the level plane, and its upward part."""
+        """Return the acceleration's size in the level plane and its upward part, in m/s²."""
         vector = layout.field_of(self.unpack(channel.topic, body), channel.field)
         parts = {axis: getattr(vector, axis) * channel.factor for axis in "xyz"}
         up = parts.pop(channel.up[-1])
@@ -123,7 +124,7 @@ class MessageCodec:
     def drive_values(
         self, pair: Commands | Teleop, command: Command, lock_rad: float
     ) -> list[tuple[Channel, Any]]:
-        """For ``encode``, with the drive first, since that is what stops the car."""
+        """Return a command's values for ``encode``. The drive is first, since it stops the car."""
         steer, speed_mps = command.steer_rad, command.speed_mps or 0.0
         if pair.steer.unit in YAW_RATES:
             steer = speed_mps * math.tan(steer) / self.profile.wheelbase_m
@@ -133,7 +134,7 @@ class MessageCodec:
         return [(pair.drive, drive), (pair.steer, steer)]
 
     def encode(self, values: Iterable[tuple[Channel, Any]], time_ns: int) -> dict[str, bytes]:
-        """A message for each topic. A number that is to fill a quaternion is its yaw."""
+        """Return a message for each topic. A number that is to fill a quaternion is its yaw."""
         messages = {}
         for channel, value in values:
             message = self._blanks.get(channel.topic) or self._blank(channel)
@@ -194,7 +195,7 @@ class MessageCodec:
 
 
 def codec_of(profile: Profile) -> MessageCodec:
-    """Shared between callers, so only one thread may ``encode``."""
+    """Return the profile's codec. Callers share it, so only one thread may ``encode``."""
     return _codec_of(profile.model_dump_json())
 
 

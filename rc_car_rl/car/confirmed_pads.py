@@ -29,7 +29,7 @@ def pads_file() -> Path:
 
 
 class ConfirmedPads:
-    """With no ``file`` they last as long as this object. A file's trouble never stops the gate."""
+    """The confirmed gamepads, kept in ``file`` if there is one. Its errors never stop the gate."""
 
     def __init__(self, file: Path | None = None) -> None:
         self._file = file

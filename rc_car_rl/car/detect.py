@@ -23,9 +23,11 @@ class FrozenCamera:
         self._is_frozen = False
 
     def see(self, frame: bytes, speed_mps: float) -> None:
-        """Takes each step's frame. A test card that never changes is not a frozen camera."""
+        """Take each step's frame. A test card that never changes is not a frozen camera."""
         if (picture := frame[_AFTER_STAMP:]) != self._picture:
-            self._picture, self._changes, self._is_frozen = picture, self._changes + 1, False
+            self._picture = picture
+            self._changes += 1
+            self._is_frozen = False
         elif self._changes >= _LIVE_AFTER_CHANGES and abs(speed_mps) >= DRIVING_MPS:
             self._is_frozen = True
 
@@ -43,7 +45,7 @@ class Detectors:
         self._still_scan: tuple[Scan, int] | None = None
 
     def drive(self, speed_mps: float) -> None:
-        """The speed that the car has been told to go."""
+        """Take note of the speed that the car has been told to go."""
         self._driving = speed_mps >= DRIVING_MPS
         if not self._driving:
             self._standing_ns, self._still_scan = math.inf, None

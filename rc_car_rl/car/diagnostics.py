@@ -22,7 +22,7 @@ def status_name(namespace: str) -> str:
 
 
 def status_in(array: Any, namespace: str) -> dict[str, str] | None:
-    """That gate's ``message`` and values, where this DiagnosticArray has them."""
+    """Return that gate's ``message`` and values, where this DiagnosticArray has them."""
     for status in array.status:
         if status.name == status_name(namespace):
             return {"message": status.message} | {pair.key: pair.value for pair in status.values}
@@ -30,7 +30,7 @@ def status_in(array: Any, namespace: str) -> dict[str, str] | None:
 
 
 def headline(output: Output, note: str) -> str:
-    """``note`` is the requester's reason for its last stop."""
+    """Return the status in a line. ``note`` is the requester's reason for its last stop."""
     if output.reasons:
         return reasons.joined(output.reasons)
     if output.command.motor or output.command.speed_mps:
@@ -71,8 +71,9 @@ def news_of(gate: Gate, output: Output, note: str) -> tuple[object, ...]:
 
 def diagnostics(namespace: str, gate: Gate, output: Output, note: str, time_ns: int) -> Any:
     faults = [r for r in output.reasons if r not in _EXPECTED and not reasons.is_takeover([r])]
+    level = _WARN if output.reasons else _OK
     status = _Status(
-        _ERROR if faults or gate.switches.disarmed_by else _WARN if output.reasons else _OK,
+        _ERROR if faults or gate.switches.disarmed_by else level,
         status_name(namespace),
         headline(output, note),
         namespace,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rc_car_rl.car import reasons
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.latch import LONGEST_FAULT_S, Latch
+from rc_car_rl.car.reasons import Takeover
 from rc_car_rl.car.reverse_limit import ReverseLimit
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.car.throttle import Throttle
@@ -19,7 +20,7 @@ FROZEN_AFTER_S = 0.3
 # An arming that comes this soon after a freeze may have waited all that time.
 _BACKLOG_NS = to_ns(0.2)
 _OTHER_GATE_NS = to_ns(1.0)
-# From a scan's capture until the wheels have stopped.
+# This long passes from a scan's capture until the wheels have stopped.
 _STOPPING_S = 0.3
 # A full lock that has been through float32 is still a full lock.
 _ROUNDING = 1e-3
@@ -41,8 +42,10 @@ class Gate:
         self.latch = Latch()
         # It grows with a fast mock's period, and with a longer timeout for a busy computer.
         self._frozen_after_s = max(FROZEN_AFTER_S, 5 * period_s, 0.75 * config.gate.timeout_s)
-        self._command, self.expires_ns, self._drivers_fault = STOP, 0, ""
-        self.output_ns, self._armings = 0, switches.armings
+        self._command = STOP
+        self._drivers_fault = ""
+        self.expires_ns = self.output_ns = 0
+        self._armings = switches.armings
         self._thawing_ns = self._other_gate_ns = 0
         self._was_armed = False
         self.is_watched = True  # whether something else could stop the car, if this froze
@@ -51,7 +54,7 @@ class Gate:
     def request(
         self, command: Command, arrival_ns: int, *, freed: bool = False, fault: str = ""
     ) -> None:
-        """``fault`` is one that the driver has found, and for which it holds the car."""
+        """Take a request. ``fault`` names one that the driver found, and holds the car for."""
         self._command, self._drivers_fault = command, fault
         self.expires_ns = arrival_ns + to_ns(self._config.gate.timeout_s)
         if freed:
@@ -72,7 +75,7 @@ class Gate:
         return [reason for reason, is_so in found.items() if is_so]
 
     def refusal_to_arm(self, now_ns: int) -> str:
-        """Return why an arming would not last, in words. Empty where it would."""
+        """Return why an arming would not last, in words, or nothing where it would."""
         if self.is_frozen(now_ns) or now_ns < self._thawing_ns:
             return "it was frozen when you asked, so ask again"
         hazards = self.hazards(now_ns)
@@ -91,7 +94,8 @@ class Gate:
         # Only a mock's gate is armed with no arming, and a fast mock's clock leaps at first.
         if self.is_frozen(now_ns) and (switches.armings or self.latch.has_moved):
             self._thawing_ns = now_ns + _BACKLOG_NS
-        elapsed_s, self.output_ns = (now_ns - self.output_ns) / SECOND_NS, now_ns
+        elapsed_s = (now_ns - self.output_ns) / SECOND_NS
+        self.output_ns = now_ns
         hits, stale = watch.take_hits(), watch.stale(now_ns)
         human, sticks = watch.human(now_ns), switches.sticks(now_ns)
         if self._armings != switches.armings:
@@ -103,7 +107,7 @@ class Gate:
         measured_mps = 0.0 if "speed" in stale else watch.speed_mps
         reverse_limit.update(bool(hits), measured_mps, elapsed_s)
 
-        if human and human[0] == "mux":
+        if human and human.by is Takeover.MUX:
             switches.note_mask(now_ns)
         faults = [reasons.NO_WATCHDOG] if switches.armed and not (self.is_watched or human) else []
         if not (human or sticks):
@@ -114,21 +118,25 @@ class Gate:
         if human or sticks:
             if sticks and not (human or stops):
                 wanted = self._by_joystick(*sticks)
-            stops += [reasons.TAKEOVER + (human[0] if human else "joystick")]
-            stops += [reasons.COLLISION] * bool(hits)
+            stops.append((human.by if human else Takeover.JOYSTICK).value)
+            if hits:
+                stops.append(reasons.COLLISION)
         else:
             direction = 0.0 if stops else speed_of(self._command, self._config)
             refusal = reverse_limit.refusal(direction) or self._lidar_refusal(direction)
-            stops += [refusal] * bool(refusal)
+            if refusal:
+                stops.append(refusal)
             wanted = STOP if stops else self._command
 
         command = applied = self._throttle.output(wanted, measured_mps, elapsed_s)
         if human:
-            applied = human[1]
+            applied = human.command
         elif not sticks and wanted.speed_mps is None:
             applied = command._replace(speed_mps=None)
         watch.drive(applied)
-        reverse_limit.drove(driven_mps := speed_of(human[1] if human else wanted, self._config))
+        reverse_limit.drove(
+            driven_mps := speed_of(human.command if human else wanted, self._config)
+        )
         if driven_mps:
             self.latch.moved(on_request=not (human or sticks))
         return Output(command, applied, stops)
@@ -151,14 +159,14 @@ class Gate:
 
     def _car_faults(self, stale: list[str], now_ns: int) -> list[str]:
         found = [reasons.LOCKED] if self.watch.is_locked else []
-        return found + self.hazards(now_ns) + [reasons.STALE + key for key in stale]
+        return found + self.hazards(now_ns) + [reasons.stale(key) for key in stale]
 
     def _request_reasons(self, now_ns: int) -> list[str]:
         if now_ns >= self.expires_ns:
             return [reasons.STALE_COMMAND]
         steer_rad, speed_mps, motor = self._command
         car = self._config.car
-        # Written so that NaN fails.
+        # These comparisons are written so that NaN fails them.
         in_range = (
             abs(steer_rad) <= car.max_steer_rad + _ROUNDING
             and abs(motor) <= 1
@@ -175,7 +183,7 @@ class Gate:
         return reasons.OBSTACLE_BEHIND if too_near else ""
 
     def _by_joystick(self, steer: float, speed: float) -> Command:
-        """By motor value, so that a person can bring the car home with its odometry dead."""
+        """Return a motor value, so that a person can drive the car home with its odometry dead."""
         config = self._config
         motor = abs(speed) * self._throttle.top_mps(speed) * motor_per_mps(config)
         return Command(steer * config.car.max_steer_rad, None, math.copysign(motor, speed))

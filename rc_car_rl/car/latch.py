@@ -1,4 +1,4 @@
-"""Which stops disarm the gate: those that a person would walk up to."""
+"""Disarms the gate for the stops that a person would walk up to."""
 
 from collections.abc import Sequence
 
@@ -21,12 +21,14 @@ class Latch:
         self.restart()
 
     def restart(self, driven_past: Sequence[str] = ()) -> None:
-        """A person has armed the gate, and may start a driver at leisure.
+        """Begin afresh, since a person has armed the gate and may start a driver at leisure.
 
         One who arms to take the car over in spite of ``driven_past`` arms it for that alone.
         """
         self._driven_past = driven_past
-        self._faults, self._faulted_s, self._expects_requests = [], 0.0, False
+        self._faults = []
+        self._faulted_s = 0.0
+        self._expects_requests = False
 
     def moved(self, *, on_request: bool) -> None:
         self.has_moved, self._faulted_s = True, 0.0
@@ -37,8 +39,9 @@ class Latch:
         return by_gamepad and set(hazards) <= set(self._hazards) - {reasons.OTHER_GATE}
 
     def hazard(self, hazards: list[str], *, by_gamepad: bool) -> str:
-        """Return those that disarm now."""
-        is_known, self._hazards = self.is_known(hazards, by_gamepad=by_gamepad), hazards
+        """Return the hazards that disarm the gate now, joined."""
+        is_known = self.is_known(hazards, by_gamepad=by_gamepad)
+        self._hazards = hazards
         return "" if is_known else reasons.joined(hazards or self._driven_past)
 
     def long_fault(self, stops: Sequence[str], drivers_fault: str, elapsed_s: float) -> str:
@@ -54,4 +57,4 @@ class Latch:
     def _counts(self, reason: str) -> bool:
         if reason == reasons.STALE_COMMAND:
             return self._expects_requests
-        return reason.startswith(reasons.STALE) or reason in reasons.FAULTS
+        return reasons.is_stale(reason) or reason in reasons.PASSING_FAULTS

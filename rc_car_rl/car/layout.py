@@ -19,7 +19,7 @@ _ACKERMANN = {
 
 
 def typestore(definitions: dict[str, str], *, ros1: bool = False) -> Typestore:
-    """The standard types, ackermann_msgs, and ``definitions`` in the words of a .msg file."""
+    """Return the standard types, ackermann_msgs, and ``definitions`` as .msg files give them."""
     return _typestore(tuple((_ACKERMANN | definitions).items()), ros1)
 
 
@@ -35,7 +35,7 @@ def _typestore(definitions: tuple[tuple[str, str], ...], ros1: bool) -> Typestor
 
 
 def blank(store: Typestore, type_name: str) -> Any:
-    """All zeros. Raises ValueError where the type, or one inside it, is unknown."""
+    """Return a message of zeros, or raise ValueError where a type in it is unknown."""
     if type_name not in store.fielddefs:
         nearest = difflib.get_close_matches(type_name, store.fielddefs, n=1, cutoff=0)[0]
         raise ValueError(
@@ -53,7 +53,8 @@ def _blank(store: Typestore, node: Nodetype, details: Any) -> Any:
         name = details[0]
         return "" if "string" in name else np.zeros((), _DTYPES.get(name, name)).item()
     (inner, inner_details), length = details
-    length *= node == Nodetype.ARRAY
+    if node != Nodetype.ARRAY:
+        length = 0
     if inner == Nodetype.BASE and "string" not in inner_details[0]:
         return np.zeros(length, _DTYPES.get(inner_details[0], inner_details[0]))
     return [_blank(store, inner, inner_details) for _ in range(length)]
@@ -65,7 +66,7 @@ def _parts(path: str) -> list[str | int]:
 
 
 def field_of(message: Any, path: str) -> Any:
-    """Raises ValueError where an array is shorter than the path says."""
+    """Return what is at ``path``, or raise ValueError where an array is too short for it."""
     if path == "data":  # nearly every number of a step is read here
         return message.data
     try:
@@ -96,7 +97,7 @@ def make_room(message: Any, path: str) -> Any:
 
 
 def set_field(message: Any, path: str, value: Any) -> None:
-    """A number is rounded for a field of whole numbers."""
+    """Set what is at ``path``, rounding the value for a field of whole numbers."""
     *parents, last = _parts(path)
     for part in parents:
         message = getattr(message, str(part))

@@ -1,4 +1,4 @@
-"""Whether a person has picked the car up, as its sense of gravity shows it."""
+"""Detects from the accelerometer that a person has picked the car up."""
 
 import math
 
@@ -15,7 +15,7 @@ _HARDEST_MPS2 = 5.0
 _LONGEST_GAP_S = 0.25
 
 
-class Lift:
+class LiftDetector:
     """A lifted car tilts more than on any ramp, or it rises with no slope under it."""
 
     def __init__(self, config: DetectConfig) -> None:

@@ -31,7 +31,7 @@ def message_class(name: str) -> Any:
 
 
 def unpack(topic: str, body: Any) -> Any:
-    """A message on one of the nodes' own topics. A Dialect unpacks the car's."""
+    """Return a message on one of the nodes' own topics. A MessageCodec unpacks the car's."""
     if isinstance(body, bytes):
         return TYPESTORE.deserialize_cdr(body, topics.TYPES[topic])
     return body
@@ -61,8 +61,9 @@ def numbers_in(message: Any) -> dict[str, float]:
 def request_message(
     time_ns: int, command: Command, note: str = "", *, freed: bool = False, fault: bool = False
 ) -> Any:
-    """``note`` is for the diagnostics, and ``fault`` says that it names a fault that holds the car.
+    """Return a request to the gate.
 
+    ``note`` is for the diagnostics, and ``fault`` says that it names a fault that holds the car.
     ``freed`` passes on a person's word that the car is free.
     """
     drive = (
@@ -84,7 +85,7 @@ def sent_at(request: Any, system_ns: int) -> Any:
 
 
 def request_age_s(request: Any, system_ns: int) -> float:
-    """One with no stamp counts as new."""
+    """Return how old a request is. One with no stamp counts as new."""
     if not (time_ns := stamp_ns(request.header.stamp)):
         return 0.0
     return (system_ns - time_ns) / SECOND_NS - numbers_in(request).get("late_s", 0.0)
@@ -100,7 +101,7 @@ def frame_delay_s(frame: bytes, system_ns: int) -> float | None:
 
 
 def requested_command(message: Any) -> Command:
-    """The command in a gate request. A missing number is NaN, which the gate refuses."""
+    """Return the command in a gate request. A missing number is NaN, which the gate refuses."""
     numbers = numbers_in(message)
     steer_rad = numbers.get("steer_rad", np.nan)
     if "speed_mps" in numbers:
@@ -109,7 +110,7 @@ def requested_command(message: Any) -> Command:
 
 
 def applied_message(request_ns: int, applied: Command, stop_reason: str = "") -> Any:
-    """What the gate let through, under the stamp of the request that it answers."""
+    """Return what the gate let through, under the stamp of the request that it answers."""
     numbers = {
         "steer_rad": applied.steer_rad,
         "speed_mps": applied.speed_mps or 0.0,

@@ -1,4 +1,4 @@
-"""One gamepad: what its messages show that a person is doing."""
+"""Reads one gamepad's messages for what a person is doing."""
 
 import math
 from collections import deque
@@ -26,7 +26,7 @@ _STUCK_ADVICE = (
 )
 
 
-class Event(Enum):
+class PadEvent(Enum):
     ESTOP = auto()
     DISARM = auto()
     STILL = auto()  # a takeover has just come to count as let go
@@ -40,13 +40,15 @@ class Pad:
         self._confirmations = confirmations(config)
         self.buttons = unconfirmed_buttons(config, is_xbox=False)
         self.heard_ns = self._changed_ns = -math.inf
-        self._size, self._state, self._is_xbox = (0, 0), b"", False
+        self._size = (0, 0)
+        self._state = b""
+        self._is_xbox = False
         self._down: set[int] = set()
         self._axes: list[float] = []
         self._presses: deque[int] = deque(maxlen=PRESSES)
         self._is_still = self._has_driven = False
 
-    def hear(self, joy: Any, time_ns: int) -> Event | None:
+    def hear(self, joy: Any, time_ns: int) -> PadEvent | None:
         was_taking_over, was_abandoned = self._holds(self.buttons.takeover), self.is_abandoned
         pressed = self._read(joy, time_ns)
         if self._confirms(pressed):
@@ -57,14 +59,14 @@ class Pad:
         # On some pads the takeover's number is Back, which a person presses to stop.
         may_be_back = was_taking_over and not (buttons.is_certain or has_driven)
         if self.holds_estop:
-            return Event.ESTOP
+            return PadEvent.ESTOP
         if self.holds_disarm or (may_be_back and not self._holds(buttons.takeover)):
-            return Event.DISARM
+            return PadEvent.DISARM
         if self.is_abandoned and not was_abandoned:
-            return Event.STILL
+            return PadEvent.STILL
         if pressed & buttons.release:
-            return Event.RELEASE
-        return Event.ARM if pressed & buttons.arm else None
+            return PadEvent.RELEASE
+        return PadEvent.ARM if pressed & buttons.arm else None
 
     def is_live(self, now_ns: int) -> bool:
         return now_ns - self.heard_ns <= to_ns(self._config.timeout_s)
@@ -83,19 +85,19 @@ class Pad:
 
     @property
     def is_abandoned(self) -> bool:
-        """Whether the takeover button is down on a pad that only repeats itself."""
+        """Return whether the takeover button is down on a pad that only repeats itself."""
         return self._is_still and self._holds(self.buttons.takeover)
 
     @property
     def sticks(self) -> tuple[float, float] | None:
-        """Steering and speed, each from -1 to 1, while a person holds the takeover button."""
+        """Return steering and speed, each from -1 to 1, while the takeover button is held."""
         if self._is_still or not self._holds(self.buttons.takeover):
             return None
         return self._sticks()
 
     @property
     def advice(self) -> str:
-        """What to do before this pad can arm. It is empty where it can."""
+        """Return what to do before this pad can arm. It is empty where it can."""
         if self.is_abandoned or (self._is_still and (self.holds_estop or self.holds_disarm)):
             return _STUCK_ADVICE
         return "" if self.buttons.is_certain else how_to_confirm(self._config)
@@ -107,9 +109,13 @@ class Pad:
         """
         down = set(joy.buttons.nonzero()[0].tolist())
         pressed = down - self._down if self.is_live(time_ns) else set()
-        self._down, self._axes, self.heard_ns = down, joy.axes.tolist(), time_ns
+        self._down = down
+        self._axes = joy.axes.tolist()
+        self.heard_ns = time_ns
         if (size := (len(joy.buttons), len(joy.axes))) != self._size:  # another pad, or mode
-            self._size, self._is_xbox, pressed = size, False, set()
+            self._size = size
+            self._is_xbox = False
+            pressed = set()
             self._presses.clear()
         self._is_xbox |= is_wired_xbox(len(joy.buttons), self._axes)
         if (state := joy.buttons.tobytes() + joy.axes.tobytes()) != self._state:

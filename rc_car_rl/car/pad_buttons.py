@@ -38,7 +38,7 @@ class Buttons(NamedTuple):
 
 PRESSES = len(Layout._fields)
 
-# B, X, LB, Back and Start, as joy_node numbers them.
+# Each layout gives joy_node's numbers for B, X, LB, Back and Start.
 _XBOX = Layout(1, 2, 4, 6, 7)  # wired, and Logitech's X mode
 _LAYOUTS = (
     _XBOX,

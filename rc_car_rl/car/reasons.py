@@ -1,19 +1,29 @@
-"""Why the gate is not passing a request. These words are public: programs match on them."""
+"""Why the gate is not passing a request.
+
+These words are public, and programs match on them. Only this module joins or parses them.
+"""
 
 from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
+
+class Takeover(Enum):
+    """The ways for a person to take the car over. Each value is the gate's reason."""
+
+    RADIO = "takeover: radio"
+    MUX = "takeover: mux"
+    JOYSTICK = "takeover: joystick"
+
+
 ESTOP = "e-stop"
 DISARMED = "disarmed"
 SILENT_JOYSTICK = "silent joystick"
 DEADMAN = "deadman released"
-TAKEOVER = "takeover: "  # and radio, mux or joystick
 LOCKED = "not in autonomous mode"
 LOW_BATTERY = "low battery"
 FLIP = "flip"
 LIFTED = "lifted"
-STALE = "stale "  # and the sensor's key in the profile
 COLLISION = "collision"
 STALE_COMMAND = "stale command"
 INVALID_COMMAND = "invalid command"
@@ -32,17 +42,18 @@ FROZEN_PICTURE = "the camera's picture is frozen"
 # These pass with the next request that suits them, and so are no reason to wait.
 OF_A_REQUEST = (STALE_COMMAND, COLLISION, REVERSE_LIMIT, OBSTACLE_BEHIND)
 # These end by themselves, as a stale sensor or command does, with nobody's word.
-FAULTS = (SILENT_JOYSTICK, LOCKED, INVALID_COMMAND, NO_WATCHDOG)
+PASSING_FAULTS = (SILENT_JOYSTICK, LOCKED, INVALID_COMMAND, NO_WATCHDOG)
 
+_STALE, _TAKEOVER = "stale ", "takeover: "
 _SEPARATOR = "; "
 _IN_WORDS = {
     ESTOP: "the e-stop is latched; `rc-car-rl car release` releases it",
     DISARMED: "the gate is disarmed; `rc-car-rl car arm` arms it",
     SILENT_JOYSTICK: "the joystick is silent",
     DEADMAN: "the joystick's deadman button is not held",
-    f"{TAKEOVER}radio": "the radio has taken over, so the car is not in autonomous mode",
-    f"{TAKEOVER}mux": "the mux prefers its teleop input; an idle joystick may be sending zeros",
-    f"{TAKEOVER}joystick": "the joystick has taken over",
+    Takeover.RADIO.value: "the radio has taken over, so the car is not in autonomous mode",
+    Takeover.MUX.value: "the mux prefers its teleop input; an idle joystick may be sending zeros",
+    Takeover.JOYSTICK.value: "the joystick has taken over",
     LOCKED: "the car is not in autonomous mode",
     LOW_BATTERY: "the battery is low",
     FLIP: "the car is on its back",
@@ -60,7 +71,7 @@ class ReasonKind(Enum):
     """What a reason tells of, by the fixed text that starts it on the wire and in stored bags."""
 
     STALE_COMMAND = STALE_COMMAND
-    STALE_SENSOR = STALE
+    STALE_SENSOR = _STALE
     # The sampler gives these in its requests, and as the reason why a rollout ended.
     FROZEN_PICTURE = FROZEN_PICTURE
     SILENT_TOPICS = "nothing new on "
@@ -76,7 +87,7 @@ def kind_of(reason: str) -> ReasonKind:
 
 def stale_sensor(reason: str) -> str | None:
     """Return the profile's key for the sensor that a reason calls stale, if it calls one so."""
-    return reason.removeprefix(STALE) if kind_of(reason) is ReasonKind.STALE_SENSOR else None
+    return reason.removeprefix(_STALE) if kind_of(reason) is ReasonKind.STALE_SENSOR else None
 
 
 def joined(reasons: Iterable[str]) -> str:
@@ -88,8 +99,18 @@ def split(joined_reasons: str) -> list[str]:
 
 
 def reasons_in(applied: Any) -> list[str]:
-    """Of a ``gate/applied`` message."""
+    """Return the reasons in a ``gate/applied`` message."""
     return split(applied.header.frame_id)
+
+
+def stale(key: str) -> str:
+    """Return the reason for a silent sensor, which has that key in the profile."""
+    return _STALE + key
+
+
+def is_stale(reason: str) -> bool:
+    """Return whether the reason is a stale sensor or a stale command."""
+    return reason.startswith(_STALE)
 
 
 def is_crash(reasons: Iterable[str]) -> bool:
@@ -97,7 +118,7 @@ def is_crash(reasons: Iterable[str]) -> bool:
 
 
 def is_takeover(reasons: Iterable[str]) -> bool:
-    return any(reason.startswith(TAKEOVER) for reason in reasons)
+    return any(reason.startswith(_TAKEOVER) for reason in reasons)
 
 
 def in_words(reason: str) -> str:

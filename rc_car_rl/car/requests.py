@@ -23,13 +23,14 @@ class Requests:
         self._refused_ns = -math.inf
 
     def hear(self, waiting: Iterable[Any], now_ns: int, system_ns: int) -> bool:
-        """Pass those that are new to the gate, and return whether there was one."""
+        """Pass the new requests to the gate, and return whether there was one."""
         has_taken = False
         for request in waiting:
             if not abs(request_age_s(request, system_ns)) <= self._timeout_s:
                 self._refused_ns = now_ns
                 continue
-            numbers, has_taken = numbers_in(request), True
+            has_taken = True
+            numbers = numbers_in(request)
             self.stamp_ns = stamp_ns(request.header.stamp)
             self._note = request.header.frame_id[:_MAX_NOTE]
             self._is_fault = bool(numbers.get("fault"))
@@ -40,7 +41,8 @@ class Requests:
 
     def note(self, now_ns: int) -> str:
         """Return what the reasons leave unsaid. A driver's last fault outlasts its requests."""
-        watch, is_live = self._gate.watch, now_ns < self._gate.expires_ns
+        watch = self._gate.watch
+        is_live = now_ns < self._gate.expires_ns
         if watch.frame_delay_s:
             return (
                 f"frames arrive {watch.frame_delay_s:.1f} s after their stamps; lighten the "

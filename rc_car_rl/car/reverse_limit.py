@@ -16,7 +16,7 @@ class ReverseLimit:
         self.clear()
 
     def clear(self) -> None:
-        """A person says that the car is free."""
+        """Forget the crash, since the car has driven on or a person says that it is free."""
         self._owed_m = self._reversed_m = self._reversed_s = 0.0
         self._bounded = self._last_moved_back = False
 
@@ -32,7 +32,7 @@ class ReverseLimit:
         self._was_hit = hit
 
     def refusal(self, direction: float) -> str:
-        """Why the car may not go this way; empty where it may."""
+        """Return why the car may not go this way, or nothing where it may."""
         if direction >= 0:
             self._hit_behind = False
             if direction > 0 and self._was_hit:

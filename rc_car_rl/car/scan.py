@@ -16,7 +16,7 @@ _MIN_BEAMS = 3
 
 @lru_cache(8)
 def beams(lidar: Lidar, first_rad: float, step_rad: float, count: int) -> NDArray[Any]:
-    """[(cos, sin, metres from the lidar to the car's edge), count], in the car's frame."""
+    """Return [(cos, sin, metres from the lidar to the car's edge), count], in the car's frame."""
     angles = (first_rad + step_rad * np.arange(count)) * (-1 if lidar.upside_down else 1)
     cos, sin = np.cos(angles + lidar.yaw_rad), np.sin(angles + lidar.yaw_rad)
     lengthwise = np.where(cos > 0, lidar.front_m, lidar.rear_m) / np.maximum(abs(cos), 1e-9)
@@ -45,13 +45,13 @@ class Scan:
         return int((self._gaps[self._cos > 0] < within_m).sum()) >= _MIN_BEAMS
 
     def room_behind_m(self) -> float:
-        """From the car's tail to the nearest return in its way; infinite where there is none."""
+        """Return the gap from the car's tail to the nearest thing in its way, or infinity."""
         behind = -self._ranges * self._cos - self._lidar.rear_m
         in_the_way = (abs(self._ranges * self._sin) < self._lidar.side_m) & (self._cos < 0)
         return float(behind[in_the_way].min(initial=np.inf))
 
     def change_ahead_m(self, earlier: "Scan") -> float:
-        """How far what is straight ahead has moved; infinite where too little is in range."""
+        """Return how far what is straight ahead has moved, or infinity if too little is seen."""
         if len(earlier._ranges) != len(self._ranges):
             return np.inf
         changes = abs(self._ranges - earlier._ranges)[self._cos > np.cos(_AHEAD_RAD)]

@@ -16,7 +16,7 @@ _REPEAT_NS = to_ns(0.05)
 _CANCEL = b"-\n"
 
 
-class Frame(NamedTuple):
+class BoardFrame(NamedTuple):
     mode: float
     steer: float
     motor: float
@@ -29,7 +29,7 @@ class Frame(NamedTuple):
 
 
 def command_bytes(steer: float, motor: float) -> bytes:
-    """Each from -1 to 1."""
+    """Return the board's command for steering and a motor value, each from -1 to 1."""
     numbers = (min(9999, max(1, round(_NEUTRAL * (1 + share)))) for share in (steer, motor))
     return b"(%04d%04d)" % tuple(numbers)
 
@@ -47,15 +47,17 @@ class CommandWriter:
         self._mode: float | None = None
         self._is_driving = self._must_cancel = False
 
-    def hear(self, frame: Frame) -> None:
+    def hear(self, frame: BoardFrame) -> None:
         # In its other modes the sketch reads nothing, and would obey what waits on its return.
         self._must_cancel |= self._mode == _AUTONOMOUS != frame.mode
-        self._mode, self._is_driving = frame.mode, frame.mode == _AUTONOMOUS and frame.motor != 0
+        self._mode = frame.mode
+        self._is_driving = frame.mode == _AUTONOMOUS and frame.motor != 0
 
     def due(self, steer: float, motor: float, now_ns: int) -> bytes:
         if self._mode not in (None, _AUTONOMOUS):
             steer = motor = 0
-        command, cancel = command_bytes(steer, motor), _CANCEL if self._must_cancel else b""
+        command = command_bytes(steer, motor)
+        cancel = _CANCEL if self._must_cancel else b""
         is_stop_lost = self._is_driving and not motor
         self._is_driving = self._must_cancel = False
         if command == self._written and now_ns < self._repeat_ns and not is_stop_lost:
@@ -74,8 +76,10 @@ class FrameReader:
         self._waiting = b""
         self.skipped = 0
 
-    def read(self, data: bytes) -> list[Frame]:
-        data, frames, at = self._waiting + data, [], 0
+    def read(self, data: bytes) -> list[BoardFrame]:
+        data = self._waiting + data
+        frames = []
+        at = 0
         while len(data) - at >= _FRAME.size:
             if data[at] == ord("<") and (frame := _frame_at(data, at)):
                 frames.append(frame)
@@ -87,10 +91,10 @@ class FrameReader:
         return frames
 
 
-def _frame_at(data: bytes, at: int) -> Frame | None:
+def _frame_at(data: bytes, at: int) -> BoardFrame | None:
     _, *numbers, end = _FRAME.unpack_from(data, at)
     n = tuple(numbers)
-    frame = Frame(n[0], n[1], n[2], n[3:5], n[5:7], n[7:11], n[11:14], n[14:17], n[17])
+    frame = BoardFrame(n[0], n[1], n[2], n[3:5], n[5:7], n[7:11], n[11:14], n[14:17], n[17])
     plausible = (
         end == b">"
         and all(abs(number) < 1e5 for number in numbers)

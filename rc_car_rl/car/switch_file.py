@@ -12,7 +12,7 @@ from rc_car_rl.core.files import computers_folder, write_whole
 
 log = logging.getLogger(__name__)
 
-# So that a change is on the disk before the gate confirms it, unless the disk is slow.
+# The gate waits this long for a change to reach the disk before it confirms the change.
 _LONGEST_WAIT_S = 0.1
 
 
@@ -41,15 +41,16 @@ class SwitchFile:
             log.warning("can't read %s, so the e-stop is latched; set any speed cap again", file)
 
     def restore(self, switches: Switches) -> None:
-        """A cap that the gate was started with holds too, where it is the lower."""
+        """Set the switches from the file. A lower cap that the gate was started with stays."""
         if not self._kept or self._kept.estop:
             switches.estop()
         if self._kept and self._kept.speed_cap_mps:
             switches.cap_speed(min(self._kept.speed_cap_mps, switches.speed_cap_mps))
 
     def keep(self, switches: Switches, limit_mps: float) -> None:
-        """A cap that is set at the config's limit is lifted, and won't hold a higher limit down."""
-        cap_mps, was_mps = switches.speed_cap_mps, self._kept and self._kept.speed_cap_mps
+        """Save the switches. A cap set at the config's limit counts as none."""
+        cap_mps = switches.speed_cap_mps
+        was_mps = self._kept and self._kept.speed_cap_mps
         is_cap = cap_mps < limit_mps or cap_mps == was_mps
         kept = _Kept(estop=switches.estopped, speed_cap_mps=cap_mps if is_cap else None)
         if kept != self._kept:

@@ -6,15 +6,15 @@ from typing import Any
 from rc_car_rl.car import reasons
 from rc_car_rl.car.confirmed_pads import ConfirmedPads
 from rc_car_rl.car.detect import DRIVING_MPS
-from rc_car_rl.car.pad import Event, Pad
+from rc_car_rl.car.pad import Pad, PadEvent
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config.sections import JoystickConfig
 from rc_car_rl.core.errors import ConfigError
 
 SPEED_CAP = "speed_cap_mps"  # the gate's parameter
-# Any slower, and a car that is stuck would go unnoticed.
+# Under a lower cap, a car that is stuck would go unnoticed.
 LOWEST_CAP_MPS = DRIVING_MPS
-# Two of joy_node's repeats, which is less than a mux waits for its teleop input.
+# This is two of joy_node's repeats, which is less than a mux waits for its teleop input.
 _REPEATS_NS = to_ns(0.1)
 
 
@@ -38,11 +38,11 @@ class Switches:
 
     @property
     def pad_advice(self) -> str:
-        """What to do before the gamepad can arm. It is empty where it can, or there is none."""
+        """Return what to do before the gamepad can arm, or nothing if there is no obstacle."""
         return next((pad.advice for pad in self._live if pad.advice), "")
 
     def arm(self) -> bool:
-        """Also forgets a joystick that has gone silent, unless one is required."""
+        """Arm unless e-stopped, and forget a silent joystick unless one is required."""
         if not self.estopped:
             self.armed, self.disarmed_by = True, ""
             self.armings += 1
@@ -63,12 +63,12 @@ class Switches:
         return True
 
     def release(self) -> bool:
-        """The car stays disarmed. Refused while the joystick's e-stop button is down."""
+        """Release the e-stop, unless its button is still down. The car stays disarmed."""
         self.estopped &= any(pad.holds_estop for pad in self._live)
         return not self.estopped
 
     def cap_speed(self, speed_mps: object) -> None:
-        """It can only lower the config's limits."""
+        """Set the speed cap, which can only lower the config's limits."""
         if isinstance(speed_mps, bool) or not (
             isinstance(speed_mps, int | float) and speed_mps >= LOWEST_CAP_MPS
         ):
@@ -81,21 +81,21 @@ class Switches:
             self._pads[topic] = Pad(self._config, self._confirmed)
         pad = self._pads[topic]
         match pad.hear(joy, time_ns):
-            case Event.ESTOP:
+            case PadEvent.ESTOP:
                 self.estop()
-            case Event.DISARM:
+            case PadEvent.DISARM:
                 self.disarm()
-            case Event.STILL:
+            case PadEvent.STILL:
                 self.trip(reasons.STILL_STICKS)
-            case Event.RELEASE:
+            case PadEvent.RELEASE:
                 self.release()
-            case Event.ARM:
+            case PadEvent.ARM:
                 self.arm()
         self._expected.add(pad)
         self._find_live(time_ns)
 
     def note_mask(self, now_ns: int) -> None:
-        """Be told that the car's mux prefers its teleop input.
+        """Take note that the car's mux prefers its teleop input.
 
         A pad's silence lifts that mask before ``timeout_s`` is over, and must not free the car.
         """
@@ -105,7 +105,11 @@ class Switches:
         self._find_live(now_ns)
         if any(pad.holds_disarm for pad in self._live):
             self.disarm()
-        found = [reasons.ESTOP] if self.estopped else [] if self.armed else [reasons.DISARMED]
+        found = []
+        if self.estopped:
+            found = [reasons.ESTOP]
+        elif not self.armed:
+            found = [reasons.DISARMED]
         has_deadman = self._config.deadman_button is not None
         in_hand = [pad for pad in self._live if not pad.is_abandoned]
         is_missing = (self._config.required or has_deadman) and not in_hand
@@ -116,7 +120,7 @@ class Switches:
         return found
 
     def sticks(self, now_ns: int) -> tuple[float, float] | None:
-        """Steering and speed, each from -1 to 1, while a person holds the takeover button."""
+        """Return steering and speed, each from -1 to 1, while the takeover button is held."""
         self._find_live(now_ns)
         return next((pad.sticks for pad in self._live if pad.sticks), None)
 

@@ -8,7 +8,7 @@ from rc_car_rl.core.config.sections import Config
 
 # A speed loop overshoots a little, and cutting the motor for that would make it stutter.
 _OVERSHOOT = 1.2
-# About the time that a car takes to follow its motor.
+# A car takes about this long to follow its motor.
 _MOTOR_LAG_S = 0.2
 _LONGEST_INTEGRATION_S = 0.1
 
@@ -36,8 +36,9 @@ class Throttle:
         return self._top_mps if direction >= 0 else min(self._top_mps, self._gains.max_reverse_mps)
 
     def output(self, command: Command, measured_mps: float, elapsed_s: float) -> Command:
-        """With both a signed speed and a motor value, for either kind of car."""
-        config, gains, per_mps = self._config, self._gains, motor_per_mps(self._config)
+        """Return the command with a signed speed and a motor value, for either kind of car."""
+        config, gains = self._config, self._gains
+        per_mps = motor_per_mps(config)
         motor = _limit(command.motor, gains.max_motor)
         wanted_mps = speed_of(command._replace(motor=motor), config)
         top_mps = self.top_mps(wanted_mps)
@@ -50,7 +51,8 @@ class Throttle:
         if not has_loop:
             self._integral = 0.0
         if abs(measured_mps) > top_mps * _OVERSHOOT:
-            motor, speed_mps = 0.0, speed_mps if self._takes_motor else 0.0
+            motor = 0.0
+            speed_mps = speed_mps if self._takes_motor else 0.0
         elif has_loop:
             motor = self._speed_loop(speed_mps, measured_mps, elapsed_s, ceiling)
         elif command.speed_mps or speed_mps != wanted_mps:
@@ -73,7 +75,7 @@ class Throttle:
         return min(max(ceiling, 0.0), self._gains.max_motor)
 
     def _ramp(self, wanted_mps: float, elapsed_s: float) -> float:
-        """Rises by time, however often requests come. It falls at once."""
+        """Return the speed allowed now, which rises by time alone and falls at once."""
         rate = self._gains.max_acceleration_mps2
         reached = min(self._reached_mps + rate * elapsed_s, abs(self._allowed_mps))
         self._reached_mps = reached if wanted_mps * self._allowed_mps > 0 else 0.0
@@ -87,7 +89,7 @@ class Throttle:
         gains = self._gains
         error = target_mps - measured_mps
         motor = gains.motor_per_mps * target_mps + gains.speed_kp * error + self._integral
-        # No integrating into a limit: a car that was held would leap away when let go.
+        # The integral stops at a limit, or a car that was held would leap away when let go.
         if (motor < ceiling or error < 0) and (motor > 0 or error > 0):
             self._integral += gains.speed_ki * error * min(elapsed_s, _LONGEST_INTEGRATION_S)
         return min(max(motor, 0.0), ceiling)

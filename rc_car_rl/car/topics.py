@@ -58,7 +58,7 @@ TYPES = {
     ROLLOUT_END: TEXT,
 }
 
-# Services, all std_srvs/Trigger.
+# These services are all of the type std_srvs/Trigger.
 SWITCHES = {name: f"gate/{name}" for name in ("arm", "disarm", "estop", "release")}
 ANSWERS = {name: f"operator/{name}" for name in ("continue", "keep", "discard")}
 OPERATOR_CONTINUE = ANSWERS["continue"]

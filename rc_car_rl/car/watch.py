@@ -5,14 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from rc_car_rl.car import layout
 from rc_car_rl.car.battery import gates_battery
 from rc_car_rl.car.codec import MessageCodec
 from rc_car_rl.car.detect import STANDING_MPS, Detectors
-from rc_car_rl.car.lift import Lift
+from rc_car_rl.car.lift import LiftDetector
 from rc_car_rl.car.messages import frame_delay_s
+from rc_car_rl.car.reasons import Takeover
 from rc_car_rl.car.scan import Scan
 from rc_car_rl.core.car import Command, to_ns
 from rc_car_rl.core.config.profile import GRAVITY_MPS2, Channel, Flag, Stream
@@ -21,6 +22,13 @@ from rc_car_rl.core.config.sections import Config
 Listener = Callable[[Any, int], None]
 FLIPS = {"flip", "flip by IMU"}
 _VOLTS_LAST_S = 2.0  # many drivers send them once a second
+
+
+class Override(NamedTuple):
+    """A person's command that reaches the wheels past the gate."""
+
+    by: Takeover
+    command: Command
 
 
 class Watch:
@@ -32,8 +40,9 @@ class Watch:
         self.speed_mps, self.battery_v = 0.0, math.nan
         self.scan: Scan | None = None
         self._mode: float | None = None
-        self.battery, self._battery_flag = gates_battery(config), False
-        self.lift = Lift(config.detect)
+        self.battery = gates_battery(config)
+        self._battery_flag = False
+        self.lift = LiftDetector(config.detect)
         self.frame_delay_s = 0.0  # of the newest frame, where that makes it stale
         self.clock_shift_ns = 0  # from the times that it is given to the system's
         self._raised: dict[str, bool] = {}
@@ -42,7 +51,7 @@ class Watch:
         self._heard_ns: dict[str, float] = defaultdict(lambda: -math.inf)
         self._listeners: dict[str, list[tuple[str, Listener]]] = defaultdict(list)
         self._stale_ns: dict[str, int] = {}
-        # By topic: whether every message matters, or only the newest.
+        # For each topic, this says whether every message matters, or only the newest.
         self.topics: dict[str, bool] = {}
         self._derived = {
             name for name in ("jolt", "flip", "stuck") if derive_all or name not in codec.flags
@@ -54,7 +63,7 @@ class Watch:
         return bool(self._derived or self._codec.sensors.scan)
 
     def hear(self, topic: str, body: Any, time_ns: int) -> None:
-        """A message that holds nonsense counts as silence."""
+        """Take a sensor's message. One that holds nonsense counts as silence."""
         for key, listener in self._listeners.get(topic, ()):
             with suppress(ValueError):
                 listener(body, time_ns)
@@ -64,7 +73,7 @@ class Watch:
         self._detectors.drive(speed_of(applied, self._config))
 
     def take_hits(self) -> set[str]:
-        """The flags and detectors that are raised, or have been since the last call."""
+        """Return the flags and detectors that are raised, or have been since the last call."""
         hits, self._hits = self._hits, set()
         return hits | {name for name, raised in self._raised.items() if raised}
 
@@ -94,15 +103,15 @@ class Watch:
         mode = self._codec.sensors.mode
         return mode is not None and self._mode not in (None, mode.autonomous, mode.radio)
 
-    def human(self, now_ns: int) -> tuple[str, Command] | None:
-        """How a person is overriding the gate, and with what."""
+    def human(self, now_ns: int) -> Override | None:
+        """Return how a person is overriding the gate, if anyone is."""
         sensors, teleop = self._codec.sensors, self._codec.profile.teleop
         if teleop and now_ns - self._heard_ns["teleop"] <= to_ns(teleop.timeout_s):
-            return "mux", self._driven(teleop.steer, teleop.drive)
+            return Override(Takeover.MUX, self._driven(teleop.steer, teleop.drive))
         is_radio = sensors.mode and self._mode is not None and self._mode == sensors.mode.radio
         if is_radio and "mode" not in self.stale(now_ns):
             assert sensors.steer and sensors.motor
-            return "radio", self._driven(sensors.steer, sensors.motor)
+            return Override(Takeover.RADIO, self._driven(sensors.steer, sensors.motor))
         return None
 
     def _driven(self, steer: Channel, drive: Channel) -> Command:
@@ -120,7 +129,8 @@ class Watch:
         self._listen("camera", sensors.camera, self._on_frame)
         self._listen("speed", sensors.speed, self._on_speed, every="stuck" in self._derived)
         self._listen("scan", sensors.scan, self._on_scan, every=True)
-        imu, detects = sensors.acceleration, bool(self._derived & {"jolt", "flip"})
+        imu = sensors.acceleration
+        detects = bool(self._derived & {"jolt", "flip"})
         self._listen("acceleration", imu, self._on_acceleration, every=True, needed=detects)
         if not imu:
             self._listen("heading", sensors.heading, self._on_orientation, needed=False)
@@ -214,7 +224,7 @@ class Watch:
 
 
 def motor_per_mps(config: Config) -> float:
-    """For saying a motor value as a speed. A speed loop may be set to have no first guess."""
+    """Return the motor value for 1 m/s, even where the speed loop has no first guess."""
     return config.gate.motor_per_mps or 0.25
 
 

@@ -27,7 +27,7 @@ WATCHED_FOR_S = 5.0
 MOST_CANDIDATES, MOST_POINTS = 48, 24
 
 _MOCKS_ASPECT = 16 / 9  # whatever the size of its frames
-_NO_BATTERY_NEWS = {reasons.STALE + key for key in ("battery", "battery_low")}
+_NO_BATTERY_NEWS = {reasons.stale(key) for key in ("battery", "battery_low")}
 
 
 class Live:

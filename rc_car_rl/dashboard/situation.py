@@ -29,11 +29,11 @@ _QUESTIONS = {
 }
 # Each has a reason, and how to hand the car back. These two act after the gate.
 _TAKEOVERS = {
-    f"{reasons.TAKEOVER}radio": (
+    reasons.Takeover.RADIO.value: (
         "the radio drives it, and E-STOP does not stop that",
         "Switch the radio to autonomous mode to hand it back.",
     ),
-    f"{reasons.TAKEOVER}mux": (
+    reasons.Takeover.MUX.value: (
         "the car's own teleop drives it, and E-STOP does not stop that",
         "To hand it back, stop the teleop from sending, which an idle one may do too.",
     ),

@@ -101,7 +101,7 @@ _STOPS = {
     ),
     reasons.OBSTACLE_BEHIND: StopWords("something is behind it", "something was behind it"),
 }
-_TAKEOVERS = [reasons.TAKEOVER + by for by in ("radio", "mux", "joystick")]
+_TAKEOVERS = [takeover.value for takeover in reasons.Takeover]
 _SWITCHES = reasons.ESTOP, reasons.DISARMED, reasons.EXITING, *_TAKEOVERS
 
 

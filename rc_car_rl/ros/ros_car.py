@@ -205,7 +205,7 @@ class RosCar:
     def _hears_all(self) -> bool:
         self._drain()
         gate_reasons = self._health.gate_reasons(self.now_ns())
-        stale = [reason for reason in gate_reasons if reason.startswith(reasons.STALE)]
+        stale = filter(reasons.is_stale, gate_reasons)
         return not self._health.problems(stale, self.now_ns())
 
     def _request(self, command: Command, *, freed: bool = False) -> None:

@@ -8,7 +8,13 @@ from contextlib import closing, suppress
 import serial
 
 from rc_car_rl.car.board import Board
-from rc_car_rl.car.serial_protocol import BAUD, CommandWriter, Frame, FrameReader, command_bytes
+from rc_car_rl.car.serial_protocol import (
+    BAUD,
+    BoardFrame,
+    CommandWriter,
+    FrameReader,
+    command_bytes,
+)
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config.profile_file import shipped
 from rc_car_rl.core.watchdog import Watchdog
@@ -94,7 +100,7 @@ class SerialCar:
                 quiet_ns = 0
             link.wait([], 0)
 
-    def _publish(self, frame: Frame, now_ns: int) -> None:
+    def _publish(self, frame: BoardFrame, now_ns: int) -> None:
         for topic, message in self._board.messages(frame, now_ns).items():
             self._outboxes[topic].send(message)
         for socket in self._board.low_packs.keys() - self._low_packs.keys():

@@ -13,7 +13,7 @@ import test_pad as pad
 import test_throttle as throttle
 from rc_car_rl.car.gate import Gate
 from rc_car_rl.car.latch import Latch
-from rc_car_rl.car.lift import Lift
+from rc_car_rl.car.lift import LiftDetector
 from rc_car_rl.car.requests import Requests
 from rc_car_rl.car.reverse_limit import ReverseLimit
 from rc_car_rl.car.switches import Switches
@@ -89,11 +89,11 @@ RULES = {
         latch.test_a_roll_that_ends_on_the_wheels_between_two_passes_disarms_too,
     ),
     "tilted": (
-        (Lift, "is_lifted", "self._tilted_s >= needed_s", "False"),
+        (LiftDetector, "is_lifted", "self._tilted_s >= needed_s", "False"),
         partial(lift.test_a_car_that_is_held_nose_up_stops_and_a_knock_starts_no_backup, "rccar"),
     ),
     "raised": (
-        (Lift, "is_lifted", "self._rising_s >= _RISING_S", "False"),
+        (LiftDetector, "is_lifted", "self._rising_s >= _RISING_S", "False"),
         partial(lift.test_a_car_that_is_raised_level_is_lifted, lift.raised(0.5, 1), True, 50, 1),
     ),
     "battery flag": (
@@ -137,11 +137,11 @@ RULES = {
         latch.test_a_thawed_gate_is_disarmed_and_takes_no_arming_that_waited_for_it,
     ),
     "a long fault disarms": (
-        (Latch, "_counts", "reason in reasons.FAULTS", "False"),
+        (Latch, "_counts", "reason in reasons.PASSING_FAULTS", "False"),
         outlasts("not in autonomous mode"),
     ),
     "a long-stale sensor disarms": (
-        (Latch, "_counts", "reason.startswith(reasons.STALE)", "False"),
+        (Latch, "_counts", "reasons.is_stale(reason)", "False"),
         outlasts("stale camera"),
     ),
     "a long silence disarms": (

@@ -7,7 +7,7 @@ import pytest
 
 from rc_car_rl import load_config
 from rc_car_rl.car import layout
-from rc_car_rl.car.lift import Lift
+from rc_car_rl.car.lift import LiftDetector
 from rc_car_rl.car.messages import Int32
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config.profile import GRAVITY_MPS2 as G
@@ -74,7 +74,7 @@ def test_with_no_accelerometer_the_headings_quaternion_shows_a_tilt(degrees, cau
 
 def is_taken_for_a_lift(feeling, *, standing, hz=50, noise=0.1, scale=1.0, config=DETECT):
     """``feeling`` gives the forward and upward acceleration at a time, which starts at -2 s."""
-    lift, rng, found = Lift(config), np.random.default_rng(0), False
+    lift, rng, found = LiftDetector(config), np.random.default_rng(0), False
     for time_s in np.arange(-2, 6, 1 / hz):
         forward, left, up = scale * np.insert(feeling(time_s), 1, 0) + rng.normal(0, noise, 3)
         lift.feel(math.hypot(forward, left), up, to_ns(10 + time_s), is_standing=standing)

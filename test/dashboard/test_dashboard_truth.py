@@ -20,8 +20,8 @@ CAMERA = "camera/image_raw/compressed"
 _WORDS = [v for name, v in vars(reasons).items() if name.isupper() and name[0] != "_"]
 REASONS = sorted(
     {word for word in _WORDS if isinstance(word, str) and not word.endswith(" ")}
-    | {reasons.TAKEOVER + by for by in ("radio", "mux", "joystick")}
-    | {reasons.STALE + key for p in PROFILES for key in Rig(p).gate.watch.stale(to_ns(999))}
+    | {takeover.value for takeover in reasons.Takeover}
+    | {reasons.stale(key) for p in PROFILES for key in Rig(p).gate.watch.stale(to_ns(999))}
 )
 
 
