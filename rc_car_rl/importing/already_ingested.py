@@ -12,7 +12,7 @@ from rc_car_rl.bags.format import Ranges, Source, Summary, started_ns
 from rc_car_rl.importing.convert import id_of
 from rc_car_rl.importing.cuts import Cut
 from rc_car_rl.importing.drive import AlignedDrive, Frames, Mask, Times
-from rc_car_rl.importing.merged import Earlier, found_in
+from rc_car_rl.importing.merged import EarlierEpisode, found_in
 from rc_car_rl.importing.numbering import Digests, Numbering
 from rc_car_rl.run.entry import Entry
 
@@ -21,12 +21,12 @@ _JOINT_STEPS = 2
 
 
 @dataclass(eq=False)
-class _Held:
+class _Ingested:
     source: Source
     is_closed: bool  # it ends in a crash or is excluded, so no steps are wanted at its end
 
 
-class Span(NamedTuple):
+class FrameSpan(NamedTuple):
     """Frames that the run has, by their numbers in the recording that is being read."""
 
     first: int
@@ -34,41 +34,45 @@ class Span(NamedTuple):
     is_closed: bool
 
 
-class Lack(NamedTuple):
+class MissingSteps(NamedTuple):
     cut: Cut
     steps: Mask
     misses_crash: bool  # the run has the last step, and not as a crash
 
 
 class AlreadyIngested:
+    """Says which frames of a recording the run has, from the same files or from a copy."""
+
     def __init__(self, entries: Iterable[Entry]) -> None:
         self.digests: set[str] = set()
         self.salvaged: set[str] = set()
-        self._by_digest: dict[str, list[_Held]] = defaultdict(list)
-        self._by_id: dict[str, list[_Held]] = defaultdict(list)
-        self._by_camera: dict[str, dict[Earlier, _Held]] = defaultdict(dict)
+        self._by_digest: dict[str, list[_Ingested]] = defaultdict(list)
+        self._by_id: dict[str, list[_Ingested]] = defaultdict(list)
+        self._by_camera: dict[str, dict[EarlierEpisode, _Ingested]] = defaultdict(dict)
         self._steps_to_come: dict[str, int] = {}
         for last in {entry.summary.sha256: entry for entry in entries}.values():
             self.add(
                 last.bag,
                 last.summary,
-                is_closed=last.end == "collision" or last.status == "excluded",
+                is_closed=last.crashed or last.status == "excluded",
             )
 
     def add(self, bag: Path, summary: Summary, *, is_closed: bool = False) -> None:
-        """``is_closed`` says that the user has excluded its end, or has put a crash there."""
+        """Note a bag. ``is_closed`` says that the user excluded its end, or put a crash there."""
         self.digests.add(summary.sha256)
         self.salvaged.add(summary.salvaged_from)
         if source := summary.source:
             left = self._steps_to_come.get(source.digest, source.steps)
             self._steps_to_come[source.digest] = left - summary.steps
-            held = _Held(source, is_closed or summary.end == "collision")
+            held = _Ingested(source, is_closed or summary.end == "collision")
             self._by_id[summary.id].append(held)
             for digest in source.places:
                 self._by_digest[digest].append(held)
             if (start_ns := started_ns(bag)) is not None:
                 length = source.frames[1] - source.frames[0]
-                earlier = Earlier(summary.id, start_ns, summary.steps, length, source.last_frame)
+                earlier = EarlierEpisode(
+                    summary.id, start_ns, summary.steps, length, source.last_frame
+                )
                 self._by_camera[source.camera][earlier] = held
 
     def sources_in(self, digests: Digests) -> list[Source]:
@@ -76,7 +80,8 @@ class AlreadyIngested:
         return [held.source for held in self._from(digests.known)]
 
     def has_all_of(self, digests: Digests) -> bool:
-        """Before format 6, files were read in their digest's order, which may have hidden steps."""
+        """Return whether the run has every step of a recording's files."""
+        # Before format 6, files were read in their digests' order, which may have hidden steps.
         order = list(digests.known[digests.whole])
         if order != sorted(order) and not all(part.stored for part in self.sources_in(digests)):
             return False
@@ -96,21 +101,21 @@ class AlreadyIngested:
         )
 
     def may_overlap(self, summary: Summary) -> bool:
-        """With an episode from the same files, or with one that starts alike, from others."""
+        """Return whether the run has a bag's steps, or an episode that starts as it does."""
         own = summary.source and summary.source.digest
         alike = self._by_id.get(summary.id, ())
         return self.has(summary) or any(held.source.digest != own for held in alike)
 
-    def spans(self, numbering: Numbering, frames: Frames) -> list[Span]:
+    def spans(self, numbering: Numbering, frames: Frames) -> list[FrameSpan]:
         """Return the frames that the run has from these very files."""
         return [
-            Span(first, last, held.is_closed)
+            FrameSpan(first, last, held.is_closed)
             for held in self._from(numbering.digests.known)
             if held.source.camera == frames.name
             for first, last in numbering.ranges_of(held.source)
         ]
 
-    def spans_of_copies(self, digests: Digests, drive: AlignedDrive, cut: Cut) -> list[Span]:
+    def spans_of_copies(self, digests: Digests, drive: AlignedDrive, cut: Cut) -> list[FrameSpan]:
         """Return the cut's frames that came from a copy that was converted, or cut short."""
         alike = [
             held
@@ -118,14 +123,14 @@ class AlreadyIngested:
             if held.source.places.keys().isdisjoint(digests.known)
         ]
         return [
-            Span(*held.source.frames, held.is_closed)
+            FrameSpan(*held.source.frames, held.is_closed)
             for held in alike
             if _ends_alike(held.source, drive)
         ]
 
     def spans_of_parts(
         self, digests: Digests, drive: AlignedDrive, cuts_of: Callable[[AlignedDrive], list[Cut]]
-    ) -> list[Span]:
+    ) -> list[FrameSpan]:
         """Return the frames that came from other files, which this recording has merged."""
         held = self._by_camera.get(drive.frames.name, {})
         first_ns, last_ns = drive.frames.times_ns[[0, -1]].tolist()
@@ -136,15 +141,15 @@ class AlreadyIngested:
             and each.source.places.keys().isdisjoint(digests.known)
         ]
         return [
-            Span(first, first + episode.length, held[episode].is_closed)
+            FrameSpan(first, first + episode.length, held[episode].is_closed)
             for episode, first in found_in(drive, meanwhile, cuts_of)
         ]
 
-    def _from(self, digests: Iterable[str]) -> Iterable[_Held]:
+    def _from(self, digests: Iterable[str]) -> Iterable[_Ingested]:
         return dict.fromkeys(held for digest in digests for held in self._by_digest.get(digest, ()))
 
 
-def lack_of(cut: Cut, frames: Frames, spans: list[Span]) -> Lack:
+def missing_steps(cut: Cut, frames: Frames, spans: list[FrameSpan]) -> MissingSteps:
     """Return which of a cut's steps lie outside the spans that the run has.
 
     The step at a joint between two spans would be an episode of its own, so only a crash is.
@@ -163,10 +168,10 @@ def lack_of(cut: Cut, frames: Frames, spans: list[Span]) -> Lack:
     elif cut.end == "collision" and not lacking[-1]:
         newest = max(span.last for span in spans)
         if not (found := np.flatnonzero(frames.numbers == newest)).size or newest > numbers[-1]:
-            return Lack(cut, lacking, misses_crash=True)
+            return MissingSteps(cut, lacking, misses_crash=True)
         cut, lacking[-2:] = _crashing_from(cut, frames, int(found[0])), False
         lacking[-1] = True
-    return Lack(cut, lacking, misses_crash=False)
+    return MissingSteps(cut, lacking, misses_crash=False)
 
 
 def _crashing_from(cut: Cut, frames: Frames, index: int) -> Cut:
@@ -187,8 +192,8 @@ def _overlap(ours: Ranges, theirs: Ranges) -> bool:
     return any(first < end and last > start for first, last in ours for start, end in theirs)
 
 
-def _outside(spans: list[Span], numbers: Times) -> Mask:
-    """For each step between two frames of these numbers."""
+def _outside(spans: list[FrameSpan], numbers: Times) -> Mask:
+    """Return for each step between frames of these numbers whether it is outside every span."""
     starts, ends = numbers[:-1], numbers[1:]
     lacking = np.ones(len(starts), bool)
     for first, last, _ in spans:

@@ -17,8 +17,8 @@ from rc_car_rl.importing.cuts import Cut
 from rc_car_rl.importing.drive import AlignedDrive
 
 
-class Earlier(NamedTuple):
-    """``length`` is from the number of its first frame to that of its last."""
+class EarlierEpisode(NamedTuple):
+    """An episode that the run has. ``length`` is its last frame's number less its first's."""
 
     id: str
     started_ns: int
@@ -28,9 +28,11 @@ class Earlier(NamedTuple):
 
 
 def found_in(
-    drive: AlignedDrive, episodes: list[Earlier], cuts_of: Callable[[AlignedDrive], list[Cut]]
-) -> Iterator[tuple[Earlier, int]]:
-    """Yield those that the drive has, each with the number of its first frame there."""
+    drive: AlignedDrive,
+    episodes: list[EarlierEpisode],
+    cuts_of: Callable[[AlignedDrive], list[Cut]],
+) -> Iterator[tuple[EarlierEpisode, int]]:
+    """Yield the episodes that the drive has, each with the number of its first frame there."""
     frames = drive.frames
     times_ns, numbers = frames.times_ns, frames.numbers
     firsts = np.searchsorted(times_ns, [e.started_ns for e in episodes], "right") - 1

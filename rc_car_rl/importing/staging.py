@@ -1,4 +1,4 @@
-"""One recording into bags that are ready to be moved into a run. Workers do this part."""
+"""Turning one recording into bags that are ready to be moved into a run. Workers do this."""
 
 import errno
 import math
@@ -29,7 +29,7 @@ from rc_car_rl.bags.recover import recover
 from rc_car_rl.core.errors import BagError, DamagedBag, RcCarError
 from rc_car_rl.core.files import sync
 from rc_car_rl.importing.align import align
-from rc_car_rl.importing.already_ingested import AlreadyIngested, lack_of
+from rc_car_rl.importing.already_ingested import AlreadyIngested, missing_steps
 from rc_car_rl.importing.convert import Converter
 from rc_car_rl.importing.cuts import Cut, cuts_in
 from rc_car_rl.importing.drive import AlignedDrive, ReadOptions
@@ -39,7 +39,7 @@ from rc_car_rl.importing.numbering import Digests, Numbering
 from rc_car_rl.importing.recordings import Recording, Writers
 from rc_car_rl.importing.tub import Tub, read_tub
 from rc_car_rl.replay.cache import EpisodeCache
-from rc_car_rl.run.catalog import HAS_IT, check_fits
+from rc_car_rl.run.catalog import HAS_IT, AlreadyInRun, check_fits
 from rc_car_rl.run.directory import RunDir
 
 BEING_WRITTEN = "it is still being written; ingest it again when it is finished"
@@ -53,28 +53,28 @@ _HAD_PARTS = "the run had some of it already, which stays as it is; only the res
 _MAX_PARTS_NAMED = 500  # in each episode's metadata, which has a limit on its size
 
 
-class _HasIt(BagError):
-    """The run has all of a recording."""
-
-
 @dataclass
 class Staged:
+    """What came of one recording: its bags and notes, or an error."""
+
     bags: list[tuple[Path, Summary]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     error: BagError | None = None
 
 
 class Stager:
-    """``room`` is how many more steps may be added."""
+    """Stages each recording that it is called with. ``room`` is how many more steps may go in."""
 
-    def __init__(self, run: RunDir, reading: ReadOptions, holdings: AlreadyIngested) -> None:
-        self._run, self._reading, self._config = run, reading, reading.config
-        self._holdings, self._writers = holdings, Writers()
+    def __init__(self, run: RunDir, reading: ReadOptions, ingested: AlreadyIngested) -> None:
+        self._run, self._reading, self._ingested = run, reading, ingested
+        self._config = reading.config
+        self._writers = Writers()
         self._cache = EpisodeCache(run.cache, reading.config.observation)
         self.room = math.inf
 
     def __call__(self, recording: Recording) -> Staged:
-        staged, folder = Staged(), Path(tempfile.mkdtemp(dir=self._run.staging))
+        staged = Staged()
+        folder = Path(tempfile.mkdtemp(dir=self._run.staging))
         try:
             if recording.problem:
                 raise BagError(recording.problem)
@@ -119,8 +119,8 @@ class Stager:
             notes.append(
                 "it is cut short or has lost its metadata, so what could be read was taken"
             )
-        if self._holdings.has(summary):
-            raise BagError(HAS_IT)
+        if self._ingested.has(summary):
+            raise AlreadyInRun(HAS_IT)
         check_fits(summary, self._config)
         if summary.steps > self.room:
             raise BagError(NO_ROOM)
@@ -131,7 +131,7 @@ class Stager:
         yield bag, summary
 
     def _salvage(self, recording: Recording, bag: Path, error: BagError) -> Summary:
-        """Recovers a copy, since input is never written to."""
+        """Recover a copy of a bag that is cut short, since input is never written to."""
         if len(recording.files) != 1:
             raise error
         if self._writers.are_writing(recording):
@@ -140,8 +140,8 @@ class Stager:
         original = digest(file)
         with suppress(BagError):
             original = read_summary(recording.path).sha256
-        if original in self._holdings.digests | self._holdings.salvaged:
-            raise BagError(HAS_IT)
+        if original in self._ingested.digests | self._ingested.salvaged:
+            raise AlreadyInRun(HAS_IT)
         copy = Path(shutil.copyfile(file, bag / "copy_0.mcap"))
         try:
             summary = recover(bag, original)
@@ -165,10 +165,10 @@ class Stager:
                 tub = read_tub(recording.path)
                 digests = Digests.of_one(identity_of(tub))
                 drives = [drive_in_tub(tub, self._reading)]
-                if _deleted_since(tub, self._holdings.sources_in(digests)):
+                if _deleted_since(tub, self._ingested.sources_in(digests)):
                     notes.append(_DELETED_SINCE)
-            elif self._holdings.has_all_of(digests := recording.digests()):
-                raise self._has_it(digests, notes)
+            elif self._ingested.has_all_of(digests := recording.digests()):
+                raise self._refusal(digests, notes)
             else:
                 drives = stack.enter_context(drives_in_bag(recording, self._reading, folder))
             cuts = [self._cuts(drive) for drive in drives]
@@ -204,16 +204,18 @@ class Stager:
         folder: Path,
         notes: list[str],
     ) -> Iterator[tuple[Path, Summary]]:
-        holdings, taken, left, why_bad = self._holdings, 0, 0, ""
+        ingested = self._ingested
+        taken = left = 0
+        why_bad = ""
         for number, (drive, cuts) in enumerate(plans):
             numbering = Numbering(digests, drive.frames.by_file)
             converter = Converter(drive, self._config, source, numbering, folder / f"car{number}")
-            spans = holdings.spans(numbering, drive.frames)
+            spans = ingested.spans(numbering, drive.frames)
             if drive.setup:  # a tub is never merged
-                spans += holdings.spans_of_parts(digests, drive, self._cuts)
+                spans += ingested.spans_of_parts(digests, drive, self._cuts)
             for whole in cuts:
-                copied = holdings.spans_of_copies(digests, drive, whole)
-                cut, lacking, misses_crash = lack_of(whole, drive.frames, spans + copied)
+                copied = ingested.spans_of_copies(digests, drive, whole)
+                cut, lacking, misses_crash = missing_steps(whole, drive.frames, spans + copied)
                 if misses_crash and _MISSED_CRASH not in notes:
                     notes.append(_MISSED_CRASH)
                 wanted = lacking & (np.cumsum(lacking) <= self.room - taken)
@@ -226,9 +228,9 @@ class Stager:
             if converter.bad_frames:
                 why_bad = converter.why_bad
                 notes.append(f"skipped frames of {drive.frames.name}: {why_bad}")
-        held = holdings.sources_in(digests)
+        held = ingested.sources_in(digests)
         if not taken:
-            raise self._has_it(digests, notes) if held or not why_bad else BagError(why_bad)
+            raise self._refusal(digests, notes) if held or not why_bad else BagError(why_bad)
         if any(part.digest != digests.whole for part in held):
             notes.append(_HAD_PARTS)
         if any(part.reading != self._reading.mark for part in held):
@@ -236,11 +238,11 @@ class Stager:
         if left:
             notes.append(f"--max-steps left {left} steps for a later ingest")
 
-    def _has_it(self, digests: Digests, notes: list[str]) -> BagError:
-        if any(part.reading != self._reading.mark for part in self._holdings.sources_in(digests)):
-            return _HasIt(_READ_OTHERWISE)
+    def _refusal(self, digests: Digests, notes: list[str]) -> BagError:
+        if any(part.reading != self._reading.mark for part in self._ingested.sources_in(digests)):
+            return AlreadyInRun(_READ_OTHERWISE)
         but = next((note for note in (_DELETED_SINCE, _MISSED_CRASH) if note in notes), "")
-        return _HasIt(f"{HAS_IT}, but {but}" if but else HAS_IT)
+        return AlreadyInRun(f"{HAS_IT}, but {but}" if but else HAS_IT)
 
     def _check_disk(self) -> None:
         if lack := lack_of_room(self._run.path, self._config.sampler.min_free_mb):
@@ -252,7 +254,7 @@ def _text_of(path: Path) -> str:
 
 
 def _with_its_parts(error: BagError, recording: Recording) -> BagError:
-    if isinstance(error, _HasIt):
+    if isinstance(error, AlreadyInRun):
         return error
     if recording.doubt:
         return BagError(f"{recording.doubt}. Alone, it can't be used: {error}")

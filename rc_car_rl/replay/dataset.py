@@ -16,7 +16,7 @@ from rc_car_rl.run.entry import Side
 
 
 class Dataset:
-    """What the run's pools hold when it is opened. It needs neither ROS nor torch.
+    """The public view of what a run's pools hold when it is opened. It needs no ROS or torch.
 
     ``config`` replaces the run's ``observation`` and ``model`` settings, and never its split.
     """
@@ -32,15 +32,15 @@ class Dataset:
         self._rng = np.random.default_rng(self._config.seed)
 
     def episodes(self, side: Side | None = None) -> Iterator[Episode]:
-        """One at a time, of one side or of both."""
+        """Yield the episodes of one side, or of both, one at a time."""
         entries = self._pools.entries(side and _checked(side))
         return (self._pools.cache.episode(entry) for entry in entries)
 
     def batch(
         self, size: int, side: Side = "train", rng: np.random.Generator | None = None
     ) -> Windows:
-        """Windows that start at steps drawn evenly, with replacement."""
-        pool = self._pools.pool(_checked(side), labelled_only=False)
+        """Return windows that start at steps drawn evenly, with replacement."""
+        pool = self._pools.pool(_checked(side))
         if not pool.steps or size < 1:
             raise RcCarError(f"can't draw {size} windows from a {side} pool of {pool.steps} steps")
         return pool.sample(size, self._config.model, rng or self._rng)

@@ -18,18 +18,18 @@ from rc_car_rl.replay.pool import Pool
 from rc_car_rl.run.cache_log import CacheLog
 from rc_car_rl.run.entry import Entry
 
-GROUP = "rc_car_rl.cues"
+_CUES_GROUP = "rc_car_rl.cues"
 
 Labels = NDArray[np.float32]
 
 
 class Labeller(NamedTuple):
     version: str  # changes whenever its labels may
-    label: Callable[[Pool, int], Any]  # of that episode of the pool
+    label: Callable[[Pool, int], Any]  # labels the pool's episode at that index
 
 
 class Labellers:
-    """Each labels an episode once. A cue that is not ``given`` comes from an installed package."""
+    """Labels each episode once. A cue that is not ``given`` comes from an installed package."""
 
     def __init__(
         self,
@@ -37,25 +37,24 @@ class Labellers:
         given: Mapping[str, Labeller] | None = None,
         cache: Path | None = None,
     ) -> None:
-        self._cues, self.labelled = cues, set[str]()  # the episodes that the cache didn't have
+        self._cues = cues
+        self.labelled: set[str] = set()  # the episodes that the cache didn't have
         self._labellers = {name: (given or {}).get(name) or _installed(name) for name in cues}
         self.versions = {
             name: hashlib.sha256(f"{cues[name].loss} {labeller.version}".encode()).hexdigest()[:16]
             for name, labeller in self._labellers.items()
         }
-        self._cache_logs = {
-            n: CacheLog(cache / f"{n}-{v}") for n, v in self.versions.items() if cache
-        }
+        self._logs = {n: CacheLog(cache / f"{n}-{v}") for n, v in self.versions.items() if cache}
         self._cached = {
-            name: dict(line.split(b"\t") for line in cache_log.new_lines())
-            for name, cache_log in self._cache_logs.items()
+            name: dict(line.split(b"\t") for line in log.new_lines())
+            for name, log in self._logs.items()
         }
         self._labels: dict[bytes, dict[str, Labels]] = {}
 
     def of(self, pool: Pool, index: int) -> dict[str, Labels]:
-        """A value for each observation of that episode, or NaN where it is unknown."""
+        """Return each cue's value for each observation of an episode, or NaN where unknown."""
         entry = pool.entries[index]
-        # All that a labeller is shown: the user's edits and the image's size are part of it.
+        # The key covers all that a labeller is shown, with the user's edits and the image's size.
         key = f"{entry.content} {pool.image_shape}".encode()
         if key not in self._labels:
             self._labels[key] = {name: self._label(name, key, pool, index) for name in self._cues}
@@ -68,7 +67,8 @@ class Labellers:
                 self.of(pool, index)
 
     def _label(self, name: str, key: bytes, pool: Pool, index: int) -> Labels:
-        entry, count = pool.entries[index], int(pool.ends[index] - pool.starts[index]) + 1
+        entry = pool.entries[index]
+        count = entry.steps + 1
         if text := self._cached.get(name, {}).pop(key, None):
             return self._checked(name, np.frombuffer(base64.b64decode(text), "<f4"), entry, count)
         try:
@@ -78,8 +78,8 @@ class Labellers:
         except Exception as error:  # someone else's code
             raise RcCarError(f"{_failed(name, entry)}: {error!r}") from error
         self._checked(name, values, entry, count)
-        if cache_log := self._cache_logs.get(name):
-            cache_log.add(key + b"\t" + base64.b64encode(values.tobytes()))
+        if log := self._logs.get(name):
+            log.add(key + b"\t" + base64.b64encode(values.tobytes()))
         self.labelled.add(entry.name)
         return values
 
@@ -95,7 +95,7 @@ class Labellers:
 
 
 def is_installed(name: str) -> bool:
-    return name in entry_points(group=GROUP).names
+    return name in entry_points(group=_CUES_GROUP).names
 
 
 def _failed(name: str, entry: Entry) -> str:
@@ -103,13 +103,13 @@ def _failed(name: str, entry: Entry) -> str:
 
 
 def _installed(name: str) -> Labeller:
-    """Its module's source is part of its version, since few raise a number for each edit."""
-    found = entry_points(group=GROUP)
+    """Load a package's labeller. Its source is part of its version, so that any edit counts."""
+    found = entry_points(group=_CUES_GROUP)
     if name not in found.names:
         others = ", ".join(sorted(found.names)) or "none"
         raise ConfigError(
             f"model.cues has {name}, but no installed package has an entry point of that name in "
-            f"{GROUP} (installed: {others})"
+            f"{_CUES_GROUP} (installed: {others})"
         )
     point = found[name]
     try:

@@ -18,9 +18,12 @@ from rc_car_rl.run.entry import Entry, Side
 
 
 class Pools:
+    """Decodes a catalog's pooled episodes into the cache, and gives a ``Pool`` for each side."""
+
     def __init__(self, run: RunDir, config: Config, role: Role) -> None:
-        self.catalog, folder = Catalog(run, config, role), run.cache
-        if not os.access(folder if folder.exists() else run.path, os.W_OK):
+        self.catalog = Catalog(run, config, role)
+        folder = run.cache
+        if not os.access(folder if folder.exists() else run.path, os.W_OK):  # a read-only run
             self._scratch = tempfile.TemporaryDirectory()
             folder = Path(self._scratch.name)
         self.cache = EpisodeCache(folder, config.observation)
@@ -34,7 +37,8 @@ class Pools:
         """Take in new bags and edits, and say if there were any. A ``stop`` may leave some out."""
         changed = False
         while self.catalog.refresh(stop):  # again, if a bag was rejected
-            self._decoded, self._pools, changed = [], {}, True
+            changed = True
+            self._decoded, self._pools = [], {}
             pooled = [entry for entry in self.catalog.entries if entry.status == "pooled"]
             for done, entry in enumerate(pooled, 1):
                 if stop and stop.is_set() and not self.cache.has(entry.summary, entry.conversion):
@@ -52,6 +56,7 @@ class Pools:
         return (entry for entry in self._decoded if side in (None, entry.side))
 
     def pool(self, side: Side | None = None, *, labelled_only: bool = False) -> Pool:
+        """Return one side's pool, or with no side a pool of both."""
         if (key := (side, labelled_only)) not in self._pools:
             entries = [e for e in self.entries(side) if e.labelled or not labelled_only]
             self._pools[key] = Pool(self.cache, entries)

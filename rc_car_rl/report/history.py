@@ -12,7 +12,7 @@ from rc_car_rl.bags.trace import Trace, Values, read_trace
 from rc_car_rl.core.episode import ALSO_CRASHED
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.progress import OnProgress
-from rc_car_rl.run.catalog import HAS_IT, Catalog
+from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.run.entry import Entry, Piece
 
@@ -129,7 +129,7 @@ class History:
 
 
 def history_of(run: RunDir, catalog: Catalog, on_progress: OnProgress) -> History:
-    left_out = [(bag.name, why) for bag, why in catalog.skipped if why != HAS_IT]
+    left_out = [(bag.name, why) for bag, why in catalog.skipped if bag not in catalog.duplicates]
     entries = [entry for entry in catalog.entries if entry.status != "excluded"]
     for bag in bags_in(*run.learns_from, run.drives["eval"]):
         try:

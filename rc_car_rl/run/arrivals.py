@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 
 class Arrivals:
+    """Moves the bags that have arrived whole from ``incoming/`` to ``uploads/``."""
+
     def __init__(self, run: RunDir) -> None:
         self._run = run
         self._unreadable: set[Path] = set()
@@ -34,7 +36,7 @@ class Arrivals:
                 log.warning("leaving %s as it is: %s", bag, error)
 
     def _refuse(self, bag: Path, error: BadChunk) -> None:
-        """It came as it was recorded, so its car gets a receipt, or would send it for ever."""
+        """Quarantine a bag that was recorded bad, with a receipt so that it isn't sent again."""
         receipt = self._run.uploads / read_summary(bag).copy_name
         self._run.put_in_quarantine(bag, error)
         if not bag.exists() and not receipt.exists():

@@ -11,16 +11,17 @@ class CacheLog:
         self._file, self._offset = file, 0
 
     def new_lines(self) -> Iterator[bytes]:
-        """The lines that were added since the last call."""
+        """Yield the lines that were added since the last call."""
         with suppress(OSError), self._file.open("rb") as stream:
             stream.seek(self._offset)
             for line in stream:
-                self._offset += len(line) * line.endswith(b"\n")
+                if line.endswith(b"\n"):
+                    self._offset += len(line)
                 if line[:8] == _checksum(content := line[8:-1]):
                     yield content
 
     def add(self, content: bytes) -> None:
-        """A run that can't be written to is only slower to open."""
+        """Append a line. A failure is ignored, since it only makes the run slower to open."""
         with suppress(OSError):
             self._file.parent.mkdir(exist_ok=True)
             with self._file.open("ab", buffering=0) as stream:

@@ -1,4 +1,4 @@
-"""An episode's numbers as they would be under a profile that was corrected since."""
+"""How two setups of a car differ, and converting older drives to a corrected profile."""
 
 import math
 from dataclasses import replace
@@ -18,7 +18,7 @@ from rc_car_rl.core.config.profile import YAW_RATES
 from rc_car_rl.core.episode import HEADING, MOTOR, STEER, Episode
 
 # Cars are alike within the first share. A setting has not really changed within the second.
-ALIKE, SAME = 0.2, 0.05
+ALIKE_SHARE, SAME_SHARE = 0.2, 0.05
 
 
 class Line(NamedTuple):
@@ -32,7 +32,7 @@ class Line(NamedTuple):
 
 
 class Conversion(NamedTuple):
-    """The default changes nothing."""
+    """A change of an episode's signs, scales and offsets. The default changes nothing."""
 
     steer: Line = Line()
     sensed_steer: Line = Line()
@@ -41,11 +41,11 @@ class Conversion(NamedTuple):
 
     @property
     def turn(self) -> int:
-        """It is -1 where this changes whether the heading goes with the steering, and else 1."""
+        """Return -1 where this changes whether the heading goes with the steering, and else 1."""
         return int(math.copysign(1, self.steer.gain) * self.heading_sign)
 
     def signs(self) -> "Conversion":
-        """Return it without its scales and offsets."""
+        """Return this conversion without its scales and offsets."""
         steer, sensed_steer = (
             Line(math.copysign(1, line.gain)) for line in (self.steer, self.sensed_steer)
         )
@@ -60,6 +60,7 @@ class Conversion(NamedTuple):
         )
 
     def of(self, episode: Episode) -> Episode:
+        """Return the episode with its numbers converted."""
         if self == UNCHANGED:
             return episode
         names = "states", "goals", "asked", "applied"
@@ -117,7 +118,9 @@ def inexact_change(old: Setup, new: Setup, share: float, *, only_signs: bool) ->
     where it is a yaw rate, which is no angle.
     """
     is_twist = new.wires[STEER_KEY].unit in YAW_RATES
-    if not math.isclose(old.wheelbase_m, new.wheelbase_m, rel_tol=share if is_twist else ALIKE):
+    if not math.isclose(
+        old.wheelbase_m, new.wheelbase_m, rel_tol=share if is_twist else ALIKE_SHARE
+    ):
         return "wheelbase_m"
     for key in (STEER_KEY, DRIVE_KEY, SPEED_KEY, HEADING_KEY, MOTOR_KEY):
         gain, shift = _line(old, new, key)
@@ -132,7 +135,7 @@ def inexact_change(old: Setup, new: Setup, share: float, *, only_signs: bool) ->
 
 
 def _unlike(name: str, one: float, two: float, unit: str) -> str:
-    is_alike = math.isclose(one, two, rel_tol=ALIKE)
+    is_alike = math.isclose(one, two, rel_tol=ALIKE_SHARE)
     return "" if is_alike else f"its {name} is {one:g} {unit}, not {two:g}"
 
 

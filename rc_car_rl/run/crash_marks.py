@@ -11,7 +11,7 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import SPEED, Episode
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.run.directory import RunDir
-from rc_car_rl.run.edits import Crash, Edit, Point, add_edits
+from rc_car_rl.run.edits import Edit, MarkedCrash, Point, add_edits
 from rc_car_rl.run.entry import Entry
 
 # Shares of what is usual before the crash: how much the picture changes in a step, and how far
@@ -36,7 +36,7 @@ def mark_crash(run: RunDir, config: Config, entry: Entry, steps: int) -> None:
 
     at = entry.piece.first + steps
     clear = first_clear(episode, at, max(1, round(config.reset.settle_s / entry.summary.step_s)))
-    crash = Crash(at=point(at), clear=point(clear) if clear < len(episode) else None)
+    crash = MarkedCrash(at=point(at), clear=point(clear) if clear < len(episode) else None)
     add_edits(run, [Edit.of(entry, crash=crash)])
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 log = logging.getLogger(__name__)
 
-# The trainer's two, and then the sampler's.
+# The trainer gives the first two verdicts, and the sampler the rest.
 Verdict = Literal["promoted", "held_back", "taken", "refused", "withdrawn"]
 
 _HARMLESS = re.compile(r'"(promoted|held_back|taken|refused)')
@@ -35,7 +35,7 @@ def digest_of(policy: bytes) -> str:
 
 
 def note(file: Path, version: int | None, policy: bytes, verdict: Verdict, reason: str) -> None:
-    """A full disk must not keep a bad policy at the wheel, so a failure to write is only said."""
+    """Append a decision. A failure is only logged, or a full disk would keep a bad policy."""
     decision = Decision(policy=version, sha256=digest_of(policy), verdict=verdict, reason=reason)
     level = logging.DEBUG if verdict in ("promoted", "taken") else logging.WARNING
     name = f"policy {version}" if version else "a policy"
@@ -117,5 +117,6 @@ def _warn_once(file: Path, line: str) -> None:
     log.warning(
         "a line of %s has lost its verdict, so its policy counts as withdrawn; delete the line to "
         "let it drive: %s",
-        *(file, line),
+        file,
+        line,
     )

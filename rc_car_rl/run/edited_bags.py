@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rc_car_rl.bags.format import Summary
 from rc_car_rl.core.episode import End
-from rc_car_rl.run.edits import Crash, Edit, Point
+from rc_car_rl.run.edits import Edit, MarkedCrash, Point
 from rc_car_rl.run.entry import Entry, Piece, Side
 
 _PIECE_NAME = re.compile(r"(.*)-from-(\d{1,9})")
@@ -17,7 +17,7 @@ _PIECE_NAME = re.compile(r"(.*)-from-(\d{1,9})")
 
 @dataclass
 class _Flags:
-    """None leaves a thing as it was recorded."""
+    """What the user has set for one piece. None leaves a thing as it was recorded."""
 
     excluded: bool = False
     side: Side | None = None
@@ -25,11 +25,11 @@ class _Flags:
 
 
 class EditedBag:
-    """``belongs`` is the user's last word on that, after the number of the edit that said it."""
+    """The sum of one bag's edits."""
 
     def __init__(self) -> None:
-        self.belongs: tuple[int, bool] | None = None
-        self._crashes: dict[int, Crash] = {}  # by step
+        self.belongs: tuple[int, bool] | None = None  # the last such edit's number, and its word
+        self._crashes: dict[int, MarkedCrash] = {}  # by step
         self._ends: dict[int | None, End] = {}  # by a crash's step, or by None for the bag's own
         self._flags: dict[int, _Flags] = defaultdict(_Flags)  # by a piece's first step
 
@@ -78,7 +78,7 @@ class EditedBag:
                 is_marked=crash is not None,
             )
 
-    def _spans(self) -> Iterator[tuple[Point | None, Crash | None]]:
+    def _spans(self) -> Iterator[tuple[Point | None, MarkedCrash | None]]:
         """Yield each piece's start and end. None is the bag's own.
 
         A crash that comes before the car is clear of the one before it ends no piece.
@@ -98,14 +98,14 @@ class EditedBag:
             for start, crash in self._spans()
         }
 
-    def _mark(self, crash: Crash) -> None:
+    def _mark(self, crash: MarkedCrash) -> None:
         before, flags = self._ranges(), self._flags_before(crash.at.step)
         self._crashes[crash.at.step], self._ends[crash.at.step] = crash, "collision"
         for new in self._ranges().keys() - before:
             self._flags[new] = replace(flags)
 
     def _unmark(self, step: int) -> None:
-        """Join two pieces. No step that was excluded, doubted or held out slips in so."""
+        """Join two pieces. Steps that were excluded, doubted or held out stay so."""
         before, flags = self._ranges(), self._flags_before(step)
         del self._crashes[step]
         for gone in before.keys() - self._ranges():

@@ -19,7 +19,7 @@ from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Entry, Side
 
 EDITS_VERSION = 2
-MAX_BYTES = 256 * 1024 * 1024
+_MAX_EDITS_BYTES = 256 * 1024 * 1024
 _FIRST_KEYS = "excluded", "side", "end", "labelled"  # all that version 1 had
 SENT_EDITS = ".edits"  # the folder of incoming/ in which cars leave theirs
 
@@ -32,7 +32,7 @@ class Point(Section):
     frame: int | None = None  # its number in the recording that the bag was cut from
 
 
-class Crash(Section):
+class MarkedCrash(Section):
     """A marked crash. The next episode starts at ``clear``, if the car ever gets clear."""
 
     at: Point
@@ -40,17 +40,17 @@ class Crash(Section):
 
 
 class Edit(Section):
-    """Of the keys that an episode's lines set, the latest counts."""
+    """One line of the edits file. Where several set the same key, the latest counts."""
 
     version: int = Field(default=EDITS_VERSION, ge=1, le=EDITS_VERSION)
     episode: str
-    steps: int | None = Field(default=None, ge=1)  # that it had; None is up to its bag's end
+    steps: int | None = Field(default=None, ge=1)  # the episode's; None is to its bag's end
     excluded: bool | None = None
     side: Literal[Side, "auto"] | None = None
     end: End | None = None
     labelled: bool | None = None
     belongs: bool | None = None
-    crash: Crash | None = None
+    crash: MarkedCrash | None = None
     unmark: int | None = None  # the step of a marked crash
     origin: str | None = None  # the same in every run that the edit reaches
 
@@ -150,8 +150,8 @@ def _append(run: RunDir, edits: list[Edit]) -> None:
 def _lines(file: Path) -> list[str]:
     if not file.exists():
         return []
-    if file.stat().st_size > MAX_BYTES:
-        raise RcCarError(f"{file}: over the limit of {MAX_BYTES >> 20} MiB")
+    if file.stat().st_size > _MAX_EDITS_BYTES:
+        raise RcCarError(f"{file}: over the limit of {_MAX_EDITS_BYTES >> 20} MiB")
     try:
         return file.read_text("utf-8-sig").splitlines()
     except UnicodeDecodeError:

@@ -13,7 +13,7 @@ Side = Literal["train", "holdout"]
 
 
 def side_of(bag_id: str, holdout_share: float) -> Side:
-    """Decided by the bag's own id alone, so it survives renaming, copying and reordering."""
+    """Return a bag's side from its id alone, so that it survives renaming and copying."""
     draw = int.from_bytes(hashlib.sha256(bag_id.encode()).digest()[:8], "big")
     return "holdout" if draw < holdout_share * 2**64 else "train"
 
@@ -34,7 +34,7 @@ class Piece(NamedTuple):
 
 @dataclass
 class Entry:
-    """``summary`` is of the whole bag. All else is of this episode, after the user's edits."""
+    """One episode, after the user's edits. Only ``bag`` and ``summary`` are of the whole bag."""
 
     bag: Path
     summary: Summary
@@ -43,13 +43,19 @@ class Entry:
     end: End
     labelled: bool
     status: str = "pooled"  # or excluded, or odd, or dropped for want of capacity
-    why: str = ""  # it is odd, which means that it wasn't driven as the others were
-    is_marked: bool = False  # so it ends in a crash that the user has marked
+    why: str = ""  # for an odd episode, how it was driven unlike the others
+    is_marked: bool = False  # it ends in a crash that the user has marked
     conversion: Conversion = UNCHANGED  # to the signs and scales of the car's newest drives
+
+    @classmethod
+    def whole(cls, bag: Path, summary: Summary, status: str = "pooled") -> "Entry":
+        """Return the entry of a bag that no catalog lists and no edit names."""
+        piece = Piece.whole(summary)
+        return cls(bag, summary, piece, "holdout", summary.end, summary.labelled, status)
 
     @property
     def content(self) -> str:
-        """It differs whenever the episode's arrays, its end or its labels do."""
+        """Return a key that differs whenever the episode's arrays, its end or its labels do."""
         content = f"{self.summary.sha256} {self.end} {self.labelled}"
         if self.steps < self.summary.steps:
             content += f" {self.piece.first} {self.steps}"
@@ -57,7 +63,8 @@ class Entry:
 
     @property
     def name(self) -> str:
-        return piece_name(self.summary.copy_name, self.piece.first)
+        name, first = self.summary.copy_name, self.piece.first
+        return f"{name}-from-{first}" if first else name
 
     @property
     def steps(self) -> int:
@@ -65,13 +72,13 @@ class Entry:
 
     @property
     def is_last(self) -> bool:
-        """It ends where its bag does."""
+        """Return whether the episode ends where its bag does."""
         return self.piece.first + self.steps == self.summary.steps
 
     @property
     def metres(self) -> float:
         return self.piece.metres
 
-
-def piece_name(bag_name: str, first: int) -> str:
-    return f"{bag_name}-from-{first}" if first else bag_name
+    @property
+    def crashed(self) -> bool:
+        return self.end == "collision"

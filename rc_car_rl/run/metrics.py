@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import math
 import os
 import socket
 import time
@@ -31,17 +32,22 @@ COLUMNS = (
 
 
 def losses_in(folder: Path) -> dict[str, list[tuple[int, float]]]:
-    """For train and holdout: the updates and the loss of each row that has one, and is whole."""
+    """Return the (updates, loss) points of train and of holdout, from the rows that are whole."""
     losses: dict[str, list[tuple[int, float]]] = {"train": [], "holdout": []}
-    with suppress(FileNotFoundError), (folder / CSV_NAME).open(errors="replace") as file:
-        for row in csv.DictReader(line.replace("\0", "") for line in file):
-            for side, points in losses.items() if None not in (*row, *row.values()) else ():
+    with suppress(OSError, csv.Error), (folder / CSV_NAME).open(errors="replace") as file:
+        for row in csv.DictReader(line.replace("\0", "") for line in file if line.endswith("\n")):
+            if None in (*row, *row.values()):  # it has too many cells, or too few
+                continue
+            for side, points in losses.items():
                 with suppress(KeyError, ValueError):
-                    points.append((int(row["updates"]), float(row[f"{side}_loss"])))
+                    if math.isfinite(loss := float(row[f"{side}_loss"])):
+                        points.append((int(row["updates"]), loss))
     return losses
 
 
 class Metrics:
+    """Times the trainer's jobs, and writes its rows."""
+
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._csv = folder / CSV_NAME
@@ -56,7 +62,7 @@ class Metrics:
         self._seconds[column] += time.perf_counter() - started
 
     def write(self, figures: Mapping[str, float]) -> None:
-        """Adds the seconds spent on each job since the previous row."""
+        """Write a row, with the seconds spent on each job since the previous one."""
         row = {key: value for key, value in {**figures, **self._seconds}.items() if key in COLUMNS}
         self._seconds = dict.fromkeys(TIMINGS, 0.0)
         with self._csv.open("ab", buffering=0) as file:

@@ -19,14 +19,14 @@ class UploadError(RcCarError):
     """This try failed, and a later one may not."""
 
 
-class Listed(NamedTuple):
+class RemoteFile(NamedTuple):
     path: str  # within the run
     size: int
     modified: str  # on the trainer's clock, so it is only ever compared with itself
 
 
 class RemoteRun:
-    """``give_up`` is asked while rsync runs."""
+    """Lists, sends and fetches files. A transfer ends as soon as ``give_up`` returns True."""
 
     def __init__(self, run: RunDir, to: str, give_up: Callable[[], bool]) -> None:
         if not to:
@@ -42,7 +42,7 @@ class RemoteRun:
             self.place = to
         self._is_daemon = is_remote and ("::" in to or to.startswith("rsync://"))
 
-    def look_for(self, patterns: list[str], in_order_to: str) -> list[Listed]:
+    def look_for(self, patterns: list[str], in_order_to: str) -> list[RemoteFile]:
         """Return what matches one of rsync's ``patterns``. A missing run holds nothing."""
         options = ["--list-only", "--no-human-readable"]
         options += [*(f"--include={pattern}" for pattern in patterns), "--exclude=*"]
@@ -50,7 +50,7 @@ class RemoteRun:
         # A daemon's greeting comes in the same output.
         rows = (line.split(maxsplit=4) for line in listing.splitlines())
         return [
-            Listed(row[4], int(row[1]), f"{row[2]} {row[3]}")
+            RemoteFile(row[4], int(row[1]), f"{row[2]} {row[3]}")
             for row in rows
             if len(row) == 5 and row[1].isdecimal()
         ]
@@ -58,8 +58,8 @@ class RemoteRun:
     def send(self, folder: str, options: list[str]) -> None:
         self._rsync("upload to", options, [folder, self.place])
 
-    def fetch(self, file: Listed, to: Path) -> None:
-        """Copy it whole, or raise UploadError, as for one that has far outgrown its listing."""
+    def fetch(self, file: RemoteFile, to: Path) -> None:
+        """Copy a file whole. Raise UploadError if that fails, or if it has outgrown its listing."""
         options = ["--no-recursive", "--compress", f"--max-size={file.size + _GROWTH_BYTES}"]
         self._rsync("fetch from", options, [self.place + file.path, str(to.absolute())])
         if not to.exists():
@@ -69,7 +69,8 @@ class RemoteRun:
         self, verb: str, options: list[str], paths: list[str], fine: tuple[int, ...] = ()
     ) -> str:
         command = ["rsync", "--recursive", f"--timeout={_SILENCE_S}", *options]
-        command += [f"--contimeout={_SILENCE_S}"] * self._is_daemon
+        if self._is_daemon:
+            command.append(f"--contimeout={_SILENCE_S}")
         # Nobody is there to type a password.
         ssh = f"ssh -o BatchMode=yes -o ConnectTimeout={_SILENCE_S}"
         with subprocess.Popen(

@@ -18,14 +18,15 @@ from rc_car_rl.run.remote_run import RemoteRun, UploadError
 
 log = logging.getLogger(__name__)
 
-_BATCH = 20
+_BAGS_AT_ONCE = 20
 
 
 class Uploader:
-    """``give_up`` is asked while rsync runs."""
+    """Sends a run's bags and edits. A transfer ends as soon as ``give_up`` returns True."""
 
     def __init__(self, run: RunDir, to: str, give_up: Callable[[], bool]) -> None:
-        self._run, self.remote = run, RemoteRun(run, to, give_up)
+        self._run = run
+        self.remote = RemoteRun(run, to, give_up)
         self._done: set[Path] = set()
         self._pending: dict[str, Path] = {}
         self._edits_sent = b""
@@ -33,7 +34,7 @@ class Uploader:
 
     @property
     def pending(self) -> int:
-        """Bags that the trainer has yet to take, whether or not they have been sent."""
+        """Return how many bags the trainer has yet to take, whether or not they were sent."""
         return len(self._pending)
 
     def upload(self) -> None:
@@ -58,8 +59,10 @@ class Uploader:
             if f"{run.incoming.name}/{name}/{METADATA_FILE}" in listed
         }
         missing = [name for name in self._pending if name not in waiting]
-        for start in range(0, len(missing), _BATCH):
-            self._send([name for name in missing[start : start + _BATCH] if self._is_whole(name)])
+        for start in range(0, len(missing), _BAGS_AT_ONCE):
+            self._send(
+                [name for name in missing[start : start + _BAGS_AT_ONCE] if self._is_whole(name)]
+            )
 
     def _find_new_bags(self) -> None:
         for bag in bags_in(*self._run.drives.values()):
@@ -71,7 +74,7 @@ class Uploader:
                     self._refuse(bag, error)
 
     def _send_edits(self) -> None:
-        """The file is named for its content, so that cars don't overwrite each other's."""
+        """Send the edits in a file named for its content, so that no car overwrites another's."""
         edits = self._run.edits
         if not edits.exists() or (data := edits.read_bytes()) == self._edits_sent:
             return
@@ -101,7 +104,7 @@ class Uploader:
     def _list(self) -> set[str]:
         uploads, incoming = self._run.uploads.name, self._run.incoming.name
         # An hour makes a hundred bags, so after the first time only a few are asked about.
-        names = list(self._pending) if len(self._pending) <= _BATCH else ["*"]
+        names = list(self._pending) if len(self._pending) <= _BAGS_AT_ONCE else ["*"]
         wanted = [f"/{self._run.config_file.name}", f"/{uploads}/", f"/{incoming}/"]
         for name in names:
             wanted += [f"/{uploads}/{name}/", f"/{incoming}/{name}/"]
@@ -109,7 +112,9 @@ class Uploader:
         return {found.path for found in self.remote.look_for(wanted, "upload to")}
 
     def _send(self, names: list[str]) -> None:
-        """``metadata.yaml`` says that a bag is finished, so it follows in a call of its own."""
+        """Send these bags. ``metadata.yaml`` says that a bag is finished, so it goes last."""
+        if not names:
+            return
         with tempfile.TemporaryDirectory(prefix="rc_car_rl-") as links:
             for name in names:
                 bag, folder = self._pending[name], Path(links, self._run.incoming.name, name)
@@ -117,6 +122,6 @@ class Uploader:
                 for file in (mcap_of(bag), bag / METADATA_FILE):
                     (folder / file.name).symlink_to(file.absolute())
             options = ["--copy-links", "--ignore-times", "--partial-dir=.partial", "--chmod=u+w"]
-            for part in ("--exclude=" + METADATA_FILE, "--exclude=*.mcap") if names else ():
+            for part in ("--exclude=" + METADATA_FILE, "--exclude=*.mcap"):
                 self.remote.send(f"{links}/{self._run.incoming.name}", [*options, part])
         self.sent += len(names)
