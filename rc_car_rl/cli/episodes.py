@@ -1,4 +1,4 @@
-"""`episodes`."""
+"""The `episodes` command."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,7 +18,7 @@ from rc_car_rl.run.entry import Entry
 from rc_car_rl.run.episode_facts import facts_of
 from rc_car_rl.toolkit.choose import choose
 
-_COLUMNS = ("name", "steps", "end", "side", "status", "source")
+_EPISODE_COLUMNS = ("name", "steps", "end", "side", "status", "source")
 
 
 def episodes(
@@ -62,7 +62,8 @@ def episodes(
     config = run.config_for_reading(config_file, overrides or [])
     (catalog := Catalog(run, config, "guest")).refresh()
     chosen = choose(catalog.entries, names) if names else catalog.entries
-    changed, before = len(chosen) * is_edit, {entry.name for entry in catalog.entries}
+    changed = len(chosen) if is_edit else 0
+    before = {entry.name for entry in catalog.entries}
     remarks = []
     if crash_at is not None:
         mark_crash(run, config, marked := _only(chosen), crash_at)
@@ -70,18 +71,18 @@ def episodes(
         for entry in [entry for entry in chosen if entry.is_marked] or chosen:
             unmark(run, entry)
     if is_change:
-        # With a mark, they are of the steps before it, since the rest may hold other crashes.
+        # With a mark, the changes are to the steps before it: the rest may hold other crashes.
         named = {entry.name for entry in chosen}
-        now = [entry for entry in _again(catalog, chosen, before) if entry.name in named]
+        now = [entry for entry in _after_edit(catalog, chosen, before) if entry.name in named]
         add_edits(run, (Edit.of(entry, **changes) for entry in now))
     if belongs is not None:
-        chosen = _again(catalog, chosen, before)  # one that was restored may now be odd
+        chosen = _after_edit(catalog, chosen, before)  # one that was restored may now be odd
         odd = [entry for entry in chosen if entry.status == "odd" or not belongs]
         add_edits(run, (Edit.of(entry, belongs=belongs) for entry in odd))
         if not odd:
             remarks.append("None of them is odd, so --belongs changes nothing.")
     if is_edit:
-        chosen = _again(catalog, chosen, before)
+        chosen = _after_edit(catalog, chosen, before)
     if belongs is False and not any(entry.status == "odd" for entry in chosen):
         remarks.append("--apart only undoes --belongs. To keep these out, give --exclude.")
     if crash_at is not None and len(chosen) == 1 and crash_at < marked.steps:
@@ -92,12 +93,12 @@ def episodes(
     for bag, reason in catalog.skipped:
         console.print(printable(f"skipped {bag}: {reason}"), style="yellow")
     rows = [facts_of(entry) for entry in sorted(chosen, key=_in_driving_order)]
-    lines = table([_COLUMNS, *map(_cells, rows)])
+    lines = table([_EPISODE_COLUMNS, *map(_cells, rows)])
     result = {"episodes": rows, "changed": changed}
     show(result, [*lines, *remarks, *holdings_in_words(run_dir, catalog)], as_json)
 
 
-def _again(catalog: Catalog, chosen: list[Entry], before: set[str]) -> list[Entry]:
+def _after_edit(catalog: Catalog, chosen: list[Entry], before: set[str]) -> list[Entry]:
     """Return the chosen episodes after an edit, with those of their bags that it has made."""
     catalog.refresh()
     named, bags = {entry.name for entry in chosen}, {entry.bag for entry in chosen}
@@ -130,7 +131,7 @@ def _cells(row: dict[str, Any]) -> list[object]:
         cells["status"] = (
             "unlabelled, not trained on" if is_pooled else f"{row['status']}, unlabelled"
         )
-    return [cells[key] for key in _COLUMNS]
+    return [cells[key] for key in _EPISODE_COLUMNS]
 
 
 def _source_in_words(source: dict[str, Any] | None) -> str:

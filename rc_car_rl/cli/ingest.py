@@ -1,4 +1,4 @@
-"""`ingest`."""
+"""The `ingest` command."""
 
 import math
 from pathlib import Path
@@ -18,7 +18,7 @@ from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.report.words import holdings_in_words
 from rc_car_rl.run.directory import RunDir
 
-_MAX_RATE_HZ = 1000
+_MAX_GIVEN_RATE_HZ = 1000
 
 
 def ingest(
@@ -68,8 +68,8 @@ def ingest(
     if not (config_file or run.config_file.exists()):
         config_file = ingestion.config_behind(recordings)
     config = run.load_config(config_file, overrides or [])
-    if rate is not None and not (slowest := 1 / config.car.stale_s) <= rate <= _MAX_RATE_HZ:
-        raise RcCarError(f"--rate must be from {slowest:g} to {_MAX_RATE_HZ}, not {rate:g}")
+    if rate is not None and not (slowest := 1 / config.car.stale_s) <= rate <= _MAX_GIVEN_RATE_HZ:
+        raise RcCarError(f"--rate must be from {slowest:g} to {_MAX_GIVEN_RATE_HZ}, not {rate:g}")
     given = load_profile(profile) if profile else None
     reading = ReadOptions(config, given, rate, vouch, trust_stamps, trust_signs)
     codec_of(reading.profile or config.car.profile)  # a mistake in it is no fault of each bag

@@ -1,4 +1,4 @@
-"""Commands on bags. Torch is imported late: all but `train` must work without it."""
+"""The `train`, `upload` and `crashes` commands. Only `train` may import torch."""
 
 import os
 from contextlib import ExitStack
@@ -36,14 +36,16 @@ def train(
 ) -> None:
     """Train on the bags that a run holds."""
     run = RunDir(run_dir).checked()
-    config, before = run.load_config(config_file, overrides or []), run.newest_version()
+    config = run.load_config(config_file, overrides or [])
+    before = run.newest_version()
     with stop_on_signal() as stop, progress_bar("training") as on_progress:
         from rc_car_rl.training import loops, scoring
 
         trainer = loops.train(run, config, updates, stop, on_progress)
     if stop.is_set():
         exit_stopped(CHECKPOINTED)
-    policy, holdout = policy_path(run.path), {}
+    policy = policy_path(run.path)
+    holdout = {}
     if trainer.holdout.steps:
         holdout = scoring.score(trainer.learner.averaged, trainer.holdout, config.model).figures
     score = "loss {loss:.3f}, Brier {brier:.3f}".format(**holdout) if holdout else "empty"
@@ -105,7 +107,7 @@ def upload(
 
 
 def _fetch(run: RunDir, remote: RemoteRun) -> int | None:
-    """The bags have gone, so the command has done its work even where this fails."""
+    """Fetch the newest policy. A failure is only printed, since the bags have been sent."""
     try:
         return PolicyFetcher(run, remote, run.own_config(Config()).sampler.min_free_mb).fetch()
     except (RcCarError, OSError) as error:
@@ -120,7 +122,8 @@ def crashes(
     as_json: options.AsJson = False,
 ) -> None:
     """Run the crash detectors over bags, to tune the thresholds under `detect`."""
-    config, found, lines = load_config(config_file, overrides or []), [], []
+    config = load_config(config_file, overrides or [])
+    found, lines = [], []
     for bag in (recording.path for recording in find_recordings(paths)):
         try:
             findings = find_crashes(bag, config)

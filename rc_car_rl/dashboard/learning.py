@@ -1,20 +1,17 @@
 """What the Learning tab shows: the pools, the learning curve, the losses and the policies."""
 
-import csv
-import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from rc_car_rl.dashboard.listing import Listing, awaits_vouching, is_editable, is_trained_on
 from rc_car_rl.run.directory import RunDir, versions_in
 from rc_car_rl.run.entry import Entry
+from rc_car_rl.run.learning_curve import curve_spans
+from rc_car_rl.run.metrics import losses_in
 
-SPANS, MOST_LOSSES = 12, 200
+_MOST_LOSSES = 200
 
 
 def progress_of(listing: Listing) -> dict[str, Any]:
@@ -26,7 +23,7 @@ def progress_of(listing: Listing) -> dict[str, Any]:
         if entry.labelled and not entry.summary.human and entry.status in ("pooled", "dropped")
     ]
     return {
-        "holdings": _holdings([*listing.imported, *listing.driven]),
+        "holdings": _counts([*listing.imported, *listing.driven]),
         "driving": driving_curve(counted),
         "drives": {
             "own": len(driven),
@@ -47,45 +44,35 @@ def policies_of(run: RunDir) -> dict[str, Any]:
     }
 
 
-def _holdings(entries: Sequence[Entry]) -> dict[str, Counter[str]]:
+def _counts(entries: Sequence[Entry]) -> dict[str, Counter[str]]:
     """Count each entry once: under its side if it is trained on, and else under why it isn't."""
-    holdings: dict[str, Counter[str]] = defaultdict(Counter)
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
     for entry in entries:
         left_out_as = "unknown" if awaits_vouching(entry) else entry.status
-        held = holdings[entry.side if is_trained_on(entry) else left_out_as]
-        held["episodes"] += 1
-        held["steps"] += entry.steps
-        held["collisions"] += entry.end == "collision"
-        held["simulated"] += entry.summary.simulated
-    return holdings
+        count = counts[entry.side if is_trained_on(entry) else left_out_as]
+        count["episodes"] += 1
+        count["steps"] += entry.steps
+        count["collisions"] += entry.crashed
+        count["simulated"] += entry.summary.simulated
+    return counts
 
 
-def driving_curve(driven: Sequence[Entry]) -> list[dict[str, float]]:
-    """Of training drives, oldest first. A point is a span that ends at a crash, or now."""
-    ends_s = np.cumsum([entry.steps * entry.summary.step_s for entry in driven])
-    points, first, start_s = [], 0, 0.0
-    for after, (entry, end_s) in enumerate(zip(driven, ends_s.tolist(), strict=True), 1):
-        # What is left must be long enough too, or the curve would always end in a collapse.
-        is_long = min(end_s - start_s, ends_s[-1] - end_s) >= ends_s[-1] / SPANS
-        if (is_long and entry.end == "collision") or after == len(driven):
-            metres = sum(rollout.metres for rollout in driven[first:after])
-            crashes = sum(rollout.end == "collision" for rollout in driven[first:after])
-            rate = {"metres_per_crash": metres / max(crashes, 1), "crashes": crashes}
-            points.append({"minutes": end_s / 60, **rate})
-            first, start_s = after, end_s
+def driving_curve(drives: Sequence[Entry]) -> list[dict[str, float]]:
+    """Return a point for each span of the training drives, placed at the span's end."""
+    points = []
+    for span in curve_spans(drives):
+        crashes = sum(drive.crashed for drive in drives[span])
+        metres_per_crash = sum(drive.metres for drive in drives[span]) / max(crashes, 1)
+        minutes = sum(drive.seconds for drive in drives[: span.stop]) / 60
+        points.append(
+            {"minutes": minutes, "metres_per_crash": metres_per_crash, "crashes": crashes}
+        )
     return points
 
 
-def loss_curves(metrics_csv: Path) -> dict[str, list[tuple[float, float]]]:
-    """By pool, pairs of updates and loss. A row that is still being written is passed over."""
-    curves: dict[str, list[tuple[float, float]]] = {"train": [], "holdout": []}
-    with suppress(OSError, csv.Error), metrics_csv.open(errors="replace", newline="") as file:
-        for row in csv.DictReader(line for line in file if line.endswith("\n")):
-            for pool, points in curves.items():
-                with suppress(KeyError, TypeError, ValueError):
-                    point = float(row["updates"]), float(row[f"{pool}_loss"])
-                    points += [point] * all(map(math.isfinite, point))
-    # Thinned from the end, so that the newest stays.
+def loss_curves(metrics: Path) -> dict[str, list[tuple[int, float]]]:
+    """Return each side's losses, thinned from the end so that the newest stays."""
     return {
-        pool: points[:: -(1 + len(points) // MOST_LOSSES)][::-1] for pool, points in curves.items()
+        side: points[:: -(1 + len(points) // _MOST_LOSSES)][::-1]
+        for side, points in losses_in(metrics).items()
     }

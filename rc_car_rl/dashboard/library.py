@@ -16,16 +16,16 @@ from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.crash_marks import mark_crash, unmark
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.run.edits import Edit, add_edits
-from rc_car_rl.run.entry import Entry, Piece
+from rc_car_rl.run.entry import Entry
 from rc_car_rl.run.episode_facts import facts_of
-from rc_car_rl.run.metrics import CSV_NAME
 
 _SKIPPED_SHOWN = 20
 
 
 class Library:
-    """For one thread at a time. It reads nothing until it is asked.
+    """Answers the page's requests about a run, from a catalog that it keeps up to date.
 
+    It is for one thread at a time, and reads nothing until it is asked.
     An edit's ``seen`` is the ``revision`` of the rollout as the person saw it, if it matters.
     """
 
@@ -39,7 +39,8 @@ class Library:
         self._progress = progress_of(self._listing)
 
     def overview(self) -> dict[str, Any]:
-        catalog, run, namespace = self._refreshed(), self._run, self._config.car.namespace
+        catalog = self._refreshed()
+        run, namespace = self._run, self._config.car.namespace
         driven = filter(is_editable, reversed(self._listing.driven))
         last = next((entry for entry in driven if entry.summary.namespace == namespace), None)
         return {
@@ -47,7 +48,7 @@ class Library:
             "namespace": namespace,
             "totals": catalog.totals | catalog.aside,
             **self._progress,
-            "losses": loss_curves(run.metrics / CSV_NAME),
+            "losses": loss_curves(run.metrics),
             "policies": policies_of(run),
             "last": last and self._facts(last),
             "skipped": [f"{bag.name}: {why}" for bag, why in catalog.skipped[:_SKIPPED_SHOWN]],
@@ -120,13 +121,15 @@ class Library:
         # The pools go by the run's own config, which a sampler may write after this has started.
         if not self._catalog or config_ns != self._config_ns:
             self._runs_config = run.own_config(self._config)
-            self._catalog, self._config_ns = Catalog(run, self._runs_config, "guest"), config_ns
+            self._catalog = Catalog(run, self._runs_config, "guest")
+            self._config_ns = config_ns
         if self._catalog.refresh(self._stop) | self._refresh_aside():
             self._listing = Listing((*self._catalog.entries, *self._aside.values()), run.imports)
             self._progress = progress_of(self._listing)
         return self._catalog
 
     def _refresh_aside(self) -> bool:
+        """List the evaluations and the discarded bags, and return whether they have changed."""
         statuses = {self._run.drives["eval"]: EVALUATION, self._run.discarded: DISCARDED}
         known, self._aside = self._aside, {}
         for bag in bags_in(*statuses):
@@ -134,11 +137,7 @@ class Library:
                 self._aside[bag] = known[bag]
             elif is_finished(bag):
                 with suppress(BagError):
-                    summary, status = read_summary(bag), statuses[bag.parent]
-                    whole = Piece.whole(summary)
-                    self._aside[bag] = Entry(
-                        bag, summary, whole, "train", summary.end, summary.labelled, status
-                    )
+                    self._aside[bag] = Entry.whole(bag, read_summary(bag), statuses[bag.parent])
         return known.keys() != self._aside.keys()
 
 

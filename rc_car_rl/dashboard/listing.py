@@ -23,18 +23,18 @@ def is_editable(entry: Entry) -> bool:
 
 
 def is_trained_on(entry: Entry) -> bool:
-    """Tell whether the trainer uses it, to learn from or as holdout."""
+    """Return whether the trainer uses the episode, to learn from or as holdout."""
     return entry.status == "pooled" and entry.labelled
 
 
 def awaits_vouching(entry: Entry) -> bool:
-    """Tell whether it would be trained on, if it were known to hold no unmarked crash."""
+    """Return whether the episode would be trained on, once known to hold no unmarked crash."""
     return entry.status == "pooled" and not entry.labelled
 
 
 _FILTERS: dict[Show, Callable[[Entry], bool]] = {
     "all": lambda entry: True,
-    "crashes": lambda entry: entry.end == "collision",
+    "crashes": lambda entry: entry.crashed,
     "trained": is_trained_on,
     "unknown": awaits_vouching,
     "odd": lambda entry: entry.status == "odd",
@@ -135,7 +135,7 @@ def _drive_of(entry: Entry) -> str | Path:
 
 
 def _driving_order(entry: Entry) -> tuple[object, ...]:
-    """No clock is compared."""
+    """Return a key that sorts episodes as they were driven, with no use of any clock."""
     summary, source = entry.summary, entry.summary.source
     path, start = (source.path, source.frames[0]) if source else ("", summary.steps_before)
     return _by_numbers(path), path, start, summary.copy_name, entry.piece.first

@@ -19,7 +19,7 @@ from rc_car_rl.report.changes import Changes, changes_since_training
 from rc_car_rl.report.crashes import Crash, Investigator
 from rc_car_rl.report.health import Durations, Stop, stops_of, timing_of
 from rc_car_rl.report.history import Driven, History, history_of
-from rc_car_rl.report.learning import Event, Rate, Span
+from rc_car_rl.report.learning import CrashRate, CurveSpan, PolicyEvent
 from rc_car_rl.report.places import Place, in_world_of, place_of
 from rc_car_rl.report.scores import Score, crashes_of, scores_of
 from rc_car_rl.report.skill import Skill, skill_of
@@ -43,7 +43,7 @@ _STAGES = {
     "crashes": (90, 97),
     "evaluation": (97, 100),
 }
-# Before the number of an evaluation's crash.
+# This goes before the number of an evaluation's crash.
 _EVALUATED = "E"
 
 
@@ -54,21 +54,21 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Driving:
-    spans: list[Span]
-    overall: Rate | None  # of the car's own training drives
-    without_exploration: Rate | None
-    by_people: Rate | None  # and in other tools' recordings
-    imported: Rate | None  # of the rollouts that another run drove
+class DrivingFindings:
+    spans: list[CurveSpan]
+    overall: CrashRate | None  # of the car's own training drives
+    without_exploration: CrashRate | None
+    by_people: CrashRate | None  # and in other tools' recordings
+    imported: CrashRate | None  # of the rollouts that another run drove
     random: Baseline | None  # where the run drove
     final: Score | None  # the first of the run's evaluations, unless it drove somewhere else
     stints: list[tuple[float, int]]
-    events: list[Event]
+    events: list[PolicyEvent]
 
 
 @dataclass(frozen=True)
-class Odd:
-    """These episodes are kept out of the pools, since they weren't driven as the others were."""
+class OddEpisodes:
+    """Episodes that are kept out of the pools, since they weren't driven as the others were."""
 
     why: str
     episodes: int
@@ -82,7 +82,7 @@ class RunFindings:
     totals: dict[str, Any]
     notes: list[str]
     left_out: list[tuple[str, str]]
-    driving: Driving
+    driving: DrivingFindings
     newest_policy: str | None  # the name of its file
     since_training: Changes
     evaluations: list[Score]  # the one that says most about the run is first
@@ -96,7 +96,7 @@ class RunFindings:
     causes: dict[Cause, int]
     crashes: list[Crash]
     evaluation_crashes: list[Crash]  # of the first of ``evaluations``
-    odd: list[Odd]
+    odd: list[OddEpisodes]
     belonging: list[str]  # a sentence for each way in which its bags were not all driven alike
     place: Place | None = field(repr=False)
     evaluation_place: Place | None = field(repr=False)
@@ -104,7 +104,7 @@ class RunFindings:
 
     @property
     def policy_name(self) -> str:
-        """All of its path, unless it is one of the run's own."""
+        """Return the policy's file name if it is one of the run's own, or else its whole path."""
         file = Path(self.policy or "")
         return (
             file.name
@@ -139,7 +139,8 @@ def findings_of(
     )
     for kind, count in Counter(_unlike(d) for d in history.rollouts if d.is_unlike).items():
         notes.append(f"{kind}, from rates, the map, timing and stops: {count}.")
-    counts, newest = Counter(crash.cause for crash in crashes), run.promoted_policy()
+    counts = Counter(crash.cause for crash in crashes)
+    newest = run.promoted_policy()
     return RunFindings(
         name=name,
         path=str(run.path),
@@ -171,7 +172,7 @@ def findings_of(
 def _predictor(
     run: RunDir, config: Config, given: PolicyFile | None
 ) -> tuple["CrashForecaster | None", str]:
-    """Or why there is none."""
+    """Return what predicts with the run's policy, or else None and the reason."""
     if not (source := given or run.promoted_policy() or config.sampler.policy):
         return None, "The run has no policy yet."
     from rc_car_rl.toolkit.predictions import CrashForecaster  # torch takes seconds
@@ -230,7 +231,7 @@ def _totals(history: History, pools: Pools) -> dict[str, Any]:
 
 
 def _is_real(history: History) -> bool:
-    """Return whether it has drives, and trains on none that is simulated."""
+    """Return whether the run has drives, and trains on none that is simulated."""
     summaries = [d.entry.summary for d in history.rollouts if d.entry.status != "odd"]
     trained = [summary for summary in summaries if summary.kind == "train"] or summaries
     return bool(trained) and not any(summary.simulated for summary in trained)
@@ -242,24 +243,26 @@ def _unlike(driven: Driven) -> str:
     return "Simulated rollouts" if driven.entry.summary.simulated else "A real car's rollouts"
 
 
-def _odd(history: History) -> list[Odd]:
+def _odd(history: History) -> list[OddEpisodes]:
     steps: dict[str, list[int]] = {}
     for driven in history.rollouts:
         if driven.entry.status == "odd":
             steps.setdefault(driven.entry.why, []).append(driven.steps)
-    return [Odd(why, len(each), sum(each)) for why, each in steps.items()]
+    return [OddEpisodes(why, len(each), sum(each)) for why, each in steps.items()]
 
 
-def _driving(history: History, run: RunDir, config: Config, scores: list[Score]) -> Driving:
+def _driving(history: History, run: RunDir, config: Config, scores: list[Score]) -> DrivingFindings:
     by_people = [d for d in history.alike if d.is_recording or d.entry.summary.human]
     by_cars = [d for d in history.alike if not (d.is_recording or d.entry.summary.human)]
     final = next((s for s in scores if s.is_where_it_drove or not history.training), None)
-    return Driving(
+    return DrivingFindings(
         spans=learning.spans_of(history),
-        overall=Rate.of(driven for driven in by_cars if driven.is_training),
-        without_exploration=Rate.of(d for d in history.alike if d.entry.summary.kind == "eval"),
-        by_people=Rate.of(by_people),
-        imported=Rate.of(driven for driven in by_cars if not driven.is_own),
+        overall=CrashRate.of(driven for driven in by_cars if driven.is_training),
+        without_exploration=CrashRate.of(
+            d for d in history.alike if d.entry.summary.kind == "eval"
+        ),
+        by_people=CrashRate.of(by_people),
+        imported=CrashRate.of(driven for driven in by_cars if not driven.is_own),
         random=_baseline(history, config, final),
         final=final,
         stints=learning.stints_of(history),
@@ -280,7 +283,7 @@ def _baseline(history: History, config: Config, final: Score | None) -> Baseline
 
 
 def _live_takeover(history: History, step_s: float) -> Takeover | None:
-    """Over the steps whose risk the bags hold."""
+    """Return what an alarm would have averted, by the risks that the bags recorded."""
     scored = (d for d in history.watched if d.entry.labelled and np.isfinite(d.trace.risks[-1]))
     return takeover(
         ((d.trace.risks[np.isfinite(d.trace.risks)], d.crashed) for d in scored), step_s

@@ -19,14 +19,14 @@ _USUAL_IN, _TALL_IN = 3.6, 4.2
 
 
 @dataclass(frozen=True)
-class Picture:
+class CaptionedFigure:
     title: str
     caption: str
     png: bytes
 
 
-class Gallery(dict[str, Picture]):
-    """By the names of their files."""
+class Gallery(dict[str, CaptionedFigure]):
+    """A report's figures, by the names of their files."""
 
     def add(
         self,
@@ -38,7 +38,9 @@ class Gallery(dict[str, Picture]):
         height_in: float = _USUAL_IN,
     ) -> None:
         png = png_of(title, lambda axes: draw(axes, *subject), height_in)
-        self[name] = Picture(title, re.sub(r" (m?s)\b", "\N{NO-BREAK SPACE}\\1", caption), png)
+        self[name] = CaptionedFigure(
+            title, re.sub(r" (m?s)\b", "\N{NO-BREAK SPACE}\\1", caption), png
+        )
 
 
 def gallery_of(run: RunFindings) -> Gallery:
@@ -88,7 +90,8 @@ def _add_learning(gallery: Gallery, run: RunFindings) -> None:
             caption += " The hollow triangle had no crash, so it shows only the metres driven."
         if final := run.driving.final:
             caption += f" The star is {final.whose}, "
-            caption += "" if final.is_newest else "which is not the newest, "
+            if not final.is_newest:
+                caption += "which is not the newest, "
             caption += "with no exploration"
             caption += " and no crash, so it is only the metres." if final.crashes == 0 else "."
         if random := run.driving.random:

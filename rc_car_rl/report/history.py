@@ -14,11 +14,13 @@ from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.directory import RunDir, bags_in
-from rc_car_rl.run.entry import Entry, Piece
+from rc_car_rl.run.entry import Entry
 
 
 @dataclass(frozen=True)
 class Driven:
+    """One episode with its trace, and its place in the run's driving time."""
+
     entry: Entry
     trace: Trace
     is_own: bool  # it was not imported, so this run's policies drove it, if any did
@@ -32,41 +34,43 @@ class Driven:
 
     @property
     def minutes(self) -> float:
-        return self.steps * self.entry.summary.step_s / 60
+        return self.entry.seconds / 60
 
     @property
     def is_recording(self) -> bool:
-        """Another tool made it."""
+        """Return whether another tool recorded it."""
         return self.entry.summary.source is not None
 
     @property
     def is_training(self) -> bool:
-        """It counts as this run's driving time."""
+        """Return whether it counts as this run's driving time."""
         return self.entry.summary.kind == "train" and self.is_own and not self.is_unlike
 
     @property
     def crashed(self) -> bool:
-        return self.entry.end == "collision"
+        return self.entry.crashed
 
     @property
     def ends_as_recorded(self) -> bool:
-        """The user has neither corrected its ending nor marked a crash there."""
+        """Return whether the user has neither corrected its ending nor marked a crash there."""
         entry = self.entry
         return entry.is_last and entry.end == entry.summary.end and not entry.is_marked
 
     @property
     def crashed_unobserved(self) -> bool:
-        """In a step that a fault or a takeover cut short, and that the bag therefore lacks."""
+        """Return whether it crashed in a step that was cut short, and so is not in the bag."""
         return self.ends_as_recorded and self.entry.summary.reason.endswith(ALSO_CRASHED)
 
     @property
     def rescues(self) -> int:
-        """They came before the bag's first step."""
+        """Return the bag's rescues for its first episode alone, since they came before that."""
         return 0 if self.entry.piece.first else self.entry.summary.rescues
 
 
 @dataclass(frozen=True)
 class History:
+    """A run's episodes and evaluations with their traces, on the clock of its driving time."""
+
     rollouts: list[Driven]
     left_out: list[tuple[str, str]]  # a bag, and why
 
@@ -80,7 +84,7 @@ class History:
 
     @cached_property
     def watched(self) -> list[Driven]:
-        """These tell how the machinery ran: the run's own rollouts, or else the imported ones."""
+        """Return the rollouts that show timing and stops: the run's own, or else imported ones."""
         rollouts = [driven for driven in self.alike if not driven.is_recording]
         return [driven for driven in rollouts if driven.is_own] or rollouts
 
@@ -90,7 +94,7 @@ class History:
 
     @cached_property
     def versions(self) -> tuple[Values, Values]:
-        """For each step that the car drove by itself in this run: its minute, and its policy."""
+        """Return the minute and the policy of each step that the car drove by itself."""
         own = [d for d in self.training if not d.entry.summary.human]
         minutes = [d.start_min + np.arange(d.steps) * d.minutes / d.steps for d in own]
         versions = [driven.trace.versions for driven in own]
@@ -120,10 +124,11 @@ class History:
         return np.maximum.accumulate(self.versions[1])
 
     def random_steps(self, driven: Driven) -> Values:
-        """Where no policy had a say. Older bags don't tell, but a run that learns starts so."""
+        """Return for each step whether it was random, with no policy at the wheel."""
         trace = driven.trace
         if trace.has_intents:
             return np.asarray((trace.random == 1) & (trace.versions == 0))
+        # Older bags don't tell, but a run that learns starts with random steps.
         is_early = driven.is_own and driven.start_min < self._first_policy_min
         return np.asarray((trace.versions == 0) & (is_early and not driven.entry.summary.human))
 
@@ -165,7 +170,8 @@ def history_of(run: RunDir, catalog: Catalog, on_progress: OnProgress) -> Histor
         source = (summary.source.path, summary.source.frames) if summary.source else ()
         return is_own, not source, source, summary.steps_before, summary.id, entry.piece.first
 
-    rollouts, minutes, trace_of = [], 0.0, lru_cache(1)(read_trace)
+    trace_of = lru_cache(1)(read_trace)  # a bag's episodes follow each other
+    rollouts, minutes = [], 0.0
     for done, entry in enumerate(sorted(entries, key=place), 1):
         try:
             trace = trace_of(entry.bag).part(entry.piece.first, entry.steps)
@@ -176,12 +182,12 @@ def history_of(run: RunDir, catalog: Catalog, on_progress: OnProgress) -> Histor
         is_own = entry.bag.parent != run.imports and not entry.summary.source
         driven = Driven(entry, trace, is_own, is_unlike, minutes)
         rollouts.append(driven)
-        minutes += driven.minutes * driven.is_training
+        if driven.is_training:
+            minutes += driven.minutes
         on_progress(done, len(entries))
     return History(rollouts, sorted(dict(left_out).items()))
 
 
 def whole_entry(bag: Path) -> Entry:
     """Return the entry of an evaluation's bag, which no pool holds and no edit names."""
-    summary = verify(bag)
-    return Entry(bag, summary, Piece.whole(summary), "holdout", summary.end, summary.labelled)
+    return Entry.whole(bag, verify(bag))

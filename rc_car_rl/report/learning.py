@@ -9,13 +9,12 @@ import numpy as np
 from rc_car_rl.driving.measures import interval
 from rc_car_rl.report.history import Driven, History
 from rc_car_rl.run.decisions import Decision
-
-_SPANS = 12
+from rc_car_rl.run.learning_curve import curve_spans
 
 
 @dataclass(frozen=True)
-class Rate:
-    """With no crash, ``metres_per_crash`` is all the metres, and ``high`` is infinite."""
+class CrashRate:
+    """Metres per crash. With no crash, it is all the metres, and ``high`` is infinite."""
 
     metres: float
     crashes: int
@@ -25,8 +24,8 @@ class Rate:
     minutes: float
 
     @classmethod
-    def of(cls, rollouts: Iterable[Driven]) -> "Rate | None":
-        """Of those where a crash would have been recorded. None where they went nowhere."""
+    def of(cls, rollouts: Iterable[Driven]) -> "CrashRate | None":
+        """Return the rate of the rollouts that could record a crash, or None if none moved."""
         labelled = [driven for driven in rollouts if driven.entry.labelled]
         metres = sum(driven.entry.metres for driven in labelled)
         crashes = sum(driven.crashed for driven in labelled)
@@ -37,15 +36,15 @@ class Rate:
 
 
 @dataclass(frozen=True)
-class Span:
+class CurveSpan:
     from_min: float
     to_min: float
-    rate: Rate
+    rate: CrashRate
 
 
 @dataclass(frozen=True)
-class Event:
-    """A policy is placed where it or a later one first drove, and a rollback where it stopped."""
+class PolicyEvent:
+    """A verdict, placed where its policy or a later one first drove, or where it was withdrawn."""
 
     minute: float
     verdict: str
@@ -53,39 +52,30 @@ class Event:
     reason: str
 
 
-def spans_of(history: History) -> list[Span]:
-    """Of the car's own driving. Each ends at a crash, but for the last, which may have none."""
+def spans_of(history: History) -> list[CurveSpan]:
+    """Return the learning curve of what the car drove by itself."""
     alone = [driven for driven in history.training if not driven.entry.summary.human]
-    groups: list[list[Driven]] = [[]]
-    for driven in alone:
-        groups[-1].append(driven)
-        minutes = driven.start_min + driven.minutes - groups[-1][0].start_min
-        if driven.crashed and minutes >= history.minutes / _SPANS:
-            groups.append([])
-    # What is left over says too little by itself.
-    if len(groups) > 1 and sum(d.minutes for d in groups[-1]) < history.minutes / _SPANS:
-        last = groups.pop()
-        groups[-1] += last
+    groups = (alone[span] for span in curve_spans([driven.entry for driven in alone]))
     return [
-        Span(group[0].start_min, group[-1].start_min + group[-1].minutes, rate)
+        CurveSpan(group[0].start_min, group[-1].start_min + group[-1].minutes, rate)
         for group in groups
-        if (rate := Rate.of(group))
+        if (rate := CrashRate.of(group))
     ]
 
 
-def random_rate(history: History) -> Rate | None:
-    """Of the rollouts that chance drove from start to end."""
-    return Rate.of(driven for driven in history.training if history.random_steps(driven).all())
+def random_rate(history: History) -> CrashRate | None:
+    """Return the rate of the rollouts that chance drove from start to end."""
+    return CrashRate.of(driven for driven in history.training if history.random_steps(driven).all())
 
 
 def stints_of(history: History) -> list[tuple[float, int]]:
-    """The minute of each change of the policy at the wheel, and its version."""
+    """Return the minute of each change of the policy at the wheel, and its version."""
     minutes, versions = history.versions
     changes = np.flatnonzero(np.diff(versions, prepend=-1))
     return list(zip(minutes[changes].tolist(), versions[changes].tolist(), strict=True))
 
 
-def events_of(history: History, decisions: list[Decision]) -> list[Event]:
+def events_of(history: History, decisions: list[Decision]) -> list[PolicyEvent]:
     minutes, versions = history.versions
     ends = np.append(minutes, history.minutes)
     last_steps = dict(zip(versions.tolist(), range(len(versions)), strict=True))
@@ -95,7 +85,9 @@ def events_of(history: History, decisions: list[Decision]) -> list[Event]:
         policies = [decision.policy for decision in group if decision.policy is not None]
         if verdict == "withdrawn" or not policies:  # one that can't be read has no version
             step = max((last_steps[v] + 1 for v in policies if v in last_steps), default=-1)
-            events.append(Event(float(ends[step]), verdict, policies, reason))
+            events.append(PolicyEvent(float(ends[step]), verdict, policies, reason))
         else:
-            events += [Event(history.first_minute_of(v), verdict, [v], reason) for v in policies]
+            events += [
+                PolicyEvent(history.first_minute_of(v), verdict, [v], reason) for v in policies
+            ]
     return events

@@ -23,7 +23,7 @@ from rc_car_rl.report.chart import (
     logarithmic,
     shortened,
 )
-from rc_car_rl.report.findings import Driving, RunFindings
+from rc_car_rl.report.findings import DrivingFindings, RunFindings
 from rc_car_rl.report.health import Durations, Stop
 from rc_car_rl.report.history import Driven
 from rc_car_rl.report.marks import draw_marks
@@ -44,11 +44,12 @@ _FLOOR_M = 0.01  # of a logarithmic axis
 
 
 def driving(axes: Axes, run: RunFindings) -> None:
-    """With the policies in a strip below."""
+    """Draw the learning curve, with the policies in a strip below."""
     found, minutes = run.driving, run.totals["minutes"]
     heights = _curve(axes, found, BLUE, "while training", intervals=True)
     if final := found.final:
-        label = f"evaluated: {final.metres_per_crash:,.{int(final.metres_per_crash < 100)}f} m"
+        decimals = 1 if final.metres_per_crash < 100 else 0
+        label = f"evaluated: {final.metres_per_crash:,.{decimals}f} m"
         axes.plot(final.minutes, final.metres_per_crash, "*", color=ORANGE, ms=13, label=label)
         heights.append(final.metres_per_crash)
     if random := found.random:
@@ -164,7 +165,7 @@ def durations(axes: Axes, found: Durations, label: str) -> None:
 
 
 def stops(axes: Axes, found: list[Stop]) -> None:
-    """Each name lies above its bar, where it has the whole width."""
+    """Draw a bar for each cause, with its name above it, where that has the whole width."""
     rows = [(stop.words, stop.count, stop.kind) for stop in found[:MOST_STOPS]]
     if rest := found[MOST_STOPS:]:
         rows.append((f"{len(rest)} other causes", sum(stop.count for stop in rest), ""))
@@ -181,9 +182,9 @@ def stops(axes: Axes, found: list[Stop]) -> None:
 
 
 def _curve(
-    axes: Axes, found: Driving, colour: str, label: str, *, intervals: bool = False
+    axes: Axes, found: DrivingFindings, colour: str, label: str, *, intervals: bool = False
 ) -> list[float]:
-    """Returns the heights that must show."""
+    """Draw a learning curve, and return the heights that the axis must show."""
     at = np.array([(span.from_min + span.to_min) / 2 for span in found.spans])
     rates = [span.rate for span in found.spans]
     heights = np.array([rate.metres_per_crash for rate in rates])
@@ -191,10 +192,12 @@ def _curve(
     axes.plot(at, heights, color=colour, label=label)
     axes.plot(at[has_crash], heights[has_crash], "o", color=colour)
     axes.plot(at[~has_crash], heights[~has_crash], "^", color=colour, mfc="white", ms=8)
-    for span in found.spans if intervals else ():
+    if not intervals:
+        return list(heights.tolist())
+    for span in found.spans:
         reach = max(span.rate.low, _FLOOR_M), min(span.rate.high, 1e9)
         axes.fill_between((span.from_min, span.to_min), *reach, color=colour, alpha=0.12, lw=0)
-    return [*heights.tolist(), *(rate.low for rate in rates if intervals)]
+    return [*heights.tolist(), *(rate.low for rate in rates)]
 
 
 def _frame(axes: Axes, minutes: float, heights: list[float], headroom: float) -> None:
@@ -202,7 +205,7 @@ def _frame(axes: Axes, minutes: float, heights: list[float], headroom: float) ->
     axes.set(xlim=(0, minutes * 1.04), xlabel="minutes of driving", ylabel="metres per crash")
 
 
-def _policies(above: Axes, found: Driving, minutes: float) -> None:
+def _policies(above: Axes, found: DrivingFindings, minutes: float) -> None:
     box, share = above.get_position(), 0.27
     above.set_position((box.x0, box.y0 + box.height * share, box.width, box.height * (1 - share)))
     above.tick_params(labelbottom=False)
@@ -216,7 +219,8 @@ def _policies(above: Axes, found: Driving, minutes: float) -> None:
         events = [event for event in found.events if event.verdict == verdict]
         if marks := [(event.minute, max(event.policies, default=0)) for event in events]:
             axes.plot(*np.transpose(marks), linestyle="", label=label, **look)
-        for event in events if verdict == "withdrawn" else ():
+    for event in found.events:
+        if event.verdict == "withdrawn":
             above.axvline(event.minute, color=RED, linewidth=1, linestyle=":")
     axes.yaxis.set_major_locator(MaxNLocator(3, integer=True))
     axes.margins(y=0.15)

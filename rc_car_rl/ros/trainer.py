@@ -29,25 +29,25 @@ _Layout = message_class("std_msgs/msg/MultiArrayLayout")
 
 def work(setup: Setup) -> None:
     link = setup.link
-    cars = _Cars(link)
-    with open_trainer(setup.run, setup.config, cars.publish) as trainer:
+    policy_topics = _PolicyTopics(link)
+    with open_trainer(setup.run, setup.config, policy_topics.publish) as trainer:
         _preload(setup)
         ingest_due_s = 0.0
         while not link.stop.is_set():
             if time.monotonic() >= ingest_due_s:
                 trainer.ingest(link.stop)
                 for namespace in trainer.catalog.cars:
-                    cars.add(namespace)
+                    policy_topics.add(namespace)
                 ingest_due_s = time.monotonic() + _INGEST_EVERY_S
             has_work = trainer.has_started and trainer.updates_owed > 0
             if has_work:
                 trainer.update()
             link.wait([], 0 if has_work else _INGEST_EVERY_S)
-    cars.flush()
+    policy_topics.flush()
 
 
 def _preload(setup: Setup) -> None:
-    """A folder that is missing or bad must not keep the trainer from the cars' own bags."""
+    """Ingest the ``preload`` folders. A bad one must not keep the trainer from the cars' bags."""
     try:
         if paths := [Path(word).expanduser() for word in shlex.split(setup.parameters["preload"])]:
             reading = ReadOptions(setup.config)
@@ -58,7 +58,7 @@ def _preload(setup: Setup) -> None:
         log.warning("not preloading: %s", error)
 
 
-class _Cars:
+class _PolicyTopics:
     """The policy topics: the config's own, and one for each car whose bags have arrived."""
 
     def __init__(self, link: Link) -> None:

@@ -12,13 +12,14 @@ from rc_car_rl.run.upload import Uploader
 
 log = logging.getLogger(__name__)
 
-_EVERY_S, _LONGEST_PAUSE_S = 2.0, 15.0
-# For the sampler to finish its bag, and then to send it. ros2 launch waits 5 s for a node.
+_UPLOAD_EVERY_S, _LONGEST_PAUSE_S = 2.0, 15.0
+# At shutdown the sampler finishes its bag, and then that is sent. ros2 launch waits 5 s in all.
 _LAST_BAG_S, _LAST_TRY_S = 1.0, 3.0
 
 
 def work(setup: Setup) -> None:
-    link, last_try_ends_s = setup.link, -math.inf
+    link = setup.link
+    last_try_ends_s = -math.inf
 
     def give_up() -> bool:
         link.wait([], 0)
@@ -27,19 +28,21 @@ def work(setup: Setup) -> None:
     uploader = Uploader(setup.run, setup.parameters["to"], give_up)
     fetcher = PolicyFetcher(setup.run, uploader.remote, setup.config.sampler.min_free_mb)
     with setup.run.held_by("uploader"):
-        pause_s, trouble, fetch_trouble = _EVERY_S, "", ""
+        pause_s = _UPLOAD_EVERY_S
+        trouble = fetch_trouble = ""
         while not link.stop.is_set():
-            # The policy first, since a car that has been away may have many bags to send.
+            # The policy comes first, since a car that has been away may have many bags to send.
             fetch_trouble = _try_to_fetch(fetcher, fetch_trouble, link.stop)
             if not link.stop.is_set():
-                trouble = _try(uploader, trouble)
-            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S) if trouble or fetch_trouble else _EVERY_S
+                trouble = _try_to_upload(uploader, trouble)
+            has_failed = trouble or fetch_trouble
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S) if has_failed else _UPLOAD_EVERY_S
             due_s = time.monotonic() + pause_s
             while time.monotonic() < due_s and not link.stop.is_set():
                 link.wait([], pause_s)
         time.sleep(_LAST_BAG_S)
         last_try_ends_s = time.monotonic() + _LAST_TRY_S
-        _try(uploader, trouble)
+        _try_to_upload(uploader, trouble)
 
 
 def _try_to_fetch(fetcher: PolicyFetcher, earlier_trouble: str, stop: threading.Event) -> str:
@@ -53,8 +56,8 @@ def _try_to_fetch(fetcher: PolicyFetcher, earlier_trouble: str, stop: threading.
     return ""
 
 
-def _try(uploader: Uploader, earlier_trouble: str) -> str:
-    """Returns what went wrong, which is logged only when it is news."""
+def _try_to_upload(uploader: Uploader, earlier_trouble: str) -> str:
+    """Upload, and return what went wrong. That is logged only when it is news."""
     sent = uploader.sent
     try:
         uploader.upload()

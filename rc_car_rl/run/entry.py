@@ -80,5 +80,9 @@ class Entry:
         return self.piece.metres
 
     @property
+    def seconds(self) -> float:
+        return self.steps * self.summary.step_s
+
+    @property
     def crashed(self) -> bool:
         return self.end == "collision"

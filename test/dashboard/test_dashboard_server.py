@@ -27,9 +27,10 @@ from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.dashboard import address, app
 from rc_car_rl.dashboard.access import TOKEN_VARIABLE
-from rc_car_rl.dashboard.learning import SPANS, driving_curve, loss_curves
+from rc_car_rl.dashboard.learning import driving_curve, loss_curves
 from rc_car_rl.dashboard.library import Library
 from rc_car_rl.run.directory import RunDir, bags_in
+from rc_car_rl.run.learning_curve import MAX_SPANS
 from stage import Stage, served
 
 
@@ -224,28 +225,23 @@ def test_a_bad_request_is_refused_in_words_and_changes_nothing(
 @given(st.lists(st.tuples(st.integers(1, 1200), st.booleans()), max_size=60))
 def test_the_curve_counts_each_metre_and_each_crash_once(rollouts):
     entries = [
-        SimpleNamespace(
-            summary=SimpleNamespace(step_s=0.25),
-            steps=steps,
-            metres=0.3 * steps,
-            end="collision" if crashed else "timeout",
-        )
+        SimpleNamespace(seconds=steps / 4, metres=0.3 * steps, crashed=crashed)
         for steps, crashed in rollouts
     ]
     curve, steps = driving_curve(entries), sum(steps for steps, _ in rollouts)
     metres = sum(span["metres_per_crash"] * max(span["crashes"], 1) for span in curve)
     assert metres == pytest.approx(0.3 * steps)
     assert sum(span["crashes"] for span in curve) == sum(crashed for _, crashed in rollouts)
-    assert len(curve) <= SPANS
+    assert len(curve) <= MAX_SPANS
     assert [span["minutes"] for span in curve[-1:]] == [steps / 240] * bool(steps)
 
 
 def test_losses_are_thinned_and_a_row_that_is_cut_or_not_finite_is_passed_over(tmp_path):
     rows = "".join(f"{n},{1 / n},\n" for n in range(1, 1001))
-    (file := tmp_path / "train.csv").write_text(
+    (tmp_path / "train.csv").write_text(
         f"updates,train_loss,holdout_loss\n{rows}1001,nan,0.5\n1002,0.1,0"
     )
-    curves = loss_curves(file)
+    curves = loss_curves(tmp_path)
     assert (curves["train"][-1], curves["holdout"]) == ((1000, 0.001), [(1001, 0.5)])
     assert 100 <= len(curves["train"]) <= 200
 
