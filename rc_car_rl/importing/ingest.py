@@ -26,6 +26,7 @@ from rc_car_rl.replay.pools import Pools
 from rc_car_rl.run.catalog import HAS_IT, AlreadyInRun, Catalog
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.edits import merge_edits
+from rc_car_rl.run.quarantine import put_in_quarantine
 
 log = logging.getLogger(__name__)
 
@@ -136,7 +137,7 @@ class _Receiver:
             if isinstance(error, AlreadyInRun):
                 report.duplicates += 1
             if isinstance(error, DamagedBag) and path.is_dir():
-                self._run.put_in_quarantine(path, error)
+                put_in_quarantine(path, error, self._run.quarantine)
         else:
             report.loaded += 1
             report.notes += [(path, note) for note in staged.notes]

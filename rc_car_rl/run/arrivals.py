@@ -11,6 +11,7 @@ from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.errors import BagError, DamagedBag
 from rc_car_rl.core.files import sync, write_whole
 from rc_car_rl.run.directory import RunDir, bags_in
+from rc_car_rl.run.quarantine import put_in_quarantine
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ class Arrivals:
             except BadChunk as error:
                 self._refuse(bag, error)
             except DamagedBag as error:  # with it gone, the uploader sends it again
-                self._run.put_in_quarantine(bag, error)
+                put_in_quarantine(bag, error, self._run.quarantine)
             except BagError as error:
                 self._unreadable.add(bag)
                 log.warning("leaving %s as it is: %s", bag, error)
@@ -38,7 +39,7 @@ class Arrivals:
     def _refuse(self, bag: Path, error: BadChunk) -> None:
         """Quarantine a bag that was recorded bad, with a receipt so that it isn't sent again."""
         receipt = self._run.uploads / read_summary(bag).copy_name
-        self._run.put_in_quarantine(bag, error)
+        put_in_quarantine(bag, error, self._run.quarantine)
         if not bag.exists() and not receipt.exists():
             receipt.mkdir(parents=True)
             write_whole(receipt / REASON_FILE, f"The bag is in quarantine: {error}\n".encode())
@@ -50,7 +51,7 @@ class Arrivals:
             try:
                 verify(place)
             except DamagedBag as error:
-                self._run.put_in_quarantine(place, error)
+                put_in_quarantine(place, error, self._run.quarantine)
             else:  # sent twice, since the uploader looked just as the first was being moved
                 shutil.rmtree(bag)
                 return

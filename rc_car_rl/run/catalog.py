@@ -19,6 +19,7 @@ from rc_car_rl.run.edited_bags import EditedBag, edited_bags
 from rc_car_rl.run.edits import read_edits
 from rc_car_rl.run.entry import Entry, side_of
 from rc_car_rl.run.odd_bags import Maker
+from rc_car_rl.run.quarantine import put_in_quarantine
 from rc_car_rl.run.setup_groups import KnownBag, SetupGroups
 
 HAS_IT = "the run has it already"
@@ -146,7 +147,7 @@ class Catalog:
         if isinstance(error, AlreadyInRun):
             self.duplicates.add(bag)
         if isinstance(error, DamagedBag) and self._role == "owner":
-            self._run.put_in_quarantine(bag, error)
+            put_in_quarantine(bag, error, self._run.quarantine)
             if not bag.exists():  # a whole copy may take its place
                 self._seen[bag.parent].discard(bag.name)
 

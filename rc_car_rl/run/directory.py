@@ -4,10 +4,9 @@ import fcntl
 import logging
 import os
 import re
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count, islice
+from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 
@@ -16,26 +15,30 @@ from rc_car_rl.bags.recover import recover
 from rc_car_rl.bags.steps import open_bag
 from rc_car_rl.core.config.load import changes, dump_config, load_config
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.config.yaml_file import is_blank, validate
+from rc_car_rl.core.config.yaml_file import is_blank
 from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag, RcCarError
-from rc_car_rl.core.files import keep_numbered_copy, sync, try_lock, write_whole
+from rc_car_rl.core.files import keep_numbered_copy, try_lock, write_whole
+from rc_car_rl.run.config_changes import refuse_fixed_changes, with_driving_of
 from rc_car_rl.run.decisions import Withdrawals
+from rc_car_rl.run.quarantine import put_in_quarantine
 
 log = logging.getLogger(__name__)
 
-REASON_FILE = "reason.txt"
-
-_DRIVING_SECTIONS = {"car", "action", "reset", "gate", "joystick", "detect"}
-
 
 class RunDir:
+    """The layout of a run on disk, with its config, its policy files and its locks.
+
+    It says where things lie. ``Catalog`` says which episodes its bags come to.
+    """
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.config_file = self.path / "config.yaml"
         self.bags = self.path / "bags"
         self.imports = self.path / "imports"
         # The uploader fills the first, and the trainer moves each bag that is whole to the second.
-        self.incoming, self.uploads = self.path / "incoming", self.path / "uploads"
+        self.incoming = self.path / "incoming"
+        self.uploads = self.path / "uploads"
         self.learns_from = self.imports, self.uploads, self.bags
         self.quarantine = self.path / "quarantine"
         self.discarded = self.path / "discarded"
@@ -95,7 +98,7 @@ class RunDir:
                 yield file
 
     def load_config(self, file: str | Path | None, overrides: Iterable[str]) -> Config:
-        """The given file, or else the run's own config, or else the defaults; then overrides."""
+        """Load the given file, or else the run's own, or else the defaults, with the overrides."""
         return load_config(file or first_config(self.path), overrides)
 
     def own_config(self, otherwise: Config) -> Config:
@@ -103,7 +106,7 @@ class RunDir:
         return load_config(self.config_file) if self.has_config else otherwise
 
     def config_for_reading(self, file: str | Path | None, overrides: Iterable[str]) -> Config:
-        """As ``load_config``, but with the run's own step and split, which never move."""
+        """Load a config as ``load_config`` does, but keep the run's own step and split."""
         config = self.load_config(file, overrides)
         own = self.own_config(config)
         trainer = config.trainer.model_copy(update={"holdout_share": own.trainer.holdout_share})
@@ -112,30 +115,31 @@ class RunDir:
     def adopt(self, config: Config, *, drives: bool) -> None:
         """Make this the run's config. The one that it replaces is kept as ``config.N.yaml``.
 
-        A car starts with the run's limits by default, so only one who ``drives`` changes those.
+        A car starts with the run's limits by default, so only a caller that ``drives`` may change
+        those.
         """
-        # Or the sampler would refuse every policy of the run, and stand still for ever.
+        # With such a config, the sampler would refuse every policy and stand still for ever.
         if problem := config.problem_with(config.planner, config.model):
             raise ConfigError(problem)
-        text = dump_config(config)
         self._create()
         with (self.path / ".config.lock").open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if self.has_config:
                 previous = load_config(self.config_file)
-                config = config if drives else self._driving_as(previous, config)
+                if not drives:
+                    config = with_driving_of(previous, config, self.config_file)
                 if previous == config:
                     return
-                self._refuse_fixed_changes(previous, config)
+                has_bags, has_model = bool(bags_in(*self.learns_from)), self.checkpoint.exists()
+                refuse_fixed_changes(previous, config, self.path, has_bags, has_model)
                 log.info("changing the run's config: %s", changes(previous, config))
-                text = dump_config(config)
             if self.config_file.exists() and self.config_file.stat().st_size:
                 keep_numbered_copy(self.config_file)
-            write_whole(self.config_file, text)
+            write_whole(self.config_file, dump_config(config))
 
     @contextmanager
     def held_by(self, role: str) -> Iterator[None]:
-        """A run has one sampler and one trainer at a time."""
+        """Lock the run for a role, so that it has one sampler or one trainer at a time."""
         self._create()
         lock = self.path / f".{role}.lock"
         with lock.open("ab") as file:
@@ -151,11 +155,11 @@ class RunDir:
         return (self.path / f".{role}.lock").exists()
 
     def driven(self) -> list[Summary]:
-        """The finished rollouts that this run's sampler drove, oldest first."""
+        """Return the finished rollouts that this run's sampler drove, oldest first."""
         return sorted(_summaries(*self.drives.values()), key=attrgetter("steps_before", "id"))
 
     def steps_so_far(self) -> int:
-        """As the newest finished bag tells it, which is quick enough for a progress bar."""
+        """Return the steps driven, from the newest finished bag alone, so that it is quick."""
         for bag in filter(is_finished, reversed(bags_in(self.bags))):
             with suppress(BagError):
                 summary = read_summary(bag)
@@ -168,7 +172,7 @@ class RunDir:
             raise RcCarError(f"{self.path} holds a real car's drives; simulate in another folder")
 
     def refuse_simulators_drives(self) -> None:
-        """Its limits may be a policy's, which no car is known to bear."""
+        """Refuse a simulator's run, since its limits may be ones that no car is known to bear."""
         for bag in islice(filter(is_finished, bags_in(self.bags)), 1):
             with suppress(BagError):
                 if open_bag(bag).start.origin:
@@ -177,48 +181,18 @@ class RunDir:
                     )
 
     def recover_bags(self) -> None:
+        """Finish the bags that a killed sampler left open."""
         for bag in bags_in(*self.drives.values()):
             if not is_finished(bag):
                 try:
                     log.info("recovered %d steps of %s", recover(bag).steps, bag)
                 except DamagedBag as error:
-                    self.put_in_quarantine(bag, error)
+                    put_in_quarantine(bag, error, self.quarantine)
                 except BagError as error:
                     log.warning("leaving %s as it is: %s", bag, error)
 
-    def put_in_quarantine(self, bag: Path, error: DamagedBag) -> None:
-        """Moves a bag of this run. Any other is input, so it is copied, and only once."""
-        is_ours = self.path.resolve() in (bag.parent.parent.resolve(), bag.parent.resolve().parent)
-        reason = f"{bag.absolute()}: {error}\n".encode(errors="surrogateescape")
-        for number in count():
-            place = self.quarantine / (f"{bag.name}.{number}" if number else bag.name)
-            if not place.exists():
-                break
-            if (
-                not is_ours
-                and (note := place / REASON_FILE).is_file()
-                and note.read_bytes() == reason
-            ):
-                return
-        try:
-            self.quarantine.mkdir(exist_ok=True)
-            source = bag
-            if not is_ours:
-                source = place.with_name(f".{place.name}")
-                source.mkdir(exist_ok=True)
-                for file in filter(Path.is_file, bag.iterdir()):
-                    shutil.copyfile(file, source / file.name)
-            with (source / REASON_FILE).open("wb") as file_of_reason:
-                file_of_reason.write(reason)
-            source.rename(place)
-            sync(self.quarantine)
-        except OSError as failure:
-            log.warning("can't put %s in quarantine (%s): %s", bag, failure.strerror, error)
-        else:
-            log.warning("%s is in quarantine, as %s: %s", bag.name, place, error)
-
     def discard(self, bag: Path) -> Path:
-        """Nothing reads it there, and it is not lost."""
+        """Move a bag to where nothing reads it and it is not lost, and return its new path."""
         self.discarded.mkdir(exist_ok=True)
         return bag.rename(self.discarded / bag.name)
 
@@ -226,34 +200,6 @@ class RunDir:
         if self.path.is_file():
             raise RcCarError(f"{self.path} is a file, and a run is a folder")
         self.path.mkdir(parents=True, exist_ok=True)
-
-    def _driving_as(self, previous: Config, config: Config) -> Config:
-        values = {**config.model_dump(), **previous.model_dump(include=_DRIVING_SECTIONS)}
-        values["sampler"]["policy"] = previous.sampler.policy
-        kept = validate(Config, values, str(self.config_file))
-        if kept != config:
-            log.warning(
-                "only the sampler, or an edit of %s, changes how the car drives; ignoring %s",
-                self.config_file,
-                changes(kept, config),
-            )
-        return kept
-
-    def _refuse_fixed_changes(self, previous: Config, config: Config) -> None:
-        fixed = {}
-        if bags_in(*self.learns_from):
-            fixed.update(dict.fromkeys(("trainer.holdout_share", "step_s"), "bags"))
-        if self.checkpoint.exists():
-            fixed.update(dict.fromkeys(("observation", "model"), "a trained model"))
-            previous = previous.model_copy(  # a trained model can change its cues
-                update={"model": previous.model.model_copy(update={"cues": config.model.cues})}
-            )
-        for key, holding in fixed.items():
-            if (was := attrgetter(key)(previous)) != attrgetter(key)(config):
-                raise ConfigError(
-                    f"{key} must stay {was} in {self.path}, which holds {holding}. To change it, "
-                    f"start a new run: rc-car-rl ingest {self.path} --out NEW_RUN --set ..."
-                )
 
 
 def first_config(*runs: str | Path | None) -> Path | None:
@@ -272,7 +218,7 @@ def first_config(*runs: str | Path | None) -> Path | None:
 
 
 def bags_in(*folders: Path) -> list[Path]:
-    """Hidden folders are copies that aren't whole yet."""
+    """Return the bags in these folders. Hidden ones are left out, being unfinished copies."""
     return [bag for folder in folders for bag in sorted(folder.glob("[!.]*")) if bag.is_dir()]
 
 

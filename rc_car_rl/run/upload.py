@@ -14,6 +14,7 @@ from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.errors import BagError, DamagedBag, RcCarError
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.run.edits import SENT_EDITS, read_edits
+from rc_car_rl.run.quarantine import put_in_quarantine
 from rc_car_rl.run.remote_run import RemoteRun, UploadError
 
 log = logging.getLogger(__name__)
@@ -97,7 +98,7 @@ class Uploader:
 
     def _refuse(self, bag: Path, error: BagError) -> None:
         if isinstance(error, DamagedBag):
-            self._run.put_in_quarantine(bag, error)
+            put_in_quarantine(bag, error, self._run.quarantine)
         else:
             log.warning("not sending %s: %s", bag, error)
 
