@@ -35,7 +35,7 @@ import sys, time
 from rc_car_rl import load_config
 from rc_car_rl.ros.link import DISCOVERY_S, Link
 link, give_up_s = Link("listener"), time.monotonic() + DISCOVERY_S
-link.speak(load_config(sys.argv[1]).car)
+link.use_car(load_config(sys.argv[1]).car)
 while not link.publishers_of("policy") and time.monotonic() < give_up_s:
     time.sleep(0.1)
 print(len(link.publishers_of("policy")))

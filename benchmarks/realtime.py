@@ -93,7 +93,7 @@ def measure(run: RunDir, seconds: float) -> None:
     os.sched_setaffinity(0, {car_core})
     parameters: dict[str, str | float | bool] = {"run_dir": str(run.path), "mock": True}
     link = Link("benchmark")
-    link.speak(config.car)
+    link.use_car(config.car)
     applied, answers_ns = link.inbox(topics.GATE_APPLIED, SENSOR), {}
     with ExitStack() as car:
         car.callback(link.close)

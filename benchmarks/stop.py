@@ -100,7 +100,7 @@ def main() -> None:
     with bench(arguments.keep) as here, closing(Link("benchmark")) as link:
         run = RunDir(here.folder / "run")
         run.adopt(config, drives=True)
-        link.speak(config.car)
+        link.use_car(config.car)
         car = Car(link)
         _, gate, sampler = (here.node(name, run) for name in ("mock_car", "safety_gate", "sampler"))
 

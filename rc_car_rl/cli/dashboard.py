@@ -56,8 +56,8 @@ def dashboard(
                 stop.wait()
             return
         from rc_car_rl.ros.dashboard import serve
-        from rc_car_rl.ros.finding import find_car
         from rc_car_rl.ros.link import Link
+        from rc_car_rl.ros.which_car import find_car
 
         find_car(run.path, config.sim.ros_domain, to_go=True)
         try:
@@ -65,5 +65,5 @@ def dashboard(
         except ConfigError as error:
             raise ConfigError(f"{error}. --offline does without ROS.") from None
         with closing(link):
-            link.speak(config.car)
+            link.use_car(config.car)
             serve(link, run, config, host, port, camera_height_m, on_start)

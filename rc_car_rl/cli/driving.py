@@ -33,7 +33,7 @@ def car_if(
     require_ros()
     from rc_car_rl.driving.open_policy import PolicyFile, trained_driver
     from rc_car_rl.ros.borrowed import borrowed_car
-    from rc_car_rl.ros.finding import find_car
+    from rc_car_rl.ros.which_car import find_car
 
     if policy == "expert":
         raise ConfigError("expert is for the simulator, not for --car")

@@ -13,7 +13,7 @@ _ARROWS = "→↗↑↖←↙↓↘"
 
 
 class LiveMap:
-    """A character is twice as tall as wide, so it stands for two squares of the map."""
+    """A map in which a character stands for two squares, since it is twice as tall as wide."""
 
     def __init__(self, world: World, columns: int, rows: int) -> None:
         self._world = world

@@ -45,9 +45,9 @@ def doctor(
     from rc_car_rl.doctor.machine_checks import check_disk, check_planner
     from rc_car_rl.doctor.sensor_checks import SensorChecks
     from rc_car_rl.doctor.topic_checks import check_topics
-    from rc_car_rl.ros.finding import CARS_RUN, find_car
     from rc_car_rl.ros.link import Link
     from rc_car_rl.ros.survey import survey_car
+    from rc_car_rl.ros.which_car import CARS_RUN, find_car
 
     run = RunDir(run_dir or CARS_RUN)
     config = run.load_config(config_file, overrides or [])
@@ -81,7 +81,7 @@ def car(
     verb = _one_of(verb.replace("-", ""), [*topics.VERBS, "status"])
     require_ros()
     from rc_car_rl.ros import remote
-    from rc_car_rl.ros.finding import CARS_RUN, find_car, make_sure_of
+    from rc_car_rl.ros.which_car import CARS_RUN, find_car, make_sure_of
 
     run, overrides = RunDir(run_dir or CARS_RUN), overrides or []
     if verb in _STOP_VERBS:
@@ -130,7 +130,7 @@ def fault(
     name = _one_of(name.replace("-", "_"), MOCK_FAULTS)
     require_ros()
     from rc_car_rl.ros import remote
-    from rc_car_rl.ros.finding import MOCKS_RUN, find_mock
+    from rc_car_rl.ros.which_car import MOCKS_RUN, find_mock
 
     run, overrides = RunDir(run_dir or MOCKS_RUN), overrides or []
     config = run.load_config(config_file, overrides)

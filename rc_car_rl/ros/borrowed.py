@@ -1,4 +1,4 @@
-"""The car on ROS, for a command that takes the sampler's place."""
+"""Opens the car on ROS for a command that takes the sampler's place."""
 
 import threading
 from collections.abc import Iterator

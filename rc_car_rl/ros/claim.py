@@ -1,4 +1,4 @@
-"""A car has one gate and one driver on this computer."""
+"""Makes sure that a car has one gate and one driver on this computer."""
 
 import hashlib
 import socket
@@ -7,7 +7,7 @@ import time
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.ros.link import Link
 
-# The last one may be on its way out.
+# The role's last holder may still be exiting.
 _PATIENCE_S = 2.0
 
 
@@ -18,7 +18,8 @@ def claim(link: Link, role: str, refusal: str) -> socket.socket:
     """
     car = f"{link.domain}{link.namespace.rstrip('/')}"
     name = f"\0rc_car_rl/{role}/{hashlib.sha256(car.encode()).hexdigest()}"
-    holder, give_up_s = socket.socket(socket.AF_UNIX), time.monotonic() + _PATIENCE_S
+    holder = socket.socket(socket.AF_UNIX)
+    give_up_s = time.monotonic() + _PATIENCE_S
     while True:
         try:
             holder.bind(name)

@@ -19,7 +19,7 @@ _BACKLOG_NS = to_ns(0.2)
 
 
 class SteadyClock:
-    """Starts at the time of day, for the bags' sake, and never jumps."""
+    """A clock that starts at the time of day, for the bags' sake, and never jumps."""
 
     lockstep = False
 
@@ -35,7 +35,7 @@ class SteadyClock:
         self._link.wait(inboxes, (until_ns - self.now_ns()) / SECOND_NS)
 
     def arrival_shift_ns(self) -> int:
-        """What to add to the system time of a message's arrival."""
+        """Return what to add to the system time of a message's arrival."""
         return self.now_ns() - time.time_ns()
 
     def close(self) -> None:
@@ -75,11 +75,11 @@ class MockClock:
             self.catch_up(stamp_ns(unpack(topics.CLOCK, tick).clock))
 
     def catch_up(self, time_ns: int) -> None:
-        """Another node's stamp can tell of a tick before ``/clock`` does."""
+        """Move on to that time. Another node's stamp can show a tick before ``/clock`` does."""
         self._now_ns = max(self._now_ns, time_ns)
 
     def arrival_shift_ns(self) -> int:
-        """System time says nothing here, so everything counts as having just arrived."""
+        """Return a shift that makes every message new, since system time means nothing here."""
         return NEVER_NS
 
     def close(self) -> None:
@@ -90,15 +90,15 @@ class MockClock:
         self._wake.send(Header(stamp(wake_ns), self._link.node.get_name()))
 
 
-class Thaw:
-    """After this process was frozen, a command that arrives may have waited all that time."""
+class FreezeDetector:
+    """Notices that this process was frozen, after which a waiting command may be old."""
 
     def __init__(self, frozen_after_s: float, now_ns: int) -> None:
         self._frozen_after_ns, self._seen_ns = to_ns(frozen_after_s), now_ns
         self._until_ns = 0
 
-    def is_recent(self, now_ns: int) -> bool:
-        """To be asked on every pass of the node's loop."""
+    def was_just_frozen(self, now_ns: int) -> bool:
+        """Return whether a freeze has just ended. Call this on every pass of the node's loop."""
         if now_ns - self._seen_ns > self._frozen_after_ns:
             self._until_ns = now_ns + _BACKLOG_NS
         self._seen_ns = now_ns

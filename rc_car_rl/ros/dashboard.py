@@ -36,9 +36,11 @@ def serve(
     camera_height_m: float,
     on_start: Callable[[str, str], None] = lambda url, token: None,
 ) -> None:
-    """Until the link is told to stop."""
-    live, caller = Live(config, camera_height_m, time.monotonic), _Caller(link)
-    listener, controls = _Listener(link, live), Controls(live, caller.send)
+    """Serve the page until the link is told to stop."""
+    live = Live(config, camera_height_m, time.monotonic)
+    caller = _Caller(link)
+    listener = _Listener(link, live)
+    controls = Controls(live, caller.send)
     with serving(run, config, host, port, (live, controls)) as (url, token):
         on_start(url, token)
         while not link.stop.is_set():
@@ -48,7 +50,7 @@ def serve(
 
 
 class _Listener:
-    """Best effort throughout, so that no publisher ever waits for this node."""
+    """Subscribes as best effort throughout, so that no publisher ever waits for this node."""
 
     def __init__(self, link: Link, live: Live) -> None:
         self._link, self._live = link, live
@@ -74,12 +76,12 @@ class _Listener:
 
 
 class _Caller:
-    """Any thread may ask for a call, and the node's makes it."""
+    """Makes, on the node's thread, the service calls that any thread asks for."""
 
     def __init__(self, link: Link) -> None:
         kinds = dict.fromkeys(topics.VERBS.values(), Trigger)
         kinds |= dict.fromkeys((topics.GATE_SET, topics.SAMPLER_SET), SetParametersAtomically)
-        # Made now, so that an e-stop has no discovery to wait for.
+        # The clients are made now, so that an e-stop has no discovery to wait for.
         self._clients = {service: link.client(kind, service) for service, kind in kinds.items()}
         self._asked: queue.SimpleQueue[Call] = queue.SimpleQueue()
         self._unsent: list[Call] = []
@@ -89,7 +91,7 @@ class _Caller:
         self._asked.put(call)
 
     def work(self) -> None:
-        """Waits a moment for a call to make."""
+        """Wait a moment for a call to make, and then send calls and take replies."""
         with suppress(queue.Empty):
             timeout_s = _AWAIT_REPLY_S if self._sent else _DRAIN_EVERY_S
             self._unsent.append(self._asked.get(timeout=timeout_s))
@@ -99,7 +101,7 @@ class _Caller:
             self._take_replies(service)
 
     def _make(self, call: Call) -> bool:
-        """Return whether it went out. A node's topics can be found well before its services."""
+        """Send the call if it can go, and return whether it did. Services are found slowly."""
         client = self._clients[call.service]
         # A service is not ready while one of two gates is half found, and the other must stop.
         if not (client.is_ready or call.is_stop):

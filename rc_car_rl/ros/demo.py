@@ -13,7 +13,7 @@ from typing import IO
 import yaml
 
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.ros.executables import PARAMETERS
+from rc_car_rl.ros.executables import ERROR_PREFIX, PARAMETERS
 from rc_car_rl.run.directory import RunDir
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ _EXIT_WITHIN_S = 20
 
 
 def node_parameters(name: str, run_dir: str, speed: float) -> dict[str, str | float | bool]:
-    """The config is the run's own, so ``config`` and ``set`` stay empty."""
+    """Return a node's parameters. ``config`` and ``set`` stay empty: the run has the config."""
     parameters = {**PARAMETERS[name], "run_dir": run_dir}
     parameters |= dict.fromkeys(("mock", "own_domain", "stop_with_parent"), True)
     if name == "mock_car":
@@ -43,7 +43,7 @@ def node_command(name: str, parameters: dict[str, str | float | bool]) -> list[s
 
 
 def run_nodes(run: RunDir, speed: float, stop: threading.Event, watch: Callable[[], None]) -> None:
-    """Run until the sampler has driven its steps, or ``stop`` is set. Leaves no process behind."""
+    """Run until the sampler has driven its steps, or ``stop`` is set. No process is left."""
     nodes: dict[str, _Node] = {}
     with ExitStack() as stack:
         # They end in the opposite order, so the mock's clock runs until the sampler has stopped.
@@ -67,7 +67,7 @@ def run_nodes(run: RunDir, speed: float, stop: threading.Event, watch: Callable[
 class _Node:
     def __init__(self, name: str, command: list[str]) -> None:
         self.name, self.error = name, ""
-        # In a session of its own, so that Ctrl-C reaches the nodes through this process, in order.
+        # Each has a session of its own, so that Ctrl-C reaches it through this process, in order.
         self.process = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
@@ -91,7 +91,7 @@ class _Node:
     def _log(self, output: IO[str]) -> None:
         with output:
             for line in output:
-                if line.startswith("error: "):
-                    self.error = line.removeprefix("error: ").strip()
+                if line.startswith(ERROR_PREFIX):
+                    self.error = line.removeprefix(ERROR_PREFIX).strip()
                 else:
                     log.info("[%s] %s", self.name, line.rstrip())

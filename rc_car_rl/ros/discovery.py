@@ -13,10 +13,10 @@ log = logging.getLogger(__name__)
 
 RANGE, PEERS, DOMAIN = "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_STATIC_PEERS", "ROS_DOMAIN_ID"
 
-# The mock's environment, which mock.launch.xml repeats.
+# This is the mock's environment, which mock.launch.xml repeats.
 SET_ENVIRONMENT = {
     RANGE: "LOCALHOST",
-    # Or Fast DDS loads a profile, and with it any peers, from the working directory.
+    # Without this, Fast DDS loads a profile, and with it any peers, from the working directory.
     "SKIP_DEFAULT_XML_FILE": "1",
 }
 # Each of these can reach other machines in spite of the range above.
@@ -38,7 +38,7 @@ class Reach(NamedTuple):
 
 
 def reach_in(environment: Mapping[str, str]) -> Reach:
-    """This computer and the named peers, unless the user has set up discovery another way.
+    """Return this computer and the named peers, unless the user has set up other discovery.
 
     A range of SUBNET is nobody's choice: sourcing ROS exports it. It is the transport's packet
     filter that keeps the rest out, so that holds where the range is ignored, as on Humble.
@@ -63,7 +63,7 @@ def confine_to_localhost() -> None:
 
 
 def enter_mock_domain(domain: int) -> None:
-    """It holds for the nodes that this process and its children create from now on."""
+    """Put the nodes that this process and its children create from now on in that domain."""
     confine_to_localhost()
     os.environ[DOMAIN] = str(domain)
 
@@ -73,7 +73,10 @@ def named_peers(environment: Mapping[str, str]) -> list[str]:
 
 
 def _addresses_of(peers: list[str]) -> list[str]:
-    """A laptop that is away must not keep a car from a stop, as it would keep ROS from starting."""
+    """Return the addresses of the peers that are found in time.
+
+    ROS would not start with a laptop that is away, and that must not keep a car from a stop.
+    """
     found: dict[str, list[str]] = {}
 
     def look_up(peer: str) -> None:

@@ -9,6 +9,8 @@ from importlib.util import find_spec
 from rc_car_rl.core.errors import RcCarError, in_words
 from rc_car_rl.core.signals import stop_on_signal
 
+# A node's last line starts with this where it can't go on, and ``demo`` looks for it.
+ERROR_PREFIX = "error: "
 LOOPBACK = "127.0.0.1"
 CAMERA_HEIGHT_M = 0.15  # the simulator's
 
@@ -45,7 +47,10 @@ def require_ros() -> None:
 
 
 def run(name: str, parent_id: int | None = None) -> int:
-    """A parent that says who it is can be missed even if it dies before this process looks."""
+    """Run the node of that name, and return its exit code.
+
+    With ``parent_id``, it notices even a parent that died before this process could look.
+    """
     parent_id = parent_id or os.getppid()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("rc_car_rl").setLevel(logging.INFO)
@@ -57,10 +62,10 @@ def run(name: str, parent_id: int | None = None) -> int:
 
             run_node(name, stop, parent_id)
         except (RcCarError, OSError) as error:
-            print(f"error: {in_words(error)}", file=sys.stderr)
+            print(ERROR_PREFIX + in_words(error), file=sys.stderr)
             return 1
         except Exception:
-            # Not Python's 1, which would keep car.launch.xml from respawning the gate.
+            # Python's own code, 1, would keep car.launch.xml from respawning the gate.
             traceback.print_exc()
             return os.EX_SOFTWARE
     return 0

@@ -26,12 +26,12 @@ class Feed:
             topic: link.inbox(topic, listening_qos(stream, every=topic != self._camera))
             for topic, stream in (streams | link.codec.heard).items()
         }
-        # Reliable, since a crash that the gate derives may be in one answer.
+        # This one is reliable, since a crash that the gate derives may be in one answer.
         self.inboxes[topics.GATE_APPLIED] = link.inbox(topics.GATE_APPLIED, EVERY)
-        # Only for the bag, and so for the report's map.
+        # The pose is only recorded, for the report's map.
         self.inboxes[topics.MOCK_POSE] = link.inbox(topics.MOCK_POSE, NEWEST_SENSOR)
         self.newest: dict[str, Message] = {}
-        # Messages since the last step, oldest first; and those since the last drain.
+        # These hold the messages since the last step, oldest first, and since the last drain.
         self.unread: list[Message] = []
         self._unsorted: list[Message] = []
         self._drained_ns = clock.now_ns()
@@ -40,7 +40,7 @@ class Feed:
         return self.newest[topic].time_ns if topic in self.newest else 0
 
     def answer(self) -> Any:
-        """The gate's newest, or None."""
+        """Return the gate's newest answer, or None."""
         newest = self.newest.get(topics.GATE_APPLIED)
         return newest and unpack(newest.topic, newest.body)
 
@@ -48,9 +48,9 @@ class Feed:
         self._unsorted.append(message)
 
     def take(self, names: Iterable[str]) -> None:
-        """Of frames, only the one that a step uses is recorded."""
+        """Take what waits on these topics. Of the frames, only the newest is kept."""
         now_ns, shift_ns = self._clock.now_ns(), self._clock.arrival_shift_ns()
-        # Kept between two drains, in case the system's time of day has been set meanwhile.
+        # Arrivals are kept between two drains, in case the system's clock was set meanwhile.
         earliest_ns = self._drained_ns
         for topic in names:
             messages = [
@@ -71,8 +71,9 @@ class Feed:
         self._unsorted, self._drained_ns = [], now_ns
 
     def step_messages(self, needed: Iterable[str]) -> list[Message]:
-        """All that is unread, with the newest of each ``needed`` topic that has nothing there."""
-        messages, present = self.unread.copy(), {message.topic for message in self.unread}
+        """Return all that is unread, with the newest of each ``needed`` topic that it lacks."""
+        messages = self.unread.copy()
+        present = {message.topic for message in messages}
         for topic in needed:
             if topic not in present and topic in self.newest:
                 bisect.insort(messages, self.newest[topic], key=_BY_TIME)

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 # A killed node lingers in the graph for some seconds, beside the one that replaces it.
 _RESTARTABLE = (topics.GATE_REQUEST, topics.POLICY)
 _NOT_YET_NAMED = "_NODE_NAME_UNKNOWN_"
-# The gate starts it, and it writes only zeros.
+# The gate starts this node, which writes only zeros.
 _WATCHDOG = "safety_watchdog"
 
 
@@ -23,7 +23,7 @@ class MockGuard:
     def __init__(self, link: Link, *, own_domain: bool, sensors_only: bool = False) -> None:
         self._link = link
         self._domain_key = "sim.ros_domain" if own_domain else "ROS_DOMAIN_ID"
-        # The one node that may publish each topic while the mock runs.
+        # This names the one node that may publish each topic while the mock runs.
         self._owners = dict.fromkeys(link.codec.heard, "mock_car")
         if not sensors_only:
             self._owners |= dict.fromkeys(link.codec.obeyed, "safety_gate")

@@ -1,4 +1,4 @@
-"""Why a car on ROS should not drive just now, in words for the operator."""
+"""Says why a car on ROS should not drive just now, in words for the operator."""
 
 from collections.abc import Iterable
 
@@ -37,7 +37,7 @@ class Health:
         return reasons.reasons_in(self._feed.answer()) if fresh else []
 
     def gate_reasons_since(self, request_ns: int) -> list[str]:
-        """A stop that has come and gone within a step has spoilt that step too."""
+        """Return every reason since that request, as even a brief stop spoils a step."""
         answers = (
             unpack(m.topic, m.body) for m in self._feed.unread if m.topic == topics.GATE_APPLIED
         )

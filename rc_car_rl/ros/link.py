@@ -42,7 +42,7 @@ CHORES_EVERY_S = 0.05
 DISCOVERY_S = 6.5
 DEAF_AFTER_S = 5.0
 
-# Carries out a service call, and returns whether that worked and what to tell the caller.
+# An answer carries out a service call, and returns whether that worked and what to tell the caller.
 Answer = Callable[[], tuple[bool, str]]
 
 
@@ -66,7 +66,7 @@ class Inbox:
         self.count = 0
 
     def take(self) -> list[tuple[bytes, int]]:
-        """All that is waiting, oldest first, as CDR bytes and the system time of arrival."""
+        """Return all that waits, oldest first, as CDR bytes with the system time of arrival."""
         taken = []
         while message := self.handle.take_message(self._type, True):
             taken.append((message[0], message[1]["received_timestamp"]))
@@ -103,7 +103,7 @@ class Client:
         return int(self._client.handle.send_request(request))
 
     def replies(self) -> list[tuple[int, Any]]:
-        """Return those that have come, each with the number of its call."""
+        """Return the replies that have come, each with the number of its call."""
         replies = []
         while (taken := self._client.handle.take_response(self.kind.Response))[0] is not None:
             replies.append((taken[0].request_id.sequence_number, taken[1]))
@@ -111,7 +111,10 @@ class Client:
 
 
 class Link:
-    """Leaves signals to its owner: after rclpy's handler, a last stop could not be published."""
+    """A node's link to ROS.
+
+    It leaves signals to its owner, since a last stop can't be published after rclpy's handler.
+    """
 
     def __init__(
         self, name: str, args: Sequence[str] = (), stop: threading.Event | None = None
@@ -140,7 +143,7 @@ class Link:
         self.is_deaf = False
         self._wait_set = rclpy_implementation.WaitSet(4, 0, 0, 0, 0, 0, self._context.handle)
 
-    def speak(self, car: CarConfig) -> None:
+    def use_car(self, car: CarConfig) -> None:
         self.namespace, self.codec = car.namespace, codec_of(car.profile)
 
     def name_of(self, topic: str) -> str:
@@ -172,7 +175,7 @@ class Link:
         return Outbox(partial(self.codec.pack, topic), publisher)
 
     def serve(self, name: str, answer: Answer) -> None:
-        """A call ends a wait, and gets its reply in the next: by then the node has acted on it."""
+        """Offer a service. A call ends a wait, and the next replies, once the node has acted."""
 
         def respond(request: Any) -> Any:
             success, message = answer()
@@ -181,7 +184,7 @@ class Link:
         self._serve(Trigger, name, respond)
 
     def serve_parameters(self, name: str, apply: Callable[[dict[str, Any]], None]) -> None:
-        """Lets parameters be set, by the node's own services and by one of this name.
+        """Let parameters be set, by the node's own services and by one of this name.
 
         ``apply`` takes the changes, or refuses them all with an RcCarError.
         """
@@ -210,8 +213,10 @@ class Link:
         )
 
     def call(self, name: str, timeout_s: float) -> tuple[bool, str] | None:
-        """None where nobody answers. A call to a server that has only just been found can get
-        lost, so it is made again each second."""
+        """Call a service, and return its reply, or None where nobody answers.
+
+        A call to a server that has only just been found can get lost, so it repeats each second.
+        """
         client = self.node.create_client(Trigger, self.name_of(name))
         give_up_s, calls = time.monotonic() + timeout_s, []
         again_s = 0.0
@@ -248,7 +253,7 @@ class Link:
         self.chores.append(lambda: self.stop.set() if os.getppid() != parent_id else None)
 
     def check_hearing(self) -> None:
-        """A chore that sets ``is_deaf``, for good, once every topic has gone silent.
+        """Set ``is_deaf`` for good once every topic has gone silent. Run this as a chore.
 
         Under a user's own DDS profile a node may have a shared memory port. After it has been
         frozen for a second, Fast DDS 2.14 can delete that without telling it, and only a new node

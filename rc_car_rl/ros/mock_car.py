@@ -35,7 +35,8 @@ def work(setup: Setup) -> None:
 
 class MockCar:
     def __init__(self, setup: Setup) -> None:
-        self._link, self._config = link, config = setup.link, setup.config
+        self._link = link = setup.link
+        self._config = config = setup.config
         self._mock = Mock(config)
         # Numba compiles on first use, which must not pass for a silent car.
         self._mock.advance(1.0)
@@ -79,7 +80,7 @@ class MockCar:
                 self._send_sensors(time.time_ns())
 
     def run_in_lockstep(self, speed: float) -> None:
-        """Sensors and a small frame once a step. In between, time leaps to when a node has work."""
+        """Send sensors and a small frame once a step, and leap to whenever a node has work."""
         link, config = self._link, self._config
         self._ticks = link.outbox(topics.CLOCK, NEWEST)
         self._wakes = link.inbox(topics.MOCK_WAKE, EVERY)
@@ -106,7 +107,7 @@ class MockCar:
             now_ns += leap_ns
 
     def _await_nodes(self, now_ns: int) -> None:
-        """Until no node has work at this time. One that takes too long is no longer waited for."""
+        """Wait until no node has work at this time, and give up on one that takes too long."""
         give_up_s = time.monotonic() + self._config.sim.patience_s
         timeout_s, repeat_s = 0.0, time.monotonic() + 0.1
         while not self._link.stop.is_set():

@@ -32,7 +32,7 @@ class MockPerson:
         link.chores.append(self._free_the_car)
 
     def look_after(self, *, waits: bool) -> None:
-        """A fast mock ``waits`` for the gate's reply, or minutes of its time would pass."""
+        """Arm the gate if due. A fast mock ``waits`` for the reply, or its minutes would pass."""
         for data, _ in self._diagnostics.take() if self._diagnostics else ():
             status = status_in(unpack(topics.DIAGNOSTICS, data), self._link.namespace)
             self._gate = status or self._gate
@@ -51,7 +51,7 @@ class MockPerson:
         return self._mock.faults.is_quiet and set(reasons.split(self._gate["message"])) <= _HARMLESS
 
     def _free_the_car(self) -> None:
-        """Says go on until the car does, since an e-stop refuses that."""
+        """Put a wedged car back, and repeat the word to go on, which an e-stop refuses."""
         if not self._continue.service_is_ready():
             return
         for data, _ in self._requests.take():

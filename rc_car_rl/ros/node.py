@@ -59,7 +59,7 @@ def _join_and_work(name: str, stop: threading.Event, parent_id: int, kept: dict[
             parameters = _parameters(link, name)
             if name == MOCK:
                 log.info("the mock is in ROS domain %d", link.domain)
-        link.speak(config.car)
+        link.use_car(config.car)
         if parameters["stop_with_parent"]:
             link.stop_with_parent(parent_id)
         guard = None
@@ -72,7 +72,7 @@ def _join_and_work(name: str, stop: threading.Event, parent_id: int, kept: dict[
         if name in (GATE, MOCK):
             run, apart = parameters["run_dir"], parameters["own_domain"]
             stack.enter_context(announced(name, link.domain, link.namespace, run, own_domain=apart))
-        # Imported only now, so that torch loads while the guard listens.
+        # The node is imported only now, so that torch loads while the guard listens.
         work = import_module(f"rc_car_rl.ros.{name}").work
         if guard:
             guard.admit(is_mock=name == MOCK)
@@ -89,7 +89,7 @@ def _parameters(link: Link, name: str) -> dict[str, Any]:
 
 
 def _parameter(link: Link, name: str, default: str | float | bool) -> Any:
-    """ROS types a parameter by its look, so ``speed:=2`` is an int and ``run_dir:=7`` is too."""
+    """Return a parameter in its default's type. To ROS, ``run_dir:=7`` is an int."""
     descriptor = ParameterDescriptor(dynamic_typing=True, read_only=True)
     value = link.node.declare_parameter(name, default, descriptor).value
     if isinstance(default, str):

@@ -1,4 +1,4 @@
-"""What whoever drives the car asks of its operator, and the services that answer."""
+"""The driver's questions to the car's operator, and the services that answer them."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from rc_car_rl.car.messages import String, named
 from rc_car_rl.ros.link import LATCHED, NEWEST, Link
 
 _STATUS_EVERY_S = 0.2
-# By service: the questions that it answers, whether with yes, and the reply.
+# Each service has the questions that it answers, whether its answer is yes, and its reply.
 _ANSWERS = {
     "continue": (("wedged", "ready", "retry"), True, "going on"),
     "keep": (("keep",), True, "keeping the rollout"),
@@ -43,7 +43,7 @@ class Questions:
             self._requests.send(String(""))
 
     def poll(self) -> bool | None:
-        """The answer so far, for a caller that isn't waiting on the car meanwhile."""
+        """Return the answer so far, for a caller that isn't waiting on the car meanwhile."""
         self._link.wait([], 0)
         if self.answer is not None:  # its reply goes out in the next wait, and there may be none
             self._link.wait([], 0)
@@ -60,7 +60,8 @@ class Questions:
         if verb == "continue" and (refusal := self.refusal()):
             return False, refusal
         if self._question not in questions:
-            return False, "the car was not waiting" + " for that" * bool(self._question)
+            what = " for that" if self._question else ""
+            return False, f"the car was not waiting{what}"
         self._question, self.answer = "", answer
         return True, reply
 

@@ -26,7 +26,7 @@ _AGAIN_S = 0.25
 
 
 class NobodyAnswers(RcCarError):
-    """Says where else a car runs on this computer."""
+    """No node answered. The message says where else a car runs on this computer."""
 
     def __init__(self, link: Link, what: str, outcome: str = "") -> None:
         gates = sorted(node for node in running() if node.node == GATE)
@@ -38,7 +38,7 @@ class NobodyAnswers(RcCarError):
 
 
 def call(namespace: str, service: str) -> str:
-    """Returns the reply. Raises RcCarError where there is none, or it is a refusal."""
+    """Return a service's reply, or raise RcCarError for a refusal or for no reply."""
     with closing(_link_to(namespace)) as link:
         if not (reply := link.call(service, _PATIENCE_S)):
             raise NobodyAnswers(link, link.name_of(service))
@@ -46,10 +46,11 @@ def call(namespace: str, service: str) -> str:
 
 
 def let_go(namespace: str, service: str, run: Path) -> str:
-    """As ``call``, for what lets a car move. It goes to exactly one gate, or to none."""
+    """Call a service that lets a car move, on exactly one gate or none. Return the reply."""
     with closing(_link_to(namespace)) as link:
-        gates, settled_s = _Gates(link, namespace, service, run), math.inf
-        give_up_s, again_s = time.monotonic() + _PATIENCE_S, 0.0
+        gates = _Gates(link, namespace, service, run)
+        give_up_s = time.monotonic() + _PATIENCE_S
+        settled_s, again_s = math.inf, 0.0
         while (now_s := time.monotonic()) < give_up_s:
             if (count := gates.count()) > 1:
                 raise RcCarError(
@@ -75,7 +76,8 @@ def stop(namespace: str | None, service: str, run: Path, *, is_sure: bool) -> st
     """
     with closing(_link_to(namespace or "/")) as link:
         stops = {namespace: _Stop(link, namespace, service, run)} if namespace else {}
-        start_s, widen_s = time.monotonic(), math.inf if namespace else 0.0
+        start_s = time.monotonic()
+        widen_s = math.inf if namespace else 0.0
         while (waited_s := time.monotonic() - start_s) < _PATIENCE_S:
             if not is_sure and (others := _namespaces(link, service, run) - stops.keys()):
                 widen_s = min(widen_s, waited_s + _SETTLE_S)
@@ -121,7 +123,7 @@ class _Gates:
         self.client = link.client(Trigger, self._service)
 
     def count(self) -> int:
-        """Discovery can't find a frozen gate, but one on this computer has said that it runs."""
+        """Return how many gates run, with any frozen one on this computer that ROS misses."""
         local = [gate for gate in _local(self._link, self._run) if gate.namespace == self.namespace]
         return max(len(local), int(self._link.node.count_services(self._service)))
 
@@ -145,7 +147,7 @@ class _Stop(_Gates):
         return max(0, self.count() - self.confirmed)
 
     def work(self) -> None:
-        """Calls no more once all have confirmed, since a person may release the stop meanwhile."""
+        """Call until all have confirmed and no longer, since a person may release the stop."""
         now, was = (self.count(), self.client.is_ready), self._was
         self._was = now
         if now[0] > was[0]:  # the newcomer may have taken the place of one that confirmed
@@ -187,8 +189,9 @@ def _local(link: Link, run: Path) -> list[Running]:
 
 
 def _namespaces(link: Link, service: str, run: Path) -> set[str]:
-    """Those that have a gate."""
-    names, end = (name for name, _ in link.node.get_service_names_and_types()), f"/{service}"
+    """Return the namespaces that have a gate."""
+    names = (name for name, _ in link.node.get_service_names_and_types())
+    end = f"/{service}"
     found = {name.removesuffix(end) or "/" for name in names if name.endswith(end)}
     return found | {gate.namespace for gate in _local(link, run)}
 

@@ -18,8 +18,9 @@ class Requester:
     """
 
     def __init__(self, link: Link, config: Config, *, lockstep: bool) -> None:
-        """A fast mock waits for a busy program, and its clock is not the system's."""
-        self._outbox, self._lockstep = link.outbox(topics.GATE_REQUEST, NEWEST), lockstep
+        """In ``lockstep`` nothing is repeated, since a fast mock waits for a busy program."""
+        self._outbox = link.outbox(topics.GATE_REQUEST, NEWEST)
+        self._lockstep = lockstep
         self._repeat_s = config.gate.timeout_s / 2
         self._stop_request: Any = None
         self._sent_s = 0.0

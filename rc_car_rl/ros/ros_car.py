@@ -28,7 +28,7 @@ from rc_car_rl.ros.requester import Requester
 log = logging.getLogger(__name__)
 
 _DRAIN_EVERY_NS = to_ns(0.05)
-# Shorter while a frame is awaited, so that little is left to drain when it comes.
+# Drains are closer while a frame is awaited, so that little is left when it comes.
 _DRAIN_BEFORE_FRAME_NS = to_ns(0.008)
 # A driver that has just died may have a request on its way.
 _LAST_REQUEST_S = 1.0
@@ -36,7 +36,7 @@ _CALLS = {"wedged": "the car is wedged and needs help; free it", "ready": "the c
 
 
 class RosCar:
-    """Needs a running ``safety_gate``. ``use_sim_time`` follows a mock that runs faster."""
+    """A car behind a running ``safety_gate``. ``use_sim_time`` follows a mock that runs faster."""
 
     def __init__(
         self, config: Config, *, use_sim_time: bool = False, _link: Link | None = None
@@ -51,10 +51,10 @@ class RosCar:
 
     def _open(self, link: Link, use_sim_time: bool) -> None:
         self._link, config = link, self.config
-        link.speak(config.car)
+        link.use_car(config.car)
         self._opened.enter_context(claim(link, "driver", self._another_driver()))
         self._codec, self._camera = link.codec, self.profile.sensors.camera.topic
-        # First, since a mock that is still starting refuses to arm beside anyone's requests.
+        # The clock is first, since a starting mock refuses to arm beside anyone's requests.
         self._clock = self._opened.enter_context(closing(clock_for(link, use_sim_time)))
         self._stale_ns, self._step_ns = to_ns(config.car.stale_s), to_ns(config.step_s)
         self._feed = Feed(link, self._clock)
@@ -74,7 +74,7 @@ class RosCar:
         with suppress(Interruption):
             while not self._hears_all() and time.monotonic() < give_up_s:
                 self._pass(self._step_ns)
-            self._refuse_a_distant_driver()
+            self._refuse_another_driver()
 
     @property
     def is_simulated(self) -> bool:
@@ -112,7 +112,7 @@ class RosCar:
         self._pass(self._step_ns)
 
     def sense(self, at_ns: int) -> StepReading:
-        """Prefers the first frame after ``at_ns``: acting on one as it arrives keeps delay low."""
+        """Return a step, at the first frame after ``at_ns`` if it can, which keeps delay low."""
         return self._read(at_ns, self._refuse_unless_ours)
 
     def witness(self, at_ns: int) -> StepReading:
@@ -126,7 +126,8 @@ class RosCar:
         by_hand = self.hands_over and reasons.is_takeover(gate_reasons)
         if by_hand and abs(numbers_in(self._feed.answer())["speed_mps"]) >= DRIVING_MPS:
             raise PersonIsDriving
-        flipped, speed_mps = reasons.FLIP in gate_reasons, 0.0
+        flipped = reasons.FLIP in gate_reasons
+        speed_mps = 0.0
         with suppress(KeyError, ValueError):
             speed_mps = self._codec.value(sensors.speed, newest[sensors.speed.topic].body)
             if sensors.flip:
@@ -177,8 +178,8 @@ class RosCar:
             "sampler:=false"
         )
 
-    def _refuse_a_distant_driver(self) -> None:
-        """This one has sent nothing yet, so a gate that keeps getting requests has another."""
+    def _refuse_another_driver(self) -> None:
+        """Raise RcCarError if the gate keeps getting requests, though this car has sent none."""
         give_up_ns = self.now_ns() + to_ns(self.config.gate.timeout_s + _LAST_REQUEST_S)
         while self._health.is_fresh(topics.GATE_APPLIED, self.now_ns()):
             gate_reasons = self._gate_reasons()
@@ -210,13 +211,14 @@ class RosCar:
 
     def _request(self, command: Command, *, freed: bool = False) -> None:
         # Stamps never repeat, so that the gate's answer names one request.
-        self._command, self._commanded_ns = command, max(self.now_ns(), self._commanded_ns + 1)
+        self._commanded_ns = max(self.now_ns(), self._commanded_ns + 1)
+        self._command = command
         note, is_fault = self.note or self._waiting_for, bool(self.note)
         body = request_message(self._commanded_ns, command, note, freed=freed, fault=is_fault)
         self._requests.send(body, is_repeated=not (command.speed_mps or command.motor))
         self._feed.add(Message(topics.GATE_REQUEST, self._commanded_ns, body))
 
-    def _read(self, at_ns: int, vet: Callable[[int], None]) -> StepReading:
+    def _read(self, at_ns: int, check: Callable[[int], None]) -> StepReading:
         feed, asked_ns = self._feed, self._commanded_ns
         try:
             self.sleep_until(at_ns)
@@ -229,10 +231,11 @@ class RosCar:
             self._health.camera.see(feed.newest[self._camera].body, float(reading.state[SPEED]))
             # A crash comes first: it may be what made the battery sag or the operator step in.
             if not reading.collision:
-                vet(asked_ns)
+                check(asked_ns)
         except Interruption as interruption:
             feed.keep_only_collision()
-            interruption.collision, self.note = bool(feed.unread), self._own_fault()
+            interruption.collision = bool(feed.unread)
+            self.note = self._own_fault()
             raise
         feed.unread = []
         return reading

@@ -37,7 +37,7 @@ class Running(NamedTuple):
 def announced(
     name: str, domain: int, namespace: str, run: str | Path, *, own_domain: bool
 ) -> Iterator[None]:
-    """A full or read-only disk must not keep a gate from starting."""
+    """Note that a node runs, for as long as the block does. A disk's error is only logged."""
     folder = str(RunDir(run).path.absolute()) if run else ""
     node = Running(name, domain, namespace, own_domain, folder, os.getpid())
     with ExitStack() as stack:
@@ -50,7 +50,7 @@ def announced(
 
 
 def running(run: Path | None = None) -> set[Running]:
-    """Those of this run, or with no run those of this user."""
+    """Return the nodes that run for this run, or with no run those of this user."""
     found = set()
     for path in _files_in(Path(RunDir(run).path if run else computers_folder(), _FOLDER)):
         with suppress(OSError, ValueError, TypeError), path.open("rb") as file:
@@ -88,7 +88,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _is_held(file: BinaryIO) -> bool:
-    """The lock that it tries is shared, so that two who ask at once don't see each other's."""
+    """Return whether a node holds the file. It tries a shared lock, which other askers pass."""
     try:
         fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -20,10 +20,10 @@ from rc_car_rl.core.car import STOP, to_ns
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.ros.claim import claim
 from rc_car_rl.ros.clocks import MockClock, clock_for
-from rc_car_rl.ros.gate_voice import GateVoice
+from rc_car_rl.ros.command_topics import CommandTopics
+from rc_car_rl.ros.gate_reporter import GateReporter
 from rc_car_rl.ros.link import DISCOVERY_S, RECENT, SENSOR, listening_qos
 from rc_car_rl.ros.node import Setup
-from rc_car_rl.ros.wheels import Wheels
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def _switches(setup: Setup, switch_file: SwitchFile) -> Switches:
     )
     if earlier and not setup.guard:
         earlier.trip(reasons.SILENT_CAR)
-    # Declared with dynamic typing so that 1 will do for 1.0.
+    # The cap has dynamic typing so that 1 will do for 1.0.
     cap = setup.link.node.declare_parameter(
         SPEED_CAP,
         switches.speed_cap_mps,
@@ -78,12 +78,12 @@ def _switches(setup: Setup, switch_file: SwitchFile) -> Switches:
 
 class GateNode:
     def __init__(self, setup: Setup, switches: Switches, switch_file: SwitchFile) -> None:
-        self._link, config = setup.link, setup.config
-        link, lockstep = setup.link, setup.parameters["use_sim_time"]
+        self._link = link = setup.link
+        config, lockstep = setup.config, setup.parameters["use_sim_time"]
         self._switches, self._switch_file = switches, switch_file
         self._gate = gate = Gate(config, switches, config.step_s if lockstep else PERIOD_S)
         gate.latch = setup.kept.setdefault("latch", gate.latch)
-        self._wheels = Wheels(setup)
+        self._commands = CommandTopics(setup)
         self._requests = Requests(gate, config.gate)
         self._requested = link.inbox(topics.GATE_REQUEST, RECENT)
         self._pads = {t: link.inbox(t, SENSOR, topics.JOY) for t in config.joystick.topics}
@@ -93,7 +93,7 @@ class GateNode:
             topic: link.inbox(topic, listening_qos(by_topic[topic], every=every))
             for topic, every in gate.watch.topics.items()
         }
-        self._voice = GateVoice(link, gate)
+        self._reporter = GateReporter(link, gate)
         # Calls that wait together are taken in this order, so a stop has the last word.
         for name in ("arm", "release", "disarm", "estop"):
             link.serve(topics.SWITCHES[name], partial(self._switch, name))
@@ -110,12 +110,12 @@ class GateNode:
         link.chores.append(link.check_hearing)
         while not (link.stop.is_set() or link.is_deaf):
             now_ns = self._hear()
-            if self._voice.hears_another_gate():
+            if self._reporter.hears_another_gate():
                 if time.monotonic() < new_until_s and not self._switches.armings:
                     raise RcCarError(_ANOTHER_GATE.format(link.namespace))
                 gate.hear_another_gate(now_ns)
             if now_ns >= self._due_ns:
-                gate.is_watched = self._wheels.is_watched
+                gate.is_watched = self._commands.is_watched
                 output = gate.output(now_ns)
                 if gate.is_frozen(clock.now_ns()):  # since the output was worked out
                     continue
@@ -123,13 +123,13 @@ class GateNode:
                 self._due_ns = now_ns + self._period_ns
                 if now_ns < gate.expires_ns < self._due_ns:
                     self._due_ns = gate.expires_ns
-            self._wheels.keep_speed_loop_off(now_ns)
+            self._commands.keep_speed_loop_off(now_ns)
             clock.pause(self._due_ns, [self._requested, *self._pads.values()])
 
     def stop_for_good(self) -> None:
         self._pass_on(Output(STOP, STOP, [reasons.EXITING]))
-        self._wheels.close()
-        self._voice.flush()
+        self._commands.close()
+        self._reporter.flush()
         self._clock.close()
 
     def _hear(self) -> int:
@@ -138,26 +138,28 @@ class GateNode:
         waiting = [unpack(topics.GATE_REQUEST, data) for data, _ in self._requested.take()]
         if waiting and isinstance(clock, MockClock):
             clock.catch_up(stamp_ns(waiting[-1].header.stamp))
-        now_ns, shift_ns, earliest_ns = clock.now_ns(), clock.arrival_shift_ns(), self._heard_ns
-        self._heard_ns, watch.clock_shift_ns = now_ns, 0 if clock.lockstep else -shift_ns
+        now_ns, shift_ns = clock.now_ns(), clock.arrival_shift_ns()
+        earliest_ns = self._heard_ns
+        self._heard_ns = now_ns
+        watch.clock_shift_ns = 0 if clock.lockstep else -shift_ns
         if self._requests.hear(waiting, now_ns, now_ns + watch.clock_shift_ns):
             self._due_ns = 0
         for topic, inbox in self._pads.items():
             for data, _ in inbox.take():
                 self._switches.hear(unpack_joy(data), now_ns, topic)
-                if self._switches.stop_reasons(now_ns) and self._voice.is_moving:
+                if self._switches.stop_reasons(now_ns) and self._reporter.is_moving:
                     self._due_ns = 0
         for topic, inbox in self._sensors.items():
             for data, arrival_ns in inbox.take():
-                # Kept between two passes, in case the system's time of day has been set.
+                # Arrivals are kept between two passes, in case the system's clock was set.
                 watch.hear(topic, data, min(max(arrival_ns + shift_ns, earliest_ns), now_ns))
         return now_ns
 
     def _pass_on(self, output: Output) -> None:
-        self._wheels.write(output.command)
+        self._commands.write(output.command)
         self._switch_file.keep(self._switches, self._gate.limit_mps)
         note = self._requests.note(self._gate.output_ns)
-        self._voice.say(output, self._requests.stamp_ns, note)
+        self._reporter.report(output, self._requests.stamp_ns, note)
 
     def _on_set(self, parameters: dict[str, Any]) -> None:
         if SPEED_CAP in parameters:

@@ -16,7 +16,7 @@ from rc_car_rl.core.watchdog import LAST_STOPS_S, take_orders, watch
 from rc_car_rl.ros.transport import own_transport
 
 
-class Zeros:
+class StopPublisher:
     def __init__(self, node: Any, stops: list[Any]) -> None:
         self._node, self._stops = node, []
         for topic, type_name, reliability, data in stops:
@@ -59,9 +59,9 @@ def main() -> None:
             enable_rosout=False,
             start_parameter_services=False,
         )
-    zeros = Zeros(node, orders["stops"])
-    watch(orders["silence_s"], zeros.write, zeros.reach)
-    zeros.flush()
+    stops = StopPublisher(node, orders["stops"])
+    watch(orders["silence_s"], stops.write, stops.reach)
+    stops.flush()
     node.destroy_node()
     rclpy.shutdown()
 

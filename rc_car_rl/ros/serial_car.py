@@ -18,7 +18,7 @@ from rc_car_rl.car.serial_protocol import (
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config.profile_file import shipped
 from rc_car_rl.core.watchdog import Watchdog
-from rc_car_rl.ros.clocks import Thaw
+from rc_car_rl.ros.clocks import FreezeDetector
 from rc_car_rl.ros.link import NEWEST, RECENT
 from rc_car_rl.ros.node import Setup
 
@@ -32,7 +32,8 @@ _NEUTRAL = command_bytes(0, 0)
 
 
 def work(setup: Setup) -> None:
-    driver, link, name = SerialCar(setup), setup.link, setup.parameters["port"]
+    driver = SerialCar(setup)
+    link, name = setup.link, setup.parameters["port"]
     said = ""
     while not link.stop.is_set():
         try:
@@ -54,10 +55,10 @@ class SerialCar:
     def __init__(self, setup: Setup) -> None:
         self._link = link = setup.link
         profile = shipped("rccar")
-        link.speak(setup.config.car.model_copy(update={"profile": profile}))
+        link.use_car(setup.config.car.model_copy(update={"profile": profile}))
         forward = setup.config.car.profile.commands.drive.sign
         self._board = Board(setup.config.detect, setup.parameters["low_battery_v"], forward)
-        # Publishers first: they are how a mock's gate knows that this listener is a real car.
+        # The publishers come first, since they are how a mock's gate knows of a real car.
         self._outboxes = {
             topic: link.outbox(topic, RECENT)
             for topic in link.codec.heard
@@ -68,7 +69,7 @@ class SerialCar:
         self._low_packs: dict[str, str] = {}
 
     def serve(self, port: serial.Serial) -> None:
-        """Until the node is told to stop, or the port fails."""
+        """Relay between the port and ROS until the node is told to stop, or the port fails."""
         port.write(_NEUTRAL)
         # It shares the port's lock, so no other serial_car can open the port before it has ended.
         with closing(Watchdog.of_port(port.fileno(), _NEUTRAL, COMMAND_TIMEOUT_S)) as watchdog:
@@ -80,14 +81,15 @@ class SerialCar:
 
     def _relay(self, port: serial.Serial, watchdog: Watchdog) -> None:
         link, reader, writer = self._link, FrameReader(), CommandWriter()
-        # Starts as if just thawed, since commands have waited while the port was away.
-        thaw, held = Thaw(COMMAND_TIMEOUT_S, -to_ns(1)), [(0.0, 0), (0.0, 0)]
+        # It starts as if just frozen, since commands have waited while the port was away.
+        freezes = FreezeDetector(COMMAND_TIMEOUT_S, -to_ns(1))
+        held = [(0.0, 0), (0.0, 0)]
         quiet_ns = time.monotonic_ns() + to_ns(_QUIET_S)
         while not link.stop.is_set():
             now_ns = time.monotonic_ns()
-            ignore = thaw.is_recent(now_ns) or watchdog.reach is None
+            ignore = freezes.was_just_frozen(now_ns) or watchdog.reach is None
             self._take_commands(held, now_ns, ignore=ignore)
-            steer, motor = (share * (now_ns < end_ns) for share, end_ns in held)
+            steer, motor = (share if now_ns < end_ns else 0.0 for share, end_ns in held)
             if data := writer.due(steer, motor, now_ns):
                 port.write(data)
                 watchdog.feed()
@@ -108,7 +110,7 @@ class SerialCar:
         self._low_packs = self._board.low_packs
 
     def _take_commands(self, held: list[tuple[float, int]], now_ns: int, *, ignore: bool) -> None:
-        """``held`` is steering and motor, each with the time when it lapses to neutral."""
+        """Update ``held``: steering and motor, each with the time when it lapses to neutral."""
         for index, (channel, inbox) in enumerate(zip(self._channels, self._inboxes, strict=True)):
             for data, _ in inbox.take():
                 share = self._link.codec.value(channel, data)

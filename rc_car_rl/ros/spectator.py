@@ -10,7 +10,7 @@ from rc_car_rl.ros.link import SENSOR, Link
 class Spectator:
     def __init__(self, config: Config) -> None:
         self._link = Link("demo")
-        self._link.speak(config.car)
+        self._link.use_car(config.car)
         self._poses = self._link.inbox(topics.MOCK_POSE, SENSOR)
 
     def new_poses(self) -> list[tuple[float, float, float]]:

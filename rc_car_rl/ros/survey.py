@@ -26,7 +26,7 @@ _BODIES_KEPT, _FRAMES_KEPT = 100, 1
 
 
 def survey_car(link: Link, config: Config, seconds: float) -> Survey:
-    link.speak(config.car)
+    link.use_car(config.car)
     codec = link.codec
     types = {stream.topic: stream.type for stream in config.car.profile.streams().values()}
     types |= dict.fromkeys(config.joystick.topics, topics.JOY) | {topics.GATE_APPLIED: topics.NAMED}
@@ -42,7 +42,7 @@ def survey_car(link: Link, config: Config, seconds: float) -> Survey:
             inboxes[topic] = link.inbox(
                 topic, listening_qos(stream) if stream else SENSOR, type_name
             )
-    # All of it, since a second writer of the commands may be the last node to be found.
+    # Discovery gets all its time, since a second writer of commands may be found last.
     _listen(link, inboxes, {topic: TopicSurvey() for topic in types}, DISCOVERY_S)
     _listen(link, inboxes, found, seconds)
     node, graph = link.node, {}

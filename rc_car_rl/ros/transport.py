@@ -20,7 +20,7 @@ from rc_car_rl.ros.discovery import reach_in
 RECEIVE_BUFFER_BYTES = 4 * 1024 * 1024
 _PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
 
-# Linux's socket filter, from linux/filter.h: three instructions, and what can be loaded.
+# These are from linux/filter.h: three instructions of a socket filter, and what they can load.
 _SO_ATTACH_FILTER = 26
 _LOAD, _SKIP_UNLESS, _KEEP_BYTES = 0x20, 0x15, 0x06
 _DEVICE_TYPE, _PACKET_TYPE, _SOURCE_ADDRESS = -0x1000 + 28, -0x1000 + 4, -0x100000 + 12
@@ -37,7 +37,7 @@ def own_transport() -> Iterator[None]:
     before = _sockets()
     with _environment_with(variables):
         yield
-    # No profile can set either where discovery is limited to localhost.
+    # No profile can set the buffer or the filter where discovery is limited to localhost.
     for descriptor in _sockets() - before:
         with socket.socket(fileno=os.dup(descriptor)) as opened:
             if opened.proto == socket.IPPROTO_UDP:

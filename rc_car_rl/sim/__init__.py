@@ -1,1 +1,1 @@
-"""Worlds, dynamics, the camera and the simulated car."""
+"""The simulator protocol, the ray caster that implements it, and the cars that stand on it."""

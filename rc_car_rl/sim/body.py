@@ -14,13 +14,12 @@ from rc_car_rl.sim.simulator import (
     DrawsAnySize,
     Foresees,
     HasLidar,
-    HasMap,
     PlacesByGenerator,
     ReportsMotion,
     Simulator,
     require,
 )
-from rc_car_rl.sim.world import Pose, World
+from rc_car_rl.sim.world import Pose
 
 MPS_PER_MOTOR = 4.0
 YAW, CRASHED = 2, 4  # columns of ``foresee``
@@ -104,10 +103,6 @@ class Body:
         to_side_m = getattr(self.simulator, "width_m", _WIDTH_M) / 2
         per_m = np.maximum(abs(np.cos(angles_rad)) / to_end_m, abs(np.sin(angles_rad)) / to_side_m)
         return np.asarray(self.distances_m(angles_rad) - 1 / per_m)
-
-    @property
-    def world(self) -> World:
-        return require(self.simulator, HasMap, "eval").floor_map()
 
     def foresee(self, sequences: Grid, step_s: float) -> Grid:
         return np.dstack(require(self.simulator, Foresees, "expert").foresee(sequences, step_s))

@@ -39,7 +39,7 @@ def render(
     shape: tuple[int, int, int],
     look: Look = Look(),  # noqa: B008
 ) -> NDArray[np.uint8]:
-    """The view from a pose in the grid's frame, as [height, width, channels], grey or RGB."""
+    """Return the view from a pose in the grid's frame: [height, width, channels], grey or RGB."""
     image = np.empty(shape, np.uint8)
     texels = textures(shape[2] == 3) if look.texels is None else look.texels
     grid = world.heights_cm, world.clearance, world.resolution_m
@@ -59,10 +59,12 @@ def lane_cover(
     shape: tuple[int, int],
     look: Look = Look(),  # noqa: B008
 ) -> NDArray[np.float32]:
-    """For the same view, the share of each pixel that shows the lane, and that shows its lines."""
+    """Return [2, height, width]: the share of each pixel that shows the lane, and its lines."""
     assert world.lane
-    (rows, columns), cell_m = shape, world.resolution_m
-    half_width, samples = math.tan(math.radians(look.view_deg) / 2), max(1, _LANE_ROWS // rows)
+    rows, columns = shape
+    cell_m = world.resolution_m
+    half_width = math.tan(math.radians(look.view_deg) / 2)
+    samples = max(1, _LANE_ROWS // rows)
     lefts = (1 - (2 * np.arange(columns) + 1) / columns) * half_width
     cos, sin, angles = math.cos(yaw), math.sin(yaw), np.arctan(lefts)
     rays = np.stack((cos - lefts * sin, sin + lefts * cos), 1)
@@ -101,7 +103,7 @@ def _render(
     yaw: float,
     image: Grid,
 ) -> None:
-    """Flat arrays and unsigned indexes spare Numba a test for a negative index at every pixel."""
+    """Draw into ``image``. Unsigned indexes spare Numba a test for a negative one at each pixel."""
     rows, columns, channels = image.shape
     pixels, texels, stride = image.ravel(), all_texels.ravel(), columns * channels
     height_m, view_deg, horizon, light_across_x, light_across_y = look
@@ -155,7 +157,7 @@ def _render(
                         y_texels + reach * ray_y
                     )
                     pixels[uint64(first_pixel + row * stride)] = texels[uint64(texel)]
-            # Far to near. An edge row is blended by how much of it the surface covers.
+            # Surfaces are drawn far to near. An edge row is blended by how much of it is covered.
             for hit in range(count - 1, -1, -1):
                 upper, lower, row_texels = hits[hit, 0], hits[hit, 1], hits[hit, 2]
                 start, light = first_texel + int(hits[hit, 3]), int(hits[hit, 4])

@@ -12,7 +12,7 @@ RESOLUTION_M = 0.05
 
 
 def hallway(seed: int) -> World:
-    """A square loop of corridor, with one cube somewhere in each fourteenth of its length."""
+    """Return a square loop of corridor, with a cube somewhere in each fourteenth of its length."""
     rng = np.random.default_rng(seed)
     side, width = round(SIDE_M / RESOLUTION_M), round(WIDTH_M / RESOLUTION_M)
     heights = np.zeros((side, side), np.uint8)

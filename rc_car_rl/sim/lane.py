@@ -25,22 +25,22 @@ class Lane:
         cv2.polylines(off_line, [(centre * finer / cell_m).astype(np.int32)], True, (0,))
         apart = cv2.distanceTransform(off_line, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
         apart = cv2.resize(apart, shape[::-1], interpolation=cv2.INTER_AREA)
-        # From each cell's centre to the lane's edge, and negative inside it.
+        # This is the distance from each cell's centre to the lane's edge, negative inside it.
         self.outside_m: Grid = apart * (cell_m / finer) - width_m / 2
 
     def holds(self, cells: NDArray[Any]) -> NDArray[np.bool_]:
-        """For [n, (column, row)]."""
+        """Return whether each of [n, (column, row)] is on the lane."""
         return np.array([_between(self.outside_m, x, y) < 0 for x, y in cells.tolist()], bool)
 
     def pose_on(self, rng: np.random.Generator) -> tuple[float, float, float]:
-        """Near the middle, and facing roughly along it, either way."""
+        """Return a pose near the lane's middle that faces roughly along it, either way."""
         at = rng.integers(len(self.centre))
         dx, dy = self.centre[at] - self.centre[at - 1]
         x, y = self.centre[at] + rng.uniform(-0.15, 0.15, 2)
         return x, y, math.atan2(dy, dx) + math.pi * int(rng.integers(2)) + rng.uniform(-0.3, 0.3)
 
     def cover(self, eye: Grid, rays: Grid, free: Grid, depths_m: Grid) -> NDArray[np.float32]:
-        """[2, rows, columns]: the share of each pixel that shows the lane, and its edge lines.
+        """Return [2, rows, columns]: the share of each pixel that shows the lane, and its lines.
 
         A column looks along one of ``rays``, [columns, (x, y)], and sees the floor up to the depth
         ``free``. A row sees the floor at each of its ``depths_m``, [rows, samples].
@@ -51,7 +51,7 @@ class Lane:
 
 @njit(cache=True, fastmath=True, inline="always")
 def _between(grid: Grid, x: float, y: float) -> float:
-    """Linear between the centres of cells."""
+    """Return the grid's value at (x, y), linear between the centres of cells."""
     x, y = min(max(x - 0.5, 0.0), grid.shape[1] - 1.001), min(max(y - 0.5, 0.0), len(grid) - 1.001)
     column, row = int(x), int(y)
     low = grid[row, column] + (x - column) * (grid[row, column + 1] - grid[row, column])

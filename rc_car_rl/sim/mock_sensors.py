@@ -20,7 +20,7 @@ _JOLT_MPS, _IMPACT_S = 0.3, 0.02
 _GRIP_MPS2 = 6.0
 _STUCK_MOTOR, _STUCK_S = 0.15, 0.9
 
-# What the shipped cars say beyond what their profiles read: topic, type, field, reading, unit.
+# The shipped cars say more than their profiles read. A row is topic, type, field, reading, unit.
 _EXTRAS = (
     ("encoder/left", topics.FLOAT, "data", "left", None),
     ("encoder/right", topics.FLOAT, "data", "right", None),

@@ -42,7 +42,7 @@ def cast(
 
 @njit(cache=True, fastmath=True, inline="always")
 def touches(heights: Grid, clearance: Grid, x: float, y: float, radius: float) -> bool:
-    """Whether any part of an occupied cell lies within ``radius`` of (x, y)."""
+    """Return whether any part of an occupied cell lies within ``radius`` of (x, y)."""
     rows, columns = heights.shape
     if not (1 <= x < columns - 1 and 1 <= y < rows - 1):
         return True
@@ -70,7 +70,7 @@ def is_clear_ahead(
 
 @njit(cache=True)
 def distances(heights: Grid, clearance: Grid, x: float, y: float, angles: Grid) -> Grid:
-    """From (x, y) to the nearest obstacle at each angle."""
+    """Return the distance from (x, y) to the nearest obstacle at each angle."""
     found = np.empty(len(angles))
     for index, angle in enumerate(angles):
         found[index] = cast(heights, clearance, x, y, math.cos(angle), math.sin(angle), 0.0, 0)[0]
@@ -79,7 +79,7 @@ def distances(heights: Grid, clearance: Grid, x: float, y: float, angles: Grid) 
 
 @njit(cache=True)
 def enclosure(heights: Grid, clearance: Grid, points: Grid) -> Grid:
-    """For [n, (x, y)] points, the share of directions that meet a wall before the grid's rim."""
+    """Return, for each of [n, (x, y)], the share of directions that meet a wall before the rim."""
     rows, columns = heights.shape
     shares = np.zeros(len(points))
     angles = np.linspace(0.05, 0.05 + 2 * math.pi, 33)[:-1]

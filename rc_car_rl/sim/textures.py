@@ -16,8 +16,9 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 
 @cache
 def textures(colour: bool) -> NDArray[np.uint8]:
-    """[channels, surface, level, across, up]. Level n is blurred for a pixel 2**n texels wide.
+    """Return the benchmark's textures as [channels, surface, level, across, up].
 
+    Level n is blurred for a pixel 2**n texels wide.
     The surfaces' shades overlap and their tints wander, so no threshold finds the floor.
     """
     rng = np.random.default_rng(0)
@@ -36,7 +37,7 @@ def textures(colour: bool) -> NDArray[np.uint8]:
 
 
 def random_textures(colour: bool, rng: np.random.Generator) -> NDArray[np.uint8]:
-    """Likewise. Each surface has its own shade and tint, and waves and noise of its own sizes."""
+    """Return textures shaped as ``textures`` are, each with its own shade, waves and noise."""
     u, v = np.mgrid[:SIZE, :SIZE] * (2 * np.pi / SIZE)
     pictures, light = [], rng.uniform(80, 170)
     for _ in (FLOOR, WALL, BOX, CEILING):
@@ -62,7 +63,7 @@ def _noise(rng: np.random.Generator, size_texels: float) -> NDArray[Any]:
 
 
 def _blur(pixels: NDArray[Any], sigma: float) -> NDArray[Any]:
-    """A Gaussian blur that wraps round the edges."""
+    """Return the pixels under a Gaussian blur that wraps round the edges."""
     gain = np.exp(-2 * (np.pi * sigma * np.fft.fftfreq(SIZE)) ** 2)
     spectrum = np.fft.fft2(pixels, axes=(0, 1)) * np.outer(gain, gain)[..., None]
     return np.asarray(np.fft.ifft2(spectrum, axes=(0, 1)).real)

@@ -16,7 +16,7 @@ _CELLS, _CELL_M = 320, 0.05
 
 
 def random_world(rng: np.random.Generator) -> World:
-    """A winding passage whose width changes, with boxes, drums and pillars in it."""
+    """Return a winding passage whose width changes, with boxes, drums and pillars in it."""
     heights = np.full((_CELLS, _CELLS), WALL_CM, np.uint8)
     is_square = rng.random() < 0.5
     corners = rng.integers(20, _CELLS - 20, (rng.integers(4, 8), 2)).tolist()
@@ -42,7 +42,7 @@ def random_world(rng: np.random.Generator) -> World:
 
 
 def random_look(config: Config, rng: np.random.Generator) -> Look:
-    """About the view that the config expects."""
+    """Return a random look, with a view near the one that the config expects."""
     return Look(
         height_m=rng.uniform(0.12, 0.19),
         view_deg=config.model.view_deg * rng.uniform(0.92, 1.08),
@@ -54,7 +54,7 @@ def random_look(config: Config, rng: np.random.Generator) -> Look:
 
 
 def random_chassis(config: Config, rng: np.random.Generator) -> Chassis:
-    """About the car that the config expects."""
+    """Return a random chassis near the one that the config expects."""
     return Chassis(
         wheelbase_m=config.wheelbase_m * math.exp(rng.uniform(-0.15, 0.15)),
         steer_lag_s=max(config.model.delay_s, 0.01) * math.exp(rng.uniform(-0.5, 0.5)),

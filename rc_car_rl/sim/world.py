@@ -56,19 +56,19 @@ class World:
         return x, y, yaw - self.origin[2]
 
     def has_room_at(self, x: float, y: float) -> bool:
-        """For the car, in the grid's frame."""
+        """Return whether the car fits at a point of the grid's frame."""
         in_cells = (metres / self.resolution_m for metres in (x, y, CAR_RADIUS_M))
         return not touches(self.heights_cm, self.clearance, *in_cells)
 
     def to_cells(self, points: NDArray[Any]) -> NDArray[Any]:
-        """[n, (x, y)] in the map's frame to [n, (column, row)] of ``heights_cm``."""
+        """Convert [n, (x, y)] in the map's frame to [n, (column, row)] of ``heights_cm``."""
         x0, y0, yaw0 = self.origin
         cos, sin = math.cos(yaw0), math.sin(yaw0)
         turned = (points - (x0, y0)) @ np.array([[cos, -sin], [sin, cos]])
         return np.asarray(turned / self.resolution_m + 1)
 
     def start_pose(self, rng: np.random.Generator) -> Pose:
-        """A pose in the grid's frame, on the lane or else with room to drive straight ahead."""
+        """Return a pose in the grid's frame, on the lane or else with room straight ahead."""
         if self.lane:
             return self.lane.pose_on(rng)
         cell_m = self.resolution_m
@@ -85,18 +85,18 @@ class World:
 
     @cached_property
     def painted(self) -> NDArray[np.bool_]:
-        """The cells of the lane, for a picture from above."""
+        """Return the cells of the lane, for a picture from above."""
         return self.lane.outside_m < 0 if self.lane else np.zeros(self.heights_cm.shape, bool)
 
     @property
     def track_bounds(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The lowest and the highest (column, row) of a picture of the track."""
+        """Return the lowest and the highest (column, row) of a picture of the track."""
         margin = 0.8 / self.resolution_m
         return self.start_cells.min(axis=0) - margin, self.start_cells.max(axis=0) + margin
 
     @cached_property
     def start_cells(self) -> NDArray[Any]:
-        """[n, (column, row)] cell centres inside the walls.
+        """Return the centres of cells inside the walls, as [n, (column, row)].
 
         Many maps mark the outdoors and the courtyards as free too. The track is the connected
         region that runs along the most wall, less the parts of it that look out at the map's edge.

@@ -18,6 +18,7 @@ from rc_car_rl.driving.open_policy import PolicyFile, completed, driver_of, one_
 from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.sim.maps import load_world
+from rc_car_rl.sim.simulator import HasMap, require
 from rc_car_rl.toolkit.any_env import rng_for
 from rc_car_rl.toolkit.imagination import Imagination
 from rc_car_rl.toolkit.many import rollout_many
@@ -57,7 +58,7 @@ class Scorer:
         return replace(drive, imagined=self._imagination.of(real)) if self._imagination else drive
 
     def _together(self, seeds: list[int]) -> list[ScoredDrive]:
-        world = self._env.body.world
+        world = require(self._env.simulator, HasMap, "eval").floor_map()
         cars = rollout_many(
             lambda: deepcopy(self._env, {id(world): world}),  # a large map is held once
             self._policy,

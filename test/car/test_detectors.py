@@ -49,6 +49,7 @@ def test_a_crash_is_found_live_and_at_the_same_moment_in_its_bag(
     assert found_s[sign] == pytest.approx(seconds + 0.11, abs=0.03)
 
 
+@pytest.mark.slow
 def test_crashes_shows_what_another_threshold_would_have_found(tmp_path):
     rig = Rig("cmd_vel", x=38.0)
     rig.until("collision")

@@ -164,7 +164,7 @@ def test_a_supervisor_may_answer_over_ros(peer, monkeypatch):
         ThreadPoolExecutor() as thread,
     ):
         monkeypatch.setattr(sys, "stdin", keyboard)
-        link.speak(load_config().car)
+        link.use_car(load_config().car)
         supervisor = Keyboard(0.25, stop := threading.Event(), Questions(link, list))
         statuses, episode = (
             peer.listen("sampler/status", JointState),

@@ -14,7 +14,7 @@ from std_srvs.srv import Trigger
 from commands import RC_CAR_RL, printed
 from peers import Peer, until
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.ros import finding, remote
+from rc_car_rl.ros import remote, which_car
 from rc_car_rl.ros.discovery import SET_ENVIRONMENT
 from rc_car_rl.ros.running import GATE, MOCK, announced
 
@@ -124,8 +124,8 @@ def test_a_mock_never_takes_a_stop_that_may_be_meant_for_a_car(run, monkeypatch)
     def domain_for(run_dir=None, shell="5", peers="", anyone=False, **purpose):
         monkeypatch.setenv("ROS_DOMAIN_ID", shell)
         monkeypatch.setenv("ROS_STATIC_PEERS", peers)
-        monkeypatch.setattr(finding, "_is_anyone_there", lambda: anyone)
-        finding.find_car(run_dir, 77, **purpose)
+        monkeypatch.setattr(which_car, "_is_anyone_there", lambda: anyone)
+        which_car.find_car(run_dir, 77, **purpose)
         return int(os.environ["ROS_DOMAIN_ID"])
 
     # Its mock has ended.
@@ -141,15 +141,15 @@ def test_a_mock_never_takes_a_stop_that_may_be_meant_for_a_car(run, monkeypatch)
         with announced(GATE, 5, "/rccar", "", own_domain=False):  # it may be frozen
             assert domain_for(to_stop=True) == domain_for(shell="80", to_stop=True) == 5
             assert domain_for(shell="80", to_go=True) == 80
-        finding.CARS_RUN.mkdir(parents=True)  # its gate may just have died
+        which_car.CARS_RUN.mkdir(parents=True)  # its gate may just have died
         assert (domain_for(to_stop=True), domain_for()) == (5, 80)
-    with announced(GATE, 6, "/rccar", finding.CARS_RUN, own_domain=False):
+    with announced(GATE, 6, "/rccar", which_car.CARS_RUN, own_domain=False):
         assert (domain_for(shell="", to_stop=True), domain_for(to_stop=True)) == (6, 5)
 
 
 @pytest.mark.parametrize("verb", ["arm", "release", "continue"])
 def test_a_word_for_one_run_never_lets_another_runs_car_go(verb, gate, monkeypatch):
-    monkeypatch.setattr(finding, "DISCOVERY_S", 0)
+    monkeypatch.setattr(which_car, "DISCOVERY_S", 0)
     calls, domain = gate("/rccar"), int(os.environ["ROS_DOMAIN_ID"])
     with pytest.raises(RcCarError, match="nothing runs in runs/mokc, and it is no run"):
         printed("car", verb, "--run", "runs/mokc")
@@ -164,8 +164,8 @@ def test_a_word_for_one_run_never_lets_another_runs_car_go(verb, gate, monkeypat
 
 def test_a_fault_for_one_run_goes_to_no_other_mock():
     with announced(MOCK, 80, "/rccar", "runs/other", own_domain=True):
-        assert not finding.find_mock(Path("runs/typo"), 77)
-        assert finding.find_mock(None, 77)
+        assert not which_car.find_mock(Path("runs/typo"), 77)
+        assert which_car.find_mock(None, 77)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="making a network namespace needs root")

@@ -12,7 +12,7 @@ from rc_car_rl.ros.link import NEWEST, NEWEST_SENSOR, Link
 from rc_car_rl.ros.node import Setup
 
 
-class Wheels:
+class CommandTopics:
     """Each write feeds a watchdog, which writes zeros when they cease."""
 
     def __init__(self, setup: Setup) -> None:
@@ -30,7 +30,7 @@ class Wheels:
 
     @property
     def is_watched(self) -> bool:
-        """Whether the watchdog could stop the car. While it couldn't, ``write`` writes zeros."""
+        """Return whether the watchdog could stop the car. If not, ``write`` writes zeros."""
         if not self._watchdog:
             return True
         # A moving car's driver has been counted, and a newcomer is no reason to stop it.
@@ -48,7 +48,7 @@ class Wheels:
             self._watchdog.feed()
 
     def keep_speed_loop_off(self, now_ns: int) -> None:
-        """The car's own speed loop would be a second writer."""
+        """Turn the car's own speed loop off each second, since it would be a second writer."""
         off = self._car.profile.commands.speed_loop_off
         if off and now_ns >= self._loop_off_due_ns:
             self._outboxes[off.topic].send(message_class(topics.EMPTY)())
@@ -61,7 +61,7 @@ class Wheels:
             self._watchdog.close()
 
     def _encode(self, command: Command) -> dict[str, bytes]:
-        """The drive comes first."""
+        """Return the command's messages by topic, with the drive first."""
         car, codec = self._car, self._codec
         values = codec.drive_values(car.profile.commands, command, car.max_steer_rad)
         return codec.encode(values, time.time_ns())

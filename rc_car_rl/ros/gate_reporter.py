@@ -1,4 +1,4 @@
-"""What the gate says of each output: on ``gate/applied``, on the diagnostics and in its log."""
+"""Reports each output of the gate on ``gate/applied``, on the diagnostics and in its log."""
 
 import logging
 import time
@@ -15,23 +15,26 @@ log = logging.getLogger(__name__)
 _MOST_UNHEARD = 20
 
 
-class GateVoice:
+class GateReporter:
     def __init__(self, link: Link, gate: Gate) -> None:
         self._link, self._gate = link, gate
         self._applied = link.outbox(topics.GATE_APPLIED, RECENT)
         self._diagnostics = link.outbox(topics.DIAGNOSTICS, RECENT)
-        self._echoes, self._unheard = link.inbox(topics.GATE_APPLIED, SENSOR), 0
+        self._echoes = link.inbox(topics.GATE_APPLIED, SENSOR)
+        self._unheard = 0
         self._news: object = None
         self._logged: dict[str, str] = {}
-        self._diagnostics_due_s, self.is_moving = 0.0, False
+        self._diagnostics_due_s = 0.0
+        self.is_moving = False
 
-    def say(self, output: Output, request_ns: int, note: str) -> None:
-        why, gate = reasons.joined(output.reasons), self._gate
+    def report(self, output: Output, request_ns: int, note: str) -> None:
+        gate = self._gate
+        why = reasons.joined(output.reasons)
         self._applied.send(applied_message(request_ns, output.applied, why))
         self._unheard += 1
         is_moving = bool(output.command.motor or output.command.speed_mps)
         # The sampler reports each crash, and there are hundreds.
-        if self.is_moving and not is_moving and why not in ("", reasons.COLLISION):
+        if self.is_moving and not is_moving and output.reasons not in ([], [reasons.COLLISION]):
             log.warning("stopped the car: %s", why)
         self.is_moving = is_moving
         news = news_of(gate, output, note)
@@ -42,7 +45,7 @@ class GateVoice:
             self._log_changes(note)
 
     def hears_another_gate(self) -> bool:
-        """It has heard more answers than it gave. A gate that was killed stays in the graph."""
+        """Return whether it heard more answers than it gave. The graph also lists dead gates."""
         surplus = len(self._echoes.take()) - self._unheard
         self._unheard = min(max(-surplus, 0), _MOST_UNHEARD)
         self._echoes.count = 0  # hearing itself says nothing of whether this node has gone deaf

@@ -1,4 +1,4 @@
-"""Whether a command means a car, or a mock in a ROS domain of its own."""
+"""Decides whether a command means a car, or a mock in a ROS domain of its own."""
 
 import logging
 import os
@@ -51,7 +51,7 @@ def find_car(run: Path | None, domain: int, *, to_stop: bool = False, to_go: boo
 
 
 def make_sure_of(run: Path, namespace: str) -> None:
-    """Raise RcCarError where a word for this run would let another run's car go.
+    """Raise RcCarError where a command for this run would let another run's car go.
 
     The run may be mistyped, or be that of a mock which is still starting, or has ended.
     """
@@ -71,7 +71,7 @@ def make_sure_of(run: Path, namespace: str) -> None:
 
 
 def find_mock(run: Path | None, domain: int) -> bool:
-    """As ``find_car``, for this run's mock. With no run, it is the one that is running."""
+    """Enter the domain of this run's mock, or the running one's. Return whether there is one."""
     mocks = running(run or MOCKS_RUN)
     if not (mocks or run):
         mocks = {node for node in running() if node.node == MOCK}
@@ -87,21 +87,23 @@ def _follow_gates(nodes: Iterable[Running]) -> None:
 
 
 def _mock_among(nodes: Iterable[Running], preferred: int) -> int | None:
-    """None where any of them is in the user's domain, or where it is not clear which is meant."""
+    """Return the mock's domain, or None if any node is in the user's or the choice is unclear."""
     domains = {node.domain if node.own_domain else None for node in nodes}
     if None in domains:
         return None
-    return domains.pop() if len(domains) == 1 else preferred if preferred in domains else None
+    if len(domains) == 1:
+        return domains.pop()
+    return preferred if preferred in domains else None
 
 
 def _ended_mock(run: Path, domain: int) -> int | None:
-    """Arming a mock that has ended must not arm a real car of the same name."""
+    """Return the domain of a mock's run that has ended, so that arming it arms no real car."""
     is_rehearsal = any(node.node == MOCK and not node.own_domain for node in running())
     return domain if not is_rehearsal and _is_simulated(RunDir(run)) else None
 
 
 def _is_simulated(run: RunDir) -> bool:
-    """As its newest drive tells."""
+    """Return whether the run's newest drive was simulated."""
     for bag in filter(is_finished, reversed(bags_in(run.bags))):
         with suppress(BagError):
             return read_summary(bag).simulated
@@ -109,7 +111,7 @@ def _is_simulated(run: RunDir) -> bool:
 
 
 def _may_have_a_car() -> bool:
-    """One whose gate is dead or out of reach just now shows nowhere else."""
+    """Return whether there may be a car whose gate is dead or out of reach just now."""
     hears_others = bool(named_peers(os.environ)) or reach_in(os.environ).peers is None
     return hears_others or (CARS_RUN.exists() and not running(CARS_RUN))
 
