@@ -21,7 +21,7 @@ from rc_car_rl.bags.steps import open_bag
 from rc_car_rl.bags.trace import read_trace
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
-from rc_car_rl.core.episode import SPEED, STEER
+from rc_car_rl.core.observation import SPEED, STEER
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.run.directory import RunDir
 

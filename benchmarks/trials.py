@@ -14,7 +14,8 @@ import torch
 
 from rc_car_rl import load_config
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import HEADING, SPEED, Episode
+from rc_car_rl.core.episode import Episode
+from rc_car_rl.core.observation import HEADING, SPEED
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.driving.rollout import run_episode
@@ -209,7 +210,9 @@ def _brier_skill(policy: Policy, drives: list[Episode]) -> float:
         ahead = steps + np.arange(model.config.horizon)
         frames = np.maximum(steps - np.arange(model.config.frames)[::-1], 0)
         actions = np.concatenate((drive.applied, rng.choice(spare, model.config.horizon)))[ahead]
-        sight = model.see(torch.tensor(drive.images[frames]), torch.tensor(drive.states[:-1]))
+        sight = model.see(
+            {"image": torch.tensor(drive.images[frames]), "state": torch.tensor(drive.states[:-1])}
+        )
         prediction = model.predict(sight, torch.tensor(actions[:, None]))
         said.append(chance(prediction.cues["collision"]).mean(0)[:, 0].numpy())
         is_known = crashed | (ahead < len(drive))

@@ -64,7 +64,7 @@ def test_a_stored_bag_gives_the_episode_that_was_driven(bag):
 def test_a_format_1_policy_predicts_what_it_did():
     policy = load_policy(SAMPLE.policy_file(1))
     images = (torch.arange(2 * 36 * 64) % 251).to(torch.uint8).reshape(1, 2, 36, 64, 1)
-    sight = policy.model.see(images, torch.ones(1, 5) / 4)
+    sight = policy.model.see({"image": images, "state": torch.ones(1, 5) / 4})
     survival = policy.model.predict(sight, torch.ones(1, 1, 12, 2) / 4).cues["collision"]
     assert survival.ravel().tolist() == pytest.approx(RECORDED["log_survival"], abs=1e-4)
 
@@ -96,7 +96,9 @@ def test_a_format_2_policy_predicts_what_it_did_and_its_run_resumes(tmp_path):
     assert run.promoted_policy() == run.policy_file(1)
     model = load_policy(run.policy_file(2)).model
     images = (torch.arange(36 * 64) % 251).to(torch.uint8).reshape(1, 1, 36, 64, 1)
-    said = model.predict(model.see(images, torch.ones(1, 5) / 4), torch.ones(1, 1, 12, 2) / 4)
+    said = model.predict(
+        model.see({"image": images, "state": torch.ones(1, 5) / 4}), torch.ones(1, 1, 12, 2) / 4
+    )
     for name, values in (said.cues | {"value": said.value}).items():
         assert values.ravel().tolist() == pytest.approx(recorded_in(run.path)[name], abs=1e-4)
     shutil.copytree(SAMPLE.bags, run.bags)

@@ -36,7 +36,7 @@ _POSE = "x_m", "y_m", "yaw_rad"
 
 def step_message(time_ns: int, step: Step) -> Message:
     """Return the record that follows a step's messages. It omits what those decode to."""
-    numbers = dict(zip(_GOAL, step.goal.tolist(), strict=True))
+    numbers = dict(zip(_GOAL, step.inputs["goal"].tolist(), strict=True))
     if step.asked is not None:
         numbers.update(zip(_ASKED, step.asked.tolist(), strict=True))
         numbers.update(policy_version=step.policy_version, latency_s=step.latency_s)
@@ -64,12 +64,12 @@ class StoredStep:
     def decode(self, observation: ObservationConfig) -> Step:
         """Return what an episode keeps of the step, decoded just as it was while the car drove."""
         reading = decode_step(self.messages, self.codec, observation, self.start.max_steer_rad)
-        goal = np.array(self._numbers(_GOAL), np.float32)
+        inputs = reading.inputs | {"goal": np.array(self._numbers(_GOAL), np.float32)}
         if _ASKED[0] not in self.record:
-            return Step(reading.image, reading.state, goal)
+            return Step(inputs)
         asked = np.array(self._numbers(_ASKED), np.float32)
         version, latency_s = int(self.record["policy_version"]), self.record["latency_s"]
-        return Step(reading.image, reading.state, goal, asked, reading.applied, version, latency_s)
+        return Step(inputs, asked, reading.applied, version, latency_s)
 
     def frame(self) -> Any:
         """Return the camera's message as it was recorded."""

@@ -12,9 +12,7 @@ from rc_car_rl.car.messages import numbers_in, requested_command, unpack
 from rc_car_rl.car.reasons import is_crash, is_takeover, reasons_in
 from rc_car_rl.core.car import Message, StepReading
 from rc_car_rl.core.config.sections import ObservationConfig
-from rc_car_rl.core.episode import STEER
-
-MAX_SPEED_MPS = 50.0
+from rc_car_rl.core.observation import MAX_SPEED_MPS, STEER
 
 
 def decode_step(
@@ -44,8 +42,9 @@ def newest_frame(messages: list[Message], codec: MessageCodec) -> Message:
 def reading_of(
     messages: list[Message], image: Any, frame_ns: int, codec: MessageCodec, max_steer_rad: float
 ) -> StepReading:
-    """The rest of ``decode_step``, for a caller that has decoded the frame already."""
-    sensors, newest = codec.sensors, {message.topic: message for message in messages}
+    """Decode a step whose frame the caller has decoded already."""
+    sensors = codec.sensors
+    newest = {message.topic: message for message in messages}
     try:
         gate = _applied(messages, unpack(topics.GATE_APPLIED, newest[topics.GATE_APPLIED].body))
         applied = gate["steer_rad"], gate["speed_mps"]
@@ -67,23 +66,30 @@ def reading_of(
         steer /= max_steer_rad
     collision = any(is_collision(message, codec) for message in messages)
     state = np.array(
-        (collision, math.remainder(heading, math.tau), speed, _unit(steer), _unit(motor)),
+        (
+            collision,
+            math.remainder(heading, math.tau),
+            speed,
+            _clip_to_unit(steer),
+            _clip_to_unit(motor),
+        ),
         np.float32,
     )
     # Scaled after rounding to float32, as a message that has been through a bag already is.
     state[STEER] *= max_steer_rad
-    return StepReading(image, state, np.array(applied, np.float32), frame_ns, messages)
+    inputs = {"image": image, "state": state}
+    return StepReading(inputs, np.array(applied, np.float32), frame_ns, messages)
 
 
 def is_collision(message: Message, codec: MessageCodec) -> bool:
-    """The car's own flag, or the gate's word, which is how the detectors' verdict arrives."""
+    """Say whether a message tells of a crash, by the car's own flag or by the gate's verdict."""
     if message.topic == topics.GATE_APPLIED:
         return is_crash(reasons_in(unpack(message.topic, message.body)))
     return bool(codec.raised_flags(message.topic, message.body))
 
 
 def _applied(messages: list[Message], newest_answer: Any) -> dict[str, float]:
-    """What drove the car in this step.
+    """Return the command that drove the car in this step.
 
     The gate stops a car that has crashed. That stop is not the action that led to the crash, and
     a model that was shown it would learn that stopping is what crashes.
@@ -104,5 +110,5 @@ def _applied(messages: list[Message], newest_answer: Any) -> dict[str, float]:
     return numbers
 
 
-def _unit(value: float) -> float:
+def _clip_to_unit(value: float) -> float:
     return min(1.0, max(-1.0, value))

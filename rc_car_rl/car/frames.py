@@ -1,4 +1,4 @@
-"""Camera messages to observation images."""
+"""Turning camera messages into observation images."""
 
 import io
 import re
@@ -14,7 +14,7 @@ from rc_car_rl.core.config.sections import ObservationConfig
 
 MAX_FRAME_PIXELS = 4096 * 4096
 
-_DEPTH = ("16uc1", "32fc1")
+_DEPTH_ENCODINGS = ("16uc1", "32fc1")
 # image_transport names what it converted a frame to after "compressed", and nothing for a mosaic.
 _MOSAIC = re.compile(r"(bayer_[rgb]{4}(?:8|16))(?:\s*;\s*\w+(?:\s+compressed)?\s*(?:bayer_\w+)?)?")
 # JPEG decodes several times faster at a fraction of its size: fraction -> (grey, colour) flags.
@@ -71,10 +71,7 @@ _LAST_HEADER: deque[tuple[bytes, tuple[int, int]]] = deque(maxlen=1)
 
 
 def decode_frame(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
-    """An Image or a CompressedImage as [height, width, channels].
-
-    Raises ValueError where it is no picture.
-    """
+    """Decode an Image or a CompressedImage to [height, width, channels], or raise ValueError."""
     try:
         return (_decode_raw if hasattr(message, "step") else _decode_compressed)(message, wanted)
     except cv2.error:
@@ -82,7 +79,7 @@ def decode_frame(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
 
 
 def size_of(message: Any) -> tuple[int, int]:
-    """Width and height, without decoding."""
+    """Return a frame's width and height, without decoding it."""
     if hasattr(message, "step"):
         return message.width, message.height
     for header, size in tuple(_LAST_HEADER):
@@ -101,12 +98,13 @@ def size_of(message: Any) -> tuple[int, int]:
 
 def _decode_compressed(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
     encoding, _, codec = message.format.lower().partition(";")
-    if "depth" in codec or encoding in _DEPTH:
+    if "depth" in codec or encoding in _DEPTH_ENCODINGS:
         raise ValueError(f"the camera topic holds depth ({message.format}), which is no picture")
     width, height = size_of(message)
     _check_size(width, height)
     mosaic = _MOSAIC.fullmatch(message.format.lower().strip())
-    if mosaic and mosaic[1] in _RAW:  # at full size, since shrinking would mix its colours
+    if mosaic and mosaic[1] in _RAW:
+        # A mosaic is decoded at full size, since shrinking would mix its colours.
         pixels = _decompressed(message, cv2.IMREAD_ANYCOLOR)
         conversion = _RAW[mosaic[1]][2] if pixels.ndim == 2 else cv2.COLOR_BGR2RGB
         return _converted(pixels, conversion, wanted)
@@ -124,7 +122,7 @@ def _decompressed(message: Any, flags: int) -> NDArray[Any]:
 
 def _decode_raw(message: Any, wanted: ObservationConfig) -> NDArray[np.uint8]:
     encoding, width, height = message.encoding.lower(), message.width, message.height
-    if encoding in _DEPTH:
+    if encoding in _DEPTH_ENCODINGS:
         raise ValueError(f"the camera topic holds depth ({message.encoding}), which is no picture")
     if encoding not in _RAW:
         raise ValueError(

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rc_car_rl.core.config.profile import Profile
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import COLLISION
+from rc_car_rl.core.observation import COLLISION, Inputs
 
 SECOND_NS = 1_000_000_000
 
@@ -38,17 +38,16 @@ class Message(NamedTuple):
 
 
 class StepReading(NamedTuple):
-    """One step's messages and what they decode to.
+    """One step's messages and what they decode to."""
 
-    ``image`` is [height, width, channels], ``state`` follows ``STATE_KEYS``, and ``applied`` is
-    the [steer_rad, speed_mps] that the gate let through.
-    """
-
-    image: NDArray[np.uint8]
-    state: NDArray[np.float32]
-    applied: NDArray[np.float32]
+    inputs: Inputs  # all but the goal, which no sensor gives
+    applied: NDArray[np.float32]  # the (steer_rad, speed_mps) that the gate let through
     frame_ns: int
     messages: list[Message]
+
+    @property
+    def state(self) -> NDArray[np.float32]:
+        return self.inputs["state"]
 
     @property
     def collision(self) -> bool:
@@ -56,7 +55,7 @@ class StepReading(NamedTuple):
 
 
 class Status(NamedTuple):
-    """``problems`` are reasons not to drive, in words for the operator."""
+    """How a car is doing. ``problems`` are reasons not to drive, in words for the operator."""
 
     problems: list[str]
     flipped: bool
@@ -72,19 +71,19 @@ class Clock(Protocol):
 class Car(Clock, Protocol):
     """A car is its own clock: simulated time passes only while its driver sleeps."""
 
-    config: Config  # that it was made with
-    profile: Profile  # of the messages in its readings
+    config: Config
+    profile: Profile  # describes the messages in its readings
 
     @property
     def is_simulated(self) -> bool:
-        """The mock is too."""
+        """Say whether this is the simulator or the mock, and not a real car."""
 
     @property
     def state(self) -> NDArray[np.float64] | None:
-        """The simulator's (x, y, yaw, speed_mps, steer_rad), in the map's frame."""
+        """Return the simulator's (x, y, yaw, speed_mps, steer_rad), in the map's frame."""
 
     def put(self, state: ArrayLike) -> None:
-        """In such a state, or at rest at (x, y, yaw). Raises RcCarError where it can't be."""
+        """Put the car in such a state, or at rest at (x, y, yaw), or raise RcCarError."""
 
     def drive(self, command: Command) -> None:
         """Send a command, without waiting."""
@@ -110,4 +109,4 @@ class SharedCar(Car, Protocol):
     """A car that a person can take over."""
 
     def witness(self, at_ns: int) -> StepReading:
-        """As ``sense``, while a person drives. Raises Interruption once they no longer do."""
+        """Sense while a person drives, and raise Interruption once they no longer do."""

@@ -10,8 +10,8 @@ from pathlib import Path
 from rc_car_rl.bags.steps import StoredStep, open_bag
 from rc_car_rl.core.config.fields import finite
 from rc_car_rl.core.config.sections import ObservationConfig
-from rc_car_rl.core.episode import SPEED
 from rc_car_rl.core.errors import BagError, RcCarError
+from rc_car_rl.core.observation import SPEED
 from rc_car_rl.dashboard.pictures import jpeg_of
 from rc_car_rl.run.conversion import Line
 from rc_car_rl.run.entry import Entry

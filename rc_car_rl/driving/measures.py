@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.episode import HEADING, SPEED, Episode, Intent
+from rc_car_rl.core.episode import Episode, Intent
+from rc_car_rl.core.observation import HEADING, SPEED
 
 PROGRESS_WINDOW_S = 10.0
 _TAIL = 0.025  # on each side of the interval

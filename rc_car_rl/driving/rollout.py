@@ -9,8 +9,9 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core.episode import End, Episode, Intent, Step, build_episode, state_of
+from rc_car_rl.core.episode import End, Episode, Intent, Step, build_episode
 from rc_car_rl.core.errors import Interruption, RcCarError
+from rc_car_rl.core.observation import inputs_of
 from rc_car_rl.env.car_env import CarEnv, Info
 from rc_car_rl.policy.driver import Decision, Driver, DriverState
 
@@ -53,12 +54,14 @@ class Rollout:
 
     def step(self, index: int) -> Step:
         observation, info = self.observations[index], self.env_infos[index]
-        seen = observation["image"], state_of(observation), observation["goal"]
+        inputs = inputs_of(observation)
         pose = self.states[index][:3] if self.states else None
         if not index:
-            return Step(*seen, pose=pose)
+            return Step(inputs, pose=pose)
         version, intent = self.policy_infos[index - 1]["version"], self.intents[index - 1]
-        return Step(*seen, info["asked"], info["applied"], version, info["latency_s"], intent, pose)
+        return Step(
+            inputs, info["asked"], info["applied"], version, info["latency_s"], intent, pose
+        )
 
 
 OnStep = Callable[[Rollout], object]

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from rc_car_rl.core.car import SECOND_NS, STOP, Car, Command, StepReading, to_ns
 from rc_car_rl.core.config.sections import Config, GoalConfig
 from rc_car_rl.core.config.yaml_file import validate
-from rc_car_rl.core.episode import ALSO_CRASHED, SPEED, STATE_KEYS, Observation
+from rc_car_rl.core.episode import ALSO_CRASHED
 from rc_car_rl.core.errors import Interruption, PersonIsDriving
+from rc_car_rl.core.observation import SPEED, Observation, observation_of
 from rc_car_rl.env.reset import Resetter
 from rc_car_rl.env.spaces import action_space, observation_space
 
@@ -39,14 +40,15 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
 
     @property
     def state(self) -> NDArray[np.float64] | None:
-        """The simulator's. A car on ROS has none."""
+        """Return the simulator's state, or None for a car on ROS."""
         return self.car.state
 
     def reset(
         self, *, seed: int | None = None, options: Info | None = None
     ) -> tuple[Observation, Info]:
-        """A seed also places a simulated car afresh, and ``options["state"]`` puts it there.
+        """Bring the car to a fresh start, backing it up if it has crashed.
 
+        A seed also places a simulated car afresh, and ``options["state"]`` puts it in that state.
         ``options["goal"]`` changes the goal.
         """
         super().reset(seed=seed)
@@ -67,7 +69,9 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
                 self._resetter.note_person()
             raise
         rescues, self._resetter.rescues = self._resetter.rescues, 0
-        self._due_ns, self._steps, self._running = self.car.now_ns(), 0, True
+        self._due_ns = self.car.now_ns()
+        self._steps = 0
+        self._running = True
         return self.observation(), {"rescues": rescues}
 
     def step(self, action: NDArray[np.float32]) -> tuple[Observation, float, bool, bool, Info]:
@@ -85,7 +89,9 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
         except Interruption as interruption:
             self.stop()
             self._resetter.note_step(self._steps + 1, interruption.collision, command.steer_rad)
-            reason = f"{interruption}{ALSO_CRASHED * interruption.collision}"
+            reason = (
+                f"{interruption}{ALSO_CRASHED}" if interruption.collision else str(interruption)
+            )
             info.update(observed=False, end=interruption.end, reason=reason)
             return self.observation(), 0.0, False, True, info
         self._steps += 1
@@ -100,7 +106,7 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
         return self.observation(), reward, collision, timeout, info
 
     def set_goal(self, goal: GoalConfig) -> None:
-        """From the next observation on."""
+        """Change the goal from the next observation on."""
         self._goal = np.array((goal.speed_mps, goal.heading_rad), np.float32)
 
     def stop(self) -> None:
@@ -115,7 +121,7 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             self.car.close()
 
     def _command(self, action: NDArray[np.float32]) -> tuple[Command, NDArray[np.float32]]:
-        """The action within its limits, and [steer_rad, speed_mps] as it was asked for."""
+        """Return the action within its limits, and [steer_rad, speed_mps] as it was asked for."""
         limits = self.config.action
         values = np.asarray(action, np.float32).ravel().tolist()
         if (len(values),) != self.action_space.shape or not math.isfinite(sum(values)):
@@ -129,10 +135,6 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
         return command, np.array((steer, speed), np.float32)
 
     def observation(self) -> Observation:
-        """Copies, so that a caller who edits them can't change what is recorded."""
-        observation: Observation = dict(
-            zip(STATE_KEYS, self.reading.state.reshape(-1, 1).copy(), strict=True)
-        )
-        observation["image"] = self.reading.image.copy()
-        observation["goal"] = self._goal.copy()
-        return observation
+        """Return copies, so that a caller who edits them can't change what is recorded."""
+        inputs = self.reading.inputs | {"goal": self._goal}
+        return observation_of({name: values.copy() for name, values in inputs.items()})

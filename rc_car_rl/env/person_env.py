@@ -1,15 +1,14 @@
 """The environment while a person drives: it commands nothing, and reports what they did."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.core.car import STOP, SharedCar
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import IDLE_S, Observation
+from rc_car_rl.core.episode import IDLE_S
 from rc_car_rl.core.errors import Interruption
+from rc_car_rl.core.observation import Observation
 from rc_car_rl.env.car_env import CarEnv, Info
 
 
@@ -28,13 +27,14 @@ class PersonEnv(CarEnv):
             self.reading = self.car.witness(self.car.now_ns() + 1)
         if self.reading.collision:
             raise Interruption("takeover", "a person is driving, and the car touches something")
-        self._due_ns, self._steps, self._idle_steps = self.car.now_ns(), 0, 0
+        self._due_ns = self.car.now_ns()
+        self._steps = self._idle_steps = 0
         return self.observation(), {"rescues": 0}
 
     def step(self, action: NDArray[np.float32]) -> tuple[Observation, float, bool, bool, Info]:
         self.car.drive(STOP)
         self._due_ns = max(self._due_ns + self._step_ns, self.car.now_ns() + self._step_ns // 2)
-        info: dict[str, Any] = {"latency_s": 0.0}
+        info: Info = {"latency_s": 0.0}
         try:
             self.reading = reading = self.car.witness(self._due_ns)
         except Interruption as interruption:

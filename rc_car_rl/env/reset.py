@@ -15,11 +15,14 @@ log = logging.getLogger(__name__)
 _MIN_BACKUP_M = 0.1
 # Wheels that have not turned after this long won't, and the gate allows only so much reversing.
 _BLOCKED_AFTER_S = 0.7
-_STANDING_MPS = 0.03
+_BLOCKED_BELOW_MPS = 0.03
 
 
 class Resetter:
-    """Counts failed attempts to get free: blocked backups, and crashes right after a backup."""
+    """Backs a car up after a crash, and calls a person after too many failed attempts.
+
+    An attempt fails when the backup is blocked, or when the car crashes again right after it.
+    """
 
     def __init__(self, car: Car, config: Config) -> None:
         self._car = car
@@ -37,8 +40,9 @@ class Resetter:
         self._steer = self._driven_steer = 0.0
 
     def note_step(self, steps: int, collision: bool, steer_rad: float) -> None:
-        """Called after each step, with the number that its rollout has had."""
-        self._crashed, self._blocked, self._retraced = collision, False, False
+        """Note how a step went. ``steps`` is how many its rollout has had."""
+        self._crashed = collision
+        self._blocked = self._retraced = False
         self._driven_steer = steer_rad / self._max_steer_rad
         if steps > self._config.short_steps:
             self._failures = 0
@@ -46,8 +50,9 @@ class Resetter:
             self._failures += 1
 
     def note_person(self) -> None:
-        """Where they leave the car has nothing to do with its last crash."""
-        self.rescues += self._failures >= self._attempts
+        """Forget the last crash, since a person has driven the car away from it."""
+        if self._failures >= self._attempts:
+            self.rescues += 1
         self.forget()
 
     def reset(self, rng: np.random.Generator) -> StepReading:
@@ -60,7 +65,8 @@ class Resetter:
             elif self._crashed and self._config.backup_s > 0:
                 if not self._back_up(rng):
                     problems, flipped, _ = self._car.status()
-                    self._failures += not (problems or flipped)
+                    if not (problems or flipped):
+                        self._failures += 1
                     continue
                 self._crashed = False
             self._hold(STOP, self._config.settle_s)
@@ -76,7 +82,7 @@ class Resetter:
             self._failures += 1
 
     def put(self, state: ArrayLike) -> StepReading:
-        """In place of a reset. No time passes, so a moving car keeps its speed."""
+        """Put the car in a state instead of resetting it. No time passes, so it keeps its speed."""
         self._car.put(state)
         self._car.drive(STOP)
         self.forget()
@@ -84,18 +90,23 @@ class Resetter:
 
     def _await_health(self) -> None:
         give_up_ns = self._car.now_ns() + to_ns(self._config.health_timeout_s)
-        was_flipped, said = False, ""
+        was_flipped = False
+        last_warning = ""
         while True:
             problems, flipped, _ = self._car.status()
-            waiting_for = "; ".join(problems or ["the car is on its back"] * flipped)
+            waiting_for = "; ".join(problems)
+            if flipped and not problems:
+                waiting_for = "the car is on its back"
             if not waiting_for and not was_flipped:
                 return
             if problems and self._car.now_ns() > give_up_ns:
                 raise Interruption("fault", f"the car is not ready: {waiting_for}")
-            if waiting_for and waiting_for != said:
-                log.warning("waiting: %s", said := waiting_for)
+            if waiting_for and waiting_for != last_warning:
+                log.warning("waiting: %s", waiting_for)
+                last_warning = waiting_for
                 # The operator may have it in their hands, and must not get a backup unasked.
-                self._crashed &= not self._config.wait_for_operator
+                if self._config.wait_for_operator:
+                    self._crashed = False
             was_flipped = flipped
             # After a flip, the pause lets whoever turned the car over take their hands away.
             pause_ns = self._step_ns if waiting_for else to_ns(self._config.upright_s)
@@ -103,19 +114,21 @@ class Resetter:
             self._car.sleep_until(self._car.now_ns() + pause_ns)
 
     def _back_up(self, rng: np.random.Generator) -> bool:
-        """Each failure makes the backup longer, at full lock to the other side.
+        """Reverse, and return whether the car moved.
 
-        After a blocked one it first tries the way that it came, which was free a moment ago.
+        Each failure makes the backup longer, at full lock to the other side. After a blocked one
+        the car first tries the way that it came, which was free a moment ago.
         """
         config = self._config
         if self._failures == 0:
             self._steer = rng.uniform(-config.backup_steer, config.backup_steer)
         elif self._blocked and not self._retraced:
-            self._steer, self._retraced = self._driven_steer, True
+            self._steer = self._driven_steer
+            self._retraced = True
         else:
             self._steer = -1.0 if self._steer > 0 else 1.0
         steer_rad = self._steer * self._max_steer_rad
-        if self._blocked:  # so that the wheels have turned before the car rolls
+        if self._blocked:  # This lets the wheels turn before the car rolls.
             self._hold(Command(steer_rad), self._step_ns / SECOND_NS)
         duration_s = config.backup_s * (1 + self._failures / 4)
         metres = self._hold(Command(steer_rad, None, config.backup_motor), duration_s)
@@ -129,15 +142,16 @@ class Resetter:
         self.forget()
 
     def _hold(self, command: Command, duration_s: float) -> float:
-        """Keep sending a command, so that the gate keeps passing it. Returns the metres driven."""
-        car, metres = self._car, 0.0
+        """Keep sending a command, so that the gate keeps passing it. Return the metres driven."""
+        car = self._car
+        metres = 0.0
         end_ns = car.now_ns() + to_ns(duration_s)
         blocked_ns = car.now_ns() + to_ns(_BLOCKED_AFTER_S)
         while (start_ns := car.now_ns()) < end_ns:
             car.drive(command)
             car.sleep_until(min(start_ns + self._step_ns, end_ns))
             problems, flipped, speed_mps = car.status()
-            is_blocked = car.now_ns() > blocked_ns and abs(speed_mps) < _STANDING_MPS
+            is_blocked = car.now_ns() > blocked_ns and abs(speed_mps) < _BLOCKED_BELOW_MPS
             if command.motor and (problems or flipped or is_blocked):
                 break
             metres += abs(speed_mps) * (car.now_ns() - start_ns) / SECOND_NS

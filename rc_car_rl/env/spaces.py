@@ -1,34 +1,26 @@
 """The environment's observation and action spaces."""
 
-import math
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from rc_car_rl.car.decode import MAX_SPEED_MPS
 from rc_car_rl.core.config.sections import ActionConfig, Config
+from rc_car_rl.core.observation import input_specs, observation_of
 
 
 def action_space(action: ActionConfig) -> Any:
-    """[steer_rad, speed_mps], or [steer_rad] where the speed is fixed."""
-    return _box(
-        [-action.max_steer_rad, action.min_speed_mps][: action.size],
-        [action.max_steer_rad, action.max_speed_mps][: action.size],
-    )
+    """Return the space of [steer_rad, speed_mps], or of [steer_rad] where the speed is fixed."""
+    low = np.array((-action.max_steer_rad, action.min_speed_mps), np.float32)
+    high = np.array((action.max_steer_rad, action.max_speed_mps), np.float32)
+    return spaces.Box(low[: action.size], high[: action.size])
 
 
 def observation_space(config: Config) -> Any:
-    return spaces.Dict(
-        image=spaces.Box(0, 255, config.observation.shape, np.uint8),
-        collision=_box([0], [1]),
-        heading=_box([-math.pi], [math.pi]),
-        speed=_box([-MAX_SPEED_MPS], [MAX_SPEED_MPS]),
-        steer=_box([-config.car.max_steer_rad], [config.car.max_steer_rad]),
-        motor=_box([-1], [1]),
-        goal=_box([0, -math.pi], [MAX_SPEED_MPS, math.pi]),
-    )
-
-
-def _box(low: list[float], high: list[float]) -> spaces.Box:
-    return spaces.Box(np.array(low, np.float32), np.array(high, np.float32))
+    specs = input_specs(config.observation, config.car.max_steer_rad).items()
+    lows = observation_of({name: np.full(s.shape, s.low, s.dtype) for name, s in specs})
+    highs = observation_of({name: np.full(s.shape, s.high, s.dtype) for name, s in specs})
+    boxes = {key: spaces.Box(low, highs[key], dtype=low.dtype.type) for key, low in lows.items()}
+    # A flattened observation follows this order, and users' trained agents rely on it.
+    order = sorted(boxes, key=lambda key: key != "image")
+    return spaces.Dict([(key, boxes[key]) for key in order])

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from rc_car_rl.car.decode import MAX_SPEED_MPS
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config.profile import YAW_RATES
 from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.observation import MAX_SPEED_MPS
 from rc_car_rl.importing.drive import Series, Values
 from rc_car_rl.importing.tracks import Tracks
 

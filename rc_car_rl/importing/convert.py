@@ -160,7 +160,7 @@ class Converter:
         reading = reading_of(messages, shown.image, time_ns, codec, start.max_steer_rad)
         goal = np.array((config.goal.speed_mps, config.goal.heading_rad), np.float32)
         done = None if is_first else reading.applied
-        step = Step(reading.image, reading.state, goal, done, done)
+        step = Step(reading.inputs | {"goal": goal}, done, done)
         return step, [*messages, step_message(stamp_ns, step)._replace(time_ns=time_ns)]
 
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from rc_car_rl.bags.files.compression import MAX_RECORD_BYTES
 from rc_car_rl.car import topics
-from rc_car_rl.car.decode import MAX_SPEED_MPS
 from rc_car_rl.car.detect import STANDING_MPS
 from rc_car_rl.car.messages import message_class
 from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.observation import MAX_SPEED_MPS
 from rc_car_rl.importing.advice import DRIVES, INGEST_ANEW, Advice
 from rc_car_rl.importing.drive import AlignedDrive, Frames, ReadOptions, Series, Values
 from rc_car_rl.importing.signs import TRUST_SIGNS, backward_share, is_opposed

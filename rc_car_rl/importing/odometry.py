@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from rc_car_rl.car.decode import MAX_SPEED_MPS
 from rc_car_rl.car.detect import DRIVING_MPS, STANDING_MPS
 from rc_car_rl.core.car import SECOND_NS, to_ns
 from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.observation import MAX_SPEED_MPS
 from rc_car_rl.importing.advice import Advice
 from rc_car_rl.importing.drive import Frames, Series, Values, true_runs
 from rc_car_rl.importing.picture_motion import keeps_moving

@@ -61,9 +61,7 @@ def varied(
 ) -> list[Pick]:
     """Pick ``count`` frames unlike each other and ``taken``, or fewer if no more are."""
     pool, steps = _candidates(pools, rng)
-    small = [
-        thumbnails(pool.images(part, np.zeros_like(part), 1)[:, 0]) for part in in_batches(steps)
-    ]
+    small = [thumbnails(pool.inputs(part, frames=1)["image"][:, 0]) for part in in_batches(steps)]
     choice = VariedChoice(np.concatenate(small), thumbnails(taken))
     episodes = pool.episodes_of(steps)
     held_out = np.array([entry.side == "holdout" for entry in pool.entries])[episodes]

@@ -8,19 +8,19 @@ from torch import Tensor, nn
 
 from rc_car_rl.core.config.learning import ModelConfig
 from rc_car_rl.core.config.sections import ObservationConfig
-from rc_car_rl.core.episode import SPEED, STEER
+from rc_car_rl.core.observation import SPEED, STEER
+from rc_car_rl.model.inputs import InputTensors, frames_as_channels, scale_actions, scale_pixels
 from rc_car_rl.model.motion import Track
 
 _FEATURE_GRID = (5, 8)
-_STEER_SCALE_RAD = 0.25
 
 
-class Scene(NamedTuple):
+class DenseScene(NamedTuple):
     summary: Tensor  # [n, hidden]
 
 
 class DenseEncoder(nn.Module):
-    """The frame and the actions are encoded apart, and their weighted product is the hazard."""
+    """Encodes the frame and the actions apart. Their weighted product is the hazard."""
 
     def __init__(self, model: ModelConfig, observation: ObservationConfig) -> None:
         super().__init__()
@@ -47,30 +47,27 @@ class DenseEncoder(nn.Module):
         nn.init.constant_(self.hazard.bias, -3.0)
         self._encoded: tuple[Tensor, Tensor] | None = None
 
-    def look(self, pixels: Tensor) -> Tensor:
-        """[n, channels, height, width] to [n, 1, features]."""
+    def look(self, inputs: InputTensors) -> Tensor:
+        """Return the frames' features, as [n, 1, features]."""
+        pixels = scale_pixels(frames_as_channels(inputs["image"]))
         features: Tensor = self.convolutions(pixels)
         if features.shape[2:] != _FEATURE_GRID:
             features = nn.functional.adaptive_avg_pool2d(features, _FEATURE_GRID)
         return features.flatten(1)[:, None]
 
-    def scene(self, features: Tensor, states: Tensor) -> Scene:
-        return Scene(
-            self.summary(torch.cat((features[:, 0], scaled(states[:, [STEER, SPEED]])), 1))
+    def scene(self, features: Tensor, states: Tensor) -> DenseScene:
+        return DenseScene(
+            self.summary(torch.cat((features[:, 0], scale_actions(states[:, [STEER, SPEED]])), 1))
         )
 
-    def crash_logits(self, scene: Scene, actions: Tensor, track: Track) -> Tensor:
+    def crash_logits(self, scene: DenseScene, actions: Tensor, track: Track) -> Tensor:
         # Only a driver is in inference mode. Its weights stand still, and so may its candidates.
         is_driving = torch.is_inference_mode_enabled()
         if is_driving and self._encoded and torch.equal(self._encoded[0], actions):
             paths = self._encoded[1]
         else:
-            paths = self.path(self.sequence(scaled(actions).flatten(0, 1))[0])
+            paths = self.path(self.sequence(scale_actions(actions).flatten(0, 1))[0])
             self._encoded = (actions, paths) if is_driving else None
         weights = (scene.summary * self.hazard.weight)[..., None]
         logits: Tensor = paths.reshape(len(actions), -1, paths.shape[-1]) @ weights
         return logits.view(actions.shape[:3]) + self.hazard.bias
-
-
-def scaled(actions: Tensor) -> Tensor:
-    return torch.stack((actions[..., 0] / _STEER_SCALE_RAD, actions[..., 1] - 1), dim=-1)

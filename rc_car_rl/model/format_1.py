@@ -13,6 +13,6 @@ def renamed(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def weights_for(model: Model, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The motion and the heads stay untrained: at the config's guesses, and with no takeover."""
+    """Return a full set of weights, in which the motion and the heads stay untrained."""
     own = model.state_dict()
     return {name: own[name] for name in own if ".encoder." not in name} | renamed(tensors)

@@ -13,19 +13,24 @@ from torch import Tensor, nn
 
 from rc_car_rl.core.config.learning import ModelConfig
 from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.model.inputs import InputTensors, frames_as_channels, scale_pixels
 from rc_car_rl.model.motion import PACE, Track
 
-_ROWS, _COLUMNS, _DEPTHS, _SECTORS = 9, 32, 12, 8
-_RINGS, _BEARINGS, _WIDEST_RAD = 18, 65, 2.0
+_GRID_ROWS, _GRID_COLUMNS = 9, 32
+_DEPTHS = 12  # that each column rates
+_SECTORS = 8  # that the columns are averaged into, for the summary
+_RINGS, _BEARINGS = 18, 65  # of the map on the floor
+_WIDEST_RAD = 2.0
 # Distances are spaced evenly in log(distance + _OFFSET_M): finely near the car.
-_OFFSET_M, _NEAREST, _FURTHEST = 0.2, math.log(0.25), math.log(8.2)
+_OFFSET_M = 0.2
+_NEAREST, _FURTHEST = math.log(0.25), math.log(8.2)
 _USUAL_STEP_M = 0.3
-# Where the camera would look from a later pose, in metres ahead of it and to its left.
+# The camera would look at these places from a later pose, in metres ahead and to the left.
 _PROBES_M = (0.0, 0.0), (0.35, -0.25), (0.35, 0.25), (0.8, -0.5), (0.8, 0.0), (0.8, 0.5)
 _MARKS = 3
 
 
-class Scene(NamedTuple):
+class GridScene(NamedTuple):
     summary: Tensor  # [n, hidden]
     hazards: Tensor  # [n, 1, rings, bearings]: the log-odds of a crash in a step that ends there
     columns: Tensor  # [n, columns, hidden]
@@ -47,14 +52,14 @@ class GridEncoder(nn.Module):
             nn.ReLU(inplace=True),
         )
         self.column = nn.Sequential(
-            nn.Linear(channels * _ROWS, hidden), nn.LayerNorm(hidden), nn.ReLU(inplace=True)
+            nn.Linear(channels * _GRID_ROWS, hidden), nn.LayerNorm(hidden), nn.ReLU(inplace=True)
         )
         self.neighbours = nn.Sequential(nn.Linear(3 * hidden, hidden), nn.ReLU(inplace=True))
         self.depths = nn.Linear(hidden, _DEPTHS)
         self.depths.weight.data *= 0.1
         self.summary = nn.Linear(_SECTORS * hidden, hidden)
         self.unseen = nn.Sequential(nn.Linear(2, 16), nn.ReLU(inplace=True), nn.Linear(16, 1))
-        # Logs of: the tangent of half the view; a column's reach sideways, and its growth a metre.
+        # These are the tangent of half the view, a column's reach sideways, and its growth a metre.
         guesses = math.tan(math.radians(model.view_deg / 2)), 0.08, 0.02
         self.constants = nn.Parameter(torch.tensor(guesses).log() / PACE)
 
@@ -63,28 +68,29 @@ class GridEncoder(nn.Module):
         for name, values in {
             "rings_m": rings_m,
             "bearings_rad": bearings_rad,
-            "lefts": 1 - (2 * torch.arange(_COLUMNS) + 1) / _COLUMNS,
+            "lefts": 1 - (2 * torch.arange(_GRID_COLUMNS) + 1) / _GRID_COLUMNS,
             "places": torch.cartesian_prod(rings_m / 2, 2 * bearings_rad.abs()),
         }.items():
             self.register_buffer(name, values, persistent=False)
 
-    def look(self, pixels: Tensor) -> Tensor:
-        """[n, channels, height, width] to [n, columns, features]."""
+    def look(self, inputs: InputTensors) -> Tensor:
+        """Return the frames' features, as [n, columns, features]."""
+        pixels = scale_pixels(frames_as_channels(inputs["image"]))
         features: Tensor = self.convolutions(pixels.contiguous(memory_format=torch.channels_last))
-        if features.shape[2:] != (_ROWS, _COLUMNS):
-            features = nn.functional.adaptive_avg_pool2d(features, (_ROWS, _COLUMNS))
+        if features.shape[2:] != (_GRID_ROWS, _GRID_COLUMNS):
+            features = nn.functional.adaptive_avg_pool2d(features, (_GRID_ROWS, _GRID_COLUMNS))
         return features.permute(0, 3, 2, 1).flatten(2)
 
-    def scene(self, features: Tensor, states: Tensor) -> Scene:
+    def scene(self, features: Tensor, states: Tensor) -> GridScene:
         own = self.column(features)
         padded = torch.cat((own[:, :1], own, own[:, -1:]), 1)
         columns = self.neighbours(torch.cat((padded[:, :-2], own, padded[:, 2:]), 2))
         sectors = columns.unflatten(1, (_SECTORS, -1)).mean(2).flatten(1)
-        return Scene(
+        return GridScene(
             self.summary(sectors), self._on_the_floor(3 * self.depths(columns) - 4), columns
         )
 
-    def crash_logits(self, scene: Scene, actions: Tensor, track: Track) -> Tensor:
+    def crash_logits(self, scene: GridScene, actions: Tensor, track: Track) -> Tensor:
         across = torch.atan2(track.y_m, track.x_m) / _WIDEST_RAD
         out = 2 * _share_of_range(torch.hypot(track.x_m, track.y_m)) - 1
         hazards = nn.functional.grid_sample(
@@ -93,9 +99,10 @@ class GridEncoder(nn.Module):
         return hazards[:, 0] + torch.log(track.step_m.abs() / _USUAL_STEP_M + 1e-3)
 
     def _on_the_floor(self, logits: Tensor) -> Tensor:
-        """[n, columns, depths] to ``Scene.hazards``. A place sums the columns that pass near it."""
+        """Map [n, columns, depths] to the floor. A place sums the columns that pass near it."""
         half_view, reach_m, spread = (self.constants * PACE).exp()
-        columns_rad, rings_m = torch.atan(self.lefts * half_view), self.rings_m
+        columns_rad = torch.atan(self.lefts * half_view)
+        rings_m = self.rings_m
         # A row of the frame is at one depth, which is further from the car in the outer columns.
         depths = _share_of_range(columns_rad.cos()[:, None] * rings_m) * (_DEPTHS - 1)
         apart = depths[:, None] - torch.arange(_DEPTHS, device=depths.device)[:, None]
@@ -109,7 +116,7 @@ class GridEncoder(nn.Module):
 
 
 class Floor(nn.Module):
-    """For labellers' cues: learned marks on the floor, read where each pose of a track would look.
+    """Learned marks on the floor for labellers' cues, read where each pose would look.
 
     A labeller judges the frame that the car will see there, much of which it sees from here.
     """
@@ -119,10 +126,10 @@ class Floor(nn.Module):
         self._half_view = math.tan(math.radians(model.view_deg / 2))
         self.marks = nn.Linear(model.hidden, _MARKS * _DEPTHS)
         self.mix = nn.Linear(len(_PROBES_M) * (_MARKS + 1), model.hidden, bias=False)
-        nn.init.zeros_(self.mix.weight)  # so that a trained model that takes on a cue is unchanged
+        nn.init.zeros_(self.mix.weight)  # A trained model that takes on a cue then stays the same.
 
-    def forward(self, scene: Scene, track: Track) -> Tensor:
-        """[n, candidates, horizon, hidden]. One more mark says that a place is in view."""
+    def forward(self, scene: GridScene, track: Track) -> Tensor:
+        """Return [n, candidates, horizon, hidden]. One more mark says that a place is in view."""
         marks = self.marks(scene.columns).unflatten(2, (_MARKS, _DEPTHS)).permute(0, 2, 3, 1)
         marks = torch.cat((marks, torch.ones_like(marks[:, :1])), 1)
         ahead_m, left_m = marks.new_tensor(_PROBES_M).T

@@ -7,17 +7,18 @@ import torch
 from torch import Tensor, nn
 
 from rc_car_rl.core.config.learning import ModelConfig
-from rc_car_rl.core.episode import SPEED, STEER
+from rc_car_rl.core.observation import SPEED, STEER
 
 _MOTOR_LAG_S = 0.15
-_DELAY_UNIT_S, _LEAST_DELAY_S = 0.25, 0.01  # at a delay of 0, its gradient is 0 too
+_DELAY_UNIT_S = 0.25
+_LEAST_DELAY_S = 0.01  # At a delay of 0, its gradient is 0 too.
 _USUAL_WHEELBASE_M = 0.33  # for format 1, which names none
 # Adam moves every weight at about one pace, and these have further to go than a network's.
 PACE = 3.0
 
 
 class Track(NamedTuple):
-    """[n, candidates, horizon] after each action, in the car's frame when it took the picture."""
+    """The car after each action, as [n, candidates, horizon], from where it took the picture."""
 
     x_m: Tensor
     y_m: Tensor
@@ -27,19 +28,22 @@ class Track(NamedTuple):
 
 
 class Motion(nn.Module):
-    """The speed and heading cues alone train it. Without them it keeps the config's guesses."""
+    """Learns from the speed and heading cues alone. Without them it keeps the config's guesses."""
 
     def __init__(self, model: ModelConfig, step_s: float) -> None:
         super().__init__()
         self._step_s = step_s
-        # Each in its own scale: curvature, delay, speed over the command, and the log of a rate.
+        # Each has its own scale: curvature, delay, speed over the command, and the log of a rate.
         turn = 1 / (model.wheelbase_m or _USUAL_WHEELBASE_M) / 3
         delay = max(model.delay_s, _LEAST_DELAY_S) / _DELAY_UNIT_S
         guesses = turn, delay, 1, -math.log(_MOTOR_LAG_S)
         self.constants = nn.Parameter(torch.tensor(guesses) / PACE)
 
     def learned(self) -> dict[str, float]:
-        """``turn_per_m`` is 1 / wheelbase, and negative if the heading opposes the steering."""
+        """Return the four constants.
+
+        ``turn_per_m`` is 1 / wheelbase, and negative if the heading opposes the steering.
+        """
         turn, delay, gain, rate = (self.constants * PACE).tolist()
         return {
             "turn_per_m": 3 * turn,
@@ -49,7 +53,7 @@ class Motion(nn.Module):
         }
 
     def forward(self, states: Tensor, actions: Tensor) -> Track:
-        """[n, STATE_KEYS] and [n, candidates, horizon, (steer_rad, speed_mps)]."""
+        """Drive [n, candidates, horizon, (steer_rad, speed_mps)] from [n, STATE_KEYS]."""
         turn, delay, gain, log_rate = self.constants * PACE
         steps = torch.arange(actions.shape[2], device=actions.device)
         ago = steps - steps[:, None]  # [action, step]

@@ -9,23 +9,23 @@ from torch.nn.functional import logsigmoid
 
 from rc_car_rl.core.config.learning import VALUE, ModelConfig
 from rc_car_rl.core.config.sections import ObservationConfig
-from rc_car_rl.model.dense import DenseEncoder, scaled
+from rc_car_rl.model.dense import DenseEncoder
 from rc_car_rl.model.grid import Floor, GridEncoder
+from rc_car_rl.model.inputs import InputTensors, scale_actions
 from rc_car_rl.model.motion import Motion, Track
 
 _FIRST_LOGITS = {"takeover": -8.0, VALUE: -2.0}
 
 
 class Prediction(NamedTuple):
-    """``cues`` are [opinions, n, candidates, horizon], and ``value`` lacks the horizon.
+    """What the model expects to follow each candidate sequence of actions.
 
     A chance is given as log(1 - chance), which keeps its precision where it matters. That of a
     collision or a takeover is the chance of one by the end of that step, so it never falls.
-    ``value`` is the discounted chance of a crash beyond the horizon, if there is none within it.
     """
 
-    cues: dict[str, Tensor]
-    value: Tensor | None
+    cues: dict[str, Tensor]  # [opinions, n, candidates, horizon]
+    value: Tensor | None  # [opinions, n, candidates]: the discounted chance of a later crash
     track: Track
 
 
@@ -34,13 +34,12 @@ def chance(log_of_not: Tensor) -> Tensor:
 
 
 class Member(nn.Module):
-    """Of the ensemble. Its heads give the cues that neither its encoder nor the motion does."""
+    """One network of the ensemble. Its encoder predicts crashes, and its heads the other cues."""
 
     def __init__(self, model: ModelConfig, observation: ObservationConfig, heads: list[str]):
         super().__init__()
-        self.encoder = (DenseEncoder if model.encoder == "dense" else GridEncoder)(
-            model, observation
-        )
+        encoder = DenseEncoder if model.encoder == "dense" else GridEncoder
+        self.encoder = encoder(model, observation)
         self.steps = nn.Sequential(nn.Linear(7, model.hidden), nn.ReLU(inplace=True))
         self.heads = nn.Linear(model.hidden, len(heads))
         nn.init.zeros_(self.heads.weight)
@@ -48,20 +47,20 @@ class Member(nn.Module):
         self.floor = Floor(model) if model.cues and model.encoder == "grid" else None
 
     def forward(self, scene: Any, actions: Tensor, track: Track) -> tuple[Tensor, Tensor]:
-        """The log-odds of a crash in each step, and the heads' outputs on a last axis."""
+        """Return the log-odds of a crash in each step, and the heads' outputs on a last axis."""
         crash = self.encoder.crash_logits(scene, actions, track)
         heading_rad = track.heading_rad.detach()
         pose = track.x_m / 2, track.y_m, heading_rad.sin(), heading_rad.cos()
         facts = torch.stack((*pose, crash.detach().sigmoid()), -1)
         linear, activation = self.steps
-        steps = linear(torch.cat((facts, scaled(actions)), -1))
+        steps = linear(torch.cat((facts, scale_actions(actions)), -1))
         steps = activation(steps + self.floor(scene, track) if self.floor else steps).flatten(1, 2)
         weights = (1 + scene.summary[..., None]) * self.heads.weight.T
         return crash, (steps @ weights).view(*crash.shape, -1) + self.heads.bias
 
 
 class Sight(NamedTuple):
-    """All that the model takes from the frames. It serves any number of ``predict`` calls."""
+    """An encoded batch of observations, which serves any number of ``predict`` calls."""
 
     states: Tensor
     opinions: list[tuple[Member, Any]]
@@ -83,11 +82,75 @@ class Model(nn.Module):
 
     @property
     def takes_any_horizon(self) -> bool:
-        """A place on the grid is as hazardous whichever step reaches it."""
+        """Say whether any horizon will do: a grid's hazard is the same at whichever step."""
         return self.config.encoder == "grid" and not self.config.terminal_value
 
+    def see(
+        self,
+        inputs: InputTensors,
+        dropout_samples: int = 0,
+        generator: torch.Generator | None = None,
+    ) -> Sight:
+        """Encode a batch of observations, shaped as ``Windows.inputs`` are.
+
+        Each member has one opinion without dropout, or else one for each sample.
+        """
+        states = inputs["state"]
+        keep = 1 - self.config.dropout
+        opinions = []
+        for member in self.members:
+            assert isinstance(member, Member)
+            features = member.encoder.look(inputs)
+            draws = torch.rand(
+                (dropout_samples, len(features), 1, features.shape[2]), generator=generator
+            )
+            masks = (draws < keep).to(features) / keep
+            for kept in [features * mask for mask in masks] or [features]:
+                opinions.append((member, member.encoder.scene(kept, states)))
+        return Sight(states, opinions)
+
+    def predict(self, sight: Sight, actions: Tensor) -> Prediction:
+        """Predict what follows ``actions``: [n, candidates, horizon, (steer_rad, speed_mps)]."""
+        track = self.motion(sight.states, actions)
+        answers = [member(scene, actions, track) for member, scene in sight.opinions]
+        crash, outputs = (torch.stack(parts) for parts in zip(*answers, strict=True))
+        heads = dict(zip(self._heads, outputs.unbind(-1), strict=True))
+        cues = {
+            "collision": logsigmoid(-crash).cumsum(-1),
+            "takeover": logsigmoid(-heads["takeover"]).cumsum(-1),
+            "speed": track.speed_mps.expand_as(crash),
+            "heading": track.heading_rad.expand_as(crash),
+        }
+        for name, cue in self.config.cues.items():
+            cues[name] = logsigmoid(-heads[name]) if cue.loss == "cross_entropy" else heads[name]
+        value = logsigmoid(-heads[VALUE][..., -1]) if VALUE in heads else None
+        return Prediction(cues, value, track)
+
+    def danger(self, prediction: Prediction) -> Tensor:
+        """Return the discounted chance of a crash, weighted over the horizon.
+
+        It is [opinions, n, candidates]. With the ``final`` weighting and a terminal value, it is
+        minus the Q-value of a reward of -1 for a crash.
+        """
+        crashed = chance(prediction.cues["collision"])
+        config = self.config
+        steps = torch.arange(crashed.shape[-1], device=self.device)
+        weights = {
+            "mean": torch.ones_like(steps).float(),
+            "final": (steps == steps[-1]).float(),
+            "exponential": config.horizon_decay**steps,
+        }[config.horizon_weighting]
+        weights = weights / weights.sum()
+        discounts = config.discount**steps
+        in_step = crashed.diff(dim=-1, prepend=torch.zeros_like(crashed[..., :1]))
+        danger = (in_step * discounts).cumsum(-1) @ weights
+        if prediction.value is None:
+            return danger
+        beyond = (1 - crashed[..., -1]) * discounts[-1] * chance(prediction.value)
+        return danger + weights[-1] * beyond
+
     def start_from(self, other: "Model") -> None:
-        """Take its weights, but not what it learned from a first guess that differs from ours."""
+        """Copy another model's weights, but keep each first guess that differs from its own."""
         guessed = {
             "wheelbase_m": [self.motion.constants.data[:1]],
             "delay_s": [self.motion.constants.data[1:2]],
@@ -106,8 +169,9 @@ class Model(nn.Module):
             weight.copy_(guess)
 
     def take(self, weights: dict[str, Tensor], cues: Iterable[str]) -> None:
-        """Those of a model with other ``cues``. The head of a cue that it lacks stays as it is."""
-        theirs, own = self._heads_for(cues), self.state_dict()
+        """Load the weights of a model that had ``cues``. The head of a new cue stays as it is."""
+        theirs = self._heads_for(cues)
+        own = self.state_dict()
         # Only a model with a labeller's cue reads the floor.
         weights = {key: w for key, w in weights.items() if key in own or ".floor." not in key}
         for key, ours in own.items():
@@ -120,66 +184,5 @@ class Model(nn.Module):
         self.load_state_dict(weights)
 
     def _heads_for(self, cues: Iterable[str]) -> list[str]:
-        return ["takeover", *sorted(cues), *[VALUE] * self.config.terminal_value]
-
-    def see(
-        self,
-        images: Tensor,
-        states: Tensor,
-        dropout_samples: int = 0,
-        generator: torch.Generator | None = None,
-    ) -> Sight:
-        """[n, frames, height, width, channels], from 0 to 255, and [n, STATE_KEYS].
-
-        Each member has one opinion without dropout, or else one for each sample.
-        """
-        pixels = (images.permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2).float() - 128) / 32
-        opinions, keep = [], 1 - self.config.dropout
-        for member in self.members:
-            assert isinstance(member, Member)
-            features = member.encoder.look(pixels)
-            draws = torch.rand(
-                (dropout_samples, len(features), 1, features.shape[2]), generator=generator
-            )
-            masks = (draws < keep).to(features) / keep
-            for kept in [features * mask for mask in masks] or [features]:
-                opinions.append((member, member.encoder.scene(kept, states)))
-        return Sight(states, opinions)
-
-    def predict(self, sight: Sight, actions: Tensor) -> Prediction:
-        """``actions`` is [n, candidates, horizon, (steer_rad, speed_mps)]."""
-        track = self.motion(sight.states, actions)
-        said = [member(scene, actions, track) for member, scene in sight.opinions]
-        crash, outputs = (torch.stack(parts) for parts in zip(*said, strict=True))
-        heads = dict(zip(self._heads, outputs.unbind(-1), strict=True))
-        cues = {
-            "collision": logsigmoid(-crash).cumsum(-1),
-            "takeover": logsigmoid(-heads["takeover"]).cumsum(-1),
-            "speed": track.speed_mps.expand_as(crash),
-            "heading": track.heading_rad.expand_as(crash),
-        }
-        for name, cue in self.config.cues.items():
-            cues[name] = logsigmoid(-heads[name]) if cue.loss == "cross_entropy" else heads[name]
-        value = logsigmoid(-heads[VALUE][..., -1]) if VALUE in heads else None
-        return Prediction(cues, value, track)
-
-    def danger(self, prediction: Prediction) -> Tensor:
-        """[opinions, n, candidates]: the discounted chance of a crash, weighted over the horizon.
-
-        With the ``final`` weighting and a terminal value, it is minus the Q-value of a reward of -1
-        for a crash.
-        """
-        crashed = chance(prediction.cues["collision"])
-        config, steps = self.config, torch.arange(crashed.shape[-1], device=self.device)
-        weights = {
-            "mean": 1.0**steps,
-            "final": 0.0 ** steps.flip(0),
-            "exponential": config.horizon_decay**steps,
-        }[config.horizon_weighting]
-        weights, discounts = weights / weights.sum(), config.discount**steps
-        in_step = crashed.diff(dim=-1, prepend=torch.zeros_like(crashed[..., :1]))
-        danger = (in_step * discounts).cumsum(-1) @ weights
-        if prediction.value is None:
-            return danger
-        beyond = (1 - crashed[..., -1]) * discounts[-1] * chance(prediction.value)
-        return danger + weights[-1] * beyond
+        heads = ["takeover", *sorted(cues)]
+        return [*heads, VALUE] if self.config.terminal_value else heads

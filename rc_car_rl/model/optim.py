@@ -1,4 +1,6 @@
-"""Adam by torch's function. Its class imports the compiler, which doubles a trainer's start."""
+"""The optimiser, the moving average of weights, and the device to train on."""
+
+from collections.abc import Iterable
 
 import torch
 from torch.optim.adam import adam
@@ -9,14 +11,16 @@ _KEYS = ("exp_avg", "exp_avg_sq", "step")
 
 
 class Adam:
-    """``state`` is by "parameter/key", as a checkpoint holds it.
+    """Adam with decoupled weight decay, which spares biases and the physical constants.
 
-    Weight decay is decoupled, and spares biases and the physical constants.
+    It calls torch's function, since torch's class imports the compiler and so doubles a trainer's
+    start. ``state`` is keyed by "parameter/key", as a checkpoint holds it.
     """
 
     def __init__(self, model: torch.nn.Module, learning_rate: float, decay: float) -> None:
         self._decay = decay
-        self._parameters, self._learning_rate = dict(model.named_parameters()), learning_rate
+        self._learning_rate = learning_rate
+        self._parameters = dict(model.named_parameters())
         self.state = {
             f"{name}/{key}": parameter.new_zeros(())
             if key == "step"
@@ -27,7 +31,7 @@ class Adam:
 
     @torch.no_grad()
     def step(self, share: float = 1.0) -> None:
-        """``share`` is of the learning rate."""
+        """Take one step, at that share of the learning rate."""
         learning_rate = share * self._learning_rate
         grads = {name: p.grad for name, p in self._parameters.items() if p.grad is not None}
         for name in grads:
@@ -52,9 +56,18 @@ class Adam:
         )
 
     def load(self, state: dict[str, torch.Tensor]) -> None:
-        """A checkpoint from before the first update may have none."""
+        """Take a checkpoint's state, which may be empty before the first update."""
         for key in state.keys() & self.state.keys():
             self.state[key].copy_(state[key])
+
+
+@torch.no_grad()
+def move_average(
+    averaged: Iterable[torch.Tensor], trained: Iterable[torch.Tensor], share: float
+) -> None:
+    """Move each averaged weight that share of the way to its trained one."""
+    for average, weight in zip(averaged, trained, strict=True):
+        average.lerp_(weight, share)
 
 
 def device_of(name: str) -> torch.device:

@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
+from rc_car_rl.core.observation import Inputs
 from rc_car_rl.model.file import Policy, StudentPolicy, unpack_policy
+from rc_car_rl.model.inputs import tensors_of
 from rc_car_rl.model.network import Sight, chance
 from rc_car_rl.policy.planner import Foresee
-from rc_car_rl.policy.predictor import Inputs
 from rc_car_rl.policy.sequences import Sequences
 from rc_car_rl.policy.task import Outlook
 
@@ -23,8 +24,9 @@ class TorchPredictor:
     @torch.inference_mode()
     def see(self, inputs: Inputs, dropout_samples: int = 0, seed: int = 0) -> Foresee:
         generator = torch.Generator().manual_seed(seed) if dropout_samples else None
-        images, states = torch.from_numpy(inputs["image"]), torch.from_numpy(inputs["state"])
-        return partial(self._foresee, self._model.see(images, states, dropout_samples, generator))
+        return partial(
+            self._foresee, self._model.see(tensors_of(inputs), dropout_samples, generator)
+        )
 
     @torch.inference_mode()
     def _foresee(self, sight: Sight, tried: Sequences) -> Outlook:
@@ -45,8 +47,8 @@ class TorchStudentPredictor:
 
     @torch.inference_mode()
     def guess(self, inputs: Inputs, hidden: Any) -> tuple[NDArray[Any], NDArray[Any], Any]:
-        batch = (torch.from_numpy(inputs[name][None]) for name in ("image", "state", "goal"))
-        mean, std, memory = self._student(*batch, None if hidden is None else torch.tensor(hidden))
+        batch = tensors_of({name: values[None] for name, values in inputs.items()})
+        mean, std, memory = self._student(batch, None if hidden is None else torch.tensor(hidden))
         return mean[0, -1].numpy(), std[0, -1].numpy(), None if memory is None else memory.numpy()
 
 

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from rc_car_rl.core.config.learning import StudentConfig
 from rc_car_rl.core.config.sections import ActionConfig, ObservationConfig
-from rc_car_rl.core.episode import HEADING, SPEED, STEER
+from rc_car_rl.core.observation import HEADING, SPEED, STEER
+from rc_car_rl.model.inputs import InputTensors, frames_as_channels, scale_pixels
 from rc_car_rl.policy.sequences import bounds
 
 _FEATURE_GRID = (5, 8)
@@ -29,7 +30,8 @@ class Student(nn.Module):
         self, student: StudentConfig, observation: ObservationConfig, action: ActionConfig
     ) -> None:
         super().__init__()
-        self.config, self._lock_rad = student, action.max_steer_rad
+        self.config = student
+        self._lock_rad = action.max_steer_rad
         channels, hidden = student.hidden // 4, student.hidden
         self.convolutions = nn.Sequential(
             nn.Conv2d(student.frames * observation.shape[2], channels, 4, stride=2, padding=1),
@@ -53,18 +55,17 @@ class Student(nn.Module):
         self.register_buffer("middle", (low + high) / 2, persistent=False)
         self.register_buffer("half_range", (high - low) / 2, persistent=False)
 
-    def forward(
-        self, images: Tensor, states: Tensor, goals: Tensor, memory: Tensor | None = None
-    ) -> Guess:
-        """Each is [n, steps, ...]. A step's images are [frames, height, width, channels]."""
-        pixels = (images.flatten(0, 1).float() - 128) / 32
+    def forward(self, inputs: InputTensors, memory: Tensor | None = None) -> Guess:
+        """Guess an action for each step of ``inputs``, which are [n, steps, ...]."""
+        images = inputs["image"]
+        pixels = scale_pixels(images.flatten(0, 1))
         # Older frames go in as their change from the newest, which is how the car is moving.
         pixels = torch.cat((pixels[:, :-1] - pixels[:, -1:], pixels[:, -1:]), 1)
-        features = self.convolutions(pixels.permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2))
+        features = self.convolutions(frames_as_channels(pixels))
         if features.shape[2:] != _FEATURE_GRID:
             features = nn.functional.adaptive_avg_pool2d(features, _FEATURE_GRID)
         seen = self.summary(features.flatten(1)).unflatten(0, images.shape[:2])
-        mixed = self.mixed(torch.cat((seen, self._facts(states, goals)), -1))
+        mixed = self.mixed(torch.cat((seen, self._facts(inputs["state"], inputs["goal"])), -1))
         if self.memory:
             recalled, memory = self.memory(mixed, memory)
             mixed = mixed + recalled
@@ -75,8 +76,9 @@ class Student(nn.Module):
     def _facts(self, states: Tensor, goals: Tensor) -> Tensor:
         turn_rad = goals[..., 1] - states[..., HEADING]
         motion = states[..., SPEED] - 1, states[..., STEER] / self._lock_rad, goals[..., 0] - 1
-        return torch.stack(
-            [fact * self.config.sees_state for fact in motion]
-            + [fact * self.config.sees_heading for fact in (turn_rad.sin(), turn_rad.cos())],
-            -1,
-        )
+        facts = torch.stack((*motion, turn_rad.sin(), turn_rad.cos()), -1)
+        if not self.config.sees_state:
+            facts[..., :3] = 0
+        if not self.config.sees_heading:
+            facts[..., 3:] = 0
+        return facts

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import Observation
+from rc_car_rl.core.observation import Observation
 from rc_car_rl.policy.driver import Decision, Driver, DriverState, PerCarDriver
 from rc_car_rl.policy.planner import Planner
 from rc_car_rl.policy.planning_driver import follow_plan

@@ -9,7 +9,8 @@ from numpy.random import Generator
 
 from rc_car_rl.core.config.fields import scheduled
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import Intent, Observation
+from rc_car_rl.core.episode import Intent
+from rc_car_rl.core.observation import Observation
 from rc_car_rl.env.spaces import action_space
 from rc_car_rl.policy.driver import Decision, Driver, DriverState, PerCarDriver, random_driver
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core.config.learning import LONGEST_HORIZON, Task
 from rc_car_rl.core.config.sections import ActionConfig, Config
-from rc_car_rl.core.episode import Observation
+from rc_car_rl.core.observation import Observation
 from rc_car_rl.policy.mixture import Mixture
 from rc_car_rl.policy.sequences import Sequences, bounds, drawn, lattice
 from rc_car_rl.policy.task import Outlook, Values, costs

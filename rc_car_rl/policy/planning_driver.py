@@ -6,7 +6,8 @@ from numpy.random import Generator
 
 from rc_car_rl.core.config.learning import Task
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import Intent, Observation
+from rc_car_rl.core.episode import Intent
+from rc_car_rl.core.observation import Observation
 from rc_car_rl.policy.driver import Decision, DriverState
 from rc_car_rl.policy.file_info import WrongTask
 from rc_car_rl.policy.planner import Foresee, Plan, Planner

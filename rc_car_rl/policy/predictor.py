@@ -4,10 +4,9 @@ from typing import Any, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
+from rc_car_rl.core.observation import Inputs
 from rc_car_rl.policy.file_info import PolicyInfo, StudentInfo
 from rc_car_rl.policy.planner import Foresee
-
-Inputs = dict[str, NDArray[Any]]
 
 
 @runtime_checkable

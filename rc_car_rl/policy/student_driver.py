@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import Observation
+from rc_car_rl.core.observation import Observation
 from rc_car_rl.env.spaces import action_space
 from rc_car_rl.policy.driver import Decision, DriverState
 from rc_car_rl.policy.mixture import Mixture

@@ -7,12 +7,11 @@ import numpy as np
 
 from rc_car_rl.core.config.learning import CueGoal, Task
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import Observation, frames_up_to, state_of
 from rc_car_rl.core.errors import TooSlow
+from rc_car_rl.core.observation import Inputs, Observation, input_specs, recent_inputs, stack
 from rc_car_rl.env.spaces import observation_space
 from rc_car_rl.policy.driver import Driver, DriverState
 from rc_car_rl.policy.file_info import PolicyInfo, StudentInfo
-from rc_car_rl.policy.predictor import Inputs
 
 # It returns seconds. A driver with one keeps to its time budget, and one without repeats exactly.
 Timer = Callable[[], float]
@@ -60,8 +59,5 @@ class TrainedDriver(Driver):
 
     def _inputs(self, histories: Sequence[Sequence[Observation]], frames: int) -> Inputs:
         """Return what a network is shown at the end of each history, as [histories, ...]."""
-        return {
-            "image": np.array([frames_up_to(list(h), len(h) - 1, frames) for h in histories]),
-            "state": np.stack([state_of(history[-1]) for history in histories]),
-            "goal": np.stack([history[-1]["goal"] for history in histories]),
-        }
+        specs = input_specs(self._config.observation)
+        return stack([recent_inputs(history, specs, frames) for history in histories])

@@ -7,26 +7,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.observation import stacked_bytes
 from rc_car_rl.replay.draws import Draws, bootstrap_counts
 from rc_car_rl.replay.examples import Examples, examples_at
 from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pool import Pool
 
-_MOST_AT_ONCE, _MOST_BYTES = 32, 1 << 24
+_MOST_BATCHES_A_DRAW = 32
+_MOST_BYTES_A_DRAW = 1 << 24
 
 
 class Batches:
-    """Draws many at once, since an update leaves the CPU's caches cold and the disk idle."""
+    """Draws many batches at once, since each update leaves the CPU's caches cold."""
 
     def __init__(self, config: Config, labellers: Labellers) -> None:
-        self._config, self._size, self._labellers = config, config.trainer.batch_size, labellers
-        each = self._size * config.model.frames * math.prod(config.observation.shape)
-        self._at_once = min(_MOST_AT_ONCE, math.ceil(_MOST_BYTES / each))
+        self._config = config
+        self._labellers = labellers
+        self._size = config.trainer.batch_size
+        batch_bytes = self._size * config.model.frames * stacked_bytes(config.observation)
+        self._at_once = min(_MOST_BATCHES_A_DRAW, math.ceil(_MOST_BYTES_A_DRAW / batch_bytes))
         self._draws = Draws(config)
         self._drawn_for: tuple[Pool, int] | None = None
 
     def batch(self, pool: Pool, update: int) -> Examples:
-        """By its number, so that a resumed run draws what an unbroken one would."""
+        """Return an update's batch. A resumed run gets the same one as an unbroken run would."""
         draw, index = divmod(update, self._at_once)
         if self._drawn_for != (pool, draw):
             self._draw(pool, draw)
@@ -34,17 +38,19 @@ class Batches:
         return self._drawn.part(self._rows)
 
     def note(self, surprises: NDArray[Any]) -> None:
-        """How wrong the model was about each example of the last batch."""
+        """Note how wrong the model was about each example of the last batch."""
         self._draws.note(self._steps[self._rows], surprises)
 
     def _draw(self, pool: Pool, draw: int) -> None:
-        config, rng = self._config, np.random.default_rng((self._config.seed, draw))
-        count, members = self._size * self._at_once, config.model.members
+        config = self._config
+        rng = np.random.default_rng((config.seed, draw))
+        count = self._size * self._at_once
+        members = config.model.members
         self._steps, weights = self._draws.draw(pool, count, draw * self._at_once, rng)
         self._drawn = examples_at(pool, self._steps, config, self._labellers, rng)
         self._drawn.weights[:] = weights[:, None]
         if members > 1 and config.replay.bootstrap:
             ids = (pool.entries[episode].summary.id for episode in pool.episodes_of(self._steps))
             self._drawn.weights[:] *= [bootstrap_counts(bag_id, members) for bag_id in ids]
-        self._drawn.mirror(slice(1, None, 2), config.model)
+        self._drawn.mirror(slice(1, None, 2), pool.specs, config.model)
         self._drawn_for = pool, draw

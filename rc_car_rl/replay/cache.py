@@ -1,4 +1,4 @@
-"""Decoded episodes in two memory-mapped files, which are safe to delete.
+"""Decoded episodes in memory-mapped files, which are safe to delete.
 
 Nothing here is synced. Checksums are tested as rows are used, so opening reads none of them, and
 an episode that fails one is decoded again.
@@ -8,7 +8,6 @@ import fcntl
 import math
 import mmap
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,28 +18,25 @@ from xxhash import xxh3_64_intdigest as checksum_of
 from rc_car_rl.bags.format import Summary
 from rc_car_rl.bags.reader import decode_bag, verify
 from rc_car_rl.core.config.sections import ObservationConfig
-from rc_car_rl.core.episode import COLLISION, STATE_KEYS, Episode
+from rc_car_rl.core.episode import Episode
+from rc_car_rl.core.observation import COLLISION, Inputs, Specs, input_specs
 from rc_car_rl.run.cache_log import CacheLog
 from rc_car_rl.run.conversion import UNCHANGED, Conversion
 from rc_car_rl.run.entry import Entry
 
 # Raise this whenever decoding gives different arrays for the same bag, or the rows change.
-_CACHE_VERSION = 3
-# An observation, and the action that followed it.
-_ROW = np.dtype(
-    [
-        ("states", "<f4", len(STATE_KEYS)),
-        ("goals", "<f4", 2),
-        ("asked", "<f4", 2),
-        ("applied", "<f4", 2),
-        ("policy_versions", "<i8"),
-        ("latencies_s", "<f8"),
-        ("image_checksum", "<u8"),
-    ]
-)
+_EPISODES_VERSION = 3
+_ACTION_FIELDS = {
+    "asked": "(2,)<f4",
+    "applied": "(2,)<f4",
+    "policy_versions": "<i8",
+    "latencies_s": "<f8",
+}
 
 
-class Place(NamedTuple):
+class CachedRows(NamedTuple):
+    """Where a bag's rows are in the cache."""
+
     row: int
     rows: int
     checksum: int
@@ -50,8 +46,9 @@ class _Table:
     """A file of equal rows that only grows."""
 
     def __init__(self, file: Path, row: np.dtype[Any]) -> None:
-        self.file, self._row = open(file, "r+b", opener=_creating), row  # noqa: SIM115
+        self.file = open(file, "r+b", opener=_open_or_create)  # noqa: SIM115
         self.rows: NDArray[Any] = np.empty(0, row)
+        self._row = row
 
     def count_on_disk(self) -> int:
         return math.ceil(os.fstat(self.file.fileno()).st_size / self._row.itemsize)
@@ -62,7 +59,7 @@ class _Table:
         self.file.flush()
 
     def has(self, count: int) -> bool:
-        """Maps the file again if it has grown."""
+        """Say whether there are that many rows, mapping the file again if it has grown."""
         if count > len(self.rows):
             whole = os.fstat(self.file.fileno()).st_size // self._row.itemsize
             if whole > len(self.rows):
@@ -72,27 +69,34 @@ class _Table:
                 self.rows = np.frombuffer(mapping, self._row)
         return count <= len(self.rows)
 
-    def expect(self, row: int, count: int) -> None:
-        """Starts the disk on these rows. Page faults alone would fetch them one after another."""
+    def prefetch(self, row: int, count: int) -> None:
+        """Start the disk on these rows. Page faults alone would fetch them one after another."""
         size = self._row.itemsize
         os.posix_fadvise(self.file.fileno(), row * size, count * size, os.POSIX_FADV_WILLNEED)
 
 
 class EpisodeCache:
-    """An episode of T steps is T + 1 ``rows`` and as many ``images``, under its bag's digest.
+    """Holds each bag's episode under the bag's digest, once for each conversion of it.
 
-    A bag that is converted is held once more, for each conversion.
+    A row is an observation and the action that followed it. A stacked input is large, so it has a
+    file of its own, and the row holds only its checksum.
     """
 
     def __init__(self, folder: Path, observation: ObservationConfig) -> None:
-        for file in folder.glob("*.episode"):  # of the first version
-            file.unlink(missing_ok=True)
-        folder = folder / f"{'x'.join(map(str, observation.shape))}-{_CACHE_VERSION}"
+        self.observation = observation
+        self.specs = input_specs(observation)
+        folder = folder / _folder_name(self.specs)
         folder.mkdir(parents=True, exist_ok=True)
-        self.observation, self._log = observation, CacheLog(folder / "places")
-        self._images = _Table(folder / "images", np.dtype((np.uint8, observation.shape)))
-        self._rows = _Table(folder / "rows", _ROW)
-        self._places: dict[str, Place] = {}
+        types = {name: np.dtype((spec.dtype, spec.shape)) for name, spec in self.specs.items()}
+        stacked = [name for name, spec in self.specs.items() if spec.stacked]
+        fields = {name: kind for name, kind in types.items() if name not in stacked}
+        checksums = {f"{name}_checksum": "<u8" for name in stacked}
+        row = np.dtype([*fields.items(), *_ACTION_FIELDS.items(), *checksums.items()])
+        self._rows = _Table(folder / "rows", row)
+        self._stacked = {name: _Table(folder / f"{name}s", types[name]) for name in stacked}
+        self._tables = [self._rows, *self._stacked.values()]
+        self._log = CacheLog(folder / "places")
+        self._places: dict[str, CachedRows] = {}
 
     @property
     def rows(self) -> NDArray[Any]:
@@ -102,79 +106,99 @@ class EpisodeCache:
         if (key := _key(summary, conversion)) not in self._places:
             for line in self._log.new_lines():
                 known, *numbers = line.decode().split()
-                self._places[known] = Place(*map(int, numbers))
+                self._places[known] = CachedRows(*map(int, numbers))
         return key in self._places
 
-    def place(self, bag: Path, summary: Summary, conversion: Conversion = UNCHANGED) -> Place:
-        """Decodes a verified bag, unless some process has."""
+    def place(self, bag: Path, summary: Summary, conversion: Conversion = UNCHANGED) -> CachedRows:
+        """Return the place of a verified bag, decoding it unless some process already has."""
         if not self.has(summary, conversion):
             self.add(summary, decode_bag(bag, self.observation), conversion)
         return self._places[_key(summary, conversion)]
 
-    def renew(self, entry: Entry) -> Place:
+    def renew(self, entry: Entry) -> CachedRows:
+        """Decode an episode again, after its rows failed a checksum."""
         verify(entry.bag)
         place = self.add(entry.summary, decode_bag(entry.bag, self.observation), entry.conversion)
         if not self.is_sound(place):
             raise OSError(f"{self._rows.file.name} doesn't keep what is written to it")
         return place
 
-    def add(self, summary: Summary, episode: Episode, conversion: Conversion = UNCHANGED) -> Place:
-        rows, arrays = np.zeros(len(episode) + 1, _ROW), conversion.of(episode).arrays()
-        images = np.ascontiguousarray(arrays.pop("images"))
-        rows["image_checksum"] = [checksum_of(image.data) for image in images]
+    def add(
+        self, summary: Summary, episode: Episode, conversion: Conversion = UNCHANGED
+    ) -> CachedRows:
+        arrays = conversion.of(episode).arrays()
+        rows = np.zeros(len(episode) + 1, self.rows.dtype)
         for name, values in arrays.items():
-            rows[name][: len(values)] = values
+            if name in self._stacked:
+                rows[f"{name}_checksum"] = _checksums(values, len(rows))
+            else:
+                rows[name][: len(values)] = values
         fcntl.flock(self._rows.file, fcntl.LOCK_EX)
         try:
-            row = max(self._rows.count_on_disk(), self._images.count_on_disk())
-            self._images.write(row, images)
-            self._rows.write(row, rows.view(np.uint8))
+            first = max(table.count_on_disk() for table in self._tables)
+            for name, table in self._stacked.items():
+                table.write(first, arrays[name])
+            self._rows.write(first, rows.view(np.uint8))
         finally:
             fcntl.flock(self._rows.file, fcntl.LOCK_UN)
-        key, place = _key(summary, conversion), Place(row, len(rows), checksum_of(rows.tobytes()))
-        self._places[key] = place
+        key = _key(summary, conversion)
+        self._places[key] = place = CachedRows(first, len(rows), checksum_of(rows.tobytes()))
         self._log.add(" ".join(map(str, (key, *place))).encode())
         return place
 
-    def is_sound(self, place: Place) -> bool:
-        """Ask before using its rows."""
+    def is_sound(self, place: CachedRows) -> bool:
+        """Say whether a place's rows are whole and unchanged. Ask before reading any of them."""
         end = place.row + place.rows
-        if not (self._rows.has(end) and self._images.has(end)):
+        if not all(table.has(end) for table in self._tables):
             return False
-        self._rows.expect(place.row, place.rows)
+        self._rows.prefetch(place.row, place.rows)
         return checksum_of(self.rows[place.row : end].tobytes()) == place.checksum
 
-    def images(self, rows: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
-        """Copies, and which of them are sound. Each line of ``rows`` rises without a hole."""
-        for line in rows.reshape(-1, rows.shape[-1])[:, [0, -1]].tolist():
-            self._images.expect(line[0], line[1] - line[0] + 1)
-        images = self._images.rows[rows]
-        found = [checksum_of(image.data) for image in images.reshape(rows.size, -1)]
-        expected = self.rows["image_checksum"][rows]
-        return images, np.array(found, np.uint64).reshape(rows.shape) == expected
+    def stacked_inputs(self, rows: NDArray[Any]) -> tuple[Inputs, NDArray[np.bool_]]:
+        """Copy the stacked inputs at ``rows``, and say which of the rows passed their checksums.
+
+        Along its last axis, ``rows`` must rise without a hole.
+        """
+        inputs, is_sound = {}, np.ones(rows.shape, bool)
+        for name, table in self._stacked.items():
+            for first, last in rows.reshape(-1, rows.shape[-1])[:, [0, -1]].tolist():
+                table.prefetch(first, last - first + 1)
+            inputs[name] = table.rows[rows]
+            found = _checksums(inputs[name], rows.size).reshape(rows.shape)
+            is_sound &= found == self.rows[f"{name}_checksum"][rows]
+        return inputs, is_sound
 
     def episode(self, entry: Entry) -> Episode:
-        """A copy, after the user's edits."""
-        episode = Episode(**self._arrays(entry), end=entry.end)
-        if entry.is_marked or entry.end != entry.summary.end:
-            episode.states[-1, COLLISION] = entry.end == "collision"
-        return replace(episode, labelled=entry.labelled)
-
-    def _arrays(self, entry: Entry) -> dict[str, Any]:
+        """Return a copy of an episode, with the user's edits applied."""
         place = self.place(entry.bag, entry.summary, entry.conversion)
         while True:
             numbers = place.row + entry.piece.first + np.arange(entry.steps + 1)
-            if self.is_sound(place) and (found := self.images(numbers))[1].all():
-                break
+            if self.is_sound(place):
+                inputs, is_sound = self.stacked_inputs(numbers)
+                if is_sound.all():
+                    break
             place = self.renew(entry)
         rows = self.rows[numbers]
-        arrays = {name: rows[name].copy() for name in ("states", "goals")}
-        acted = ("asked", "applied", "policy_versions", "latencies_s")
-        return {"images": found[0], **arrays, **{name: rows[name][:-1].copy() for name in acted}}
+        inputs |= {name: rows[name].copy() for name in self.specs if name not in inputs}
+        if entry.is_marked or entry.end != entry.summary.end:
+            inputs["state"][-1, COLLISION] = entry.end == "collision"
+        actions = {name: rows[name][:-1].copy() for name in _ACTION_FIELDS}
+        return Episode(inputs, **actions, end=entry.end, labelled=entry.labelled)
 
     def close(self) -> None:
-        self._images.file.close()
-        self._rows.file.close()
+        for table in self._tables:
+            table.file.close()
+
+
+def _folder_name(specs: Specs) -> str:
+    """Name a cache for the shapes of its inputs, but for the two that every config has alike."""
+    shapes = [spec.shape for name, spec in specs.items() if name not in ("state", "goal")]
+    return "-".join([*("x".join(map(str, shape)) for shape in shapes), str(_EPISODES_VERSION)])
+
+
+def _checksums(values: NDArray[Any], count: int) -> NDArray[np.uint64]:
+    parts = np.ascontiguousarray(values).reshape(count, -1)
+    return np.array([checksum_of(part.data) for part in parts], np.uint64)
 
 
 def _key(summary: Summary, conversion: Conversion) -> str:
@@ -183,5 +207,5 @@ def _key(summary: Summary, conversion: Conversion) -> str:
     return f"{summary.sha256}-{checksum_of(repr(conversion).encode()):x}"
 
 
-def _creating(file: str, flags: int) -> int:
+def _open_or_create(file: str, flags: int) -> int:
     return os.open(file, flags | os.O_CREAT, 0o666)

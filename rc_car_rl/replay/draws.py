@@ -17,7 +17,7 @@ _LEAST_PRIORITY = 0.01
 
 
 class Draws:
-    """Importance weights undo the bias of a draw, so that predicted chances stay true."""
+    """Draws steps by ``replay.mode``. Weights undo its bias, so predicted chances stay true."""
 
     def __init__(self, config: Config) -> None:
         self._config = config.replay
@@ -29,14 +29,16 @@ class Draws:
     def draw(
         self, pool: Pool, count: int, update: int, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """Steps, with replacement, and their weights."""
+        """Return steps drawn with replacement, and their weights."""
         if self._config.mode == "prioritised":
             return self._by_priority(pool, count, update, rng)
         steps = rng.integers(pool.steps, size=count)
         if self._config.mode == "uniform" or not pool.crashes.any():
             return steps, np.ones(count)
-        near = pool.crashes * np.minimum(pool.ends - pool.starts, self._before_a_crash)
-        totals, share = near.cumsum(), self._config.crash_share
+        # This counts each episode's steps that are shortly before a crash.
+        near = np.where(pool.crashes, np.minimum(pool.ends - pool.starts, self._before_a_crash), 0)
+        totals = near.cumsum()
+        share = self._config.crash_share
         picks = rng.integers(totals[-1], size=count)
         episodes = np.searchsorted(totals, picks, "right")
         steps = np.where(
@@ -44,10 +46,10 @@ class Draws:
         )
         episodes = pool.episodes_of(steps)
         is_near = pool.ends[episodes] - steps <= near[episodes]
-        return steps, 1 / (1 - share + share * is_near * pool.steps / totals[-1])
+        return steps, 1 / (1 - share + np.where(is_near, share * pool.steps / totals[-1], 0))
 
     def note(self, steps: Array, surprises: Array) -> None:
-        """The errors on steps of the last draw."""
+        """Note the model's errors on steps of the last draw."""
         if self._config.mode == "prioritised":
             self._priorities[steps] = (surprises + _LEAST_PRIORITY) ** self._config.alpha
 
@@ -63,17 +65,19 @@ class Draws:
         return steps, weights / weights.mean()
 
     def _renumber(self, pool: Pool) -> None:
-        """A new step starts at the highest priority, so that it is soon drawn."""
+        """Carry the priorities over to a new pool. New steps get the highest, to come soon."""
         highest = self._priorities.max() if len(self._priorities) else 1.0
-        self._priorities, views = np.full(pool.steps, highest, np.float32), {}
+        self._priorities = np.full(pool.steps, highest, np.float32)
+        views = {}
         for entry, start, end in zip(pool.entries, pool.starts, pool.ends, strict=True):
             views[entry.content] = view = self._priorities[start:end]
             view[:] = self._by_content.get(entry.content, highest)
-        self._pool, self._by_content = pool, views
+        self._pool = pool
+        self._by_content = views
 
 
 @lru_cache(maxsize=1 << 16)
 def bootstrap_counts(bag_id: str, members: int) -> Array:
-    """How many times each member's resample holds the episode. A growing pool never changes it."""
+    """Return how often each member's resample holds an episode, whatever else is in the pool."""
     seed = int.from_bytes(hashlib.sha256(bag_id.encode()).digest(), "big")
     return np.random.default_rng(seed).poisson(size=members)

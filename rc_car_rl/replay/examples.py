@@ -1,6 +1,6 @@
 """Windows with a label for each cue: what the model learns from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,104 +8,111 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core.config.learning import ModelConfig
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import HEADING, SPEED, STEER
+from rc_car_rl.core.observation import HEADING, SPEED, Inputs, Specs, mirror
 from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pool import Pool
 
 Floats = NDArray[np.float32]
 
-_IN_A_MIRROR = {"same": 1.0, "opposite": -1.0, "unknown": np.nan}
+_MIRRORED_LABEL_FACTORS = {"same": 1.0, "opposite": -1.0, "unknown": np.nan}
 
 
 @dataclass(frozen=True)
 class Bootstrap:
-    """The terminal value's label is ``seen``, plus ``discount`` times the danger from here."""
+    """The terminal value's label is ``seen``, plus ``discount`` times the danger at ``inputs``."""
 
-    images: NDArray[np.uint8]
-    states: Floats
+    inputs: Inputs
     seen: Floats  # [n]; NaN where the episode doesn't get through the horizon
     discount: Floats  # [n]
+
+    def part(self, rows: slice) -> "Bootstrap":
+        return Bootstrap(_part(self.inputs, rows), self.seen[rows], self.discount[rows])
 
 
 @dataclass(frozen=True)
 class Examples:
-    images: NDArray[np.uint8]  # [n, frames, height, width, channels], oldest first
-    states: Floats  # [n, STATE_KEYS]
+    inputs: Inputs  # as in Windows
     actions: Floats  # [n, candidates, horizon, (steer_rad, speed_mps)]
     labels: dict[str, Floats]  # [n, candidates, horizon] after each action; NaN where unknown
     weights: Floats  # [n, members]
-    sequel: Bootstrap | None = None
+    bootstrap: Bootstrap | None = None
 
     def part(self, rows: slice) -> "Examples":
-        return replace(self, **_rows_of(vars(self), rows))
+        return Examples(
+            _part(self.inputs, rows),
+            self.actions[rows],
+            _part(self.labels, rows),
+            self.weights[rows],
+            self.bootstrap.part(rows) if self.bootstrap else None,
+        )
 
-    def mirror(self, rows: slice, model: ModelConfig) -> None:
-        """Swap left and right: a crash is a crash in a mirror too."""
-        for seen in filter(None, (self, self.sequel)):
-            assert isinstance(seen, Examples | Bootstrap)
-            seen.images[rows] = seen.images[rows, :, :, ::-1]
-            seen.states[rows, [HEADING, STEER]] *= -1
+    def mirror(self, rows: slice, specs: Specs, model: ModelConfig) -> None:
+        """Swap left and right in those rows: a crash is a crash in a mirror too."""
+        mirror(self.inputs, rows, specs)
+        if self.bootstrap:
+            mirror(self.bootstrap.inputs, rows, specs)
         self.actions[rows, ..., 0] *= -1
         for name, labels in self.labels.items():
-            labels[rows] *= _IN_A_MIRROR[model.all_cues[name].mirrored]
+            labels[rows] *= _MIRRORED_LABEL_FACTORS[model.all_cues[name].mirrored]
 
 
 def examples_at(
     pool: Pool, steps: NDArray[Any], config: Config, labellers: Labellers, rng: np.random.Generator
 ) -> Examples:
-    """One candidate each: the actions that were driven."""
-    model, episodes = config.model, pool.episodes_of(steps)
-    windows, left = pool.windows(steps, model, rng), pool.ends[episodes] - steps
-    later = np.minimum(np.arange(model.horizon + 1), left[:, None])
-    states, rolling = pool.states(steps[:, None], later), windows.driven & ~windows.crashed
+    """Return an example for each step. Its one candidate is the actions that were driven."""
+    model = config.model
+    windows = pool.windows(steps, model, rng)
+    episodes = pool.episodes_of(steps)
+    left = (pool.ends[episodes] - steps)[:, None]
+    later = np.minimum(np.arange(model.horizon + 1), left)
+    states = pool.states(steps[:, None], later)
+    rolling = windows.driven & ~windows.crashed
 
     turns_rad = np.remainder(np.diff(states[..., HEADING]) + np.pi, 2 * np.pi) - np.pi
     # A car with no heading sensor reads the same for ever.
     has_heading = np.diff(states[..., HEADING]).any(axis=1, keepdims=True)
     entries = [pool.entries[episode] for episode in episodes]
     # A person's own drive ends as a takeover when they hand the car back.
-    by_itself = np.array([[not entry.summary.human] for entry in entries])
-    taken = np.array([[entry.end == "takeover"] for entry in entries])
-    labelled = {
-        "collision": (windows.crashed, windows.known),
-        "takeover": (taken & (later[:, 1:] == left[:, None]), by_itself & (rolling | taken)),
-        "speed": (states[:, 1:, SPEED], rolling),
-        "heading": (turns_rad.cumsum(axis=1), rolling & has_heading),
-    }
-    for name in model.cues:
-        places = (steps - pool.starts[episodes])[:, None] + later[:, 1:]
-        values = [labellers.of(pool, e)[name][at] for e, at in zip(episodes, places, strict=True)]
-        labelled[name] = np.array(values), windows.driven
+    autonomous = np.array([[not entry.summary.human] for entry in entries])
+    taken_over = np.array([[entry.end == "takeover"] for entry in entries])
     labels = {
-        name: np.where(known, values, np.nan).astype(np.float32)[:, None]
-        for name, (values, known) in labelled.items()
+        "collision": _label(windows.crashed, windows.known),
+        "takeover": _label(
+            taken_over & (later[:, 1:] == left), autonomous & (rolling | taken_over)
+        ),
+        "speed": _label(states[:, 1:, SPEED], rolling),
+        "heading": _label(turns_rad.cumsum(axis=1), rolling & has_heading),
     }
+    places = (steps - pool.starts[episodes])[:, None] + later[:, 1:]
+    for name in model.cues:
+        values = [labellers.of(pool, e)[name][at] for e, at in zip(episodes, places, strict=True)]
+        labels[name] = _label(np.array(values), windows.driven)
     weights = np.ones((len(steps), model.members), np.float32)
-    sequel = _sequel(pool, steps, config) if model.terminal_value else None
-    return Examples(
-        windows.images, windows.states, windows.actions[:, None], labels, weights, sequel
-    )
+    bootstrap = _bootstrap_at(pool, steps, config) if model.terminal_value else None
+    return Examples(windows.inputs, windows.actions[:, None], labels, weights, bootstrap)
 
 
-def _sequel(pool: Pool, steps: NDArray[Any], config: Config) -> Bootstrap:
-    """An episode that ends without a crash is cut short, and no safer for it."""
-    model, episodes = config.model, pool.episodes_of(steps)
+def _label(values: NDArray[Any], known: NDArray[np.bool_]) -> Floats:
+    return np.where(known, values, np.nan).astype(np.float32)[:, None]
+
+
+def _bootstrap_at(pool: Pool, steps: NDArray[Any], config: Config) -> Bootstrap:
+    """Bootstrap from the last frame seen: an episode that was cut short is no safer for it."""
+    model = config.model
+    episodes = pool.episodes_of(steps)
     left = pool.ends[episodes] - steps
     later = np.minimum(left, config.trainer.label_horizon or model.horizon)
     crashed = pool.crashes[episodes] & (later == left)
     beyond = later - model.horizon
-    seen = np.where(beyond - crashed < 0, np.nan, crashed * model.discount ** np.abs(beyond))
+    gets_through = np.where(crashed, beyond > 0, beyond >= 0)
+    seen = np.where(crashed, model.discount ** np.abs(beyond), 0)
+    discount = np.where(crashed, 0, model.discount ** (np.abs(beyond) + 1))
     return Bootstrap(
-        pool.images(steps, later, model.frames),
-        pool.states(steps, later),
-        seen.astype(np.float32),
-        (~crashed * model.discount ** (np.abs(beyond) + 1)).astype(np.float32),
+        pool.inputs(steps, model.frames, later),
+        np.where(gets_through, seen, np.nan).astype(np.float32),
+        discount.astype(np.float32),
     )
 
 
-def _rows_of(arrays: Any, rows: slice) -> Any:
-    if isinstance(arrays, dict):
-        return {name: _rows_of(value, rows) for name, value in arrays.items()}
-    if isinstance(arrays, Bootstrap):
-        return Bootstrap(**_rows_of(vars(arrays), rows))
-    return None if arrays is None else arrays[rows]
+def _part(arrays: dict[str, NDArray[Any]], rows: slice) -> dict[str, NDArray[Any]]:
+    return {name: values[rows] for name, values in arrays.items()}

@@ -12,94 +12,110 @@ from rc_car_rl.core.config.learning import ModelConfig
 from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.observation import Inputs
 from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.run.entry import Entry
 
 
 @dataclass(frozen=True)
 class Windows:
-    images: NDArray[np.uint8]  # [n, frames, height, width, channels], oldest first
-    states: NDArray[np.float32]  # [n, STATE_KEYS]
+    """What the car observed at some steps, and what followed each over the model's horizon."""
+
+    inputs: Inputs  # each is [n, ...], or [n, frames, ...] with the oldest first if it is stacked
     actions: NDArray[np.float32]  # [n, horizon, (steer_rad, speed_mps)]
     driven: NDArray[np.bool_]  # [n, horizon]: False for an action past the episode's end
     crashed: NDArray[np.bool_]  # [n, horizon]: has crashed by the end of this action
     known: NDArray[np.bool_]  # [n, horizon]: False for a future that nobody saw
 
+    @property
+    def images(self) -> NDArray[np.uint8]:
+        return self.inputs["image"]
+
+    @property
+    def states(self) -> NDArray[np.float32]:
+        return self.inputs["state"]
+
 
 class Pool:
-    """Numbers the steps of some episodes, which stay in the cache."""
+    """Numbers the steps of some episodes from 0, and reads them from the cache."""
 
     def __init__(self, cache: EpisodeCache, entries: Sequence[Entry] = ()) -> None:
-        self._cache, self.entries = cache, entries
-        self._places = [cache.place(e.bag, e.summary, e.conversion) for e in entries]
-        self._first_rows = np.array([place.row for place in self._places], np.int64)
-        self._first_rows += np.array([entry.piece.first for entry in entries], np.int64)
+        self.entries = entries
+        self.specs = cache.specs
         lengths = np.array([entry.steps for entry in entries], np.int64)
+        self.steps = int(lengths.sum())
         self.ends = np.cumsum(lengths)
         self.starts = self.ends - lengths
         self.crashes = np.array([entry.end == "collision" for entry in entries], bool)
         self._labelled = np.array([entry.labelled for entry in entries], bool)
+        self._cache = cache
+        self._places = [cache.place(e.bag, e.summary, e.conversion) for e in entries]
+        self._first_rows = np.array([place.row for place in self._places], np.int64)
+        self._first_rows += np.array([entry.piece.first for entry in entries], np.int64)
         self._checked = np.zeros(len(entries), bool)
-        self.steps = int(lengths.sum())
 
     @property
     def image_shape(self) -> tuple[int, ...]:
         return self._cache.observation.shape
 
+    def sample(self, count: int, model: ModelConfig, rng: np.random.Generator) -> Windows:
+        return self.windows(rng.integers(self.steps, size=count), model, rng)
+
+    def windows(self, steps: NDArray[Any], model: ModelConfig, rng: np.random.Generator) -> Windows:
+        """Return the windows that start at ``steps``. None reaches into another episode."""
+        start, ahead = steps[:, None], np.arange(model.horizon)
+        episodes = self.episodes_of(start)
+        left = self.ends[episodes] - start
+        driven = ahead < left
+        inputs = self.inputs(steps, model.frames)
+        # Actions past the end are drawn from the pool: padding would give the crash away.
+        drawn = rng.integers(self.steps, size=driven.shape)
+        action_rows = self._rows(np.where(driven, start + ahead, drawn))
+        return Windows(
+            inputs=inputs,
+            actions=self._cache.rows["applied"][action_rows],
+            driven=driven,
+            crashed=self.crashes[episodes] & (ahead >= left - 1),
+            known=(driven | self.crashes[episodes]) & self._labelled[episodes],
+        )
+
+    def inputs(self, steps: NDArray[Any], frames: int, later: NDArray[Any] | int = 0) -> Inputs:
+        """Return what a model is shown ``later`` actions after each step, in the same episode."""
+        episodes = self.episodes_of(steps)
+        offsets = np.reshape(later, (-1, 1)) - np.arange(frames)[::-1]
+        # An episode's first observation stands in for those before it.
+        offsets = np.maximum(offsets, (self.starts[episodes] - steps)[:, None])
+        while True:
+            rows = self._rows(steps)[:, None] + offsets
+            stacked, is_sound = self._cache.stacked_inputs(rows)
+            if is_sound.all():
+                break
+            self._renew(episodes[np.argmin(is_sound.all(axis=1))])
+        newest = self._cache.rows[rows[:, -1]]
+        return stacked | {name: newest[name].copy() for name in self.specs if name not in stacked}
+
+    def states(self, steps: NDArray[Any], later: NDArray[Any]) -> NDArray[np.float32]:
+        """Return the states ``later`` actions after ``steps``, for any shapes that broadcast."""
+        rows = self._rows(steps) + later  # This comes first, since it may map the cache afresh.
+        return np.asarray(self._cache.rows["state"][rows])
+
+    def episodes_of(self, steps: NDArray[Any]) -> NDArray[Any]:
+        """Return the index in ``entries`` of each step's episode."""
+        return np.searchsorted(self.ends, steps, "right")
+
+    def episode(self, index: int) -> Episode:
+        return self._cache.episode(self.entries[index])
+
     def frames(self, index: int, observation: ObservationConfig) -> NDArray[np.uint8]:
-        """An episode's. They come from its bag where the cache has them in another shape."""
+        """Return an episode's images, from its bag if the cache has them in another shape."""
         if observation.shape == self.image_shape:
             return self.episode(index).images
         entry = self.entries[index]
         with naming(entry.bag):
             return decode_bag(entry.bag, observation).images[entry.piece.first :][: entry.steps + 1]
 
-    def sample(self, count: int, model: ModelConfig, rng: np.random.Generator) -> Windows:
-        return self.windows(rng.integers(self.steps, size=count), model, rng)
-
-    def windows(self, steps: NDArray[Any], model: ModelConfig, rng: np.random.Generator) -> Windows:
-        """The windows that start at ``steps``. None reaches into another episode."""
-        at = steps[:, None]
-        episodes = self.episodes_of(at)
-        ahead, left = np.arange(model.horizon), self.ends[episodes] - at
-        driven, crashes = ahead < left, self.crashes[episodes]
-        images = self.images(steps, np.zeros_like(steps), model.frames)
-        # Actions past the end are drawn from the pool: padding would give the crash away.
-        drawn = rng.integers(self.steps, size=driven.shape)
-        acted = self._rows(np.where(driven, at + ahead, drawn))
-        return Windows(
-            images=images,
-            states=self._cache.rows["states"][acted[:, 0]],
-            actions=self._cache.rows["applied"][acted],
-            driven=driven,
-            crashed=crashes & (ahead >= left - 1),
-            known=(driven | crashes) & self._labelled[episodes],
-        )
-
-    def episode(self, index: int) -> Episode:
-        return self._cache.episode(self.entries[index])
-
-    def episodes_of(self, steps: NDArray[Any]) -> NDArray[Any]:
-        """Indexes of ``entries``."""
-        return np.searchsorted(self.ends, steps, "right")
-
-    def images(self, steps: NDArray[Any], later: NDArray[Any], frames: int) -> NDArray[np.uint8]:
-        """[n, frames, ...] up to the observation ``later`` actions on, in the same episode."""
-        episodes = self.episodes_of(steps)
-        on = np.maximum(
-            later[:, None] - np.arange(frames)[::-1], (self.starts[episodes] - steps)[:, None]
-        )
-        while not (found := self._cache.images(self._rows(steps)[:, None] + on))[1].all():
-            self._renew(episodes[np.argmin(found[1].all(axis=1))])
-        return found[0]
-
-    def states(self, steps: NDArray[Any], later: NDArray[Any]) -> NDArray[np.float32]:
-        """Likewise, for ``steps`` and ``later`` of any shapes that broadcast."""
-        rows = self._rows(steps) + later  # first, since it may map the cache afresh
-        return np.asarray(self._cache.rows["states"][rows])
-
     def _rows(self, steps: NDArray[Any]) -> NDArray[Any]:
-        """In the cache."""
+        """Return each step's row in the cache, checking an episode's rows on their first use."""
         episodes = self.episodes_of(steps)
         for episode in set(episodes[~self._checked[episodes]].tolist()):
             if not self._cache.is_sound(self._places[episode]):

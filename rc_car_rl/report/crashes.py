@@ -10,7 +10,8 @@ import numpy as np
 from rc_car_rl.bags.trace import Values
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import SPEED, Episode
+from rc_car_rl.core.episode import Episode
+from rc_car_rl.core.observation import SPEED
 from rc_car_rl.policy.sequences import bounds
 from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.replay.pool import Pool

@@ -15,7 +15,8 @@ from rc_car_rl.bags.setup import (
     Wire,
 )
 from rc_car_rl.core.config.profile import YAW_RATES
-from rc_car_rl.core.episode import HEADING, MOTOR, STEER, Episode
+from rc_car_rl.core.episode import Episode
+from rc_car_rl.core.observation import HEADING, MOTOR, STEER
 
 # Cars are alike within the first share. A setting has not really changed within the second.
 ALIKE_SHARE, SAME_SHARE = 0.2, 0.05
@@ -71,7 +72,7 @@ class Conversion(NamedTuple):
         states[:, HEADING] *= self.heading_sign
         states[:, MOTOR] *= self.motor_sign
         goals[:, 1] *= self.heading_sign
-        return replace(episode, states=states, goals=goals, asked=asked, applied=applied)
+        return replace(episode.with_inputs(state=states, goal=goals), asked=asked, applied=applied)
 
 
 UNCHANGED = Conversion()

@@ -8,8 +8,9 @@ from rc_car_rl.bags.reader import decode_bag, naming
 from rc_car_rl.bags.steps import open_bag
 from rc_car_rl.car.detect import STANDING_MPS
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import SPEED, Episode
+from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.observation import SPEED
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.edits import Edit, MarkedCrash, Point, add_edits
 from rc_car_rl.run.entry import Entry

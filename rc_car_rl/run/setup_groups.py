@@ -16,8 +16,8 @@ from rc_car_rl.bags.reader import decode_bag
 from rc_car_rl.bags.setup import Setup
 from rc_car_rl.bags.steps import open_bag
 from rc_car_rl.core.config.sections import ObservationConfig
-from rc_car_rl.core.episode import HEADING, SPEED
 from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.observation import HEADING, SPEED
 from rc_car_rl.run.cache_log import CacheLog
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.edited_bags import EditedBag

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -128,7 +128,7 @@ def _of_a_file(file: PolicyFile, config: Config, context: ArrayLike | None) -> R
         if (shape := episode.images.shape[1:]) != (wanted := config.observation.shape):
             raise ConfigError(f"an episode has images of {shape}, and the policy sees {wanted}")
         if goal is not None:
-            episode = replace(episode, goals=np.tile(goal, (len(episode) + 1, 1)))
+            episode = episode.with_inputs(goal=np.tile(goal, (len(episode) + 1, 1)))
         for action, said in zip(episode.applied, distributions_along(driver, episode), strict=True):
             yield said.log_density(action[: config.action.size])
 

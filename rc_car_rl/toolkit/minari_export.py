@@ -12,9 +12,9 @@ import numpy as np
 from gymnasium import spaces
 
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import STATE_KEYS
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.files import check_room, sync
+from rc_car_rl.core.observation import observation_of
 from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.env.spaces import observation_space
 from rc_car_rl.replay.pools import Pools
@@ -48,10 +48,9 @@ def write_minari(
         for number, entry in enumerate(entries):
             episode = pools.cache.episode(entry)
             is_last = np.arange(len(episode)) == len(episode) - 1
-            states = {key: episode.states[:, [i]] for i, key in enumerate(STATE_KEYS)}
             buffer = EpisodeBuffer(
                 id=number,
-                observations={"image": episode.images, "goal": episode.goals, **states},
+                observations=observation_of(episode.inputs),
                 actions=episode.applied,
                 rewards=episode.rewards(config.reward),
                 terminations=is_last & (episode.end == "collision"),

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,9 @@ from rc_car_rl.bags.reader import decode_bag, naming
 from rc_car_rl.bags.steps import open_bag
 from rc_car_rl.core.car import Car
 from rc_car_rl.core.config.sections import Config, GoalConfig
-from rc_car_rl.core.episode import HEADING, Episode
+from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import ConfigError, Interruption
+from rc_car_rl.core.observation import HEADING
 from rc_car_rl.driving.measures import reckoned_poses
 from rc_car_rl.driving.rollout import Rollout, run_episode
 from rc_car_rl.driving.sampler import sampler_in
@@ -145,7 +146,7 @@ def _compared(driven: Rollout, recorded: Episode, start: Start, bag: Path | None
     if not all(np.ptp(episode.states[:, HEADING]) for episode in both):
         # Without a heading sensor, only the distances can be compared.
         straight = np.arange(recorded.states.shape[1]) != HEADING
-        first, second = (replace(e, states=e.states * straight) for e in both)
+        first, second = (e.with_inputs(state=e.states * straight) for e in both)
         both = first, second
     shared = min(map(len, both)) + 1
     now, then = (reckoned_poses(episode, start.step_s)[:shared, :2] for episode in both)

@@ -18,9 +18,11 @@ from xxhash import xxh3_64
 
 from rc_car_rl.core.errors import ConfigError, PolicyError
 from rc_car_rl.core.files import aside
+from rc_car_rl.core.observation import stacked_bytes
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.driving.open_policy import PolicyFile, one_thread, opened
 from rc_car_rl.model.file import Policy
+from rc_car_rl.model.inputs import tensors_of
 from rc_car_rl.model.network import Model, chance
 from rc_car_rl.replay.pool import Pool, Windows
 from rc_car_rl.replay.pools import Pools
@@ -28,17 +30,19 @@ from rc_car_rl.run.decisions import digest_of
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Side
 
-SAMPLES, MOST_SAMPLES = 8, 256
+SAMPLES = 8
+MOST_SAMPLES = 256
 # Raise this whenever the same policy and pool would give another file.
-_CACHE_VERSION = 1
+_PREDICTIONS_VERSION = 1
 _KEPT_IN_THE_CACHE = 8
-_MOST_AT_ONCE, _PIXELS_AT_ONCE = 64, 2**22
+_MOST_WINDOWS_AT_ONCE = 64
+_MOST_BYTES_AT_ONCE = 2**22
 _BLOCK_BYTES = 2**20
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """A window starts at each step of each episode. The arrays are read-only maps of one file."""
+    """Predictions for a window at each step of each episode, as read-only maps of one file."""
 
     samples: NDArray[np.float32] = field(repr=False)  # [windows, samples, horizon]
     crashed: NDArray[np.bool_] = field(repr=False)  # [windows, horizon]: has crashed by that step
@@ -56,7 +60,10 @@ def evaluate_predictions(
     samples: int = SAMPLES,
     on_progress: OnProgress = no_progress,
 ) -> Predictions:
-    """Of ``policy``, or else of the run's newest. An empty pool gives no windows."""
+    """Predict crashes over a run's pool, with ``policy`` or else with the run's newest.
+
+    An empty pool gives no windows.
+    """
     if side not in ("train", "holdout"):
         raise ConfigError(f"the side must be 'train' or 'holdout', not {side!r}")
     if not (isinstance(samples, int) and 1 <= samples <= MOST_SAMPLES):
@@ -72,10 +79,11 @@ def evaluate_predictions(
 
 class CrashForecaster:
     def __init__(self, file: PolicyFile, step_s: float) -> None:
-        """Raises PolicyError where it can't predict for a run with steps of that length."""
+        """Raise PolicyError where the policy can't predict for a run with steps of that length."""
         self.policy = policy = _with_a_model(file)
         self.path = file.path
-        self.info, self._digest = policy.info, digest_of(file.data)
+        self.info = policy.info
+        self._digest = digest_of(file.data)
         if policy.info.step_s != step_s:
             raise PolicyError(
                 f"{file.path} was made for step_s {policy.info.step_s}, and the run has {step_s}"
@@ -86,12 +94,14 @@ class CrashForecaster:
     ) -> Predictions:
         model = self.info.model
         each = math.ceil(samples / model.members) if model.dropout else 0
-        labels, opinions = (bool, (model.horizon,)), (model.members * max(each, 1), model.horizon)
+        labels = bool, (model.horizon,)
+        opinions = model.members * max(each, 1), model.horizon
         row = np.dtype([("samples", "<f4", opinions), ("crashed", *labels), ("known", *labels)])
-        rows, was_cached = np.empty(0, row), False
+        rows = np.empty(0, row)
+        was_cached = False
         if pool.steps:
             data = [entry.content for entry in pool.entries]
-            facts = json.dumps((_CACHE_VERSION, self._digest, each, data)).encode()
+            facts = json.dumps((_PREDICTIONS_VERSION, self._digest, each, data)).encode()
             blocks = self._blocks(pool, row, each, on_progress)
             file, was_cached = _cached(run, hashlib.sha256(facts).hexdigest()[:32], blocks)
             with file:
@@ -102,24 +112,29 @@ class CrashForecaster:
         return Predictions(*arrays, episodes, self.info.step_s, was_cached)
 
     def by_the_end(self, pool: Pool, count: int) -> NDArray[Any]:
-        """[count]: from each of the pool's last steps, the chance of a crash by its very last.
+        """Return the chance of a crash by the pool's end, from each of its last ``count`` steps.
 
-        So only actions that were driven count. NaN where that is beyond the horizon.
+        Only actions that were driven count. It is NaN where the end is beyond the horizon.
         """
         reach = min(count, self.info.model.horizon)
-        steps, rng = np.arange(pool.steps - reach, pool.steps), np.random.default_rng(0)
-        said = _sampled(self.policy.model, pool.windows(steps, self.info.model, rng)).mean(axis=1)
-        return np.append(np.full(count - reach, np.nan), np.fliplr(said[:, :reach]).diagonal())
+        steps = np.arange(pool.steps - reach, pool.steps)
+        rng = np.random.default_rng(0)
+        predicted = _sampled(self.policy.model, pool.windows(steps, self.info.model, rng)).mean(
+            axis=1
+        )
+        return np.append(np.full(count - reach, np.nan), np.fliplr(predicted[:, :reach]).diagonal())
 
     def _blocks(
         self, pool: Pool, row: np.dtype[Any], each: int, on_progress: OnProgress
     ) -> Iterator[bytes]:
-        pixels = self.info.model.frames * math.prod(self.info.observation.shape)
-        at_once = min(max(_PIXELS_AT_ONCE // pixels, 1), _MOST_AT_ONCE)
-        rng, generator = np.random.default_rng(0), torch.Generator().manual_seed(0)
+        window_bytes = self.info.model.frames * stacked_bytes(self.info.observation)
+        at_once = min(max(_MOST_BYTES_AT_ONCE // window_bytes, 1), _MOST_WINDOWS_AT_ONCE)
+        rng = np.random.default_rng(0)
+        generator = torch.Generator().manual_seed(0)
         for first in range(0, pool.steps, at_once):
             steps = np.arange(first, min(first + at_once, pool.steps))
-            windows, block = pool.windows(steps, self.info.model, rng), np.empty(len(steps), row)
+            windows = pool.windows(steps, self.info.model, rng)
+            block = np.empty(len(steps), row)
             block["samples"] = _sampled(self.policy.model, windows, each, generator)
             block["crashed"], block["known"] = windows.crashed, windows.known
             yield block.tobytes()
@@ -136,15 +151,15 @@ def _with_a_model(file: PolicyFile) -> Policy:
 def _sampled(
     model: Model, windows: Windows, each: int = 0, generator: torch.Generator | None = None
 ) -> NDArray[Any]:
-    """[n, opinions, horizon], with ``each`` dropout samples from each member."""
-    images, states, actions = map(torch.tensor, (windows.images, windows.states, windows.actions))
+    """Return crash chances, [n, opinions, horizon], with ``each`` samples from each member."""
     with one_thread():
-        said = model.predict(model.see(images, states, each, generator), actions[:, None])
-    return chance(said.cues["collision"])[:, :, 0].transpose(0, 1).numpy()
+        sight = model.see(tensors_of(windows.inputs), each, generator)
+        predicted = model.predict(sight, torch.tensor(windows.actions)[:, None])
+    return chance(predicted.cues["collision"])[:, :, 0].transpose(0, 1).numpy()
 
 
 def _cached(run: RunDir, key: str, blocks: Iterator[bytes]) -> tuple[BinaryIO, bool]:
-    """An open file of the blocks and then their checksum, and whether it was there already."""
+    """Return an open file of the blocks and their checksum, and whether it was cached already."""
     path = run.cache / "predictions" / key
     with suppress(OSError):
         if _is_sound(path):

@@ -9,9 +9,11 @@ import torch
 from numpy.typing import NDArray
 
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import HEADING, STEER, Episode
+from rc_car_rl.core.episode import Episode
+from rc_car_rl.core.observation import Inputs, input_specs, mirror, stack
 from rc_car_rl.model.file import StudentInfo, StudentPolicy
-from rc_car_rl.model.optim import Adam, device_of
+from rc_car_rl.model.inputs import jitter_light, tensors_of
+from rc_car_rl.model.optim import Adam, device_of, move_average
 from rc_car_rl.model.student import Student
 
 _AVERAGING = 0.99
@@ -24,10 +26,11 @@ class LabelledDrive(NamedTuple):
 
 
 class StudentTrainer:
-    """The policy is a moving average of the trained weights."""
+    """Trains a student on labelled drives. Its policy is a moving average of the weights."""
 
     def __init__(self, config: Config) -> None:
-        self._config, self._rng = config, np.random.default_rng((config.seed, 3))
+        self._config = config
+        self._rng = np.random.default_rng((config.seed, 3))
         self._device = device_of(config.trainer.device)
         torch.set_num_threads(config.trainer.threads)
         with torch.random.fork_rng(devices=[]):
@@ -38,68 +41,77 @@ class StudentTrainer:
         self._adam = Adam(
             self._student, config.imitation.learning_rate, config.trainer.weight_decay
         )
-        self._lessons: list[LabelledDrive] = []
-        self._places = np.zeros((0, 2), np.int64)  # (lesson, step) of each label
+        self._drives: list[LabelledDrive] = []
+        self._places = np.zeros((0, 2), np.int64)  # (drive, step) of each label
         self.updates = 0
 
     @property
     def labels(self) -> int:
         return len(self._places)
 
-    def add(self, lessons: Sequence[LabelledDrive]) -> None:
+    def add(self, drives: Sequence[LabelledDrive]) -> None:
         places = [
-            np.stack(np.broadcast_arrays(number, np.flatnonzero(lesson.shown)), 1)
-            for number, lesson in enumerate(lessons, len(self._lessons))
+            np.stack(np.broadcast_arrays(number, np.flatnonzero(drive.shown)), 1)
+            for number, drive in enumerate(drives, len(self._drives))
         ]
-        self._lessons += lessons
+        self._drives += drives
         self._places = np.concatenate((self._places, *places))
 
     def policy(self, holdout: dict[str, float]) -> StudentPolicy:
         settings = self._config.model_dump(include={"step_s", "observation", "action", "student"})
         facts = {"version": 1, "updates": self.updates, "steps": self.labels, "holdout": holdout}
         info = StudentInfo.model_validate(settings | facts)
-        return StudentPolicy(info, deepcopy(self._averaged).cpu())  # where every policy drives
+        return StudentPolicy(
+            info, deepcopy(self._averaged).cpu()
+        )  # Every policy drives on the CPU.
 
     def update(self) -> None:
         student = self._student
-        images, states, goals, labels, shown = (
-            torch.as_tensor(array, device=self._device) for array in self._batch()
-        )
+        arrays, labels, shown = self._batch()
+        inputs = tensors_of(arrays, self._device)
+        noise = self._rng.standard_normal((2, len(labels), 1, 1, 1, 1, 1), np.float32)
+        log_contrast, brightness = self._config.trainer.light_jitter * noise
+        light = self._tensor(np.exp(log_contrast)), self._tensor(brightness)
+        inputs["image"] = jitter_light(inputs["image"], *light)
         with torch.random.fork_rng(devices=[]):  # for dropout
             torch.manual_seed(int(self._rng.integers(2**63)))
-            mean, std, _ = student(images, states, goals)
-        gap, spread = (mean - labels) / student.half_range, std / student.half_range
-        # The likelihood trains the spread alone. A wide one would else excuse a wrong mean.
+            mean, std, _ = student(inputs)
+        gap = (mean - self._tensor(labels)) / student.half_range
+        spread = std / student.half_range
+        # The likelihood trains the spread alone. Otherwise a wide one would excuse a wrong mean.
         surprise = (gap.detach() / spread) ** 2 / 2 + spread.log()
         student.zero_grad()
-        (gap**2 + 0.1 * surprise)[shown].mean().backward()
+        (gap**2 + 0.1 * surprise)[self._tensor(shown)].mean().backward()
         self._adam.step()
         self.updates += 1
         share = 1 - min(_AVERAGING, self.updates / (self.updates + 10))
-        for average, weight in zip(self._averaged.parameters(), student.parameters(), strict=True):
-            average.lerp_(weight.detach(), share)
+        move_average(self._averaged.parameters(), student.parameters(), share)
 
-    def _batch(self) -> list[NDArray[Any]]:
-        """Images, states, goals, labels and which of them count; each [n, steps, ...]."""
+    def _batch(self) -> tuple[Inputs, NDArray[np.float32], NDArray[np.bool_]]:
+        """Return inputs, labels and which labels count, each as [n, steps, ...]."""
         config, rng = self._config, self._rng
+        specs = input_specs(config.observation)
         length = config.imitation.sequence_steps if config.student.recurrent else 1
         count = max(config.imitation.batch_size // length, 1)
-        backs, rows = np.arange(config.student.frames)[::-1], []
+        backs = np.arange(config.student.frames)[::-1]
+        sequences, actions, counted = [], [], []
         for number, step in self._places[rng.integers(self.labels, size=count)].tolist():
-            episode, labels, shown = self._lessons[number]
+            drive = self._drives[number]
             wanted = max(step - rng.integers(length), 0) + np.arange(length)
-            steps = np.minimum(wanted, len(labels) - 1)
-            frames = episode.images[np.maximum(steps[:, None] - backs, 0)]
-            counts = shown[steps] & (steps == wanted)
-            rows.append(
-                (frames, episode.states[steps], episode.goals[steps], labels[steps], counts)
+            steps = np.minimum(wanted, len(drive.labels) - 1)
+            recent = np.maximum(steps[:, None] - backs, 0)
+            arrays = drive.episode.inputs
+            sequences.append(
+                {k: arrays[k][recent if s.stacked else steps] for k, s in specs.items()}
             )
-        images, states, goals, labels, shown = map(np.array, zip(*rows, strict=True))
+            actions.append(drive.labels[steps])
+            counted.append(drive.shown[steps] & (steps == wanted))
+        inputs, labels = stack(sequences), np.array(actions)
         if config.imitation.mirror:
             flipped = rng.random(count) < 0.5
-            images[flipped] = images[flipped, ..., ::-1, :]
-            for values, column in ((states, HEADING), (states, STEER), (goals, 1), (labels, 0)):
-                values[flipped, :, column] *= -1
-        jitter = config.trainer.light_jitter * rng.standard_normal((2, count, 1, 1, 1, 1, 1), "f4")
-        lit = (images - np.float32(128)) * np.exp(jitter[0]) + (128 + 64 * jitter[1])
-        return [lit, states, goals, labels, shown]
+            mirror(inputs, flipped, specs)
+            labels[flipped, :, 0] *= -1
+        return inputs, labels, np.array(counted)
+
+    def _tensor(self, array: NDArray[Any]) -> torch.Tensor:
+        return torch.as_tensor(array, device=self._device)

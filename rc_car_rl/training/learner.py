@@ -12,9 +12,10 @@ from rc_car_rl.core.config.learning import Encoder
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.model.file import Policy, new_model
+from rc_car_rl.model.inputs import jitter_light, tensors_of
 from rc_car_rl.model.loss import losses, value_labels
 from rc_car_rl.model.network import Model
-from rc_car_rl.model.optim import Adam, device_of
+from rc_car_rl.model.optim import Adam, device_of, move_average
 from rc_car_rl.policy.sequences import lattice
 from rc_car_rl.replay.examples import Examples
 
@@ -58,18 +59,16 @@ class Learner:
         config, model = self._config.trainer, self.model
         seed = np.random.default_rng((self._config.seed, self.updates)).integers(2**63)
         generator = torch.Generator().manual_seed(int(seed))
-        images, states, actions, weights = map(
-            self._tensor, (batch.images, batch.states, batch.actions, batch.weights.T)
-        )
-        gain, shift = self._tensor(
-            config.light_jitter * torch.randn((2, len(images), 1, 1, 1, 1), generator=generator)
-        )
-        lit = (images.float() - 128) * gain.exp() + (128 + 64 * shift)
-        prediction = model.predict(model.see(lit, states, 1, generator), actions)
+        inputs = tensors_of(batch.inputs, self._device)
+        weights = self._tensor(batch.weights.T)
+        noise = torch.randn((2, len(batch.actions), 1, 1, 1, 1), generator=generator)
+        log_contrast, brightness = self._tensor(config.light_jitter * noise)
+        inputs["image"] = jitter_light(inputs["image"], log_contrast.exp(), brightness)
+        prediction = model.predict(model.see(inputs, 1, generator), self._tensor(batch.actions))
         values = None
-        if batch.sequel:
+        if batch.bootstrap:
             chooser = model if config.double else self.target
-            values = value_labels(self.target, chooser, batch.sequel, self._sequences)
+            values = value_labels(self.target, chooser, batch.bootstrap, self._sequences)
         labels = {name: self._tensor(truth) for name, truth in batch.labels.items()}
         found = losses(model, prediction, labels, values, config)
         self._step((found.total * weights).mean(1).sum())
@@ -99,9 +98,7 @@ class Learner:
             raise RcCarError("training diverged; lower trainer.learning_rate and start it again")
         self.optimiser.step()
         self.updates += 1
-        share = 1 / min(self.updates, _AVERAGE_OVER_UPDATES)
-        for average, parameter in zip(self._lagging, self._trained, strict=True):
-            average.lerp_(parameter.detach(), share)
+        move_average(self._lagging, self._trained, 1 / min(self.updates, _AVERAGE_OVER_UPDATES))
         since = self.updates - config.target_first_update
         if "target" in self.models and since >= 0 and since % config.target_every_updates == 0:
             self.target.load_state_dict(self.model.state_dict())

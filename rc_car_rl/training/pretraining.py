@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rc_car_rl.core import episode
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.files import write_whole
+from rc_car_rl.core.observation import SPEED, STATE_KEYS, STEER
 from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.model.file import PolicyInfo, pack_policy, policy_of
 from rc_car_rl.policy.sequences import bounds, drawn
@@ -67,9 +67,8 @@ class Teacher:
             for name, values in (("speed", futures.speed_mps), ("heading", futures.heading_rad))
         }
         weights = np.ones((size, model.members), np.float32)
-        return Examples(
-            np.array(images), np.array(states), actions, labels | {"collision": crashed}, weights
-        )
+        inputs = {"image": np.array(images), "state": np.array(states)}
+        return Examples(inputs, actions, labels | {"collision": crashed}, weights)
 
     def _new_setting(self, number: int) -> _Setting:
         rng = np.random.default_rng((*self._seed, 2, number))
@@ -94,8 +93,8 @@ class Teacher:
         while len(frames) < config.model.frames:
             body.advance(config.step_s)
             frames.append(body.view(config.observation.shape))
-        state = np.zeros(len(episode.STATE_KEYS), np.float32)
-        state[[episode.SPEED, episode.STEER]] = body.speed_mps, steer_rad
+        state = np.zeros(len(STATE_KEYS), np.float32)
+        state[[SPEED, STEER]] = body.speed_mps, steer_rad
         return frames, state, simulator.foresee(sequences, config.step_s)
 
 
@@ -129,10 +128,7 @@ def pretrain(
         return None
     unseen = map(Teacher(config, holdout=True).batch, range(_SCORED_BATCHES))
     sums = np.hstack(
-        [
-            error_sums(learner.averaged, b.images, b.states, b.actions, b.labels["collision"])
-            for b in unseen
-        ]
+        [error_sums(learner.averaged, b.inputs, b.actions, b.labels["collision"]) for b in unseen]
     )
     holdout = Score.of(sums, np.zeros(sums.shape[1])).figures
     facts = {"version": 1, "updates": learner.updates, "steps": 0, "holdout": holdout}

@@ -8,6 +8,8 @@ import torch
 from numpy.typing import NDArray
 
 from rc_car_rl.core.config.learning import ModelConfig
+from rc_car_rl.core.observation import Inputs
+from rc_car_rl.model.inputs import tensors_of
 from rc_car_rl.model.loss import errors
 from rc_car_rl.model.network import Model, chance
 from rc_car_rl.replay.pool import Pool
@@ -49,18 +51,21 @@ def score(model: Model, pool: Pool, shapes: ModelConfig) -> Score:
         windows = pool.windows(part, shapes, rng)
         labels = np.where(windows.known, windows.crashed, np.float32(np.nan))
         actions = windows.actions[:, None]
-        sums.append(error_sums(model, windows.images, windows.states, actions, labels[:, None]))
+        sums.append(error_sums(model, windows.inputs, actions, labels[:, None]))
     return Score.of(np.concatenate(sums, axis=1), pool.episodes_of(steps))
 
 
 @torch.no_grad()
-def error_sums(model: Model, *arrays: NDArray[Any]) -> NDArray[Any]:
+def error_sums(
+    model: Model, inputs: Inputs, actions: NDArray[Any], labels: NDArray[Any]
+) -> NDArray[Any]:
     """Return [(cross-entropy, square, known labels), n] of the ensemble's mean.
 
-    ``arrays`` are images, states, actions and collision labels, as ``Examples`` has them.
+    The arrays are shaped as in ``Examples``, and the ``labels`` are of collisions.
     """
-    images, states, actions, truth = (torch.as_tensor(a).to(model.device) for a in arrays)
-    said = model.predict(model.see(images, states), actions).cues["collision"]
+    sight = model.see(tensors_of(inputs, model.device))
+    truth = torch.as_tensor(labels, device=model.device)
+    said = model.predict(sight, torch.as_tensor(actions, device=model.device)).cues["collision"]
     agreed = torch.log1p(-chance(said).mean(0).clamp(max=1 - 1e-6))
     wrong = [errors(loss, agreed, truth, is_chance=True) for loss in ("cross_entropy", "squared")]
     return torch.stack((*wrong, ~truth.isnan())).sum((2, 3)).cpu().numpy()

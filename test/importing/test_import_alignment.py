@@ -9,7 +9,7 @@ from foreign import START_NS, jpeg, logged, write_mcap, write_sqlite
 from imports import CAMERA, episodes_in, mock_drive, reason_for, scripted, shades, take
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config.profile_file import SHIPPED
-from rc_car_rl.core.episode import COLLISION, SPEED
+from rc_car_rl.core.observation import COLLISION, SPEED
 from rc_car_rl.importing.drive import Series
 
 

@@ -15,7 +15,7 @@ from imports import episodes_in, mock_drive, reason_for, scripted, shades, take
 from known import drive, edited, flags_in, ingested, said, steering_error
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config.profile_file import SHIPPED, load_profile, shipped
-from rc_car_rl.core.episode import HEADING, SPEED
+from rc_car_rl.core.observation import HEADING, SPEED
 from rc_car_rl.importing.advice import DRIVES, STEERS, Advice
 
 

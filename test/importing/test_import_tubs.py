@@ -11,7 +11,7 @@ from commands import printed, result_of
 from foreign import tub_record, write_tub
 from imports import episodes_in, reason_for, shades, take
 from known import flags_in, ingested
-from rc_car_rl.core.episode import SPEED
+from rc_car_rl.core.observation import SPEED
 
 RECORDS = [tub_record(index) for index in range(120)]
 

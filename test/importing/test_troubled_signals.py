@@ -10,7 +10,7 @@ from folders import TROUBLES
 from imports import episodes_in
 from known import flags_in, said
 from rc_car_rl import load_config
-from rc_car_rl.core.episode import SPEED
+from rc_car_rl.core.observation import SPEED
 from rc_car_rl.importing.drive import ReadOptions
 from rc_car_rl.importing.ingest import ingest
 from rc_car_rl.importing.recordings import find_recordings

@@ -34,7 +34,7 @@ def test_a_format_1_segmenter_and_the_policy_of_its_cues_say_what_they_did():
     chances = load_segmenter(SAMPLE / "run" / "segmenter.safetensors").chances(images)
     assert chances.mean((1, 2)) == pytest.approx(RECORDED["chances"], abs=1e-4)
     model = load_policy(SAMPLE / "run" / "policies" / "v000001.safetensors").model
-    sight = model.see(torch.tensor(images[:1, None]), torch.ones(1, 5) / 4)
+    sight = model.see({"image": torch.tensor(images[:1, None]), "state": torch.ones(1, 5) / 4})
     cues = model.predict(sight, torch.ones(1, 1, 12, 2) / 4).cues
     for name, values in RECORDED["cues"].items():
         assert cues[name].ravel().tolist() == pytest.approx(values, abs=1e-4)

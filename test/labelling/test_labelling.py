@@ -322,7 +322,10 @@ def test_cues_are_cached_by_the_segmenter_and_the_trainer_labels_new_bags(made, 
 def test_a_trained_run_takes_on_the_cues_and_keeps_what_it_knew(made, lane_run, tmp_path):
     def predictions(model):
         sight = model.see(
-            torch.tensor(load_outlines(made.dataset).images[:2, None]), torch.ones(2, 5)
+            {
+                "image": torch.tensor(load_outlines(made.dataset).images[:2, None]),
+                "state": torch.ones(2, 5),
+            }
         )
         cues = model.predict(sight, torch.ones(2, 1, 12, 2) / 4).cues
         return cues["collision"].tolist(), cues["takeover"].tolist()

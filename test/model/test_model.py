@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from drives import pool_of
 from folders import CONFIGS
 from rc_car_rl import load_config
-from rc_car_rl.core.episode import SPEED, STEER, Episode
+from rc_car_rl.core.episode import Episode
+from rc_car_rl.core.observation import SPEED, STEER
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.model.file import new_model
 from rc_car_rl.model.loss import errors, losses, value_labels
@@ -46,7 +47,7 @@ def predicted(crashed, value=None):
 def test_the_chance_of_a_crash_never_falls_and_no_cue_depends_on_later_actions(encoder, seed, cut):
     model, rng = model_for(f"model.{encoder=}", f"{seed=}"), np.random.default_rng(seed)
     actions = torch.tensor(rng.uniform((-0.5, -1), (0.5, 3), (2, 4, 12, 2)), dtype=torch.float32)
-    sight = model.see(frames(2), torch.zeros(2, 5))
+    sight = model.see({"image": frames(2), "state": torch.zeros(2, 5)})
     cues = model.predict(sight, actions).cues
     assert (chance(cues["collision"]).diff() >= 0).all()
     assert (chance(cues["takeover"]).diff() >= 0).all()
@@ -63,7 +64,7 @@ def test_any_size_of_frame_and_a_standing_car_give_finite_gradients(encoder, sha
     sizes = {"height": shape[0], "width": shape[1], "colour": shape[2] == 3}
     model = model_for(f"model.{encoder=}", f"observation={sizes}", "model.delay_s=0")
     cues = model.predict(
-        model.see(frames(2, shape), torch.zeros(2, 5)), torch.zeros(2, 1, 12, 2)
+        model.see({"image": frames(2, shape), "state": torch.zeros(2, 5)}), torch.zeros(2, 1, 12, 2)
     ).cues
     sum(cue.sum() for cue in cues.values()).backward()
     assert all(p.grad.isfinite().all() for p in model.parameters())
@@ -117,14 +118,22 @@ def test_double_estimation_rates_with_one_network_what_the_other_picks():
     for model, sign in ((target, 1), (other, -1)):
         model.members[0].heads.weight.data = sign * torch.linspace(-1, 1, 128).view(2, 64)
     sequences, states = torch.tensor(lattice(config.action, 9, 1)), torch.ones(3, 5) / 4
-    sequel = Bootstrap(frames(3), states, torch.tensor([0, 0.9, 0]), torch.tensor([0.9, 0, 0.5]))
+    bootstrap = Bootstrap(
+        {"image": frames(3), "state": states},
+        torch.tensor([0, 0.9, 0]),
+        torch.tensor([0.9, 0, 0.5]),
+    )
     rated, picked = (
-        m.danger(m.predict(m.see(frames(3), states), sequences.expand(3, -1, -1, -1)))[0]
+        m.danger(
+            m.predict(m.see({"image": frames(3), "state": states}), sequences.expand(3, -1, -1, -1))
+        )[0]
         for m in (target, other)
     )
-    single, double = (value_labels(target, m, sequel, sequences)[0] for m in (target, other))
-    assert torch.allclose(single, sequel.seen + sequel.discount * rated.amin(1))
-    assert torch.allclose(double, sequel.seen + sequel.discount * rated[range(3), picked.argmin(1)])
+    single, double = (value_labels(target, m, bootstrap, sequences)[0] for m in (target, other))
+    assert torch.allclose(single, bootstrap.seen + bootstrap.discount * rated.amin(1))
+    assert torch.allclose(
+        double, bootstrap.seen + bootstrap.discount * rated[range(3), picked.argmin(1)]
+    )
     assert double[0] > single[0]
 
 
@@ -134,7 +143,13 @@ def doomed(steps):
     states, actions = np.zeros((steps + 1, 5), np.float32), np.zeros((steps, 2), np.float32)
     images = np.broadcast_to(shades[:, None, None, None], (steps + 1, 16, 16, 1))
     unused = np.zeros(steps, np.int64), np.zeros(steps)
-    return Episode(images, states, states[:, :2], actions, actions, *unused, "collision")
+    return Episode(
+        {"image": images, "state": states, "goal": states[:, :2]},
+        actions,
+        actions,
+        *unused,
+        "collision",
+    )
 
 
 @pytest.mark.parametrize("file", ["q_learning.yaml", "n_step.yaml"])
@@ -149,7 +164,9 @@ def test_the_value_configs_carry_a_crash_back_beyond_their_horizon(file):
         for update in range(400):
             learner.update(batches.batch(pool, update))
     model = learner.model
-    sight = model.see(torch.tensor(episode.images[:4, None].copy()), torch.zeros(4, 5))
+    sight = model.see(
+        {"image": torch.tensor(episode.images[:4, None].copy()), "state": torch.zeros(4, 5)}
+    )
     dangers = model.danger(model.predict(sight, torch.zeros(4, 1, 1, 2))).ravel().tolist()
     assert dangers == pytest.approx([0.7**3, 0.7**2, 0.7, 1], abs=0.07)
 
@@ -203,6 +220,10 @@ def test_members_and_dropout_samples_each_give_an_opinion_from_one_look_at_the_f
     model.members[0].encoder.convolutions.register_forward_hook(lambda *_: looks.append(1))
     actions = torch.ones(1, 1, 12, 2) / 4
     for samples, opinions in ((0, 2), (3, 6)):
-        sight = model.see(frames(1), torch.zeros(1, 5), samples, torch.Generator().manual_seed(0))
+        sight = model.see(
+            {"image": frames(1), "state": torch.zeros(1, 5)},
+            samples,
+            torch.Generator().manual_seed(0),
+        )
         assert len(set(model.danger(model.predict(sight, actions)).ravel().tolist())) == opinions
     assert len(looks) == 2

@@ -10,7 +10,7 @@ from commands import result_of
 from drives import planning_driver, pool_of, quick_config
 from rc_car_rl import RcCarError
 from rc_car_rl.core.config.learning import CueConfig
-from rc_car_rl.core.episode import STEER
+from rc_car_rl.core.observation import STEER
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.model.file import load_policy, new_model
@@ -92,7 +92,9 @@ def test_labelled_cues_are_learned_and_one_policy_then_follows_either_goal(run):
     policy, seen = load_policy(policy_path(run.path)), SimEnv().reset(seed=0)[0]
     images = torch.tensor(np.stack([seen["image"]] * 2))[None]
     actions = torch.tensor([[0.3, 1.2], [-0.3, 1.2]]).expand(1, 1, 2, 2).repeat(1, 1, 6, 1)
-    said = policy.model.predict(policy.model.see(images, torch.zeros(1, 5)), actions).cues
+    said = policy.model.predict(
+        policy.model.see({"image": images, "state": torch.zeros(1, 5)}), actions
+    ).cues
     assert said["lean"].ravel()[:2].tolist() == pytest.approx([0.75, -0.75], abs=0.25)
     assert chance(said["going_left"]).ravel()[:2].tolist() == pytest.approx([1, 0], abs=0.25)
     for goal in (-0.5, 0.5):
@@ -143,6 +145,6 @@ def test_a_model_takes_each_head_by_its_cue():
     old, new = (new_model(quick_config(f"model.cues={c}")) for c in ({"b": {}}, {"a": {}, "b": {}}))
     old.members[0].heads.bias.data = torch.tensor([-7.0, 0.25])
     new.start_from(old)
-    sight = new.see(torch.zeros(1, 2, 36, 64, 1), torch.zeros(1, 5))
+    sight = new.see({"image": torch.zeros(1, 2, 36, 64, 1), "state": torch.zeros(1, 5)})
     cues = new.predict(sight, torch.zeros(1, 1, 1, 2)).cues
     assert (cues["a"].item(), cues["b"].item()) == (0, 0.25)

@@ -6,7 +6,11 @@ from hypothesis import strategies as st
 from drives import numbered_episode, pool_of
 from rc_car_rl import load_config
 from rc_car_rl.core.config.learning import ModelConfig
-from rc_car_rl.core.episode import HEADING, SPEED
+from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.episode import Step, build_episode
+from rc_car_rl.core.observation import HEADING, SPEED, InputSpec, input_specs, inputs_of
+from rc_car_rl.env import spaces
+from rc_car_rl.replay import cache
 from rc_car_rl.replay.batches import Batches
 from rc_car_rl.replay.draws import Draws
 from rc_car_rl.replay.examples import examples_at
@@ -86,18 +90,18 @@ def test_the_values_label_is_what_was_seen_and_bootstraps_from_the_last_frame_se
     steps, end, horizon, further
 ):
     keys = f"model.{horizon=}", f"trainer.label_horizon={horizon + further}", "model.discount=0.5"
-    sequel = all_examples([(steps, end)], "model.terminal_value=true", *keys).sequel
+    bootstrap = all_examples([(steps, end)], "model.terminal_value=true", *keys).bootstrap
     for start in range(steps):
         at, discount, seen = start + horizon, 0.5, 0.0
         if at > steps or (at == steps and end == "collision"):
-            assert np.isnan(sequel.seen[start])
+            assert np.isnan(bootstrap.seen[start])
             continue
         while at < min(steps, start + horizon + further):
             at += 1
             is_crash = at == steps and end == "collision"
             seen, discount = discount * is_crash, discount * 0.5 * (not is_crash)
-        assert (sequel.seen[start], sequel.discount[start]) == (seen, discount)
-        assert sequel.images[start].ravel().tolist() == [1, at]
+        assert (bootstrap.seen[start], bootstrap.discount[start]) == (seen, discount)
+        assert bootstrap.inputs["image"][start].ravel().tolist() == [1, at]
 
 
 def test_mirroring_swaps_left_and_right_in_frames_states_actions_and_labels():
@@ -105,10 +109,10 @@ def test_mirroring_swaps_left_and_right_in_frames_states_actions_and_labels():
     episode.states[:, HEADING] = np.arange(5) / 8 + 1
     keys = "model.terminal_value=true", "model.discount=0.5"
     examples = all_examples([episode], *keys)
-    examples.mirror(slice(1), MODEL)
-    assert examples.images[:2, -1].reshape(2, 2).tolist() == [[0, 1], [1, 1]]
-    assert examples.sequel.images[:2, -1].reshape(2, 2).tolist() == [[3, 1], [1, 4]]
-    assert examples.states[:2].tolist() == [[1, -1, 1, -1, 1], [1, 1.125, 1, 1, 1]]
+    examples.mirror(slice(1), input_specs(ObservationConfig()), MODEL)
+    assert examples.inputs["image"][:2, -1].reshape(2, 2).tolist() == [[0, 1], [1, 1]]
+    assert examples.bootstrap.inputs["image"][:2, -1].reshape(2, 2).tolist() == [[3, 1], [1, 4]]
+    assert examples.inputs["state"][:2].tolist() == [[1, -1, 1, -1, 1], [1, 1.125, 1, 1, 1]]
     assert examples.actions[:2, 0, 0].tolist() == [[-1, 1], [1, 2]]
     assert examples.labels["heading"][:2, 0, 0] == pytest.approx([-0.125, 0.125])
     assert examples.labels["speed"][:2, 0, 0].tolist() == [1, 1]
@@ -122,10 +126,35 @@ def test_each_update_has_a_batch_of_its_own_half_mirrored_and_from_the_pool_as_i
     batches, again = (batches_for("trainer.batch_size=6") for _ in range(2))
     with pool_of([(200, "timeout")]) as pool, pool_of([(1, "collision")]) as other:
         drawn = [batches.batch(pool, update) for update in range(70)]
-        assert len({batch.images.tobytes() for batch in drawn}) == 70
+        assert len({batch.inputs["image"].tobytes() for batch in drawn}) == 70
         assert all(batch.actions[:, 0, 0, 0].tolist() == [1, -1] * 3 for batch in drawn)
-        assert np.array_equal(again.batch(pool, 37).images, drawn[37].images)
+        assert np.array_equal(again.batch(pool, 37).inputs["image"], drawn[37].inputs["image"])
         assert batches.batch(other, 70).labels["collision"].all()
+
+
+@pytest.mark.parametrize("stacked", [True, False])
+def test_one_more_array_in_the_spec_reaches_the_space_the_cache_and_a_batch(monkeypatch, stacked):
+    scan = InputSpec((3,), np.float32, 0, 30, stacked, mirrored=lambda scans: scans[..., ::-1])
+    for reader in (cache, spaces):
+        monkeypatch.setattr(reader, "input_specs", lambda *a: input_specs(*a) | {"scan": scan})
+    config = load_config(None, ["model.frames=2", "trainer.batch_size=16"])
+    space, steps = spaces.observation_space(config), []
+    for number in range(6):
+        action = np.array((0.1, number), np.float32)
+        ranges = np.array((number, 10, 20), np.float32)
+        steps.append(Step(inputs_of(space.sample()) | {"scan": ranges}, action, action))
+    episode = build_episode(steps, "timeout")
+    assert episode.observation(2) in space
+
+    with pool_of([episode]) as pool:
+        assert pool.episode(0) == episode
+        batch = Batches(config, Labellers({})).batch(pool, 0)
+    for row, scans in enumerate(batch.inputs["scan"]):
+        step = batch.actions[row, 0, 0, 1] - 1
+        expected = np.array([(max(step - 1, 0), 10, 20), (step, 10, 20)])
+        if row % 2:
+            expected = expected[:, ::-1]
+        assert scans.tolist() == (expected if stacked else expected[-1]).tolist()
 
 
 def shares(steps, weights, count):

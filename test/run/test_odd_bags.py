@@ -12,7 +12,7 @@ from drives import quick_config, record
 from foreign import write_mcap
 from imports import scripted, take
 from rc_car_rl import Dataset
-from rc_car_rl.core.episode import HEADING, STEER
+from rc_car_rl.core.observation import HEADING, STEER
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.run.upload import Uploader
 from rc_car_rl.training.trainer import open_trainer

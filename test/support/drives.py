@@ -110,9 +110,11 @@ def numbered_episode(number, steps, end):
     marks = np.array([(number, step) for step in range(steps + 1)])
     actions = marks[1:].astype(np.float32)
     return Episode(
-        images=marks.astype(np.uint8).reshape(-1, 1, 2, 1),
-        states=np.ones((steps + 1, 5), np.float32),
-        goals=np.zeros((steps + 1, 2), np.float32),
+        inputs={
+            "image": marks.astype(np.uint8).reshape(-1, 1, 2, 1),
+            "state": np.ones((steps + 1, 5), np.float32),
+            "goal": np.zeros((steps + 1, 2), np.float32),
+        },
         asked=-actions,
         applied=actions,
         policy_versions=np.zeros(steps, np.int64),

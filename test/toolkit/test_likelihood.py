@@ -41,7 +41,8 @@ def test_a_students_are_those_of_its_network_over_each_whole_episode(
         images = torch.tensor(episode.images[:-1])
         stacks = torch.stack((torch.cat((images[:1], images[:-1])), images), 1)
         goals = torch.tensor(context or (1.2, 0.0)).expand(len(episode), 2)
-        mean, std, _ = network(stacks[None], torch.tensor(episode.states[None, :-1]), goals[None])
+        states = torch.tensor(episode.states[None, :-1])
+        mean, std, _ = network({"image": stacks[None], "state": states, "goal": goals[None]})
         expected = D.Normal(mean[0], std[0]).log_prob(torch.tensor(episode.applied)).sum(1)
         assert found.steps == pytest.approx(expected.tolist(), abs=1e-3)
         assert found.total == pytest.approx(expected.sum().item(), abs=1e-2)
@@ -54,7 +55,12 @@ def test_a_planners_is_a_softmax_of_its_costs_over_gaussians_about_its_candidate
     file, episode = policy_file(tmp_path, config), episodes[0]
     model = load_policy(file).model
     tried = torch.tensor(drawn(config.action, 128, 12, np.random.default_rng(0)))
-    sight = model.see(torch.tensor(episode.images[:-1, None]), torch.tensor(episode.states[:-1]))
+    sight = model.see(
+        {
+            "image": torch.tensor(episode.images[:-1, None]),
+            "state": torch.tensor(episode.states[:-1]),
+        }
+    )
     cues = model.predict(sight, tried.expand(len(episode), -1, -1, -1)).cues
     crash, takeover = (1 - cues[name][0].exp() for name in ("collision", "takeover"))
     comfort = 0.05 * (tried[..., 0] / 0.4) ** 2 + 0.2 * (cues["speed"][0] - 1.2) ** 2

@@ -69,7 +69,7 @@ def test_without_dropout_each_member_is_one_sample_and_says_what_the_model_does(
     found = evaluate_predictions(run.path, "train", policy=(file := policy_file(tmp_path, config)))
     episode, model = next(Dataset(run.path).episodes("train")), load_policy(file).model
     images, states, actions = episode.images[:2], episode.states[1], episode.applied[None, 1:4]
-    sight = model.see(torch.tensor(images[None]), torch.tensor(states[None]))
+    sight = model.see({"image": torch.tensor(images[None]), "state": torch.tensor(states[None])})
     said = chance(model.predict(sight, torch.tensor(actions[None])).cues["collision"])
     assert found.samples[1] == pytest.approx(said[:, 0, 0].detach().numpy(), abs=1e-6)
 
@@ -117,7 +117,7 @@ def test_a_run_that_cannot_be_written_to_is_left_as_it_is(run, monkeypatch):
 
 
 def test_memory_holds_no_more_than_a_part_of_the_samples(run, monkeypatch):
-    monkeypatch.setattr(predictions, "_MOST_AT_ONCE", 4)
+    monkeypatch.setattr(predictions, "_MOST_WINDOWS_AT_ONCE", 4)
     monkeypatch.setattr(accuracy, "_AT_ONCE", 4)
     wide = quick_config("model.hidden=8", "model.horizon=64")
     file = policy_file(run.path, wide)

@@ -33,13 +33,13 @@ def test_the_teachers_labels_are_of_the_actions_and_its_holdout_is_other_worlds(
     config = quick_config("observation.colour=true")
     batch, unseen = (Teacher(config, holdout=holdout).batch(0) for holdout in (False, True))
     crashed, turned = batch.labels["collision"], batch.labels["heading"][..., 2]
-    assert batch.images.shape == (8, 2, 36, 64, 3)
+    assert batch.inputs["image"].shape == (8, 2, 36, 64, 3)
     assert (np.diff(crashed) >= 0).all()
     assert 0.1 < crashed.mean() < 0.9
     assert np.array_equal(np.isnan(batch.labels["speed"]), crashed == 1)
     known = ~np.isnan(turned)
     assert np.corrcoef(turned[known], batch.actions[..., :3, 0].sum(-1)[known])[0, 1] > 0.9
-    assert not np.array_equal(batch.images, unseen.images)
+    assert not np.array_equal(batch.inputs["image"], unseen.inputs["image"])
 
 
 def test_stopped_pretraining_carries_on_to_the_file_that_an_unbroken_one_writes(tmp_path):
