@@ -9,13 +9,13 @@ from rc_car_rl.car.messages import message_class
 from rc_car_rl.core.car import SECOND_NS, STOP, Command
 from rc_car_rl.core.watchdog import Watchdog
 from rc_car_rl.ros.link import NEWEST, NEWEST_SENSOR, Link
-from rc_car_rl.ros.node import Setup
+from rc_car_rl.ros.node import NodeSetup
 
 
 class CommandTopics:
     """Each write feeds a watchdog, which writes zeros when they cease."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: NodeSetup) -> None:
         link = setup.link
         self._car, self._codec = setup.config.car, link.codec
         self._outboxes = {

@@ -16,13 +16,13 @@ from rc_car_rl.dashboard.controls import Call, Controls
 from rc_car_rl.dashboard.live import Live
 from rc_car_rl.dashboard.server import serving
 from rc_car_rl.ros.link import NEWEST_SENSOR, SENSOR, Inbox, Link
-from rc_car_rl.ros.node import Setup
+from rc_car_rl.ros.node import NodeSetup
 from rc_car_rl.run.directory import RunDir
 
 _DRAIN_EVERY_S, _AWAIT_REPLY_S = 0.04, 0.005
 
 
-def work(setup: Setup) -> None:
+def work(setup: NodeSetup) -> None:
     host, port, height_m = (setup.parameters[key] for key in ("host", "port", "camera_height_m"))
     serve(setup.link, setup.run, setup.config, host, port, height_m)
 

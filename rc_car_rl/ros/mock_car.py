@@ -12,7 +12,7 @@ from rc_car_rl.core.config.sections import MOCK_FAULTS
 from rc_car_rl.ros.clocks import SHORTEST_TICK_NS
 from rc_car_rl.ros.link import EVERY, NEWEST, NEWEST_SENSOR, RECENT
 from rc_car_rl.ros.mock_person import MockPerson
-from rc_car_rl.ros.node import Setup
+from rc_car_rl.ros.node import NodeSetup
 from rc_car_rl.sim.mock import Mock
 from rc_car_rl.sim.simulator import HasLidar
 
@@ -25,7 +25,7 @@ RAW_SHAPE = (240, 320, 3)  # a larger one would need a larger socket buffer than
 _Clock = message_class(topics.TYPES[topics.CLOCK])
 
 
-def work(setup: Setup) -> None:
+def work(setup: NodeSetup) -> None:
     car = MockCar(setup)
     if setup.parameters["speed"] == 1:
         car.run_in_real_time()
@@ -34,7 +34,7 @@ def work(setup: Setup) -> None:
 
 
 class MockCar:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: NodeSetup) -> None:
         self._link = link = setup.link
         self._config = config = setup.config
         self._mock = Mock(config)

@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Setup:
+class NodeSetup:
+    """What a node's ``work`` is given."""
+
     link: Link
     config: Config
     parameters: dict[str, Any]
@@ -77,7 +79,7 @@ def _join_and_work(name: str, stop: threading.Event, parent_id: int, kept: dict[
         if guard:
             guard.admit(is_mock=name == MOCK)
         if not stop.is_set():
-            work(Setup(link, config, parameters, guard, kept))
+            work(NodeSetup(link, config, parameters, guard, kept))
         if guard and guard.refusal:
             raise guard.refusal
     return link

@@ -23,7 +23,7 @@ from rc_car_rl.ros.clocks import MockClock, clock_for
 from rc_car_rl.ros.command_topics import CommandTopics
 from rc_car_rl.ros.gate_reporter import GateReporter
 from rc_car_rl.ros.link import DISCOVERY_S, RECENT, SENSOR, listening_qos
-from rc_car_rl.ros.node import Setup
+from rc_car_rl.ros.node import NodeSetup
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ _ANOTHER_GATE = (
 )
 
 
-def work(setup: Setup) -> None:
+def work(setup: NodeSetup) -> None:
     link = setup.link
     file = cars_file(link.domain, link.namespace)
     if setup.guard and setup.parameters["run_dir"]:  # a mock is a new car in each run
@@ -53,7 +53,7 @@ def work(setup: Setup) -> None:
             node.stop_for_good()
 
 
-def _switches(setup: Setup, switch_file: SwitchFile) -> Switches:
+def _switches(setup: NodeSetup, switch_file: SwitchFile) -> Switches:
     earlier: Switches | None = setup.kept.get("switches")
     # Only the guard's word that this is the mock arms a gate at its start.
     switches = earlier or Switches(
@@ -77,7 +77,7 @@ def _switches(setup: Setup, switch_file: SwitchFile) -> Switches:
 
 
 class GateNode:
-    def __init__(self, setup: Setup, switches: Switches, switch_file: SwitchFile) -> None:
+    def __init__(self, setup: NodeSetup, switches: Switches, switch_file: SwitchFile) -> None:
         self._link = link = setup.link
         config, lockstep = setup.config, setup.parameters["use_sim_time"]
         self._switches, self._switch_file = switches, switch_file

@@ -18,7 +18,7 @@ from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.person_env import PersonEnv
 from rc_car_rl.model.predictor import plan_on_one_core
 from rc_car_rl.ros.link import Link
-from rc_car_rl.ros.node import Setup
+from rc_car_rl.ros.node import NodeSetup
 from rc_car_rl.ros.plan_view import PlanView
 from rc_car_rl.ros.policy_watch import watching_policies
 from rc_car_rl.ros.ros_car import RosCar
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 _MOCK_STANDS_S = 120.0
 
 
-def work(setup: Setup) -> None:
+def work(setup: NodeSetup) -> None:
     link, config, run = setup.link, setup.config, setup.run
     plan_on_one_core()
     patience_s = _MOCK_STANDS_S if setup.guard and config.minutes else math.inf

@@ -20,7 +20,7 @@ from rc_car_rl.core.config.profile_file import shipped
 from rc_car_rl.core.watchdog import Watchdog
 from rc_car_rl.ros.clocks import FreezeDetector
 from rc_car_rl.ros.link import NEWEST, RECENT
-from rc_car_rl.ros.node import Setup
+from rc_car_rl.ros.node import NodeSetup
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ _PORT_ERRORS = (OSError, termios.error)  # pyserial's own are OSErrors
 _NEUTRAL = command_bytes(0, 0)
 
 
-def work(setup: Setup) -> None:
+def work(setup: NodeSetup) -> None:
     driver = SerialCar(setup)
     link, name = setup.link, setup.parameters["port"]
     said = ""
@@ -52,7 +52,7 @@ def work(setup: Setup) -> None:
 
 
 class SerialCar:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: NodeSetup) -> None:
         self._link = link = setup.link
         profile = shipped("rccar")
         link.use_car(setup.config.car.model_copy(update={"profile": profile}))

@@ -14,7 +14,7 @@ from rc_car_rl.core.config.yaml_file import validate
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.env.car_env import CarEnv
-from rc_car_rl.ros.node import Setup
+from rc_car_rl.ros.node import NodeSetup
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class _Settings(Section):
 class TaskParameters:
     """The parameters are named as in the config, and last until the process ends."""
 
-    def __init__(self, setup: Setup, envs: Sequence[CarEnv], policies: PolicySwitch) -> None:
+    def __init__(self, setup: NodeSetup, envs: Sequence[CarEnv], policies: PolicySwitch) -> None:
         self._envs, self._policies = envs, policies
         node = setup.link.node
         rejoined = "task" in setup.kept

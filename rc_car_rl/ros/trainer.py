@@ -16,7 +16,7 @@ from rc_car_rl.importing.drive import ReadOptions
 from rc_car_rl.importing.ingest import ingest
 from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.ros.link import LATCHED, Link, Outbox
-from rc_car_rl.ros.node import Setup
+from rc_car_rl.ros.node import NodeSetup
 from rc_car_rl.training.trainer import open_trainer
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _Bytes = message_class(topics.TYPES[topics.POLICY])
 _Layout = message_class("std_msgs/msg/MultiArrayLayout")
 
 
-def work(setup: Setup) -> None:
+def work(setup: NodeSetup) -> None:
     link = setup.link
     policy_topics = _PolicyTopics(link)
     with open_trainer(setup.run, setup.config, policy_topics.publish) as trainer:
@@ -46,7 +46,7 @@ def work(setup: Setup) -> None:
     policy_topics.flush()
 
 
-def _preload(setup: Setup) -> None:
+def _preload(setup: NodeSetup) -> None:
     """Ingest the ``preload`` folders. A bad one must not keep the trainer from the cars' bags."""
     try:
         if paths := [Path(word).expanduser() for word in shlex.split(setup.parameters["preload"])]:

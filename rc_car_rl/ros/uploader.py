@@ -5,7 +5,7 @@ import math
 import threading
 import time
 
-from rc_car_rl.ros.node import Setup
+from rc_car_rl.ros.node import NodeSetup
 from rc_car_rl.run.fetch import PolicyFetcher
 from rc_car_rl.run.remote_run import UploadError
 from rc_car_rl.run.upload import Uploader
@@ -17,7 +17,7 @@ _UPLOAD_EVERY_S, _LONGEST_PAUSE_S = 2.0, 15.0
 _LAST_BAG_S, _LAST_TRY_S = 1.0, 3.0
 
 
-def work(setup: Setup) -> None:
+def work(setup: NodeSetup) -> None:
     link = setup.link
     last_try_ends_s = -math.inf
 

@@ -26,11 +26,11 @@ class Simulator(Protocol):
 
     @property
     def pose(self) -> Pose:
-        """The pose is the (x, y, yaw) of the body's centre, in the map's frame."""
+        """Return the (x, y, yaw) of the body's centre, in the map's frame."""
 
     @property
     def speed_mps(self) -> float:
-        """The speed is what the wheels read."""
+        """Return the speed that the wheels read."""
 
     def place(self, seed: int) -> None:
         """Put the car at rest, clear of things, at a pose that the seed decides."""
@@ -96,11 +96,11 @@ class StagesAccidents(Protocol):
 class ReportsMotion(Protocol):
     @property
     def wheel_angle_rad(self) -> float:
-        """The front wheels' angle lags the command."""
+        """Return the front wheels' true angle, which lags the command."""
 
     @property
     def impact_mps(self) -> float:
-        """The impact is the signed speed of the last ``advance``'s hardest contact."""
+        """Return the signed speed of the last ``advance``'s hardest contact."""
 
     @property
     def flipped(self) -> bool: ...

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from commands import as_json
+from commands import as_json, result_of
 from rc_car_rl.bags.crashes import find_crashes
 from rc_car_rl.bags.format import Start, Summary
 from rc_car_rl.bags.writer import BagWriter
@@ -57,7 +57,7 @@ def test_crashes_shows_what_another_threshold_would_have_found(tmp_path):
     (found,) = as_json("crashes", bag, without=["torch", "rclpy"])["bags"]
     assert list(found["first_s"]) == ["jolt by IMU"]
     above = f"detect.jolt_mps2={found['peak_jolt_mps2'] + 1}"
-    assert as_json("crashes", bag, "--set", above)["bags"][0]["first_s"] == {}
+    assert result_of("crashes", bag, "--set", above)["bags"][0]["first_s"] == {}
 
 
 @pytest.mark.parametrize("profile", PROFILES)
