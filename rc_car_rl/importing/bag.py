@@ -315,11 +315,11 @@ def _open(file: Path, copy: Path) -> tuple[str, BagFile]:
     if start.startswith(ZSTD_MAGIC):
         expand_file(file, copy)
         file, start = copy, _start_of(copy)
-    if start.startswith(mcap.MAGIC):
+    if start.startswith(mcap.MCAP_MAGIC):
         return "mcap", mcap.McapFile(file)
-    if start.startswith(sqlite.MAGIC):
+    if start.startswith(sqlite.SQLITE_MAGIC):
         return "sqlite3", sqlite.SqliteFile(file, copy.parent)
-    if start.startswith(ros1.MAGIC):
+    if start.startswith(ros1.ROS1_MAGIC):
         return "ros1", ros1.Ros1File(file)
     if not start.strip(b"\0"):
         raise BagError("it is empty: none of it reached the disk")

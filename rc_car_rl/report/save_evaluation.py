@@ -86,7 +86,7 @@ def save_from_car(
 def _record(
     run: RunDir, policy: PolicyFile, config: Config, found: Evaluation, **facts: Any
 ) -> SavedEvaluation:
-    """Its key follows from what it says, so the same evaluation is kept once."""
+    """Return what is saved. Its key follows from what it says, so an evaluation is kept once."""
     seconds = sum(len(drive.path) - 1 for drive in found.drives) * config.step_s
     saved = SavedEvaluation(
         policy=policy.path.resolve().name,

@@ -33,10 +33,11 @@ from rc_car_rl.report.gallery import gallery_of, gallery_of_several
 from rc_car_rl.report.scores import LEAST_PROGRESS
 from rc_car_rl.run.directory import RunDir
 
-NAME, NUMBERS_VERSION = "report.html", 2
+NAME = "report.html"
+NUMBERS_VERSION = 2
 _NUMBERS = "numbers.json"
 _DRAWING_SHARE = 0.3  # of the work
-# Of a card's chart: the x of -SHOWN_S and of the crash, which card.html's axes share.
+# These are the x of -SHOWN_S and of the crash on a card's chart, as card.html's axes have them.
 _LEFT, _RIGHT = 44, 344
 
 
@@ -55,7 +56,10 @@ def write_report(
     configs: Sequence[Config] | None = None,
     on_progress: OnProgress = no_progress,
 ) -> Report:
-    """``out`` defaults to report.html in a lone run. ``configs`` has one for each, or is theirs."""
+    """Write one page on the runs, to ``out`` or else to report.html in a lone run.
+
+    ``configs`` has a config for each run. Without it, each run's own is used.
+    """
     folders = [checked(run) for run in ([runs] if isinstance(runs, str | Path) else runs)]
     if not folders or (out is None and len(folders) > 1):
         raise ConfigError("give one run, or several and --out FILE")
@@ -84,7 +88,7 @@ def write_report(
     shared = gallery_of_several(found, comparison) if comparison else {}
     pictures = dict(shared)
     for number, gallery in enumerate(galleries, 1):
-        prefix = f"{number}-" * (len(found) > 1)
+        prefix = f"{number}-" if len(found) > 1 else ""
         pictures |= {prefix + name: picture for name, picture in gallery.items()}
     figures = [folder / f"{name}.png" for name in pictures]
     _refuse_others(figures, earlier := _earlier_files(path, folder))
@@ -110,7 +114,7 @@ def write_report(
 
 
 def checked(path: str | Path) -> RunDir:
-    """A run that nothing has driven in yet may be an empty folder, but for an earlier report."""
+    """Return the run, or raise RcCarError. It may be empty, but for an earlier report."""
     run = RunDir(path)
     own = re.compile(rf"{run.cache.name}|.*(\.html?|_files)")
     is_empty = run.path.is_dir() and all(own.fullmatch(entry.name) for entry in run.path.iterdir())
@@ -120,7 +124,7 @@ def checked(path: str | Path) -> RunDir:
 
 
 def _names(runs: list[RunDir]) -> list[str]:
-    """As much of each path as tells them apart."""
+    """Return as much of each run's path as tells them apart."""
     paths = [run.path.resolve() for run in runs]
     if len({path.name for path in paths}) == len(set(paths)):
         return [path.name for path in paths]
@@ -128,7 +132,7 @@ def _names(runs: list[RunDir]) -> list[str]:
 
 
 def _earlier_files(page: Path, folder: Path) -> set[Path]:
-    """Of an earlier report. Any other file is the user's."""
+    """Return the files that an earlier report wrote. Any other file is the user's."""
     files = set()
     with suppress(OSError), page.open("rb") as file:
         files |= {page} if b": rc_car_rl report</title>" in file.read(2**16) else set()
@@ -148,7 +152,7 @@ def _refuse_others(files: list[Path], earlier: set[Path]) -> None:
 
 
 def _plain(value: Any) -> Any:
-    """For JSON, which has no NaN or infinity. A field that is not for printing is left out."""
+    """Return a value as JSON can hold it, without NaN, infinity or fields that are not printed."""
     if is_dataclass(value):
         value = {f.name: getattr(value, f.name) for f in fields(value) if f.repr}
     elif isinstance(value, BaseModel):
@@ -195,7 +199,7 @@ def _templates() -> jinja2.Environment:
 
 
 def _with_code(text: str) -> Markup:
-    """Commands between backticks become code, and all of it stays text."""
+    """Escape the text, and mark what lies between backticks as code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
@@ -214,7 +218,7 @@ def _x_of(time_s: float) -> int:
 
 
 def _line(times_s: Values, values: Values, step_s: float, zero_y: float, height: float) -> str:
-    """An SVG path that holds each value for its step, with a gap at each NaN."""
+    """Return an SVG path that holds each value for its step, with a gap at each NaN."""
     path, is_down = "", False
     for time_s, value in zip(times_s, np.clip(values, -1, 1), strict=True):
         if is_known := not math.isnan(value):

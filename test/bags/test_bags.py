@@ -16,6 +16,7 @@ from rc_car_rl.bags import recorder
 from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.bags.recover import recover
 from rc_car_rl.bags.steps import open_bag
+from rc_car_rl.bags.trace import read_trace
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.core.config.sections import RewardConfig
 from rc_car_rl.driving.sampler import resume_sampler
@@ -39,13 +40,44 @@ def copy_of(bag, tmp_path):
 
 
 @pytest.mark.parametrize("overrides", [[], ["observation.colour=true", "action.min_speed_mps=0.4"]])
+@pytest.mark.slow
 def test_episodes_read_back_equal_the_live_ones_bit_for_bit(tmp_path, overrides):
-    run, config = RunDir(tmp_path), quick_config("minutes=0.4", "max_rollout_steps=9", *overrides)
+    small = "model.hidden=8", "planner.candidates=8"
+    config = quick_config("minutes=0.4", "max_rollout_steps=9", *small, *overrides)
+    run = RunDir(tmp_path)
     live = record(run, config, planning_driver(untrained_policy(config, 7), config))
     assert [read_episode(bag, config) for bag in bags_in(run.bags)] == live
     assert {episode.end for episode in live} == {"collision", "timeout"}
     assert {v for episode in live for v in episode.policy_versions} == {0, 7}
     assert live[0] != live[1]
+
+
+def test_steps_read_back_keep_what_the_driver_meant_and_where_the_car_was(tmp_path, monkeypatch):
+    live, add = [], recorder.Recorder.add
+
+    def noting(self, step, messages):
+        live.append(step)
+        add(self, step, messages)
+
+    monkeypatch.setattr(recorder.Recorder, "add", noting)
+    run, config = RunDir(tmp_path), quick_config("minutes=0.02", "sampler.random_steps=0")
+    record(run, config, planning_driver(untrained_policy(config), config))
+    stored = [step for bag in bags_in(run.bags) for step in open_bag(bag).steps()]
+    assert [step.pose for step in stored] == [step.pose.tolist() for step in live]
+    assert stored[0].intent is None
+    assert stored[1].intent.risk > 0
+    for read, driven in zip(stored[1:], live[1:], strict=True):
+        assert read.intent.action[0] == driven.intent.action[0]
+        assert read.intent[1:] == driven.intent[1:]
+
+
+def test_a_trace_is_not_read_past_a_damaged_chunk(long_bag, tmp_path):
+    bag = copy_of(long_bag[0], tmp_path)
+    data = bytearray(mcap_of(bag).read_bytes())
+    data[data.index(b"\x04\0\0\0zstd", len(data) // 3) - 1] ^= 1  # in its checksum
+    mcap_of(bag).write_bytes(data)
+    with pytest.raises(RcCarError, match="damaged"):
+        read_trace(bag)
 
 
 def test_a_bag_opens_in_rosbags_as_it_is(long_bag):

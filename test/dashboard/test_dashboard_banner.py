@@ -2,11 +2,14 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from browser import phone
 from rc_car_rl.core.car import STOP
 from stage import Stage, served
+
+pytestmark = pytest.mark.slow
 
 DASH = "\N{EN DASH}"
 # Upright, on its side, and as small as a page that is zoomed to twice its size.
@@ -30,9 +33,9 @@ _ESTOP = """() => {
 }"""
 
 
-def test_the_estop_stays_whole_and_in_one_place(run):
+def test_the_estop_stays_whole_and_in_one_place(run, browser):
     stage = Stage()
-    with served(run, stage) as client, phone(client.url) as page:
+    with served(run, stage) as client, phone(client.url, browser) as page:
 
         def places():
             found = []
@@ -54,10 +57,10 @@ def test_the_estop_stays_whole_and_in_one_place(run):
         assert places() == first
 
 
-def test_the_live_view_needs_no_first_answer_and_nothing_on_it_outlasts_the_server(run):
+def test_the_live_view_needs_no_first_answer_and_nothing_on_it_outlasts_the_server(run, browser):
     stage = Stage()
     stage.tell(STOP, question="ready")
-    with served(run, stage) as client, phone(client.url) as page:
+    with served(run, stage) as client, phone(client.url, browser) as page:
         title, mark = page.locator("#title"), page.locator("#camera-note")
         page.route("**/api/live", lambda route: route.abort())
         page.reload()

@@ -4,6 +4,7 @@ import asyncio
 import re
 import shutil
 
+import pytest
 from playwright.sync_api import expect
 
 from browser import phone
@@ -16,6 +17,8 @@ from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.policy.driver import random_driver
 from rc_car_rl.run.directory import RunDir
 from stage import Stage, served
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)><b id=made>bold"
 _HOLD_TIME = """() => {
@@ -47,7 +50,7 @@ def record_a_fault(run, reason):
         sampler.record("train", random_driver(config.action), 9, on_step=on_step)
 
 
-def test_rollouts_are_scrubbed_and_edited_and_their_text_stays_text(run):
+def test_rollouts_are_scrubbed_and_edited_and_their_text_stays_text(run, browser):
     run = RunDir(shutil.move(run.path, run.path.with_name(MARKUP)))
     record_a_fault(run, MARKUP)
 
@@ -56,7 +59,7 @@ def test_rollouts_are_scrubbed_and_edited_and_their_text_stays_text(run):
         return {row["name"]: row["end"] for row in rows if row["status"] == "pooled"}
 
     before = pooled()
-    with served(run) as client, phone(client.url) as page:
+    with served(run) as client, phone(client.url, browser) as page:
         expect(page.locator("#list a")).to_have_count(len(before))
         expect(page.locator("#estop")).to_be_hidden()
         page.locator("#list a").first.tap()
@@ -79,10 +82,10 @@ def test_rollouts_are_scrubbed_and_edited_and_their_text_stays_text(run):
         assert pooled() == before | {name: "collision"}
 
 
-def test_a_lost_connection_shows_and_an_estop_is_tried_until_it_gets_through(run):
+def test_a_lost_connection_shows_and_an_estop_is_tried_until_it_gets_through(run, browser):
     stage = Stage()
     stage.tell(STOP, note=MARKUP)
-    with served(run, stage) as client, phone(client.url) as page:
+    with served(run, stage) as client, phone(client.url, browser) as page:
         expect(page.locator("#why")).to_contain_text(MARKUP)
 
         # A finger that scrolls the page from the slider leaves the cap alone.
@@ -108,7 +111,7 @@ def test_a_lost_connection_shows_and_an_estop_is_tried_until_it_gets_through(run
         assert set(stage.calls) == {"gate/estop"}
 
 
-def test_the_estop_waits_for_no_other_request_and_only_two_calm_taps_arm(run, monkeypatch):
+def test_the_estop_waits_for_no_other_request_and_only_two_calm_taps_arm(run, monkeypatch, browser):
     stage, pressed = Stage(), []
     press = stage.controls.press
 
@@ -119,7 +122,7 @@ def test_the_estop_waits_for_no_other_request_and_only_two_calm_taps_arm(run, mo
         return await press(verb, None)
 
     monkeypatch.setattr(stage.controls, "press", with_answers_lost)
-    with served(run, stage) as client, phone(client.url) as page:
+    with served(run, stage) as client, phone(client.url, browser) as page:
         expect(page.locator("#title")).to_have_text("Driving")
         # From here the page's time moves only when it is told to, and no request times out.
         page.evaluate(_HOLD_TIME)

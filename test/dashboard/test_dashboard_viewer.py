@@ -2,12 +2,15 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from browser import phone
 from commands import printed, result_of
 from rc_car_rl.run.directory import RunDir
 from stage import drive_a_real_car, ingest_tub, served
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)> & #?"
 # The second press comes just as the button has become its own undo, however slow the machine.
@@ -33,9 +36,9 @@ def go_to_step(page, number):
     shows_step(page, number)
 
 
-def test_a_tub_is_marked_crash_after_crash_and_nothing_is_edited_by_accident(tmp_path):
+def test_a_tub_is_marked_crash_after_crash_and_nothing_is_edited_by_accident(tmp_path, browser):
     run = ingest_tub(RunDir(tmp_path / "run"), tmp_path / MARKUP, 40)
-    with served(run) as client, phone(client.url) as page:
+    with served(run) as client, phone(client.url, browser) as page:
         posts, state = [], page.locator("#state")
         page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
         expect(page.locator("#totals")).to_contain_text(
@@ -88,11 +91,11 @@ def test_a_tub_is_marked_crash_after_crash_and_nothing_is_edited_by_accident(tmp
         )
 
 
-def test_the_viewer_follows_edits_made_elsewhere_and_a_stale_one_is_refused(tmp_path):
+def test_the_viewer_follows_edits_made_elsewhere_and_a_stale_one_is_refused(tmp_path, browser):
     run = ingest_tub(RunDir(tmp_path / "run"), tmp_path / "tub", 40)
     name = episodes_of(run)[0]["name"]
     path = f"rollouts/{name}"
-    with served(run) as client, phone(client.url) as page:
+    with served(run) as client, phone(client.url, browser) as page:
         moment, stale = page.locator("#moment"), client(path)
         page.route(f"**/api/{path}", lambda route: route.fulfill(json=stale))
         page.locator("#list a").click()
@@ -119,7 +122,7 @@ def test_the_viewer_follows_edits_made_elsewhere_and_a_stale_one_is_refused(tmp_
         shows_step(page, 30)
 
 
-def test_an_odd_rollout_says_why_and_is_pooled_on_the_users_word(run):
+def test_an_odd_rollout_says_why_and_is_pooled_on_the_users_word(run, browser):
     drive_a_real_car(run)
 
     def statuses():
@@ -127,7 +130,7 @@ def test_an_odd_rollout_says_why_and_is_pooled_on_the_users_word(run):
 
     *odd, _ = before = statuses()
     assert set(odd) == {"odd"}
-    with served(run) as client, phone(f"{client.url}#rollouts?show=odd") as page:
+    with served(run) as client, phone(f"{client.url}#rollouts?show=odd", browser) as page:
         expect(page.locator("#list a")).to_have_count(len(odd))
         page.locator("#list a").first.click()
         expect(page.locator("#odd")).to_contain_text("the simulator, beside a real car's drives")
@@ -139,11 +142,11 @@ def test_an_odd_rollout_says_why_and_is_pooled_on_the_users_word(run):
         assert statuses() == before
 
 
-def test_the_list_keeps_its_filter_its_place_and_its_arrows(tmp_path):
+def test_the_list_keeps_its_filter_its_place_and_its_arrows(tmp_path, browser):
     run = ingest_tub(RunDir(tmp_path / "run"), tmp_path / "long tub", *[2] * 72)
     names = [row["name"] for row in episodes_of(run)]
     ingest_tub(run, tmp_path / "other", 3)
-    with served(run) as client, phone(client.url) as page:
+    with served(run) as client, phone(client.url, browser) as page:
         place = page.locator("#place")
 
         def is_viewing(number):

@@ -7,9 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
-from browser import need_chromium
+from browser import chromium
 from commands import rc_car_rl, result_of
 from drives import StandIn, planning_driver, policy_file, quick_config, record, untrained_policy
 from folders import SAMPLES
@@ -80,6 +79,7 @@ def files_in(folder):
     return {f: f.read_bytes() for f in folder.rglob("*") if f.is_file() and "cache" not in f.parts}
 
 
+@pytest.mark.slow
 def test_the_report_is_one_page_that_needs_nothing_else_with_its_figures_and_numbers_beside_it(
     run, tmp_path
 ):
@@ -125,6 +125,7 @@ def test_the_report_is_one_page_that_needs_nothing_else_with_its_figures_and_num
     assert found["losses"] == {"train": [[20, 0.5], [40, 0.25]], "holdout": [[40, 0.75]]}
 
 
+@pytest.mark.slow
 def test_hindsight_is_the_policys_chance_of_that_crash_under_the_actions_driven(
     run, tmp_path, undrawn
 ):
@@ -174,17 +175,14 @@ def test_an_empty_run_stays_one_with_a_report_of_any_name_in_it(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_cards_that_show_are_drawn_though_they_are_off_the_screen(tmp_path, undrawn):
     page = write_report(shutil.copytree(SAMPLES / "format_5", tmp_path / "run")).path
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=need_chromium(), args=["--disable-gpu"]
-        )
+    with chromium() as browser:
         tab = browser.new_page(viewport={"width": 390, "height": 100})
         tab.goto(page.as_uri())
         drawn = "part => part.checkVisibility({contentVisibilityAuto: true})"
         assert tab.locator(".card .why").evaluate(drawn)
-        browser.close()
 
 
 def test_an_evaluation_names_its_policy_and_keeps_its_place_among_imports_and_edits(
@@ -341,6 +339,7 @@ def test_the_manuals_example_runs(run, monkeypatch, capsys, undrawn):
     assert Path("runs/first/report.html").is_file()
 
 
+@pytest.mark.slow
 def test_a_mistake_gets_one_message_and_overwrites_nothing(run, tmp_path):
     before = files_in(tmp_path)
     for runs, keys, message in (

@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
-from browser import need_chromium
+from browser import chromium
 from commands import printed, result_of
 from drives import policy_file, quick_config, record
 from pages import Page
@@ -138,6 +137,7 @@ def test_only_the_last_evaluations_and_the_final_one_keep_their_bags(run, monkey
     assert len(evaluations_in(run)[0]) == 4
 
 
+@pytest.mark.slow
 def test_a_disk_with_no_room_for_the_bags_loses_no_score(run, monkeypatch):
     def refuse(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -152,6 +152,7 @@ def test_a_disk_with_no_room_for_the_bags_loses_no_score(run, monkeypatch):
     assert "Crash E3" in Page(run.path).text
 
 
+@pytest.mark.slow
 def test_cars_that_drive_at_once_keep_the_first_crashes_with_their_plans(run, monkeypatch):
     monkeypatch.setattr(save_evaluation, "MOST_CRASHES_KEPT", 2)
     shutil.rmtree(run.metrics)
@@ -182,6 +183,7 @@ def test_nothing_is_saved_beside_a_policy_that_lies_in_no_run(tmp_path):
     assert not (tmp_path / "metrics").exists()
 
 
+@pytest.mark.slow
 def test_a_run_that_ingested_another_claims_none_of_its_driving(run, tmp_path):
     second = RunDir(tmp_path / "second")
     printed("ingest", run.path, "--out", second.path)
@@ -340,13 +342,11 @@ def test_numbers_on_a_map_never_cover_each_other_and_lead_to_their_own_crosses()
         assert (*cross, *end) == pytest.approx((*sites[text.get_text()], *text.get_position()))
 
 
+@pytest.mark.slow
 def test_the_pinned_menu_opens_the_run_that_is_on_the_screen(tmp_path):
     runs = [scored(tmp_path / name, 100, 30).path for name in "ab"]
     page = Page(*runs, "--out", tmp_path / "compared.html")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=need_chromium(), args=["--disable-gpu"]
-        )
+    with chromium() as browser:
         tab = browser.new_page(viewport={"width": 390, "height": 200})
         tab.goto(Path(page.result["path"]).as_uri())
         for name in ("run2", "run1"):
@@ -354,4 +354,3 @@ def test_the_pinned_menu_opens_the_run_that_is_on_the_screen(tmp_path):
             links = "document.elementFromPoint(195, 20).closest('nav').querySelectorAll('a')"
             targets = tab.evaluate(f"[...{links}].map(link => link.hash)")
             assert {target.partition("-")[0] for target in targets} == {f"#{name}"}
-        browser.close()

@@ -44,6 +44,7 @@ def test_unlabelled_episodes_are_unknown_and_never_free_of_crashes(run, tmp_path
     assert page.runs[0]["driving"]["by_people"]["minutes"] == pytest.approx(0.1)
 
 
+@pytest.mark.slow
 def test_each_marked_crash_of_a_tub_has_a_card_of_its_own_steps(run, tmp_path):
     ingest_tub(run, tmp_path / "tub", 40)
     printed("episodes", run.path, rows_of(run)[0]["name"], "--crash-at", 10)
@@ -124,6 +125,7 @@ def test_drives_with_a_wrong_speed_scale_are_in_no_rate_of_the_corrected_car(run
     assert "To score its policy on your car" in page.text
 
 
+@pytest.mark.slow
 def test_a_policy_from_before_an_edit_is_not_passed_off_as_trained_on_it(run, tmp_path):
     keys = "model.hidden=8", "trainer.start_after_steps=1", "trainer.updates_per_step=0.1"
     record(run, quick_config("minutes=0.1", *keys))

@@ -4,7 +4,7 @@ import http.client
 import json
 import os
 import shutil
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -51,18 +51,25 @@ def need_chromium():
 
 
 @contextmanager
-def phone(url):
-    """A page at that address. It fails the test if its script fails or it asks another host."""
+def chromium():
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=need_chromium(), args=["--disable-gpu"]
-        )
-        page, errors, hosts = browser.new_page(**_PHONE), [], set()
+        options = {"executable_path": need_chromium(), "args": ["--disable-gpu"]}
+        with closing(playwright.chromium.launch(**options)) as browser:
+            yield browser
+
+
+@contextmanager
+def phone(url, browser=None):
+    """A page at that address. It fails the test if its script fails or it asks another host."""
+    with (
+        nullcontext(browser) if browser else chromium() as browser,
+        closing(browser.new_page(**_PHONE)) as page,
+    ):
+        errors, hosts = [], set()
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
         page.goto(url)
         yield page
         assert (errors, hosts) == ([], {urlsplit(url).netloc})
-        browser.close()

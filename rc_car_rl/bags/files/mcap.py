@@ -18,7 +18,7 @@ from rc_car_rl.bags.files.storage import Data, Outline, Place, Sink, Topic, ros2
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.errors import DamagedBag
 
-MAGIC = b"\x89MCAP0\r\n"
+MCAP_MAGIC = b"\x89MCAP0\r\n"
 
 _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _MESSAGE_INDEX, _STATISTICS = 2, 3, 4, 5, 6, 7, 11
 _RECORD = struct.Struct("<BQ")  # its kind and length
@@ -75,7 +75,9 @@ class McapFile(ChunkedFile):
         with self.path.open("rb") as stream, suppress(struct.error, KeyError):
             end = max(0, os.fstat(stream.fileno()).st_size - _END.size)
             kind, start, magic = _END.unpack(os.pread(stream.fileno(), _END.size, end))
-            if (kind, magic) == (_FOOTER, MAGIC) and max(0, end - MAX_RECORD_BYTES) < start < end:
+            if (kind, magic) == (_FOOTER, MCAP_MAGIC) and max(
+                0, end - MAX_RECORD_BYTES
+            ) < start < end:
                 return self._outline_in(memoryview(os.pread(stream.fileno(), end - start, start)))
         return None
 
@@ -93,7 +95,7 @@ class McapFile(ChunkedFile):
         return Outline(first_ns, last_ns, topics) if topics else None
 
     def _blocks(self, stream: BinaryIO, size: int, written: int) -> Generator[Block, None, bool]:
-        offset, is_chunked = len(MAGIC), False
+        offset, is_chunked = len(MCAP_MAGIC), False
         while offset + _RECORD.size <= size and not (self._is_strict and self.damage):
             stream.seek(offset)
             kind, length = _RECORD.unpack(stream.read(_RECORD.size))

@@ -10,7 +10,7 @@ from rc_car_rl.bags.files.compression import MAX_RECORD_BYTES
 from rc_car_rl.bags.files.storage import Outline, Topic, ros2_type, text
 from rc_car_rl.core.car import SECOND_NS
 
-MAGIC = b"#ROSBAG V2.0\n"
+ROS1_MAGIC = b"#ROSBAG V2.0\n"
 
 _BAG_HEADER, _CHUNK, _CHUNK_INFO, _CONNECTION = b"\x03", b"\x05", b"\x06", b"\x07"
 _LENGTH, _TIME = struct.Struct("<I"), struct.Struct("<II")
@@ -23,7 +23,7 @@ class Ros1File(ChunkedFile):
     def outline(self) -> Outline | None:
         size, topics, times_ns = self.path.stat().st_size, set(), []
         with self.path.open("rb") as stream, suppress(struct.error, KeyError):
-            index = _index_offset(next(_records(stream, len(MAGIC), size), ({}, 0, 0))[0])
+            index = _index_offset(next(_records(stream, len(ROS1_MAGIC), size), ({}, 0, 0))[0])
             for fields, _, length in _records(stream, index, size) if index else ():
                 if fields[b"op"] == _CONNECTION:
                     topics.add(_topic(fields, stream.read(min(length, size, MAX_RECORD_BYTES))))
@@ -38,7 +38,7 @@ class Ros1File(ChunkedFile):
     def _blocks(self, stream: BinaryIO, size: int, written: int) -> Generator[Block, None, bool]:
         end, index = 0, 0
         try:
-            for fields, start, length in _records(stream, len(MAGIC), size):
+            for fields, start, length in _records(stream, len(ROS1_MAGIC), size):
                 end = start + length
                 if fields[b"op"] == _BAG_HEADER:
                     index = _index_offset(fields)

@@ -14,7 +14,7 @@ from rc_car_rl.bags.files.sqlite_pages import HEAD_BYTES, Pages
 from rc_car_rl.bags.files.storage import BagFile, Data, Outline, Place, Sink, SinkFor, Topic, text
 from rc_car_rl.core.errors import BagError
 
-MAGIC = b"SQLite format 3\0"
+SQLITE_MAGIC = b"SQLite format 3\0"
 _ROOT = "SELECT rootpage FROM sqlite_master WHERE name = 'messages' COLLATE NOCASE"
 
 
