@@ -11,7 +11,9 @@ import numpy as np
 
 from rc_car_rl.bags.format import Kind, Origin, Start, Summary
 from rc_car_rl.bags.recorder import MAX_WAITING_STEPS, Recorder
+from rc_car_rl.core.car import Message
 from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.episode import Step
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving
 from rc_car_rl.driving.rollout import OnStep, Rollout, run_episode
 from rc_car_rl.env.car_env import CarEnv
@@ -76,7 +78,7 @@ class Sampler:
         self.simulated = simulated
         self.recorder = Recorder(folders["train"], env.config.sampler.min_free_mb)
         self.last_bag: Path | None = None
-        self.last_decision: Decision | None = None
+        self.last_decision: Decision | None = None  # set before its command goes out
         self.steps = sum(summary.steps for summary in driven if summary.kind == "train")
         self._rollouts = len(driven)
         self._evaluated_at = max((s.steps_before for s in driven if s.kind == "eval"), default=0)
@@ -116,29 +118,32 @@ class Sampler:
         """
         env = env or self._env
         start: Start | None = None
-        first: list[Any] = []
+        first: tuple[Step, list[Message]]
 
-        def record(so_far: Rollout) -> None:
-            nonlocal start
+        def write_step(so_far: Rollout) -> None:
+            nonlocal start, first
             step = so_far.step(len(so_far))
             if step.asked is None:  # It is held back, so that a rollout with no step leaves no bag.
                 self._rescues += so_far.env_infos[0]["rescues"]
-                first[:] = step, env.reading.messages
+                first = step, env.reading.messages
                 on_step(so_far)
                 return
             if start is None:
                 start = self._start(kind, so_far, human=env is self._person)
                 self.last_bag = self._folders[kind] / start.id
-                self.recorder.begin(self.last_bag, start, first[1][0].time_ns - 1)
-                self.recorder.add(*first)
+                first_step, messages = first
+                self.recorder.begin(self.last_bag, start, messages[0].time_ns - 1)
+                self.recorder.add(first_step, messages)
             self.recorder.add(step, env.reading.messages)
             self._check_recorder(can_wait=bool(so_far.states))
             on_step(so_far)
 
         self.last_bag = None
         self._check_room()
-        noted = PerCarDriver(partial(self._decide, driver))
-        result = run_episode(env, noted, self._rng, max_steps=max_steps, on_step=record, **where)
+        noting = PerCarDriver(partial(self._decide, driver))
+        result = run_episode(
+            env, noting, self._rng, max_steps=max_steps, on_step=write_step, **where
+        )
         if start:
             self._finish(start, result)
         self._check_room()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from commands import as_json
+from commands import result_of
 from rc_car_rl import RcCarError, read_episode
 from rc_car_rl.bags import recorder
 from rc_car_rl.bags.format import mcap_of
@@ -43,9 +43,10 @@ def everything_in(folder):
     return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
 
 
+@pytest.mark.slow
 def test_ingest_recovers_what_a_killed_sampler_had_driven(tmp_path):
     assert subprocess.run([sys.executable, "-c", KILLED_AT_STEP_SIX, tmp_path]).returncode == -9
-    result = as_json("ingest", tmp_path, "--out", tmp_path)
+    result = result_of("ingest", tmp_path, "--out", tmp_path)
     assert (result["episodes"], result["steps"], result["skipped"]) == (1, 6, [])
 
 
@@ -63,7 +64,7 @@ def test_a_damaged_input_is_copied_to_quarantine_once_and_never_touched(run, tmp
     mcap_of(bags_in(run.bags)[0]).write_bytes(b"junk")
     before, new = everything_in(run.path), RunDir(tmp_path / "new")
     for _ in range(2):
-        skipped = as_json("ingest", run.path, "--out", new.path)["skipped"]
+        skipped = result_of("ingest", run.path, "--out", new.path)["skipped"]
         assert sum("damaged" in skip["reason"] for skip in skipped) == 1
     assert (len(bags_in(new.quarantine)), everything_in(run.path)) == (1, before)
 

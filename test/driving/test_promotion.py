@@ -37,6 +37,7 @@ def shift_hazards(model, by):
 
 
 @pytest.mark.parametrize(("share", "scored_on"), [(0.3, "of holdout"), (0, "holdout is thin")])
+@pytest.mark.slow
 def test_the_trainer_holds_back_a_sabotaged_policy_and_goes_on(tmp_path, share, scored_on):
     run, sent = RunDir(tmp_path), []
     keys = f"trainer.holdout_share={share}", "trainer.publish_every_updates=60"
@@ -58,6 +59,7 @@ def test_the_trainer_holds_back_a_sabotaged_policy_and_goes_on(tmp_path, share, 
     assert scored_on in decisions_in(run.decisions)[1].reason
 
 
+@pytest.mark.slow
 def test_new_limits_a_damaged_policy_and_a_lost_checkpoint_let_no_bad_policy_by(tmp_path):
     run = RunDir(tmp_path)
     record(run, config := quick_config("minutes=2", "trainer.publish_every_updates=30"))
@@ -106,7 +108,7 @@ def drive(switch, version, steps, end):
 
 @pytest.fixture
 def sabotaged(tmp_path):
-    """Policy 1 has driven well, and policy 2 has taken over."""
+    """Return a run and its switch, where policy 1 has driven well and policy 2 has taken over."""
     run, config = RunDir(tmp_path), quick_config()
     write_whole(run.policy_file(1), pack_policy(untrained_policy(config, 1)))
     switch = PolicySwitch(run, config)

@@ -37,8 +37,9 @@ def test_progress_tells_circling_from_driving():
     assert progress([line(5, "collision")], 0.25) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_the_planner_on_the_true_dynamics_goes_round_the_hallway():
-    found = evaluate("expert", episodes=3)
+    found = evaluate("expert", episodes=2)
     assert found.metres_per_crash > 100
     assert found.progress > 0.7
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from commands import result_of
-from drives import quick_config, untrained_policy
+from drives import quick_config, record, untrained_policy
 from rc_car_rl import RcCarError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import no_progress
@@ -28,12 +28,18 @@ GO_ON = threading.Event()
 FASTER = "action.min_speed_mps=1.5", "action.max_speed_mps=1.5"
 
 
-@pytest.fixture
-def trained(run):
-    """It has policy 1, which its sampler has taken."""
+@pytest.fixture(scope="module")
+def trained_once(tmp_path_factory):
+    record(run := RunDir(tmp_path_factory.mktemp("trained")), quick_config("minutes=0.5"))
     loops.train(run, quick_config("trainer.updates_per_step=0.02"), None, GO_ON, no_progress)
     assert start(run).driver.version == 1
     return run
+
+
+@pytest.fixture
+def trained(trained_once, tmp_path):
+    """Return a run with policy 1, which its sampler has taken."""
+    return RunDir(shutil.copytree(trained_once.path, tmp_path / "run"))
 
 
 def start(run, *keys, timer=None):

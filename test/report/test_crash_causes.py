@@ -39,7 +39,7 @@ ROUND_THE_ROOM = 1.5, 1.0, 0.0, 1.2, 0.0
 
 @pytest.fixture(scope="module")
 def room(tmp_path_factory):
-    """6 m by 3 m, so a driver must turn at each end."""
+    """Return a map of 6 m by 3 m, where a driver must turn at each end."""
     folder = tmp_path_factory.mktemp("room")
     Image.fromarray(np.full((60, 120), 255, np.uint8)).save(folder / "room.png")
     (folder / "room.yaml").write_text(
@@ -51,7 +51,7 @@ def room(tmp_path_factory):
 
 @pytest.fixture
 def drive(room, tmp_path):
-    """One rollout through the sampler, by the expert unless told. Returns the report's crashes."""
+    """Return a function that records one rollout and gives the report's crashes."""
 
     def drive(*overrides, car=Healthy, driver=None, state=ROUND_THE_ROOM, human=False):
         run = RunDir(tmp_path / "run")
@@ -77,7 +77,7 @@ def expert(env):
 
 
 class Troubled(SimCar):
-    """From its fifth step on. ``pictured`` is its state when its newest picture was taken."""
+    """Its trouble starts at the fifth step. ``pictured`` is its state at its newest picture."""
 
     def __init__(self, config):
         self.shots = []
@@ -185,7 +185,7 @@ def by_the_picture(env):
 
 
 def sure_of(hazard):
-    """A model whose map of hazard is the same everywhere."""
+    """Return a maker of drivers whose map of hazard is the same everywhere."""
 
     def driver(env):
         policy = untrained_policy(env.config, 3)

@@ -11,6 +11,7 @@ from drives import policy_file, student_file
 from rc_car_rl import RcCarError, evaluate, load_config
 from rc_car_rl.driving.measures import interval, ratio_interval
 from rc_car_rl.model.file import load_policy, pack_policy
+from rc_car_rl.model.predictor import TorchPredictor
 
 
 @pytest.mark.parametrize(
@@ -47,6 +48,7 @@ def test_of_two_equal_policies_one_seldom_seems_better():
     assert 0.94 <= np.mean([low < 1 < high for low, high in spans]) < 1
 
 
+@pytest.mark.slow
 def test_policies_are_scored_from_the_same_starts_and_plotted(tmp_path):
     plot = tmp_path / "paths.png"
     result = result_of("eval", "random", "expert", "--episodes", 2, "--plot", plot)
@@ -78,6 +80,13 @@ def test_an_imagined_drive_follows_the_real_one_and_misses_a_crash_that_its_mode
         assert imagined.path[:steps] == pytest.approx(real.path[:steps], abs=0.25)
         assert imagined.rewards[: steps - 1] == pytest.approx(real.rewards[:-1], abs=0.05)
         assert (imagined.rewards == imagined.cues["speed"]).all()
+
+
+def test_an_imagined_drive_encodes_one_frame_for_each_horizon(tmp_path, monkeypatch):
+    looks, see = [], TorchPredictor.see
+    monkeypatch.setattr(TorchPredictor, "see", lambda *given: looks.append(1) or see(*given))
+    (real,) = evaluate("random", episodes=1, imagine=with_hazards(tmp_path, -9)).drives
+    assert 12 * len(looks) == len(real.imagined.rewards) > 0
 
 
 def test_an_imagined_drive_is_cut_where_its_crash_becomes_likelier_than_not(tmp_path):

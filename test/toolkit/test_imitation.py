@@ -18,13 +18,14 @@ from rc_car_rl import (
     read_episode,
     rollout,
 )
+from rc_car_rl.driving.open_policy import driver_of
 from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.driver import DriverState, replay_driver
 from rc_car_rl.policy.expert import expert_driver
 from rc_car_rl.run.directory import RunDir, bags_in
-from rc_car_rl.toolkit import student_training as lessons
+from rc_car_rl.toolkit import student_training
 from rc_car_rl.toolkit.imitation import dagger_drives
 from test_stored_formats import BUGGY
 
@@ -41,6 +42,7 @@ def towards_the_dark(observation):
 
 
 @pytest.mark.parametrize("recurrent", [False, True])
+@pytest.mark.slow
 def test_a_student_learns_a_rule_of_the_image_and_is_scored_on_holdout(tmp_path, recurrent):
     config = small(
         f"student.{recurrent=}",
@@ -57,6 +59,7 @@ def test_a_student_learns_a_rule_of_the_image_and_is_scored_on_holdout(tmp_path,
     assert (facts["student"]["recurrent"], facts["holdout"]) == (recurrent, done.holdout)
 
 
+@pytest.mark.slow
 def test_dagger_teaches_a_student_to_drive_far_better_than_chance(tmp_path):
     config = small("imitation.labels=2000", "imitation.updates=600", "imitation.rounds=4")
     done = imitate(config=config, out=tmp_path / "student.safetensors", dagger="expert")
@@ -68,15 +71,29 @@ def test_dagger_teaches_a_student_to_drive_far_better_than_chance(tmp_path):
 @pytest.mark.parametrize("beta", [0, 0.5, 1])
 def test_the_expert_labels_every_step_and_drives_its_share(beta):
     env, student = SimEnv(), replay_driver(np.full((100, 1), 0.123))
-    lessons = dagger_drives(env, student, beta, 200, np.random.default_rng(0))
-    driven = np.concatenate([lesson.episode.asked[:, :1] for lesson in lessons])
-    labels = np.concatenate([lesson.labels for lesson in lessons])
+    drives = dagger_drives(env, student, beta, 200, np.random.default_rng(0))
+    driven = np.concatenate([drive.episode.asked[:, :1] for drive in drives])
+    labels = np.concatenate([drive.labels for drive in drives])
     assert labels.shape == (200, 1)
     assert (driven == labels).mean() == pytest.approx(beta, abs=0.1)
     assert (driven[driven != labels] == np.float32(0.123)).all()
     seed = int(np.random.default_rng(0).integers(2**32, 2**63))
     first = expert_driver(env.body, env.config).decide(DriverState(), env.reset(seed=seed)[0], None)
     assert labels[0] == first.action
+
+
+def test_a_recurrent_student_catches_up_on_the_steps_that_another_drove(tmp_path):
+    env = SimEnv()
+    student = driver_of(student_file(tmp_path, "student.recurrent=true"), env)
+    seen = [env.reset(seed=seed)[0] for seed in range(5)]
+    asked = passed_over = DriverState()
+    for observation in seen[:-1]:
+        asked = student.decide(asked, observation, None).state
+        passed_over = passed_over.after(observation)
+    fresh = DriverState().after(seen[-2])
+    always, late, short = (student.decide(s, seen[-1], None) for s in (asked, passed_over, fresh))
+    assert late.state.hidden == pytest.approx(always.state.hidden, abs=1e-5)
+    assert short.state.hidden != pytest.approx(always.state.hidden, abs=1e-3)
 
 
 def labels_of(tmp_path, path, *overrides, **options):
@@ -161,11 +178,17 @@ def test_the_student_and_its_batches_are_on_the_trainers_device(tmp_path, monkey
         devices.update(t.device.type for t in (*student.parameters(), *student.buffers(), *inputs))
         raise InterruptedError  # since that device holds no numbers to go on with
 
-    monkeypatch.setattr(lessons, "device_of", lambda name: torch.device("meta"))
-    monkeypatch.setattr(lessons.Student, "forward", forward)
+    monkeypatch.setattr(student_training, "device_of", lambda name: torch.device("meta"))
+    monkeypatch.setattr(student_training.Student, "forward", forward)
     (driven,) = rollout(SimEnv(small()), "random", seeds=[0], max_steps=3)
-    tutor, episode = lessons.StudentTrainer(small()), driven.episode
-    tutor.add([lessons.LabelledDrive(episode, episode.applied[:, :1], np.ones(len(episode), bool))])
+    trainer, episode = student_training.StudentTrainer(small()), driven.episode
+    trainer.add(
+        [
+            student_training.LabelledDrive(
+                episode, episode.applied[:, :1], np.ones(len(episode), bool)
+            )
+        ]
+    )
     with pytest.raises(InterruptedError):
-        tutor.update()
+        trainer.update()
     assert devices == {"meta"}

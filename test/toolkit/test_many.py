@@ -15,11 +15,11 @@ SIM = "RcCarSim-v0"
 
 @pytest.mark.parametrize("kind", ["random", "expert", "model", "student"])
 def test_each_car_drives_as_it_would_alone(kind, tmp_path):
-    files = {
-        "model": policy_file(tmp_path),
-        "student": student_file(tmp_path, "student.recurrent=true"),
-    }
-    policy, seeds = files.get(kind, kind), [4, 5, 6]
+    policy, seeds = kind, [4, 5, 6]
+    if kind == "model":
+        policy = policy_file(tmp_path)
+    elif kind == "student":
+        policy = student_file(tmp_path, "student.recurrent=true")
     cars = rollout_many(SIM, policy, seeds=seeds, steps=25, auto_reset=False)
     for car, alone in enumerate(rollout(SIM, policy, seeds=seeds, max_steps=25)):
         steps = len(alone)
@@ -28,7 +28,20 @@ def test_each_car_drives_as_it_would_alone(kind, tmp_path):
         assert (cars.images[car, : steps + 1] == alone.episode.images).all()
         assert (cars.states[car, : steps + 1] == alone.states).all()
         assert cars.scores[car] == pytest.approx([sum(alone.rewards)])
-        assert "".join(cars.ends[car]) == "collision" * (alone.end == "collision")
+        assert "".join(cars.ends[car]) == ("collision" if alone.end == "collision" else "")
+
+
+def test_each_car_has_its_own_copy_of_a_policy_that_remembers_and_resets_it():
+    class Rising:
+        def reset(self):
+            self.steps = 0
+
+        def __call__(self, observation):
+            self.steps += 1
+            return np.array([self.steps / 8])
+
+    cars = rollout_many(SIM, Rising(), seeds=[0, 1], steps=5, time_limit=2)
+    assert (8 * cars.actions[cars.driven]).ravel().tolist() == [1, 2, 1, 2] * 2
 
 
 def test_one_planner_call_serves_all_cars_and_a_time_limit_resets_them(tmp_path, monkeypatch):
@@ -48,6 +61,7 @@ def test_one_planner_call_serves_all_cars_and_a_time_limit_resets_them(tmp_path,
     assert np.array(cars.scores) == pytest.approx(np.transpose(halves))
 
 
+@pytest.mark.slow
 def test_isolated_cars_give_the_same_arrays_and_leave_no_process(tmp_path):
     def arrays(*flags):
         file = tmp_path / f"{len(flags)}.npz"
@@ -61,6 +75,7 @@ def test_isolated_cars_give_the_same_arrays_and_leave_no_process(tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["worker", "policy"])
+@pytest.mark.slow
 def test_a_dead_worker_is_a_clear_error_and_any_failure_ends_the_others(fault):
     def policy(observation):
         if fault == "policy":

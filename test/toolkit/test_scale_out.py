@@ -18,6 +18,8 @@ from rc_car_rl.core.workers import spread
 from rc_car_rl.run.directory import RunDir, bags_in
 from test_collect_and_playback import episodes_in
 
+pytestmark = pytest.mark.slow
+
 
 def paths_of(evaluation):
     return [(drive.seed, drive.end, drive.poses.tolist()) for drive in evaluation.drives]
@@ -50,7 +52,7 @@ def test_a_cluster_that_is_not_there_is_refused():
 
 
 def test_a_ray_cluster_does_each_job_as_one_process_does(run, tmp_path, monkeypatch):
-    """One test, since the cluster takes longer to start than each part takes."""
+    """This is one test, since the cluster takes longer to start than each part takes."""
     monkeypatch.chdir(tmp_path)
     with ray_cluster() as address:
         evaluating = "eval", policy_file(tmp_path), "--episodes", 6
