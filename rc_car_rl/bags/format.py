@@ -171,12 +171,12 @@ def read_summary(bag: Path) -> Summary:
         raise DamagedBag(f"its {METADATA_FILE} is damaged") from None
 
 
-class _BagVersion(BaseModel):
+class Versioned(BaseModel):
     version: int
 
 
 def check_version(record: str) -> None:
-    version = _BagVersion.model_validate_json(record).version
+    version = Versioned.model_validate_json(record).version
     if version > BAG_VERSION:
         raise BagError(f"it is in bag format {version}; upgrade rc_car_rl to read it")
 

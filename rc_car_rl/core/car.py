@@ -108,5 +108,5 @@ class Car(Clock, Protocol):
 class SharedCar(Car, Protocol):
     """A car that a person can take over."""
 
-    def witness(self, at_ns: int) -> StepReading:
+    def sense_person(self, at_ns: int) -> StepReading:
         """Sense while a person drives, and raise Interruption once they no longer do."""

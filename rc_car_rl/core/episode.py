@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.config.sections import RewardConfig
-from rc_car_rl.core.observation import COLLISION, Inputs, Observation, observation_of, stack
-from rc_car_rl.core.observation import SPEED as SPEED
+from rc_car_rl.core.observation import COLLISION, SPEED, Inputs, Observation, observation_of, stack
 
 End = Literal["collision", "timeout", "takeover", "fault", "shutdown"]
 

@@ -46,12 +46,6 @@ class PolicyFile:
         with self.named():
             return open_predictor(self.data)
 
-    def unpack(self) -> object:
-        from rc_car_rl.model.file import unpack_policy
-
-        with self.named():
-            return unpack_policy(self.data)
-
     @contextmanager
     def named(self) -> Iterator[None]:
         """Put the file's path into any PolicyError."""

@@ -24,7 +24,7 @@ class PersonEnv(CarEnv):
     ) -> tuple[Observation, Info]:
         for _ in range(2):  # the first reading still holds whatever the car touched before
             self.car.drive(STOP)
-            self.reading = self.car.witness(self.car.now_ns() + 1)
+            self.reading = self.car.sense_person(self.car.now_ns() + 1)
         if self.reading.collision:
             raise Interruption("takeover", "a person is driving, and the car touches something")
         self._due_ns = self.car.now_ns()
@@ -36,7 +36,7 @@ class PersonEnv(CarEnv):
         self._due_ns = max(self._due_ns + self._step_ns, self.car.now_ns() + self._step_ns // 2)
         info: Info = {"latency_s": 0.0}
         try:
-            self.reading = reading = self.car.witness(self._due_ns)
+            self.reading = reading = self.car.sense_person(self._due_ns)
         except Interruption as interruption:
             info.update(observed=False, end=interruption.end, reason=str(interruption))
             return self.observation(), 0.0, False, True, info

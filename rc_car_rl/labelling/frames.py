@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 
+from rc_car_rl.bags.format import Versioned
 from rc_car_rl.core.errors import LabelError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.labelling.pictures import check_size, opened
@@ -60,11 +61,7 @@ class ExportedFrame(BaseModel):
         return picture[self.border : -self.border or None, self.border : -self.border or None]
 
 
-class _Versioned(BaseModel):
-    version: int
-
-
-class _FrameRecord(_Versioned):
+class _FrameRecord(Versioned):
     frames: list[ExportedFrame] = Field(max_length=MAX_FRAMES)
 
 
@@ -75,7 +72,7 @@ def read_record(folder: Path) -> list[ExportedFrame]:
         raise LabelError(f"{file} is over the limit of {_MAX_RECORD_BYTES >> 20} MiB")
     try:
         text = file.read_text("utf-8-sig", "replace")
-        if (version := _Versioned.model_validate_json(text).version) > _RECORD_VERSION:
+        if (version := Versioned.model_validate_json(text).version) > _RECORD_VERSION:
             raise LabelError(f"{file} is in format {version}; upgrade rc_car_rl to read it")
         return _FrameRecord.model_validate_json(text).frames
     except ValidationError as error:

@@ -79,9 +79,10 @@ def load_either(path: Path) -> Policy | StudentPolicy:
 
 def load_policy(path: Path) -> Policy:
     """Load a policy that has a model of what will happen, and refuse a student."""
-    if isinstance(policy := load_either(path), StudentPolicy):
-        raise PolicyError(
-            f"{path} is a student from `imitate`, which predicts nothing. The sampler drives it "
-            "as sampler.policy"
-        )
+    return refuse_student(load_either(path), path, ". The sampler drives it as sampler.policy")
+
+
+def refuse_student(policy: Policy | StudentPolicy, path: Path, advice: str = "") -> Policy:
+    if isinstance(policy, StudentPolicy):
+        raise PolicyError(f"{path} is a student from `imitate`, which predicts nothing{advice}")
     return policy

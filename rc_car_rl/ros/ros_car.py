@@ -15,8 +15,8 @@ from rc_car_rl.car.messages import numbers_in, request_message, stamp_ns
 from rc_car_rl.car.watch import Watch
 from rc_car_rl.core.car import STOP, Command, Message, Request, Status, StepReading, to_ns
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import SPEED
 from rc_car_rl.core.errors import Interruption, PersonIsDriving, RcCarError
+from rc_car_rl.core.observation import SPEED
 from rc_car_rl.ros.claim import claim
 from rc_car_rl.ros.clocks import MockClock, clock_for
 from rc_car_rl.ros.feed import Feed
@@ -115,7 +115,7 @@ class RosCar:
         """Return a step, at the first frame after ``at_ns`` if it can, which keeps delay low."""
         return self._read(at_ns, self._refuse_unless_ours)
 
-    def witness(self, at_ns: int) -> StepReading:
+    def sense_person(self, at_ns: int) -> StepReading:
         return self._read(at_ns, self._refuse_unless_a_persons)
 
     def status(self) -> Status:

@@ -21,7 +21,7 @@ from rc_car_rl.core.files import aside
 from rc_car_rl.core.observation import stacked_bytes
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.driving.open_policy import PolicyFile, one_thread, opened
-from rc_car_rl.model.file import Policy
+from rc_car_rl.model.file import refuse_student, unpack_policy
 from rc_car_rl.model.inputs import tensors_of
 from rc_car_rl.model.network import Model, chance
 from rc_car_rl.replay.pool import Pool, Windows
@@ -78,9 +78,13 @@ def evaluate_predictions(
 
 
 class CrashForecaster:
+    """Runs one policy's model over the windows of a pool."""
+
     def __init__(self, file: PolicyFile, step_s: float) -> None:
         """Raise PolicyError where the policy can't predict for a run with steps of that length."""
-        self.policy = policy = _with_a_model(file)
+        with file.named():
+            unpacked = unpack_policy(file.data)
+        self.policy = policy = refuse_student(unpacked, file.path)
         self.path = file.path
         self.info = policy.info
         self._digest = digest_of(file.data)
@@ -118,10 +122,8 @@ class CrashForecaster:
         """
         reach = min(count, self.info.model.horizon)
         steps = np.arange(pool.steps - reach, pool.steps)
-        rng = np.random.default_rng(0)
-        predicted = _sampled(self.policy.model, pool.windows(steps, self.info.model, rng)).mean(
-            axis=1
-        )
+        windows = pool.windows(steps, self.info.model, np.random.default_rng(0))
+        predicted = _sampled(self.policy.model, windows).mean(axis=1)
         return np.append(np.full(count - reach, np.nan), np.fliplr(predicted[:, :reach]).diagonal())
 
     def _blocks(
@@ -139,12 +141,6 @@ class CrashForecaster:
             block["crashed"], block["known"] = windows.crashed, windows.known
             yield block.tobytes()
             on_progress(first + len(steps), pool.steps)
-
-
-def _with_a_model(file: PolicyFile) -> Policy:
-    if not isinstance(policy := file.unpack(), Policy):
-        raise PolicyError(f"{file.path} is a student from `imitate`, which predicts nothing")
-    return policy
 
 
 @torch.inference_mode()
