@@ -124,7 +124,8 @@ class Raycaster:
 
     @property
     def pose(self) -> Pose:
-        return self.world.to_map(*self.state[:_SPEED].tolist())
+        x, y, yaw, _, _ = self.state.tolist()
+        return self.world.to_map(x, y, yaw)
 
     @property
     def speed_mps(self) -> float:
@@ -171,7 +172,7 @@ class Raycaster:
         return self.picture_as(_PICTURE_SHAPE)
 
     def picture_as(self, shape: tuple[int, int, int]) -> NDArray[np.uint8]:
-        x, y, yaw = self.state[:_SPEED].tolist()
+        x, y, yaw, _, _ = self.state.tolist()
         image = render(self.world, x, y, yaw, shape, self.look)
         return image[::-1, ::-1].copy() if self._flipped_for_s > 0 else image
 
@@ -179,7 +180,7 @@ class Raycaster:
         return self.distances_m(_SCAN_RAD)
 
     def distances_m(self, angles_rad: Grid) -> Grid:
-        x, y, yaw = self.state[:_SPEED].tolist()
+        x, y, yaw, _, _ = self.state.tolist()
         cell_m = self.world.resolution_m
         grid = self.world.heights_cm, self.world.clearance
         return distances(*grid, x / cell_m, y / cell_m, angles_rad + yaw) * cell_m
