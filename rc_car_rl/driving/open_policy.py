@@ -160,7 +160,7 @@ def _our_driver(policy: str | PolicyFile, env: gymnasium.Env[Any, Any]) -> Drive
     if isinstance(policy, str):
         if not isinstance(car, SimCar):
             raise PolicyError("expert needs the simulator, whose true dynamics it plans on")
-        return expert_driver(car.body, config)
+        return expert_driver(car.simulator, config)
     predictor = policy.predictor()
     in_real_time = not isinstance(car, SimCar)
     with policy.named():

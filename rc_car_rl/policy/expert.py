@@ -9,26 +9,27 @@ from rc_car_rl.policy.planner import Planner
 from rc_car_rl.policy.planning_driver import follow_plan
 from rc_car_rl.policy.sequences import Sequences
 from rc_car_rl.policy.task import Outlook
-from rc_car_rl.sim.body import CRASHED, YAW, Body
+from rc_car_rl.sim.simulator import Foresees, Simulator, require
 
 _HORIZON = 12
 
 
-def expert_driver(body: Body, config: Config) -> Driver:
-    """Return a driver for the one car whose body this is."""
+def expert_driver(simulator: Simulator, config: Config) -> Driver:
+    """Return a driver for the one car in that simulator."""
+    truth = require(simulator, Foresees, "expert")
     planner = Planner(config, _HORIZON, may_stretch=True)
     task = config.planner.model_copy(update={"cues": {}})  # it has no labeller
 
     def foresee(tried: Sequences) -> Outlook:
-        future = body.foresee(tried[0], config.step_s)[None]
-        crashed = future[..., CRASHED]
+        future = truth.foresee(tried[0], config.step_s)
+        crashed = future.crashed[None]
         cues = {
             "speed": tried[..., 1],
-            "heading": future[..., YAW],
+            "heading": future.heading_rad[None],
             "collision": crashed,
             "takeover": np.zeros_like(crashed),
         }
-        return Outlook(crashed.mean(axis=-1)[None], cues, future[..., :YAW])
+        return Outlook(crashed.mean(axis=-1)[None], cues, future.position_m[None])
 
     def decide(state: DriverState, observation: Observation, rng: np.random.Generator) -> Decision:
         (plan,) = planner.plan(foresee, task, [observation], [state.plan], rng)

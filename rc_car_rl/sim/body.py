@@ -12,7 +12,6 @@ from rc_car_rl.sim.rays import Grid
 from rc_car_rl.sim.simulator import (
     CastsRays,
     DrawsAnySize,
-    Foresees,
     HasLidar,
     PlacesByGenerator,
     ReportsMotion,
@@ -22,7 +21,6 @@ from rc_car_rl.sim.simulator import (
 from rc_car_rl.sim.world import Pose
 
 MPS_PER_MOTOR = 4.0
-YAW, CRASHED = 2, 4  # columns of ``foresee``
 
 _LENGTH_M, _WIDTH_M = 0.5, 0.28  # of a 1:10 car
 _PUSH_MPS = 0.01
@@ -103,9 +101,6 @@ class Body:
         to_side_m = getattr(self.simulator, "width_m", _WIDTH_M) / 2
         per_m = np.maximum(abs(np.cos(angles_rad)) / to_end_m, abs(np.sin(angles_rad)) / to_side_m)
         return np.asarray(self.distances_m(angles_rad) - 1 / per_m)
-
-    def foresee(self, sequences: Grid, step_s: float) -> Grid:
-        return np.dstack(require(self.simulator, Foresees, "expert").foresee(sequences, step_s))
 
     def _commanded_rad(self) -> float:
         steer_rad = self.steer * self._lock_rad

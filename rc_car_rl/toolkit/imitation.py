@@ -88,7 +88,7 @@ def dagger_drives(
     env: SimEnv, student: Driver, beta: float, steps: int, rng: np.random.Generator
 ) -> list[LabelledDrive]:
     """Drive exactly ``steps``. The expert labels each, and drives it with the chance ``beta``."""
-    expert = expert_driver(env.body, env.config)
+    expert = expert_driver(env.simulator, env.config)
 
     def decide(state: DriverState, observation: Any, rng: np.random.Generator) -> Decision:
         chosen = label = expert.decide(state, observation, rng)

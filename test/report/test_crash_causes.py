@@ -73,7 +73,7 @@ def crashes_in(run):
 
 
 def expert(env):
-    return expert_driver(env.car.body, env.config)
+    return expert_driver(env.car.simulator, env.config)
 
 
 class Troubled(SimCar):

@@ -78,7 +78,9 @@ def test_the_expert_labels_every_step_and_drives_its_share(beta):
     assert (driven == labels).mean() == pytest.approx(beta, abs=0.1)
     assert (driven[driven != labels] == np.float32(0.123)).all()
     seed = int(np.random.default_rng(0).integers(2**32, 2**63))
-    first = expert_driver(env.body, env.config).decide(DriverState(), env.reset(seed=seed)[0], None)
+    first = expert_driver(env.simulator, env.config).decide(
+        DriverState(), env.reset(seed=seed)[0], None
+    )
     assert labels[0] == first.action
 
 
