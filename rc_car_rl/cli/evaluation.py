@@ -72,7 +72,8 @@ def evaluate(
     config_file = config_file or (first_config(out, policies[0]) if car else None)
     config = load_config(config_file, options.with_flags(overrides, sim__map=map_file, seed=seed))
     sources = {name: opened(name) for name in policies}
-    found, extras = dict[str, Evaluation](), dict[str, Any]()
+    found: dict[str, Evaluation] = {}
+    extras: dict[str, Any] = {}
     saved: dict[str, Path | None] = {}
     if car:
         from rc_car_rl.cli.car_eval import evaluate_on_car
@@ -99,14 +100,15 @@ def evaluate(
     lines = [
         line
         for name, each in found.items()
-        for line in _lines(f"{name}: " * (len(found) > 1), each)
+        for line in _lines(f"{name}: " if len(found) > 1 else "", each)
     ]
     lines += [f"Saved for the run's report, as {file}" for file in saved.values() if file]
     if plot:
         from rc_car_rl.report.paths import plot_paths
 
         plot_paths(plot, found, config)
-        extras, lines = {"plot": str(plot)}, [*lines, f"The paths are in {plot}"]
+        extras = {"plot": str(plot)}
+        lines.append(f"The paths are in {plot}")
     show(results[0] | extras | ({"policies": results} if len(policies) > 1 else {}), lines, as_json)
 
 

@@ -61,10 +61,8 @@ def score(
     from rc_car_rl.toolkit import likelihood
 
     config_file = config_file or (first_config(*paths) if policy == "random" else None)
-    config, goal = (
-        load_config(config_file, overrides or []),
-        options.numbers_in(context, "--context"),
-    )
+    config = load_config(config_file, overrides or [])
+    goal = options.numbers_in(context, "--context")
     scores = likelihood.score(policy, paths, config, context=goal, store=store)
     steps = sum(len(each.steps) for each in scores)
     mean = sum(each.total for each in scores) / steps
@@ -77,4 +75,6 @@ def score(
         for s in scores
     ]
     result = {"mean": finite(mean), "episodes": rows, "stored": stored}
-    show(result, lines + [f"They are kept in {stored}"] * bool(stored), as_json)
+    if stored:
+        lines.append(f"They are kept in {stored}")
+    show(result, lines, as_json)

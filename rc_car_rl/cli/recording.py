@@ -39,7 +39,8 @@ def collect(
 
     if car and (map_file or workers > 1 or ray):
         raise ConfigError("--map, --workers and --ray are for the simulator, not for --car")
-    run, source = run_for("collect", out), opened(policy)
+    run = run_for("collect", out)
+    source = opened(policy)
     config_file = config_file or first_config(run.path, policy if car else None)
     config = load_config(config_file, options.with_flags(overrides, sim__map=map_file, seed=seed))
     with (
@@ -130,12 +131,10 @@ def playback(
     for replay in replays:
         driven, drift_m = replay.rollout, replay.drift_m
         how = f"a drift of {drift_m[-1]:.2f} m at the end, and {drift_m.max():.2f} m at most"
-        lines.append(
-            f"Played:   {len(driven)} steps, ending as {driven.end}"
-            + f" ({driven.reason})" * bool(driven.reason)
-            + f"; {'exact' if replay.exact else how}."
-            + f" Its bag is {replay.bag}" * bool(replay.bag)
-        )
+        ending = f"{driven.end} ({driven.reason})" if driven.reason else driven.end
+        match = "exact" if replay.exact else how
+        line = f"Played:   {len(driven)} steps, ending as {ending}; {match}."
+        lines.append(f"{line} Its bag is {replay.bag}" if replay.bag else line)
     result = {"recorded": {"steps": len(recorded), "end": recorded.end}, "replays": rows}
     show(result | {"video": video and str(video)}, lines, as_json)
     if stop.is_set():

@@ -16,7 +16,7 @@ from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.files import aside
 
 _SIMULATOR = "RcCarSim-v0"
-_WORDS = {"true": "true", "false": "false", "none": "null"}
+_JSON_OF_WORD = {"true": "true", "false": "false", "none": "null"}
 
 EnvId = Annotated[str, Option("--env", metavar="ID", help="A Gymnasium id.")]
 EnvArguments = Annotated[
@@ -53,7 +53,8 @@ def rollout(
 
     kwargs = _kwargs(env_id, env_arguments, config_file, overrides, map_file)
     kwargs |= {"render_mode": "rgb_array"} if video or window else {}
-    source, state, rows = opened(policy), options.numbers_in(start, "--start"), []
+    source = opened(policy)
+    state = options.numbers_in(start, "--start")
     with (
         closing(any_env.factory_of(env_id, kwargs, source)()) as env,
         pictures(video, window, env.metadata.get("render_fps", 30)) as render,
@@ -71,13 +72,16 @@ def rollout(
             on_step=lambda so_far: on_progress(len(so_far), steps),
             render=render,
         )
+    rows = []
     for driven in rollouts:
         facts = {"seed": driven.seed, "steps": len(driven), "end": driven.end}
         arrays = {key: getattr(driven, key) for key in ("actions", "rewards", "states")}
         lists = {key: np.asarray(values).tolist() for key, values in arrays.items()}
         rows.append(facts | {"reward": sum(driven.rewards)} | lists)
     line = "{steps} steps, a reward of {reward:.1f}, ending as {end}"
-    lines = [line.format(**row) for row in rows] + [f"The video is {video}"] * bool(video)
+    lines = [line.format(**row) for row in rows]
+    if video:
+        lines.append(f"The video is {video}")
     show({"episodes": rows, "video": video and str(video)}, lines, as_json)
 
 
@@ -119,7 +123,8 @@ def rollout_many(
             noise=noise,
             on_progress=on_progress,
         )
-    scores, total = np.concatenate(driven.scores), int(driven.driven.sum())
+    scores = np.concatenate(driven.scores)
+    total = int(driven.driven.sum())
     lines = [
         f"{cars} cars drove {total} steps, in {len(scores)} episodes with a reward of "
         f"{scores.mean():.1f} ± {scores.std():.1f}."
@@ -147,7 +152,7 @@ def _kwargs(
             raise ConfigError(f"--env-arg is KEY=VALUE, not {key}")
         kwargs[key] = text
         with suppress(ValueError, RecursionError):
-            kwargs[key] = json.loads(_WORDS.get(text.lower(), text))
+            kwargs[key] = json.loads(_JSON_OF_WORD.get(text.lower(), text))
     if env_id == _SIMULATOR:
         kwargs["config"] = load_config(
             config_file, options.with_flags(overrides, sim__map=map_file)

@@ -28,7 +28,8 @@ class Keyboard:
         self, step_s: float, stop: threading.Event, questions: "Questions | None" = None
     ) -> None:
         self._step_s, self._stop, self._questions = step_s, stop, questions
-        self._typed, self._is_asking = b"", False
+        self._typed = b""
+        self._is_asking = False
         self._polled_s = 0.0
 
     def says_go(self) -> bool:
@@ -54,8 +55,10 @@ class Keyboard:
         return self._choose(question, "retry", "quit")
 
     def _choose(self, question: str, yes: str, no: str) -> bool:
-        """With no answer, it is yes. Over ROS, the question goes by that word."""
-        yeses, noes, line = ("", yes, yes[0], "y", "yes"), (no, no[0], "n", "no"), "?"
+        """Ask a question whose default is ``yes``. Over ROS, that word also names the question."""
+        yeses = "", yes, yes[0], "y", "yes"
+        noes = no, no[0], "n", "no"
+        line = "?"
         with self._questions.asking(yes) if self._questions else nullcontext():
             while line not in (*yeses, *noes) and not self._stop.is_set():
                 self._ask(question)

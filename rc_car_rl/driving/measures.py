@@ -53,10 +53,10 @@ class Evaluation:
     def of(cls, drives: list[ScoredDrive], step_s: float) -> "Evaluation":
         crashes = sum(drive.end == "collision" for drive in drives)
         span = interval(sum(drive.metres for drive in drives), crashes)
-        dreamt = [drive.imagined for drive in drives if drive.imagined]
-        imagined = cls.of(dreamt, step_s) if dreamt else None
-        headway = progress(drives, step_s)
-        return cls(drives, crashes, metres_per_crash(drives), span, headway, imagined)
+        imagined_drives = [drive.imagined for drive in drives if drive.imagined]
+        imagined = cls.of(imagined_drives, step_s) if imagined_drives else None
+        score = metres_per_crash(drives)
+        return cls(drives, crashes, score, span, progress(drives, step_s), imagined)
 
 
 def metres_per_crash(drives: Sequence[ScoredDrive]) -> float:
@@ -65,7 +65,7 @@ def metres_per_crash(drives: Sequence[ScoredDrive]) -> float:
 
 
 def progress(drives: Sequence[ScoredDrive], step_s: float) -> float:
-    """Net displacement over path length, averaged over back-to-back windows.
+    """Return net displacement over path length, averaged over back-to-back windows.
 
     Where no drive lasts a whole window, each drive counts as one.
     """
@@ -84,7 +84,7 @@ def path_length(path: NDArray[Any]) -> float:
 
 
 def interval(metres: float, crashes: int) -> tuple[float, float]:
-    """Garwood's exact interval, which takes each metre to be as likely to crash as the next."""
+    """Return Garwood's exact interval, which takes every metre to be equally likely to crash."""
     if not crashes:
         return metres / _poisson_mean(0, _TAIL), math.inf
     return metres / _poisson_mean(crashes, _TAIL), metres / _poisson_mean(crashes - 1, 1 - _TAIL)
@@ -106,7 +106,8 @@ def _least_odds(hits: int, misses: int) -> float:
     """Return the odds of a hit at which that many or more have the chance of one tail."""
     if not hits:
         return 0.0
-    trials, low, high = hits + misses, 0.0, 1.0
+    trials = hits + misses
+    low, high = 0.0, 1.0
     counts = np.arange(trials + 1)
     log_factorials = np.cumsum(np.log(np.maximum(counts, 1)))
     log_ways = log_factorials[-1] - log_factorials - log_factorials[::-1]
@@ -118,8 +119,9 @@ def _least_odds(hits: int, misses: int) -> float:
 
 
 def _poisson_mean(count: int, chance: float) -> float:
-    """The mean at which ``count`` or fewer has that chance."""
-    counts, low, high = np.arange(count + 1), 0.0, 2.0 * count + 10
+    """Return the mean at which ``count`` or fewer has that chance."""
+    counts = np.arange(count + 1)
+    low, high = 0.0, 2.0 * count + 10
     log_factorials = np.cumsum(np.log(np.maximum(counts, 1)))
     for _ in range(60):
         mean = (low + high) / 2
@@ -129,7 +131,7 @@ def _poisson_mean(count: int, chance: float) -> float:
 
 
 def reckoned_poses(episode: Episode, step_s: float) -> NDArray[np.float64]:
-    """[steps + 1, (x, y, yaw)] from the wheels and the heading, starting at the origin."""
+    """Return [steps + 1, (x, y, yaw)] from the wheels and the heading, starting at the origin."""
     yaw = episode.states[:, HEADING].astype(float) - episode.states[0, HEADING]
     metres = np.append(0, episode.states[1:, SPEED] * step_s)
     return np.stack((np.cumsum(metres * np.cos(yaw)), np.cumsum(metres * np.sin(yaw)), yaw), 1)

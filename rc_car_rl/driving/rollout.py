@@ -13,7 +13,7 @@ from rc_car_rl.core.episode import End, Episode, Intent, Step, build_episode
 from rc_car_rl.core.errors import Interruption, RcCarError
 from rc_car_rl.core.observation import inputs_of
 from rc_car_rl.env.car_env import CarEnv, Info
-from rc_car_rl.policy.driver import Decision, Driver, DriverState
+from rc_car_rl.policy.driver import Driver, DriverDecision, DriverState
 
 Env = gymnasium.Env[Any, Any]
 
@@ -75,7 +75,7 @@ def step_loop(
     driver: Driver,
     rngs: Sequence[np.random.Generator],
     waiting: Waiting,
-    advance: Callable[[list[Decision]], Waiting],
+    advance: Callable[[list[DriverDecision]], Waiting],
 ) -> None:
     """Have the driver decide, and ``advance`` the cars by its decisions, until all is over.
 
@@ -125,7 +125,7 @@ def run_episode(
     def waiting() -> Waiting:
         return None if ending or len(rollout) >= max_steps else {0: rollout.observations[-1]}
 
-    def advance(decisions: list[Decision]) -> Waiting:
+    def advance(decisions: list[DriverDecision]) -> Waiting:
         nonlocal ending
         (decision,) = decisions
         observation, reward, terminated, truncated, info = step(env, decision.action)

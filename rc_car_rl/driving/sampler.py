@@ -17,13 +17,13 @@ from rc_car_rl.core.episode import Step
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving
 from rc_car_rl.driving.rollout import OnStep, Rollout, run_episode
 from rc_car_rl.env.car_env import CarEnv
-from rc_car_rl.policy.driver import NO_DRIVER, Decision, Driver, DriverState, PerCarDriver
+from rc_car_rl.policy.driver import NO_DRIVER, Driver, DriverDecision, DriverState, PerCarDriver
 from rc_car_rl.policy.explore import exploring_driver
 from rc_car_rl.run.directory import RunDir, bags_in
 
 log = logging.getLogger(__name__)
 
-_ENDINGS = {
+_ENDS_IN_THE_LOG = {
     "collision": "crashed",
     "timeout": "no crash",
     "takeover": "taken over",
@@ -78,7 +78,7 @@ class Sampler:
         self.simulated = simulated
         self.recorder = Recorder(folders["train"], env.config.sampler.min_free_mb)
         self.last_bag: Path | None = None
-        self.last_decision: Decision | None = None  # set before its command goes out
+        self.last_decision: DriverDecision | None = None  # set before its command goes out
         self.steps = sum(summary.steps for summary in driven if summary.kind == "train")
         self._rollouts = len(driven)
         self._evaluated_at = max((s.steps_before for s in driven if s.kind == "eval"), default=0)
@@ -151,7 +151,7 @@ class Sampler:
 
     def _decide(
         self, driver: Driver, state: DriverState, observation: Any, rng: np.random.Generator
-    ) -> Decision:
+    ) -> DriverDecision:
         self.last_decision = driver.decide(state, observation, rng)
         return self.last_decision
 
@@ -225,7 +225,7 @@ class Sampler:
             "rollout" if summary.kind == "train" else "evaluation",
             self._rollouts,
             summary.metres,
-            _ENDINGS[summary.end],
+            _ENDS_IN_THE_LOG[summary.end],
             f" ({summary.reason})" if summary.reason else "",
             who,
             self.steps,

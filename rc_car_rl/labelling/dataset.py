@@ -12,7 +12,8 @@ from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.errors import LabelError, PolicyError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.labelling.frames import ExportedFrame
-from rc_car_rl.model.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
+from rc_car_rl.model.tensor_file import pack_tensors, unpack_tensors
+from rc_car_rl.policy.array_file import Header, read_bytes
 from rc_car_rl.run.entry import Side
 from rc_car_rl.run.policies import MAX_BYTES
 

@@ -13,7 +13,8 @@ from torch.nn.functional import interpolate
 
 from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.errors import LabelError, PolicyError
-from rc_car_rl.model.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
+from rc_car_rl.model.tensor_file import pack_tensors, unpack_tensors
+from rc_car_rl.policy.array_file import Header, read_bytes
 
 _SEGMENTER_KIND = "rc_car_rl.segmenter"
 _FRAMES_IN_A_BATCH = 256

@@ -24,7 +24,8 @@ from rc_car_rl.labelling.segmenter import (
     load_segmenter,
 )
 from rc_car_rl.model.optim import Adam, device_of
-from rc_car_rl.model.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
+from rc_car_rl.model.tensor_file import pack_tensors, unpack_tensors
+from rc_car_rl.policy.array_file import Header, read_bytes
 
 _SEGMENTER_CHECKPOINT_KIND = "rc_car_rl.segmenter_checkpoint"
 _BATCH_FRAMES = 8

@@ -16,8 +16,6 @@ from rc_car_rl.model.tensor_file import pack_tensors
 from rc_car_rl.policy.array_file import read_bytes
 from rc_car_rl.policy.file_info import POLICY_KIND, PolicyInfo, StudentInfo, read_policy
 
-__all__ = ["PolicyInfo", "StudentInfo"]
-
 
 @dataclass(frozen=True)
 class Policy:

@@ -24,9 +24,8 @@ class TorchPredictor:
     @torch.inference_mode()
     def see(self, inputs: Inputs, dropout_samples: int = 0, seed: int = 0) -> Foresee:
         generator = torch.Generator().manual_seed(seed) if dropout_samples else None
-        return partial(
-            self._foresee, self._model.see(tensors_of(inputs), dropout_samples, generator)
-        )
+        sight = self._model.see(tensors_of(inputs), dropout_samples, generator)
+        return partial(self._foresee, sight)
 
     @torch.inference_mode()
     def _foresee(self, sight: Sight, tried: Sequences) -> Outlook:

@@ -4,9 +4,7 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
-from rc_car_rl.policy.array_file import Header, HeaderType, checksum_of, read_bytes, unpack_arrays
-
-__all__ = ["Header", "read_bytes"]
+from rc_car_rl.policy.array_file import Header, HeaderType, checksum_of, unpack_arrays
 
 
 def pack_tensors(kind: str, header: Header, tensors: dict[str, Tensor]) -> bytes:

@@ -41,7 +41,7 @@ class DriverState:
 
 
 @dataclass(frozen=True)
-class Decision:
+class DriverDecision:
     """A driver's answer for one car at one step."""
 
     state: DriverState  # for the next step
@@ -58,10 +58,10 @@ class Driver(ABC):
     @abstractmethod
     def act(
         self, states: Sequence[DriverState], observations: Sequence[Any], rngs: Sequence[Generator]
-    ) -> list[Decision]:
+    ) -> list[DriverDecision]:
         """Decide for several cars at once. Each argument has an entry for each car."""
 
-    def decide(self, state: DriverState, observation: Any, rng: Generator) -> Decision:
+    def decide(self, state: DriverState, observation: Any, rng: Generator) -> DriverDecision:
         """Decide for one car."""
         return self.act([state], [observation], [rng])[0]
 
@@ -69,21 +69,21 @@ class Driver(ABC):
 class PerCarDriver(Driver):
     """A driver made of a function that decides for one car."""
 
-    def __init__(self, decide: Callable[[DriverState, Any, Generator], Decision]) -> None:
+    def __init__(self, decide: Callable[[DriverState, Any, Generator], DriverDecision]) -> None:
         self._decide = decide
 
     def act(
         self, states: Sequence[DriverState], observations: Sequence[Any], rngs: Sequence[Generator]
-    ) -> list[Decision]:
+    ) -> list[DriverDecision]:
         return list(map(self._decide, states, observations, rngs))
 
 
 def random_driver(limits: ActionConfig) -> Driver:
     space = action_space(limits)
 
-    def decide(state: DriverState, observation: Any, rng: Generator) -> Decision:
+    def decide(state: DriverState, observation: Any, rng: Generator) -> DriverDecision:
         action = np.asarray(rng.uniform(space.low, space.high), np.float32)
-        return Decision(state.after(observation), action, Intent(is_random=True))
+        return DriverDecision(state.after(observation), action, Intent(is_random=True))
 
     return PerCarDriver(decide)
 
@@ -93,13 +93,15 @@ def replay_driver(
 ) -> Driver:
     """Drive ``actions`` in order, with the version and intents of the driver that chose them."""
 
-    def decide(state: DriverState, observation: Any, rng: Generator) -> Decision:
+    def decide(state: DriverState, observation: Any, rng: Generator) -> DriverDecision:
         action = np.asarray(actions[state.step], np.float32)
         intent = intents[state.step] if intents else Intent()
-        return Decision(state.after(observation), action, intent, version)
+        return DriverDecision(state.after(observation), action, intent, version)
 
     return PerCarDriver(decide)
 
 
 # This stands in while a person drives.
-NO_DRIVER = PerCarDriver(lambda state, seen, _: Decision(state.after(seen), np.zeros(0, "f4")))
+NO_DRIVER = PerCarDriver(
+    lambda state, seen, _: DriverDecision(state.after(seen), np.zeros(0, "f4"))
+)

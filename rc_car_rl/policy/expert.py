@@ -4,7 +4,7 @@ import numpy as np
 
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.observation import Observation
-from rc_car_rl.policy.driver import Decision, Driver, DriverState, PerCarDriver
+from rc_car_rl.policy.driver import Driver, DriverDecision, DriverState, PerCarDriver
 from rc_car_rl.policy.planner import Planner
 from rc_car_rl.policy.planning_driver import follow_plan
 from rc_car_rl.policy.sequences import Sequences
@@ -31,7 +31,9 @@ def expert_driver(simulator: Simulator, config: Config) -> Driver:
         }
         return Outlook(crashed.mean(axis=-1)[None], cues, future.position_m[None])
 
-    def decide(state: DriverState, observation: Observation, rng: np.random.Generator) -> Decision:
+    def decide(
+        state: DriverState, observation: Observation, rng: np.random.Generator
+    ) -> DriverDecision:
         (plan,) = planner.plan(foresee, task, [observation], [state.plan], rng)
         return follow_plan(planner, plan, state.after(observation, plan=plan))
 

@@ -12,7 +12,7 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Intent
 from rc_car_rl.core.observation import Observation
 from rc_car_rl.env.spaces import action_space
-from rc_car_rl.policy.driver import Decision, Driver, DriverState, PerCarDriver, random_driver
+from rc_car_rl.policy.driver import Driver, DriverDecision, DriverState, PerCarDriver, random_driver
 
 
 def exploring_driver(
@@ -26,7 +26,7 @@ def exploring_driver(
     settings, space = config.sampler, action_space(config.action)
     at_random = random_driver(config.action)
 
-    def decide(state: DriverState, observation: Observation, rng: Generator) -> Decision:
+    def decide(state: DriverState, observation: Observation, rng: Generator) -> DriverDecision:
         step, policy = steps_before + state.step, current()
         if policy is None or (step < settings.random_steps and not settings.policy):
             return at_random.decide(state, observation, rng)
@@ -56,10 +56,10 @@ class NoisyDriver(Driver):
 
     def act(
         self, states: Sequence[DriverState], observations: Sequence[Any], rngs: Sequence[Generator]
-    ) -> list[Decision]:
+    ) -> list[DriverDecision]:
         return list(map(self._vary, self._driver.act(states, observations, rngs), rngs))
 
-    def _vary(self, decision: Decision, rng: Generator) -> Decision:
+    def _vary(self, decision: DriverDecision, rng: Generator) -> DriverDecision:
         space = self._space
         if self._draws and (mixture := decision.distribution):
             action, meant = mixture.sample(rng), mixture.means[mixture.log_weights.argmax()]
@@ -72,7 +72,7 @@ class NoisyDriver(Driver):
         return replace(decision, action=action, intent=_intent_behind(decision, np.array(meant)))
 
 
-def _intent_behind(decision: Decision, meant: Any) -> Intent:
+def _intent_behind(decision: DriverDecision, meant: Any) -> Intent:
     """Return the decision's intent. A driver that gives none is taken to have ``meant`` that."""
     intent = decision.intent
     return Intent(meant) if intent.action is None and not intent.is_random else intent

@@ -8,7 +8,7 @@ from rc_car_rl.core.config.learning import Task
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Intent
 from rc_car_rl.core.observation import Observation
-from rc_car_rl.policy.driver import Decision, DriverState
+from rc_car_rl.policy.driver import DriverDecision, DriverState
 from rc_car_rl.policy.file_info import WrongTask
 from rc_car_rl.policy.planner import Foresee, Plan, Planner
 from rc_car_rl.policy.predictor import Predictor
@@ -37,7 +37,7 @@ class PlanningDriver(TrainedDriver):
         states: Sequence[DriverState],
         observations: Sequence[Observation],
         rngs: Sequence[Generator],
-    ) -> list[Decision]:
+    ) -> list[DriverDecision]:
         timer = self._timer or (lambda: 0.0)
         start_s = timer()
         allowed_s = self._config.planner.budget_s or self._config.step_s / 2
@@ -62,11 +62,15 @@ class PlanningDriver(TrainedDriver):
         return self._predictor.see(self._inputs(histories, self._model.frames), samples, seed)
 
 
-def follow_plan(planner: Planner, plan: Plan, state: DriverState, version: int = 0) -> Decision:
+def follow_plan(
+    planner: Planner, plan: Plan, state: DriverState, version: int = 0
+) -> DriverDecision:
     """Return the decision to drive a plan's first action."""
     risk = float(plan.risks[-1])
     least_risk = min(risk, float(plan.candidate_risks[:, -1].min()))
     intent = Intent(planner.action(plan), risk, least_risk)
     # These are copies, since a view would keep every candidate in memory.
     info = {"path_m": plan.path_m.copy(), "risk": plan.risks.copy()}
-    return Decision(state, planner.action(plan), intent, version, info, planner.distribution(plan))
+    return DriverDecision(
+        state, planner.action(plan), intent, version, info, planner.distribution(plan)
+    )

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.observation import Observation
 from rc_car_rl.env.spaces import action_space
-from rc_car_rl.policy.driver import Decision, DriverState
+from rc_car_rl.policy.driver import DriverDecision, DriverState
 from rc_car_rl.policy.mixture import Mixture
 from rc_car_rl.policy.predictor import StudentPredictor
 from rc_car_rl.policy.trained import Timer, TrainedDriver
@@ -30,18 +30,18 @@ class StudentDriver(TrainedDriver):
         states: Sequence[DriverState],
         observations: Sequence[Observation],
         rngs: Sequence[Generator],
-    ) -> list[Decision]:
+    ) -> list[DriverDecision]:
         self.has_driven = True
         return list(map(self._guess, states, observations))
 
-    def _guess(self, state: DriverState, observation: Observation) -> Decision:
+    def _guess(self, state: DriverState, observation: Observation) -> DriverDecision:
         student, steps = self._predictor.info.student, state.step + 1
         unseen = min(steps - state.hidden_steps, _MOST_CAUGHT_UP) if student.recurrent else 1
         recent = (*state.recent, observation)
         histories = [recent[: len(recent) - back] for back in reversed(range(unseen))]
         inputs = self._inputs(histories, student.frames)
         mean, std, hidden = self._predictor.guess(inputs, state.hidden)
-        return Decision(
+        return DriverDecision(
             state.after(observation, hidden=hidden, hidden_steps=steps),
             np.clip(mean, self._space.low, self._space.high),
             version=self.version,

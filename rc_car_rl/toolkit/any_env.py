@@ -39,7 +39,7 @@ def rollout(
     on_step: OnStep = lambda so_far: None,
     render: Render = None,
 ) -> list[Rollout]:
-    """One rollout for each of ``seeds`` and ``states``, or else one.
+    """Drive one rollout for each of ``seeds`` and ``states``, or else a single one.
 
     With ``carry_on``, each is followed by as many more as it takes to drive ``max_steps``.
     """
@@ -49,7 +49,8 @@ def rollout(
         raise ConfigError("carrying on needs a cap on the steps, or it would never end")
     count = len(seeds) if seeds is not None else 1 if states is None else len(states)
     starts = [chain(() if given is None else given, repeat(None)) for given in (seeds, states)]
-    policy, rollouts = opened(policy), []
+    policy = opened(policy)
+    rollouts = []
     with ExitStack() as stack:
         if not isinstance(env, gymnasium.Env):
             drawn = {"render_mode": "rgb_array"} if render and isinstance(env, str) else {}
@@ -61,17 +62,19 @@ def rollout(
         drive = partial(run_episode, env, driver, step=step, on_step=watch)
         try:
             for _, seed, state in zip(range(count), *starts, strict=False):
-                seed, rng = checked_seed(seed), rng_for(seed)
+                seed = checked_seed(seed)
+                rng = rng_for(seed)
                 left = math.inf if max_steps is None else max_steps
                 while True:
                     rollouts.append(driven := drive(rng, max_steps=left, seed=seed, state=state))
                     # It is for the caller to say that the car may go on after these.
                     if driven.end in ("fault", "takeover", "shutdown"):
                         return rollouts
-                    seed, state, left = None, None, left - len(driven)
+                    seed = state = None
+                    left -= len(driven)
                     if not (carry_on and left > 0):
                         break
-        except Interruption as interruption:  # of a reset
+        except Interruption as interruption:  # A reset was interrupted.
             if not rollouts:
                 raise
             log.warning("stopping after %d rollouts: %s", len(rollouts), interruption)
@@ -85,14 +88,14 @@ def checked_seed(seed: Any) -> int | None:
 
 
 def rng_for(seed: int | None) -> np.random.Generator:
-    """A driver's, which is apart from the one that the environment makes of the same seed."""
+    """Return a driver's generator, which differs from the environment's for the same seed."""
     return np.random.default_rng(None if seed is None else (checked_seed(seed) or 0, 1))
 
 
 def factory_of(
     env: str | Callable[..., Env], kwargs: Mapping[str, Any], policy: Any
 ) -> Callable[[], Env]:
-    """The simulator takes an opened policy's settings, wherever its config gives none."""
+    """Return a maker of environments. The simulator takes an opened policy's missing settings."""
     if not isinstance(env, str):
         return lambda: env(**kwargs)
     if env == SIMULATOR and isinstance(policy, PolicyFile):
@@ -111,7 +114,7 @@ def factory_of(
 
 @contextmanager
 def watching(env: Env, render: Render, on_step: OnStep) -> Iterator[OnStep]:
-    """``on_step``, after the picture of each observation has gone where ``render`` says."""
+    """Yield a callback that renders the newest observation, and then calls ``on_step``."""
     if not (callable(render) or render in (None, "frames", "window")):
         raise ConfigError(f"render is 'frames', 'window' or a function, not {render!r}")
     with ExitStack() as stack:

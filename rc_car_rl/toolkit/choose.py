@@ -12,9 +12,10 @@ from rc_car_rl.run.entry import Entry
 
 
 def choose(entries: Sequence[Entry], words: Iterable[str]) -> list[Entry]:
-    """Each word is a name, the start of only one, a bag, or the recording that some came from.
+    """Return the entries that the words name.
 
-    A recording is also named by any of its parts, and by a folder that holds it.
+    Each word is a name, the start of only one, a bag, or the recording that some came from. A
+    recording is also named by any of its parts, and by a folder that holds it.
     """
     by_name = {entry.name: entry for entry in entries}
     by_path: dict[str, list[Entry]] = defaultdict(list)

@@ -32,12 +32,14 @@ from rc_car_rl.toolkit.any_env import rng_for
 
 log = logging.getLogger(__name__)
 
-_REPORTS = 10
+_LOG_LINES = 10
 
 
 @dataclass
 class Collection:
-    steps: int  # that the run holds; the rest is of the rollouts that were added
+    """The steps that a run now holds, and the lengths and crashes of the rollouts just added."""
+
+    steps: int
     lengths: list[int] = field(default_factory=list, repr=False)
     crashes: int = 0
 
@@ -70,13 +72,15 @@ def collect(
     stop: threading.Event | None = None,
     on_progress: OnProgress = no_progress,
 ) -> Collection:
-    """On ``car``, or else on the simulator. ``config`` defaults to the car's, or the run's."""
+    """Drive ``car``, or else the simulator. ``config`` defaults to the car's, or the run's."""
     check_workers(workers, ray)
     if car and (workers > 1 or ray):
         raise ConfigError("workers and Ray are for the simulator, not for a car")
-    folder, policy, stop = RunDir(run), opened(policy), stop or threading.Event()
+    folder = RunDir(run)
+    policy = opened(policy)
+    stop = stop or threading.Event()
     config = config or (car.config if car else folder.load_config(None, []))
-    if car:  # whose limits a policy never loosens
+    if car:  # A policy never loosens a car's limits.
         folder.refuse_simulators_drives()
     else:
         config = _fitted(completed(policy, config), folder)
@@ -92,9 +96,10 @@ def collect(
             rollouts = _replayed(sampler, spread(start, numbers, workers, ray), steps)
         with closing(rollouts):
             for driven in rollouts:
-                is_due = sampler.steps * _REPORTS // steps > done.steps * _REPORTS // steps
+                is_due = sampler.steps * _LOG_LINES // steps > done.steps * _LOG_LINES // steps
                 done.lengths.append(len(driven))
-                done.steps, done.crashes = sampler.steps, done.crashes + (driven.end == "collision")
+                done.steps = sampler.steps
+                done.crashes += driven.end == "collision"
                 on_progress(done.steps, steps)
                 if (car or is_due) and done.steps < steps:
                     log.info("so far, %s", done)

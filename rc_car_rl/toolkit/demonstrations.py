@@ -38,7 +38,7 @@ def as_paths(paths: Paths) -> list[Path]:
 
 
 def demonstrations_in(paths: list[Path], config: Config) -> Iterator[Demonstration]:
-    """Each once, with images as ``config`` asks. A run's are its pools', after the user's edits."""
+    """Yield each episode once, decoded as ``config`` asks. A run's edits apply to its own."""
     seen: dict[str, Summary] = {}
     for found in _all_in(paths, config):
         # Two runs may cut one bag at other marks. A run's pieces of it share one Summary object.

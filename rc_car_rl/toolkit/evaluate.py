@@ -32,7 +32,7 @@ def scoring_env(config: Config) -> SimEnv:
 
 
 class Scorer:
-    """A policy in a world. A drive depends on its seed alone, not on those before it."""
+    """It drives a policy in a world. A drive depends on its seed, and not on those before it."""
 
     def __init__(self, policy: Any, config: Config, model: PolicyFile | None) -> None:
         self._policy = policy
@@ -46,13 +46,12 @@ class Scorer:
 
     def _alone(self, seed: int) -> ScoredDrive:
         real = run_episode(self._env, self._driver, rng_for(seed), max_steps=MAX_STEPS, seed=seed)
-        poses, rewards, actions = np.array(real.states)[:, :3], real.rewards, real.actions
         drive = ScoredDrive(
             seed,
             real.end,
-            poses,
-            np.array(rewards),
-            actions=np.array(actions),
+            np.array(real.states)[:, :3],
+            np.array(real.rewards),
+            actions=np.array(real.actions),
             intents=real.intents,
         )
         return replace(drive, imagined=self._imagination.of(real)) if self._imagination else drive
@@ -91,12 +90,13 @@ def evaluate(
     imagine: str | Path | None = None,
     on_progress: OnProgress = no_progress,
 ) -> Evaluation:
-    """The world and the starts follow from ``config``, so policies that share one are compared."""
+    """Score a policy. The world and the starts follow from ``config``, so share one to compare."""
     if min(episodes, cars) < 1:
         raise ConfigError("there must be at least one episode and one car")
     if imagine and cars > 1:
         raise ConfigError("imagining takes one car at a time; use workers instead")
-    policy, model = opened(policy), opened(Path(imagine)) if imagine else None
+    policy = opened(policy)
+    model = opened(Path(imagine)) if imagine else None
     config = completed(policy if isinstance(policy, PolicyFile) else model, config)
     seeds = np.random.SeedSequence(config.seed).generate_state(episodes).tolist()
     jobs = [seeds[first : first + cars] for first in range(0, episodes, cars)]

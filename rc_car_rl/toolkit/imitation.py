@@ -22,7 +22,7 @@ from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.model.file import pack_policy
 from rc_car_rl.model.predictor import TorchStudentPredictor
-from rc_car_rl.policy.driver import Decision, Driver, DriverState, PerCarDriver
+from rc_car_rl.policy.driver import Driver, DriverDecision, DriverState, PerCarDriver
 from rc_car_rl.policy.expert import expert_driver
 from rc_car_rl.policy.student_driver import StudentDriver
 from rc_car_rl.run.directory import first_config
@@ -90,11 +90,11 @@ def dagger_drives(
     """Drive exactly ``steps``. The expert labels each, and drives it with the chance ``beta``."""
     expert = expert_driver(env.simulator, env.config)
 
-    def decide(state: DriverState, observation: Any, rng: np.random.Generator) -> Decision:
+    def decide(state: DriverState, observation: Any, rng: np.random.Generator) -> DriverDecision:
         chosen = label = expert.decide(state, observation, rng)
         if rng.random() >= beta:
             chosen = student.decide(replace(state, plan=label.state.plan), observation, rng)
-        return Decision(chosen.state, chosen.action, info={"label": label.action})
+        return DriverDecision(chosen.state, chosen.action, info={"label": label.action})
 
     drives = []
     while steps:

@@ -48,17 +48,18 @@ def score(
     distributions: Iterable[tuple[ArrayLike, ArrayLike]] | None = None,
     store: str | None = None,
 ) -> list[Likelihood]:
-    """Under ``policy``, or else under ``distributions``: means and deviations for each episode."""
+    """Score the actions under ``policy``, or under each episode's means and deviations."""
     given: list[Any] = [episodes] if isinstance(episodes, str | Path | Episode) else list(episodes)
     paths = [] if all(isinstance(item, Episode) for item in given) else as_paths(given)
     file = None if store is None else _file_for(store, paths)
     if (policy is None) == (distributions is None):
         raise ConfigError("give a policy or distributions, and None for the other")
-    policy, rest = opened(policy), iter(() if distributions is None else distributions)
+    policy = opened(policy)
+    rest = iter(() if distributions is None else distributions)
     if not (config or isinstance(policy, PolicyFile)) and paths:
         config = load_config(first_config(*paths))
     config = completed(policy, config)
-    rate = _given(rest) if policy is None else _rate_of(policy, config, context)
+    rate = _rate_as_given(rest) if policy is None else _rate_of(policy, config, context)
     found = ((d.name, d.episode) for d in demonstrations_in(paths, config))
     named = found if paths else (("", episode) for episode in given)
     scores = [Likelihood(name, np.array(list(rate(episode)), float)) for name, episode in named]
@@ -87,9 +88,9 @@ def distributions_along(driver: Driver, episode: Episode) -> Iterator[Mixture]:
 
 def _rate_of(policy: Any, config: Config, context: ArrayLike | None) -> Rate:
     if isinstance(policy, PolicyFile):
-        return _of_a_file(policy, config, context)
+        return _rate_by_file(policy, config, context)
     if policy == "random":
-        return _uniform(config)
+        return _rate_uniformly(config)
     if not callable(policy):
         raise PolicyError(
             f"can't score under {policy!r}; give a policy file, a run, 'random', or a function"
@@ -104,7 +105,7 @@ def _rate_of(policy: Any, config: Config, context: ArrayLike | None) -> Rate:
     return rate
 
 
-def _uniform(config: Config) -> Rate:
+def _rate_uniformly(config: Config) -> Rate:
     low, high = bounds(config.action)[:, : config.action.size].astype(float)
 
     def rate(episode: Episode) -> Iterable[float]:
@@ -115,8 +116,8 @@ def _uniform(config: Config) -> Rate:
     return rate
 
 
-def _of_a_file(file: PolicyFile, config: Config, context: ArrayLike | None) -> Rate:
-    """Its context is the goal, which takes the recorded one's place."""
+def _rate_by_file(file: PolicyFile, config: Config, context: ArrayLike | None) -> Rate:
+    """Rate by a policy file, whose context is a goal in place of the recorded one."""
     predictor = file.predictor()
     goal = None if context is None else np.asarray(context, np.float32)
     if goal is not None and (goal.shape != (2,) or not np.isfinite(goal).all()):
@@ -135,7 +136,7 @@ def _of_a_file(file: PolicyFile, config: Config, context: ArrayLike | None) -> R
     return rate
 
 
-def _given(distributions: Iterator[tuple[ArrayLike, ArrayLike]]) -> Rate:
+def _rate_as_given(distributions: Iterator[tuple[ArrayLike, ArrayLike]]) -> Rate:
     def rate(episode: Episode) -> Sequence[float]:
         if (pair := next(distributions, None)) is None:
             raise ConfigError("there are fewer distributions than episodes")
@@ -155,7 +156,7 @@ def _given(distributions: Iterator[tuple[ArrayLike, ArrayLike]]) -> Rate:
 
 
 def _log_density(action: NDArray[Any], mean: ArrayLike, std: ArrayLike) -> float:
-    """One number is of the steering alone."""
+    """Return the log of a Gaussian's density. A mean of one number is of the steering alone."""
     mean, std = (np.asarray(values, float).ravel() for values in (mean, std))
     is_sound = np.isfinite([*mean, *std]).all() and (std > 0).all()
     if len(mean) not in (1, 2) or len(std) not in (1, len(mean)) or not is_sound:

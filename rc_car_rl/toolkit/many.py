@@ -18,10 +18,10 @@ from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.driving.open_policy import driver_of_many, opened
 from rc_car_rl.driving.rollout import Env, Waiting, step_loop
 from rc_car_rl.env.car_env import CarEnv, Info
-from rc_car_rl.policy.driver import Decision
+from rc_car_rl.policy.driver import DriverDecision
 from rc_car_rl.toolkit.any_env import checked_seed, factory_of, rng_for
 
-MAX_BYTES = 4 << 30
+MAX_OBSERVATION_BYTES = 4 << 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,10 +88,9 @@ class _VectorDrive:
         self._envs, self._steps = envs, steps
         self._on_progress, self._auto_reset = on_progress, auto_reset
         seen, info = envs.reset(seed=list(map(checked_seed, seeds)))
-        if (size := _bytes_in(seen) * steps) > MAX_BYTES:
-            raise ConfigError(
-                f"{size / 2**30:.1f} GiB of observations is over the limit of {MAX_BYTES >> 30}"
-            )
+        if (size := _bytes_in(seen) * steps) > MAX_OBSERVATION_BYTES:
+            gib, limit = size / 2**30, MAX_OBSERVATION_BYTES >> 30
+            raise ConfigError(f"{gib:.1f} GiB of observations is over the limit of {limit}")
         self._observations, self._states = [seen], [info.get("state")]
         self._acted: list[Any] = []  # (actions, rewards, driven, ends) at each step
         self._is_driving = np.ones(len(seeds), bool)
@@ -105,7 +104,7 @@ class _VectorDrive:
         each = iterate(self._envs.observation_space, self._observations[-1])
         return {car: seen for car, seen in enumerate(each) if self._is_driving[car]}
 
-    def advance(self, decisions: list[Decision]) -> Waiting:
+    def advance(self, decisions: list[DriverDecision]) -> Waiting:
         """Step every car. One that is not driving repeats its last action, and isn't scored."""
         space, is_driving = self._envs.single_action_space, self._is_driving
         for decision in decisions:

@@ -54,11 +54,12 @@ def playback(
     render: Render = None,
     out: str | Path | None = None,
 ) -> list[Replay]:
-    """On ``car``, from where it stands, or else on the simulator. One Replay for each loop.
+    """Play a bag on ``car`` from where it stands, or on the simulator, with a Replay a loop.
 
     With the name of an ``episode``, ``bag`` is its run.
     """
-    given, entry = config or (car.config if car else Config()), bag
+    given = config or (car.config if car else Config())
+    entry = bag
     if not isinstance(entry, Entry):
         entry = entry_to_play(Path(entry), episode, given, on_car=bool(car))
     with naming(entry.bag):
@@ -77,7 +78,8 @@ def playback(
     env.set_goal(GoalConfig.model_construct(speed_mps=speed_mps, heading_rad=heading_rad))
     # The simulator clips what was asked as it did then. A gate may have passed less than that.
     actions = recorded.asked if start.origin and not car else recorded.applied
-    driver, replays = replay_driver(actions[:, : config.action.size]), list[Replay]()
+    driver = replay_driver(actions[:, : config.action.size])
+    replays: list[Replay] = []
     with ExitStack() as stack:
         watch = stack.enter_context(watching(env, render, lambda so_far: None))
         sampler = None
@@ -104,13 +106,14 @@ def _state_after(asked: NDArray[np.float32], origin: Origin, config: Config) -> 
     """Return the simulator's state after these actions, since a bag holds only its first."""
     if not len(asked):
         return origin.state
-    env, driver = SimEnv(config), replay_driver(asked[:, : config.action.size])
+    env = SimEnv(config)
+    driver = replay_driver(asked[:, : config.action.size])
     where = dict[str, Any](seed=config.seed, state=origin.state)
     return run_episode(env, driver, rng_for(None), max_steps=len(asked), **where).states[-1]
 
 
 def _for_the_car(config: Config, start: Start, loops: int) -> Config:
-    """It may go slower than its limits say, or a slow recording would be sped up. Never faster."""
+    """Lower the least speed, so that a slow recording is not sped up. The top speed stays."""
     if start.step_s != config.step_s:
         raise ConfigError(f"the bag's step_s is {start.step_s}, and the car's {config.step_s}")
     waits = config.reset.wait_for_operator or loops > 1
@@ -122,7 +125,7 @@ def _for_the_car(config: Config, start: Start, loops: int) -> Config:
 
 
 def _for_the_simulator(config: Config, start: Start) -> Config:
-    """The recording's own world and limits. A map that the user names takes its map's place."""
+    """Take the recording's own world and limits, except for a map that the user names."""
     lock_rad = start.max_steer_rad
     changes: dict[str, Any] = {
         "step_s": start.step_s,

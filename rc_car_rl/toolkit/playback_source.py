@@ -38,7 +38,8 @@ def entry_to_play(path: Path, name: str | None, config: Config, *, on_car: bool)
         run = RunDir(path).checked()
         (catalog := Catalog(run, run.own_config(config), "reader")).refresh()
         found = choose(catalog.entries, [name])
-    entry, quoted = _judged(found[0], catalog), shlex.quote(str(run.path))
+    entry = _judged(found[0], catalog)
+    quoted = shlex.quote(str(run.path))
     if len(found) > 1:
         log.warning(
             "playing the first of its %d episodes; for the next: rc-car-rl playback %s %s",
@@ -62,7 +63,7 @@ def piece_of(whole: Episode, entry: Entry) -> Episode:
 
 
 def _judged(entry: Entry, catalog: Catalog) -> Entry:
-    """Give an excluded episode, which a run doesn't judge, the verdict on its like."""
+    """Give an excluded episode, which a run doesn't judge, the verdict on one with its setup."""
     for other in catalog.entries:
         if other.status != "excluded" and catalog.setup_of(other) == catalog.setup_of(entry):
             return replace(entry, why=other.why, conversion=other.conversion)

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.observation import Inputs, input_specs, mirror, stack
-from rc_car_rl.model.file import StudentInfo, StudentPolicy
+from rc_car_rl.model.file import StudentPolicy
 from rc_car_rl.model.inputs import jitter_light, tensors_of
 from rc_car_rl.model.optim import Adam, device_of, move_average
 from rc_car_rl.model.student import Student
+from rc_car_rl.policy.file_info import StudentInfo
 
 _AVERAGING = 0.99
 

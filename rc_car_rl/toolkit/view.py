@@ -17,8 +17,10 @@ from rc_car_rl.sim.sim_car import SimCar
 
 Picture = NDArray[np.uint8]  # [height, width, RGB]
 
-_PANEL_WIDTH, _LINE_HEIGHT = 180, 24
-_DARK, _GREY, _WHITE, _BLUE, _RED = 30, (130,) * 3, (255,) * 3, (70, 160, 255), (220, 40, 40)
+_PANEL_WIDTH = 180
+_LINE_HEIGHT = 24
+_DARK, _GREY, _WHITE = 30, (130, 130, 130), (255, 255, 255)
+_BLUE, _RED = (70, 160, 255), (220, 40, 40)
 
 
 def picture_of(env: Env, observation: Any) -> Picture:
@@ -39,17 +41,20 @@ def picture_of(env: Env, observation: Any) -> Picture:
 
 
 def _from_the_car(env: CarEnv) -> Picture:
-    (height, width, _), seen, car = VIEW_SHAPE, env.observation(), env.car
+    height, width, _ = VIEW_SHAPE
+    seen, car = env.observation(), env.car
     if isinstance(car, SimCar):
         view = car.body.view(VIEW_SHAPE)
     else:
         view = _enlarged(seen["image"], width, height)
     if seen["collision"][0]:
         cv2.rectangle(view, (0, 0), (width, height), _RED, 14)
-    (goal_mps, goal_rad), speed_mps = seen["goal"].tolist(), seen["speed"][0]
+    goal_mps, goal_rad = seen["goal"].tolist()
+    speed_mps = seen["speed"][0]
     panel = _panel(height, [f"goal {goal_mps:.2f} m/s", f"now {speed_mps:.2f} m/s"])
     if env.config.planner.heading_cost or goal_rad:  # the way to the goal; up is straight ahead
-        turn_rad, middle = goal_rad - seen["heading"][0], np.array((_PANEL_WIDTH // 2, 165))
+        turn_rad = goal_rad - seen["heading"][0]
+        middle = np.array((_PANEL_WIDTH // 2, 165))
         tip = middle - np.rint(65 * np.array((math.sin(turn_rad), math.cos(turn_rad)))).astype(int)
         cv2.circle(panel, middle.tolist(), 70, _GREY, 1, cv2.LINE_AA)
         cv2.arrowedLine(panel, middle.tolist(), tip.tolist(), _BLUE, 3, cv2.LINE_AA, tipLength=0.25)
@@ -70,7 +75,7 @@ def _panel(height: int, lines: list[str]) -> Picture:
 
 
 class Window:
-    """Slows a simulation to real time. Closing it ends the rollout."""
+    """A window slows a simulation to real time. Closing it ends the rollout."""
 
     def __init__(self, env: Env) -> None:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # it would go to standard output
@@ -86,10 +91,12 @@ class Window:
         except pygame.error:
             pygame.display.quit()
             raise ConfigError("there is no display for a window; render to a video") from None
-        self._pygame, self._clock, inner = pygame, pygame.time.Clock(), env.unwrapped
+        self._pygame = pygame
+        self._clock = pygame.time.Clock()
+        inner = env.unwrapped
         self._fps = env.metadata.get("render_fps", 0)
         if isinstance(inner, CarEnv):  # a car on ROS keeps its own time, and must not be held up
-            self._fps = isinstance(inner.car, SimCar) / inner.config.step_s
+            self._fps = 1 / inner.config.step_s if isinstance(inner.car, SimCar) else 0
 
     def __enter__(self) -> "Window":
         return self

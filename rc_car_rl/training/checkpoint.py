@@ -8,7 +8,8 @@ from rc_car_rl.core.config.learning import Encoder
 from rc_car_rl.core.errors import PolicyError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.model import format_1
-from rc_car_rl.model.tensor_file import Header, pack_tensors, read_bytes, unpack_tensors
+from rc_car_rl.model.tensor_file import pack_tensors, unpack_tensors
+from rc_car_rl.policy.array_file import Header, read_bytes
 from rc_car_rl.training.learner import Learner
 
 _KIND = "rc_car_rl.checkpoint"

@@ -13,7 +13,8 @@ from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.observation import SPEED, STATE_KEYS, STEER
 from rc_car_rl.core.progress import OnProgress
-from rc_car_rl.model.file import PolicyInfo, pack_policy, policy_of
+from rc_car_rl.model.file import pack_policy, policy_of
+from rc_car_rl.policy.file_info import PolicyInfo
 from rc_car_rl.policy.sequences import bounds, drawn
 from rc_car_rl.replay.examples import Examples
 from rc_car_rl.sim.body import MPS_PER_MOTOR, Body

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import PolicyError, RcCarError
-from rc_car_rl.model.file import PolicyInfo, load_policy
+from rc_car_rl.model.file import load_policy
+from rc_car_rl.policy.file_info import PolicyInfo
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.policies import policy_path
 from rc_car_rl.training.checkpoint import load_checkpoint
