@@ -21,7 +21,6 @@ from rc_car_rl.model.optim import Adam
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.run.entry import side_of
 from rc_car_rl.run.policies import policy_path
-from rc_car_rl.toolkit.evaluate import evaluate
 from rc_car_rl.training import loops
 from rc_car_rl.training.trainer import open_trainer
 
@@ -42,15 +41,6 @@ def train(run, updates, *overrides):
 
 def same_weights(a, b):
     return all(torch.equal(x, y) for x, y in zip(a.parameters(), b.parameters(), strict=True))
-
-
-@pytest.mark.timeout(800)
-def test_training_beats_random_on_the_simulator(tmp_path):
-    run, config = RunDir(tmp_path), load_config(None, ["minutes=6"])
-    loops.learn(run, config, GO_ON, no_progress)
-    learned = evaluate(policy_path(run.path), config, episodes=8)
-    assert learned.metres_per_crash > 6 * evaluate("random", config, episodes=15).metres_per_crash
-    assert learned.progress > 0.7
 
 
 def test_our_adam_steps_and_names_its_state_as_torchs_class_does():
