@@ -21,9 +21,9 @@ from rc_car_rl.core.episode import End
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.dashboard.bag_frames import FrameCache, NotFound
 from rc_car_rl.dashboard.controls import Controls, NoAnswer
-from rc_car_rl.dashboard.library import Library
 from rc_car_rl.dashboard.listing import Wanted
 from rc_car_rl.dashboard.live import Live
+from rc_car_rl.dashboard.run_view import RunView
 
 _SCRIPTS = (
     *("common.js", "charts.js", "paths.js", "live.js", "address.js", "words.js", "edits.js"),
@@ -61,7 +61,7 @@ class _Mark(Section):
 
 
 @contextmanager
-def dashboard_app(library: Library, car: LiveCar | None) -> Iterator[FastAPI]:
+def dashboard_app(run_view: RunView, car: LiveCar | None) -> Iterator[FastAPI]:
     app = FastAPI(openapi_url=None)
     for kind in (RcCarError, OSError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
@@ -76,7 +76,7 @@ def dashboard_app(library: Library, car: LiveCar | None) -> Iterator[FastAPI]:
         frames = stack.enter_context(closing(FrameCache()))
         # There are two threads, so that a long bag being opened delays no edit.
         threads = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
-        _add_run(app, library, frames, *threads)
+        _add_run(app, run_view, frames, *threads)
         yield app
 
 
@@ -116,7 +116,7 @@ def _add_car(app: FastAPI, car: LiveCar | None) -> None:
 
 def _add_run(
     app: FastAPI,
-    library: Library,
+    run_view: RunView,
     frames: FrameCache,
     listing: ThreadPoolExecutor,
     reading: ThreadPoolExecutor,
@@ -126,36 +126,36 @@ def _add_run(
 
     @app.get("/api/run")
     async def overview() -> Response:
-        return _json(await on(listing, library.overview))
+        return _json(await on(listing, run_view.overview))
 
     @app.get("/api/rollouts")
     async def rollouts(wanted: Annotated[Wanted, Query()]) -> Response:
-        return _json(await on(listing, library.page, wanted))
+        return _json(await on(listing, run_view.page, wanted))
 
     @app.get("/api/rollouts/{name}")
     async def rollout(name: str) -> Response:
-        return _json(await on(listing, library.facts, name))
+        return _json(await on(listing, run_view.facts, name))
 
     @app.post("/api/rollouts/{name}")
     async def edit(name: str, change: _Change, seen: str | None = None) -> Response:
-        return _json(await on(listing, library.edit, name, seen, _given(change)))
+        return _json(await on(listing, run_view.edit, name, seen, _given(change)))
 
     @app.post("/api/rollouts/{name}/mark")
     async def mark(name: str, crash: _Mark, seen: str | None = None) -> Response:
-        return _json(await on(listing, library.mark, name, seen, crash.steps))
+        return _json(await on(listing, run_view.mark, name, seen, crash.steps))
 
     @app.post("/api/rollouts/{name}/unmark")
     async def unmark(name: str, seen: str | None = None) -> Response:
-        return _json(await on(listing, library.unmark, name, seen))
+        return _json(await on(listing, run_view.unmark, name, seen))
 
     @app.get("/api/rollouts/{name}/steps")
     async def steps(name: str) -> Response:
-        entry = await on(listing, library.entry, name)
+        entry = await on(listing, run_view.entry, name)
         return _json(await on(reading, frames.steps, entry))
 
     @app.get("/api/rollouts/{name}/frames/{number}")
     async def frame(name: str, number: int) -> Response:
-        bag, in_bag = await on(listing, library.frame_in_bag, name, number)
+        bag, in_bag = await on(listing, run_view.frame_in_bag, name, number)
         return Response(await on(reading, frames.frame, bag, in_bag), media_type="image/jpeg")
 
 

@@ -12,7 +12,7 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.dashboard.access import Access, choose_token
 from rc_car_rl.dashboard.address import is_local, links, listen, qr_code
 from rc_car_rl.dashboard.app import LiveCar, dashboard_app
-from rc_car_rl.dashboard.library import Library
+from rc_car_rl.dashboard.run_view import RunView
 from rc_car_rl.run.directory import RunDir
 
 
@@ -25,7 +25,7 @@ def serving(
     stop = threading.Event()
     if car:  # a thread that reads a bag may hold up an e-stop for this long at a time
         sys.setswitchinterval(0.0005)
-    with listen(host, port) as listener, dashboard_app(Library(run, config, stop), car) as app:
+    with listen(host, port) as listener, dashboard_app(RunView(run, config, stop), car) as app:
         settings = uvicorn.Config(
             Access(app, token),
             http="h11",

@@ -12,7 +12,7 @@ from rc_car_rl.model.tensor_file import pack_tensors, unpack_tensors
 from rc_car_rl.policy.array_file import Header, read_bytes
 from rc_car_rl.training.learner import Learner
 
-_KIND = "rc_car_rl.checkpoint"
+_CHECKPOINT_KIND = "rc_car_rl.checkpoint"
 
 
 class CheckpointInfo(Header):
@@ -40,11 +40,11 @@ def save_checkpoint(learner: Learner, path: Path, version: int = 0) -> None:
         relabelled_at=learner.relabelled_at,
         episodes=None if learner.episodes is None else sorted(learner.episodes),
     )
-    write_whole(path, pack_tensors(_KIND, info, tensors))
+    write_whole(path, pack_tensors(_CHECKPOINT_KIND, info, tensors))
 
 
 def read_checkpoint(path: Path) -> tuple[CheckpointInfo, dict[str, torch.Tensor]]:
-    return unpack_tensors(_KIND, CheckpointInfo, read_bytes(path))
+    return unpack_tensors(_CHECKPOINT_KIND, CheckpointInfo, read_bytes(path))
 
 
 def load_checkpoint(learner: Learner, path: Path) -> int:

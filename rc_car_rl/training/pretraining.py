@@ -27,12 +27,12 @@ from rc_car_rl.sim.world import CAR_RADIUS_M, World
 from rc_car_rl.training.checkpoint import load_checkpoint, save_checkpoint
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.pretraining_recipe import check_recipe, write_recipe
-from rc_car_rl.training.scoring import Score, error_sums
+from rc_car_rl.training.scoring import CrashScore, error_sums
 
-_SEQUENCES = 16
+_SEQUENCES_PER_EXAMPLE = 16
 # A batch is from this many worlds, and the oldest makes way for a new one every few updates.
 _WORLDS, _UPDATES_A_WORLD = 48, 10
-_SCORED_BATCHES, _SAVE_EVERY_UPDATES = 16, 500
+_SCORED_BATCHES, _CHECKPOINT_EVERY_UPDATES = 16, 500
 
 
 class _Setting(NamedTuple):
@@ -42,8 +42,8 @@ class _Setting(NamedTuple):
     places_m: NDArray[Any]  # [n, (x, y)] where the car fits
 
 
-class Teacher:
-    """Batches by their number, so that a resumed run gets those that an unbroken one would."""
+class SimulatedBatches:
+    """Makes each batch from its number, so that a resumed run gets what an unbroken one would."""
 
     def __init__(self, config: Config, *, holdout: bool = False) -> None:
         self._config, self._seed = config, (config.seed, int(holdout))
@@ -54,8 +54,8 @@ class Teacher:
     def batch(self, number: int) -> Examples:
         config, rng = self._config, np.random.default_rng((*self._seed, 1, number))
         size, model = config.trainer.batch_size, config.model
-        sequences = drawn(config.action, size * _SEQUENCES, model.horizon, rng)
-        actions = rng.permutation(sequences).reshape(size, _SEQUENCES, model.horizon, 2)
+        sequences = drawn(config.action, size * _SEQUENCES_PER_EXAMPLE, model.horizon, rng)
+        actions = rng.permutation(sequences).reshape(size, _SEQUENCES_PER_EXAMPLE, model.horizon, 2)
         worlds = number // _UPDATES_A_WORLD + rng.integers(_WORLDS, size=size)
         seen = [
             self._example(self._setting(w), a, rng) for w, a in zip(worlds, actions, strict=True)
@@ -86,7 +86,8 @@ class Teacher:
         simulator.world, simulator.look, simulator.chassis, places_m = setting
         low, high = bounds(config.action)
         steer_rad, speed_mps = rng.uniform(low, high)
-        speed_mps *= rng.random() > 0.1  # every rollout starts at rest
+        if rng.random() <= 0.1:  # every rollout starts at rest
+            speed_mps = 0.0
         place = places_m[rng.integers(len(places_m))]
         simulator.put(np.array((*place, rng.uniform(-np.pi, np.pi), speed_mps, steer_rad)))
         body.steer, body.motor = steer_rad / config.car.max_steer_rad, speed_mps / MPS_PER_MOTOR
@@ -106,7 +107,8 @@ def pretrain(
 
     Until it has finished, a checkpoint lies beside ``out``.
     """
-    learner, teacher = Learner(config), Teacher(config)
+    learner = Learner(config)
+    batches = SimulatedBatches(config)
     checkpoint, recipe = out.with_suffix(".checkpoint"), out.with_suffix(".checkpoint.json")
     if checkpoint.exists():
         check_recipe(recipe, checkpoint, config)
@@ -120,18 +122,18 @@ def pretrain(
         write_recipe(recipe, config)
         save_checkpoint(learner, checkpoint)  # so that a read-only folder fails now, not at the end
     while learner.updates < updates and not stop.is_set():
-        learner.update(teacher.batch(learner.updates))
+        learner.update(batches.batch(learner.updates))
         on_progress(learner.updates, updates)
-        if learner.updates % _SAVE_EVERY_UPDATES == 0:
+        if learner.updates % _CHECKPOINT_EVERY_UPDATES == 0:
             save_checkpoint(learner, checkpoint)
     if stop.is_set():
         save_checkpoint(learner, checkpoint)
         return None
-    unseen = map(Teacher(config, holdout=True).batch, range(_SCORED_BATCHES))
+    unseen = map(SimulatedBatches(config, holdout=True).batch, range(_SCORED_BATCHES))
     sums = np.hstack(
         [error_sums(learner.averaged, b.inputs, b.actions, b.labels["collision"]) for b in unseen]
     )
-    holdout = Score.of(sums, np.zeros(sums.shape[1])).figures
+    holdout = CrashScore.of(sums, np.zeros(sums.shape[1])).figures
     facts = {"version": 1, "updates": learner.updates, "steps": 0, "holdout": holdout}
     policy = policy_of(learner.averaged, config, **facts)
     write_whole(out, pack_policy(policy))

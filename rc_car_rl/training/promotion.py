@@ -9,7 +9,7 @@ from rc_car_rl.model.file import Policy, load_policy
 from rc_car_rl.model.network import Model
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.run.directory import RunDir
-from rc_car_rl.training.scoring import Score, score
+from rc_car_rl.training.scoring import CrashScore, score
 
 # With fewer crashes than this in holdout, a difference there is as likely luck as not.
 _THIN_BELOW_CRASHES = 3
@@ -22,7 +22,12 @@ class Ruling(NamedTuple):
 
 
 def judge(
-    model: Model, on_holdout: Score | None, train: Pool, holdout: Pool, run: RunDir, config: Config
+    model: Model,
+    on_holdout: CrashScore | None,
+    train: Pool,
+    holdout: Pool,
+    run: RunDir,
+    config: Config,
 ) -> Ruling:
     """Compare a model, whose holdout score is known, with the run's newest promoted policy."""
     if not config.promotion.veto:
@@ -44,7 +49,7 @@ def judge(
     return Ruling(not is_clearly_worse(new, old), reason)
 
 
-def is_clearly_worse(new: Score, driving: Score) -> bool:
+def is_clearly_worse(new: CrashScore, driving: CrashScore) -> bool:
     """Return whether ``new`` is worse by a wide margin, and by more than the episodes' luck.
 
     The windows of one episode are much alike, so the error is taken over episodes. The Brier score

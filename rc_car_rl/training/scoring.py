@@ -14,11 +14,11 @@ from rc_car_rl.model.loss import errors
 from rc_car_rl.model.network import Model, chance
 from rc_car_rl.replay.pool import Pool
 
-_SCORED_WINDOWS, _AT_ONCE = 512, 64
+_SCORED_WINDOWS, _WINDOWS_AT_ONCE = 512, 64
 
 
 @dataclass(frozen=True)
-class Score:
+class CrashScore:
     """Errors in the chance of having crashed. Each array has a sum for each episode."""
 
     losses: NDArray[Any]
@@ -27,7 +27,7 @@ class Score:
     windows: int
 
     @classmethod
-    def of(cls, sums: NDArray[Any], episodes: NDArray[Any]) -> "Score":
+    def of(cls, sums: NDArray[Any], episodes: NDArray[Any]) -> "CrashScore":
         """Return the score of windows, from their ``error_sums`` and the episode of each."""
         numbers = np.unique(episodes, return_inverse=True)[1]
         losses, squares, known = (np.bincount(numbers, row) for row in sums)
@@ -43,16 +43,16 @@ class Score:
         return {"loss": loss, "brier": self.brier, "windows": self.windows}
 
 
-def score(model: Model, pool: Pool, shapes: ModelConfig) -> Score:
+def score(model: Model, pool: Pool, shapes: ModelConfig) -> CrashScore:
     """Score a model on windows spread evenly over the pool, the same ones for any model."""
     steps = np.linspace(0, pool.steps - 1, min(pool.steps, _SCORED_WINDOWS)).astype(int)
     rng, sums = np.random.default_rng(0), []
-    for part in np.split(steps, range(_AT_ONCE, len(steps), _AT_ONCE)):
+    for part in np.split(steps, range(_WINDOWS_AT_ONCE, len(steps), _WINDOWS_AT_ONCE)):
         windows = pool.windows(part, shapes, rng)
         labels = np.where(windows.known, windows.crashed, np.float32(np.nan))
         actions = windows.actions[:, None]
         sums.append(error_sums(model, windows.inputs, actions, labels[:, None]))
-    return Score.of(np.concatenate(sums, axis=1), pool.episodes_of(steps))
+    return CrashScore.of(np.concatenate(sums, axis=1), pool.episodes_of(steps))
 
 
 @torch.no_grad()

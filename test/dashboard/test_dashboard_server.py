@@ -28,7 +28,7 @@ from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.dashboard import address, app
 from rc_car_rl.dashboard.access import TOKEN_VARIABLE
 from rc_car_rl.dashboard.learning import driving_curve, loss_curves
-from rc_car_rl.dashboard.library import Library
+from rc_car_rl.dashboard.run_view import RunView
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.run.learning_curve import MAX_SPANS
 from stage import Stage, served
@@ -86,7 +86,7 @@ def test_an_estop_gets_through_while_the_disk_and_another_browser_are_stuck(
     run, stage, monkeypatch
 ):
     entered, freed = threading.Event(), threading.Event()
-    monkeypatch.setattr(Library, "overview", lambda _: entered.set() or freed.wait())
+    monkeypatch.setattr(RunView, "overview", lambda _: entered.set() or freed.wait())
     with served(run, stage) as client, closing(socket.socket()) as stalled:
         stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
         stalled.connect(("127.0.0.1", int(client.host.rpartition(":")[2])))

@@ -22,7 +22,7 @@ from rc_car_rl.run.decisions import decisions_in, digest_of, note
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.policies import policy_path
 from rc_car_rl.training.promotion import is_clearly_worse
-from rc_car_rl.training.scoring import Score
+from rc_car_rl.training.scoring import CrashScore
 from rc_car_rl.training.trainer import open_trainer
 
 GO_ON = threading.Event()
@@ -84,7 +84,7 @@ def test_new_limits_a_damaged_policy_and_a_lost_checkpoint_let_no_bad_policy_by(
     [([2, 2.2, 1.8, 2], True), ([1.2] * 4, False), ([1, 1, 1, 9], False), ([0.1] * 4, False)],
 )
 def test_only_a_wide_and_steady_margin_is_clearly_worse(squares, is_worse):
-    new, driving = (Score(np.zeros(4), np.array(s), 100, 10) for s in (squares, [1] * 4))
+    new, driving = (CrashScore(np.zeros(4), np.array(s), 100, 10) for s in (squares, [1] * 4))
     assert is_clearly_worse(new, driving) == is_worse
 
 

@@ -15,7 +15,7 @@ from rc_car_rl.run.directory import RunDir
 from rc_car_rl.sim.textures import random_textures, textures
 from rc_car_rl.sim.variety import random_world
 from rc_car_rl.training.learner import Learner
-from rc_car_rl.training.pretraining import Teacher, pretrain
+from rc_car_rl.training.pretraining import SimulatedBatches, pretrain
 from rc_car_rl.training.trainer import open_trainer
 
 
@@ -31,7 +31,9 @@ def test_a_random_world_has_room_for_the_car_and_textures_unlike_the_hallways(se
 
 def test_the_teachers_labels_are_of_the_actions_and_its_holdout_is_other_worlds():
     config = quick_config("observation.colour=true")
-    batch, unseen = (Teacher(config, holdout=holdout).batch(0) for holdout in (False, True))
+    batch, unseen = (
+        SimulatedBatches(config, holdout=holdout).batch(0) for holdout in (False, True)
+    )
     crashed, turned = batch.labels["collision"], batch.labels["heading"][..., 2]
     assert batch.inputs["image"].shape == (8, 2, 36, 64, 3)
     assert (np.diff(crashed) >= 0).all()

@@ -22,7 +22,7 @@ from rc_car_rl.run.episode_facts import facts_of
 _SKIPPED_SHOWN = 20
 
 
-class Library:
+class RunView:
     """Answers the page's requests about a run, from a catalog that it keeps up to date.
 
     It is for one thread at a time, and reads nothing until it is asked.
