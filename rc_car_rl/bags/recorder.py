@@ -1,7 +1,6 @@
 """Writing bags on a thread of their own, so that the control step never waits for the disk."""
 
 import queue
-import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.episode import Step
 from rc_car_rl.core.errors import BagError
+from rc_car_rl.core.files import lack_of_room
 
 MAX_WAITING_STEPS = 5000
 
@@ -103,15 +103,3 @@ class Recorder:
         assert self._writer
         self._writer.finish(summary)
         self._writer = None
-
-
-def free_mb(folder: Path) -> float:
-    """On the disk where ``folder`` is, or would be."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    return shutil.disk_usage(existing).free / 1e6
-
-
-def lack_of_room(folder: Path, min_free_mb: int) -> str:
-    if (free := free_mb(folder)) >= min_free_mb:
-        return ""
-    return f"the disk is nearly full: {free:.0f} MB free, and sampler.min_free_mb is {min_free_mb}"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,8 +51,7 @@ def step_message(time_ns: int, step: Step) -> Message:
     return Message(topics.ROLLOUT_STEP, time_ns, named(time_ns, numbers))
 
 
-@dataclass(frozen=True)
-class StoredStep:
+class StoredStep(NamedTuple):
     """An observation's messages, and the record of the action that led to it."""
 
     start: Start
@@ -81,10 +80,12 @@ class StoredStep:
         """Return what the driver meant, if it was recorded. What it didn't plan is NaN."""
         if "random" not in self.record:
             return None
-        steer_rad, speed_mps, risk, least_risk = (
-            self.record.get(name, math.nan) for name in (*_PLANNED, "risk", "least_risk")
+        planned = [self.record.get(name, math.nan) for name in _PLANNED]
+        risk, least_risk = (
+            self.record.get("risk", math.nan),
+            self.record.get("least_risk", math.nan),
         )
-        return Intent((steer_rad, speed_mps), risk, least_risk, bool(self.record["random"]))
+        return Intent(planned, risk, least_risk, bool(self.record["random"]))
 
     @property
     def pose(self) -> list[float] | None:

@@ -72,21 +72,21 @@ def read_trace(bag: Path) -> Trace:
     """Return the trace of a verified bag. No frame is decoded, and most sensors are passed over."""
     opened = open_bag(bag, _TRACED_TYPES)
     camera, locator, gate = _FrameDelay(), _Locator(), _GateAnswers()
-    times_ns, delays_ns, poses, actions = [], [], [], []
-    for number, step in enumerate(opened.steps()):
+    times_ns: list[int] = []
+    rows: list[tuple[float, ...]] = []
+    for step in opened.steps():
+        if rows:  # the first observation's answers are of the reset
+            gate.add(len(rows) - 1, step)
         times_ns.append(step.time_ns)
-        delays_ns.append(camera.delay_ns(step))
-        poses.append(step.pose or locator.pose(step))
-        if number:  # the first observation follows the reset, and no action
-            actions.append(_action_of(step))
-            gate.add(number - 1, step)
-    delays_s, acted = np.array(delays_ns) / SECOND_NS, np.array(actions).reshape(-1, 7)
+        rows.append((camera.delay_ns(step), *(step.pose or locator.pose(step)), *_action_of(step)))
+    table = np.array(rows)
+    delays_s, poses, acted = table[:, 0] / SECOND_NS, table[:, 1:4], table[1:, 4:]
     versions, latencies_s, risks, least_risks, random = acted[:, :5].T
     return Trace(
         origin=opened.start.origin,
         times_s=(np.array(times_ns) - times_ns[0]) / SECOND_NS,
         frame_lags_s=delays_s - np.fmin.reduce(delays_s),
-        poses=np.array(poses),
+        poses=poses,
         versions=versions.astype(int),
         latencies_s=latencies_s,
         risks=risks,
@@ -100,7 +100,7 @@ def read_trace(bag: Path) -> Trace:
 
 def _action_of(step: StoredStep) -> tuple[float, ...]:
     """Return the policy's version, the latency, the two risks, the draw and the planned action."""
-    driven = step.record["policy_version"], step.record["latency_s"]
+    driven = step.record.get("policy_version", math.nan), step.record.get("latency_s", math.nan)
     if not (intent := step.intent):
         return *driven, *[math.nan] * 5
     return *driven, intent.risk, intent.least_risk, intent.is_random, *intent.action

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -75,6 +76,19 @@ def check_room(path: Path, size: int) -> None:
         except OSError as error:
             error.filename = str(path)
             raise
+
+
+def free_mb(folder: Path) -> float:
+    """Return the free space on the disk where ``folder`` is, or would be."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    return shutil.disk_usage(existing).free / 1e6
+
+
+def lack_of_room(folder: Path, min_free_mb: int) -> str:
+    """Return the words that say that the disk is nearly full, or none where it is not."""
+    if (free := free_mb(folder)) >= min_free_mb:
+        return ""
+    return f"the disk is nearly full: {free:.0f} MB free, and sampler.min_free_mb is {min_free_mb}"
 
 
 def computers_folder() -> Path:

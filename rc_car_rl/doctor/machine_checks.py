@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rc_car_rl.bags.recorder import free_mb
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.files import free_mb
 from rc_car_rl.doctor.checks import Check, Survey
 from rc_car_rl.env.spaces import observation_space
 from rc_car_rl.model.file import untrained_policy

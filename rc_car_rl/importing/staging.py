@@ -24,10 +24,9 @@ from rc_car_rl.bags.format import (
     read_summary,
 )
 from rc_car_rl.bags.reader import verify
-from rc_car_rl.bags.recorder import lack_of_room
 from rc_car_rl.bags.recover import recover
 from rc_car_rl.core.errors import BagError, DamagedBag, RcCarError
-from rc_car_rl.core.files import sync
+from rc_car_rl.core.files import lack_of_room, sync
 from rc_car_rl.importing.align import align
 from rc_car_rl.importing.already_ingested import AlreadyIngested, missing_steps
 from rc_car_rl.importing.convert import Converter

@@ -8,7 +8,7 @@ from typing import Literal
 from rc_car_rl.driving.measures import ratio_interval
 from rc_car_rl.report.evaluations import Course
 from rc_car_rl.report.findings import RunFindings
-from rc_car_rl.report.scores import Score
+from rc_car_rl.report.scores import RunScore
 from rc_car_rl.toolkit.evaluate import EPISODES
 
 ComparisonVerdict = Literal["better", "cannot_tell", "no_shared_course"]
@@ -35,7 +35,7 @@ class Comparison:
     verdict: ComparisonVerdict
     best: int | None  # the index of a run that is better than all others that have a score
     course: Course | None
-    scores: list[Score | None]
+    scores: list[RunScore | None]
     margins: list[Margin]  # of the leading run over each other one, the least certain first
     words: str
     cautions: list[str]
@@ -45,7 +45,7 @@ class Comparison:
 def comparison_of(runs: Sequence[RunFindings]) -> Comparison:
     if not (reference := _most_shared(runs)):
         words = "These runs share no course that they were evaluated on, so none is ranked."
-        none: list[Score | None] = [None] * len(runs)
+        none: list[RunScore | None] = [None] * len(runs)
         why = [f"“{run.name}” has no policy to evaluate." for run in runs if not run.newest_policy]
         return Comparison("no_shared_course", None, None, none, [], words, why, _command(runs, []))
     course = reference.course
@@ -83,7 +83,7 @@ def comparison_of(runs: Sequence[RunFindings]) -> Comparison:
     )
 
 
-def _margin(scores: dict[int, Score], run: int, over: int) -> Margin:
+def _margin(scores: dict[int, RunScore], run: int, over: int) -> Margin:
     one, other = scores[run], scores[over]
     span = ratio_interval((one.metres, one.crashes or 0), (other.metres, other.crashes or 0))
     has_ratio = one.crashes and other.crashes and other.metres
@@ -91,7 +91,7 @@ def _margin(scores: dict[int, Score], run: int, over: int) -> Margin:
     return Margin(run, over, times, *span)
 
 
-def _words(runs: Sequence[RunFindings], scores: dict[int, Score], margins: list[Margin]) -> str:
+def _words(runs: Sequence[RunFindings], scores: dict[int, RunScore], margins: list[Margin]) -> str:
     def names(indices: Sequence[int]) -> str:
         *others, last = (f"“{runs[index].name}”" for index in sorted(indices))
         return f"{', '.join(others)} and {last}" if others else last
@@ -129,13 +129,13 @@ def _words(runs: Sequence[RunFindings], scores: dict[int, Score], margins: list[
     return " ".join(sentences)
 
 
-def _most_shared(runs: Sequence[RunFindings]) -> Score | None:
+def _most_shared(runs: Sequence[RunFindings]) -> RunScore | None:
     """Return a score whose course the most runs share, if two do.
 
     Ties go to their newest policies, then to equal settings, and then to the most rollouts.
     """
 
-    def worth(reference: Score) -> tuple[int, int, int, int]:
+    def worth(reference: RunScore) -> tuple[int, int, int, int]:
         scores = [score for run in runs if (score := _score_like(reference, run))]
         return (
             len(scores),
@@ -149,7 +149,7 @@ def _most_shared(runs: Sequence[RunFindings]) -> Score | None:
     return reference if reference and worth(reference)[0] > 1 else None
 
 
-def _score_like(reference: Score, run: RunFindings) -> Score | None:
+def _score_like(reference: RunScore, run: RunFindings) -> RunScore | None:
     """Return the run's score on the same course, with the same settings if it can."""
     assert reference.course
     there = (
@@ -158,7 +158,9 @@ def _score_like(reference: Score, run: RunFindings) -> Score | None:
     return max(there, key=lambda s: (s.is_newest, s.settings == reference.settings), default=None)
 
 
-def _cautions(runs: Sequence[RunFindings], scores: list[Score | None], course: Course) -> list[str]:
+def _cautions(
+    runs: Sequence[RunFindings], scores: list[RunScore | None], course: Course
+) -> list[str]:
     cautions = []
     for run, score in zip(runs, scores, strict=True):
         if not score:

@@ -67,7 +67,7 @@ class Crash:
 
 
 @dataclass(frozen=True)
-class Investigator:
+class CardMaker:
     """Makes the cards of a run's crashes."""
 
     history: History

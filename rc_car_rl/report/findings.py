@@ -16,14 +16,14 @@ from rc_car_rl.replay.pools import Pools
 from rc_car_rl.report import learning
 from rc_car_rl.report.causes import Cause
 from rc_car_rl.report.changes import Changes, changes_since_training
-from rc_car_rl.report.crashes import Crash, Investigator
+from rc_car_rl.report.crashes import CardMaker, Crash
 from rc_car_rl.report.health import Durations, Stop, stops_of, timing_of
 from rc_car_rl.report.history import Driven, History, history_of
 from rc_car_rl.report.learning import CrashRate, CurveSpan, PolicyEvent
 from rc_car_rl.report.places import Place, in_world_of, place_of
-from rc_car_rl.report.scores import Score, crashes_of, scores_of
+from rc_car_rl.report.scores import RunScore, crashes_of, scores_of
 from rc_car_rl.report.skill import Skill, skill_of
-from rc_car_rl.report.takeover import Takeover, takeover
+from rc_car_rl.report.takeover import TakeoverCurve, takeover
 from rc_car_rl.run.decisions import decisions_in
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Side
@@ -61,7 +61,7 @@ class DrivingFindings:
     by_people: CrashRate | None  # and in other tools' recordings
     imported: CrashRate | None  # of the rollouts that another run drove
     random: Baseline | None  # where the run drove
-    final: Score | None  # the first of the run's evaluations, unless it drove somewhere else
+    final: RunScore | None  # the first of the run's evaluations, unless it drove somewhere else
     stints: list[tuple[float, int]]
     events: list[PolicyEvent]
 
@@ -85,12 +85,12 @@ class RunFindings:
     driving: DrivingFindings
     newest_policy: str | None  # the name of its file
     since_training: Changes
-    evaluations: list[Score]  # the one that says most about the run is first
+    evaluations: list[RunScore]  # the one that says most about the run is first
     losses: dict[str, list[tuple[int, float]]]
     policy: str | None  # that the predictions are of
     no_predictions: str  # why, where there is no such policy
     predictions: dict[Side, Skill | None]
-    live_takeover: Takeover | None
+    live_takeover: TakeoverCurve | None
     timing: dict[str, Durations]
     stops: list[Stop]
     causes: dict[Cause, int]
@@ -130,12 +130,12 @@ def findings_of(
     for side in skills:
         if predictor and (pool := pools.pool(side, labelled_only=True)).steps:
             skills[side] = skill_of(predictor.over(pool, run, on_progress=stage(side)))
-    investigator = Investigator(history, config, pools.cache, predictor)
-    crashes, left_out = _crashes(investigator, "", stage("crashes"))
+    card_maker = CardMaker(history, config, pools.cache, predictor)
+    crashes, left_out = _crashes(card_maker, "", stage("crashes"))
     scores, notes = scores_of(run, history, config)
     evaluated = crashes_of(run, scores[0] if scores else None)
     evaluation_crashes, also_left_out = _crashes(
-        replace(investigator, history=evaluated), _EVALUATED, stage("evaluation")
+        replace(card_maker, history=evaluated), _EVALUATED, stage("evaluation")
     )
     for kind, count in Counter(_unlike(d) for d in history.rollouts if d.is_unlike).items():
         notes.append(f"{kind}, from rates, the map, timing and stops: {count}.")
@@ -185,13 +185,13 @@ def _predictor(
 
 
 def _crashes(
-    investigator: Investigator, prefix: str, on_progress: OnProgress
+    card_maker: CardMaker, prefix: str, on_progress: OnProgress
 ) -> tuple[list[Crash], list[tuple[str, str]]]:
-    ended = [d for d in investigator.history.rollouts if d.crashed or d.crashed_unobserved]
+    ended = [d for d in card_maker.history.rollouts if d.crashed or d.crashed_unobserved]
     crashes, left_out = [], []
     for number, driven in enumerate(ended, 1):
         try:
-            crashes.append(investigator.crash(number, driven, prefix))
+            crashes.append(card_maker.crash(number, driven, prefix))
         except BagError as error:
             left_out.append((driven.entry.bag.name, str(error)))
         on_progress(number, len(ended))
@@ -251,7 +251,9 @@ def _odd(history: History) -> list[OddEpisodes]:
     return [OddEpisodes(why, len(each), sum(each)) for why, each in steps.items()]
 
 
-def _driving(history: History, run: RunDir, config: Config, scores: list[Score]) -> DrivingFindings:
+def _driving(
+    history: History, run: RunDir, config: Config, scores: list[RunScore]
+) -> DrivingFindings:
     by_people = [d for d in history.alike if d.is_recording or d.entry.summary.human]
     by_cars = [d for d in history.alike if not (d.is_recording or d.entry.summary.human)]
     final = next((s for s in scores if s.is_where_it_drove or not history.training), None)
@@ -270,7 +272,7 @@ def _driving(history: History, run: RunDir, config: Config, scores: list[Score])
     )
 
 
-def _baseline(history: History, config: Config, final: Score | None) -> Baseline | None:
+def _baseline(history: History, config: Config, final: RunScore | None) -> Baseline | None:
     if final and final.random_metres_per_crash is not None:
         return Baseline(final.random_metres_per_crash, "evaluated on the simulator")
     if (rate := learning.random_rate(history)) and rate.crashes:
@@ -282,7 +284,7 @@ def _baseline(history: History, config: Config, final: Score | None) -> Baseline
     return None
 
 
-def _live_takeover(history: History, step_s: float) -> Takeover | None:
+def _live_takeover(history: History, step_s: float) -> TakeoverCurve | None:
     """Return what an alarm would have averted, by the risks that the bags recorded."""
     scored = (d for d in history.watched if d.entry.labelled and np.isfinite(d.trace.risks[-1]))
     return takeover(

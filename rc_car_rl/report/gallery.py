@@ -13,7 +13,7 @@ from rc_car_rl.report.findings import RunFindings
 from rc_car_rl.report.marks import MOST_NUMBERED
 from rc_car_rl.report.places import Place
 from rc_car_rl.report.skill import Skill
-from rc_car_rl.report.takeover import QUOTED_AUTONOMY, Takeover
+from rc_car_rl.report.takeover import QUOTED_AUTONOMY, TakeoverCurve
 
 _USUAL_IN, _TALL_IN = 3.6, 4.2
 
@@ -196,6 +196,6 @@ def _add_health(gallery: Gallery, run: RunFindings) -> None:
         gallery.add("stops", "Stops by cause", caption, run_figures.stops, run.stops)
 
 
-def _averted(found: Takeover) -> str:
+def _averted(found: TakeoverCurve) -> str:
     averted = round(found.averted_at(QUOTED_AUTONOMY) * found.crashes)
     return f"At {QUOTED_AUTONOMY:.0%} autonomy, alarms by risk avert {averted} of {found.crashes}."

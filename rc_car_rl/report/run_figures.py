@@ -29,7 +29,7 @@ from rc_car_rl.report.history import Driven
 from rc_car_rl.report.marks import draw_marks
 from rc_car_rl.report.paths import draw_map
 from rc_car_rl.report.places import Place
-from rc_car_rl.report.scores import Score
+from rc_car_rl.report.scores import RunScore
 
 MOST_STOPS = 8
 
@@ -82,7 +82,7 @@ def comparison(axes: Axes, runs: Sequence[RunFindings]) -> None:
         axes.legend(loc="best")
 
 
-def evaluated(axes: Axes, runs: Sequence[RunFindings], scores: Sequence[Score | None]) -> None:
+def evaluated(axes: Axes, runs: Sequence[RunFindings], scores: Sequence[RunScore | None]) -> None:
     """Draw each run's score with its interval, above its number."""
     known = {number: score for number, score in enumerate(scores) if score}
     randoms = {score.random_metres_per_crash for score in known.values()} - {None}

@@ -18,7 +18,7 @@ from rc_car_rl.run.directory import RunDir, bags_in
 LEAST_PROGRESS = 0.7
 
 
-class Score(SavedEvaluation):
+class RunScore(SavedEvaluation):
     """An evaluation in its run's report. Here ``minutes`` is the policy's place on the curve."""
 
     low: float | None  # of the 95% interval; None where the count of crashes is unknown
@@ -36,7 +36,7 @@ class Score(SavedEvaluation):
         return self.progress < LEAST_PROGRESS
 
 
-def scores_of(run: RunDir, history: History, config: Config) -> tuple[list[Score], list[str]]:
+def scores_of(run: RunDir, history: History, config: Config) -> tuple[list[RunScore], list[str]]:
     """Return the scores, with the one that says most about the run first, and notes."""
     saved, unreadable = evaluations_in(run)
     own_settings = settings_of(config, Config())
@@ -45,14 +45,14 @@ def scores_of(run: RunDir, history: History, config: Config) -> tuple[list[Score
     with suppress(OSError):
         digest = digest_of(newest.read_bytes()) if newest else ""
 
-    def scored(each: SavedEvaluation) -> Score:
+    def scored(each: SavedEvaluation) -> RunScore:
         low = high = None
         if each.crashes is not None:
             low, high = map(finite, interval(each.metres, each.crashes))
         minute = history.minute_of(each.minutes)
         if each.policy_version:
             minute = min(minute, history.first_minute_of(each.policy_version))
-        return Score(
+        return RunScore(
             **each.model_dump(exclude={"minutes"}),
             minutes=minute,
             low=low,
@@ -62,7 +62,7 @@ def scores_of(run: RunDir, history: History, config: Config) -> tuple[list[Score
             is_where_it_drove=_is_where_it_drove(each.course, history, config),
         )
 
-    def rank(score: Score) -> tuple[int, ...]:
+    def rank(score: RunScore) -> tuple[int, ...]:
         is_usual = set(score.settings) <= set(own_settings)
         age = score.is_newest, score.policy_version
         return *age, score.is_where_it_drove, is_usual, score.episodes or 0
@@ -74,7 +74,7 @@ def scores_of(run: RunDir, history: History, config: Config) -> tuple[list[Score
     return sorted(map(scored, saved), key=rank, reverse=True), notes
 
 
-def crashes_of(run: RunDir, score: Score | None) -> History:
+def crashes_of(run: RunDir, score: RunScore | None) -> History:
     """Return the rollouts that crashed in that evaluation, as far as their bags were kept."""
     rollouts, left_out = [], []
     for bag in bags_in(score.crashes_in(run)) if score and score.key else ():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rc_car_rl.report import accuracy
 from rc_car_rl.report.accuracy import Classes, Horizon, Spread, TimeToCrash
-from rc_car_rl.report.takeover import Takeover, takeover
+from rc_car_rl.report.takeover import TakeoverCurve, takeover
 
 if TYPE_CHECKING:
     from rc_car_rl.toolkit.predictions import Predictions
@@ -23,8 +23,8 @@ class Skill:
     classes: Classes
     time_to_crash: TimeToCrash | None
     spread: Spread | None
-    takeover_by_risk: Takeover | None
-    takeover_by_spread: Takeover | None
+    takeover_by_risk: TakeoverCurve | None
+    takeover_by_spread: TakeoverCurve | None
 
     @property
     def shown(self) -> list[Horizon]:

@@ -19,7 +19,7 @@ from rc_car_rl.report.chart import (
     shares,
 )
 from rc_car_rl.report.skill import Skill
-from rc_car_rl.report.takeover import Takeover
+from rc_car_rl.report.takeover import TakeoverCurve
 
 
 def roc(axes: Axes, skill: Skill) -> None:
@@ -89,7 +89,7 @@ def spread_by_error(axes: Axes, found: Spread) -> None:
     axes.set_ylabel("mean absolute error")
 
 
-def takeovers(axes: Axes, curves: dict[str, Takeover | None]) -> None:
+def takeovers(axes: Axes, curves: dict[str, TakeoverCurve | None]) -> None:
     axes.plot((0, 1), (1, 0), **dashes(), label="at random")
     for (label, found), colour in zip(curves.items(), (BLUE, ORANGE), strict=False):
         if found:

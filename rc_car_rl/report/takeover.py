@@ -16,7 +16,7 @@ QUOTED_AUTONOMY = 0.9
 
 
 @dataclass(frozen=True)
-class Takeover:
+class TakeoverCurve:
     """What an alarm at each threshold and above would keep and avert.
 
     A threshold that is left out averts no more crashes, and keeps no more autonomy.
@@ -31,7 +31,7 @@ class Takeover:
         return float(self.averted[self.autonomy >= autonomy].max())
 
 
-def takeover(rollouts: Iterable[tuple[Values, bool]], step_s: float) -> Takeover | None:
+def takeover(rollouts: Iterable[tuple[Values, bool]], step_s: float) -> TakeoverCurve | None:
     """Return the curve, or None without a crash.
 
     Each rollout gives its score at each step, and whether it crashed.
@@ -50,4 +50,4 @@ def takeover(rollouts: Iterable[tuple[Values, bool]], step_s: float) -> Takeover
     autonomy = np.searchsorted(steps, thresholds) / len(steps)
     averted = (len(crashes) - np.searchsorted(crashes, thresholds)) / len(crashes)
     kept = np.union1d(thinned(averted - autonomy), np.flatnonzero(autonomy >= QUOTED_AUTONOMY)[-1:])
-    return Takeover(len(crashes), thresholds[kept], autonomy[kept], averted[kept])
+    return TakeoverCurve(len(crashes), thresholds[kept], autonomy[kept], averted[kept])

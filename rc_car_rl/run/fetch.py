@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from rc_car_rl.bags.recorder import free_mb
-from rc_car_rl.core.files import stamp_of, write_whole
+from rc_car_rl.core.files import free_mb, stamp_of, write_whole
 from rc_car_rl.run.decisions import Withdrawals, digest_of
 from rc_car_rl.run.directory import RunDir, version_of
 from rc_car_rl.run.policies import MAX_BYTES
