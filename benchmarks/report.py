@@ -17,7 +17,7 @@ from hallway import rc_car_rl
 
 from machine import describe, verdict
 from rc_car_rl import read_episode, rollout
-from rc_car_rl.bags.steps import open_bag
+from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.bags.trace import read_trace
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
@@ -40,7 +40,7 @@ def repeated(source: RunDir, to: Path, minutes: float, policies: RunDir) -> RunD
     for number, summary in enumerate(cycle(source.driven())):
         if steps * config.step_s >= minutes * 60:
             break
-        opened = open_bag(source.drives[summary.kind] / summary.id)
+        opened = open_own_bag(source.drives[summary.kind] / summary.id)
         start, messages = opened.start, opened.messages
         changes = {"id": f"{number:06d}-again", "steps_before": steps}
         file = run.drives[summary.kind] / changes["id"] / f"{changes['id']}_0.mcap"

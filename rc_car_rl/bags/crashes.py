@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rc_car_rl.bags.reader import verify
-from rc_car_rl.bags.steps import open_bag
+from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.messages import numbers_in, unpack
@@ -24,7 +24,7 @@ class DetectorResults:
 def find_crashes(bag: Path, config: Config) -> DetectorResults:
     """Run every detector over the bag, with its own profile and the config's thresholds."""
     results = DetectorResults(verify(bag).end)
-    opened = open_bag(bag)
+    opened = open_own_bag(bag)
     codec = codec_of(opened.start.profile)
     watch, imu = Watch(codec, config, derive_all=True), codec.sensors.acceleration
     start_ns = None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rc_car_rl.bags.files.mcap import check_chunks
 from rc_car_rl.bags.format import REASON_FILE, Summary, digest, is_finished, mcap_of, read_summary
-from rc_car_rl.bags.steps import open_bag
+from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.core.config.sections import Config, ObservationConfig
 from rc_car_rl.core.episode import Episode, build_episode
 from rc_car_rl.core.errors import BagError, DamagedBag
@@ -24,7 +24,7 @@ def read_episode(bag: str | Path, config: Config | None = None) -> Episode:
 def decode_bag(bag: Path, observation: ObservationConfig) -> Episode:
     """Return the episode in a bag that the caller has verified."""
     try:
-        opened = open_bag(bag)
+        opened = open_own_bag(bag)
         steps = [step.decode(observation) for step in opened.steps()]
     except (BagError, MemoryError):
         raise

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from rc_car_rl.bags.format import BAG_VERSION, Ending, Summary, is_finished, mcap_of, read_summary
-from rc_car_rl.bags.steps import OpenBag, open_bag
+from rc_car_rl.bags.steps import OwnBag, open_own_bag
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
 from rc_car_rl.core.car import Message
@@ -26,13 +26,13 @@ def recover(bag: Path, salvaged_from: str = "") -> Summary:
         if is_finished(bag):  # by its writer, or by another recovery, since the caller looked
             return read_summary(bag)
         try:
-            opened = open_bag(bag)
+            opened = open_own_bag(bag)
         except (BagError, OSError):
             raise
         except Exception as error:
             raise DamagedBag("none of it reached the disk") from error
         start, messages = opened.start, list(_up_to_the_cut(opened.messages))
-        readable, observation = OpenBag(start, iter(messages)), ObservationConfig()
+        readable, observation = OwnBag(start, iter(messages)), ObservationConfig()
         steps = [step.decode(observation) for step in readable.steps()]
         if len(steps) < 2:
             raise DamagedBag("none of its steps reached the disk")

@@ -105,7 +105,7 @@ class StoredStep(NamedTuple):
 
 
 @dataclass
-class OpenBag:
+class OwnBag:
     """One pass over a bag. Read either its ``messages`` or its ``steps``."""
 
     start: Start
@@ -126,7 +126,7 @@ class OpenBag:
                 consumed.append(message)
 
 
-def open_bag(bag: Path, only_types: Container[str] | None = None) -> OpenBag:
+def open_own_bag(bag: Path, only_types: Container[str] | None = None) -> OwnBag:
     """Read a bag's start record. ``only_types`` must hold the types of our own records."""
     messages = read_strictly(mcap_of(bag), TOPIC_KEY, only_types)
     first = next(messages, None)
@@ -140,4 +140,4 @@ def open_bag(bag: Path, only_types: Container[str] | None = None) -> OpenBag:
     if start.version == 1:  # its channels have only their full names
         prefix = f"{start.namespace}/"
         messages = (Message(m.topic.removeprefix(prefix), m.time_ns, m.body) for m in messages)
-    return OpenBag(start, messages)
+    return OwnBag(start, messages)

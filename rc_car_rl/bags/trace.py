@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.bags.format import Origin
-from rc_car_rl.bags.steps import StoredStep, open_bag
+from rc_car_rl.bags.steps import StoredStep, open_own_bag
 from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.codec import yaw_of
 from rc_car_rl.car.messages import unpack
@@ -70,7 +70,7 @@ class Trace:
 
 def read_trace(bag: Path) -> Trace:
     """Return the trace of a verified bag. No frame is decoded, and most sensors are passed over."""
-    opened = open_bag(bag, _TRACED_TYPES)
+    opened = open_own_bag(bag, _TRACED_TYPES)
     camera, locator, gate = _FrameDelay(), _Locator(), _GateAnswers()
     times_ns: list[int] = []
     rows: list[tuple[float, ...]] = []

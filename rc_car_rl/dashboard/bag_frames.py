@@ -7,7 +7,7 @@ from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
 
-from rc_car_rl.bags.steps import StoredStep, open_bag
+from rc_car_rl.bags.steps import StoredStep, open_own_bag
 from rc_car_rl.core.config.fields import finite
 from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.errors import BagError, RcCarError
@@ -35,7 +35,7 @@ class BagFrames:
         self._ends = [0]
         self.steps: list[Numbers] = []
         try:
-            for step in open_bag(bag).steps():
+            for step in open_own_bag(bag).steps():
                 self._add(step)
             self._file.flush()
         except Exception as error:  # zstd, CDR and OpenCV each have errors of their own

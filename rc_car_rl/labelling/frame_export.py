@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rc_car_rl.bags.reader import naming
-from rc_car_rl.bags.steps import open_bag
+from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.car.frames import decode_frame, size_of
 from rc_car_rl.core.config.sections import Config, ObservationConfig
 from rc_car_rl.core.errors import LabelError
@@ -129,7 +129,7 @@ def _pictures(
         by_bag[pick.entry.bag][pick.step_in_bag] = pick
     for bag, wanted in sorted(by_bag.items()):
         with naming(bag):
-            steps = zip(range(max(wanted) + 1), open_bag(bag).steps(), strict=False)
+            steps = zip(range(max(wanted) + 1), open_own_bag(bag).steps(), strict=False)
             for pick, message in ((wanted[n], step.frame()) for n, step in steps if n in wanted):
                 width, height = size_of(message)
                 frame = ExportedFrame(

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from rc_car_rl.bags.reader import naming
-from rc_car_rl.bags.steps import open_bag
+from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.core.errors import LabelError
 from rc_car_rl.labelling.frames import ExportedFrame
 from rc_car_rl.labelling.shapes import Polygon
@@ -25,7 +25,7 @@ _LEAST_PIXELS = 40  # Nobody would outline a smaller speck on the horizon.
 def seed_of_lane(bag: Path) -> int:
     """Return the seed of the hall that a bag was driven in, or raise LabelError."""
     with naming(bag):
-        origin = open_bag(bag).start.origin
+        origin = open_own_bag(bag).start.origin
     if not (origin and origin.sim.lane):
         raise LabelError(
             f"the simulator can't outline {bag}: it outlines only what `learn` or `collect` "
@@ -41,7 +41,7 @@ def true_outlines(frames: Iterable[tuple[ExportedFrame, Path]]) -> dict[str, lis
     @cache
     def drive_in(bag: Path) -> tuple[World, list[Any]]:
         # The simulator has recorded its poses for as long as it has had a lane.
-        return hall_of(seed_of_lane(bag)), [step.pose for step in open_bag(bag).steps()]
+        return hall_of(seed_of_lane(bag)), [step.pose for step in open_own_bag(bag).steps()]
 
     outlines = {}
     for frame, bag in frames:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rc_car_rl.bags.reader import decode_bag, naming
-from rc_car_rl.bags.steps import open_bag
+from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.car.detect import STANDING_MPS
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode
@@ -82,7 +82,7 @@ def _frame_numbers(entry: Entry) -> Sequence[int]:
     """Return the number of each observation's frame in the recording that the bag was cut from."""
     if not (source := entry.summary.source):
         return ()
-    numbers = [step.source_frame for step in open_bag(entry.bag).steps()]
+    numbers = [step.source_frame for step in open_own_bag(entry.bag).steps()]
     # Before format 6, a bag held only the first and the last.
     evenly = np.linspace(*source.frames, len(numbers)).tolist()
     return [round(even if n is None else n) for n, even in zip(numbers, evenly, strict=True)]

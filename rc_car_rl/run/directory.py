@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rc_car_rl.bags.format import Kind, Summary, is_finished, read_summary
 from rc_car_rl.bags.recover import recover
-from rc_car_rl.bags.steps import open_bag
+from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.core.config.load import changes, dump_config, load_config
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.config.yaml_file import is_blank
@@ -175,7 +175,7 @@ class RunDir:
         """Refuse a simulator's run, since its limits may be ones that no car is known to bear."""
         for bag in islice(filter(is_finished, bags_in(self.bags)), 1):
             with suppress(BagError):
-                if open_bag(bag).start.origin:
+                if open_own_bag(bag).start.origin:
                     raise RcCarError(
                         f"{self.path} holds the simulator's drives; give the car another folder"
                     )

@@ -14,7 +14,7 @@ import numpy as np
 from rc_car_rl.bags.format import Summary
 from rc_car_rl.bags.reader import decode_bag
 from rc_car_rl.bags.setup import Setup
-from rc_car_rl.bags.steps import open_bag
+from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.observation import HEADING, SPEED
@@ -160,7 +160,7 @@ class SetupGroups:
 
 
 def _read_setup(bag: Path) -> bytes:
-    start = open_bag(bag).start
+    start = open_own_bag(bag).start
     if start.origin or (start.simulated and start.version < _FIRST_WITH_ORIGIN):
         return b""
     setup = Setup.of(start.profile, start.namespace, start.max_steer_rad)
@@ -177,7 +177,7 @@ def _began_ns(bags: list[KnownBag]) -> int:
     if bags[0].maker is Maker.OTHER_TOOL:
         return max(bag.written_ns for bag in bags)
     with suppress(BagError, StopIteration):
-        return next(open_bag(min(bags, key=attrgetter("number")).path).messages).time_ns
+        return next(open_own_bag(min(bags, key=attrgetter("number")).path).messages).time_ns
     return 0
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.bags.format import Summary
-from rc_car_rl.bags.steps import open_bag
+from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.car.frames import decode_frame, size_of
 from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.episode import Episode
@@ -23,7 +23,7 @@ def write_episode_video(
     file: Path, bag: Path, summary: Summary, episode: Episode, first_step: int = 0
 ) -> int:
     """Write a video in real time, with a frame for each observation, and return how many."""
-    steps = islice(open_bag(bag).steps(), first_step, first_step + len(episode) + 1)
+    steps = islice(open_own_bag(bag).steps(), first_step, first_step + len(episode) + 1)
     frames = (step.frame() for step in steps)
     first = next(frames)
     width, height = size_of(first)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.bags.format import Origin, Start
 from rc_car_rl.bags.reader import decode_bag, naming
-from rc_car_rl.bags.steps import open_bag
+from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.core.car import Car
 from rc_car_rl.core.config.sections import Config, GoalConfig
 from rc_car_rl.core.episode import Episode
@@ -63,7 +63,7 @@ def playback(
     if not isinstance(entry, Entry):
         entry = entry_to_play(Path(entry), episode, given, on_car=bool(car))
     with naming(entry.bag):
-        start = open_bag(entry.bag).start
+        start = open_own_bag(entry.bag).start
         config = _for_the_car(given, start, loops) if car else _for_the_simulator(given, start)
         whole = entry.conversion.of(decode_bag(entry.bag, config.observation))
     recorded = piece_of(whole, entry)

@@ -15,7 +15,7 @@ from rc_car_rl import RcCarError, read_episode
 from rc_car_rl.bags import recorder
 from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.bags.recover import recover
-from rc_car_rl.bags.steps import open_bag
+from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.bags.trace import read_trace
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.core.config.sections import RewardConfig
@@ -62,7 +62,7 @@ def test_steps_read_back_keep_what_the_driver_meant_and_where_the_car_was(tmp_pa
     monkeypatch.setattr(recorder.Recorder, "add", noting)
     run, config = RunDir(tmp_path), quick_config("minutes=0.02", "sampler.random_steps=0")
     record(run, config, planning_driver(untrained_policy(config), config))
-    stored = [step for bag in bags_in(run.bags) for step in open_bag(bag).steps()]
+    stored = [step for bag in bags_in(run.bags) for step in open_own_bag(bag).steps()]
     assert [step.pose for step in stored] == [step.pose.tolist() for step in live]
     assert stored[0].intent is None
     assert stored[1].intent.risk > 0
@@ -159,7 +159,7 @@ def test_damaged_metadata_is_named(long_bag, tmp_path, text):
 
 
 def test_a_bag_that_is_being_written_is_neither_read_nor_recovered(long_bag, tmp_path):
-    start = open_bag(long_bag[0]).start
+    start = open_own_bag(long_bag[0]).start
     with closing(BagWriter(tmp_path / "b" / "b_0.mcap", start, 1)):
         for use in (read_episode, recover):
             with pytest.raises(RcCarError, match="still being written"):

@@ -204,6 +204,7 @@ _KEYS = st.sampled_from(
 _BAD = st.none() | st.text("ab<é", max_size=3) | st.sampled_from([np.nan, np.inf, [], {}])
 
 
+@pytest.mark.slow
 @given(
     path=st.sampled_from(["rollouts/NAME", "rollouts/NAME/mark", "speed-cap", "goal"]),
     body=st.dictionaries(_KEYS, _BAD, max_size=2) | st.binary(max_size=9) | st.just(b" " * 5000),
@@ -283,6 +284,7 @@ def test_the_code_for_a_phone_holds_the_link():
     assert cv2.QRCodeDetector().detectAndDecode(picture)[0] == link
 
 
+@pytest.mark.slow
 def test_the_command_needs_neither_ros_nor_torch_and_listens_on_loopback(run, monkeypatch):
     monkeypatch.setenv(TOKEN_VARIABLE, token := "a-token-for-this-test")
     script = "import sys; sys.modules.update(rclpy=None, torch=None)\n"
