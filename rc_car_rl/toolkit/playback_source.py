@@ -56,10 +56,15 @@ def entry_to_play(path: Path, name: str | None, config: Config, *, on_car: bool)
 def piece_of(whole: Episode, entry: Entry) -> Episode:
     """Return the steps of a whole bag that are the entry's."""
     first, last = entry.piece.first, entry.piece.first + entry.steps
-    seen = {key: getattr(whole, key)[first : last + 1] for key in ("images", "states", "goals")}
-    acted = "asked", "applied", "policy_versions", "latencies_s"
-    arrays = seen | {key: getattr(whole, key)[first:last] for key in acted}
-    return replace(whole, **arrays, end=entry.end, labelled=entry.labelled)
+    return Episode(
+        inputs={name: values[first : last + 1] for name, values in whole.inputs.items()},
+        asked=whole.asked[first:last],
+        applied=whole.applied[first:last],
+        policy_versions=whole.policy_versions[first:last],
+        latencies_s=whole.latencies_s[first:last],
+        end=entry.end,
+        labelled=entry.labelled,
+    )
 
 
 def _judged(entry: Entry, catalog: Catalog) -> Entry:

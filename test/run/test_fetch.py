@@ -122,7 +122,7 @@ def test_a_withdrawal_at_the_trainer_takes_the_car_back_and_the_last_one_stops_i
     for version in (2, 1, None):
         fetcher.fetch()
         intake.look()
-        driving.append(intake.driver and intake.driver.version)
+        driving.append(None if intake.why_stand else intake.driver.version)
         if version:
             withdraw(home, version)
     assert driving == [2, 1, None]
