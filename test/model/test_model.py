@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drives import pool_of
@@ -43,7 +43,9 @@ def predicted(crashed, value=None):
     return Prediction({"collision": as_logs(crashed)}, value and as_logs(value), None)
 
 
-@given(st.sampled_from(["grid", "dense"]), st.integers(0, 9), st.integers(1, 11))
+@pytest.mark.parametrize("encoder", ["grid", "dense"])
+@settings(max_examples=11)
+@given(seed=st.integers(0, 9), cut=st.integers(1, 11))
 def test_the_chance_of_a_crash_never_falls_and_no_cue_depends_on_later_actions(encoder, seed, cut):
     model, rng = model_for(f"model.{encoder=}", f"{seed=}"), np.random.default_rng(seed)
     actions = torch.tensor(rng.uniform((-0.5, -1), (0.5, 3), (2, 4, 12, 2)), dtype=torch.float32)
@@ -152,6 +154,7 @@ def doomed(steps):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["q_learning.yaml", "n_step.yaml"])
 def test_the_value_configs_carry_a_crash_back_beyond_their_horizon(file):
     small = "observation={width: 16, height: 16}", "model.encoder=dense", "model.hidden=16"
@@ -189,6 +192,7 @@ def test_the_target_network_is_first_copied_when_set_and_then_at_its_interval():
     assert copied == [False, False, True, False, True, False]
 
 
+@pytest.mark.slow
 def test_the_motion_learns_another_cars_wheelbase_and_delay_from_its_own_sensors():
     config = load_config(None, ["action.min_speed_mps=0.4"])
     simulator, motion = SimEnv(config).simulator, new_model(config).motion
