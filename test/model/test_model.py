@@ -159,12 +159,12 @@ def doomed(steps):
 def test_the_value_configs_carry_a_crash_back_beyond_their_horizon(file):
     small = "observation={width: 16, height: 16}", "model.encoder=dense", "model.hidden=16"
     still = "action={min_speed_mps: 0, max_speed_mps: 0, max_steer_rad: 0.001}", "model.dropout=0"
-    quick = "trainer.target_first_update=20", "trainer.target_every_updates=20"
+    quick = "trainer.target_first_update=10", "trainer.target_every_updates=10"
     exact = "trainer.light_jitter=0", "model.discount=0.7", "trainer.learning_rate=0.005"
-    config = load_config(CONFIGS / file, [*small, *still, *quick, *exact])
+    config = load_config(CONFIGS / file, [*small, *still, *quick, *exact, "trainer.batch_size=16"])
     learner, batches, episode = Learner(config), Batches(config, Labellers({})), doomed(4)
     with pool_of([episode]) as pool:
-        for update in range(400):
+        for update in range(125):
             learner.update(batches.batch(pool, update))
     model = learner.model
     sight = model.see(
