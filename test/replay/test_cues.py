@@ -10,7 +10,7 @@ from commands import result_of
 from drives import planning_driver, pool_of, quick_config
 from rc_car_rl import RcCarError
 from rc_car_rl.core.config.learning import CueConfig
-from rc_car_rl.core.observation import STEER
+from rc_car_rl.core.observation import STEER, input_specs
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.model.file import load_policy, new_model
@@ -56,15 +56,15 @@ def examples_with(cues):
     config = quick_config("model.horizon=2", f"model.cues={cues}")
     with pool_of([(1, "timeout"), (2, "collision")]) as pool:
         labellers, rng = Labellers(config.model.cues), np.random.default_rng(0)
-        return examples_at(pool, np.arange(3), config, labellers, rng), config.model
+        return examples_at(pool, np.arange(3), config, labellers, rng), config
 
 
 @pytest.mark.parametrize(
     ("mirrored", "first"), [("same", 1), ("opposite", -1), ("unknown", np.nan)]
 )
 def test_a_label_follows_its_action_stays_in_its_episode_and_is_mirrored_as_told(mirrored, first):
-    examples, model = examples_with({"counted": {"mirrored": mirrored}})
-    examples.mirror(slice(1), model)
+    examples, config = examples_with({"counted": {"mirrored": mirrored}})
+    examples.mirror(slice(1), input_specs(config.observation), config.model)
     expected = [[first, np.nan], [1, 2], [2, np.nan]]
     np.testing.assert_array_equal(examples.labels["counted"][:, 0], expected)
 

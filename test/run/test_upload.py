@@ -8,9 +8,9 @@ import threading
 
 import pytest
 
-from commands import RC_CAR_RL, as_json, rc_car_rl, result_of
+from commands import RC_CAR_RL, as_json, result_of
 from drives import quick_config, record
-from rc_car_rl.bags import reader
+from rc_car_rl import RcCarError
 from rc_car_rl.bags.format import mcap_of
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.run.arrivals import Arrivals
@@ -74,7 +74,7 @@ def test_a_bag_that_is_sent_twice_is_taken_once(run, home):
 
 
 def test_a_whole_bag_that_the_trainer_cannot_decode_is_not_sent_again(run, home, monkeypatch):
-    monkeypatch.setattr(reader, "decode_step", lambda *_: 1 / 0)
+    monkeypatch.setattr("rc_car_rl.bags.steps.decode_step", lambda *_: 1 / 0)
     upload(run, home.path)
     with open_trainer(home, quick_config()) as trainer:
         trainer.ingest(threading.Event())
@@ -127,8 +127,9 @@ def test_an_upload_through_a_remote_shell_keeps_the_folders_name_as_text(
 
 
 def test_a_mistake_in_the_destination_is_named(run, tmp_path):
-    assert "the car's own run" in rc_car_rl("upload", run.path, "--to", run.path).stderr
-    assert "can't upload to" in rc_car_rl("upload", run.path, "--to", tmp_path / "a" / "b").stderr
+    for to, words in {run.path: "the car's own run", tmp_path / "a/b": "can't upload to"}.items():
+        with pytest.raises(RcCarError, match=words):
+            result_of("upload", run.path, "--to", to)
 
 
 def rows_at(home):

@@ -6,10 +6,13 @@ import subprocess
 import sys
 from contextlib import redirect_stdout
 
+from typer.main import get_command
+
 from drives import QUICK
 from rc_car_rl.cli.main import app
 
 RC_CAR_RL = [sys.executable, "-m", "rc_car_rl"]
+_COMMAND = get_command(app)  # building it takes as long as most commands do
 QUICK_FLAGS = [word for override in QUICK for word in ("--set", override)]
 
 
@@ -28,7 +31,7 @@ def rc_car_rl(*arguments, without=()):
 def printed(*arguments):
     """In this process, which is quicker. A user's mistake is raised."""
     with redirect_stdout(io.StringIO()) as output:
-        app(list(map(str, arguments)), standalone_mode=False)
+        _COMMAND(list(map(str, arguments)), standalone_mode=False)
     return output.getvalue()
 
 

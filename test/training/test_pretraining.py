@@ -29,7 +29,7 @@ def test_a_random_world_has_room_for_the_car_and_textures_unlike_the_hallways(se
     assert all(abs(np.corrcoef(pair)[0, 1]) < 0.7 for pair in pairs)
 
 
-def test_the_teachers_labels_are_of_the_actions_and_its_holdout_is_other_worlds():
+def test_simulated_labels_are_of_the_actions_and_the_holdout_is_other_worlds():
     config = quick_config("observation.colour=true")
     batch, unseen = (
         SimulatedBatches(config, holdout=holdout).batch(0) for holdout in (False, True)
