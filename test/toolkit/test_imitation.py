@@ -176,8 +176,9 @@ def test_the_student_and_its_batches_are_on_the_trainers_device(tmp_path, monkey
         )
     devices = set()
 
-    def forward(student, *inputs):
-        devices.update(t.device.type for t in (*student.parameters(), *student.buffers(), *inputs))
+    def forward(student, inputs):
+        tensors = *student.parameters(), *student.buffers(), *inputs.values()
+        devices.update(tensor.device.type for tensor in tensors)
         raise InterruptedError  # since that device holds no numbers to go on with
 
     monkeypatch.setattr(student_training, "device_of", lambda name: torch.device("meta"))
