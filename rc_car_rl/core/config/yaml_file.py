@@ -5,6 +5,8 @@ import json
 import re
 import reprlib
 import unicodedata
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -55,13 +57,18 @@ def is_too_deep(text: bytes | str) -> bool:
     return False
 
 
+@lru_cache(8)  # A command reads its run's config several times, and this loader is slow.
+def _load(text: str) -> Any:
+    return yaml.load(text, _TextLoader)
+
+
 def parse_yaml(text: str, source: str) -> Any:
     _check_size(len(text), source)
     _refuse_odd_spaces(text, source)
     try:
         if is_too_deep(text):
             raise ConfigError(f"{source}: nested more than {_MAX_YAML_DEPTH} deep")
-        return yaml.load(text, _TextLoader)
+        return deepcopy(_load(text))
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line if error.problem_mark else 0
         # The line is escaped, since the cause is often a tab.
