@@ -1,8 +1,11 @@
+import gc
 import json
+import logging
 import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -11,9 +14,10 @@ import cv2
 import numpy as np
 import pytest
 
-from commands import QUICK_FLAGS, RC_CAR_RL, as_json, rc_car_rl
+from commands import QUICK_FLAGS, RC_CAR_RL, as_json, result_of
 from drives import quick_config
 from rc_car_rl import load_config
+from rc_car_rl.cli.main import main
 from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.run.catalog import TOTALS
@@ -26,9 +30,34 @@ def files_in(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
+@pytest.fixture
+def error_of(monkeypatch, capsys):
+    """Return a function that runs a failing command through `main`, and returns its one message."""
+    monkeypatch.setitem(sys.modules, "rclpy", None)
+    monkeypatch.setattr(gc, "freeze", lambda: None)
+    log = logging.getLogger("rc_car_rl")
+    monkeypatch.setattr(log, "handlers", [])
+
+    def error_of(*arguments):
+        monkeypatch.setattr(sys, "argv", ["rc-car-rl", *map(str, arguments)])
+        with pytest.raises(SystemExit) as raised:
+            main()
+        output = capsys.readouterr()
+        assert (raised.value.code, output.out) == (1, "")
+        (message,) = output.err.splitlines()
+        return message
+
+    level = log.level
+    yield error_of
+    log.setLevel(level)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")  # Only the last `learn` runs in this process.
 def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_report_and_a_video(tmp_path):
     run = RunDir(tmp_path / "my [b]run: 1")
     arguments = ["learn", "--out", str(run.path), "--minutes", "1", *QUICK_FLAGS]
+    arguments += ["--set", "model.encoder=dense"]  # It crashes soon, which keeps scoring short.
     for number, code in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
         with subprocess.Popen([*RC_CAR_RL, *arguments], stderr=subprocess.PIPE, text=True) as learn:
             next(line for line in learn.stderr if line.startswith("policy"))
@@ -48,11 +77,12 @@ def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_report_and_a_vi
     video = cv2.VideoCapture(result["video"])
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) > 100
     assert video.read()[1].std() > 10
-    assert as_json("eval", run.path)["metres_per_crash"] == result["metres_per_crash"]
+    assert result_of("eval", run.path)["metres_per_crash"] == result["metres_per_crash"]
     shutil.rmtree(run.metrics)
-    assert as_json(*arguments) == result
+    assert result_of(*arguments) == result
 
 
+@pytest.mark.slow
 def test_ingest_needs_no_torch_skips_what_it_cannot_use_and_adds_nothing_twice(run, tmp_path):
     (foreign := run.path / "old" / "drive").mkdir(parents=True)
     (foreign / "metadata.yaml").write_text("rosbag2_bagfile_information: {version: 5}")
@@ -69,7 +99,7 @@ def test_ingest_needs_no_torch_skips_what_it_cannot_use_and_adds_nothing_twice(r
     assert files_in(run.path) == before
 
     moved = run.path.rename(tmp_path / "moved")
-    second = as_json("ingest", moved / "bags", out, "--out", out)
+    second = result_of("ingest", moved / "bags", out, "--out", out)
     assert [second[key] for key in TOTALS] == [first[key] for key in TOTALS]
     assert (first["added_steps"], second["added_steps"]) == (120, 0)
     assert {skip["reason"] for skip in second["skipped"]} == {"the run has it already"}
@@ -80,12 +110,13 @@ def test_ingest_needs_no_torch_skips_what_it_cannot_use_and_adds_nothing_twice(r
 
 
 def test_a_new_run_starts_from_the_config_of_the_run_that_its_bags_come_from(run, tmp_path):
-    as_json("ingest", run.bags, "--out", tmp_path / "a", "--set", "model.hidden=8")
+    result_of("ingest", run.bags, "--out", tmp_path / "a", "--set", "model.hidden=8")
     assert load_config(tmp_path / "a" / "config.yaml") == run.load_config(None, ["model.hidden=8"])
     run.config_file.write_text("another_programs: file")
-    assert as_json("ingest", run.path, "--out", tmp_path / "b")["steps"] == 120
+    assert result_of("ingest", run.path, "--out", tmp_path / "b")["steps"] == 120
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_evals_workers_end_quietly_with_it(number, code):
     command = [*RC_CAR_RL, "eval", "expert", "--episodes", "5000", "--workers", "2"]
@@ -106,7 +137,7 @@ def test_evals_workers_end_quietly_with_it(number, code):
 
 def test_eval_gives_each_path_and_repeats_for_a_seed():
     first, again, other = (
-        as_json("eval", "random", "--episodes", 4, "--seed", s) for s in (1, 1, 2)
+        result_of("eval", "random", "--episodes", 4, "--seed", s) for s in (1, 1, 2)
     )
     assert first == again != other
     for episode in first["episodes"]:
@@ -135,21 +166,20 @@ def test_eval_gives_each_path_and_repeats_for_a_seed():
         ("eval {}/absent", "can't use the policy"),
     ],
 )
-def test_a_mistake_gets_one_message_and_leaves_nothing_behind(tmp_path, arguments, message):
+def test_a_mistake_gets_one_message_and_leaves_nothing_behind(
+    error_of, tmp_path, arguments, message
+):
     words = [word.replace("{}", str(tmp_path)) for word in arguments.split()]
-    result = rc_car_rl(*words, "--json", without=NO_ROS)
-    assert (result.returncode, result.stdout) == (1, "")
-    assert message in result.stderr
-    assert len(result.stderr.splitlines()) == 1
+    assert message in error_of(*words, "--json")
     assert not list(tmp_path.iterdir())
 
 
-def test_the_simulator_never_writes_into_a_real_cars_run(tmp_path):
+def test_the_simulator_never_writes_into_a_real_cars_run(error_of, tmp_path):
     sampler = resume_sampler(RunDir(tmp_path), SimEnv(quick_config()), 0, simulated=False)
     with closing(sampler.recorder):
         sampler.drive()
     before = files_in(tmp_path)
-    assert "real car" in rc_car_rl("learn", "--out", tmp_path).stderr
+    assert "real car" in error_of("learn", "--out", tmp_path)
     assert files_in(tmp_path) == before
     (tmp_path / "bags").rename(tmp_path / "imports")
-    assert "real car" in rc_car_rl("learn", "--out", tmp_path).stderr
+    assert "real car" in error_of("learn", "--out", tmp_path)

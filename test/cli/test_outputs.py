@@ -60,6 +60,7 @@ def files_limited_to(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
+@pytest.mark.slow
 def test_train_without_room_gives_one_message_and_carries_on_when_there_is_some(run):
     result_of("train", run.path, "--updates", 2)
     before = {file: file.read_bytes() for file in run.path.rglob("*.safetensors")}

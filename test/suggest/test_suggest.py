@@ -20,6 +20,7 @@ def without(car, *keys):
     return [message for message in car.drive.messages if message.topic not in gone]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("base", "seed"), [*((base, 1) for base in SHIPPED), ("rccar", 7)])
 def test_it_finds_each_topic_unit_and_sign_and_the_delay(base, seed, tmp_path):
     car = scrambled(base, seed)
@@ -29,11 +30,13 @@ def test_it_finds_each_topic_unit_and_sign_and_the_delay(base, seed, tmp_path):
         assert suggestion.found.evidence[key]
 
 
+@pytest.mark.slow
 def test_a_crash_flag_is_not_taken_for_the_speed(tmp_path):
     car = scrambled("rccar", 1, seconds=60)  # which backs up from 12 crashes
     assert mistakes(loaded(suggested(car.drive.messages, tmp_path), tmp_path), car) == []
 
 
+@pytest.mark.slow
 def test_the_profile_that_it_writes_ingests_the_drive_with_its_crashes(tmp_path):
     car, out = scrambled("cmd_vel", 1), tmp_path / "car.yaml"
     bag = settled(write_ros1(tmp_path / "drive.bag", car.drive.messages))
@@ -105,7 +108,7 @@ def test_a_camera_that_is_upside_down_or_mirrors_turns_no_sign_and_is_said(tmp_p
     assert "commands.steer.sign" in found.unknown
 
 
-def test_with_no_other_witness_the_floor_tells_a_camera_that_is_upside_down(tmp_path):
+def test_with_no_other_evidence_the_floor_tells_a_camera_that_is_upside_down(tmp_path):
     def turn(frame, _):
         frame.data = cv2.imencode(".jpg", cv2.imdecode(frame.data, 0)[::-1, ::-1])[1].ravel()
 
