@@ -53,18 +53,20 @@ def error_of(monkeypatch, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("undrawn")  # Only the last `learn` runs in this process.
-def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_report_and_a_video(tmp_path):
+def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_report_and_a_video(
+    tmp_path, monkeypatch, request
+):
     run = RunDir(tmp_path / "my [b]run: 1")
     arguments = ["learn", "--out", str(run.path), "--minutes", "1", *QUICK_FLAGS]
-    arguments += ["--set", "model.encoder=dense"]  # It crashes soon, which keeps scoring short.
     for number, code in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
         with subprocess.Popen([*RC_CAR_RL, *arguments], stderr=subprocess.PIPE, text=True) as learn:
             next(line for line in learn.stderr if line.startswith("policy"))
             learn.send_signal(number)
             assert "Traceback" not in learn.stderr.read()
         assert learn.returncode == code
-    result = as_json(*arguments, without=NO_ROS)
+    monkeypatch.setitem(sys.modules, "rclpy", None)
+    monkeypatch.setattr("rc_car_rl.toolkit.evaluate.MAX_STEPS", 40)  # Scoring takes the longest.
+    result = result_of(*arguments)
     assert (result["steps"], result["rescues"]) == (240, 0)
     assert result["crashes"] == sum(summary.end == "collision" for summary in run.driven()) > 3
     assert result["policy_versions"] >= 3
@@ -79,6 +81,8 @@ def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_report_and_a_vi
     assert video.read()[1].std() > 10
     assert result_of("eval", run.path)["metres_per_crash"] == result["metres_per_crash"]
     shutil.rmtree(run.metrics)
+    request.getfixturevalue("undrawn")
+    monkeypatch.setattr("rc_car_rl.report.video._FRAMES", 2)
     assert result_of(*arguments) == result
 
 

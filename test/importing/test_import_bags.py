@@ -122,6 +122,7 @@ def test_rows_that_are_only_in_sqlites_log_are_read_and_the_bag_is_left_alone(pl
     assert {file: file.read_bytes() for file in (tmp_path / "in").iterdir()} == before
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(st.sampled_from(list(CONTAINERS)), st.floats(0, 1), st.binary(max_size=12))
 def test_a_cut_or_corrupt_bag_gives_episodes_or_a_cause(tmp_path_factory, kind, share, junk):

@@ -151,6 +151,7 @@ def test_the_picture_tells_a_delay_from_another_clock(tmp_path, is_late, heading
     np.testing.assert_array_equal(episodes[0].applied, right.applied)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     st.sampled_from([0, -0.3, -2, -9, 0.4, 3600, -1.6e9]),

@@ -147,6 +147,7 @@ def test_a_reported_trouble_gives_the_drive(name, steps, end, tmp_path):
     assert episode.applied[:, 0] == pytest.approx(steering[: 5 * steps : 5], abs=1e-3)
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     st.sets(st.integers(1, len(DRIVE) - 1), min_size=1, max_size=6),
@@ -301,6 +302,7 @@ def test_any_part_or_the_folder_names_a_joined_recording(tmp_path):
     assert named_by(tmp_path / "in") == [str(parts[0]), str(other[0].parent)]
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(
     st.sampled_from([2, 3, 5, 6]),
@@ -429,6 +431,7 @@ def test_a_copy_inside_a_bags_folder_gives_no_step_twice(copy, parts, whole, tmp
     assert episodes_in(tmp_path / "run") == whole
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(
     st.sampled_from([2, 3, 5, 6]),

@@ -2,7 +2,11 @@
 
 import json
 import shutil
+from copy import deepcopy
 from datetime import datetime, timedelta
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -95,8 +99,15 @@ def test_without_its_manifest_deleted_records_are_not_taken_for_good_ones(tmp_pa
     assert "says what was deleted" in reason_for(tub, tmp_path / "run")
 
 
+@cache
+def plain_episode():
+    with TemporaryDirectory() as folder:
+        (episode,) = ingested(write_tub(Path(folder, "tub"), RECORDS), Path(folder, "run"))
+        return deepcopy(episode)  # Its arrays may be mapped from the run's cache.
+
+
 def same_as_plain(tmp_path, tub, *flags):
-    (plain,) = ingested(write_tub(tmp_path / "plain", RECORDS), tmp_path / "plain-run")
+    plain = plain_episode()
     (episode,) = ingested(tub, tmp_path / "run", *flags)
     np.testing.assert_array_equal(episode.images, plain.images)
     np.testing.assert_allclose(episode.applied, plain.applied)
