@@ -5,11 +5,9 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from drives import quick_config, record
-from rc_car_rl.run.directory import RunDir
-
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+# NumPy and torch read this as they are imported, so this file imports neither at its top.
 os.environ["OMP_NUM_THREADS"] = "1"
 # Ray reads these as it is imported. The token keeps others out of the tests' own cluster.
 os.environ.update(
@@ -34,6 +32,9 @@ settings.load_profile("seeded")
 @pytest.fixture
 def run(tmp_path):
     """A run that holds 120 steps of random driving."""
+    from drives import quick_config, record
+    from rc_car_rl.run.directory import RunDir
+
     run = RunDir(tmp_path / "run")
     record(run, quick_config("minutes=0.5"))
     return run
