@@ -11,7 +11,7 @@ import numpy as np
 from rc_car_rl.bags.format import Ranges, Source, Summary, started_ns
 from rc_car_rl.importing.convert import id_of
 from rc_car_rl.importing.cuts import Cut
-from rc_car_rl.importing.drive import AlignedDrive, Frames, Mask, Times
+from rc_car_rl.importing.drive import AlignedDrive, Frames, Mask, Times, true_runs
 from rc_car_rl.importing.merged import EarlierEpisode, found_in
 from rc_car_rl.importing.numbering import Digests, Numbering
 from rc_car_rl.run.entry import Entry
@@ -158,8 +158,7 @@ def missing_steps(cut: Cut, frames: Frames, spans: list[FrameSpan]) -> MissingSt
     lowest, highest = numbers.min(), numbers.max()
     spans = [span for span in spans if span.first <= highest and span.last >= lowest]
     lacking = _outside(spans, numbers)
-    edges = np.flatnonzero(np.diff(lacking, prepend=False, append=False)).tolist()
-    for start, end in zip(edges[::2], edges[1::2], strict=True):
+    for start, end in true_runs(lacking):
         if start and end - start <= _JOINT_STEPS and end < len(cut):
             lacking[start:end] = False
     near_the_end = numbers[max(0, len(cut) - _JOINT_STEPS - 1)]
@@ -185,7 +184,7 @@ def _ends_alike(part: Source, drive: AlignedDrive) -> bool:
     """Two simulated drives may start alike, and then part ways."""
     if part.frames[1] not in drive.frames.numbers:
         return drive.is_damaged
-    return drive.frames.mark(part.frames[1]) == part.last_frame
+    return drive.frames.digest(part.frames[1]) == part.last_frame
 
 
 def _overlap(ours: Ranges, theirs: Ranges) -> bool:

@@ -114,7 +114,7 @@ class Converter:
             used = numbers[first.tick : shown.tick + 1]
             span = int(used.min()), int(used.max())
             place: dict[str, Any] = {"camera": frames.name, "frames": span}
-            place["last_frame"] = frames.mark(span[1])
+            place["last_frame"] = frames.digest(span[1])
             place |= {"stored": self._numbering.stored(*span), "setup": self._drive.setup}
             source = self._source.model_copy(update=place)
             summary = Summary.of(start, episode, reason).model_copy(update={"source": source})

@@ -36,7 +36,7 @@ class ReadOptions:
     trusts_signs: bool = False  # The profile's signs are right, whatever contradicts them.
 
     @cached_property
-    def mark(self) -> str:
+    def digest(self) -> str:
         """Return a digest of --profile, --rate, --trust-stamps and --trust-signs, if given."""
         settings = (
             self.profile and self.profile.model_dump_json(exclude_defaults=True),
@@ -124,7 +124,7 @@ class Frames:
         (frame,) = self.read([number])
         return b"" if isinstance(frame, ValueError) else bytes(frame.data)
 
-    def mark(self, number: int) -> str:
+    def digest(self, number: int) -> str:
         return xxh32_hexdigest(self.content(number))
 
 

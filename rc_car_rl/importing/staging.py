@@ -178,7 +178,7 @@ class Stager:
                 parts=tuple(_text_of(part.path) for part in recording.parts[:_MAX_PARTS_NAMED]),
                 digest=digests.whole,
                 steps=steps,
-                reading=self._reading.mark,
+                reading=self._reading.digest,
             )
             if recording.parts:
                 notes.append(_what_was_joined(recording))
@@ -232,13 +232,13 @@ class Stager:
             raise self._refusal(digests, notes) if held or not why_bad else BagError(why_bad)
         if any(part.digest != digests.whole for part in held):
             notes.append(_HAD_PARTS)
-        if any(part.reading != self._reading.mark for part in held):
+        if any(part.reading != self._reading.digest for part in held):
             notes.append(_KEEPS_OTHER)
         if left:
             notes.append(f"--max-steps left {left} steps for a later ingest")
 
     def _refusal(self, digests: Digests, notes: list[str]) -> BagError:
-        if any(part.reading != self._reading.mark for part in self._ingested.sources_in(digests)):
+        if any(part.reading != self._reading.digest for part in self._ingested.sources_in(digests)):
             return AlreadyInRun(_READ_OTHERWISE)
         but = next((note for note in (_DELETED_SINCE, _MISSED_CRASH) if note in notes), "")
         return AlreadyInRun(f"{HAS_IT}, but {but}" if but else HAS_IT)
