@@ -66,6 +66,7 @@ def test_the_same_drive_in_another_container_is_a_duplicate(folder, tmp_path):
     assert reason_for(converted, tmp_path / "run") == "the run has it already"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 @pytest.mark.parametrize("cut_name", ["1 cut.mcap", "3 cut.mcap"])
 def test_a_copy_that_was_cut_short_adds_no_step_twice(tmp_path, cut_name, workers):
@@ -90,6 +91,7 @@ def test_a_recording_is_not_read_again_with_other_settings_and_that_is_said(fold
     assert "another --profile or --rate" in reason_for(folder / "a.mcap", tmp_path / "run", rate=10)
 
 
+@pytest.mark.slow
 def test_two_workers_give_what_one_does(folder, tmp_path):
     shutil.copy(folder / "a.mcap", folder / "a2.mcap")
     one, two = (take(folder, tmp_path / f"{n}", workers=n) for n in (1, 2))
@@ -114,6 +116,7 @@ def test_a_bag_that_is_open_for_writing_is_left_for_later(folder, tmp_path):
     assert take(folder, tmp_path / "run").added_steps == 19
 
 
+@pytest.mark.slow
 def test_a_killed_ingest_carries_on_with_nothing_twice(tmp_path):
     for number in range(12):
         write_mcap(tmp_path / "in" / f"{number}.mcap", drive(number))
@@ -155,6 +158,7 @@ def ours(tmp_path_factory):
     return max(bags_in(run.bags), key=lambda bag: len(read_episode(bag)))
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(st.booleans(), st.floats(0, 1), st.binary(max_size=8), st.booleans())
 def test_our_own_bag_cut_or_corrupt_gives_its_true_start_or_a_cause(

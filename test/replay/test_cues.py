@@ -85,6 +85,7 @@ def test_a_missing_or_faulty_labeller_is_named(cues, message):
         examples_with(cues)
 
 
+@pytest.mark.slow
 def test_labelled_cues_are_learned_and_one_policy_then_follows_either_goal(run):
     cues = "{lean: {loss: huber, mirrored: opposite}, going_left: {loss: cross_entropy}}"
     config = run.load_config(None, [f"model.cues={cues}", "trainer.publish_every_updates=999"])

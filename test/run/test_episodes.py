@@ -122,6 +122,7 @@ def test_minari_loads_the_export_bit_for_bit(run, tmp_path, monkeypatch):
         printed("export", run.path, "--out", tmp_path / "hall-v0")
 
 
+@pytest.mark.slow
 def test_without_minari_export_says_what_to_install(run, tmp_path):
     result = rc_car_rl("export", run.path, "--out", tmp_path / "a", without=["minari", "torch"])
     assert (result.returncode, "rc_car_rl[minari]" in result.stderr) == (1, True)

@@ -241,6 +241,7 @@ def test_a_fetch_that_is_cut_short_leaves_the_last_policy_and_the_next_one_finis
     assert fetcher_of(car, home.path).fetch() == 2
 
 
+@pytest.mark.slow
 def test_the_upload_command_fetches_too_with_no_torch(run, home):
     promote(home, 4)
     result = rc_car_rl("upload", run.path, "--to", home.path, without=["torch", "rclpy"])

@@ -164,6 +164,7 @@ def test_a_video_and_a_copy_of_the_run_follow_the_marks(run, tmp_path):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 9), st.integers(0, 99)), max_size=5))
 def test_any_marks_leave_episodes_that_never_overlap_and_can_all_be_undone(run, moves):

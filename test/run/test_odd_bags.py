@@ -86,6 +86,7 @@ def test_a_sign_that_changed_with_the_wiring_is_not_taken_for_a_correction(run, 
     assert steps_by(run) == {"odd": steps_in(before), "pooled": steps_in(after)}
 
 
+@pytest.mark.slow
 def test_the_older_drives_are_odd_after_a_correction_that_cannot_be_converted(run):
     before = drive_wired(run, {"sensors": {"speed": {"scale": 0.5}}})
     after = drive_wired(run)
@@ -109,6 +110,7 @@ def test_the_mocks_drives_are_odd_beside_a_real_cars_whichever_came_first(tmp_pa
     assert steps_by(both) == {"odd": steps_in(rehearsed), "pooled": steps_in(driven)}
 
 
+@pytest.mark.slow
 def test_a_fleet_of_like_cars_is_pooled_and_an_unlike_newcomer_waits(run, tmp_path, caplog):
     def arrive(name, profile):
         car = RunDir(tmp_path / name)
@@ -160,6 +162,7 @@ def bad_and_good(tmp_path_factory):
     return bad, good, mirrored_in(bad)[0] + mirrored_in(good)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_mirrored_run_is_turned_to_the_right_one_in_any_order(bad_and_good, run, tmp_path, order):
     *runs, episodes = bad_and_good

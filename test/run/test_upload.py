@@ -35,6 +35,7 @@ def digests(*folders):
     return sorted(verify(bag).sha256 for bag in bags_in(*folders))
 
 
+@pytest.mark.slow
 def test_two_cars_feed_one_trainer_and_each_bag_goes_once(run, home, tmp_path):
     other = RunDir(tmp_path / "other")
     record(other, quick_config("minutes=0.5", "car.namespace=/other"))
@@ -138,6 +139,7 @@ def rows_at(home):
     return [(entry.steps, entry.status) for entry in trainer.catalog.entries]
 
 
+@pytest.mark.slow
 def test_edits_made_on_the_car_reach_the_trainer_before_and_after_their_bags(run, home):
     first, second, *_ = result_of("episodes", run.path)["episodes"]
     result_of("episodes", run.path, first["name"], "--exclude")
@@ -167,6 +169,7 @@ def test_no_bag_goes_ahead_of_edits_that_cannot_be_read(run, home):
     assert not bags_in(home.incoming)
 
 
+@pytest.mark.slow
 def test_a_read_only_run_is_uploaded_and_leaves_the_trainer_bags_that_it_can_move(run, home):
     unfinished, damaged, *rest = bags_in(run.bags)
     (unfinished / "metadata.yaml").unlink()

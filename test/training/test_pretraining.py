@@ -29,6 +29,7 @@ def test_a_random_world_has_room_for_the_car_and_textures_unlike_the_hallways(se
     assert all(abs(np.corrcoef(pair)[0, 1]) < 0.7 for pair in pairs)
 
 
+@pytest.mark.slow
 def test_simulated_labels_are_of_the_actions_and_the_holdout_is_other_worlds():
     config = quick_config("observation.colour=true")
     batch, unseen = (
@@ -44,6 +45,7 @@ def test_simulated_labels_are_of_the_actions_and_the_holdout_is_other_worlds():
     assert not np.array_equal(batch.inputs["image"], unseen.inputs["image"])
 
 
+@pytest.mark.slow
 def test_stopped_pretraining_carries_on_to_the_file_that_an_unbroken_one_writes(tmp_path):
     config, stop = quick_config("trainer.batch_size=1"), threading.Event()
     whole, parts = tmp_path / "whole.safetensors", tmp_path / "parts.safetensors"
@@ -89,6 +91,7 @@ def test_only_the_settings_that_began_a_pretraining_carry_it_on(tmp_path, caplog
     assert "no record of its settings" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_slower_car_starts_from_a_pretrained_file_which_is_never_overwritten(tmp_path):
     file, sent = tmp_path / "new" / "start.safetensors", []
     arguments = "pretrain", "--out", file, "--updates", 3, "--set", "trainer.batch_size=1"

@@ -89,6 +89,7 @@ def test_a_damaged_bag_goes_to_quarantine_with_its_reason_and_stops_nothing(run)
     assert "has changed since it was recorded" in (kept / "reason.txt").read_text()
 
 
+@pytest.mark.slow
 def test_updates_wait_for_their_start_and_stop_at_their_cap(run):
     overrides = "trainer.updates_per_step=0.25", "trainer.start_after_steps=121"
     trainer = train(run, None, *overrides)
@@ -97,6 +98,7 @@ def test_updates_wait_for_their_start_and_stop_at_their_cap(run):
     assert (again.learner.updates, again.publisher.version) == (30, trainer.publisher.version)
 
 
+@pytest.mark.slow
 def test_policies_come_at_intervals_and_at_the_end_with_their_figures(run):
     train(run, 50)
     infos = [load_policy(file).info for file in sorted(run.policies.iterdir())]
@@ -116,6 +118,7 @@ def test_an_empty_holdout_is_said_and_never_scored(tmp_path, caplog):
     assert load_policy(policy_path(run.path)).info.holdout == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [(), BOOTSTRAPPED])
 def test_a_resumed_trainer_ends_where_an_unbroken_one_does_even_without_its_cache(
     run, tmp_path, keys
@@ -155,6 +158,7 @@ def test_a_lost_policy_is_made_afresh_from_the_checkpoint(run, harm):
     assert same_weights(policy.model, trained.averaged)
 
 
+@pytest.mark.slow
 def test_training_never_changes_how_the_car_drives_and_follows_the_sampler(run, caplog):
     careful = load_config(FIRST_DRIVE, QUICK)
     with open_trainer(run, quick_config()) as trainer:

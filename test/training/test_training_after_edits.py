@@ -5,6 +5,8 @@ import pytest
 from commands import printed, result_of
 from drives import quick_config, record
 
+pytestmark = pytest.mark.slow
+
 SLOWLY = "--set", "trainer.updates_per_step=0.05"
 
 
