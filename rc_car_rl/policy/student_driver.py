@@ -1,6 +1,7 @@
 """Driving with a student, which does as it was shown."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -36,6 +37,9 @@ class StudentDriver(TrainedDriver):
 
     def _guess(self, state: DriverState, observation: Observation) -> DriverDecision:
         student, steps = self._predictor.info.student, state.step + 1
+        if np.shape(state.hidden)[-1:] != (student.hidden,):
+            # The policy before this one left no memory, or one of another size.
+            state = replace(state, hidden=None, hidden_steps=0)
         unseen = min(steps - state.hidden_steps, _MOST_CAUGHT_UP) if student.recurrent else 1
         recent = (*state.recent, observation)
         histories = [recent[: len(recent) - back] for back in reversed(range(unseen))]

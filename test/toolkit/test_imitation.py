@@ -98,6 +98,17 @@ def test_a_recurrent_student_catches_up_on_the_steps_that_another_drove(tmp_path
     assert short.state.hidden != pytest.approx(always.state.hidden, abs=1e-3)
 
 
+@pytest.mark.parametrize("before", ["student.hidden=8", "student.recurrent=false"])
+def test_a_recurrent_student_catches_up_after_one_whose_memory_it_cant_use(tmp_path, before):
+    env = SimEnv()
+    other = driver_of(student_file(tmp_path, "student.recurrent=true", before), env)
+    student = driver_of(student_file(tmp_path, "student.recurrent=true"), env)
+    first, second = (env.reset(seed=seed)[0] for seed in range(2))
+    swapped = student.decide(other.decide(DriverState(), first, None).state, second, None)
+    alone = student.decide(DriverState().after(first), second, None)
+    assert np.array_equal(swapped.state.hidden, alone.state.hidden)
+
+
 def labels_of(tmp_path, path, *overrides, **options):
     config = small("imitation.updates=1", "trainer.holdout_share=0", *overrides)
     out = tmp_path / f"{len(list(tmp_path.iterdir()))}.safetensors"
