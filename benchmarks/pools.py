@@ -17,6 +17,7 @@ from rc_car_rl.importing.drive import ReadOptions
 from rc_car_rl.importing.ingest import ingest
 from rc_car_rl.importing.recordings import find_recordings
 from rc_car_rl.replay.batches import Batches
+from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pools import Pools
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.training.learner import Learner
@@ -62,7 +63,8 @@ def forget(run: RunDir) -> None:
 
 def sampling(run: RunDir, title: str) -> None:
     """As the trainer does it."""
-    pools, learner, batches = Pools(run, CONFIG, "guest"), Learner(CONFIG), Batches(CONFIG)
+    pools, learner = Pools(run, CONFIG, "guest"), Learner(CONFIG)
+    batches = Batches(CONFIG, Labellers({}))
     pools.refresh()
     sample_s = update_s = 0.0
     for number in range(UPDATES):
