@@ -91,7 +91,7 @@ class Loopback:
 def start_daemon(here: Bench, network: Network | Loopback, home: RunDir) -> tuple[Node, int]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    as_root = "uid = 0\ngid = 0\n" * (os.getuid() == 0)
+    as_root = "uid = 0\ngid = 0\n" if os.getuid() == 0 else ""
     config = here.folder / "rsyncd.conf"
     config.write_text(f"use chroot = no\n{as_root}[run]\npath = {home.path}\nread only = no\n")
     options = [f"--config={config}", f"--port={port}", f"--address={network.listens_on}"]

@@ -62,9 +62,9 @@ def main() -> None:
             if rng.random() > IN_START_UP:
                 until(lambda: all(map(has_resumed, victims)), f"{choice} to resume")  # noqa: B023
             time.sleep(rng.uniform(0, 2))
-            kills.update(
-                [choice, *["before it had resumed"] * (not all(map(has_resumed, victims)))]
-            )
+            kills[choice] += 1
+            if not all(map(has_resumed, victims)):
+                kills["before it had resumed"] += 1
             for name in victims:
                 nodes[name].kill()
             for bag in finished_bags(*car.drives.values()):

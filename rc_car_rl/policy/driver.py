@@ -33,6 +33,7 @@ class DriverState:
     plan: Plan | None = None  # the newest
     hidden: Any = None  # a recurrent network's memory
     hidden_steps: int = 0  # how many steps that memory has taken in
+    hidden_of: object = None  # the policy that made it
 
     def after(self, observation: Any, **changes: Any) -> "DriverState":
         """Return the state once an action has been chosen for ``observation``."""

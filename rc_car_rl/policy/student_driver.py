@@ -36,17 +36,16 @@ class StudentDriver(TrainedDriver):
         return list(map(self._guess, states, observations))
 
     def _guess(self, state: DriverState, observation: Observation) -> DriverDecision:
-        student, steps = self._predictor.info.student, state.step + 1
-        if np.shape(state.hidden)[-1:] != (student.hidden,):
-            # The policy before this one left no memory, or one of another size.
+        info, steps = self._predictor.info, state.step + 1
+        if state.hidden_of is not info:  # It means nothing to other weights.
             state = replace(state, hidden=None, hidden_steps=0)
-        unseen = min(steps - state.hidden_steps, _MOST_CAUGHT_UP) if student.recurrent else 1
+        unseen = min(steps - state.hidden_steps, _MOST_CAUGHT_UP) if info.student.recurrent else 1
         recent = (*state.recent, observation)
         histories = [recent[: len(recent) - back] for back in reversed(range(unseen))]
-        inputs = self._inputs(histories, student.frames)
+        inputs = self._inputs(histories, info.student.frames)
         mean, std, hidden = self._predictor.guess(inputs, state.hidden)
         return DriverDecision(
-            state.after(observation, hidden=hidden, hidden_steps=steps),
+            state.after(observation, hidden=hidden, hidden_steps=steps, hidden_of=info),
             np.clip(mean, self._space.low, self._space.high),
             version=self.version,
             info={"mean": mean, "std": std},

@@ -98,8 +98,8 @@ def test_a_recurrent_student_catches_up_on_the_steps_that_another_drove(tmp_path
     assert short.state.hidden != pytest.approx(always.state.hidden, abs=1e-3)
 
 
-@pytest.mark.parametrize("before", ["student.hidden=8", "student.recurrent=false"])
-def test_a_recurrent_student_catches_up_after_one_whose_memory_it_cant_use(tmp_path, before):
+@pytest.mark.parametrize("before", ["student.hidden=8", "student.recurrent=false", "seed=1"])
+def test_a_recurrent_student_takes_over_no_other_students_memory(tmp_path, before):
     env = SimEnv()
     other = driver_of(student_file(tmp_path, "student.recurrent=true", before), env)
     student = driver_of(student_file(tmp_path, "student.recurrent=true"), env)
