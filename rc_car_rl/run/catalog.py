@@ -1,4 +1,4 @@
-"""Which episodes a run holds, each once, and what becomes of each. No frame is decoded here."""
+"""Which episodes a run holds, each once, and what becomes of each."""
 
 import os
 import threading

@@ -121,6 +121,7 @@ class RunDir:
         # With such a config, the sampler would refuse every policy and stand still for ever.
         if problem := config.problem_with(config.planner, config.model):
             raise ConfigError(problem)
+        text = dump_config(config)  # This refuses one that would not load, before any write.
         self._create()
         with (self.path / ".config.lock").open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -133,9 +134,10 @@ class RunDir:
                 has_bags, has_model = bool(bags_in(*self.learns_from)), self.checkpoint.exists()
                 refuse_fixed_changes(previous, config, self.path, has_bags, has_model)
                 log.info("changing the run's config: %s", changes(previous, config))
+                text = dump_config(config)
             if self.config_file.exists() and self.config_file.stat().st_size:
                 keep_numbered_copy(self.config_file)
-            write_whole(self.config_file, dump_config(config))
+            write_whole(self.config_file, text)
 
     @contextmanager
     def held_by(self, role: str) -> Iterator[None]:
