@@ -83,8 +83,6 @@ class EpisodeCache:
     """
 
     def __init__(self, folder: Path, observation: ObservationConfig) -> None:
-        for file in folder.glob("*.episode"):  # The first version of the cache left these.
-            file.unlink(missing_ok=True)
         self.observation = observation
         self.specs = input_specs(observation)
         folder = folder / _folder_name(self.specs)

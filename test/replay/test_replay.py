@@ -157,13 +157,6 @@ def test_one_more_array_in_the_spec_reaches_the_space_the_cache_and_a_batch(monk
         assert scans.tolist() == (expected if stacked else expected[-1]).tolist()
 
 
-def test_the_first_caches_files_are_deleted(tmp_path):
-    (tmp_path / "digest.episode").touch()
-    (tmp_path / "bags").touch()
-    cache.EpisodeCache(tmp_path, ObservationConfig()).close()
-    assert [file.name for file in tmp_path.iterdir() if file.is_file()] == ["bags"]
-
-
 def shares(steps, weights, count):
     return np.bincount(steps, weights, count) / weights.sum()
 
