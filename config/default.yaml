@@ -168,11 +168,15 @@ imitation:
   beta: [[0, 1.0], [1, 0.3], [3, 0.0]]  # the chance that the expert's action is driven, scheduled by round
 
 sim:
-  map: null               # a map_server YAML; null is the hallway
-  flip_speed_mps: 2.0     # a faster crash flips the car
+  backend: raycast        # or mujoco, or the name of your own simulator
+  world: null             # on mujoco: office, room or hallway; null is the office, and on raycast the hallway
+  map: null               # a map_server YAML, in place of that world
+  camera: null            # on mujoco: ideal, pi or cheap; null is cheap
+  photos: null            # on mujoco: a folder of photographs, to cover the floor, walls and furniture
+  flip_speed_mps: 2.0     # on raycast, a faster crash flips the car
   patience_s: 5.0         # the wall time that a fast mock waits for a node
-  wheelspin: false        # the mock's wheels and odometry keep turning against a wall
-  lane: false             # in place of the hallway, an open hall with a lane on its floor
+  wheelspin: false        # on raycast, the mock's wheels and odometry keep turning against a wall
+  lane: false             # on raycast, in place of the hallway, an open hall with a lane on its floor
   ros_domain: 77          # the ROS domain of `demo` and mock.launch.xml; keep real cars out of it
 
 faults:                   # how many of each the mock suffers, at random, in an hour of the car's time

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.sim.raycast import raycast
+from rc_car_rl.sim.backends import open_simulator
 from rc_car_rl.sim.rays import Grid
 from rc_car_rl.sim.simulator import (
     CastsRays,
@@ -30,11 +30,11 @@ class Body:
     """Holds ``steer`` and ``motor``, each in [-1, 1], until they are set again.
 
     It uses a simulator's optional capabilities where it has them, and else its required members.
-    With no simulator given, it stands on the ray caster.
+    With no simulator given, it stands on the config's.
     """
 
     def __init__(self, config: Config, simulator: Simulator | None = None) -> None:
-        self.simulator = simulator = raycast(config) if simulator is None else simulator
+        self.simulator = simulator = open_simulator(config) if simulator is None else simulator
         self.steer = self.motor = 0.0
         self._lock_rad = config.car.max_steer_rad
         self._has_less_lock = simulator.max_steer_rad < self._lock_rad

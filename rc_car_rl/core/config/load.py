@@ -12,7 +12,7 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.config.yaml_file import parse_yaml, read_mapping, validate
 from rc_car_rl.core.errors import ConfigError
 
-_PATH_KEYS = (("sim", "map"), ("trainer", "init_policy"), ("sampler", "policy"))
+_PATH_KEYS = (("sim", "map"), ("sim", "photos"), ("trainer", "init_policy"), ("sampler", "policy"))
 _PROFILE_KEY = ("car", "profile")
 
 

@@ -34,6 +34,11 @@ from rc_car_rl.core.config.profile import Profile, Thresholds
 from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, dump_profile, load_profile, shipped
 
 CONFIG_VERSION = 2
+BUILT_IN_BACKENDS = ("raycast", "mujoco")
+_ONLY_ON = {
+    **dict.fromkeys(("world", "camera", "photos"), "mujoco"),
+    **dict.fromkeys(("lane", "flip_speed_mps", "wheelspin"), "raycast"),
+}
 
 Control = Annotated[int, Field(ge=0, le=255)]
 PerHour = Annotated[float, Field(ge=0, le=3600)]
@@ -192,17 +197,47 @@ class SamplerConfig(Section):
 
 
 class SimConfig(Section):
+    backend: str = Field(default="raycast", min_length=1, max_length=100)
+    world: Annotated[Literal["hallway", "office", "room"], AnyCase] | None = None
     map: str | None = None
+    camera: Annotated[Literal["ideal", "pi", "cheap"], AnyCase] | None = None
+    photos: str | None = None
     flip_speed_mps: Positive = 2.0
     patience_s: Positive = 5.0
     wheelspin: bool = False
     lane: bool = False
     ros_domain: int = Field(default=77, ge=0, le=232)
 
+    @property
+    def world_name(self) -> str | None:
+        """Return the world that is driven, or None on a user's simulator, which has its own."""
+        if self.backend not in BUILT_IN_BACKENDS:
+            return None
+        if self.map or self.lane:
+            return "map" if self.map else "lane"
+        return self.world or ("office" if self.backend == "mujoco" else "hallway")
+
+    @field_validator("backend")
+    @classmethod
+    def _built_in_in_any_case(cls, name: str) -> str:
+        return name.lower() if name.lower() in BUILT_IN_BACKENDS else name
+
     @model_validator(mode="after")
     def _one_world(self) -> "SimConfig":
         if self.lane and self.map:
             raise ValueError("lane is a world of its own, and can't be drawn on a map")
+        if self.lane and self.world:
+            raise ValueError(f"lane is a world of its own, and can't be drawn in the {self.world}")
+        return self
+
+    @model_validator(mode="after")
+    def _keys_that_the_back_end_heeds(self) -> "SimConfig":
+        for key, backend in _ONLY_ON.items():
+            value = getattr(self, key)
+            is_shared = value == "hallway" and key == "world" and self.backend == "raycast"
+            is_set = value != SimConfig.model_fields[key].default
+            if is_set and not is_shared and self.backend != backend:
+                raise ValueError(f"sim.{key}={value} needs sim.backend={backend}")
         return self
 
 

@@ -1,0 +1,17 @@
+"""From ``sim.backend`` to a simulator."""
+
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.sim.maps import load_world
+from rc_car_rl.sim.raycast import raycast
+from rc_car_rl.sim.simulator import Simulator
+from rc_car_rl.sim.world import World
+
+
+def open_simulator(config: Config) -> Simulator:
+    """Return the config's simulator, in the config's world."""
+    return raycast(config)
+
+
+def floor_map_of(config: Config) -> World | None:
+    """Return the walls of the config's world, or None where its simulator has no map."""
+    return load_world(config) if config.sim.world_name else None
