@@ -5,7 +5,9 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.sim.mock_frames import MockFrames
 from rc_car_rl.sim.sim_car import SimCar
+from rc_car_rl.sim.simulator import Simulator
 
 VIEW_SHAPE = 270, 480, 3
 
@@ -13,12 +15,20 @@ VIEW_SHAPE = 270, 480, 3
 class SimEnv(CarEnv):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
 
-    def __init__(self, config: Config | None = None, render_mode: str | None = None) -> None:
+    def __init__(
+        self,
+        config: Config | None = None,
+        render_mode: str | None = None,
+        *,
+        simulator: Simulator | None = None,
+        frames: MockFrames | None = None,
+    ) -> None:
         config = config or Config()
-        car = SimCar(config)
+        car = SimCar(config, simulator, frames)
         super().__init__(car, config)
         self.body = car.body
         self.simulator = car.simulator
+        self.touches = car.touches
         self.render_mode = render_mode
         self.metadata = {**self.metadata, "render_fps": 1 / config.step_s}
 

@@ -13,6 +13,7 @@ from rc_car_rl.ros.clocks import SHORTEST_TICK_NS
 from rc_car_rl.ros.link import EVERY, NEWEST, NEWEST_SENSOR, RECENT
 from rc_car_rl.ros.mock_person import MockPerson
 from rc_car_rl.ros.node import NodeSetup
+from rc_car_rl.run.touch_log import log_touches
 from rc_car_rl.sim.mock import Mock
 from rc_car_rl.sim.simulator import HasLidar
 
@@ -38,6 +39,8 @@ class MockCar:
         self._link = link = setup.link
         self._config = config = setup.config
         self._mock = Mock(config)
+        if setup.parameters["run_dir"]:
+            log_touches(self._mock.touches, setup.run)
         # Numba compiles on first use, which must not pass for a silent car.
         self._mock.advance(1.0)
         self._mock.frame(0, (16, 16, 1))

@@ -17,9 +17,10 @@ from rc_car_rl.core.config.profile import YAW_RATES
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
 from rc_car_rl.sim.faults import Faults
-from rc_car_rl.sim.instruments import frame_message
+from rc_car_rl.sim.mock_frames import MockFrames
 from rc_car_rl.sim.mock_sensors import MockSensors
 from rc_car_rl.sim.simulator import Simulator, StagesAccidents, require
+from rc_car_rl.sim.touches import TouchMeter
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class Mock:
         self._noise = np.random.default_rng((config.seed, 3))
         self.body = Body(config, simulator)
         self.body.place(self._rng)
+        self.touches = TouchMeter(self.body)
         self.faults = Faults(config, self.body.simulator)
         self._sensors = MockSensors(self.body, config)
         self._own_speed_loop = False
@@ -71,7 +73,7 @@ class Mock:
         if self._own_speed_loop:
             self._motor = min(1.0, max(-1.0, self._loop_mps / MPS_PER_MOTOR))
         self._obey()
-        self._sensors.feel(self.body.advance(duration_s), duration_s)
+        self._sensors.feel(self.touches.advance(duration_s), duration_s)
         for name in self.faults.advance(duration_s):
             log.info("fault: %s", name)
             if name == "pulse":
@@ -98,10 +100,8 @@ class Mock:
         if "stall" in self.faults or "dropped_frames" in self.faults:
             return None
         if self._frame is None or "frozen_frames" not in self.faults:
-            pixels: Any = self.body.view(shape)
-            # A real camera never sends the same picture twice. A few hot pixels see to that here.
-            pixels[0, :4] = self._noise.integers(256, size=(4, 1))
-            self._frame = frame_message(pixels, self._codec.sensors.camera.type, time_ns)
+            frames = MockFrames(self._codec.sensors.camera.type, shape)
+            self._frame = frames.message(self.body, self._noise, time_ns)
         return replace(self._frame, header=Header(stamp(time_ns), "camera"))
 
     def _obey(self) -> None:

@@ -6,16 +6,17 @@ from numpy.typing import ArrayLike, NDArray
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.decode import decode_step
-from rc_car_rl.car.messages import (
-    applied_message,
-)
+from rc_car_rl.car.frames import decode_frame
+from rc_car_rl.car.messages import applied_message
 from rc_car_rl.core.car import SECOND_NS, STOP, Command, Message, Request, Status, StepReading
 from rc_car_rl.core.config.profile_file import shipped
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
 from rc_car_rl.sim.instruments import Instruments, frame_message
+from rc_car_rl.sim.mock_frames import MockFrames
 from rc_car_rl.sim.simulator import RestoresStates, Simulator, require
+from rc_car_rl.sim.touches import TouchMeter
 
 _SENSORS = ("speed", "steer", "motor", "heading", "collision", "flip")
 
@@ -24,17 +25,21 @@ class SimCar:
     """A simulated car whose speed loop is ideal, and whose operator answers at once.
 
     Whatever the config's profile, it records in the rccar's topics, which say all that it knows.
+    With ``frames``, it sees what the sampler would make of such frames from the mock.
     """
 
     profile = shipped("rccar")
     is_simulated = True
 
-    def __init__(self, config: Config, simulator: Simulator | None = None) -> None:
+    def __init__(
+        self, config: Config, simulator: Simulator | None = None, frames: MockFrames | None = None
+    ) -> None:
         self.config = config
         self.body = Body(config, simulator)
         self.simulator = self.body.simulator
+        self.touches = TouchMeter(self.body)
         self._codec = codec_of(self.profile)
-        self._shape = config.observation.shape
+        self._frames = frames
         channels = [(getattr(self.profile.sensors, name), name) for name in _SENSORS]
         self._instruments = Instruments(self.body, self._codec, config.car.max_steer_rad, channels)
         self._now_ns = 0
@@ -68,7 +73,7 @@ class SimCar:
 
     def sleep_until(self, time_ns: int) -> None:
         if time_ns > self._now_ns:
-            self._touched |= self.body.advance((time_ns - self._now_ns) / SECOND_NS) != 0
+            self._touched |= self.touches.advance((time_ns - self._now_ns) / SECOND_NS) != 0
             self._now_ns = time_ns
 
     def drive(self, command: Command) -> None:
@@ -85,7 +90,7 @@ class SimCar:
         messages = [Message(topics.GATE_APPLIED, now, applied_message(now, self._applied))]
         for topic, message in self._instruments.messages(readings, now).items():
             messages.append(Message(topic, now, message))
-        frame = frame_message(self.body.view(self._shape), topics.IMAGE, now)
+        frame = frame_message(self._view(), topics.IMAGE, now)
         messages.append(Message(topics.SIM_CAMERA, now, frame))
         self._touched = False
         config = self.config
@@ -101,7 +106,14 @@ class SimCar:
     def restart(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self._touched = False
+        self._noise = np.random.default_rng(0)  # so that a drive depends on none before it
         self.body.place(rng)
 
     def close(self) -> None:
         pass
+
+    def _view(self) -> NDArray[np.uint8]:
+        wanted = self.config.observation
+        if not self._frames:
+            return self.body.view(wanted.shape)
+        return decode_frame(self._frames.message(self.body, self._noise, self._now_ns), wanted)

@@ -11,6 +11,7 @@ from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.run.directory import RunDir
+from rc_car_rl.run.touch_log import log_touches
 from rc_car_rl.training.trainer import Trainer, open_trainer
 
 
@@ -18,6 +19,7 @@ def learn(run: RunDir, config: Config, stop: threading.Event, on_progress: OnPro
     """Drive a rollout, train on it, and repeat: the nodes' loop, taking turns in one process."""
     env = SimEnv(config)
     with run.held_by("sampler"):
+        log_touches(env.touches, run)
         policies = PolicySwitch(run, config)
         sampler = resume_sampler(run, env, config.seed, simulated=True, policies=policies)
         with closing(sampler.recorder), open_trainer(run, config, policies.offer) as trainer:
