@@ -14,6 +14,7 @@ from rc_car_rl.driving.sampler import sampler_in
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.toolkit.car_eval import Unattended, attempts
+from rc_car_rl.toolkit.evaluate import scored_steps
 
 
 def evaluate_on_car(
@@ -24,15 +25,19 @@ def evaluate_on_car(
     discarded = unscored = 0
     waits = supervised or config.reset.wait_for_operator
     reset = config.reset.model_copy(update={"wait_for_operator": waits})
+    changes: dict[str, Any] = {"reset": reset}
+    # At a short step, the usual limit would end a rollout early. A user's own limit holds.
+    if config.max_rollout_steps == Config().max_rollout_steps:
+        changes["max_rollout_steps"] = scored_steps(config)
     with stop_on_signal() as stop, car_if(True, policy, config, stop) as car:
         assert car
         supervisor = Keyboard(config.step_s, stop, car.questions) if supervised else Unattended()
         car.operator_says_go = supervisor.says_go
-        env = CarEnv(car, config.model_copy(update={"reset": reset}))
+        env = CarEnv(car, config.model_copy(update=changes))
         driver = driver_of(policy, env)
         console.print(f"The bags go to {run.drives['eval']}")
         with sampler_in(run, env, config, trains=False) as sampler:
-            for attempt in attempts(sampler, driver, supervisor, config.step_s, stop.is_set):
+            for attempt in attempts(sampler, driver, supervisor, config, stop.is_set):
                 if attempt.drive:
                     drives.append(attempt.drive)
                 elif attempt.discarded and attempt.bag:
@@ -47,4 +52,4 @@ def evaluate_on_car(
     if len(drives) < episodes:
         console.print(f"Stopped early, after {len(drives)} of {episodes} rollouts.")
     facts = {"run": str(run.path), "discarded": discarded, "unscored": unscored}
-    return Evaluation.of(drives, config.step_s), facts | {"simulated": sampler.simulated}
+    return Evaluation.of(drives, config), facts | {"simulated": sampler.simulated}

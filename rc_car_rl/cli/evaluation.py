@@ -9,12 +9,11 @@ from typer import Argument, Option
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import progress_bar, show
 from rc_car_rl.cli.driving import run_for
-from rc_car_rl.core.config.fields import finite
 from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.driving.measures import Evaluation, ScoredDrive
-from rc_car_rl.report.words import score_in_words
+from rc_car_rl.report.words import score_in_full, score_in_words
 from rc_car_rl.run.directory import RunDir, first_config
 
 log = logging.getLogger(__name__)
@@ -38,6 +37,10 @@ def evaluate(
         Option(metavar="N", min=1, max=256, help="Simulated cars that are planned for at once."),
     ] = 1,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the paths on the map.")] = None,
+    crash_sheet: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Draw each crash from above with its last plans, as a .png."),
+    ] = None,
     imagine: Annotated[
         Path | None,
         Option(metavar="POLICY", help="Also drive each rollout in this policy's model."),
@@ -67,6 +70,8 @@ def evaluate(
         raise ConfigError("--supervised and --out go with --car")
     if plot:
         _check_plot(plot)
+    if crash_sheet:
+        _check_crash_sheet(crash_sheet, plot)
     if len(policies) > _MOST_POLICIES:
         raise ConfigError(f"that is {len(policies)} policies, and the limit is {_MOST_POLICIES}")
     config_file = config_file or (first_config(out, policies[0]) if car else None)
@@ -109,6 +114,15 @@ def evaluate(
         plot_paths(plot, found, config)
         extras = {"plot": str(plot)}
         lines.append(f"The paths are in {plot}")
+    if crash_sheet:
+        from rc_car_rl.report.crash_sheet import write_crash_sheet
+        from rc_car_rl.sim.backends import floor_map_of
+
+        # A car's path starts at the origin, and so has no place on a map.
+        world = None if car else floor_map_of(config)
+        write_crash_sheet(crash_sheet, found, world)
+        extras = extras | {"crash_sheet": str(crash_sheet)}
+        lines.append(f"The crashes are in {crash_sheet}")
     show(results[0] | extras | ({"policies": results} if len(policies) > 1 else {}), lines, as_json)
 
 
@@ -121,10 +135,22 @@ def _check_plot(file: Path) -> None:
         options.refuse_to_replace(file, "--plot")
 
 
+def _check_crash_sheet(file: Path, plot: Path | None) -> None:
+    from rc_car_rl.report.crash_sheet import is_crash_sheet
+
+    if file.suffix.lower() != ".png":
+        raise ConfigError(f"--crash-sheet must end in .png, unlike {file}")
+    if plot and plot.resolve() == file.resolve():
+        raise ConfigError("--plot and --crash-sheet need a file each")
+    if not is_crash_sheet(file):
+        options.refuse_to_replace(file, "--crash-sheet")
+
+
 def _save(policy: Any, config: Config, found: Evaluation, on_car: dict[str, Any]) -> Path | None:
     """Save the evaluation of a policy that lies in a run. ``on_car`` is what a car's adds."""
     from rc_car_rl.driving.open_policy import PolicyFile
-    from rc_car_rl.report.save_evaluation import run_of, save_from_car, save_from_simulator
+    from rc_car_rl.report.save_evaluation import save_from_car, save_from_simulator
+    from rc_car_rl.toolkit.training_frames import run_of
 
     try:
         if not (isinstance(policy, PolicyFile) and (run := run_of(policy))):
@@ -144,11 +170,12 @@ def _foreseen(found: Evaluation) -> int:
 
 def _lines(prefix: str, found: Evaluation) -> list[str]:
     lines = [
-        f"{prefix}{score_in_words(found)} at a progress of {found.progress:.2f}; "
-        f"{found.crashes} of {len(found.drives)} rollouts crashed."
+        f"{prefix}{score_in_full(found)} {found.crashes} of {len(found.drives)} rollouts crashed."
     ]
     if found.in_lane is not None:
         lines[0] += f" It was in the lane for {found.in_lane:.1%} of its steps."
+    if found.frames:
+        lines.append(f"  It saw the mock's {found.frames.words} frames, as in its training.")
     if imagined := found.imagined:
         rewards = (
             sum(d.rewards.sum() for d in e.drives) / len(e.drives) for e in (imagined, found)
@@ -163,6 +190,7 @@ def _lines(prefix: str, found: Evaluation) -> list[str]:
 
 def _result(name: str, found: Evaluation, saved: Path | None) -> dict[str, Any]:
     result = {"policy": name, **_scores(found), "episodes": list(map(_episode, found.drives))}
+    result["frames"] = found.frames and found.frames.words
     result["saved"] = saved and str(saved)
     if imagined := found.imagined:
         result["imagined"] = _scores(imagined) | {"foreseen": _foreseen(found)}
@@ -170,12 +198,8 @@ def _result(name: str, found: Evaluation, saved: Path | None) -> dict[str, Any]:
 
 
 def _scores(found: Evaluation) -> dict[str, Any]:
-    return {
-        "metres_per_crash": found.metres_per_crash,
-        "interval": list(map(finite, found.interval)),
-        "crashes": found.crashes,
-        "progress": found.progress,
-    } | ({} if found.in_lane is None else {"in_lane": found.in_lane})
+    in_lane = {} if found.in_lane is None else {"in_lane": found.in_lane}
+    return found.figures() | {"crashes": found.crashes} | in_lane
 
 
 def _episode(drive: ScoredDrive) -> dict[str, Any]:

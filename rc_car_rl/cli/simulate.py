@@ -2,7 +2,6 @@
 
 import math
 import os
-import shlex
 from contextlib import ExitStack, closing
 from pathlib import Path
 from threading import Event
@@ -131,24 +130,18 @@ def pretrain(
 def _learn_each(
     runs: list[tuple[RunDir, Config]], workers: int, ray: str | None, as_json: bool
 ) -> None:
-    from rc_car_rl.cli.outcome import learner
+    from rc_car_rl.cli.outcome import learner, shown_together
 
-    results = []
+    by_seed = {}
     with (
         progress_bar("learning") as on_progress,
         closing(spread(learner, runs, workers, ray, runs[0][0].config_file)) as outcomes,
     ):
         on_progress(0, len(runs))
         for (_, config), outcome in zip(runs, outcomes, strict=True):
-            results.append({"seed": config.seed, **outcome})
-            on_progress(len(results), len(runs))
-    line = "Seed {seed}: {metres_per_crash:.1f} m per crash, with progress {progress:.2f}, in {run}"
-    keys = "metres_per_crash", "random_metres_per_crash", "progress"
-    medians = {key: float(np.median([result[key] for result in results])) for key in keys}
-    last = "The median is {:.1f} m, and random steering's {:.1f} m.".format(*medians.values())
-    compare = ["rc-car-rl", "report", *(result["run"] for result in results), "--out", "seeds.html"]
-    hint = f"Each has its report.html. To compare them: {shlex.join(compare)}"
-    show(medians | {"runs": results}, [*(line.format(**r) for r in results), last, hint], as_json)
+            by_seed[config.seed] = outcome
+            on_progress(len(by_seed), len(runs))
+    show(*shown_together(by_seed), as_json)
 
 
 def _open_run(
@@ -199,15 +192,5 @@ def _conclude(run: RunDir, config: Config, workers: int, as_json: bool) -> None:
     from rc_car_rl.cli.outcome import conclude
 
     with progress_bar("evaluating and reporting") as on_progress:
-        result = conclude(run, config, workers, on_progress)
-    lines = [
-        "Steps: {steps}. Crashes: {crashes}. Rescues: {rescues}. Policies: {policy_versions}.",
-        "The final policy drives {metres_per_crash:.1f} m per crash, with progress {progress:.2f}.",
-        "Random steering drives {random_metres_per_crash:.1f} m.",
-        "  bags            {run}/bags",
-        "  policy          {policy}",
-        "  learning curve  {learning_curve}",
-        "  video           {video}",
-        "  report          {report}",
-    ]
-    show(result, [line.format(**result) for line in lines], as_json)
+        outcome = conclude(run, config, workers, on_progress)
+    show(*outcome.shown(), as_json)

@@ -78,6 +78,9 @@ class Intent(NamedTuple):
     risk: float = math.nan  # of a crash by the end of its plan
     least_risk: float = math.nan  # among the plans that it rated
     is_random: bool = False  # an action drawn at random was driven
+    # A bag keeps neither of these, which are of each step of its plan.
+    path_m: NDArray[Any] | None = None  # [horizon, (ahead, left)]
+    risks: NDArray[Any] | None = None  # [horizon]
 
 
 @dataclass(frozen=True)

@@ -68,9 +68,10 @@ def follow_plan(
     """Return the decision to drive a plan's first action."""
     risk = float(plan.risks[-1])
     least_risk = min(risk, float(plan.candidate_risks[:, -1].min()))
-    intent = Intent(planner.action(plan), risk, least_risk)
     # These are copies, since a view would keep every candidate in memory.
-    info = {"path_m": plan.path_m.copy(), "risk": plan.risks.copy()}
+    path_m, risks = plan.path_m.copy(), plan.risks.copy()
+    intent = Intent(planner.action(plan), risk, least_risk, path_m=path_m, risks=risks)
+    info = {"path_m": path_m, "risk": risks}
     return DriverDecision(
         state, planner.action(plan), intent, version, info, planner.distribution(plan)
     )

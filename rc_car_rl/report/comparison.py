@@ -57,7 +57,7 @@ def comparison_of(runs: Sequence[RunFindings]) -> Comparison:
     margins = [_margin(known, leader, other) for other in known if other != leader]
     margins.sort(key=lambda margin: margin.low)
     is_close = margins[0].low <= 1
-    circles = known[leader].circles
+    is_void = known[leader].circles or known[leader].dawdles
     are_newest = all(score.is_newest for score in known.values())
     episodes = max(score.episodes or 1 for score in known.values())
     episodes = min(episodes * (_MORE_ROLLOUTS if is_close and are_newest else 1), _MOST_ROLLOUTS)
@@ -69,8 +69,8 @@ def comparison_of(runs: Sequence[RunFindings]) -> Comparison:
     flags = course.flags if is_uneven else known[leader].flags
     if episodes > EPISODES:
         flags += ["--episodes", str(episodes)]
-    would_tell = course.is_simulator and (is_stale or is_uneven or (is_close and not circles))
-    is_told = are_newest and not (is_close or circles)
+    would_tell = course.is_simulator and (is_stale or is_uneven or (is_close and not is_void))
+    is_told = are_newest and not (is_close or is_void)
     return Comparison(
         verdict="better" if is_told else "cannot_tell",
         best=leader if is_told else None,
@@ -108,6 +108,11 @@ def _words(runs: Sequence[RunFindings], scores: dict[int, RunScore], margins: li
         return (
             f"Which is better can't be told: {leader} crashes least, but with a progress of "
             f"{best.progress:.2f} it may be going round in circles."
+        )
+    if best.dawdles:
+        return (
+            f"Which is better can't be told: {leader} crashes least, but at "
+            f"{best.mean_speed_mps:.2f} m/s it is too far under its goal of {best.goal_mps:g}."
         )
     sentences = []
     if close := [margin.over for margin in margins if margin.low <= 1]:

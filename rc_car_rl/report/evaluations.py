@@ -5,15 +5,16 @@ import json
 import re
 import shlex
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, cast
 
 import numpy as np
+import yaml
 from pydantic import BaseModel, ConfigDict, Field
 
 from rc_car_rl.core.config.load import by_key
 from rc_car_rl.core.config.sections import Config, SimConfig
 from rc_car_rl.run.directory import RunDir
-from rc_car_rl.sim.maps import load_world
+from rc_car_rl.sim.maps import load_map
 from rc_car_rl.toolkit.evaluate import EPISODES
 
 EVALUATION_VERSION = 2
@@ -22,6 +23,7 @@ FINAL_NAME = "evaluation.json"
 # The folders of bags there are hidden, so that `ingest` doesn't take them for drives.
 CRASHES_PREFIX = ".evaluation-"
 _USUAL = SimConfig()
+_USUAL_CAMERA = "cheap"
 _DRIVING = "planner.", "goal.", "action."
 
 
@@ -30,35 +32,46 @@ class Course(BaseModel):
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    world: Literal["hallway", "lane", "map", "car", "mock"]
+    # A user's simulator has a world of its "own".
+    world: Literal["hallway", "office", "room", "lane", "map", "own", "car", "mock"]
     seed: int = 0
+    backend: str = _USUAL.backend
     map: str = ""  # the path of its YAML file
     map_sha256: str = ""  # of its walls, so that a map is the same wherever it lies
+    camera: str = ""  # where the back end has a choice
+    photos: str = ""  # the path of their folder
+    photos_sha256: str = ""  # of their names and sizes
     wheelspin: bool = _USUAL.wheelspin
     flip_speed_mps: float = _USUAL.flip_speed_mps
 
     @classmethod
     def of(cls, config: Config) -> "Course":
         """Return the simulator's course under that config."""
-        sim, walls = config.sim, ""
-        if sim.map:
-            world = load_world(config)
-            scale = world.heights_cm.shape, world.resolution_m, tuple(world.origin)
-            cells = np.ascontiguousarray(world.heights_cm).tobytes()
-            walls = hashlib.sha256(repr(scale).encode() + cells).hexdigest()
+        sim = config.sim
+        file = sim.map if sim.world_name == "map" else None
         return cls(
-            world="map" if sim.map else "lane" if sim.lane else "hallway",
+            world=cast(Any, sim.world_name or "own"),
             seed=config.seed,
-            map=sim.map or "",
-            map_sha256=walls,
+            backend=sim.backend,
+            map=file or "",
+            map_sha256=_digest_of_walls(Path(file)) if file else "",
+            camera=(sim.camera or _USUAL_CAMERA) if sim.backend == "mujoco" else "",
+            photos=sim.photos or "",
+            photos_sha256=_digest_of_photos(Path(sim.photos)) if sim.photos else "",
             wheelspin=sim.wheelspin,
             flip_speed_mps=sim.flip_speed_mps,
         )
 
     @property
     def identity(self) -> "Course":
-        """Return the course without its map's path. Scores can be compared where this is equal."""
-        return self.model_copy(update={"map": ""})
+        """Return the course without its paths. Scores can be compared where this is equal."""
+        return self.model_copy(update={"map": "", "photos": ""})
+
+    @property
+    def scenery(self) -> tuple[object, ...]:
+        """Return what decides all that the car sees, wherever it starts and however it skids."""
+        layout = self.map_sha256 or self.seed
+        return self.backend, self.world, layout, self.camera, self.photos_sha256
 
     @property
     def is_simulator(self) -> bool:
@@ -69,9 +82,13 @@ class Course(BaseModel):
     def words(self) -> str:
         if not self.is_simulator:
             return f"the {self.world}"
+        whose = "the simulator" if self.backend == _USUAL.backend else self.backend
         name = f"map {Path(self.map).name}" if self.map else self.world
-        physics = f", with {' and '.join(self._physics)}" if self._physics else ""
-        return f"the simulator's {name}, seed {self.seed}{physics}"
+        extras = [f"the {self.camera} camera"] if self.camera else []
+        extras += [f"the photos in {Path(self.photos).name}"] if self.photos else []
+        extras += self._physics
+        place = f"the simulator {whose}" if self.world == "own" else f"{whose}'s {name}"
+        return f"{place}, seed {self.seed}" + (f", with {' and '.join(extras)}" if extras else "")
 
     @property
     def flags(self) -> list[str]:
@@ -80,8 +97,18 @@ class Course(BaseModel):
             return ["--car"]
         flags = ["--map", self.map] if self.map else []
         flags += ["--seed", str(self.seed)] if self.seed else []
-        keys = ["sim.lane=true", *self._physics] if self.world == "lane" else self._physics
-        return flags + [word for key in keys for word in ("--set", key)]
+        keys = ["sim.lane=true"] if self.world == "lane" else []
+        if self.backend != _USUAL.backend:
+            # YAML would read a name such as 3 or "on" as something else.
+            is_plain = self.backend.isidentifier() and yaml.safe_load(self.backend) == self.backend
+            keys.append(f"sim.backend={self.backend if is_plain else json.dumps(self.backend)}")
+            if self.world not in ("map", "own"):
+                keys.append(f"sim.world={self.world}")
+        if self.camera:
+            keys.append(f"sim.camera={self.camera}")
+        if self.photos:
+            keys.append(f"sim.photos={self.photos}")
+        return flags + [word for key in (*keys, *self._physics) for word in ("--set", key)]
 
     @property
     def _physics(self) -> list[str]:
@@ -89,6 +116,19 @@ class Course(BaseModel):
         if self.flip_speed_mps != _USUAL.flip_speed_mps:
             keys.append(f"sim.flip_speed_mps={self.flip_speed_mps}")
         return keys
+
+
+def _digest_of_walls(file: Path) -> str:
+    world = load_map(file)
+    scale = world.heights_cm.shape, world.resolution_m, tuple(world.origin)
+    cells = np.ascontiguousarray(world.heights_cm).tobytes()
+    return hashlib.sha256(repr(scale).encode() + cells).hexdigest()
+
+
+def _digest_of_photos(folder: Path) -> str:
+    files = sorted(file for file in folder.rglob("[!.]*") if file.is_file())
+    listing = [(str(file.relative_to(folder)), file.stat().st_size) for file in files]
+    return hashlib.sha256(repr(listing).encode()).hexdigest()
 
 
 class SavedEvaluation(BaseModel):
@@ -108,6 +148,9 @@ class SavedEvaluation(BaseModel):
     course: Course | None = None
     episodes: int | None = Field(default=None, ge=1)
     mean_speed_mps: float | None = None
+    goal_mps: float | None = None
+    stops: int | None = Field(default=None, ge=0)
+    frames: str | None = None  # in words, where the policy saw the mock's
     in_lane: float | None = None
     settings: tuple[str, ...] = ()  # KEY=VALUE, where the planner, goal or limits were changed
     bags_in: str = ""  # on the car, the run that has its rollouts

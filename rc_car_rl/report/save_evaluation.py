@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import shutil
 from contextlib import closing, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from rc_car_rl.core.files import sync, write_whole
 from rc_car_rl.driving.measures import Evaluation, ScoredDrive
 from rc_car_rl.driving.open_policy import PolicyFile, completed
 from rc_car_rl.driving.sampler import Sampler
+from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.driver import replay_driver
 from rc_car_rl.report.evaluations import (
     CRASHES_PREFIX,
@@ -32,15 +34,8 @@ log = logging.getLogger(__name__)
 MOST_CRASHES_KEPT = 30
 # So many of a run's evaluations keep their bags, besides the one that it ended with.
 MOST_WITH_BAGS = 5
-_DEEPEST = 3  # as in RUN/policies/held_back/
-
-
-def run_of(policy: PolicyFile) -> RunDir | None:
-    """Return the run that the policy's file lies in, if there is one."""
-    for run in map(RunDir, policy.path.resolve().parents[:_DEEPEST]):
-        if run.config_file.is_file() and (run.has_bags or run.policies.is_dir()):
-            return run
-    return None
+# A simulator that repeats ends this near to where it did before.
+_SAME_PLACE_M = 0.01
 
 
 def save_from_simulator(
@@ -60,7 +55,7 @@ def save_from_simulator(
             folder.touch()
         elif crashed:
             _make_room(run)
-            _keep_bags(folder, crashed, policy.info().version, config)
+            _keep_bags(folder, crashed, policy.info().version, scoring_env(config, found.frames))
     except (BagError, OSError) as error:
         log.warning("the report will have no cards of these crashes: %s", error)
     return saved
@@ -87,7 +82,6 @@ def _record(
     run: RunDir, policy: PolicyFile, config: Config, found: Evaluation, **facts: Any
 ) -> SavedEvaluation:
     """Return what is saved. Its key follows from what it says, so an evaluation is kept once."""
-    seconds = sum(len(drive.path) - 1 for drive in found.drives) * config.step_s
     saved = SavedEvaluation(
         policy=policy.path.resolve().name,
         policy_sha256=digest_of(policy.data),
@@ -96,7 +90,10 @@ def _record(
         crashes=found.crashes,
         metres_per_crash=found.metres_per_crash,
         progress=found.progress,
-        mean_speed_mps=sum(drive.metres for drive in found.drives) / seconds,
+        mean_speed_mps=found.mean_speed_mps,
+        goal_mps=found.goal_mps,
+        stops=found.stops,
+        frames=found.frames.words if found.frames else None,
         in_lane=found.in_lane,
         settings=settings_of(config, completed(policy, None)),
         **facts,
@@ -117,14 +114,14 @@ def _make_room(run: RunDir) -> None:
         shutil.rmtree(folder.rename(folder.with_suffix(".gone")))
 
 
-def _keep_bags(folder: Path, drives: list[ScoredDrive], version: int, config: Config) -> None:
-    """Drive each one's actions again: the simulator repeats exactly, and no policy has to plan."""
+def _keep_bags(folder: Path, drives: list[ScoredDrive], version: int, env: SimEnv) -> None:
+    """Drive each one's actions again: a simulator repeats exactly, and no policy has to plan."""
     draft = folder.with_name(f"{folder.name}.part")
     shutil.rmtree(draft, ignore_errors=True)  # that a kill left
     try:
         draft.mkdir()
         sampler = Sampler(
-            scoring_env(config),
+            env,
             {"train": draft, "eval": draft},
             [],
             simulated=True,
@@ -134,7 +131,10 @@ def _keep_bags(folder: Path, drives: list[ScoredDrive], version: int, config: Co
         with closing(sampler.recorder):
             for drive in drives:
                 driver = replay_driver(drive.actions, version, drive.intents)
-                sampler.record("eval", driver, len(drive.actions), seed=drive.seed)
+                again = sampler.record("eval", driver, len(drive.actions), seed=drive.seed)
+                gap_m = math.dist(again.states[-1][:2], drive.path[-1])
+                if again.end != drive.end or gap_m > _SAME_PLACE_M:
+                    raise BagError("the simulator doesn't repeat a drive from its seed")
         draft.rename(folder)
         sync(folder.parent)
     finally:

@@ -7,15 +7,12 @@ from rc_car_rl.bags.trace import read_trace
 from rc_car_rl.core.config.fields import finite
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, RcCarError
-from rc_car_rl.driving.measures import interval
+from rc_car_rl.driving.measures import LEAST_PROGRESS, interval, is_slow
 from rc_car_rl.report.evaluations import Course, SavedEvaluation, evaluations_in, settings_of
 from rc_car_rl.report.history import Driven, History, whole_entry
 from rc_car_rl.report.places import in_world_of
 from rc_car_rl.run.decisions import digest_of
 from rc_car_rl.run.directory import RunDir, bags_in
-
-# With less progress than this, a policy avoids crashes by going round in circles.
-LEAST_PROGRESS = 0.7
 
 
 class RunScore(SavedEvaluation):
@@ -34,6 +31,10 @@ class RunScore(SavedEvaluation):
     @property
     def circles(self) -> bool:
         return self.progress < LEAST_PROGRESS
+
+    @property
+    def dawdles(self) -> bool:
+        return self.mean_speed_mps is not None and is_slow(self.mean_speed_mps, self.goal_mps or 0)
 
 
 def scores_of(run: RunDir, history: History, config: Config) -> tuple[list[RunScore], list[str]]:
@@ -96,9 +97,7 @@ def _is_where_it_drove(course: Course | None, history: History, config: Config) 
     if not course.is_simulator:
         return course.world == "mock" and not last.trace.origin
     config = in_world_of(last, config)
-    if not config.sim.map:
-        return (course.world, course.seed) == (Course.of(config).world, config.seed)
     try:
-        return course.map_sha256 == Course.of(config).map_sha256
+        return course.scenery == Course.of(config).scenery
     except RcCarError:  # its map is gone
-        return course.map == config.sim.map
+        return (course.backend, course.map) == (config.sim.backend, config.sim.map)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from shlex import quote
 
-from rc_car_rl.driving.measures import Evaluation
+from rc_car_rl.driving.measures import PooledScore, Score
 from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.episode_facts import setup_warnings
 
@@ -16,10 +16,22 @@ def table(rows: Sequence[Sequence[object]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
-def score_in_words(found: Evaluation) -> str:
+def score_in_words(found: Score) -> str:
     low, high = found.interval
     span = f"{low:.1f} to {high:.1f}" if math.isfinite(high) else f"over {low:.1f}"
     return f"{found.metres_per_crash:.1f} m per crash (95%: {span})"
+
+
+def score_in_full(found: Score) -> str:
+    """Return the score with all that it rests on, in whole sentences."""
+    words = (
+        f"{score_in_words(found)} at a progress of {found.progress:.2f} and "
+        f"{found.mean_speed_mps:.2f} m/s, with {_count(found.stops, 'stops')}."
+    )
+    if isinstance(found, PooledScore):
+        worst = found.by_seed[found.worst_seed].metres_per_crash
+        words += f" The worst seed is {found.worst_seed}, with {worst:.1f} m."
+    return words if found.counts else f"{words} This score doesn't count: {found.shortfall}."
 
 
 def holdings_in_words(run: Path, catalog: Catalog) -> list[str]:

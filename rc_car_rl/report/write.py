@@ -24,13 +24,12 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.files import aside, write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
-from rc_car_rl.driving.measures import PROGRESS_WINDOW_S
+from rc_car_rl.driving.measures import LEAST_PROGRESS, PROGRESS_WINDOW_S
 from rc_car_rl.driving.open_policy import opened
 from rc_car_rl.report import causes, crashes, takeover
 from rc_car_rl.report.comparison import comparison_of
 from rc_car_rl.report.findings import findings_of
 from rc_car_rl.report.gallery import gallery_of, gallery_of_several
-from rc_car_rl.report.scores import LEAST_PROGRESS
 from rc_car_rl.run.directory import RunDir
 
 NAME = "report.html"

@@ -7,12 +7,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.driving.measures import ScoredDrive, reckoned_poses
 from rc_car_rl.driving.rollout import MAX_FAULTS_IN_A_ROW, keep_driving
 from rc_car_rl.driving.sampler import Sampler
 from rc_car_rl.policy.driver import Driver
-from rc_car_rl.toolkit.evaluate import MAX_STEPS
+from rc_car_rl.toolkit.evaluate import scored_steps
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +53,12 @@ def attempts(
     sampler: Sampler,
     driver: Driver,
     supervisor: Supervisor,
-    step_s: float,
+    config: Config,
     is_over: Callable[[], bool],
 ) -> Iterator[Attempt]:
     """Drive until the supervisor gives up. A fault is not the driver's, so it isn't scored."""
     for rollout, faults in keep_driving(
-        lambda: sampler.record("eval", driver, MAX_STEPS),
+        lambda: sampler.record("eval", driver, scored_steps(config)),
         is_over,
         is_fault=lambda rollout: rollout.end not in ("collision", "timeout"),
     ):
@@ -69,8 +70,9 @@ def attempts(
             if not supervisor.retries(rollout.reason) or faults >= supervisor.max_faults:
                 return
         elif supervisor.keeps(rollout.episode):
-            poses = reckoned_poses(rollout.episode, step_s)
-            drive = ScoredDrive(None, rollout.end, poses, np.array(rollout.rewards))
+            poses = reckoned_poses(rollout.episode, config.step_s)
+            rewards = np.array(rollout.rewards)
+            drive = ScoredDrive(None, rollout.end, poses, rewards, intents=rollout.intents)
             yield Attempt(sampler.last_bag, drive)
         else:
             yield Attempt(sampler.last_bag, None, discarded=True)

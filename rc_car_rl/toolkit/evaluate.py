@@ -1,7 +1,7 @@
 """Scoring a policy on the simulator."""
 
+import math
 from contextlib import closing
-from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,26 +17,42 @@ from rc_car_rl.driving.measures import Evaluation, ScoredDrive
 from rc_car_rl.driving.open_policy import PolicyFile, completed, driver_of, one_thread, opened
 from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.sim.backends import open_simulator
 from rc_car_rl.sim.maps import load_world
-from rc_car_rl.sim.simulator import HasMap, require
+from rc_car_rl.sim.mock_frames import MockFrames
+from rc_car_rl.sim.outline import outline_of
+from rc_car_rl.sim.raycast import Raycaster
+from rc_car_rl.sim.simulator import Simulator
 from rc_car_rl.toolkit.any_env import rng_for
 from rc_car_rl.toolkit.imagination import Imagination
 from rc_car_rl.toolkit.many import rollout_many
+from rc_car_rl.toolkit.training_frames import mock_frames_of
 
 EPISODES = 30
-MAX_STEPS = 400
+SCORED_S = 100.0
 
 
-def scoring_env(config: Config) -> SimEnv:
-    return SimEnv(config.model_copy(update={"max_rollout_steps": MAX_STEPS}))
+def scored_steps(config: Config) -> int:
+    """Return how many steps a scored rollout lasts, unless it crashes."""
+    return round(SCORED_S / config.step_s)
+
+
+def scoring_env(
+    config: Config, frames: MockFrames | None, simulator: Simulator | None = None
+) -> SimEnv:
+    config = config.model_copy(update={"max_rollout_steps": scored_steps(config)})
+    return SimEnv(config, simulator=simulator, frames=frames)
 
 
 class Scorer:
     """It drives a policy in a world. A drive depends on its seed, and not on those before it."""
 
-    def __init__(self, policy: Any, config: Config, model: PolicyFile | None) -> None:
-        self._policy = policy
-        self._env = scoring_env(config)
+    def __init__(
+        self, policy: Any, config: Config, model: PolicyFile | None, frames: MockFrames | None
+    ) -> None:
+        self._policy, self._config, self._frames = policy, config, frames
+        self._env = scoring_env(config, frames)
+        self._simulators = [self._env.simulator]  # kept, since one may be slow to open
         self._driver = driver_of(policy, self._env)
         self._imagination = Imagination(model, self._env) if model else None
 
@@ -45,38 +61,53 @@ class Scorer:
             return [self._alone(*seeds)] if len(seeds) == 1 else self._together(seeds)
 
     def _alone(self, seed: int) -> ScoredDrive:
-        real = run_episode(self._env, self._driver, rng_for(seed), max_steps=MAX_STEPS, seed=seed)
-        drive = ScoredDrive(
-            seed,
-            real.end,
-            np.array(real.states)[:, :3],
-            np.array(real.rewards),
-            actions=np.array(real.actions),
-            intents=real.intents,
-        )
+        real = run_episode(self._env, self._driver, rng_for(seed), max_steps=math.inf, seed=seed)
+        drive = self._drive(seed, real.end, real.states, real.rewards, real.actions, real.intents)
         return replace(drive, imagined=self._imagination.of(real)) if self._imagination else drive
 
     def _together(self, seeds: list[int]) -> list[ScoredDrive]:
-        world = require(self._env.simulator, HasMap, "eval").floor_map()
+        while len(self._simulators) < len(seeds):
+            self._simulators.append(self._another_simulator())
+        unused = iter(self._simulators)
         cars = rollout_many(
-            lambda: deepcopy(self._env, {id(world): world}),  # a large map is held once
+            lambda: scoring_env(self._config, self._frames, next(unused)),
             self._policy,
             seeds=seeds,
-            steps=MAX_STEPS,
+            steps=scored_steps(self._config),
             auto_reset=False,
         )
         assert cars.states is not None
         return [
-            ScoredDrive(
+            self._drive(
                 seed,
                 str(cars.ends[car, steps - 1]),
-                cars.states[car, : steps + 1, :3],
+                cars.states[car, : steps + 1],
                 cars.rewards[car, :steps],
-                actions=cars.actions[car, :steps],
-                intents=cars.intents[car],
+                cars.actions[car, :steps],
+                cars.intents[car],
             )
             for car, (seed, steps) in enumerate(zip(seeds, cars.driven.sum(axis=1), strict=True))
         ]
+
+    def _another_simulator(self) -> Simulator:
+        if isinstance(first := self._simulators[0], Raycaster):
+            return Raycaster(first.world, self._config)  # a large map is held once
+        return open_simulator(self._config)
+
+    def _drive(
+        self, seed: int, end: str, states: Any, rewards: Any, actions: Any, intents: Any
+    ) -> ScoredDrive:
+        states = np.array(states)
+        return ScoredDrive(
+            seed,
+            end,
+            states[:, :3],
+            np.array(rewards),
+            actions=np.array(actions),
+            intents=intents,
+            wheels_mps=states[1:, 3],
+            outline_m=outline_of(self._env.simulator),
+        )
 
 
 def evaluate(
@@ -97,15 +128,17 @@ def evaluate(
         raise ConfigError("imagining takes one car at a time; use workers instead")
     policy = opened(policy)
     model = opened(Path(imagine)) if imagine else None
-    config = completed(policy if isinstance(policy, PolicyFile) else model, config)
+    trained = policy if isinstance(policy, PolicyFile) else model
+    config, frames = completed(trained, config), mock_frames_of(trained)
     seeds = np.random.SeedSequence(config.seed).generate_state(episodes).tolist()
     jobs = [seeds[first : first + cars] for first in range(0, episodes, cars)]
     drives: list[ScoredDrive] = []
-    with closing(spread(partial(Scorer, policy, config, model), jobs, workers, ray)) as results:
+    scorer = partial(Scorer, policy, config, model, frames)
+    with closing(spread(scorer, jobs, workers, ray)) as results:
         for some in results:
             drives += some
             on_progress(len(drives), episodes)
-    found = Evaluation.of(drives, config.step_s)
+    found = replace(Evaluation.of(drives, config), frames=frames)
     if config.sim.lane and (world := load_world(config)).lane:
         places = np.concatenate([drive.path[1:] for drive in drives])
         return replace(found, in_lane=float(world.lane.holds(world.to_cells(places)).mean()))

@@ -70,4 +70,6 @@ class Imagination:
         said = imagined.observations[1:]
         cues = {name: np.array([at[name] for at in said]) for name in said[0]}
         rewards = np.array(imagined.rewards)
-        return ScoredDrive(real.seed, imagined.end, np.array(poses), rewards, cues)
+        return ScoredDrive(
+            real.seed, imagined.end, np.array(poses), rewards, cues, wheels_mps=cues["speed"]
+        )

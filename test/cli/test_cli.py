@@ -65,10 +65,12 @@ def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_report_and_a_vi
             assert "Traceback" not in learn.stderr.read()
         assert learn.returncode == code
     monkeypatch.setitem(sys.modules, "rclpy", None)
-    monkeypatch.setattr("rc_car_rl.toolkit.evaluate.MAX_STEPS", 40)  # Scoring takes the longest.
+    monkeypatch.setattr("rc_car_rl.toolkit.evaluate.SCORED_S", 10)  # Scoring takes the longest.
     result = result_of(*arguments)
     assert (result["steps"], result["rescues"]) == (240, 0)
     assert result["crashes"] == sum(summary.end == "collision" for summary in run.driven()) > 3
+    assert result["hard_hits"] >= result["crashes"] - 2  # few have too short a run-up
+    assert (result["stops"], result["mean_speed_mps"]) == (0, pytest.approx(1.1, abs=0.1))
     assert result["policy_versions"] >= 3
     assert 2 < result["random_metres_per_crash"] < 6
     assert cv2.imread(result["learning_curve"]).std() > 10

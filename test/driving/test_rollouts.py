@@ -6,7 +6,7 @@ import pytest
 from drives import quick_config, record, untrained_policy
 from rc_car_rl import read_episode
 from rc_car_rl.core.errors import Interruption
-from rc_car_rl.driving.measures import ScoredDrive, metres_per_crash, progress
+from rc_car_rl.driving.measures import Evaluation, ScoredDrive, progress
 from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.driving.rollout import Rollout, keep_driving, run_episode
 from rc_car_rl.driving.sampler import resume_sampler
@@ -23,8 +23,8 @@ def line(steps, end):
 
 def test_metres_per_crash_is_all_metres_over_all_crashes():
     drives = [line(10, "collision"), line(30, "collision"), line(60, "timeout")]
-    assert metres_per_crash(drives) == pytest.approx(15)
-    assert metres_per_crash(drives[2:]) == pytest.approx(18)
+    assert Evaluation.of(drives, quick_config()).metres_per_crash == pytest.approx(15)
+    assert Evaluation.of(drives[2:], quick_config()).metres_per_crash == pytest.approx(18)
 
 
 def test_progress_tells_circling_from_driving():

@@ -235,6 +235,52 @@ def test_a_run_that_goes_round_in_circles_is_not_called_better(tmp_path):
     assert "round in circles" in found["words"]
 
 
+def test_a_run_that_dawdles_is_not_called_better(tmp_path):
+    slow = scored(tmp_path / "a", 3000, 0, mean_speed_mps=1.07, goal_mps=1.2)
+    other = scored(tmp_path / "b", 300, 30, mean_speed_mps=1.1, goal_mps=1.2)
+    found = compared(slow, other)
+    assert found["best"] is None
+    assert "at 1.07 m/s it is too far under its goal of 1.2" in found["words"]
+    notes = ["for the score to count" in Page(run.path).text for run in (slow, other)]
+    assert notes == [True, False]
+
+
+def test_a_back_end_a_world_a_camera_and_photos_each_make_a_course_that_its_flags_repeat(tmp_path):
+    def course(*overrides):
+        return Course.of(load_config(None, overrides))
+
+    for folder, size in (("a: b", 1), ("copy", 1), ("other", 2)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "wall.jpg").write_bytes(bytes(size))
+    mujoco = "sim.backend=mujoco"
+    courses = [
+        course(),
+        course("sim.backend=mine"),
+        course('sim.backend="7"'),
+        course(mujoco),
+        course(mujoco, "sim.world=hallway"),
+        course(mujoco, "sim.world=room"),
+        course(mujoco, "sim.camera=pi"),
+        course(mujoco, f"sim.photos={tmp_path}/other"),
+        course(mujoco, f"sim.photos={tmp_path}/a: b"),
+    ]
+    for facet in ("identity", "scenery", "words"):
+        assert len({getattr(each, facet) for each in courses}) == len(courses)
+    assert [course(*each.flags[1::2]) for each in courses] == courses
+    assert course(mujoco, "sim.world=office", "sim.camera=cheap") == course(mujoco)
+    assert course(mujoco, f"sim.photos={tmp_path}/copy").identity == courses[-1].identity
+    assert course(mujoco).words == "mujoco's office, seed 0, with the cheap camera"
+
+
+def test_a_simulator_that_does_not_repeat_keeps_its_score_and_gets_no_false_cards(run, caplog):
+    config = load_config(None, ["seed=5"])
+    found = evaluate("random", config, episodes=1)
+    found.drives[0].poses[-1, 0] += 0.1
+    saved = save_evaluation.save_from_simulator(run, opened(run.path), config, found)
+    assert (saved.file_in(run).exists(), saved.crashes_in(run).exists()) == (True, False)
+    assert "doesn't repeat a drive" in caplog.text
+
+
 def test_only_scores_on_one_course_are_compared(tmp_path):
     a, c = scored(tmp_path / "a", 900, 30), scored(tmp_path / "c", 90, 30)
     b = scored(tmp_path / "b", 3600, 1, course=Course(world="hallway", seed=1))

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import select
@@ -48,6 +49,9 @@ def test_demo_is_four_local_nodes_that_leave_nothing_behind_and_carry_on(
     result = as_json(*arguments, "--minutes", 1)
     assert (result["steps"], result["faults"]) == (240, 0)
     assert Path(result["report"]).read_text().count("<article") >= result["crashes"] > 3
+    assert result["hard_hits"] > result["crashes"] / 2
+    final = json.loads((run.metrics / "evaluation.json").read_text())
+    assert (final["frames"], final["stops"]) == ("128x72 grey JPEG", result["stops"])
     assert (run.path / "report_files" / "map.png").is_file()
     assert not commands
 
