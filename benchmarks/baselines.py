@@ -1,7 +1,9 @@
-"""Stable-Baselines3's DQN, SAC and PPO on the hallway. Run alone, it tunes them on another seed."""
+"""Stable-Baselines3's DQN, SAC and PPO. Run alone, it tunes them on another seed's hallway."""
 
 import argparse
+import math
 import time
+from dataclasses import asdict
 from typing import Any
 
 import gymnasium
@@ -13,10 +15,12 @@ from torch import nn
 
 from machine import describe
 from rc_car_rl import load_config
+from rc_car_rl.driving.measures import Score
+from rc_car_rl.report.words import score_in_full
+from rc_car_rl.sim.touches import Contact, hard_hits
 from rc_car_rl.toolkit.evaluate import evaluate
 
-STEPS_PER_MINUTE = 240
-TUNING_SEED = 10
+TUNING_SEED, TUNING_EPISODES = 10, 30
 ALGORITHMS = {"DQN": DQN, "SAC": SAC, "PPO": PPO}
 _OFF_POLICY = {"buffer_size": 7200, "learning_starts": 200, "batch_size": 32, "train_freq": 2}
 # `speed_reward` is the env's other reward mode, and `steer_cost` keeps a car from circling.
@@ -79,15 +83,18 @@ _ANGLES_RAD = np.linspace(-0.4, 0.4, 5, dtype=np.float32)
 class Features(BaseFeaturesExtractor):
     """The library's own network is made for 84 x 84, and would leave one row of this frame."""
 
-    def __init__(self, space: gymnasium.Space) -> None:
+    def __init__(self, space: gymnasium.Space, shape: tuple[int, int, int]) -> None:
         super().__init__(space, 130)
+        height, width, channels = self._shape = shape
+        cells = math.ceil(height // 4 / 2) * math.ceil(width // 4 / 2)
         self.image = nn.Sequential(
-            *(nn.Conv2d(1, 32, 4, 4), nn.ReLU(), nn.Conv2d(32, 32, 3, 2, 1), nn.ReLU()),
-            *(nn.Flatten(), nn.Linear(32 * 5 * 8, 128), nn.LayerNorm(128), nn.ReLU()),
+            *(nn.Conv2d(channels, 32, 4, 4), nn.ReLU(), nn.Conv2d(32, 32, 3, 2, 1), nn.ReLU()),
+            *(nn.Flatten(), nn.Linear(32 * cells, 128), nn.LayerNorm(128), nn.ReLU()),
         )
 
     def forward(self, seen: torch.Tensor) -> torch.Tensor:
-        return torch.cat((self.image(seen[:, 2:].view(-1, 1, 36, 64)), seen[:, :2]), 1)
+        frames = seen[:, 2:].view(-1, *self._shape).permute(0, 3, 1, 2)
+        return torch.cat((self.image(frames), seen[:, :2]), 1)
 
 
 class Task(gymnasium.ObservationWrapper):
@@ -98,7 +105,8 @@ class Task(gymnasium.ObservationWrapper):
         self._discrete, self._steer_cost = discrete, steer_cost
         spaces = gymnasium.spaces
         self.action_space = spaces.Discrete(len(_ANGLES_RAD)) if discrete else spaces.Box(-1, 1)
-        self.observation_space = spaces.Box(-50, 50, (2 + 36 * 64,))
+        pixels = math.prod(env.observation_space["image"].shape)
+        self.observation_space = spaces.Box(-50, 50, (2 + pixels,))
 
     def observation(self, seen: Any) -> Any:
         pixels = seen["image"].ravel() / np.float32(32) - 4
@@ -116,37 +124,44 @@ class Task(gymnasium.ObservationWrapper):
 class Peer:
     """Learns in RcCarSim-v0, with its backups, and drives as a function of the observation."""
 
-    def __init__(self, name: str, changes: dict[str, Any], seed: int) -> None:
-        settings = BASE[name] | changes
+    def __init__(self, name: str, tuning: dict[str, Any], seed: int, changes: list[str]) -> None:
+        settings = BASE[name] | tuning
         by_speed = settings.pop("speed_reward", False)
         steer_cost = settings.pop("steer_cost", 0.2 if by_speed else 0.02)
         mode = "speed" if by_speed else "collision"
-        self.config = load_config(None, [f"{seed=}", f"reward.mode={mode}"])
+        self.config = load_config(None, [f"{seed=}", *changes, f"reward.mode={mode}"])
         env = gymnasium.make("RcCarSim-v0", config=self.config)
         self._task = Task(env, name == "DQN", steer_cost)
-        network = {"features_extractor_class": Features, "net_arch": [64, 64]}
+        self._contacts: list[Contact] = []
+        env.unwrapped.touches.on_contact = self._contacts.append
+        network = {
+            "features_extractor_class": Features,
+            "features_extractor_kwargs": {"shape": self.config.observation.shape},
+            "net_arch": [64, 64],
+        }
         self._agent = ALGORITHMS[name](
             "MlpPolicy", self._task, seed=seed, policy_kwargs=network, **settings
         )
 
-    def learn(self, minutes: list[int]) -> dict[str, Any]:
+    def learn(self, minutes: list[float], episodes: int) -> dict[str, Any]:
         """Scores it after each of ``minutes``, in one unbroken run."""
-        curve, scoring_s = {}, 0.0
+        minute_at = {round(minute * 60 / self.config.step_s): minute for minute in minutes}
+        scores, scoring_s = {}, 0.0
 
         def score(*_: Any) -> bool:
             nonlocal scoring_s
-            minute = self._agent.num_timesteps / STEPS_PER_MINUTE
-            if minute in minutes:
+            if (steps := self._agent.num_timesteps) in minute_at:
                 start_s = time.process_time()
-                found = evaluate(self, self.config)
-                curve[int(minute)] = found.metres_per_crash, found.progress
+                found = evaluate(self, self.config, episodes=episodes)
+                scores[minute_at[steps]] = asdict(found.totals())
                 scoring_s += time.process_time() - start_s
-            return minute < minutes[-1]
+            return steps < max(minute_at)
 
         torch.set_num_threads(1)
         start_s = time.process_time()
-        self._agent.learn(minutes[-1] * STEPS_PER_MINUTE, callback=score)
-        return {"curve": curve, "cpu_s": time.process_time() - start_s - scoring_s}
+        self._agent.learn(max(minute_at), callback=score)
+        cpu_s = time.process_time() - start_s - scoring_s
+        return {"scores": scores, "cpu_s": cpu_s, "hard_hits": hard_hits(self._contacts)}
 
     def __call__(self, observation: Any) -> Any:
         seen = self._task.observation(observation)
@@ -158,11 +173,10 @@ def main() -> None:
     parser.add_argument("--algorithms", nargs="+", choices=ALGORITHMS, default=list(ALGORITHMS))
     print(describe())
     for name in parser.parse_args().algorithms:
-        for changes in TRIED[name]:
-            result = Peer(name, changes, TUNING_SEED).learn([30])
-            metres, headway = result["curve"][30]
-            line = f"{metres:.1f} m per crash, progress {headway:.2f}, {result['cpu_s']:.0f} s"
-            print(f"{name} {changes}: {line}", flush=True)
+        for tuning in TRIED[name]:
+            result = Peer(name, tuning, TUNING_SEED, []).learn([30], TUNING_EPISODES)
+            words = score_in_full(Score(**result["scores"][30]))
+            print(f"{name} {tuning}, in {result['cpu_s']:.0f} s: {words}", flush=True)
 
 
 if __name__ == "__main__":

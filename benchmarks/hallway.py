@@ -2,14 +2,18 @@
 
 import argparse
 import json
-import statistics
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from typing import Any
 
+from learning import EPISODES, SEEDS
 from machine import describe, verdict
+from rc_car_rl import evaluate, load_config
+from rc_car_rl.driving.measures import PooledScore
+from rc_car_rl.report.words import score_in_full
 
 
 def rc_car_rl(*arguments: str) -> Any:
@@ -22,30 +26,39 @@ def rc_car_rl(*arguments: str) -> Any:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", nargs="+", default=["0", "1", "2"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
+    parser.add_argument("--episodes", type=int, default=EPISODES, help="scored for each seed")
+    parser.add_argument("--minutes", type=float, default=30, help="of driving in each demo")
+    parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
     arguments = parser.parse_args()
     print(describe())
-    scores = []
+    scores: dict[str, dict[int, Any]] = {"demo": {}, "random": {}, "expert": {}}
     for seed in arguments.seeds:
+        config = load_config(None, [f"{seed=}"])
         with tempfile.TemporaryDirectory() as run:
             start_s = time.monotonic()
-            result = rc_car_rl("demo", "--out", run, "--seed", seed)
+            result = rc_car_rl("demo", "--out", run, f"--{seed=}", f"--minutes={arguments.minutes}")
             wall_s = time.monotonic() - start_s
-        expert = rc_car_rl("eval", "expert", "--seed", seed)["metres_per_crash"]
-        scores.append(result["metres_per_crash"])
+            for name, by_seed in scores.items():
+                policy = run if name == "demo" else name
+                by_seed[seed] = evaluate(
+                    policy, config, episodes=arguments.episodes, workers=arguments.workers
+                ).totals()
+        demo = scores["demo"][seed]
         met = (
-            scores[-1] >= 4 * result["random_metres_per_crash"]
-            and result["progress"] >= 0.7
+            demo.metres_per_crash >= 4 * scores["random"][seed].metres_per_crash
+            and demo.counts
             and result["policy_versions"] >= 5
             and wall_s <= 360
         )
-        line = (
-            "{metres_per_crash:.1f} m per crash (random {random_metres_per_crash:.1f}, "
-            "expert {expert:.0f}), progress {progress:.2f}, {policy_versions} policies, "
-            "{crashes} crashes, {rescues} rescues, {faults} faults"
-        ).format(expert=expert, **result)
-        print(f"seed {seed}: {line}, {wall_s:.0f} s  {verdict(met)}", flush=True)
-    print(f"median: {statistics.median(scores):.1f} m per crash")
+        training = (
+            "{policy_versions} policies, {crashes} crashes, {hard_hits} hard hits, "
+            "{rescues} rescues, {faults} faults"
+        ).format(**result)
+        print(f"seed {seed}: {score_in_full(demo)}")
+        print(f"  {training}, {wall_s:.0f} s  {verdict(met)}", flush=True)
+    for name, by_seed in scores.items():
+        print(f"{name}: {score_in_full(PooledScore.of(by_seed))}")
 
 
 if __name__ == "__main__":

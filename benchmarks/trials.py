@@ -1,4 +1,7 @@
-"""The measurements that learning.py makes. Each is of one seed, and returns its figures."""
+"""The measurements that learning.py and office.py make.
+
+Each is of one seed, and returns its figures. Those under ``scores`` are summed over the seeds.
+"""
 
 import math
 import tempfile
@@ -6,6 +9,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +21,9 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.observation import HEADING, SPEED
 from rc_car_rl.core.progress import no_progress
+from rc_car_rl.driving.measures import Evaluation, ScoredDrive
 from rc_car_rl.driving.policy_switch import PolicySwitch
-from rc_car_rl.driving.rollout import run_episode
+from rc_car_rl.driving.rollout import Rollout, run_episode
 from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.model.file import Policy, load_policy, pack_policy
@@ -30,6 +35,7 @@ from rc_car_rl.policy.planning_driver import PlanningDriver
 from rc_car_rl.run.decisions import decisions_in
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.policies import policy_path
+from rc_car_rl.run.touch_log import hard_hits_in
 from rc_car_rl.sim.world import World
 from rc_car_rl.toolkit.evaluate import evaluate
 from rc_car_rl.training import loops
@@ -41,7 +47,12 @@ Figures = dict[str, Any]
 
 
 def learned(
-    folder: Path, seed: int, minutes: list[int], changes: list[str], file: str | None = None
+    folder: Path,
+    seed: int,
+    episodes: int,
+    minutes: list[float],
+    changes: list[str],
+    file: str | None = None,
 ) -> Figures:
     """One unbroken `learn`. For each of ``minutes``, its last policy from that much driving."""
     config = load_config(file and CONFIGS / file, [f"{seed=}", f"minutes={minutes[-1]}", *changes])
@@ -52,50 +63,59 @@ def learned(
         file: load_policy(file).info.steps * config.step_s / 60
         for file in run.policies.glob("*.safetensors")
     }
-    curve = {m: _score(max(f for f in made_at if made_at[f] <= m), config) for m in minutes[:-1]}
-    curve[minutes[-1]] = _score(policy_path(run.path), config)
+    files = {m: max(f for f in made_at if made_at[f] <= m) for m in minutes[:-1]}
+    files[minutes[-1]] = policy_path(run.path)
+    scores = {m: _score(file, config, episodes) for m, file in files.items()}
     verdicts = Counter(decision.verdict for decision in decisions_in(run.decisions))
     crashes = sum(s.end == "collision" and s.kind == "train" for s in run.driven())
-    figures = {"curve": curve, "cpu_s": cpu_s, "crashes": crashes}
+    figures = {"scores": scores, "cpu_s": cpu_s, "crashes": crashes, "hard_hits": hard_hits_in(run)}
     figures |= {verdict: verdicts[verdict] for verdict in ("promoted", "held_back", "withdrawn")}
     return figures | _skill(load_policy(policy_path(run.path)), config)
 
 
-def peer(folder: Path, seed: int, minutes: list[int], name: str) -> Figures:
+def peer(
+    folder: Path, seed: int, episodes: int, minutes: list[float], changes: list[str], name: str
+) -> Figures:
     from baselines import TUNED, Peer
 
-    return Peer(name, TUNED[name], seed).learn(minutes)
+    return Peer(name, TUNED[name], seed, changes).learn(minutes, episodes)
 
 
-def replanned(folder: Path, seed: int, trained: Path, changes: list[str]) -> Figures:
+def untrained(folder: Path, seed: int, episodes: int, changes: list[str], policy: str) -> Figures:
+    """A driver that doesn't learn, such as `random`."""
+    return {"scores": {0: _score(policy, load_config(None, [f"{seed=}", *changes]), episodes)}}
+
+
+def replanned(folder: Path, seed: int, episodes: int, trained: Path, changes: list[str]) -> Figures:
     """Another trial's policy, under other planner settings."""
     run = RunDir(trained / "run")
     config, policy = run.load_config(None, changes), policy_path(run.path)
-    curve = {round(config.minutes): _score(policy, config)}
-    return {"curve": curve} | _skill(load_policy(policy), config)
+    scores = {round(config.minutes): _score(policy, config, episodes)}
+    return {"scores": scores} | _skill(load_policy(policy), config)
 
 
-def pretrained(folder: Path, seed: int, updates: int) -> Figures:
+def pretrained(folder: Path, seed: int, episodes: int, updates: int) -> Figures:
     file, config = folder / "pretrained.safetensors", load_config(None, [f"{seed=}"])
     start_s = time.process_time()
     pretrain(file, config, updates, GO_ON, no_progress)
-    cpu_s, untouched = time.process_time() - start_s, _score(file, config)
-    figures = learned(folder, seed, [10], [f"trainer.init_policy={file}"])
-    return figures | {"curve": {0: untouched} | figures["curve"], "cpu_s": cpu_s + figures["cpu_s"]}
+    cpu_s, untouched = time.process_time() - start_s, _score(file, config, episodes)
+    figures = learned(folder, seed, episodes, [10], [f"trainer.init_policy={file}"])
+    scores = {0: untouched} | figures["scores"]
+    return figures | {"scores": scores, "cpu_s": cpu_s + figures["cpu_s"]}
 
 
 def goals(folder: Path, seed: int, changes: list[str]) -> Figures:
     """One model, trained with speed as an action, is given one goal after another."""
     run, limits = RunDir(folder / "run"), ["action.min_speed_mps=0.4", "action.max_speed_mps=1.6"]
     loops.learn(run, load_config(None, [f"{seed=}", "minutes=30", *limits]), GO_ON, no_progress)
-    policy, figures = load_policy(policy_path(run.path)), {}
+    policy, figures, scores = load_policy(policy_path(run.path)), {}, {}
     for name, goal_mps in (("slow", 0.6), ("middling", 1.0), ("fast", 1.4)):
         config = run.load_config(None, [f"goal.speed_mps={goal_mps}", *changes])
         drives = _drives(SimEnv(config), _driver(policy, config), 10, 200)
-        speeds = np.concatenate([drive.states[4:-1, SPEED] for drive in drives])
+        speeds = np.concatenate([drive.episode.states[4:-1, SPEED] for drive in drives])
         figures[f"{name}_mps"] = float(np.abs(speeds - goal_mps).mean())
         figures[f"{name}_peer_mps"] = float(np.abs(1.2 - goal_mps))
-        figures[f"{name}_m"] = _metres_per_crash(drives)
+        scores[name] = _score_of(drives, config)
     for name, cost in (("heading", 0.3), ("no_heading", 0.0)):
         errors, drives = [], []
         for goal_rad in np.linspace(-math.pi, math.pi, 8, endpoint=False):
@@ -104,13 +124,12 @@ def goals(folder: Path, seed: int, changes: list[str]) -> Figures:
             env = SimEnv(config)
             env.simulator.world = _field_of_boxes(seed)
             for drive in _drives(env, _driver(policy, config), 3, 80, len(drives)):
-                errors += [
-                    math.remainder(h - goal_rad, math.tau) for h in drive.states[20:, HEADING]
-                ]
+                headings = drive.episode.states[20:, HEADING]
+                errors += [math.remainder(heading - goal_rad, math.tau) for heading in headings]
                 drives.append(drive)
         figures[f"{name}_deg"] = float(np.degrees(np.abs(errors).mean()))
-        figures[f"{name}_m"] = _metres_per_crash(drives)
-    return figures
+        scores[name] = _score_of(drives, config)
+    return {"scores": scores} | figures
 
 
 def sabotaged(folder: Path, seed: int, trained: Path) -> Figures:
@@ -153,23 +172,22 @@ def _driver(policy: Policy, config: Config) -> Driver:
     return PlanningDriver(TorchPredictor(policy), config)
 
 
-def _score(policy: Path, config: Config) -> tuple[float, float]:
-    found = evaluate(policy, config)
-    return found.metres_per_crash, found.progress
+def _score(policy: Path | str, config: Config, episodes: int) -> Figures:
+    return asdict(evaluate(policy, config, episodes=episodes).totals())
 
 
-def _drives(env: SimEnv, driver: Driver, count: int, steps: int, first: int = 0) -> list[Episode]:
+def _drives(env: SimEnv, driver: Driver, count: int, steps: int, first: int = 0) -> list[Rollout]:
     """From starts that neither training nor the score uses."""
     seeds = range(10_000 + first, 10_000 + first + count)
     return [
-        run_episode(env, driver, np.random.default_rng(seed), max_steps=steps, seed=seed).episode
+        run_episode(env, driver, np.random.default_rng(seed), max_steps=steps, seed=seed)
         for seed in seeds
     ]
 
 
-def _metres_per_crash(drives: list[Episode]) -> float:
-    crashes = sum(drive.end == "collision" for drive in drives)
-    return sum(drive.metres(0.25) for drive in drives) / max(crashes, 1)
+def _score_of(drives: list[Rollout], config: Config) -> Figures:
+    scored = [ScoredDrive(d.seed, d.end, np.array(d.states)[:, :3]) for d in drives]
+    return asdict(Evaluation.of(scored, config).totals())
 
 
 def _field_of_boxes(seed: int) -> World:
@@ -195,8 +213,8 @@ def _skill(policy: Policy, config: Config) -> Figures:
         _drives(env, random_driver(config.action), 100, 100),
     )
     return {
-        "skill": _brier_skill(policy, noisy),
-        "skill_random": _brier_skill(policy, random),
+        "skill": _brier_skill(policy, [drive.episode for drive in noisy]),
+        "skill_random": _brier_skill(policy, [drive.episode for drive in random]),
     }
 
 
