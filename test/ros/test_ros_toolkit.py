@@ -32,12 +32,15 @@ def test_a_chosen_policy_is_scored_on_the_car_but_not_beside_the_sampler(
     policy, run = tmp_path / "policy.safetensors", RunDir(tmp_path / "run")
     policy.write_bytes(pack_policy(untrained_policy(quick_config(), 7)))
     arguments = "eval", policy, "--car", "--out", run.path, *FLAGS, "--set", "max_rollout_steps=6"
-    result = as_json(*arguments, "--episodes", 2)
+    result = as_json(*arguments, "--episodes", 2, "--crash-sheet", tmp_path / "crashes.png")
+    assert result["crash_sheet"] == str(next(tmp_path.glob("*.png")))
     scored = [s for s in run.driven() if s.end in ("collision", "timeout")]
     assert [(s.kind, s.simulated, s.policy_versions) for s in scored] == [("eval", True, [7])] * 2
     metres = [episode["metres"] for episode in result["episodes"]]
     assert metres == pytest.approx([summary.metres for summary in scored])
     assert result["metres_per_crash"] > 0.5
+    seconds = sum(summary.steps * summary.step_s for summary in scored)
+    assert result["mean_speed_mps"] == pytest.approx(sum(metres) / seconds)
     assert (result["simulated"], result["saved"]) == (True, None)
 
     driving = RunDir(tmp_path / "driving")

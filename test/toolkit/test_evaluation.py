@@ -1,6 +1,7 @@
 """`eval`: its interval, several policies, the plot, and the model in place of the world."""
 
 import math
+import threading
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from rc_car_rl import RcCarError, evaluate, load_config
 from rc_car_rl.driving.measures import interval, ratio_interval
 from rc_car_rl.model.file import load_policy, pack_policy
 from rc_car_rl.model.predictor import TorchPredictor
+from rc_car_rl.sim import raycast
 
 
 @pytest.mark.parametrize(
@@ -60,6 +62,45 @@ def test_policies_are_scored_from_the_same_starts_and_plotted(tmp_path):
     pixels = np.asarray(Image.open(plot).convert("RGB"), int)[:-50]
     is_red = pixels[..., 0] - pixels[..., 1] > 100
     assert [half.any() for half in np.array_split(is_red, 2, axis=1)] == [True, False]
+
+
+class Strip:
+    """A simulator with only the required members, which can't be copied. It ends at x = 3."""
+
+    wheelbase_m, max_steer_rad, length_m = 0.3, 0.4, 0.6
+
+    def __init__(self, config):
+        self._lock = threading.Lock()
+
+    def place(self, seed):
+        self.pose, self.speed_mps = (seed % 100 / 100, 0.0, 0.0), 0.0
+
+    def advance(self, steer_rad, speed_mps, duration_s):
+        x = self.pose[0] + speed_mps * duration_s
+        # It bounces back a long way.
+        self.pose, self.speed_mps = (x if x < 3 else x - 1, 0.0, 0.0), speed_mps
+        return x >= 3
+
+    def picture(self):
+        return np.zeros((9, 16, 3), np.uint8)
+
+
+def test_cars_drive_together_on_a_simulator_that_has_no_map_and_cannot_be_copied(monkeypatch):
+    for module in ("sim.body", "toolkit.evaluate"):
+        monkeypatch.setattr(f"rc_car_rl.{module}.open_simulator", Strip)
+    config = load_config(None, ["sim.backend=strip"])
+    alone, together = (evaluate("random", config, episodes=5, cars=cars) for cars in (1, 3))
+    for one, other in zip(alone.drives, together.drives, strict=True):
+        assert np.array_equal(one.poses, other.poses)
+        assert other.metres == pytest.approx(other.path[-2, 0] - other.path[0, 0])
+        assert np.ptp(other.outline_m, axis=0) == pytest.approx((0.6, 0.28))
+    assert (together.crashes, together.stops) == (5, 0)
+
+
+def test_cars_that_drive_together_hold_their_map_once(monkeypatch):
+    loads, load_world = [], raycast.load_world
+    monkeypatch.setattr(raycast, "load_world", lambda config: loads.append(1) or load_world(config))
+    assert (evaluate("random", episodes=6, cars=3).crashes, len(loads)) == (6, 1)
 
 
 def with_hazards(folder, shift):
