@@ -2,6 +2,7 @@
 
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.sim.maps import load_world
+from rc_car_rl.sim.plugins import open_plugin
 from rc_car_rl.sim.raycast import raycast
 from rc_car_rl.sim.simulator import Simulator
 from rc_car_rl.sim.world import World
@@ -9,7 +10,9 @@ from rc_car_rl.sim.world import World
 
 def open_simulator(config: Config) -> Simulator:
     """Return the config's simulator, in the config's world."""
-    return raycast(config)
+    if config.sim.backend == "raycast":
+        return raycast(config)
+    return open_plugin(config)
 
 
 def floor_map_of(config: Config) -> World | None:
