@@ -15,7 +15,9 @@ import gymnasium
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError, PolicyError
 from rc_car_rl.driving.foreign import function_driver, predict_driver, space_driver
+from rc_car_rl.driving.foreign_env import CastingDriver, check_spaces
 from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.env.spaces import observation_space
 from rc_car_rl.policy.array_file import read_bytes
 from rc_car_rl.policy.driver import Driver, PerCarDriver, random_driver
 from rc_car_rl.policy.expert import expert_driver
@@ -145,24 +147,31 @@ def _plain_driver(policy: Any, env: gymnasium.Env[Any, Any], *, explore: bool) -
 
 
 def _our_driver(policy: str | PolicyFile, env: gymnasium.Env[Any, Any]) -> Driver:
-    car_env = env.unwrapped
-    is_changed = (env.action_space, env.observation_space) != (
-        car_env.action_space,
-        car_env.observation_space,
-    )
-    if not isinstance(car_env, CarEnv) or is_changed:
+    inner = env.unwrapped
+    spaces = env.action_space, env.observation_space
+    if isinstance(inner, CarEnv) and spaces == (inner.action_space, inner.observation_space):
+        if isinstance(policy, PolicyFile):
+            return _file_driver(policy, inner.config, inner)
         if policy == "random":
-            return space_driver(env.action_space)
-        raise PolicyError("this policy needs the car's own observations and actions")
-    config, car = car_env.config, car_env.car
-    if policy == "random":
-        return random_driver(config.action)
-    if isinstance(policy, str):
-        if not isinstance(car, SimCar):
+            return random_driver(inner.config.action)
+        if not isinstance(inner.car, SimCar):
             raise PolicyError("expert needs the simulator, whose true dynamics it plans on")
-        return expert_driver(car.simulator, config)
+        return expert_driver(inner.car.simulator, inner.config)
+    if policy == "random":
+        return space_driver(env.action_space)
+    if isinstance(policy, str):
+        raise PolicyError("expert needs the simulator, with the car's own observations and actions")
+    config = completed(policy, None)
+    if isinstance(inner, CarEnv):  # A wrapper may change the pictures, but not the car's limits.
+        config = inner.config.model_copy(update={"observation": config.observation})
+    with policy.named():
+        check_spaces(env, config)
+    return CastingDriver(_file_driver(policy, config, inner), observation_space(config))
+
+
+def _file_driver(policy: PolicyFile, config: Config, inner: gymnasium.Env[Any, Any]) -> Driver:
     predictor = policy.predictor()
-    in_real_time = not isinstance(car, SimCar)
+    in_real_time = isinstance(inner, CarEnv) and not isinstance(inner.car, SimCar)
     with policy.named():
         driver = trained_driver(predictor, config, time.perf_counter if in_real_time else None)
         if problem := driver.missing_cues(config.planner.cues):
