@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,7 +18,7 @@ from rc_car_rl.core.config.load import changes
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.config.yaml_file import validate
 from rc_car_rl.core.episode import Intent
-from rc_car_rl.core.errors import ConfigError, RcCarError
+from rc_car_rl.core.errors import ConfigError, Interruption, RcCarError
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.core.workers import check_workers, spread
 from rc_car_rl.driving.open_policy import completed, driver_of, one_thread, opened
@@ -26,13 +26,20 @@ from rc_car_rl.driving.rollout import MAX_FAULTS_IN_A_ROW, Rollout, keep_driving
 from rc_car_rl.driving.sampler import Sampler, sampler_in
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.policy.driver import Driver, replay_driver
+from rc_car_rl.policy.driver import (
+    Driver,
+    DriverDecision,
+    DriverState,
+    PerCarDriver,
+    replay_driver,
+)
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.toolkit.any_env import rng_for
 
 log = logging.getLogger(__name__)
 
 _LOG_LINES = 10
+_NOT_REPEATED = "the simulator did not repeat a worker's drive"
 
 
 @dataclass
@@ -92,8 +99,11 @@ def collect(
             rollouts = _on_the_car(sampler, driver, steps, stop)
         else:
             start = partial(_Worker, policy, config, steps, explore=explore, noise=noise)
-            numbers = count(len(bags_in(folder.bags, folder.quarantine)))
-            rollouts = _replayed(sampler, spread(start, numbers, workers, ray), steps)
+            in_workers = partial(spread, start, workers=workers, ray=ray)
+            seeds, is_spread = partial(_seeds, config, folder), workers > 1 or ray
+            rollouts = _on_the_simulator(
+                sampler, driver, steps, seeds, in_workers if is_spread else None
+            )
         with closing(rollouts):
             for driven in rollouts:
                 is_due = sampler.steps * _LOG_LINES // steps > done.steps * _LOG_LINES // steps
@@ -134,40 +144,86 @@ def _fitted(config: Config, run: RunDir) -> Config:
 
 
 class _Actions(NamedTuple):
-    """All that it takes to drive a simulated rollout again."""
+    """All that it takes to drive a simulated rollout again, and to see that it went the same."""
 
     seed: int
     actions: NDArray[Any]
     version: int
     intents: list[Intent]
+    states: NDArray[Any]
 
 
 class _Worker:
-    """It drives the rollout of a given number, and sends back no observation."""
+    """It drives the rollout of a given seed, and sends back no observation."""
 
     def __init__(self, policy: Any, config: Config, max_steps: int, **variety: Any) -> None:
         self._env = SimEnv(config)
         self._max_steps = max_steps
         self._driver = driver_of(policy, self._env, **variety)
 
-    def __call__(self, number: int) -> _Actions:
+    def __call__(self, seed: int) -> _Actions:
         env, driver = self._env, self._driver
-        (seed,) = np.random.SeedSequence((env.config.seed, 2, number)).generate_state(1).tolist()
         with one_thread():
             driven = run_episode(env, driver, rng_for(seed), max_steps=self._max_steps, seed=seed)
         version = driven.policy_infos[-1]["version"] if len(driven) else 0
-        return _Actions(seed, np.array(driven.actions), version, driven.intents)
+        actions, states = np.array(driven.actions), np.array(driven.states)
+        return _Actions(seed, actions, version, driven.intents, states)
+
+
+def _seeds(config: Config, run: RunDir) -> Iterator[int]:
+    """Yield a seed for each next rollout, which follows from how many the run has."""
+    for number in count(len(bags_in(run.bags, run.quarantine))):
+        yield int(np.random.SeedSequence((config.seed, 2, number)).generate_state(1)[0])
 
 
 def _replayed(
     sampler: Sampler, chosen: Generator[_Actions, None, None], steps: int
 ) -> Generator[Rollout, None, None]:
-    """Record the workers' actions. The simulator repeats exactly, and is quicker than a policy."""
+    """Record the workers' actions, which is quicker than a policy, while the simulator repeats."""
     with closing(chosen):
         while (left := steps - sampler.steps) > 0:
-            seed, actions, version, intents = next(chosen)
-            driver = replay_driver(actions, version, intents)
-            yield sampler.record("train", driver, min(len(actions), left), seed=seed)
+            seed, actions, version, intents, states = next(chosen)
+            driver, check = replay_driver(actions, version, intents), partial(_check_same, states)
+            most = min(len(actions), left)
+            driven = sampler.record("train", driver, most, on_step=check, seed=seed)
+            if len(driven):
+                yield driven
+            if not np.array_equal(driven.states, states[: len(driven) + 1]):
+                log.warning("%s, so collecting goes on in one process", _NOT_REPEATED)
+                return
+
+
+def _check_same(states: NDArray[Any], so_far: Rollout) -> None:
+    """End a rollout that has left the worker's, whose next actions were meant for elsewhere."""
+    if not np.array_equal(so_far.states[-1], states[len(so_far)]):
+        raise Interruption("shutdown", _NOT_REPEATED)
+
+
+def _on_the_simulator(
+    sampler: Sampler,
+    driver: Driver,
+    steps: int,
+    seeds: Callable[[], Iterator[int]],
+    in_workers: Callable[[Iterator[int]], Generator[_Actions, None, None]] | None,
+) -> Generator[Rollout, None, None]:
+    """Record what workers drove, if there are any, and drive whatever is left here."""
+    if in_workers:
+        yield from _replayed(sampler, in_workers(seeds()), steps)
+        sampler.recorder.wait()  # The seeds go by the bags on the disk.
+    for seed in seeds():
+        if (left := steps - sampler.steps) <= 0:
+            return
+        # The sampler's own generator would not give the rollout that a worker drives.
+        seeded = PerCarDriver(partial(_decide_by, driver, rng_for(seed)))
+        with one_thread():
+            driven = sampler.record("train", seeded, left, seed=seed)
+        yield driven
+
+
+def _decide_by(
+    driver: Driver, rng: np.random.Generator, state: DriverState, observation: Any, _: object
+) -> DriverDecision:
+    return driver.decide(state, observation, rng)
 
 
 def _on_the_car(
