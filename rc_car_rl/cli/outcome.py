@@ -18,7 +18,6 @@ from rc_car_rl.report.words import score_in_full, score_in_words
 from rc_car_rl.report.write import write_report
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.touch_log import hard_hits_in
-from rc_car_rl.sim.backends import floor_map_of
 from rc_car_rl.toolkit.evaluate import evaluate
 
 # A command's JSON, and the lines that say the same.
@@ -72,8 +71,8 @@ def conclude(run: RunDir, config: Config, workers: int, on_progress: OnProgress)
     curve, video = run.path / "learning_curve.png", run.path / "drive.mp4"
     saved = save_from_simulator(run, policy, config, learned)
     write_whole(run.metrics / FINAL_NAME, saved.file_in(run).read_bytes())
-    sides = {"random": random.drives, "learned": learned.drives}
-    write_video(video, floor_map_of(config), sides, config.step_s)
+    seeds = [drive.seed for drive in learned.drives if drive.seed is not None]
+    write_video(video, config, {"random": "random", "learned": policy}, seeds)
     report = write_report(run.path, on_progress=on_progress)
     for figure in report.figures:
         if figure.stem == "driving":

@@ -17,10 +17,11 @@ from rc_car_rl.core.files import aside
 from rc_car_rl.driving.measures import Evaluation
 from rc_car_rl.report.chart import BLUE, ORANGE
 from rc_car_rl.report.words import score_in_words
-from rc_car_rl.sim.maps import load_world
+from rc_car_rl.sim.backends import floor_map_of
 from rc_car_rl.sim.world import World
 
 _COLUMNS = 3
+_MARGIN_M = 0.5
 _TITLE = "Paths, drawn by rc_car_rl"  # PNG, SVG and PDF all keep it as plain bytes
 _STYLES: dict[str, dict[str, Any]] = {
     "path": {"color": BLUE, "linewidth": 0.7, "alpha": 0.6},
@@ -34,13 +35,17 @@ def plot_paths(
     file: str | Path, evaluations: Mapping[str, Evaluation], config: Config | None = None
 ) -> None:
     """Draw a panel for each evaluation, by its name. ``config`` is the one that they all had."""
-    world = load_world(config or Config())
+    world = floor_map_of(config or Config())
+    everywhere = np.concatenate([d.path for found in evaluations.values() for d in found.drives])
     columns = min(len(evaluations), _COLUMNS)
     rows = math.ceil(len(evaluations) / columns)
     figure = Figure(figsize=(5.4 * columns, 5.6 * rows + 0.4), dpi=110, layout="constrained")
     for number, (name, found) in enumerate(evaluations.items(), 1):
         axes = figure.add_subplot(rows, columns, number)
-        draw_map(axes, world, np.concatenate([drive.path for drive in found.drives]))
+        if world:
+            draw_map(axes, world, np.concatenate([drive.path for drive in found.drives]))
+        else:
+            draw_frame(axes, everywhere)
         for drive in found.drives:
             axes.plot(*drive.path.T, **_STYLES["path"])
             axes.plot(*drive.path[0], **_STYLES["start"])
@@ -61,6 +66,14 @@ def plot_paths(
 def is_plot(file: Path) -> bool:
     """Return whether ``plot_paths`` wrote this file."""
     return file.is_file() and _TITLE.encode() in file.read_bytes()
+
+
+def draw_frame(axes: Axes, visited: NDArray[Any]) -> None:
+    """Show a square about [n, (x, y)], in a world whose walls are unknown."""
+    low, high = visited.min(axis=0), visited.max(axis=0)
+    (x, y), reach_m = (low + high) / 2, max(high - low) / 2 + _MARGIN_M
+    axes.set(xlim=(x - reach_m, x + reach_m), ylim=(y - reach_m, y + reach_m))
+    axes.set(xlabel="x, m", ylabel="y, m", aspect="equal")
 
 
 def draw_map(axes: Axes, world: World, visited: NDArray[Any]) -> None:

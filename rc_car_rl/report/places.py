@@ -9,11 +9,11 @@ import numpy as np
 from rc_car_rl.core.config.sections import Config, SimConfig
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.report.history import Driven, History
-from rc_car_rl.sim.maps import load_world
+from rc_car_rl.sim.backends import floor_map_of
+from rc_car_rl.sim.maps import load_map
 from rc_car_rl.sim.world import World
 
-# A world is a seed, which only the built-in ones heed, and its settings. A real place with no map
-# is None.
+# A world is a seed, which a map does not heed, and its settings. A real place with no map is None.
 Where = tuple[int, SimConfig] | None
 
 
@@ -44,18 +44,27 @@ def place_of(history: History, config: Config) -> Place | None:
             f"{others}."
         )
     try:
-        world = load_world(_in(where, config)) if where else None
+        if not (world := _walls(where, config)):
+            notes.append("For the walls, give the report your map with --map.")
     except RcCarError as error:
         world = None
         notes.append(f"The walls are missing: {error}.")
-    if not where:
-        notes.append("For the walls, give the report your map with --map.")
     return Place(world, rollouts, " ".join(notes))
 
 
 def in_world_of(driven: Driven, config: Config) -> Config:
     """Return the config with the world of one of the run's own simulated rollouts."""
     return _in(_where(driven, config), config)
+
+
+def _walls(where: Where, config: Config) -> World | None:
+    """Return a world's walls. Those of a user's simulator are the config's map, if it has one."""
+    if not where:
+        return None
+    _, sim = where
+    if not sim.world_name and sim.backend == config.sim.backend and config.sim.map:
+        return load_map(Path(config.sim.map))
+    return floor_map_of(_in(where, config))
 
 
 def _where(driven: Driven, config: Config) -> Where:
@@ -68,6 +77,8 @@ def _where(driven: Driven, config: Config) -> Where:
         seed, sim = config.seed, config.sim
     else:
         return None
+    if not sim.world_name:  # A user's simulator never drove the map, which only gives its walls.
+        return seed, sim.model_copy(update={"map": None})
     return 0 if sim.map else seed, sim
 
 
