@@ -58,7 +58,8 @@ def evaluate(
     as_json: options.AsJson = False,
 ) -> None:
     """Drive policies without exploration, on the simulator or the car, and score them."""
-    from rc_car_rl.driving.open_policy import opened
+    from rc_car_rl.driving.open_policy import driver_of, opened
+    from rc_car_rl.env.sim_env import SimEnv
     from rc_car_rl.toolkit.evaluate import evaluate
 
     if car and (map_file or max(workers, cars, len(policies)) > 1 or ray or plot or imagine):
@@ -88,6 +89,8 @@ def evaluate(
         found[name], extras = evaluate_on_car(run, policy, config, episodes, supervised=supervised)
         saved[name] = _save(policy, config, found[name], extras)
     else:
+        if "expert" in policies[1:]:  # so that it is not refused only after the others have driven
+            driver_of("expert", SimEnv(config))
         for name, policy in sources.items():
             with progress_bar("evaluating") as on_progress:
                 found[name] = evaluate(

@@ -7,7 +7,6 @@ from pathlib import Path
 from threading import Event
 from typing import Annotated
 
-import numpy as np
 from typer import Option
 
 from rc_car_rl.cli import options
@@ -147,12 +146,15 @@ def _learn_each(
 def _open_run(
     command: str, out: Path | None, config_file: Path | None, overrides: list[str]
 ) -> tuple[RunDir, Config]:
-    from rc_car_rl.sim.maps import load_world
+    from rc_car_rl.sim.mock import Mock
+    from rc_car_rl.sim.sim_car import SimCar
 
     run = run_for(command, out)
     config = run.load_config(config_file, overrides)
     config = config.model_copy(update={"minutes": config.minutes or BENCHMARK_MINUTES})
-    load_world(config).start_pose(np.random.default_rng())  # a bad map leaves no run behind
+    # A bad map, or a simulator that fails or lacks what the config needs, leaves no run behind.
+    car = Mock if command == "demo" else SimCar
+    car(config)
     run.refuse_real_drives()
     with run.held_by("sampler"), run.held_by("trainer"):
         run.adopt(config, drives=True)
@@ -163,7 +165,7 @@ def _open_run(
 def _drive_on_ros(run: RunDir, config: Config, speed: float, stop: Event) -> None:
     from rc_car_rl.cli.live_map import LiveMap
     from rc_car_rl.ros.spectator import Spectator
-    from rc_car_rl.sim.maps import load_world
+    from rc_car_rl.sim.backends import floor_map_of
 
     enter_mock_domain(config.sim.ros_domain)
     with ExitStack() as stack:
@@ -171,7 +173,7 @@ def _drive_on_ros(run: RunDir, config: Config, speed: float, stop: Event) -> Non
         if console.is_terminal:
             spectator = stack.enter_context(closing(Spectator(config)))
             rows = min(24, max(8, console.height - 8))
-            live_map = LiveMap(load_world(config), console.width - 1, rows)
+            live_map = LiveMap(floor_map_of(config), console.width - 1, rows)
         on_progress = stack.enter_context(progress_bar("driving", live_map))
 
         def watch() -> None:

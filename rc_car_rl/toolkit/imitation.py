@@ -26,6 +26,7 @@ from rc_car_rl.policy.driver import Driver, DriverDecision, DriverState, PerCarD
 from rc_car_rl.policy.expert import expert_driver
 from rc_car_rl.policy.student_driver import StudentDriver
 from rc_car_rl.run.directory import first_config
+from rc_car_rl.sim.simulator import Foresees, require
 from rc_car_rl.toolkit.demonstrations import Paths, as_paths, demonstrations_in
 from rc_car_rl.toolkit.likelihood import distributions_along
 from rc_car_rl.toolkit.student_training import LabelledDrive, StudentTrainer
@@ -56,12 +57,14 @@ def imitate(
     """Train a student into ``out``. ``config`` defaults to that of the first run in ``paths``."""
     out, sources = Path(out), as_paths(paths)
     config = config or load_config(first_config(*sources))
+    env = SimEnv(config) if dagger == "expert" else None
+    if env:
+        require(env.simulator, Foresees, "DAgger's expert")
     _check(out, sources, config, dagger)
     settings = config.imitation
     trainer = StudentTrainer(config)
     train, holdout = _recorded(sources, config, people_only=dagger == "takeovers")
     trainer.add(train)
-    env = SimEnv(config) if dagger == "expert" else None
     if not (env or trainer.labels):
         what = "a person's driving" if dagger else "driving forward, clear of a crash"
         fix = "; all is holdout, so set trainer.holdout_share lower, or pin some" if holdout else ""

@@ -1,5 +1,6 @@
 """Many simulated cars at once, on Gymnasium's vector environments."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from rc_car_rl.policy.driver import DriverDecision
 from rc_car_rl.toolkit.any_env import checked_seed, factory_of, rng_for
 
 MAX_OBSERVATION_BYTES = 4 << 30
+# Gymnasium warns of a worker's traceback before it raises the error, which says all of a simulator.
+_NEEDLESS_WARNINGS = r"(?s).*ERROR: (Received the following|Raising the last|.*SimulatorError: )"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,6 +173,8 @@ def _vector(
         if not isolated:
             yield SyncVectorEnv([partial(own.__getitem__, car) for car in range(count)]), own
             return
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", _NEEDLESS_WARNINGS)
         envs = None
         try:
             envs = AsyncVectorEnv([make] * count, context="spawn")

@@ -28,6 +28,7 @@ from rc_car_rl.policy.driver import replay_driver
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Entry
 from rc_car_rl.sim.body import MPS_PER_MOTOR
+from rc_car_rl.sim.simulator import RestoresStates, require
 from rc_car_rl.toolkit.any_env import Render, rng_for, watching
 from rc_car_rl.toolkit.playback_source import entry_to_play, piece_of
 
@@ -68,12 +69,14 @@ def playback(
         whole = entry.conversion.of(decode_bag(entry.bag, config.observation))
     recorded = piece_of(whole, entry)
     where = dict[str, Any](state=state)
-    if not car:
+    capped = config.model_copy(update={"max_rollout_steps": len(recorded)})
+    env = CarEnv(car, capped) if car else SimEnv(capped)
+    if isinstance(env, SimEnv):
         where["seed"] = config.seed
+        if start.origin or state is not None:
+            require(env.simulator, RestoresStates, "playback from a state")
         if start.origin and state is None:
             where["state"] = _state_after(whole.asked[: entry.piece.first], start.origin, config)
-    config = config.model_copy(update={"max_rollout_steps": len(recorded)})
-    env = CarEnv(car, config) if car else SimEnv(config)
     speed_mps, heading_rad = recorded.goals[0].tolist()
     env.set_goal(GoalConfig.model_construct(speed_mps=speed_mps, heading_rad=heading_rad))
     # The simulator clips what was asked as it did then. A gate may have passed less than that.
