@@ -180,7 +180,7 @@ def test_another_computer_gets_in_only_where_the_car_names_it(start):
         inside[host] = ["nsenter", f"--target={holder.pid}", "--net", "--mount"]
 
     def ip(host, words):
-        subprocess.run([*inside[host], "ip", *words.split()], check=True)
+        return subprocess.check_output([*inside[host], "ip", *words.split()], text=True)
 
     def python(host, peers, *arguments):
         return [*inside[host], "env", f"ROS_STATIC_PEERS={peers}", sys.executable, "-c", *arguments]
@@ -189,6 +189,8 @@ def test_another_computer_gets_in_only_where_the_car_names_it(start):
     for host in inside:
         ip(host, f"address add 10.77.0.{host}/24 dev wifi")
         ip(host, "link set wifi up")
+    # A link takes up to a second to come up, and DDS uses only those that are up as it starts.
+    until(lambda: all("state UP" in ip(host, "link show wifi") for host in inside))
     for peers, gets_in in (("10.77.0.2", True), ("10.77.0.3", False), ("", False)):
         car = start(python(1, peers, SERVER))
         until(lambda: "serving" in car.log)  # noqa: B023
