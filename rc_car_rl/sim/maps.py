@@ -1,5 +1,6 @@
-"""Worlds from ROS map_server maps, read by map_server's rules."""
+"""The config's world: a built-in one, or a ROS map that is read by map_server's rules."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,11 +15,14 @@ from rc_car_rl.core.config.yaml_file import read_mapping, validate
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.sim.hall import hall
 from rc_car_rl.sim.hallway import hallway
+from rc_car_rl.sim.layout import Layout, raised
+from rc_car_rl.sim.office import office, room
 from rc_car_rl.sim.world import WALL_CM, World
 
 MAX_MAP_CELLS = 8192 * 8192
 # map_saver paints unknown cells in this grey, and JPEG or resizing moves it by a few levels.
 _UNKNOWN_GREY, _GREY_SPREAD = 205, 5
+_FURNISHED: dict[str | None, Callable[[int], Layout]] = {"office": office, "room": room}
 
 
 class MapFile(BaseModel):
@@ -34,9 +38,17 @@ class MapFile(BaseModel):
 
 
 def load_world(config: Config) -> World:
+    """Return the map of the world that a built-in simulator drives in."""
     if config.sim.map:
         return load_map(Path(config.sim.map))
+    if furnish := _FURNISHED.get(config.sim.world_name):
+        return furnish(config.seed).floor_map
     return (hall if config.sim.lane else hallway)(config.seed)
+
+
+def load_layout(config: Config) -> Layout:
+    furnish = _FURNISHED.get(config.sim.world_name)
+    return furnish(config.seed) if furnish else raised(load_world(config))
 
 
 def load_map(path: Path) -> World:

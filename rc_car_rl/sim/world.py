@@ -55,9 +55,9 @@ class World:
         x, y = (self.to_cells(np.array((x, y))) * self.resolution_m).tolist()
         return x, y, yaw - self.origin[2]
 
-    def has_room_at(self, x: float, y: float) -> bool:
-        """Return whether the car fits at a point of the grid's frame."""
-        in_cells = (metres / self.resolution_m for metres in (x, y, CAR_RADIUS_M))
+    def has_room_at(self, x: float, y: float, radius_m: float = CAR_RADIUS_M) -> bool:
+        """Return whether a round car fits at a point of the grid's frame."""
+        in_cells = (metres / self.resolution_m for metres in (x, y, radius_m))
         return not touches(self.heights_cm, self.clearance, *in_cells)
 
     def to_cells(self, points: NDArray[Any]) -> NDArray[Any]:
