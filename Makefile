@@ -5,9 +5,9 @@ READY := .venv/.ready
 # With ROS 2 sourced, its rclpy is used. Otherwise the `ros` extra brings one.
 ifdef ROS_DISTRO
 VENV_FLAGS := --system-site-packages
-EXTRAS := test,lint,minari,ray,window,benchmarks
+EXTRAS := test,lint,minari,mujoco,ray,window,benchmarks
 else
-EXTRAS := test,lint,minari,ray,window,benchmarks,ros
+EXTRAS := test,lint,minari,mujoco,ray,window,benchmarks,ros
 endif
 
 .PHONY: demo check test lint setup

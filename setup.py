@@ -30,6 +30,7 @@ setup(
             "report/*.html",
             "dashboard/page/*",
             "ros/fastdds.xml",
+            "sim/mujoco/car.xml",
         ]
     },
     data_files=[
@@ -81,6 +82,7 @@ setup(
             'minari[hdf5]>=0.5.4,<0.6; python_version >= "3.11"',
             'minari[hdf5]==0.5.2; python_version < "3.11"',
         ],
+        "mujoco": ["mujoco>=3.5,<5"],
         "ray": ["ray>=2.40,<3"],
         "window": ["pygame-ce>=2.4,<3"],
         "benchmarks": ["stable-baselines3>=2.7,<3"],

@@ -9,6 +9,7 @@ TEXT = "std_msgs/msg/String"
 EMPTY = "std_msgs/msg/Empty"
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 SCAN = "sensor_msgs/msg/LaserScan"
 JOY = "sensor_msgs/msg/Joy"
 QUATERNION = "geometry_msgs/msg/Quaternion"
@@ -30,6 +31,8 @@ SIM_CAMERA = "camera/image_raw"
 CLOCK = "/clock"
 MOCK_POSE = "mock/pose"
 MOCK_WAKE = "mock/wake"
+# It is published beside the camera's own topic, wherever the profile has that.
+CALIBRATION = "camera_info"
 # The rccar's own speed loop, which the mock has and the gate turns off.
 LOOP_SPEED = "cmd/vel"
 LOOP_ON = "pid/enable"
@@ -50,6 +53,7 @@ TYPES = {
     SIM_CAMERA: IMAGE,
     CLOCK: "rosgraph_msgs/msg/Clock",
     MOCK_POSE: "geometry_msgs/msg/PoseStamped",
+    CALIBRATION: CAMERA_INFO,
     MOCK_WAKE: "std_msgs/msg/Header",
     LOOP_SPEED: FLOAT,
     LOOP_ON: EMPTY,

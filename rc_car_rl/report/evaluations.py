@@ -23,7 +23,6 @@ FINAL_NAME = "evaluation.json"
 # The folders of bags there are hidden, so that `ingest` doesn't take them for drives.
 CRASHES_PREFIX = ".evaluation-"
 _USUAL = SimConfig()
-_USUAL_CAMERA = "cheap"
 _DRIVING = "planner.", "goal.", "action."
 
 
@@ -55,7 +54,7 @@ class Course(BaseModel):
             backend=sim.backend,
             map=file or "",
             map_sha256=_digest_of_walls(Path(file)) if file else "",
-            camera=(sim.camera or _USUAL_CAMERA) if sim.backend == "mujoco" else "",
+            camera=sim.camera_name,
             photos=sim.photos or "",
             photos_sha256=_digest_of_photos(Path(sim.photos)) if sim.photos else "",
             wheelspin=sim.wheelspin,

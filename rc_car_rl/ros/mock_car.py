@@ -3,7 +3,6 @@
 import logging
 import time
 from functools import partial
-from typing import Any
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import message_class, stamp, stamp_ns, unpack
@@ -14,6 +13,7 @@ from rc_car_rl.ros.link import EVERY, NEWEST, NEWEST_SENSOR, RECENT
 from rc_car_rl.ros.mock_person import MockPerson
 from rc_car_rl.ros.node import NodeSetup
 from rc_car_rl.run.touch_log import log_touches
+from rc_car_rl.sim.calibration import IsCalibrated, camera_info_topic
 from rc_car_rl.sim.mock import Mock
 from rc_car_rl.sim.simulator import HasLidar
 
@@ -61,6 +61,10 @@ class MockCar:
             topic: link.outbox(topic, NEWEST_SENSOR if topic in lossy else RECENT)
             for topic in (*spoken, topics.MOCK_POSE)
         }
+        self._calibration = simulator.calibration if isinstance(simulator, IsCalibrated) else None
+        if self._calibration:
+            name = link.name_of(camera_info_topic(self._camera))
+            self._outboxes[topics.CALIBRATION] = link.outbox(topics.CALIBRATION, RECENT, name)
         for name in MOCK_FAULTS:
             link.serve(f"{topics.MOCK_FAULT}/{name}", partial(self._on_fault, name))
 
@@ -77,7 +81,7 @@ class MockCar:
             last_s = now_s
             if now_s >= camera_due_s:
                 camera_due_s = max(camera_due_s + 1 / CAMERA_HZ, now_s)
-                self._send_frame(self._mock.frame(time.time_ns(), shape))
+                self._send_frame(time.time_ns(), shape)
             if now_s >= sensors_due_s:
                 sensors_due_s = max(sensors_due_s + 1 / SENSOR_HZ, now_s - 0.05)
                 self._send_sensors(time.time_ns())
@@ -95,7 +99,7 @@ class MockCar:
         while not link.stop.is_set():
             if now_ns == frame_due_ns:
                 frame_due_ns += to_ns(config.step_s)
-                self._send_frame(self._mock.frame(now_ns, shape))
+                self._send_frame(now_ns, shape)
                 self._send_sensors(now_ns)
             self._ticks.send(_Clock(stamp(now_ns)))
             self._await_nodes(now_ns)
@@ -135,9 +139,12 @@ class MockCar:
             for data, _ in inbox.take():
                 self._mock.command(topic, data)
 
-    def _send_frame(self, frame: Any) -> None:
-        if frame:
+    def _send_frame(self, time_ns: int, shape: tuple[int, int, int]) -> None:
+        if frame := self._mock.frame(time_ns, shape):
             self._outboxes[self._camera].send(frame)
+            if self._calibration:
+                info = self._calibration.message(*shape[:2], time_ns)
+                self._outboxes[topics.CALIBRATION].send(info)
 
     def _on_fault(self, name: str) -> tuple[bool, str]:
         refusal = self._mock.faults.ask_for(name)

@@ -2,6 +2,7 @@
 
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.sim.maps import load_world
+from rc_car_rl.sim.mujoco import open_mujoco
 from rc_car_rl.sim.plugins import open_plugin
 from rc_car_rl.sim.raycast import raycast
 from rc_car_rl.sim.simulator import Simulator
@@ -12,6 +13,8 @@ def open_simulator(config: Config) -> Simulator:
     """Return the config's simulator, in the config's world."""
     if config.sim.backend == "raycast":
         return raycast(config)
+    if config.sim.backend == "mujoco":
+        return open_mujoco(config)
     return open_plugin(config)
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.sim.backends import open_simulator
+from rc_car_rl.sim.outline import LENGTH_M, WIDTH_M
 from rc_car_rl.sim.rays import Grid
 from rc_car_rl.sim.simulator import (
     CastsRays,
@@ -22,7 +23,6 @@ from rc_car_rl.sim.world import Pose
 
 MPS_PER_MOTOR = 4.0
 
-_LENGTH_M, _WIDTH_M = 0.5, 0.28  # of a 1:10 car
 _PUSH_MPS = 0.01
 
 
@@ -97,8 +97,8 @@ class Body:
         """Return the range from the car's edge at each angle from straight ahead."""
         if self._rays:
             return self.distances_m(angles_rad) - self._rays.radius_m
-        to_end_m = getattr(self.simulator, "length_m", _LENGTH_M) / 2
-        to_side_m = getattr(self.simulator, "width_m", _WIDTH_M) / 2
+        to_end_m = getattr(self.simulator, "length_m", LENGTH_M) / 2
+        to_side_m = getattr(self.simulator, "width_m", WIDTH_M) / 2
         per_m = np.maximum(abs(np.cos(angles_rad)) / to_end_m, abs(np.sin(angles_rad)) / to_side_m)
         return np.asarray(self.distances_m(angles_rad) - 1 / per_m)
 

@@ -3,21 +3,19 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.core.car import Command
-from rc_car_rl.core.config.profile import GRAVITY_MPS2, Accelerometer, Channel, Flag
+from rc_car_rl.core.config.profile import Accelerometer, Channel, Flag
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
+from rc_car_rl.sim.feel import Feels, Felt, IdealFeel, PhysicalFeel
 from rc_car_rl.sim.instruments import Instruments
 from rc_car_rl.sim.simulator import HasLidar, require
 
 _TRACK_M = 0.2
 _BATTERY_V, _LOW_V = 8.0, 6.8  # of two cells
-_JOLT_MPS, _IMPACT_S = 0.3, 0.02
-_GRIP_MPS2 = 6.0
+_PULSE_MPS2 = -50.0
 _STUCK_MOTOR, _STUCK_S = 0.15, 0.9
 
 # The shipped cars say more than their profiles read. A row is topic, type, field, reading, unit.
@@ -47,16 +45,14 @@ class MockSensors:
         named = [(channel, name) for name, channel in codec.sensors if isinstance(channel, Channel)]
         channels += sorted(named, key=lambda pair: pair[1] == "mode")
         self._instruments = Instruments(body, codec, config.car.max_steer_rad, channels)
-        self._speed_mps = self._acceleration_mps2 = self._impact_mps = self._stalled_s = 0.0
-        self._bumped = self._pulse = False
+        simulator = body.simulator
+        self._feel = PhysicalFeel(simulator) if isinstance(simulator, Feels) else IdealFeel(body)
+        self._stalled_s, self._pulse = 0.0, False
 
     def feel(self, impact_mps: float, duration_s: float) -> None:
         """Take note of a move that the body has just made."""
         body = self._body
-        self._acceleration_mps2 = (body.speed_mps - self._speed_mps) / duration_s
-        self._speed_mps = body.speed_mps
-        self._impact_mps = max(self._impact_mps, impact_mps, key=abs)
-        self._bumped |= impact_mps > 0
+        self._feel.note(impact_mps, duration_s)
         stalled = body.motor > _STUCK_MOTOR and body.speed_mps == 0
         self._stalled_s = self._stalled_s + duration_s if stalled else 0.0
 
@@ -75,14 +71,13 @@ class MockSensors:
         true_pose = instruments.true_pose(time_ns)
         if codec.types.get("orientation/quat") == topics.QUATERNION:
             messages.setdefault("orientation/quat", true_pose.pose.orientation)
-        self._impact_mps = 0.0
-        self._bumped = self._pulse = False
+        self._pulse = False
         return {**messages, topics.MOCK_POSE: true_pose}
 
     def _read(self, person: Command | None, drained: bool) -> dict[str, Any]:
         body, config, sensors = self._body, self._config, self._codec.sensors
-        speed_mps = body.speed_mps
-        yaw_rate = speed_mps * math.tan(body.wheel_angle_rad) / body.simulator.wheelbase_m
+        speed_mps, felt = body.speed_mps, self._feel.take()
+        yaw_rate = felt.yaw_rate_rad_s
         low_v = config.gate.min_battery_v or _LOW_V
         readings = self._instruments.read() | {
             "battery": low_v * 0.97 if drained else max(_BATTERY_V, low_v * _BATTERY_V / _LOW_V),
@@ -93,24 +88,24 @@ class MockSensors:
         }
         if config.sim.wheelspin and not speed_mps:
             readings["speed"] = body.motor * MPS_PER_MOTOR
-        flags, pulse = self._flags(drained)
+        flags, pulse = self._flags(felt, drained)
         for name, channel in sensors:
             if isinstance(channel, Flag):
                 readings[name] = (channel.above or 0) + flags[name]
             elif isinstance(channel, Accelerometer):
-                readings[name] = self._acceleration(channel, speed_mps * yaw_rate, pulse)
+                readings[name] = _acceleration(channel, felt, pulse)
         if mode := sensors.mode:
             is_by_radio = person and not self._codec.profile.teleop
             readings["mode"] = mode.radio if is_by_radio else mode.autonomous
         return readings
 
-    def _flags(self, drained: bool) -> tuple[dict[str, bool], bool]:
+    def _flags(self, felt: Felt, drained: bool) -> tuple[dict[str, bool], bool]:
         """Return the flags, and whether the accelerometer must show a pulse that no flag can."""
         flags = {
             "flip": self._body.flipped,
-            "jolt": abs(self._impact_mps) > _JOLT_MPS,
+            "jolt": felt.jolt,
             "stuck": self._stalled_s >= _STUCK_S,
-            "bumper": self._bumped,
+            "bumper": felt.bumper,
         }
         flags["collision"] = any(flags.values())
         carrier = next((n for n in ("jolt", "bumper", "collision") if n in self._codec.flags), "")
@@ -118,14 +113,9 @@ class MockSensors:
             flags[carrier] = True
         return {**flags, "battery_low": drained}, self._pulse and not carrier
 
-    def _acceleration(
-        self, channel: Accelerometer, sideways_mps2: float, pulse: bool
-    ) -> tuple[float, ...]:
-        level = np.array((self._acceleration_mps2, sideways_mps2))
-        level *= _GRIP_MPS2 / max(math.hypot(*level), _GRIP_MPS2)
-        if abs(impact_mps := 1.0 if pulse else self._impact_mps) > _JOLT_MPS:
-            level[0] = -impact_mps / _IMPACT_S
-        parts: list[float] = level.tolist()
-        up = GRAVITY_MPS2 * (-1 if self._body.flipped != (channel.up[0] == "-") else 1)
-        parts.insert("xyz".index(channel.up[-1]), up)
-        return tuple(parts)
+
+def _acceleration(channel: Accelerometer, felt: Felt, pulse: bool) -> tuple[float, ...]:
+    ahead, left, up = felt.acceleration_mps2
+    parts = [_PULSE_MPS2 if pulse else ahead, left]
+    parts.insert("xyz".index(channel.up[-1]), -up if channel.up[0] == "-" else up)
+    return tuple(parts)

@@ -217,6 +217,11 @@ class SimConfig(Section):
             return "map" if self.map else "lane"
         return self.world or ("office" if self.backend == "mujoco" else "hallway")
 
+    @property
+    def camera_name(self) -> str:
+        """Return MuJoCo's camera, or an empty string on another back end."""
+        return (self.camera or "cheap") if self.backend == "mujoco" else ""
+
     @field_validator("backend")
     @classmethod
     def _built_in_in_any_case(cls, name: str) -> str:
