@@ -1,5 +1,6 @@
 """The office benchmark, on MuJoCo: the learner beside Stable-Baselines3's SAC and random steering.
 
+`expert` plans on the true map, and shows whether the world is fair.
 With --keep, each finished trial stays in that folder, so the same command carries on after an
 interruption.
 """
@@ -14,7 +15,7 @@ from pooling import Trial, pooled_trials, print_found
 from rc_car_rl import RcCarError, load_config
 
 SEEDS, EPISODES, MINUTES = [0, 1, 2], 40, 30.0
-PARTS = ("learner", "sac", "random")
+PARTS = ("learner", "sac", "random", "expert")
 
 
 def trial_of(part: str, minutes: float, episodes: int, changes: list[str]) -> Trial:
@@ -24,6 +25,7 @@ def trial_of(part: str, minutes: float, episodes: int, changes: list[str]) -> Tr
         "learner": Trial("default", "learned", trained),
         "sac": Trial("Stable-Baselines3 SAC", "peer", trained | {"name": "SAC"}),
         "random": Trial("random steering", "untrained", scored | {"policy": "random"}),
+        "expert": Trial("expert, on the true map", "untrained", scored | {"policy": "expert"}),
     }[part]
 
 
