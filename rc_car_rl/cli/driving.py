@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rc_car_rl.cli.options import refuse_to_replace
+from rc_car_rl.core.config.load import load_config, load_config_on
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError, PolicyError
 from rc_car_rl.ros.executables import require_ros
@@ -20,6 +21,22 @@ if TYPE_CHECKING:
 
 def run_for(command: str, out: Path | None) -> RunDir:
     return RunDir(out or Path("runs", time.strftime(f"{command}-%Y%m%d-%H%M%S")))
+
+
+def simulator_config(policies: list[str], config_file: Path | None, flags: list[str]) -> Config:
+    """Load a config. Unless it names a back end, it takes that of the first policy's run.
+
+    A run on the ray caster gives nothing, so that the hallway stays the default.
+    """
+    from rc_car_rl.driving.open_policy import PolicyFile, opened
+    from rc_car_rl.toolkit.training_frames import run_of
+
+    files = (policy for policy in map(opened, policies) if isinstance(policy, PolicyFile))
+    run = next(filter(None, map(run_of, files)), None)
+    own = run.own_config(Config()).sim if run else Config().sim
+    if own.backend == "raycast":
+        return load_config(config_file, flags)
+    return load_config_on(own, config_file, flags)
 
 
 @contextmanager

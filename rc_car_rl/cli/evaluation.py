@@ -8,8 +8,7 @@ from typer import Argument, Option
 
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import progress_bar, show
-from rc_car_rl.cli.driving import run_for
-from rc_car_rl.core.config.load import load_config
+from rc_car_rl.cli.driving import run_for, simulator_config
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.driving.measures import Evaluation, ScoredDrive
@@ -76,7 +75,8 @@ def evaluate(
     if len(policies) > _MOST_POLICIES:
         raise ConfigError(f"that is {len(policies)} policies, and the limit is {_MOST_POLICIES}")
     config_file = config_file or (first_config(out, policies[0]) if car else None)
-    config = load_config(config_file, options.with_flags(overrides, sim__map=map_file, seed=seed))
+    flags = options.with_flags(overrides, sim__map=map_file, seed=seed)
+    config = simulator_config([] if car else policies, config_file, flags)
     sources = {name: opened(name) for name in policies}
     found: dict[str, Evaluation] = {}
     extras: dict[str, Any] = {}
@@ -178,7 +178,7 @@ def _lines(prefix: str, found: Evaluation) -> list[str]:
     if found.in_lane is not None:
         lines[0] += f" It was in the lane for {found.in_lane:.1%} of its steps."
     if found.frames:
-        lines.append(f"  It saw the mock's {found.frames.words} frames, as in its training.")
+        lines.append(f"  It saw the mock's {found.frames.words} frames.")
     if imagined := found.imagined:
         rewards = (
             sum(d.rewards.sum() for d in e.drives) / len(e.drives) for e in (imagined, found)

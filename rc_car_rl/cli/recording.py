@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, exit_stopped, progress_bar, show
-from rc_car_rl.cli.driving import car_if, pictures, run_for
+from rc_car_rl.cli.driving import car_if, pictures, run_for, simulator_config
 from rc_car_rl.cli.supervisor import Keyboard
 from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.errors import ConfigError
@@ -42,7 +42,8 @@ def collect(
     run = run_for("collect", out)
     source = opened(policy)
     config_file = config_file or first_config(run.path, policy if car else None)
-    config = load_config(config_file, options.with_flags(overrides, sim__map=map_file, seed=seed))
+    flags = options.with_flags(overrides, sim__map=map_file, seed=seed)
+    config = simulator_config([] if car else [policy], config_file, flags)
     with (
         stop_on_signal() as stop,
         car_if(car, source, config, stop) as vehicle,

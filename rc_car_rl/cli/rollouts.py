@@ -10,8 +10,7 @@ from typer import Option
 
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import progress_bar, show
-from rc_car_rl.cli.driving import pictures
-from rc_car_rl.core.config.load import load_config
+from rc_car_rl.cli.driving import pictures, simulator_config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.files import aside
 
@@ -51,7 +50,7 @@ def rollout(
     from rc_car_rl.driving.open_policy import opened
     from rc_car_rl.toolkit import any_env
 
-    kwargs = _kwargs(env_id, env_arguments, config_file, overrides, map_file)
+    kwargs = _kwargs(policy, env_id, env_arguments, config_file, overrides, map_file)
     kwargs |= {"render_mode": "rgb_array"} if video or window else {}
     source = opened(policy)
     state = options.numbers_in(start, "--start")
@@ -116,7 +115,7 @@ def rollout_many(
             policy,
             seeds=range(seed, seed + cars),
             steps=steps,
-            env_kwargs=_kwargs(env_id, env_arguments, config_file, overrides, map_file),
+            env_kwargs=_kwargs(policy, env_id, env_arguments, config_file, overrides, map_file),
             time_limit=time_limit,
             isolated=isolated,
             explore=explore,
@@ -140,6 +139,7 @@ def rollout_many(
 
 
 def _kwargs(
+    policy: str,
     env_id: str,
     arguments: list[str] | None,
     config_file: Path | None,
@@ -154,9 +154,8 @@ def _kwargs(
         with suppress(ValueError, RecursionError):
             kwargs[key] = json.loads(_JSON_OF_WORD.get(text.lower(), text))
     if env_id == _SIMULATOR:
-        kwargs["config"] = load_config(
-            config_file, options.with_flags(overrides, sim__map=map_file)
-        )
+        flags = options.with_flags(overrides, sim__map=map_file)
+        kwargs["config"] = simulator_config([policy], config_file, flags)
     elif config_file or overrides or map_file:
         raise ConfigError(f"--config, --set and --map are for {_SIMULATOR}; use --env-arg")
     return kwargs

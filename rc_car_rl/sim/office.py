@@ -48,7 +48,8 @@ def room(seed: int) -> Layout:
     floor.keep_clear(np.array(((1.7, 1.75), (3.3, 1.75))), 2.4)
     for thing in (_cabinet, _cabinet, _box, _box):
         floor.put([thing(rng)._replace(y=0.22, width_m=0.4)], floor.by_a_wall)
-    return furnished(ROOM_M, floor.blocks, [Lamp(*rng.uniform((1, 1), (4, 2.5)), 0.9)])
+    x, y = rng.uniform((1, 1), (4, 2.5))
+    return furnished(ROOM_M, floor.blocks, [Lamp(x, y, 0.9)])
 
 
 class _Floor:

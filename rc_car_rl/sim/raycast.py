@@ -185,9 +185,6 @@ class Raycaster:
         grid = self.world.heights_cm, self.world.clearance
         return distances(*grid, x / cell_m, y / cell_m, angles_rad + yaw) * cell_m
 
-    def floor_map(self) -> World:
-        return self.world
-
     def foresee(self, sequences: Grid, step_s: float) -> Futures:
         future = _foresee(*self._physics, self.state, sequences, step_s)
         return Futures(future[..., :2], future[..., 2], future[..., 3], future[..., 4])

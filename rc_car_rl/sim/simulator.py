@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.sim.rays import Grid
-from rc_car_rl.sim.world import Pose, World
+from rc_car_rl.sim.world import Pose
 
 
 class Simulator(Protocol):
@@ -52,11 +52,6 @@ class HasLidar(Protocol):
 
 
 @runtime_checkable
-class HasMap(Protocol):
-    def floor_map(self) -> World: ...
-
-
-@runtime_checkable
 class RestoresStates(Protocol):
     def restore(self, pose: Pose, speed_mps: float, steer_rad: float) -> None:
         """Put the car upright in that state, or raise RcCarError where it has no room."""
@@ -77,7 +72,7 @@ class Futures(NamedTuple):
 @runtime_checkable
 class Foresees(Protocol):
     def foresee(self, sequences: Grid, step_s: float) -> Futures:
-        """Return the true futures of [sequences, horizon, (steer_rad, speed_mps)]."""
+        """Return what would follow each of [sequences, horizon, (steer_rad, speed_mps)]."""
 
 
 @runtime_checkable
@@ -133,7 +128,6 @@ Capability = TypeVar("Capability")
 
 _IN_WORDS: dict[object, str] = {
     HasLidar: "a lidar: scan()",
-    HasMap: "a map: floor_map()",
     RestoresStates: "saved states: restore()",
     Foresees: "true futures: foresee()",
     StagesAccidents: "staged accidents: flip() and wedge()",

@@ -66,7 +66,7 @@ def test_the_manuals_example_is_learned_scored_and_reported(pillars, tmp_path, m
     assert (above > 200).mean() > 0.95  # and no walls
     assert result_of("train", run.path, "--updates", 2)["updates"] > 2
     plot = tmp_path / "paths.png"
-    scored = result_of("eval", "random", "--config", run.config_file, "--plot", plot)
+    scored = result_of("eval", "random", run.path, "--plot", plot)  # on the run's simulator
     assert scored["metres_per_crash"] == result["random_metres_per_crash"]
     assert (cv2.imread(str(plot)) == (0x28, 0x27, 0xD6)).all(axis=2).sum() > 200  # red crosses
     assert "120" in printed("inspect", run.path)

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from geometry_msgs.msg import Accel, Quaternion, Vector3
 from rosbags.highlevel import AnyReader
-from sensor_msgs.msg import CompressedImage
+from sensor_msgs.msg import CameraInfo, CompressedImage
 from std_msgs.msg import Float32, Int32
 
 from peers import until
+from physics import car_in
 from played_car import CAMERA
 from rc_car_rl import CarEnv, RosCar, load_config, read_episode
 from rc_car_rl.driving.sampler import resume_sampler
@@ -102,3 +103,24 @@ def test_the_mock_puts_a_wedged_car_back(start, tmp_path):
     start("sampler", run_dir=str(run.path), use_sim_time=True, set="reset.backup_s=0")
     rescued = until(lambda: [summary for summary in run.driven() if summary.rescues])
     assert rescued[0].metres > 0.9
+
+
+def test_on_mujoco_it_publishes_its_calibration_and_a_real_jolt_ends_the_rollout(start, peer):
+    car_in("sim.world=room")
+    keys = "sim.backend=mujoco sim.world=room"
+    infos, frames = (
+        peer.listen("camera/camera_info", CameraInfo),
+        peer.listen(CAMERA, CompressedImage),
+    )
+    start_fast_car(start, keys)
+    config = load_config(None, [*keys.split(), "reset.health_timeout_s=1e6"])
+    with CarEnv(RosCar(config, use_sim_time=True), config) as env:
+        env.reset()
+        steps = 1
+        while not any((result := env.step(np.zeros(1, np.float32)))[2:4]):
+            steps += 1
+    assert (result[4]["end"], 6 <= steps <= 20) == ("collision", True)
+    until(lambda: infos and frames)
+    frame = cv2.imdecode(np.frombuffer(frames[0].data, np.uint8), cv2.IMREAD_UNCHANGED)
+    assert (infos[0].height, infos[0].width) == frame.shape == (72, 128)
+    assert infos[0].k[0] == pytest.approx(128 / np.radians(120))

@@ -7,6 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rc_car_rl import RcCarError, load_config
+from rc_car_rl.core.config.load import load_config_on
+from rc_car_rl.core.config.sections import SimConfig
 from rc_car_rl.sim import layout
 from rc_car_rl.sim.layout import raised
 from rc_car_rl.sim.office import WAY_ROUND_M, office, room
@@ -90,3 +92,18 @@ def test_a_map_of_too_many_specks_is_refused(monkeypatch):
 def test_a_key_that_the_back_end_would_ignore_is_refused(keys, needs):
     with pytest.raises(RcCarError, match=f"needs sim.backend={needs}"):
         load_config(None, keys.split())
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ("seed=1", ("mujoco", "map", "pi")),
+        ("sim.world=room sim.camera=ideal", ("mujoco", "room", "ideal")),
+        ("sim.backend=mujoco", ("mujoco", "office", "cheap")),
+        ("sim.backend=raycast", ("raycast", "hallway", "")),
+    ],
+)
+def test_a_runs_simulator_fills_in_only_what_the_user_leaves_open(keys, expected):
+    own = SimConfig(backend="mujoco", map="/maps/lab.yaml", camera="pi")
+    sim = load_config_on(own, None, keys.split()).sim
+    assert (sim.backend, sim.world_name, sim.camera_name) == expected

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, SHIPPED, profile_keys
-from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.config.sections import Config, SimConfig
 from rc_car_rl.core.config.yaml_file import parse_yaml, read_mapping, validate
 from rc_car_rl.core.errors import ConfigError
 
@@ -21,6 +21,23 @@ def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -
 
     Relative paths start at the file's folder, or at the working directory in an override.
     """
+    return validate(Config, _values(path, overrides), _name_of(path))
+
+
+def load_config_on(sim: SimConfig, path: str | Path | None, overrides: Iterable[str]) -> Config:
+    """Do as ``load_config`` does, but on that simulator, unless the user names a back end."""
+    values = _values(path, overrides)
+    if isinstance(given := values.get("sim", {}), dict) and "backend" not in given:
+        world = set() if given.keys() & {"world", "map"} else {"world", "map"}
+        values["sim"] = sim.model_dump(include={"backend", "camera", "photos", *world}) | given
+    return validate(Config, values, _name_of(path))
+
+
+def _name_of(path: str | Path | None) -> str:
+    return str(Path(path).expanduser()) if path else "config"
+
+
+def _values(path: str | Path | None, overrides: Iterable[str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     if path:
         path = Path(path).expanduser()
@@ -36,7 +53,7 @@ def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -
     for override in overrides:
         _apply(values, override)
     _anchor_paths(values, Path.cwd())
-    return validate(Config, values, str(path or "config"))
+    return values
 
 
 def dump_config(config: Config) -> bytes:

@@ -50,4 +50,4 @@ class Optics:
         for eye in self._eyes:
             eye.pos, eye.forward, eye.up = position_m, forward, up
         flat = self._renderer.render()
-        return np.asarray(cv2.remap(flat, self._sources, None, cv2.INTER_LINEAR))  # type: ignore[call-overload]
+        return np.asarray(cv2.remap(flat, self._sources, None, cv2.INTER_LINEAR))

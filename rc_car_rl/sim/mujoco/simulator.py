@@ -24,7 +24,7 @@ from rc_car_rl.sim.outline import LENGTH_M, WIDTH_M
 from rc_car_rl.sim.raycast import FLIPPED_S, Raycaster
 from rc_car_rl.sim.rays import Grid
 from rc_car_rl.sim.simulator import Futures
-from rc_car_rl.sim.world import Pose, World
+from rc_car_rl.sim.world import Pose
 
 BICYCLE = Bicycle(WHEELBASE_M, LENGTH_M, WIDTH_M, SERVO_RAD_S, TRIM_RAD)
 
@@ -66,6 +66,7 @@ class MujocoCar:
         self._sensors = Sensors(stage.model, self._data)
         self.max_steer_rad = config.car.max_steer_rad
         self.calibration = stage.lens.calibration
+        self._flipped_s = 0.0
         self.place(config.seed)
 
     @property
@@ -141,11 +142,8 @@ class MujocoCar:
     def scan(self) -> Grid:
         return self._sensors.scan(self._ticks * self._model.opt.timestep)
 
-    def floor_map(self) -> World:
-        return self._world
-
     def foresee(self, sequences: Grid, step_s: float) -> Futures:
-        """Return futures on the true map. The physics would be a thousand times slower."""
+        """Return futures on the true map. The physics would be far too slow for a planner."""
         angle_rad = self._servo.angle_rad
         return BICYCLE.futures(self._world, self._grid_pose, angle_rad, sequences, step_s)
 
