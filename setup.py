@@ -82,7 +82,7 @@ setup(
             'minari[hdf5]>=0.5.4,<0.6; python_version >= "3.11"',
             'minari[hdf5]==0.5.2; python_version < "3.11"',
         ],
-        "mujoco": ["mujoco>=3.5,<5"],
+        "mujoco": ["mujoco>=3.17,<5"],
         "ray": ["ray>=2.40,<3"],
         "window": ["pygame-ce>=2.4,<3"],
         "benchmarks": ["stable-baselines3>=2.7,<3"],

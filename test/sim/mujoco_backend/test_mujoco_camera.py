@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 
@@ -70,6 +71,16 @@ def test_the_cheap_camera_evens_out_the_light_and_is_noisy():
         noise[name] = (car.picture() - first).std()
     assert np.ptp(greys["ideal"]) > 25 > 8 > np.ptp(greys["cheap"])
     assert noise["ideal"] < 0.5 < 4 < noise["cheap"]
+
+
+def test_a_world_that_is_dropped_spoils_no_other():
+    dropped, kept = car_in("sim.world=room", "seed=1"), car_in("sim.world=room", "seed=2")
+    before = kept.picture()
+    del dropped
+    gc.collect()
+    car_in("sim.world=room", "seed=3")
+    kept.place(2)
+    assert np.array_equal(kept.picture(), before)
 
 
 def test_photographs_cover_the_world(tmp_path):
