@@ -25,7 +25,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: sudo apt-get install -y rsync
+      - run: sudo apt-get install -y rsync libegl1 libgl1 libgl1-mesa-dri
       - run: make setup
       - name: make test, with loopback alone
         run: |

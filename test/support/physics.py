@@ -18,7 +18,7 @@ def car_in(*keys):
     try:
         return open_simulator(on_mujoco(*keys))
     except RcCarError as error:
-        if "can't draw" in str(error) and not os.environ.get("CI"):
+        if "install" in str(error) and not os.environ.get("CI"):
             pytest.skip(str(error))
         raise
 
