@@ -13,6 +13,7 @@ HARD_HIT_MPS = 0.6
 # A scrape comes and goes, so a touch is over only once the car has been clear for this long.
 _CLEAR_S = 0.25
 _LAUNCH_MPS2 = 5.0  # of a 1:10 car
+_ROLLING_MPS = 0.1
 
 
 class Contact(NamedTuple):
@@ -49,6 +50,8 @@ class TouchMeter:
         wanted_mps = self._body.motor * MPS_PER_MOTOR
         way = math.copysign(1, wanted_mps)
         run_up_m = max(way * ((end_x - x) * math.cos(yaw) + (end_y - y) * math.sin(yaw)), 0)
+        if not self._clear_s and way * self._body.speed_mps > _ROLLING_MPS:
+            run_up_m = 0  # It began against something, and drove off: the touch came first.
         could_mps = math.sqrt(max(way * before_mps, 0) ** 2 + 2 * _LAUNCH_MPS2 * run_up_m)
         return max(before_mps, way * min(could_mps, abs(wanted_mps)), key=abs)
 

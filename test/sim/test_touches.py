@@ -74,6 +74,28 @@ def test_the_estimate_for_a_plain_simulator_is_near_the_true_speed(gap_m, speed_
     assert estimate.speed_mps == pytest.approx(true.speed_mps, abs=0.25)
 
 
+class Leaning(Plain):
+    """As in a physics engine, a car that rests on a wall still touches it as it sets off."""
+
+    rests = False
+
+    def advance(self, steer_rad, speed_mps, duration_s):
+        rested, touched = self.rests, self._simulator.advance(steer_rad, speed_mps, duration_s)
+        self.rests = touched or (rested and not speed_mps)
+        return touched or rested
+
+
+@pytest.mark.parametrize(("length_m", "hits"), [(3.0, 1), (0.53, 2)], ids=["clear", "wall behind"])
+def test_backing_away_from_a_wall_is_no_hard_hit(length_m, hits):
+    car, contacts = SimCar(CONFIG, Leaning(simulator := room(length_m))), []
+    car.touches.on_contact = contacts.append
+    simulator.restore((length_m - CAR_RADIUS_M - 0.1, 1.5, 0), 1.2, 0)
+    for step, speed_mps in enumerate((1.2, 0, -1.2, -1.2), 1):
+        car.drive(Command(0, None, speed_mps / 4))
+        car.sleep_until(to_ns(step * 0.4))
+    assert hard_hits(contacts) == hits
+
+
 def test_a_scrape_is_one_touch_at_its_hardest():
     scrape = [Contact(0.3, True), Contact(0.7, False), Contact(0.9, False)]
     assert hard_hits([*scrape, Contact(0.2, True), *scrape]) == 2
