@@ -22,6 +22,7 @@ MAX_BLOCKS = 50_000
 _CELL_M = 0.025
 _OVERHEAD_M = 0.25  # the car passes under anything that is higher
 _STRAIGHT_WITHIN_CELLS = 0.75
+_FINE_M, _MOST_SPLIT_CELLS = 0.05, 4096 * 4096
 
 
 class Block(NamedTuple):
@@ -106,6 +107,10 @@ def raised(floor_map: World) -> Layout:
 def _outlines(floor_map: World) -> Iterator[Block]:
     """Yield a block, one cell thick, along each straight piece of the occupied cells' edges."""
     heights, cell_m = floor_map.heights_cm, floor_map.resolution_m
+    # A block cuts across an inner corner by half a cell, so a coarse map's cells are split.
+    parts = min(int(cell_m / _FINE_M), math.isqrt(_MOST_SPLIT_CELLS // heights.size))
+    if parts > 1:
+        heights, cell_m = heights.repeat(parts, 0).repeat(parts, 1), cell_m / parts
     for height_cm in np.flatnonzero(np.bincount(heights.ravel())[1:]) + 1:
         surface: Surface = "brick" if height_cm == WALL_CM else "cardboard"
         cells = (heights == height_cm).astype(np.uint8)

@@ -71,6 +71,19 @@ def test_a_maps_blocks_lie_within_a_cell_of_its_walls_and_leave_no_gap(seed):
     assert from_a_block[world.clearance == 1].max() <= 2.3
 
 
+@pytest.mark.parametrize("cell_m", [0.25, 1.0])
+def test_a_coarse_maps_blocks_keep_out_of_its_free_cells(cell_m):
+    heights = np.zeros((6, 7), np.uint8)
+    heights[2:4, 2] = heights[2, 2:5] = WALL_CM
+    world = World(heights, cell_m)
+    parts = round(cell_m / 0.025)
+    fine = World(world.heights_cm.repeat(parts, 0).repeat(parts, 1)[1:-1, 1:-1], 0.025)
+    covered = covered_by(raised(world).blocks, fine)
+    assert fine.clearance[covered].max() * 0.025 <= 0.08
+    from_a_block = cv2.distanceTransform((~covered).astype(np.uint8), cv2.DIST_L2, 0)
+    assert from_a_block[fine.clearance == 1].max() * 0.025 <= 0.08
+
+
 def test_a_map_of_too_many_specks_is_refused(monkeypatch):
     monkeypatch.setattr(layout, "MAX_BLOCKS", 100)
     heights = np.zeros((60, 60), np.uint8)
