@@ -1,8 +1,9 @@
 """Draws what a lens sees of the world, which never moves."""
 
 import atexit
+import threading
 import weakref
-from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import cv2
@@ -19,7 +20,6 @@ LARGEST_PX = 400
 _NEAR_M, _FAR_M = 0.02, 200.0
 # A flat lens is drawn finer than its frame, and a fisheye's edges are so already.
 _FINER = 1.5
-_CONTEXTS: dict[weakref.ref[Any], tuple[Any, Any]] = {}
 
 
 class Optics:
@@ -31,19 +31,38 @@ class Optics:
         size = np.ceil(2 * focal_px * slopes.max(axis=(0, 1))).astype(int) + 2
         self._sources = (slopes * focal_px + (size - 1) / 2).astype(np.float32)
         width, height = size.tolist()
-        _free_contexts(also_in_use=False)
+        self._new_view = partial(_View, model, width, height, focal_px)
+        self._key = weakref.ref(self)
+        self._view()
+        _free_views_at_exit()
+
+    def draw(self, position_m: Grid, forward: Grid, up: Grid) -> NDArray[np.uint8]:
+        flat = self._view().draw(position_m, forward, up)
+        return np.asarray(cv2.remap(flat, self._sources, None, cv2.INTER_LINEAR))
+
+    def _view(self) -> "_View":
+        """Return this thread's view. Those of dropped worlds are freed here, between two frames."""
+        views = _THREAD.views
+        if self._key not in views:
+            for key in [key for key in views if key() is None]:
+                del views[key]
+            views[self._key] = self._new_view()
+        return views[self._key]
+
+
+class _View:
+    """A flat picture of the world, in an OpenGL context of its own."""
+
+    def __init__(self, model: Any, width: int, height: int, focal_px: float) -> None:
         try:
             self._gl = mujoco.GLContext(width, height)
             self._gl.make_current()
             self._uploaded = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
         except Exception as error:  # each OpenGL library fails in its own way
             raise cannot_draw(error) from None
-        _CONTEXTS[weakref.ref(self)] = self._gl, self._uploaded
-        # This comes after MuJoCo's own hook, which closes EGL, and so runs before it.
-        atexit.register(_free_contexts, also_in_use=True)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._uploaded)
         self._viewport = mujoco.MjrRect(0, 0, width, height)
-        self._flat = np.empty((height, width, 3), np.uint8)
+        self._upside_down = np.empty((height, width, 3), np.uint8)
         data = mujoco.MjData(model)
         mujoco.mj_kinematics(model, data)
         mujoco.mj_camlight(model, data)
@@ -65,15 +84,28 @@ class Optics:
             eye.pos, eye.forward, eye.up = position_m, forward, up
         self._gl.make_current()
         mujoco.mjr_render(self._viewport, self._scene, self._uploaded)
-        mujoco.mjr_readPixels(self._flat, None, self._viewport, self._uploaded)
-        return np.asarray(cv2.remap(self._flat[::-1].copy(), self._sources, None, cv2.INTER_LINEAR))
+        mujoco.mjr_readPixels(self._upside_down, None, self._viewport, self._uploaded)
+        return self._upside_down[::-1].copy()
+
+    def __del__(self) -> None:
+        """MuJoCo deletes its textures from whichever context is current, so this one must be."""
+        if hasattr(self, "_uploaded"):
+            self._gl.make_current()
+            self._uploaded.free()
+            self._gl.free()
 
 
-def _free_contexts(*, also_in_use: bool) -> None:
-    """MuJoCo deletes from whichever context is current, so this can't be left to the collector."""
-    for owner in [owner for owner in _CONTEXTS if also_in_use or not owner()]:
-        gl, uploaded = _CONTEXTS.pop(owner)
-        with suppress(Exception):  # It is still current in another thread.
-            gl.make_current()
-            uploaded.free()
-            gl.free()
+class _ThreadsViews(threading.local):
+    """Only the thread that draws with an OpenGL context can use or free it, so each has its own."""
+
+    def __init__(self) -> None:
+        self.views: dict[weakref.ref[Optics], _View] = {}
+
+
+_THREAD = _ThreadsViews()
+
+
+@cache
+def _free_views_at_exit() -> None:
+    """Call this once a view exists, to come before MuJoCo closes the display that they need."""
+    atexit.register(lambda: _THREAD.views.clear())

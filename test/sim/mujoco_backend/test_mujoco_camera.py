@@ -1,6 +1,7 @@
 import gc
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -81,6 +82,19 @@ def test_a_world_that_is_dropped_spoils_no_other():
     car_in("sim.world=room", "seed=3")
     kept.place(2)
     assert np.array_equal(kept.picture(), before)
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_cars_in_one_world_draw_the_same_from_any_thread():
+    def pictures(car):
+        return [car.place(seed) or car.picture() for seed in range(3)]
+
+    cars = [car_in("sim.world=room") for _ in range(2)]
+    here = pictures(cars[0])
+    with ThreadPoolExecutor(2) as pool:
+        assert np.array_equal(list(pool.map(pictures, cars)), [here, here])
+        assert np.array_equal(pictures(cars[1]), here)
+        cars.clear()  # while the other threads still hold their contexts
 
 
 def test_photographs_cover_the_world(tmp_path):
