@@ -54,13 +54,13 @@ def open_plugin(config: Config) -> Simulator:
     with redirect_stdout(sys.stderr):  # An engine's greeting would spoil the output of --json.
         make = _guarded(name, f"importing {point.value}", point.load)
         own = _guarded(name, f"{point.value}(seed)", lambda: make(config.seed))
-    simulator = _Checked(name, own)
-    weakref.finalize(simulator, _close, name, own)
-    simulator.place(config.seed)  # It need not have a pose, or any other reading, before this.
-    parts = _guarded(name, "reading its members", lambda: _optional_parts(own))
-    # A class of its own has just this object's capabilities, and gives ``require`` its name.
-    simulator.__class__ = type(name, (*parts, _Checked), {})
-    simulator.try_out(config.step_s)
+        simulator = _Checked(name, own)
+        weakref.finalize(simulator, _close, name, own)
+        simulator.place(config.seed)  # It need not have any reading before this.
+        parts = _guarded(name, "reading its members", lambda: _optional_parts(own))
+        # A class of its own has just this object's capabilities, and gives ``require`` its name.
+        simulator.__class__ = type(name, (*parts, _Checked), {})
+        simulator.try_out(config.step_s)
     return simulator
 
 

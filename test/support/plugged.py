@@ -98,6 +98,11 @@ class WithEngine(Box):
         self.engine = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
         ENGINES.append(self.engine)
 
+    def picture(self):
+        if not self.buffer.any():
+            print("Hello from the renderer, which starts late")
+        return super().picture()
+
     def close(self):
         self.engine.communicate(b"\n")
 
