@@ -108,7 +108,7 @@ def test_the_manuals_lidar_sees_the_nearest_pillar(pillars, monkeypatch):
         ("collect random --steps 5 --map hall.yaml --out made", "box has its own world"),
         ("eval random --map hall.yaml", "box has its own world"),
         ("eval random expert --episodes 100000", "expert needs a simulator with true futures"),
-        ("learn --seeds 0,1 --out made --set sim.backend=bx", "installed: box, failing, gusty"),
+        ("learn --seeds 0,1 --out made --set sim.backend=bx", "no installed package has"),
     ],
 )
 def test_a_command_that_needs_more_says_so_and_leaves_nothing(

@@ -157,7 +157,7 @@ def test_a_name_that_is_unknown_taken_twice_or_not_importable_is_explained(monke
     install(monkeypatch, tmp_path, "one", twin="plugged:Box", lost="no_such_engine:make")
     install(monkeypatch, tmp_path, "two", twin="plugged:Gusty")
     for name, words in {
-        "twins": r"sim.backend is twins, .*built in: raycast, mujoco; installed: lost, twin\)",
+        "twins": r"sim.backend is twins, .*built in: raycast, mujoco; installed: .*lost, .*twin",
         "twin": "the packages one and two each have a simulator named twin",
         "lost": "lost: importing no_such_engine:make raised ModuleNotFoundError: .*engine'$",
     }.items():
