@@ -31,14 +31,14 @@ NewRun = Annotated[
 ]
 MapFile = Annotated[
     Path | None,
-    Option("--map", metavar="YAML", help="A ROS map_server map. Default: the hallway."),
+    Option("--map", metavar="YAML", help="A ROS map_server map. Default: a built-in world."),
 ]
 Minutes = Annotated[
     float | None,
     Option(metavar="N", help="Minutes of training drives that the run is to hold. Default: 30."),
 ]
 Seed = Annotated[
-    int | None, Option(metavar="N", help="Seeds the hallway, the starts and the model. Default: 0.")
+    int | None, Option(metavar="N", help="Seeds the world, the starts and the model. Default: 0.")
 ]
 Policy = Annotated[
     str, Argument(metavar="POLICY", help="A policy file, a run directory, random or expert.")
