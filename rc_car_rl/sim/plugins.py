@@ -36,6 +36,8 @@ from rc_car_rl.sim.world import Pose
 log = logging.getLogger(__name__)
 
 GROUP = "rc_car_rl.simulators"
+# A shorter move is under one tick of most engines, so it is added to the next.
+_SHORTEST_S = 0.002
 
 
 class SimulatorError(RcCarError):
@@ -110,6 +112,7 @@ class _Checked:
 
     def __init__(self, name: str, own: Any) -> None:
         self._name, self._own = name, own
+        self._owed_s = 0.0
 
     def try_out(self, step_s: float) -> None:
         """Read the car's size, and use each member once, so that a mistake shows at the start."""
@@ -140,6 +143,10 @@ class _Checked:
         self.call("place", seed)
 
     def advance(self, steer_rad: float, speed_mps: float, duration_s: float) -> bool:
+        duration_s, self._owed_s = round(duration_s + self._owed_s, 6), 0.0
+        if duration_s < _SHORTEST_S:
+            self._owed_s = duration_s
+            return False
         touched = self.call("advance", steer_rad, speed_mps, duration_s)
         if (array := _as_array(touched)).shape or array.dtype.kind not in "biu":
             raise self._wrong("advance()", "True or False: whether the car touched", touched)

@@ -189,3 +189,12 @@ def test_the_mock_reports_it_in_each_profile(config_of, profile, make):
         ranges_m = mock.sensors(0)[lidar.topic].ranges
         assert ranges_m[180] == pytest.approx(ahead_m + lidar.front_m)
         assert not Scan(mock.sensors(0)[lidar.topic], lidar).touches(0.03)
+
+
+def test_it_is_never_asked_for_a_move_of_under_2_ms_and_loses_no_time(config_of):
+    asked_s = []
+    make = box_with(advance=lambda _, steer, speed, seconds: bool(asked_s.append(seconds)))
+    simulator = open_simulator(config_of(make))
+    for duration_s in (1e-9, 0.25, 0.0015, 0.0015, 0.001, 0.01):
+        simulator.advance(0, 0, duration_s)
+    assert asked_s[1:] == [0.25, 0.003, 0.011]
