@@ -28,6 +28,14 @@ IN_TIME_S = 1.5
 # The lidar's detector is meant to fire just before a touch, so the car drives on to show one.
 EARLY_S = 0.25
 LONGEST_DRIVE_S = 30.0
+# Each is a back end, a world, a speed, and the share of the steering lock that is used. Gentle
+# steering in a corridor meets the walls at shallow angles.
+COURSES = (
+    ("mujoco", "office", 1.2, 1.0),
+    ("mujoco", "hallway", 1.2, 0.2),
+    ("mujoco", "hallway", 0.6, 0.2),
+    ("raycast", "hallway", 1.2, 0.2),
+)
 
 
 @dataclass
@@ -62,7 +70,9 @@ class Rig:
         return self._watch.take_hits()
 
 
-def drive_once(rig: Rig, config: Config, rng: np.random.Generator, tally: Tally) -> None:
+def drive_once(
+    rig: Rig, config: Config, lock: float, rng: np.random.Generator, tally: Tally
+) -> None:
     """Drive from a fresh start until the first touch or alarm has been judged."""
     rig.mock.put_back()
     for _ in range(round(0.5 / TICK_S)):
@@ -72,7 +82,7 @@ def drive_once(rig: Rig, config: Config, rng: np.random.Generator, tally: Tally)
     steer_rad, places = 0.0, []
     for tick in range(round(LONGEST_DRIVE_S / TICK_S)):
         if tick % round(config.step_s / TICK_S) == 0:
-            steer_rad = rng.uniform(-1, 1) * config.action.max_steer_rad
+            steer_rad = rng.uniform(-lock, lock) * config.action.max_steer_rad
         if (hits := rig.tick(steer_rad, config.goal.speed_mps)) and not alarm:
             alarm, alarm_s = hits, rig.now_s
         touch_s = min(touch_s, rig.now_s) if rig.touched else touch_s
@@ -92,28 +102,27 @@ def drive_once(rig: Rig, config: Config, rng: np.random.Generator, tally: Tally)
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--drives", type=int, default=200, help="for each profile")
+    parser.add_argument("--drives", type=int, default=100, help="for each profile")
     parser.add_argument("--profiles", nargs="+", default=list(SHIPPED))
-    parser.add_argument("--speeds", nargs="+", type=float, default=[1.2, 0.6])
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     print(describe())
-    for backend in ("mujoco", "raycast"):
-        for speed_mps in arguments.speeds:
-            for profile in arguments.profiles:
-                keys = f"sim.backend={backend}", f"car.profile={profile}"
-                config = load_config(None, [*keys, f"goal.speed_mps={speed_mps}", *arguments.set])
-                rig, rng, tally = Rig(config), np.random.default_rng(config.seed), Tally()
-                for _ in range(arguments.drives):
-                    drive_once(rig, config, rng, tally)
-                delay_s = np.median(tally.delays_s) if tally.delays_s else math.nan
-                print(
-                    f"{backend}, {profile} at {speed_mps} m/s: missed {tally.missed} of "
-                    f"{tally.missed + len(tally.delays_s)} touches, {tally.missed_but_stopped} of "
-                    f"them with the car held; median delay {delay_s:.2f} s; false alarms in "
-                    f"{tally.driven_s / 60:.0f} minutes: {dict(tally.false_alarms) or 0}",
-                    flush=True,
-                )
+    for backend, world, speed_mps, lock in COURSES:
+        print(f"{backend}'s {world} at {speed_mps} m/s, with {lock:.0%} of the steering")
+        keys = f"sim.backend={backend}", f"sim.world={world}", f"goal.speed_mps={speed_mps}"
+        for profile in arguments.profiles:
+            config = load_config(None, [*keys, f"car.profile={profile}", *arguments.set])
+            rig, rng, tally = Rig(config), np.random.default_rng(config.seed), Tally()
+            for _ in range(arguments.drives):
+                drive_once(rig, config, lock, rng, tally)
+            late = sum(delay_s > config.step_s for delay_s in tally.delays_s)
+            print(
+                f"  {profile}: of {tally.missed + len(tally.delays_s)} touches, {late} were over a "
+                f"step late and {tally.missed} missed, {tally.missed_but_stopped} with the car "
+                f"held; false alarms in {tally.driven_s / 60:.0f} minutes: "
+                f"{dict(tally.false_alarms) or 0}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
