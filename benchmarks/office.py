@@ -21,11 +21,13 @@ PARTS = ("learner", "sac", "random", "expert")
 def trial_of(part: str, minutes: float, episodes: int, changes: list[str]) -> Trial:
     scored = {"episodes": episodes, "changes": changes}
     trained = scored | {"minutes": [int(minutes) if minutes.is_integer() else minutes]}
+    # At the default reach, the expert can enter a dead end before it sees the end of it.
+    expert = scored | {"policy": "expert", "changes": ["planner.reach_m=4.8", *changes]}
     return {
         "learner": Trial("default", "learned", trained),
         "sac": Trial("Stable-Baselines3 SAC", "peer", trained | {"name": "SAC"}),
         "random": Trial("random steering", "untrained", scored | {"policy": "random"}),
-        "expert": Trial("expert, on the true map", "untrained", scored | {"policy": "expert"}),
+        "expert": Trial("expert, on the true map", "untrained", expert),
     }[part]
 
 
