@@ -55,7 +55,8 @@ class LiftDetector:
 
     def _upward_mps2(self, size: float, up: float, elapsed_s: float) -> float:
         """A slope changes only the upward part, and a knock only the size. A lift adds to both."""
-        if abs(size - GRAVITY_MPS2) < _HARDEST_MPS2:
+        # What it felt on its back would make the next knock pass for a lift.
+        if abs(size - GRAVITY_MPS2) < _HARDEST_MPS2 and up > self._config.flip_mps2:
             was_size, was_up = self._resting or (size, up)
             self._resting = (
                 _follow(was_size, size, elapsed_s, _RESTING_S),

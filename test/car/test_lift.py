@@ -145,3 +145,14 @@ def test_nor_is_what_a_standing_car_may_feel(feeling):
 def test_ninety_degrees_turns_it_off():
     config = DETECT.model_copy(update={"lift_deg": 90})
     assert not is_taken_for_a_lift(raised(0.5, 0.8), standing=True, config=config)
+
+
+@pytest.mark.parametrize(("sample_s", "knock_s"), [(0.25, 0.25), (0.01, 0.1)])
+@pytest.mark.parametrize("upright_s", [1, 2, 4])
+def test_a_crash_soon_after_a_flip_is_no_lift(sample_s, knock_s, upright_s):
+    detector, now_ns, verdicts = LiftDetector(DETECT), 0, []
+    for level, up, seconds in (0, G, 5), (0, -G, 3), (0, G, upright_s), (50, G, knock_s), (0, G, 1):
+        for _ in range(round(seconds / sample_s)):
+            detector.feel(level, up, now_ns := now_ns + to_ns(sample_s), is_standing=True)
+            verdicts.append(detector.is_lifted)
+    assert not any(verdicts[-round((1 + knock_s) / sample_s) :])
