@@ -19,7 +19,7 @@ check: lint
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow" --ignore test/ros $(ARGS)
 
 test: lint
-	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -32,5 +32,5 @@ setup: $(READY)
 $(READY): setup.py constraints.txt
 	$(PYTHON) -m venv $(VENV_FLAGS) .venv
 	touch .venv/COLCON_IGNORE
-	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	$(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable ".[$(EXTRAS)]"
 	touch $@
