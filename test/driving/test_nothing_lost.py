@@ -98,7 +98,8 @@ def test_an_unattended_evaluation_scores_no_fault_and_gives_up_on_a_car_that_has
 ):
     env, run = SimEnv(), RunDir(tmp_path)
     sampler = resume_sampler(run, env, 0, simulated=True)
-    tries = attempts(sampler, random_driver(env.config.action), Unattended(), 0.25, lambda: False)
+    driver = random_driver(env.config.action)
+    tries = attempts(sampler, driver, Unattended(), env.config, lambda: False)
     with closing(sampler.recorder):
         first = next(tries)
 
