@@ -20,7 +20,7 @@ from nodes import NAMESPACE, Bench, Node, bench, finished_bags, span_s, until
 from rc_car_rl import load_config
 from rc_car_rl.bags.format import read_summary
 from rc_car_rl.bags.reader import verify
-from rc_car_rl.model.file import load_policy
+from rc_car_rl.policy.file_info import read_policy
 from rc_car_rl.run.directory import RunDir, bags_in
 
 SETTINGS = [
@@ -144,7 +144,9 @@ def main() -> None:
             for node in nodes:
                 node.check()
             files = (car.sampler_policy for car in cars)
-            return [load_policy(file).info.version if file.exists() else 0 for file in files]
+            return [
+                read_policy(file.read_bytes())[0].version if file.exists() else 0 for file in files
+            ]
 
         def kill_the_trainer() -> None:
             trainer.kill()
@@ -188,7 +190,7 @@ def main() -> None:
 
         driven = [summary for car in cars for summary in car.driven()]
         arrived = sorted(verify(bag).sha256 for bag in bags_in(home.uploads))
-        learned = load_policy(home.policy_file(newest)).info.steps
+        learned = read_policy(home.policy_file(newest).read_bytes())[0].steps
         once = arrived == sorted(summary.sha256 for summary in driven)
         once &= learned == sum(summary.steps for summary in driven if summary.kind == "train")
         once &= not bags_in(home.incoming, home.quarantine)

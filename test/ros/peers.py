@@ -16,10 +16,12 @@ from rc_car_rl.car.topics import full_name
 
 def until(condition, timeout_s=120):
     """The condition's value, once it is true. The limit is far above what a busy machine needs."""
-    give_up_s = time.monotonic() + timeout_s
+    give_up_s, used_s = time.monotonic() + timeout_s, time.thread_time()
     while not (value := condition()):
         assert time.monotonic() < give_up_s, "gave up waiting"
-        time.sleep(0.02)
+        # A condition that reads a whole run would otherwise take a core from the nodes.
+        time.sleep(min(0.02 + 10 * (time.thread_time() - used_s), 0.5))
+        used_s = time.thread_time()
     return value
 
 

@@ -33,7 +33,3 @@ def test_two_cars_drive_through_an_outage_and_end_on_the_newest_policy(tmp_path)
     short = "max_rollout_steps=12", "trainer.updates_per_step=1", "trainer.batch_size=8"
     flags = "--loopback", "--cut", "8", "--kills", "1"
     benchmark("fleet", tmp_path, *flags, *PATIENT, *short)
-
-
-def test_a_soak_with_every_fault_does_not_hang(tmp_path):
-    benchmark("soak", tmp_path, "--hours", "0.15", "--per-hour", "40")

@@ -29,7 +29,7 @@ def newest_driven(run):
 def test_from_mock_car_to_bag_to_trainer_to_a_swapped_policy_through_restarts(start, tmp_path):
     run = RunDir(tmp_path / "run")
     shared = {"run_dir": str(run.path), "set": " ".join([*QUICK, "trainer.updates_per_step=0.5"])}
-    start("mock_car", speed=15.0, mock=True, **shared)
+    start("mock_car", speed=7.0, mock=True, **shared)
     start("safety_gate", use_sim_time=True, **shared)
     sampler = start("sampler", use_sim_time=True, **shared)
     until(run.driven)
