@@ -46,6 +46,7 @@ def reasons_in(run):
     return [(bag / "reason.txt").read_text() for bag in bags_in(run.quarantine)]
 
 
+@pytest.mark.slow
 @claims
 def test_it_is_refused_without_being_expanded(run, claim):
     bag = swollen(bags_in(run.bags)[0], claim)
@@ -57,6 +58,7 @@ def test_it_is_refused_without_being_expanded(run, claim):
     assert peak < MAX_RECORD_BYTES // 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("claim", [SIZE, 1000])
 def test_an_upload_of_it_goes_to_quarantine_and_is_not_sent_again(
     run, claim, tmp_path, monkeypatch
@@ -74,6 +76,7 @@ def test_an_upload_of_it_goes_to_quarantine_and_is_not_sent_again(
     assert (pools.catalog.totals["episodes"], len(reasons_in(home))) == (count - 1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("was_listed", [False, True])
 def test_one_that_a_run_holds_goes_to_quarantine(run, was_listed, monkeypatch):
     count = len(bags_in(run.bags))

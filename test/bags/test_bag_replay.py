@@ -103,6 +103,7 @@ def assert_reaches_no_car(bag):
     assert any(play(under_live_names(messages), profile)[1] for profile in PROFILES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("profile", PROFILES)
 def test_playing_a_samplers_bag_reaches_no_car_no_gate_and_no_sampler(profile, tmp_path):
     bag = driven_bag(profile, tmp_path)
@@ -151,6 +152,7 @@ def test_a_converted_copy_of_our_bag_is_still_ingested(simulated, tmp_path):
     assert (episode.end, episode.images[-1].tolist()) == (ours.end, ours.images[-1].tolist())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_full", [[], ["collision"], ["speed", "steer", "motor"]], ids=str)
 def test_recorded_names_are_ingested_as_the_live_ones_however_a_profile_spells_them(
     in_full, tmp_path

@@ -101,6 +101,7 @@ def test_images_and_rewards_are_derived_on_reading(long_bag):
     assert rewards.tolist() == [*live.states[1:-1, 2].tolist(), -5]
 
 
+@pytest.mark.slow
 @given(st.floats(0, 1, exclude_max=True), st.integers(1, 255))
 def test_any_changed_byte_is_refused(long_bag, tmp_path, place, mask):
     bag = copy_of(long_bag[0], tmp_path)

@@ -37,6 +37,7 @@ def test_a_car_that_is_held_nose_up_stops_and_a_knock_starts_no_backup(profile):
     assert_needs_a_person(rig, "lifted")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("profile", ["rccar", "f1tenth", "cmd_vel"])
 @pytest.mark.parametrize("degrees", [15, 30, -30])
 def test_a_ramp_is_no_lift(profile, degrees):

@@ -77,6 +77,7 @@ def test_no_other_button_than_x_releases_and_none_but_start_arms(model):
         assert hand.press(number) == ["e-stopped"] or name == "X"
 
 
+@pytest.mark.slow
 @each_model
 @pytest.mark.parametrize("settings", [[], OWN_F710, ["arm_button=5"], ["release_button=3"]])
 def test_whatever_was_pressed_or_plugged_in_before_a_stop_button_stops(model, settings):

@@ -23,6 +23,7 @@ def assert_within_a_fifth(speeds, cap_mps):
     assert speeds[-10:].min() >= 0.8 * cap_mps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cap_mps", [0.2, 0.7])
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize("profile", PROFILES)
@@ -32,6 +33,7 @@ def test_the_cap_holds_within_a_fifth(profile, command, cap_mps):
     assert_within_a_fifth(speeds_of(rig, command, 1.6), cap_mps)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cap_mps", [0.2, 0.7])
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize("motor_per_mps", [0.125, 0.4])
@@ -41,6 +43,7 @@ def test_it_holds_where_the_guess_at_the_motor_is_wrong(motor_per_mps, command, 
     assert_within_a_fifth(speeds_of(rig, command, 8), cap_mps)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", COMMANDS[:2])
 @pytest.mark.parametrize("then", COMMANDS[:2])
 @pytest.mark.parametrize("profile", ["rccar", "f1tenth"])

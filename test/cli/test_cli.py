@@ -115,6 +115,7 @@ def test_ingest_needs_no_torch_skips_what_it_cannot_use_and_adds_nothing_twice(r
     assert trained["holdout"]["windows"] == first["holdout_steps"]
 
 
+@pytest.mark.slow
 def test_a_new_run_starts_from_the_config_of_the_run_that_its_bags_come_from(run, tmp_path):
     result_of("ingest", run.bags, "--out", tmp_path / "a", "--set", "model.hidden=8")
     assert load_config(tmp_path / "a" / "config.yaml") == run.load_config(None, ["model.hidden=8"])

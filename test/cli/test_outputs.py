@@ -92,6 +92,7 @@ def test_a_full_disk_is_said_with_the_file_and_what_to_do(tmp_path):
     assert "Make room" in in_words(raised.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["episode.mp4", "dataset"])
 def test_an_export_that_finds_no_room_says_so_and_leaves_nothing(run, tmp_path, name):
     episode = result_of("episodes", run.path)["episodes"][0]["name"]
@@ -102,6 +103,7 @@ def test_an_export_that_finds_no_room_says_so_and_leaves_nothing(run, tmp_path, 
     assert not list(folder.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [

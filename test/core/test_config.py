@@ -155,6 +155,7 @@ def test_a_map_path_starts_at_the_config_files_folder(tmp_path):
     )
 
 
+@pytest.mark.slow
 @given(st.integers(0, 2**63 - 1), st.floats(1e-12, 1), st.booleans())
 def test_a_saved_config_loads_unchanged(tmp_path, seed, rate, colour):
     overrides = [f"{seed=}", f"trainer.learning_rate={rate}", f"observation.{colour=}"]

@@ -122,6 +122,7 @@ def test_unlabelled_rollouts_count_in_no_pool_until_they_are_vouched_for(empty, 
         ]
 
 
+@pytest.mark.slow
 def test_the_curve_is_of_the_runs_own_drives_whose_crashes_are_known(run, empty, tmp_path):
     printed("ingest", run.path, "--out", empty.path)
     with served(empty) as client:

@@ -60,6 +60,7 @@ def test_a_bag_that_a_power_cut_left_empty_goes_to_quarantine_and_the_run_goes_o
     assert "reached the disk" in (run.quarantine / bag.name / "reason.txt").read_text()
 
 
+@pytest.mark.slow
 def test_a_damaged_input_is_copied_to_quarantine_once_and_never_touched(run, tmp_path):
     mcap_of(bags_in(run.bags)[0]).write_bytes(b"junk")
     before, new = everything_in(run.path), RunDir(tmp_path / "new")

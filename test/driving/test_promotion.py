@@ -177,6 +177,7 @@ def test_going_back_passes_every_policy_that_never_drove_even_after_a_restart(sa
     assert policy_path(run.path) == run.policy_file(1)
 
 
+@pytest.mark.slow
 def test_policies_that_arrive_in_a_long_rollout_leave_its_driver_to_go_back_to(tmp_path):
     run, config = RunDir(tmp_path), quick_config()
     switch = PolicySwitch(run, config)
@@ -273,6 +274,7 @@ def test_decisions_hold_however_the_file_was_saved_and_can_be_added_to(
         policy_path(run.path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bad", [b"\xff", b"\0", b"\n", b'"', b"0", b""])
 def test_no_bad_byte_brings_a_withdrawn_policy_back_or_withdraws_another(tmp_path, bad):
     run = with_two_policies(tmp_path)

@@ -115,6 +115,7 @@ def test_evaluation_rollouts_come_at_intervals_without_noise_and_are_kept_apart(
     assert sum(len(read_episode(bag)) for bag in bags_in(run.bags)) == 120
 
 
+@pytest.mark.slow
 def test_a_restarted_sampler_resumes_its_steps_its_schedule_and_its_policy(run):
     config = quick_config("sampler.random_steps=120")
     PolicySwitch(run, config).offer(pack_policy(untrained_policy(config, 9)))

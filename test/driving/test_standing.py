@@ -80,6 +80,7 @@ def test_a_run_that_has_never_had_a_policy_drives(run):
     assert start(run, *FASTER).why_stand == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("harm", "words"),
     [
@@ -176,6 +177,7 @@ def test_a_typo_in_the_runs_config_does_not_end_a_running_trainer(trained, caplo
     assert "keeping the action as it was" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", ["held back", "withdrawn"])
 def test_a_new_speed_brings_back_no_weights_that_were(trained, fate):
     keys = [f"promotion.veto={fate == 'held back'}"]

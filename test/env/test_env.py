@@ -73,6 +73,7 @@ def box_in(car, length_m):
     car.simulator.state[:3] = 0.15 + length_m / 2, 0.4, 0
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error", "ignore:.*symmetric and normalized")
 @pytest.mark.parametrize("overrides", [[], ["observation.colour=true", "action.min_speed_mps=0.3"]])
 def test_the_simulator_passes_gymnasiums_checker(overrides):

@@ -128,6 +128,7 @@ def renamed(profile, names, **options):
     return [m._replace(topic=name) for m in messages for name in names.get(m.topic, [m.topic])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("profile", "names", "words"),
     [
@@ -208,6 +209,7 @@ def test_two_cars_in_one_bag_are_kept_apart(cut):
     assert sorted(round(float(e.applied[:, 0].mean()), 3) for e in episodes) == [-0.4, 0.2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("profile", SHIPPED)
 def test_each_profile_is_found_in_any_namespace_and_gives_the_crashes_that_happened(cut, profile):
     drive = mock_drive(profile, "car.namespace=/lab/seven", seconds=25)

@@ -51,6 +51,7 @@ def plain(tmp_path_factory):
     return RunDir(folder / "run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CONTAINERS | FOLDERS)
 def test_every_container_gives_the_same_episodes_on_the_same_sides(kind, plain, tmp_path):
     bag = (CONTAINERS | FOLDERS)[kind](tmp_path / "in" / "deep", DRIVE)
@@ -85,6 +86,7 @@ def test_an_unknown_type_is_counted_and_is_no_obstacle(plain, tmp_path):
     assert result_of("inspect", bag)["topics"][odd.topic] == {"type": odd.type, "count": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CONTAINERS)
 @pytest.mark.parametrize("tail", [0, 1], ids=["cut", "zeroed"])
 def test_a_bag_that_lost_its_end_is_read_up_to_there(kind, tail, plain, tmp_path):

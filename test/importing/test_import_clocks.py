@@ -64,6 +64,7 @@ def test_so_is_one_in_a_ros1_bag(tmp_path):
     assert_is_the_drive(read(relogged(simulated(), at_pace(0.5)), tmp_path, write_ros1)[0])
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.lists(st.sampled_from([0.02, 0.05, 0.2, 3]), min_size=8, max_size=8))
 def test_however_a_simulator_slows_and_pauses_the_drive_is_the_same(seconds_a_tick):
@@ -135,6 +136,7 @@ def test_where_nothing_tells_delay_from_another_clock_it_says_so_and_the_advice_
     assert len(ingested(tmp_path / "a.mcap", tmp_path / "run", *flag)) == 1  # and not twice
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_late", [True, False])
 @pytest.mark.parametrize("heading", ["/odom", None])
 def test_the_picture_tells_a_delay_from_another_clock(tmp_path, is_late, heading):

@@ -57,6 +57,7 @@ def dead_from(messages, seconds):
     return edited(messages, "Odometry", change)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.floats(-math.pi, math.pi), st.sampled_from([0, 0, 1.5, -2]))
 def test_a_twist_in_any_fixed_frame_gives_the_cars_speed_and_no_crash(yaw, turned):

@@ -171,6 +171,7 @@ def test_any_split_and_naming_of_a_drive_gives_the_same_episode(
     assert (report.found, episodes_in(folder / "run")) == (1, whole)
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(st.sampled_from(list(WRITERS)), st.sampled_from([1, 4, 10, 25, 60]), st.integers(0, 99))
 def test_chunks_in_any_order_give_the_same_episode(whole, tmp_path_factory, kind, ticks, seed):

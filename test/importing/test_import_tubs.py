@@ -128,6 +128,7 @@ def test_the_keys_of_other_templates_give_the_same_drive(tmp_path, names):
     same_as_plain(tmp_path, write_tub(tmp_path / "tub", [renamed(r, names) for r in RECORDS]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("apart_ms", [1, 11, 90])
 @pytest.mark.parametrize(
     "clock",

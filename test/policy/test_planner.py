@@ -117,6 +117,7 @@ def test_a_predicted_takeover_has_its_cost():
     assert costs(Task(), outlook, 0 * tried[..., 0], np.array([[1, 0]])).item() == 0.25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("goal_mps", "goal_rad"), [(0.6, 3.1), (1.4, -1.0)])
 def test_one_policy_follows_any_speed_and_heading_on_open_ground(goal_mps, goal_rad):
     goal = f"goal={{speed_mps: {goal_mps}, heading_rad: {goal_rad}}}", "planner.heading_cost=0.3"

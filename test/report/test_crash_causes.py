@@ -205,6 +205,7 @@ def test_with_nothing_injected_there_is_no_crash(drive, driver):
     assert drive(driver=driver) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("injected", "cause", "words"),
     [
@@ -250,6 +251,7 @@ def test_slight_noise_and_an_action_beyond_the_limits_get_no_blame(drive):
     assert [finding.cause for finding in crashes[-1].findings] == ["no_model"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("policy", "variety", "cause"),
     [("random", {}, "exploration"), ("expert", {"noise": 3}, "exploration"), ("", {}, "no_model")],

@@ -143,6 +143,7 @@ def test_hindsight_is_the_policys_chance_of_that_crash_under_the_actions_driven(
         assert crash["risk_in_hindsight"][-12:] == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_runs_are_compared_and_a_later_report_removes_only_its_own_figures(
     run, tmp_path, unpainted
 ):
@@ -185,6 +186,7 @@ def test_the_cards_that_show_are_drawn_though_they_are_off_the_screen(tmp_path, 
         assert tab.locator(".card .why").evaluate(drawn)
 
 
+@pytest.mark.slow
 def test_an_evaluation_names_its_policy_and_keeps_its_place_among_imports_and_edits(
     run, tmp_path, undrawn
 ):
@@ -238,6 +240,7 @@ def test_the_count_of_crashes_averted_is_exact_however_many_there_are():
     assert round(found.averted_at(0.9) * found.crashes) == 157
 
 
+@pytest.mark.slow
 def test_a_run_with_no_crash_and_no_holdout_says_so_and_shows_the_rest(tmp_path, unpainted):
     run = RunDir(tmp_path / "run")
     record(run, config := config_for(0.02, "trainer.holdout_share=0"))
@@ -250,6 +253,7 @@ def test_a_run_with_no_crash_and_no_holdout_says_so_and_shows_the_rest(tmp_path,
     assert 2 < page.runs[0]["driving"]["random"]["metres_per_crash"] < 6
 
 
+@pytest.mark.slow
 def test_edits_count_and_a_damaged_or_unfinished_bag_is_named_and_left_alone(run, undrawn):
     first, second, third, fourth = run.driven()[:4]
     crashes = len(Page(run.path).runs[0]["crashes"])
@@ -309,6 +313,7 @@ def test_a_cars_poses_latency_and_faults_are_read_from_its_bags(tmp_path, unpain
     assert "give the report your map" in page.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sample", "words", "figures"),
     [
@@ -330,6 +335,7 @@ def test_a_run_of_each_released_format_gives_a_page(tmp_path, undrawn, sample, w
     assert len(page.all("article")) == len(crashed)
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs(run, monkeypatch, capsys, undrawn):
     monkeypatch.chdir(run.path.parent)
     Path("runs").mkdir()

@@ -85,6 +85,7 @@ def compared(*runs):
     return page.numbers["comparison"]
 
 
+@pytest.mark.slow
 def test_each_crash_of_an_evaluation_is_counted_and_has_a_card_and_a_mark(
     run, evaluated, monkeypatch
 ):
@@ -122,6 +123,7 @@ def test_an_evaluation_is_kept_once_and_its_bags_enter_no_pool(run, tmp_path):
     assert (steps, copied["steps"], copied["skipped"]) == (24, 24, [])
 
 
+@pytest.mark.slow
 def test_only_the_last_evaluations_and_the_final_one_keep_their_bags(run, monkeypatch):
     def save(seed):
         config = load_config(None, [f"seed={seed}"])
@@ -166,6 +168,7 @@ def test_cars_that_drive_at_once_keep_the_first_crashes_with_their_plans(run, mo
     assert "2 of them have cards" in Page(run.path).text
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_be_written_to_is_still_evaluated(run, evaluated, monkeypatch, caplog):
     def refuse(*arguments, **keys):
         raise OSError(errno.EROFS, "Read-only file system")
@@ -210,6 +213,7 @@ def test_a_run_that_ingested_another_claims_none_of_its_driving(run, tmp_path):
     assert {"1-driving", "2-driving", "evaluated"} & page.figures == {"1-driving", "evaluated"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("one", "other", "best", "words"),
     [
@@ -235,6 +239,7 @@ def test_a_run_that_goes_round_in_circles_is_not_called_better(tmp_path):
     assert "round in circles" in found["words"]
 
 
+@pytest.mark.slow
 def test_a_run_that_dawdles_is_not_called_better(tmp_path):
     slow = scored(tmp_path / "a", 3000, 0, mean_speed_mps=1.07, goal_mps=1.2)
     other = scored(tmp_path / "b", 300, 30, mean_speed_mps=1.1, goal_mps=1.2)
@@ -319,6 +324,7 @@ def test_the_score_of_an_older_policy_is_not_passed_off_as_the_newest_ones(tmp_p
     assert "Policy 1, which is not the newest, when evaluated" in text
 
 
+@pytest.mark.slow
 def test_a_trial_of_other_settings_neither_leads_nor_decides_which_run_is_better(tmp_path):
     slow = {"settings": ("goal.speed_mps=0.3",), "episodes": 100}
     a, b = scored(tmp_path / "a", 3000, 1, **slow), scored(tmp_path / "b", 900, 30)
@@ -330,6 +336,7 @@ def test_a_trial_of_other_settings_neither_leads_nor_decides_which_run_is_better
     assert compared(a, c)["best"] == 0
 
 
+@pytest.mark.slow
 def test_limits_that_are_not_the_policys_own_are_saved_with_its_score(run):
     def saved(*overrides):
         config = load_config(None, overrides)
@@ -353,6 +360,7 @@ def test_the_advice_repeats_the_course_and_the_settings_of_an_evaluation(run, tm
     assert load_config(None, ["seed=3", *words[7:-2:2]]) == config
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("is_mock", "words"), [(False, "the car"), (True, "the mock")])
 def test_an_evaluation_over_ros_says_what_drove_and_where_its_bags_are(
     run, tmp_path, is_mock, words

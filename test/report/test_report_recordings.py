@@ -77,6 +77,7 @@ def test_each_marked_crash_of_a_tub_has_a_card_of_its_own_steps(run, tmp_path):
     assert "Before it drives a car, follow" in Page(run.path).text
 
 
+@pytest.mark.slow
 def test_a_crash_marked_in_the_cars_own_drive_lies_where_the_car_was_then(run):
     record(run, config := quick_config("minutes=0.2"))
     row = max(rows_of(run), key=lambda row: row["steps"])
@@ -91,6 +92,7 @@ def test_a_crash_marked_in_the_cars_own_drive_lies_where_the_car_was_then(run):
     assert {"kind": "collision", "reason": "as marked", "count": 1} in found["stops"]
 
 
+@pytest.mark.slow
 def test_a_simulated_run_still_says_so_and_keeps_its_curve_once_a_tub_is_added(tmp_path):
     run = RunDir(shutil.copytree(SAMPLES / "format_5", tmp_path / "run"))
     before = Page(run.path)
@@ -110,6 +112,7 @@ def test_odd_episodes_show_why_they_are_not_trained_on(run):
     assert "--belongs" in page.text
 
 
+@pytest.mark.slow
 def test_drives_with_a_wrong_speed_scale_are_in_no_rate_of_the_corrected_car(run):
     drive_wired(run, is_mock=True, steps=1)
     drive_wired(run, {"sensors": {"speed": {"scale": 0.5}}}, steps=8)

@@ -97,6 +97,7 @@ def test_the_newest_promoted_policy_that_is_not_withdrawn_comes_once(car, home, 
     assert set(car.fleet_policy.parent.iterdir()) == {car.fleet_policy, car.fleet_decisions}
 
 
+@pytest.mark.slow
 def test_after_any_promotions_and_withdrawals_the_car_holds_the_trainers_newest(car, home):
     rng, fetcher = np.random.default_rng(0), fetcher_of(car, home.path)
     promote(home, 1, b"first")
@@ -168,6 +169,7 @@ def test_a_new_trainers_first_policy_replaces_a_later_one_of_the_old(car, home, 
     assert intake.driver.version == 1
 
 
+@pytest.mark.slow
 def test_of_its_own_trainer_and_a_fleets_the_one_that_promoted_last_drives(run, home):
     fetcher, intake = fetcher_of(run, home.path), sampler_of(run)
 

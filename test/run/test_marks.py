@@ -187,6 +187,7 @@ def test_any_marks_leave_episodes_that_never_overlap_and_can_all_be_undone(run, 
     assert listed(run) == whole
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not WALLS.exists(), reason="the real recordings are not here")
 def test_a_real_cars_tub_teaches_the_crashes_that_are_marked_in_it(tmp_path):
     printed("ingest", WALLS / "contacts", "--out", (run := RunDir(tmp_path / "run")).path)

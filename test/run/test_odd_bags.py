@@ -51,6 +51,7 @@ def follow_the_advice(run):
     printed(*shlex.split(line.partition("rc-car-rl ")[2]))
 
 
+@pytest.mark.slow
 def test_drives_from_before_a_corrected_steering_sign_are_mirrored_back(run):
     before = drive_wired(run, MIRRORED)
     assert sum(map(turn_per_steer, Dataset(run.path).episodes())) < 0
@@ -99,6 +100,7 @@ def test_the_older_drives_are_odd_after_a_correction_that_cannot_be_converted(ru
     assert steps_by(run)["odd"] == steps_in(before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mock_is_first", [True, False])
 def test_the_mocks_drives_are_odd_beside_a_real_cars_whichever_came_first(tmp_path, mock_is_first):
     mock, real, both = (RunDir(tmp_path / name) for name in ("mock", "real", "both"))
@@ -197,6 +199,7 @@ def test_a_mirrored_car_is_odd_in_a_fleet_whatever_its_name(bad_and_good, run, t
     assert (mirrored_in(run)[0], steps_by(run)["odd"]) == (0, steps_in(blue))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("profile", "statuses"),
     [

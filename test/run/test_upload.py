@@ -151,6 +151,7 @@ def test_edits_made_on_the_car_reach_the_trainer_before_and_after_their_bags(run
     assert rows_at(home)[:2] == [(first["steps"], "pooled"), (1, "pooled")]
 
 
+@pytest.mark.slow
 def test_an_edit_that_is_sent_again_does_not_override_the_trainers_later_word(run, home):
     first, second, *_ = (row["name"] for row in result_of("episodes", run.path)["episodes"])
     result_of("episodes", run.path, first, "--exclude")

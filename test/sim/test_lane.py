@@ -29,6 +29,7 @@ def test_the_lane_is_as_wide_as_it_says_clear_and_no_tighter_than_the_car_turns(
     assert (abs(steps[1:]) / abs(np.angle(steps[1:] / steps[:-1]))).min() > 0.33 / np.tan(0.4)
 
 
+@pytest.mark.slow
 def test_paint_changes_the_pixels_of_the_lane_and_no_others():
     world = hall(0)
     bare = World(world.heights_cm[1:-1, 1:-1], world.resolution_m)

@@ -28,12 +28,14 @@ def covered_by(blocks, world):
     return covered
 
 
+@pytest.mark.slow
 def test_the_benchmarks_offices_never_change():
     blocks = [block for seed in range(3) for block in office(seed).blocks]
     millimetres = np.rint([np.multiply(block[:6], 1000) for block in blocks]).astype("<i8")
     assert hashlib.sha256(millimetres.tobytes()).hexdigest()[:16] == "673810af31e731bf"
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(SEEDS)
 def test_every_office_has_its_furniture_and_a_wide_way_round_the_core(seed):

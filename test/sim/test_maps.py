@@ -175,6 +175,7 @@ def test_an_oversized_image_is_refused_from_its_header(tmp_path):
         load_map(write_map(tmp_path, None, "m.pgm"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not REAL_DATA.is_dir(), reason="needs other projects' maps")
 @pytest.mark.parametrize("name", ["berlin", "levine", "stata_basement_yaw", "nav2_negate"])
 def test_real_maps_match_an_independent_reader_and_start_on_the_track(name):

@@ -28,6 +28,7 @@ def test_it_holds_its_last_command_and_ignores_one_out_of_range():
     assert mock.body.speed_mps == pytest.approx(0.4, abs=0.01)
 
 
+@pytest.mark.slow
 def test_its_own_speed_loop_runs_only_while_enabled():
     mock = Mock(Config())
     mock.command("cmd/vel", Float32(0.5))

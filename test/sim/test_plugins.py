@@ -99,6 +99,7 @@ def test_it_has_just_the_capabilities_of_the_users_object(config_of):
     assert capabilities_of(lambda _: raycast(load_config()))[0] == CAPABILITIES
 
 
+@pytest.mark.slow
 def test_the_ray_caster_as_a_plug_in_gives_the_expert_the_same_drive(config_of):
     built_in = driven_on(load_config(), "expert")
     plugged_in = driven_on(config_of(lambda _: raycast(load_config())), "expert")

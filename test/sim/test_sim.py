@@ -99,6 +99,7 @@ def test_a_ray_stops_where_small_steps_would(seed, angle):
     assert not cells[:-1].any()
 
 
+@pytest.mark.slow
 def test_a_box_is_drawn_where_the_cameras_geometry_puts_it():
     heights = np.zeros((200, 200), np.uint8)
     empty = render(World(heights, 0.05), 5.05, 5.05, 0, (360, 640, 1))

@@ -107,6 +107,7 @@ def test_noise_is_uniform_seeded_and_within_the_limits():
     assert actions(lambda _: np.array([99.0]), 5).max() == 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [policy_file, student_file])
 def test_a_policy_file_repeats_by_its_seed_and_explores_only_when_asked(make, tmp_path):
     def actions(**options):
@@ -131,6 +132,7 @@ def test_another_env_takes_random_actions_by_its_seed_and_a_model_with_predict()
     assert len(rollout(Counter, Model(), explore=True)[0]) == 3
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(seed=st.integers(0, 2**32), yaw=st.floats(-3, 3))
 def test_the_simulator_goes_on_alike_from_any_state_that_it_gave(seed, yaw):

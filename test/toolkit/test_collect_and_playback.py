@@ -15,6 +15,7 @@ def episodes_in(run):
     return [read_episode(bag) for bag in bags_in(RunDir(run).bags)]
 
 
+@pytest.mark.slow
 def test_collect_gathers_exactly_so_many_steps_and_reports_as_it_goes(tmp_path, caplog):
     caplog.set_level("INFO", "rc_car_rl")
     result = result_of("collect", "random", "--steps", 150, "--out", tmp_path)
@@ -26,6 +27,7 @@ def test_collect_gathers_exactly_so_many_steps_and_reports_as_it_goes(tmp_path, 
     assert "already holds 150" in printed("collect", "random", "--steps", 100, "--out", tmp_path)
 
 
+@pytest.mark.slow
 def test_a_collection_that_was_stopped_carries_on_to_what_an_unbroken_one_holds(tmp_path):
     policy, stop = policy_file(tmp_path, version=4), threading.Event()
     options = {"explore": True, "noise": 0.1}
@@ -102,6 +104,7 @@ def test_a_loop_that_is_stopped_between_two_keeps_the_first(tmp_path):
     assert calls == ["ready"] * 2
 
 
+@pytest.mark.slow
 def test_every_rollout_of_the_simulator_plays_back_exactly_without_its_config(tmp_path):
     limits = "action.min_speed_mps=0.7", "action.max_speed_mps=1.4", "car.max_steer_rad=0.35"
     others = "seed=5", "step_s=0.2", "observation.width=32", "goal.heading_rad=1", "minutes=0.4"

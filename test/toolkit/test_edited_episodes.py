@@ -90,6 +90,7 @@ def test_a_drive_from_before_a_corrected_sign_is_played_back_the_right_way_round
         assert steered == pytest.approx(-before[longest].applied[: len(steered), 0])
 
 
+@pytest.mark.slow
 def test_an_odd_drive_is_not_exported_and_moves_no_car_until_it_belongs(tmp_path, capsys):
     drive_wired(run := RunDir(tmp_path / "run"), {"sensors": {"speed": {"scale": 0.5}}})
     after, odd = drive_wired(run), bags_in(run.bags)[0]

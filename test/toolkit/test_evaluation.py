@@ -141,6 +141,7 @@ def test_an_imagined_drive_is_cut_where_its_crash_becomes_likelier_than_not(tmp_
         evaluate("random", imagine=student_file(tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["png", "svg", "pdf"])
 def test_a_plot_replaces_an_earlier_plot_and_no_other_file(tmp_path, suffix):
     command = "eval", "random", "--episodes", 1, "--plot", (plot := tmp_path / f"map.{suffix}")

@@ -44,6 +44,7 @@ def actions_of(env, policy):
     return np.array(rollout(env, policy, seeds=[1], max_steps=4)[0].actions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file_in", [policy_file, student_file])
 def test_it_drives_as_it_does_our_own(file_in, tmp_path):
     policy = file_in(tmp_path)

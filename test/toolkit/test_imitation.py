@@ -68,6 +68,7 @@ def test_dagger_teaches_a_student_to_drive_far_better_than_chance(tmp_path):
     assert learned.metres_per_crash > 2 * random.metres_per_crash
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beta", [0, 0.5, 1])
 def test_the_expert_labels_every_step_and_drives_its_share(beta):
     env, student = SimEnv(), replay_driver(np.full((100, 1), 0.123))
@@ -115,12 +116,14 @@ def labels_of(tmp_path, path, *overrides, **options):
     return imitate(path, config, out=out, **options).labels
 
 
+@pytest.mark.slow
 def test_the_steps_before_a_crash_are_not_imitated_and_a_drive_counts_once(run, tmp_path):
     bags = bags_in(run.bags)
     clear = sum(max(len(e) - 8 * (e.end == "collision"), 0) for e in map(read_episode, bags))
     assert labels_of(tmp_path, [run.bags, bags[0]]) == clear < 120
 
 
+@pytest.mark.slow
 def test_a_bag_that_is_excluded_or_is_a_playback_is_not_imitated_though_it_is_named(run, tmp_path):
     first, second = bags_in(run.bags)[:2]
     result_of("episodes", run.path, first, "--exclude")
@@ -136,6 +139,7 @@ def test_only_one_who_drives_changes_the_policy_that_a_run_is_held_to(tmp_path):
         assert load_config(run.config_file).sampler.policy == held_to
 
 
+@pytest.mark.slow
 def test_dagger_from_takeovers_learns_only_what_a_person_drove(run, tmp_path, caplog):
     bags, keep_all = bags_in(BUGGY.bags), "imitation.before_crash_s=0"
     by_hand, by_policy = (int((read_episode(bag).applied[:, 1] >= 0.2).sum()) for bag in bags)

@@ -109,6 +109,7 @@ def test_precomputed_distributions_and_the_uniform_one(episodes):
     assert uniform.steps == pytest.approx([-math.log(0.8 * 0.6), -math.inf])
 
 
+@pytest.mark.slow
 def test_the_command_scores_a_run_and_stores_that_by_episode(run, tmp_path):
     student = student_file(tmp_path)
     result = result_of("score", student, run.path, "--context", "1,0", "--store", "slow")

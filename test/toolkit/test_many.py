@@ -13,6 +13,7 @@ from rc_car_rl.policy.planning_driver import PlanningDriver
 SIM = "RcCarSim-v0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["random", "expert", "model", "student"])
 def test_each_car_drives_as_it_would_alone(kind, tmp_path):
     policy, seeds = kind, [4, 5, 6]

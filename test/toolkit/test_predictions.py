@@ -48,6 +48,7 @@ def made_up(samples, crashed, known=None):
     return Predictions(samples, crashed, known, {"one": slice(0, len(samples))}, 0.25, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", ["train", "holdout"])
 def test_every_window_is_labelled_as_its_episode_ended(run, side):
     found = evaluate_predictions(run.path, side, samples=5)
@@ -116,6 +117,7 @@ def test_a_run_that_cannot_be_written_to_is_left_as_it_is(run, monkeypatch):
     assert not (run.cache / "predictions").exists()
 
 
+@pytest.mark.slow
 def test_memory_holds_no_more_than_a_part_of_the_samples(run, monkeypatch):
     monkeypatch.setattr(predictions, "_MOST_WINDOWS_AT_ONCE", 4)
     monkeypatch.setattr(accuracy, "_AT_ONCE", 4)
@@ -145,6 +147,7 @@ def test_an_empty_pool_has_no_windows_and_a_mistake_is_named(run, tmp_path):
             evaluate_predictions(run.path, **keys)
 
 
+@pytest.mark.slow
 @given(CASES)
 def test_the_metrics_agree_with_scikit_learn(cases):
     labels, chances = map(np.array, zip(*cases, strict=True))

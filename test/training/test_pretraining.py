@@ -19,6 +19,7 @@ from rc_car_rl.training.pretraining import SimulatedBatches, pretrain
 from rc_car_rl.training.trainer import open_trainer
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(st.integers(0, 2**32))
 def test_a_random_world_has_room_for_the_car_and_textures_unlike_the_hallways(seed):

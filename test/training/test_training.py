@@ -136,6 +136,7 @@ def test_a_resumed_trainer_ends_where_an_unbroken_one_does_even_without_its_cach
     assert same_weights(resumed.averaged, unbroken.averaged)
 
 
+@pytest.mark.slow
 def test_a_damaged_checkpoint_is_kept_and_the_newest_policy_can_stand_in(run):
     trained = train(run, 5).learner
     run.checkpoint.write_bytes(b"junk")
@@ -148,6 +149,7 @@ def test_a_damaged_checkpoint_is_kept_and_the_newest_policy_can_stand_in(run):
     assert same_weights(resumed.model, trained.averaged)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_bytes(b"junk")])
 def test_a_lost_policy_is_made_afresh_from_the_checkpoint(run, harm):
     trained = train(run, 5).learner
@@ -202,6 +204,7 @@ def test_a_run_keeps_each_config_that_it_ran_with(run):
     assert load_config(run.path / "config.1.yaml").trainer.batch_size == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["trainer.holdout_share=0.5", "step_s=0.2", "model.hidden=8"])
 def test_a_change_that_would_move_the_split_or_orphan_the_model_is_refused(run, change):
     train(run, 1)

@@ -27,6 +27,7 @@ def pixel_of(info, lens, ahead_m, left_m, up_m):
     return project(point, tilt, np.zeros(3), info.k.reshape(3, 3), info.d)[0].ravel()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "left_m"), [("ideal", 0.9), ("pi", -0.4), ("cheap", 1.2)])
 def test_the_camera_info_says_where_a_post_appears(name, left_m, tmp_path):
     car = car_in(yard(tmp_path, post_at=(11.15, 10 + left_m)), f"sim.camera={name}")
@@ -59,6 +60,7 @@ def test_a_frame_shows_where_the_car_was_that_long_ago(name, delay_s, tmp_path):
     assert abs(column_of_the_post() - moving) > 4
 
 
+@pytest.mark.slow
 def test_the_cheap_camera_evens_out_the_light_and_is_noisy():
     greys, noise = {}, {}
     for name in ("ideal", "cheap"):
@@ -74,6 +76,7 @@ def test_the_cheap_camera_evens_out_the_light_and_is_noisy():
     assert noise["ideal"] < 0.5 < 4 < noise["cheap"]
 
 
+@pytest.mark.slow
 def test_a_world_that_is_dropped_spoils_no_other():
     dropped, kept = car_in("sim.world=room", "seed=1"), car_in("sim.world=room", "seed=2")
     before = kept.picture()
@@ -84,6 +87,7 @@ def test_a_world_that_is_dropped_spoils_no_other():
     assert np.array_equal(kept.picture(), before)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_cars_in_one_world_draw_the_same_from_any_thread():
     def pictures(car):

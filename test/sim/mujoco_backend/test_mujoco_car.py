@@ -127,6 +127,7 @@ def test_a_map_keeps_its_own_frame(tmp_path):
             car.restore(pose, 0, 0)
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.integers(0, 2**31), st.lists(st.floats(-0.4, 0.4), min_size=1, max_size=12))
 def test_a_drive_follows_from_its_seed_whatever_came_before(in_the_office, seed, steering):

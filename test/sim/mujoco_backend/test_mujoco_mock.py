@@ -36,6 +36,7 @@ def drive(world, profile, pose, seconds, tick_s=0.01, fault=None, speed_mps=1.2)
     return watch.take_hits(), is_lifted, mock
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tick_s", [0.01, 0.25], ids=["real time", "fast"])
 @pytest.mark.parametrize(
     ("profile", "hits"),
