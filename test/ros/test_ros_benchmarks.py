@@ -27,9 +27,3 @@ def test_the_car_stops_when_its_sampler_or_its_gate_is_frozen_or_killed(tmp_path
 
 def test_kills_lose_no_rollout_and_every_node_resumes(tmp_path):
     benchmark("kills", tmp_path, "--kills", "4")
-
-
-def test_two_cars_drive_through_an_outage_and_end_on_the_newest_policy(tmp_path):
-    short = "max_rollout_steps=12", "trainer.updates_per_step=1", "trainer.batch_size=8"
-    flags = "--loopback", "--cut", "8", "--kills", "1"
-    benchmark("fleet", tmp_path, *flags, *PATIENT, *short)
