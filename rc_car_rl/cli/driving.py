@@ -23,15 +23,15 @@ def run_for(command: str, out: Path | None) -> RunDir:
     return RunDir(out or Path("runs", time.strftime(f"{command}-%Y%m%d-%H%M%S")))
 
 
-def simulator_config(policies: list[str], config_file: Path | None, flags: list[str]) -> Config:
-    """Load a config. Unless it names a back end, it takes that of the first policy's run.
+def simulator_config(policies: list[Any], config_file: Path | None, flags: list[str]) -> Config:
+    """Load a config. Unless it names a back end, it takes that of the first opened policy's run.
 
     A run on the ray caster gives nothing, so that the hallway stays the default.
     """
-    from rc_car_rl.driving.open_policy import PolicyFile, opened
+    from rc_car_rl.driving.open_policy import PolicyFile
     from rc_car_rl.toolkit.training_frames import run_of
 
-    files = (policy for policy in map(opened, policies) if isinstance(policy, PolicyFile))
+    files = (policy for policy in policies if isinstance(policy, PolicyFile))
     run = next(filter(None, map(run_of, files)), None)
     own = run.own_config(Config()).sim if run else Config().sim
     if own.backend == "raycast":

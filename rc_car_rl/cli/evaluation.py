@@ -76,8 +76,8 @@ def evaluate(
         raise ConfigError(f"that is {len(policies)} policies, and the limit is {_MOST_POLICIES}")
     config_file = config_file or (first_config(out, policies[0]) if car else None)
     flags = options.with_flags(overrides, sim__map=map_file, seed=seed)
-    config = simulator_config([] if car else policies, config_file, flags)
     sources = {name: opened(name) for name in policies}
+    config = simulator_config([] if car else list(sources.values()), config_file, flags)
     found: dict[str, Evaluation] = {}
     extras: dict[str, Any] = {}
     saved: dict[str, Path | None] = {}

@@ -50,9 +50,9 @@ def rollout(
     from rc_car_rl.driving.open_policy import opened
     from rc_car_rl.toolkit import any_env
 
-    kwargs = _kwargs(policy, env_id, env_arguments, config_file, overrides, map_file)
-    kwargs |= {"render_mode": "rgb_array"} if video or window else {}
     source = opened(policy)
+    kwargs = _kwargs(source, env_id, env_arguments, config_file, overrides, map_file)
+    kwargs |= {"render_mode": "rgb_array"} if video or window else {}
     state = options.numbers_in(start, "--start")
     with (
         closing(any_env.factory_of(env_id, kwargs, source)()) as env,
@@ -104,18 +104,20 @@ def rollout_many(
     as_json: options.AsJson = False,
 ) -> None:
     """Drive many simulated cars at once, with one planner call for all."""
+    from rc_car_rl.driving.open_policy import opened
     from rc_car_rl.toolkit import many
 
     if out and out.suffix != ".npz":
         raise ConfigError(f"--out must be a file whose name ends in .npz, not {out}")
     options.refuse_to_replace(out, "--out")
+    source = opened(policy)
     with progress_bar("driving") as on_progress:
         driven = many.rollout_many(
             env_id,
-            policy,
+            source,
             seeds=range(seed, seed + cars),
             steps=steps,
-            env_kwargs=_kwargs(policy, env_id, env_arguments, config_file, overrides, map_file),
+            env_kwargs=_kwargs(source, env_id, env_arguments, config_file, overrides, map_file),
             time_limit=time_limit,
             isolated=isolated,
             explore=explore,
@@ -139,7 +141,7 @@ def rollout_many(
 
 
 def _kwargs(
-    policy: str,
+    policy: Any,
     env_id: str,
     arguments: list[str] | None,
     config_file: Path | None,
