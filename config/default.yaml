@@ -1,5 +1,5 @@
 # Every key, with its default. Your own file needs only the keys that you change.
-version: 2                # the version of this format
+version: 3                # the version of this format
 seed: 0                   # seeds the hallway's boxes, the starts and the model's first weights
 minutes: null             # the training drives that the run is to hold; null is no limit, or 30 in demo and learn
 step_s: 0.25              # the control period
@@ -9,12 +9,22 @@ car:
   profile: rccar          # or f1tenth, mushr, cmd_vel, your own file, or its keys
   namespace: null         # null is the profile's
   max_steer_rad: null     # the wheels' angle at full lock; null is the profile's
+  length_m: 0.5           # the planner keeps a body of this size clear of things
+  width_m: 0.28
   stale_s: 0.5            # a topic that is silent for longer is a fault
+
+camera:                   # the trainer measures whatever is left null
+  calibration: null       # a camera_info YAML file, in place of the camera's own CameraInfo
+  tilt_deg: null          # downward
+  height_m: null          # of the lens, above the floor
+  delay_s: null           # how much older a frame is than the speed and heading that come with it
+  upside_down: null       # true where the camera is mounted that way
+  mirrored: null          # true where its driver swaps left and right
 
 observation:              # the whole frame is scaled to this size
   width: 64
   height: 36
-  colour: false
+  colour: true
 
 action:
   max_steer_rad: null     # null is the profile's, or car.max_steer_rad if that is less
@@ -31,12 +41,12 @@ reward:                   # for your own algorithm; the trainer learns from coll
 
 reset:
   backup_s: 1.6           # how long a backup lasts; 0 never backs up
-  backup_motor: -0.22
+  backup_motor: -0.13
   backup_steer: 0.8       # steering is drawn from within this share of full lock
   settle_s: 0.5
   upright_s: 1.0          # the wait after a flipped car is turned upright
   attempts: 4             # failures in a row before the car asks for help
-  short_steps: 3          # a crash within this many steps counts as a failed backup
+  short_steps: 3          # a crash within this many steps fails the backup, as does one at the same place
   wait_for_operator: false  # wait for operator/continue before every rollout
   health_timeout_s: 30.0  # a reset fails if the car is unhealthy this long; the sampler tries again
 
@@ -48,7 +58,7 @@ gate:
   speed_kp: 0.05
   speed_ki: 0.1
   max_acceleration_mps2: 5.0  # slowing down is never limited
-  max_reverse_s: 5.0      # the most time in reverse between a collision and the next drive forward
+  max_reverse_s: 5.0      # the most time in reverse from a collision or a planned backup to the next drive forward
   max_reverse_m: 3.0      # the most distance in reverse over the same span
   max_reverse_mps: 1.0
   rear_clearance_m: 0.1   # the room that lidar must see behind, besides the distance to stop
@@ -77,6 +87,7 @@ detect:                   # for the flags that the car's profile lacks; null is 
   frozen_camera: true     # a picture that stops changing while the car moves is a fault
 
 sampler:
+  gentle: true            # crawl at first, and earn speed by driving far between crashes
   random_steps: 200       # random actions until this step, and until there is a policy
   # Schedules are [step, value] points with straight lines between them.
   gaussian: [[0, 0.2], [7200, 0.05]]              # noise, as a share of half the action's range
@@ -90,6 +101,8 @@ planner:                  # costs are for the whole horizon
   collision_cost: 1.0     # for a certain crash
   takeover_cost: 0.5      # for a certain takeover
   steer_cost: 0.05        # for full lock
+  swerve_cost: 0.02       # for changing the steering by full lock in every step
+  circling_cost: 0.15     # for getting no further from where the car has just been
   speed_cost: 0.2         # for being 1 m/s off the goal
   heading_cost: 0.0       # for facing away from the goal; 0.3 follows it
   cues: {}                # a cost and a goal for each of model.cues, such as {lane_offset: {cost: 1, goal: 0}}
@@ -98,6 +111,11 @@ planner:                  # costs are for the whole horizon
   method: shooting        # or lattice, cem
   candidates: 128         # action sequences tried at once; the lattice may try fewer
   reach_m: 3.6            # a slow car plans past model.horizon, to see this far at the goal's speed
+  margin_m: 0.08          # the least gap between the car's body and what it sees
+  memory_m: 10.0          # the hazard map fades to about a third over this much driving; 0 remembers nothing
+  brake: true             # slow down, stop short and back out; false drives the cheapest plan at full speed
+  brake_mps2: 2.5         # how hard the car slows when it is told to stop
+  crawl_mps: 0.5          # the speed of backups and of learning; raise it if that doesn't move your car
   rounds: 3               # rounds of cem
   dropout_samples: 0      # samples from each member; 0 plans without dropout
   budget_s: null          # the time for a decision; null is step_s, of which cem uses up to half
@@ -107,10 +125,10 @@ model:
   frames: 1               # how many recent frames the model sees
   horizon: 12             # steps predicted
   hidden: 64              # scales every layer
-  encoder: null           # grid or dense; null is that of the weights it starts from, or else grid
+  encoder: null           # range, grid or dense; null is that of the weights it starts from, or else range
   view_deg: 100.0         # the camera's width of view; training corrects this and the next two guesses
   wheelbase_m: null       # null is the profile's
-  delay_s: 0.07           # the time from a frame until its steering has taken hold
+  delay_s: 0.07           # the time from a command until its steering has taken hold
   cues: {}                # the cues that labellers add; lane.yaml has an example
   terminal_value: false   # also predict the chance of a crash beyond the horizon
   discount: 1.0           # for each step; a terminal value needs less than 1
@@ -128,6 +146,7 @@ trainer:
   learning_rate: 0.002
   weight_decay: 0.1
   light_jitter: 0.15      # the spread of random changes to each frame's contrast and brightness
+  parallax_weight: 1.0    # for the ranges that motion shows, beside crashes; 0 learns from crashes alone
   label_horizon: null     # for a terminal value: steps seen before it bootstraps; null is model.horizon
   value_loss: cross_entropy  # or squared, huber
   double: true            # the trained network picks the next actions, and the target rates them

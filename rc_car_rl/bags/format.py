@@ -16,8 +16,9 @@ from rc_car_rl.core.config.sections import ActionConfig, ObservationConfig, SimC
 from rc_car_rl.core.config.yaml_file import is_too_deep
 from rc_car_rl.core.episode import End, Episode
 from rc_car_rl.core.errors import BagError, DamagedBag
+from rc_car_rl.core.view import Lens
 
-BAG_VERSION = 6
+BAG_VERSION = 7
 METADATA_FILE = "metadata.yaml"
 REASON_FILE = "reason.txt"  # why a bag is in quarantine
 METADATA_ROOT = "rosbag2_bagfile_information"
@@ -49,6 +50,7 @@ class _RolloutFacts(BaseModel):
     rescues: int  # by the reset that led to this rollout
     human: bool = False  # a person drove it
     labelled: bool = True  # a crash would have been recorded
+    lens: Lens | None = None  # by the camera's own calibration, from format 7 on
 
 
 class Origin(BaseModel):

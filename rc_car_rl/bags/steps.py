@@ -24,10 +24,11 @@ from rc_car_rl.car.decode import decode_step, newest_frame
 from rc_car_rl.car.messages import named, numbers_in, unpack
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.config.sections import ObservationConfig
-from rc_car_rl.core.episode import Intent, Step
+from rc_car_rl.core.episode import Intent, Pace, Step
 from rc_car_rl.core.errors import BagError, DamagedBag
 
-# These are the names in a step's record. The plan and the pose are there from format 5 on.
+# These are the names in a step's record. The plan and the pose are there from format 5 on,
+# and the pace and the room from format 7 on.
 _GOAL = "goal_speed_mps", "goal_heading_rad"
 _ASKED = "asked_steer_rad", "asked_speed_mps"
 _PLANNED = "planned_steer_rad", "planned_speed_mps"
@@ -45,7 +46,9 @@ def step_message(time_ns: int, step: Step) -> Message:
             numbers.update(zip(_PLANNED, np.ravel(intent.action).tolist(), strict=False))
         if not math.isnan(intent.risk):
             numbers.update(risk=intent.risk, least_risk=intent.least_risk)
-        numbers["random"] = intent.is_random
+        numbers.update(random=intent.is_random, pace=intent.pace)
+        if not math.isnan(intent.room_m):
+            numbers["room_m"] = intent.room_m
     if step.pose is not None:
         numbers.update(zip(_POSE, step.pose.tolist(), strict=True))
     return Message(topics.ROLLOUT_STEP, time_ns, named(time_ns, numbers))
@@ -85,7 +88,8 @@ class StoredStep(NamedTuple):
             self.record.get("risk", math.nan),
             self.record.get("least_risk", math.nan),
         )
-        return Intent(planned, risk, least_risk, bool(self.record["random"]))
+        pace, room_m = Pace(int(self.record.get("pace", 0))), self.record.get("room_m", math.nan)
+        return Intent(planned, risk, least_risk, bool(self.record["random"]), pace, room_m=room_m)
 
     @property
     def pose(self) -> list[float] | None:

@@ -123,6 +123,8 @@ class Gate:
                 stops.append(reasons.COLLISION)
         else:
             direction = 0.0 if stops else speed_of(self._command, self._config)
+            if direction < 0 and self._command.speed_mps:
+                reverse_limit.bound()
             refusal = reverse_limit.refusal(direction) or self._lidar_refusal(direction)
             if refusal:
                 stops.append(refusal)
@@ -170,7 +172,7 @@ class Gate:
         in_range = (
             abs(steer_rad) <= car.max_steer_rad + _ROUNDING
             and abs(motor) <= 1
-            and 0 <= (speed_mps or 0.0) <= car.profile.max_speed_mps + _ROUNDING
+            and abs(speed_mps or 0.0) <= car.profile.max_speed_mps + _ROUNDING
         )
         return [] if in_range else [reasons.INVALID_COMMAND]
 

@@ -1,4 +1,4 @@
-"""After a collision the car may only back up, and only so far."""
+"""After a collision the car may only back up, and only so far. So may a planner at any time."""
 
 from rc_car_rl.car import reasons
 from rc_car_rl.core.config.sections import GateConfig
@@ -51,7 +51,12 @@ class ReverseLimit:
         elif direction < 0:
             self._last_moved_back = True
 
-    def _crash(self) -> None:
+    def bound(self) -> None:
+        """Limit reversing from now until the car next drives forward."""
         if not self._bounded:
             self._reversed_m = self._reversed_s = 0.0
-        self._owed_m, self._bounded = _BACKED_AWAY_M, True
+        self._bounded = True
+
+    def _crash(self) -> None:
+        self.bound()
+        self._owed_m = _BACKED_AWAY_M

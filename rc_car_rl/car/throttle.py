@@ -48,13 +48,16 @@ class Throttle:
             _limit(wanted_mps, ceiling / per_mps if is_raw else top_mps), elapsed_s
         )
         has_loop = self._takes_motor and not is_raw and speed_mps
-        if not has_loop:
+        if not has_loop or speed_mps * self._motor < 0:
             self._integral = 0.0
         if abs(measured_mps) > top_mps * _OVERSHOOT:
             motor = 0.0
             speed_mps = speed_mps if self._takes_motor else 0.0
         elif has_loop:
-            motor = self._speed_loop(speed_mps, measured_mps, elapsed_s, ceiling)
+            # Many encoders count up in reverse too.
+            along_mps = measured_mps if speed_mps > 0 else abs(measured_mps)
+            motor = self._speed_loop(abs(speed_mps), along_mps, elapsed_s, ceiling)
+            motor = math.copysign(motor, speed_mps)
         elif command.speed_mps or speed_mps != wanted_mps:
             motor = speed_mps * per_mps
         self._motor = _limit(motor, gains.max_motor)

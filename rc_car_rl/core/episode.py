@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -71,6 +72,19 @@ class Episode:
         return float(np.abs(self.states[1:, SPEED]).sum()) * step_s
 
 
+class Pace(IntEnum):
+    """Why a driver chose its speed. Bags store these numbers."""
+
+    CRUISING = 0
+    LEARNING = 1  # it has not yet earned more speed
+    SLOWING = 2  # for something in its way, for ground that it can't see, or for a bend
+    STOPPING = 3  # no way ahead is clear
+    BACKING = 4
+    TURNING = 5  # forwards, between two backups
+    CHECKING = 6  # it crawls at something that may not be there
+    STUCK = 7
+
+
 class Intent(NamedTuple):
     """What a driver meant by an action, and what it expected. A risk is NaN without a model."""
 
@@ -78,6 +92,9 @@ class Intent(NamedTuple):
     risk: float = math.nan  # of a crash by the end of its plan
     least_risk: float = math.nan  # among the plans that it rated
     is_random: bool = False  # an action drawn at random was driven
+    pace: Pace = Pace.CRUISING
+    speed_mps: float | None = None  # driven in place of the action's, which can't be so low
+    room_m: float = math.nan  # how far its plan was clear; infinite where all of it was
     # A bag keeps neither of these, which are of each step of its plan.
     path_m: NDArray[Any] | None = None  # [horizon, (ahead, left)]
     risks: NDArray[Any] | None = None  # [horizon]

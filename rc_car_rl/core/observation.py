@@ -21,6 +21,8 @@ Observation = dict[str, NDArray[Any]]
 STATE_KEYS = ("collision", "heading", "speed", "steer", "motor")
 COLLISION, HEADING, SPEED, STEER, MOTOR = range(len(STATE_KEYS))
 MAX_SPEED_MPS = 50.0
+# A batch has this beside its inputs once some are mirrored: -1 for those, and 1 for the others.
+SIDE = "side"
 
 
 class InputSpec(NamedTuple):
@@ -104,5 +106,6 @@ def recent_inputs(history: Sequence[Observation], specs: Specs, frames: int) -> 
 
 def mirror(inputs: Inputs, rows: Any, specs: Specs) -> None:
     """Swap left and right in those rows of a batch, in place."""
+    inputs.setdefault(SIDE, np.ones(len(inputs["state"]), np.float32))
     for name, values in inputs.items():
-        values[rows] = specs[name].mirrored(values[rows])
+        values[rows] = -values[rows] if name == SIDE else specs[name].mirrored(values[rows])

@@ -164,6 +164,9 @@ def _our_driver(policy: str | PolicyFile, env: gymnasium.Env[Any, Any]) -> Drive
     config = completed(policy, None)
     if isinstance(inner, CarEnv):  # A wrapper may change the pictures, but not the car's limits.
         config = inner.config.model_copy(update={"observation": config.observation})
+    else:  # It takes nothing but actions, and so can't be stopped.
+        planner = config.planner.model_copy(update={"brake": False})
+        config = config.model_copy(update={"planner": planner})
     with policy.named():
         check_spaces(env, config)
     return CastingDriver(_file_driver(policy, config, inner), observation_space(config))

@@ -128,6 +128,8 @@ def run_episode(
     def advance(decisions: list[DriverDecision]) -> Waiting:
         nonlocal ending
         (decision,) = decisions
+        if isinstance(inner, CarEnv):
+            inner.next_speed_mps = decision.intent.speed_mps
         observation, reward, terminated, truncated, info = step(env, decision.action)
         if info.get("observed", True):
             rollout.actions.append(copy(decision.action))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -15,10 +16,13 @@ from rc_car_rl.core.car import Message
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Step
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving
+from rc_car_rl.core.observation import SPEED, inputs_of
+from rc_car_rl.driving.gentle import Record, held_to
 from rc_car_rl.driving.rollout import OnStep, Rollout, run_episode
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.policy.driver import NO_DRIVER, Driver, DriverDecision, DriverState, PerCarDriver
 from rc_car_rl.policy.explore import exploring_driver
+from rc_car_rl.policy.hazard_map import HazardMap
 from rc_car_rl.run.directory import RunDir, bags_in
 
 log = logging.getLogger(__name__)
@@ -83,6 +87,8 @@ class Sampler:
         self._rollouts = len(driven)
         self._evaluated_at = max((s.steps_before for s in driven if s.kind == "eval"), default=0)
         self._rescues = self._unawaited_steps = 0
+        self._record = Record(driven, env.config)
+        self._hazards: HazardMap | None = None  # as the last rollout left them
 
     @property
     def finished(self) -> bool:
@@ -94,9 +100,12 @@ class Sampler:
         Raise Interruption where the car can't be reset.
         """
         try:
-            return self.record(*self._next(), on_step=self._check_policy)
+            kind, driver, steps = self._next()
+            rollout = self.record(kind, self._learning(driver), steps, on_step=self._check_policy)
         except PersonIsDriving:
             return self.follow_person()
+        self._remember(rollout)
+        return rollout
 
     def follow_person(self) -> Rollout:
         """Record the rollout that a person is driving."""
@@ -148,6 +157,35 @@ class Sampler:
             self._finish(start, result)
         self._check_room()
         return result
+
+    def _learning(self, driver: Driver) -> Driver:
+        """Return the driver with the last rollout's map, and held to the speed that it has earned."""
+        config, hazards, metres = self._config, self._hazards, 0.0
+        self._hazards = None
+
+        def decide(
+            state: DriverState, observation: Any, rng: np.random.Generator
+        ) -> DriverDecision:
+            nonlocal metres
+            now = inputs_of(observation)["state"]
+            metres += abs(float(now[SPEED])) * config.step_s
+            if not state.step:
+                state = replace(state, may_check=not config.sampler.policy)
+                if hazards and (moved_m := self._env.moved_m) is not None:
+                    state = replace(state, hazards=hazards.reset_to(now, moved_m, config))
+            decision = driver.decide(state, observation, rng)
+            if decision.state.hazards is state.hazards:  # Nothing has kept it up to date.
+                decision = replace(decision, state=replace(decision.state, hazards=None))
+            return held_to(self._record.earned_mps(metres), decision, config)
+
+        return PerCarDriver(decide)
+
+    def _remember(self, rollout: Rollout) -> None:
+        """Keep the map for the next rollout, with the place of a crash on it."""
+        last = self.last_decision
+        if rollout.end in ("collision", "timeout") and last and (hazards := last.state.hazards):
+            moved = hazards.crashed if rollout.end == "collision" else hazards.driven_to
+            self._hazards = moved(inputs_of(rollout.observations[-1])["state"], self._config)
 
     def _decide(
         self, driver: Driver, state: DriverState, observation: Any, rng: np.random.Generator
@@ -209,6 +247,7 @@ class Sampler:
     def _finish(self, start: Start, rollout: Rollout) -> None:
         summary = Summary.of(start, rollout.episode, rollout.reason)
         self.recorder.finish(summary)
+        self._record.add(summary)
         if summary.kind == "train":
             self.steps += summary.steps
         else:

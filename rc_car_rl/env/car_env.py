@@ -7,6 +7,8 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
+from rc_car_rl.car.detect import DRIVING_MPS
+from rc_car_rl.car.latch import LONGEST_FAULT_S
 from rc_car_rl.core.car import SECOND_NS, STOP, Car, Command, StepReading, to_ns
 from rc_car_rl.core.config.sections import Config, GoalConfig
 from rc_car_rl.core.config.yaml_file import validate
@@ -18,6 +20,8 @@ from rc_car_rl.env.spaces import action_space, observation_space
 
 Info = dict[str, Any]
 
+NO_WAY_OUT = "the car sees no way out"
+
 
 class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
     """Steps a car at a fixed rate, and backs it up on the reset after a crash.
@@ -25,7 +29,13 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
     Only a collision terminates. A timeout, takeover, fault or shutdown truncates, and
     ``info["end"]`` says which. The last three leave the step without an observation of its own,
     so it repeats the previous one and ``info["observed"]`` is False.
+
+    Set ``next_speed_mps`` to drive one step more slowly than the action says, or in reverse. A car
+    that is held still in that way soon calls a person, unless ``stands_for_ever``.
     """
+
+    next_speed_mps: float | None = None
+    stands_for_ever = False
 
     def __init__(self, car: Car, config: Config) -> None:
         self.car = car
@@ -42,6 +52,11 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
     def state(self) -> NDArray[np.float64] | None:
         """Return the simulator's state, or None for a car on ROS."""
         return self.car.state
+
+    @property
+    def moved_m(self) -> float | None:
+        """Return how far forward the last reset moved the car, or None if a person may have."""
+        return self._resetter.moved_m
 
     def reset(
         self, *, seed: int | None = None, options: Info | None = None
@@ -70,13 +85,17 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             raise
         rescues, self._resetter.rescues = self._resetter.rescues, 0
         self._due_ns = self.car.now_ns()
-        self._steps = 0
+        self._steps = self._held_steps = 0
+        self.next_speed_mps = None
         self._running = True
         return self.observation(), {"rescues": rescues}
 
     def step(self, action: NDArray[np.float32]) -> tuple[Observation, float, bool, bool, Info]:
         if not self._running:
             raise gymnasium.error.ResetNeeded("call reset() first: no rollout is under way")
+        is_held = self.next_speed_mps is not None and self.next_speed_mps <= 0
+        is_held &= abs(self.reading.state[SPEED]) < DRIVING_MPS
+        self._held_steps = self._held_steps + 1 if is_held else 0
         command, asked = self._command(action)
         self.car.drive(command)
         now_ns = self.car.now_ns()
@@ -88,7 +107,7 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             self.reading = reading = self.car.sense(self._due_ns)
         except Interruption as interruption:
             self.stop()
-            self._resetter.note_step(self._steps + 1, interruption.collision, command.steer_rad)
+            self._resetter.note_step(self._steps + 1, interruption.collision, command, None)
             reason = (
                 f"{interruption}{ALSO_CRASHED}" if interruption.collision else str(interruption)
             )
@@ -97,13 +116,19 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
         self._steps += 1
         collision = reading.collision
         timeout = not collision and self._steps >= self.config.max_rollout_steps
-        self._resetter.note_step(self._steps, collision, command.steer_rad)
+        self._resetter.note_step(self._steps, collision, command, float(reading.state[SPEED]))
         info.update(observed=True, applied=reading.applied)
         if collision or timeout:
             self.stop()
             info["end"] = "collision" if collision else "timeout"
+        held_s = self._held_steps * self.config.step_s
+        if held_s >= LONGEST_FAULT_S and not (collision or self.stands_for_ever):
+            # Someone may walk up to a car that has stood this long, so it must not drive off.
+            self.stop()
+            self._resetter.note_stuck()
+            info.update(end="fault", reason=NO_WAY_OUT)
         reward = self.config.reward.of(float(reading.state[SPEED]), collision)
-        return self.observation(), reward, collision, timeout, info
+        return self.observation(), reward, collision, "end" in info and not collision, info
 
     def set_goal(self, goal: GoalConfig) -> None:
         """Change the goal from the next observation on."""
@@ -132,6 +157,11 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             min(max(steer, -limits.max_steer_rad), limits.max_steer_rad),
             min(max(speed, limits.min_speed_mps), limits.max_speed_mps),
         )
+        slower_mps, self.next_speed_mps = self.next_speed_mps, None
+        if slower_mps is not None and slower_mps <= (command.speed_mps or 0.0):
+            most_back_mps = self.config.gate.max_reverse_mps if self.config.reset.backup_s else 0.0
+            speed = float(np.float32(max(slower_mps, -most_back_mps)))
+            command = command._replace(speed_mps=speed)
         return command, np.array((steer, speed), np.float32)
 
     def observation(self) -> Observation:

@@ -16,18 +16,21 @@ _MIN_BACKUP_M = 0.1
 # Wheels that have not turned after this long won't, and the gate allows only so much reversing.
 _BLOCKED_AFTER_S = 0.7
 _BLOCKED_BELOW_MPS = 0.03
+# A car has got away from a crash once it has driven this much further than it backed up.
+_AWAY_M = 0.5
 
 
 class Resetter:
     """Backs a car up after a crash, and calls a person after too many failed attempts.
 
-    An attempt fails when the backup is blocked, or when the car crashes again right after it.
+    An attempt fails when the backup is blocked, or when the car crashes again before it has got
+    past the place that it backed away from.
     """
 
     def __init__(self, car: Car, config: Config) -> None:
         self._car = car
         self._config = config.reset
-        self._step_ns = to_ns(config.step_s)
+        self._step_s, self._step_ns = config.step_s, to_ns(config.step_s)
         self._max_steer_rad = config.car.max_steer_rad
         # With no backup to vary, more attempts would only ram the same wall again.
         self._attempts = config.reset.attempts if config.reset.backup_s else 1
@@ -35,19 +38,35 @@ class Resetter:
         self.forget()
 
     def forget(self) -> None:
-        self._crashed = self._blocked = self._retraced = False
+        self._crashed = self._blocked = self._retraced = self._was_reversing = False
         self._failures = 0
         self._steer = self._driven_steer = 0.0
+        self._owed_m, self._is_owing = 0.0, False
+        self.moved_m: float | None = None  # forwards since the last step, where that is known
 
-    def note_step(self, steps: int, collision: bool, steer_rad: float) -> None:
-        """Note how a step went. ``steps`` is how many its rollout has had."""
+    def note_step(
+        self, steps: int, collision: bool, command: Command, speed_mps: float | None
+    ) -> None:
+        """Note how a step went. ``steps`` is how many its rollout has had.
+
+        ``speed_mps`` is None for a step that was interrupted.
+        """
         self._crashed = collision
         self._blocked = self._retraced = False
-        self._driven_steer = steer_rad / self._max_steer_rad
-        if steps > self._config.short_steps:
-            self._failures = 0
+        self._driven_steer = command.steer_rad / self._max_steer_rad
+        if command.speed_mps:
+            self._was_reversing = command.speed_mps < 0
+        self.moved_m = None if speed_mps is None else 0.0
+        if not collision:
+            self._owed_m -= self._way * abs(speed_mps or 0.0) * self._step_s
+        if steps > self._config.short_steps and not (self._is_owing and self._owed_m > 0):
+            self._failures, self._is_owing = 0, False
         elif collision:
             self._failures += 1
+
+    def note_stuck(self) -> None:
+        """Have the next reset call a person."""
+        self._failures = self._attempts
 
     def note_person(self) -> None:
         """Forget the last crash, since a person has driven the car away from it."""
@@ -62,7 +81,7 @@ class Resetter:
             self._await_health()
             if self._failures >= self._attempts:
                 self._ask_for_help()
-            elif self._crashed and self._config.backup_s > 0:
+            elif self._crashed and self._config.backup_s > 0 and not self._was_reversing:
                 if not self._back_up(rng):
                     problems, flipped, _ = self._car.status()
                     if not (problems or flipped):
@@ -71,6 +90,7 @@ class Resetter:
                 self._crashed = False
             self._hold(STOP, self._config.settle_s)
             if self._config.wait_for_operator:
+                self.moved_m = None
                 self._car.call_operator("ready")
             self._await_health()
             # The first reading still holds whatever the car touched while it backed up.
@@ -99,6 +119,7 @@ class Resetter:
                 waiting_for = "the car is on its back"
             if not waiting_for and not was_flipped:
                 return
+            self.moved_m = None
             if problems and self._car.now_ns() > give_up_ns:
                 raise Interruption("fault", f"the car is not ready: {waiting_for}")
             if waiting_for and waiting_for != last_warning:
@@ -133,6 +154,7 @@ class Resetter:
         duration_s = config.backup_s * (1 + self._failures / 4)
         metres = self._hold(Command(steer_rad, None, config.backup_motor), duration_s)
         self._car.drive(STOP)
+        self._owed_m, self._is_owing = metres + _AWAY_M, True
         self._blocked = metres < _MIN_BACKUP_M * min(duration_s, 1.0)
         return not self._blocked
 
@@ -145,6 +167,7 @@ class Resetter:
         """Keep sending a command, so that the gate keeps passing it. Return the metres driven."""
         car = self._car
         metres = 0.0
+        way = -1 if command.motor or (self.moved_m or 0.0) < 0 else self._way
         end_ns = car.now_ns() + to_ns(duration_s)
         blocked_ns = car.now_ns() + to_ns(_BLOCKED_AFTER_S)
         while (start_ns := car.now_ns()) < end_ns:
@@ -155,7 +178,13 @@ class Resetter:
             if command.motor and (problems or flipped or is_blocked):
                 break
             metres += abs(speed_mps) * (car.now_ns() - start_ns) / SECOND_NS
+        if self.moved_m is not None:
+            self.moved_m += way * metres
         return metres
+
+    @property
+    def _way(self) -> int:
+        return -1 if self._was_reversing else 1
 
     def _sense(self) -> StepReading:
         self._car.drive(STOP)

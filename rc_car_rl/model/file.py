@@ -33,7 +33,7 @@ def untrained_policy(config: Config, version: int = 1) -> Policy:
     return policy_of(new_model(config), config, version=version, updates=0, steps=0, holdout={})
 
 
-def new_model(config: Config, encoder: Encoder = "grid") -> Model:
+def new_model(config: Config, encoder: Encoder = "range") -> Model:
     """Return a model with seeded weights. ``encoder`` counts where the config names none."""
     named = {"encoder": config.model.encoder or encoder, "wheelbase_m": config.wheelbase_m}
     settings = config.model.model_copy(update=named)

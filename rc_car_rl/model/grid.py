@@ -1,4 +1,4 @@
-"""The default encoder: a map of hazard on the floor round the car, read along each track.
+"""The grid encoder: a map of hazard on the floor round the car, read along each track.
 
 One small network looks at every column of the frame, and says how hazardous each depth is in that
 direction. So a crash on the left also teaches about the right, and about every other sequence of
@@ -17,7 +17,7 @@ from rc_car_rl.model.inputs import InputTensors, frames_as_channels, scale_pixel
 from rc_car_rl.model.motion import PACE, Track
 
 _GRID_ROWS, _GRID_COLUMNS = 9, 32
-_DEPTHS = 12  # that each column rates
+DEPTHS = 12  # that each column rates
 _SECTORS = 8  # that the columns are averaged into, for the summary
 _RINGS, _BEARINGS = 18, 65  # of the map on the floor
 _WIDEST_RAD = 2.0
@@ -25,9 +25,6 @@ _WIDEST_RAD = 2.0
 _OFFSET_M = 0.2
 _NEAREST, _FURTHEST = math.log(0.25), math.log(8.2)
 _USUAL_STEP_M = 0.3
-# The camera would look at these places from a later pose, in metres ahead and to the left.
-_PROBES_M = (0.0, 0.0), (0.35, -0.25), (0.35, 0.25), (0.8, -0.5), (0.8, 0.0), (0.8, 0.5)
-_MARKS = 3
 
 
 class GridScene(NamedTuple):
@@ -45,6 +42,7 @@ class GridEncoder(nn.Module):
     def __init__(self, model: ModelConfig, observation: ObservationConfig) -> None:
         super().__init__()
         channels, hidden = model.hidden // 4, model.hidden
+        self._first_half_view = math.tan(math.radians(model.view_deg / 2))
         self.convolutions = nn.Sequential(
             nn.Conv2d(model.frames * observation.shape[2], channels, 4, stride=2, padding=1),
             nn.ReLU(inplace=True),
@@ -55,12 +53,12 @@ class GridEncoder(nn.Module):
             nn.Linear(channels * _GRID_ROWS, hidden), nn.LayerNorm(hidden), nn.ReLU(inplace=True)
         )
         self.neighbours = nn.Sequential(nn.Linear(3 * hidden, hidden), nn.ReLU(inplace=True))
-        self.depths = nn.Linear(hidden, _DEPTHS)
+        self.depths = nn.Linear(hidden, DEPTHS)
         self.depths.weight.data *= 0.1
         self.summary = nn.Linear(_SECTORS * hidden, hidden)
         self.unseen = nn.Sequential(nn.Linear(2, 16), nn.ReLU(inplace=True), nn.Linear(16, 1))
         # These are the tangent of half the view, a column's reach sideways, and its growth a metre.
-        guesses = math.tan(math.radians(model.view_deg / 2)), 0.08, 0.02
+        guesses = self._first_half_view, 0.08, 0.02
         self.constants = nn.Parameter(torch.tensor(guesses).log() / PACE)
 
         rings_m = torch.linspace(_NEAREST, _FURTHEST, _RINGS).exp() - _OFFSET_M
@@ -92,11 +90,19 @@ class GridEncoder(nn.Module):
 
     def crash_logits(self, scene: GridScene, actions: Tensor, track: Track) -> Tensor:
         across = torch.atan2(track.y_m, track.x_m) / _WIDEST_RAD
-        out = 2 * _share_of_range(torch.hypot(track.x_m, track.y_m)) - 1
+        out = 2 * share_of_range(torch.hypot(track.x_m, track.y_m)) - 1
         hazards = nn.functional.grid_sample(
             scene.hazards, torch.stack((across, out), -1), padding_mode="border", align_corners=True
         )
         return hazards[:, 0] + torch.log(track.step_m.abs() / _USUAL_STEP_M + 1e-3)
+
+    def sight_lines(self, scene: GridScene, x_m: Tensor, y_m: Tensor) -> tuple[Tensor, Tensor]:
+        """Return where places on the floor are across the columns, and how deep they are.
+
+        Stored policies learned their cues under the first guess at the view, so it stays.
+        """
+        x_m = x_m.clamp(min=1e-3)
+        return -y_m / x_m / self._first_half_view, x_m
 
     def _on_the_floor(self, logits: Tensor) -> Tensor:
         """Map [n, columns, depths] to the floor. A place sums the columns that pass near it."""
@@ -104,8 +110,8 @@ class GridEncoder(nn.Module):
         columns_rad = torch.atan(self.lefts * half_view)
         rings_m = self.rings_m
         # A row of the frame is at one depth, which is further from the car in the outer columns.
-        depths = _share_of_range(columns_rad.cos()[:, None] * rings_m) * (_DEPTHS - 1)
-        apart = depths[:, None] - torch.arange(_DEPTHS, device=depths.device)[:, None]
+        depths = share_of_range(columns_rad.cos()[:, None] * rings_m) * (DEPTHS - 1)
+        apart = depths[:, None] - torch.arange(DEPTHS, device=depths.device)[:, None]
         by_ring = logits.transpose(0, 1) @ (1 - apart.abs()).clamp(min=0)  # [columns, n, rings]
         chords = 2 * torch.sin((self.bearings_rad - columns_rad[:, None]) / 2)
         sharpness = (rings_m / (reach_m + spread * rings_m)) ** 2 / 2
@@ -115,34 +121,5 @@ class GridEncoder(nn.Module):
         return torch.log(seen.transpose(0, 1) + unseen)[:, None]
 
 
-class Floor(nn.Module):
-    """Learned marks on the floor for labellers' cues, read where each pose would look.
-
-    A labeller judges the frame that the car will see there, much of which it sees from here.
-    """
-
-    def __init__(self, model: ModelConfig) -> None:
-        super().__init__()
-        self._half_view = math.tan(math.radians(model.view_deg / 2))
-        self.marks = nn.Linear(model.hidden, _MARKS * _DEPTHS)
-        self.mix = nn.Linear(len(_PROBES_M) * (_MARKS + 1), model.hidden, bias=False)
-        nn.init.zeros_(self.mix.weight)  # A trained model that takes on a cue then stays the same.
-
-    def forward(self, scene: GridScene, track: Track) -> Tensor:
-        """Return [n, candidates, horizon, hidden]. One more mark says that a place is in view."""
-        marks = self.marks(scene.columns).unflatten(2, (_MARKS, _DEPTHS)).permute(0, 2, 3, 1)
-        marks = torch.cat((marks, torch.ones_like(marks[:, :1])), 1)
-        ahead_m, left_m = marks.new_tensor(_PROBES_M).T
-        heading_rad = track.heading_rad.detach()[..., None]
-        cos, sin = heading_rad.cos(), heading_rad.sin()
-        x_m = (track.x_m[..., None] + cos * ahead_m - sin * left_m).clamp(min=1e-3)
-        y_m = track.y_m[..., None] + sin * ahead_m + cos * left_m
-        out = (2 * _share_of_range(x_m) - 1) * (1 - 1 / _DEPTHS)
-        places = torch.stack((-y_m / x_m / self._half_view, out), -1)
-        read = nn.functional.grid_sample(marks, places.flatten(1, 2), align_corners=False)
-        mixed: Tensor = self.mix(read.permute(0, 2, 3, 1).reshape(*x_m.shape[:3], -1))
-        return mixed
-
-
-def _share_of_range(distance_m: Tensor) -> Tensor:
+def share_of_range(distance_m: Tensor) -> Tensor:
     return ((torch.log(distance_m + _OFFSET_M) - _NEAREST) / (_FURTHEST - _NEAREST)).clamp(0, 1)

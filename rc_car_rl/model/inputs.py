@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from rc_car_rl.core.observation import Inputs
+from rc_car_rl.core.observation import SIDE, Inputs
 
 InputTensors = Mapping[str, Tensor]
 
@@ -14,6 +14,11 @@ _STEER_SCALE_RAD = 0.25
 
 def tensors_of(inputs: Inputs, device: torch.device | None = None) -> dict[str, Tensor]:
     return {name: torch.as_tensor(values, device=device) for name, values in inputs.items()}
+
+
+def sides_of(inputs: InputTensors) -> Tensor:
+    """Return -1 for each observation that is mirrored, and 1 for each other."""
+    return inputs[SIDE] if SIDE in inputs else torch.ones_like(inputs["state"][:, 0])
 
 
 def frames_as_channels(images: Tensor) -> Tensor:

@@ -10,6 +10,9 @@ from rc_car_rl.model.inputs import tensors_of
 from rc_car_rl.model.network import Model, Prediction, chance
 from rc_car_rl.replay.examples import Bootstrap
 
+# Parallax is sometimes plain wrong, so this share of its belief is spread over all ranges.
+_MISLED_SHARE = 0.1
+
 
 class Losses(NamedTuple):
     """The loss of each example, as [opinions, n]."""
@@ -51,6 +54,15 @@ def losses(
         total = total + wrong
         surprise = surprise + wrong
     return Losses(total, parts["collision"], surprise)
+
+
+def range_losses(ranges: Tensor, likelihoods: Tensor) -> Tensor:
+    """Score a prediction's ``ranges`` on how well each range explains what the camera saw.
+
+    The ``likelihoods`` are [n, columns, bins]. Where they are level, they teach nothing.
+    """
+    explained = (ranges.exp() * likelihoods).sum(-1) + _MISLED_SHARE * likelihoods.mean(-1)
+    return -explained.log().mean(-1)
 
 
 @torch.no_grad()

@@ -18,13 +18,23 @@ PACE = 3.0
 
 
 class Track(NamedTuple):
-    """The car after each action, as [n, candidates, horizon], from where it took the picture."""
+    """The car after each action, as [n, candidates, horizon], from where it was observed."""
 
     x_m: Tensor
     y_m: Tensor
     heading_rad: Tensor
     speed_mps: Tensor
     step_m: Tensor
+
+    def places(self, offsets_m: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the x and y of [places, (ahead, left)] from each pose, on one more axis."""
+        ahead_m, left_m = offsets_m.T
+        heading_rad = self.heading_rad.detach()[..., None]
+        cos, sin = heading_rad.cos(), heading_rad.sin()
+        return (
+            self.x_m[..., None] + cos * ahead_m - sin * left_m,
+            self.y_m[..., None] + sin * ahead_m + cos * left_m,
+        )
 
 
 class Motion(nn.Module):
@@ -52,7 +62,7 @@ class Motion(nn.Module):
             "motor_lag_s": math.exp(-rate),
         }
 
-    def forward(self, states: Tensor, actions: Tensor) -> Track:
+    def forward(self, states: Tensor, actions: Tensor, trims_rad: Tensor) -> Track:
         """Drive [n, candidates, horizon, (steer_rad, speed_mps)] from [n, STATE_KEYS]."""
         turn, delay, gain, log_rate = self.constants * PACE
         steps = torch.arange(actions.shape[2], device=actions.device)
@@ -72,7 +82,7 @@ class Motion(nn.Module):
         before_mps = torch.cat((speed_now.expand_as(speed_mps[..., :1]), speed_mps[..., :-1]), 2)
         step_m = (wanted_mps + (before_mps - wanted_mps) * closes / rate) * self._step_s
 
-        turn_rad = 3 * turn * step_m.detach() * steer_rad.tan()
+        turn_rad = 3 * turn * step_m.detach() * (steer_rad + trims_rad[:, None, None]).tan()
         heading_rad = turn_rad.cumsum(2)
         step_m, midway_rad = step_m.detach(), (heading_rad - turn_rad / 2).detach()
         x_m, y_m = (step_m * midway_rad.cos()).cumsum(2), (step_m * midway_rad.sin()).cumsum(2)

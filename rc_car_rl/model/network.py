@@ -7,14 +7,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.config.learning import VALUE, ModelConfig
 from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.model.dense import DenseEncoder
-from rc_car_rl.model.grid import Floor, GridEncoder
-from rc_car_rl.model.inputs import InputTensors, scale_actions
+from rc_car_rl.model.floor import Floor
+from rc_car_rl.model.grid import GridEncoder
+from rc_car_rl.model.inputs import InputTensors, scale_actions, sides_of
 from rc_car_rl.model.motion import Motion, Track
+from rc_car_rl.model.ranges import RangeEncoder
 
 _FIRST_LOGITS = {"takeover": -8.0, VALUE: -2.0}
+_ENCODERS: dict[str | None, Any] = {
+    "range": RangeEncoder,
+    "grid": GridEncoder,
+    "dense": DenseEncoder,
+}
 
 
 class Prediction(NamedTuple):
@@ -27,6 +35,8 @@ class Prediction(NamedTuple):
     cues: dict[str, Tensor]  # [opinions, n, candidates, horizon]
     value: Tensor | None  # [opinions, n, candidates]: the discounted chance of a later crash
     track: Track
+    # [opinions, n, columns, RANGE_BINS + 1]: the log of the chance of the nearest thing's range
+    ranges: Tensor | None = None
 
 
 def chance(log_of_not: Tensor) -> Tensor:
@@ -38,13 +48,12 @@ class Member(nn.Module):
 
     def __init__(self, model: ModelConfig, observation: ObservationConfig, heads: list[str]):
         super().__init__()
-        encoder = DenseEncoder if model.encoder == "dense" else GridEncoder
-        self.encoder = encoder(model, observation)
+        self.encoder = _ENCODERS[model.encoder](model, observation)
         self.steps = nn.Sequential(nn.Linear(7, model.hidden), nn.ReLU(inplace=True))
         self.heads = nn.Linear(model.hidden, len(heads))
         nn.init.zeros_(self.heads.weight)
         self.heads.bias.data = torch.tensor([_FIRST_LOGITS.get(name, 0.0) for name in heads])
-        self.floor = Floor(model) if model.cues and model.encoder == "grid" else None
+        self.floor = Floor(model) if model.cues and model.encoder != "dense" else None
 
     def forward(self, scene: Any, actions: Tensor, track: Track) -> tuple[Tensor, Tensor]:
         """Return the log-odds of a crash in each step, and the heads' outputs on a last axis."""
@@ -54,7 +63,9 @@ class Member(nn.Module):
         facts = torch.stack((*pose, crash.detach().sigmoid()), -1)
         linear, activation = self.steps
         steps = linear(torch.cat((facts, scale_actions(actions)), -1))
-        steps = activation(steps + self.floor(scene, track) if self.floor else steps).flatten(1, 2)
+        if self.floor:
+            steps = steps + self.floor(self.encoder, scene, track)
+        steps = activation(steps).flatten(1, 2)
         weights = (1 + scene.summary[..., None]) * self.heads.weight.T
         return crash, (steps @ weights).view(*crash.shape, -1) + self.heads.bias
 
@@ -63,7 +74,9 @@ class Sight(NamedTuple):
     """An encoded batch of observations, which serves any number of ``predict`` calls."""
 
     states: Tensor
+    sides: Tensor  # [n]: -1 for an observation that is mirrored, and otherwise 1
     opinions: list[tuple[Member, Any]]
+    ranges: Tensor | None  # as in ``Prediction``
 
 
 class Model(nn.Module):
@@ -81,9 +94,20 @@ class Model(nn.Module):
         return self.motion.constants.device
 
     @property
+    def calibration(self) -> Calibration | None:
+        """Return what the range encoder goes by. The other encoders have none."""
+        encoder = self.members[0].encoder
+        return encoder.calibration if isinstance(encoder, RangeEncoder) else None
+
+    def calibrate(self, calibration: Calibration) -> None:
+        for encoder in self.modules():
+            if isinstance(encoder, RangeEncoder):
+                encoder.calibrate(calibration)
+
+    @property
     def takes_any_horizon(self) -> bool:
-        """Say whether any horizon will do: a grid's hazard is the same at whichever step."""
-        return self.config.encoder == "grid" and not self.config.terminal_value
+        """Say whether any horizon will do: a place's hazard is the same at whichever step."""
+        return self.config.encoder != "dense" and not self.config.terminal_value
 
     def see(
         self,
@@ -107,11 +131,13 @@ class Model(nn.Module):
             masks = (draws < keep).to(features) / keep
             for kept in [features * mask for mask in masks] or [features]:
                 opinions.append((member, member.encoder.scene(kept, states)))
-        return Sight(states, opinions)
+        ranges = torch.stack([scene.ranges for _, scene in opinions]) if self.calibration else None
+        return Sight(states, sides_of(inputs), opinions, ranges)
 
     def predict(self, sight: Sight, actions: Tensor) -> Prediction:
         """Predict what follows ``actions``: [n, candidates, horizon, (steer_rad, speed_mps)]."""
-        track = self.motion(sight.states, actions)
+        trim_rad = self.calibration.steering.trim_rad if self.calibration else 0.0
+        track = self.motion(sight.states, actions, trim_rad * sight.sides)
         answers = [member(scene, actions, track) for member, scene in sight.opinions]
         crash, outputs = (torch.stack(parts) for parts in zip(*answers, strict=True))
         heads = dict(zip(self._heads, outputs.unbind(-1), strict=True))
@@ -124,7 +150,7 @@ class Model(nn.Module):
         for name, cue in self.config.cues.items():
             cues[name] = logsigmoid(-heads[name]) if cue.loss == "cross_entropy" else heads[name]
         value = logsigmoid(-heads[VALUE][..., -1]) if VALUE in heads else None
-        return Prediction(cues, value, track)
+        return Prediction(cues, value, track, sight.ranges)
 
     def danger(self, prediction: Prediction) -> Tensor:
         """Return the discounted chance of a crash, weighted over the horizon.
@@ -132,6 +158,11 @@ class Model(nn.Module):
         It is [opinions, n, candidates]. With the ``final`` weighting and a terminal value, it is
         minus the Q-value of a reward of -1 for a crash.
         """
+        within, beyond = self.dangers(prediction)
+        return within + beyond
+
+    def dangers(self, prediction: Prediction) -> tuple[Tensor, Tensor]:
+        """Return the parts of the danger that lie within the horizon and beyond it."""
         crashed = chance(prediction.cues["collision"])
         config = self.config
         steps = torch.arange(crashed.shape[-1], device=self.device)
@@ -145,9 +176,9 @@ class Model(nn.Module):
         in_step = crashed.diff(dim=-1, prepend=torch.zeros_like(crashed[..., :1]))
         danger = (in_step * discounts).cumsum(-1) @ weights
         if prediction.value is None:
-            return danger
+            return danger, torch.zeros_like(danger)
         beyond = (1 - crashed[..., -1]) * discounts[-1] * chance(prediction.value)
-        return danger + weights[-1] * beyond
+        return danger, weights[-1] * beyond
 
     def start_from(self, other: "Model") -> None:
         """Copy another model's weights, but keep each first guess that differs from its own."""
@@ -167,6 +198,8 @@ class Model(nn.Module):
         self.take(other.state_dict(), other.config.cues)
         for weight, guess in kept:
             weight.copy_(guess)
+        if self.calibration:  # This may be another camera, so the first drives measure it again.
+            self.calibrate(self.calibration._replace(steps=0))
 
     def take(self, weights: dict[str, Tensor], cues: Iterable[str]) -> None:
         """Load the weights of a model that had ``cues``. The head of a new cue stays as it is."""

@@ -8,10 +8,11 @@ import torch
 from numpy.typing import NDArray
 
 from rc_car_rl.core.observation import Inputs
+from rc_car_rl.core.odometry import Steering
 from rc_car_rl.model.file import Policy, StudentPolicy, unpack_policy
 from rc_car_rl.model.inputs import tensors_of
 from rc_car_rl.model.network import Sight, chance
-from rc_car_rl.policy.planner import Foresee
+from rc_car_rl.policy.predictor import Seen
 from rc_car_rl.policy.sequences import Sequences
 from rc_car_rl.policy.task import Outlook
 
@@ -20,12 +21,17 @@ class TorchPredictor:
     def __init__(self, policy: Policy) -> None:
         self.info, self._model = policy.info, policy.model
         self.takes_any_horizon = policy.model.takes_any_horizon
+        learned, calibration = policy.model.motion.learned(), policy.model.calibration
+        trim_rad = calibration.steering.trim_rad if calibration else 0.0
+        self.steering = Steering(learned["turn_per_m"], learned["delay_s"], trim_rad)
+        self.view = calibration.view if calibration else None
 
     @torch.inference_mode()
-    def see(self, inputs: Inputs, dropout_samples: int = 0, seed: int = 0) -> Foresee:
+    def see(self, inputs: Inputs, dropout_samples: int = 0, seed: int = 0) -> Seen:
         generator = torch.Generator().manual_seed(seed) if dropout_samples else None
         sight = self._model.see(tensors_of(inputs), dropout_samples, generator)
-        return partial(self._foresee, sight)
+        ranges = None if sight.ranges is None else sight.ranges.exp().mean(0).numpy()
+        return Seen(partial(self._foresee, sight), ranges)
 
     @torch.inference_mode()
     def _foresee(self, sight: Sight, tried: Sequences) -> Outlook:
@@ -37,7 +43,8 @@ class TorchPredictor:
             for name, said in prediction.cues.items()
         }
         paths_m = torch.stack((track.x_m, track.y_m), -1)
-        return Outlook(model.danger(prediction).numpy(), cues, paths_m.numpy())
+        within, beyond = model.dangers(prediction)
+        return Outlook((within + beyond).numpy(), cues, paths_m.numpy(), beyond.mean(0).numpy())
 
 
 class TorchStudentPredictor:

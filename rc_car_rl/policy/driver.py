@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.sections import ActionConfig
 from rc_car_rl.core.episode import Intent
 from rc_car_rl.env.spaces import action_space
+from rc_car_rl.policy.hazard_map import HazardMap
 from rc_car_rl.policy.mixture import Mixture
 from rc_car_rl.policy.planner import Plan
+from rc_car_rl.policy.way_out import Manoeuvre
 
 # A network reads up to 16 frames, and a recurrent student catches up on up to 8 steps.
 _RECENT_STEPS = 24
@@ -31,6 +33,9 @@ class DriverState:
     step: int = 0  # how many actions came before
     recent: tuple[Any, ...] = ()  # the observations behind the latest of those, oldest first
     plan: Plan | None = None  # the newest
+    hazards: HazardMap | None = None  # a sampler carries it through a reset
+    manoeuvre: Manoeuvre | None = None
+    may_check: bool = False  # whether it may crawl at a doubtful obstacle, as it may to learn
     hidden: Any = None  # a recurrent network's memory
     hidden_steps: int = 0  # how many steps that memory has taken in
     hidden_of: object = None  # the policy that made it

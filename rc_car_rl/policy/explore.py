@@ -9,16 +9,22 @@ from numpy.random import Generator
 
 from rc_car_rl.core.config.fields import scheduled
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import Intent
+from rc_car_rl.core.episode import Intent, Pace
 from rc_car_rl.core.observation import Observation
 from rc_car_rl.env.spaces import action_space
 from rc_car_rl.policy.driver import Driver, DriverDecision, DriverState, PerCarDriver, random_driver
+from rc_car_rl.policy.planner import Plan
+
+_AS_SAFE = 0.05  # a candidate whose risk is within this of the plan's may be tried
 
 
 def exploring_driver(
     config: Config, current: Callable[[], Driver | None], steps_before: int
 ) -> Driver:
     """Drive at random at first and while there is no policy, then epsilon-greedy with noise.
+
+    Exploration takes only a steering that begins a plan as safe as the policy's own, and none
+    while the policy slows or looks for a way out.
 
     ``current`` is asked for the policy at each step, so a new one takes over in mid-rollout. One
     that ``sampler.policy`` names drives as it is. The schedules start from ``steps_before``.
@@ -34,15 +40,27 @@ def exploring_driver(
         # The policy is asked even where chance drives, so that the bag says what it would do.
         planned = policy.decide(state, observation, rng)
         action, intent = planned.action, _intent_behind(planned, planned.action)
+        if settings.policy or intent.pace is not Pace.CRUISING:
+            return replace(planned, intent=intent)
         if is_random:
             action = at_random.decide(state, observation, rng).action
             intent = intent._replace(is_random=True)
-        elif not settings.policy:
+        else:
             spread = scheduled(settings.gaussian, step) * (space.high - space.low) / 2
             action = np.clip(rng.normal(action, spread), space.low, space.high).astype(np.float32)
+        if plan := planned.state.plan:
+            action[0] = np.clip(action[0], *_safe_steering_rad(plan))
         return replace(planned, action=action, intent=intent)
 
     return PerCarDriver(decide)
+
+
+def _safe_steering_rad(plan: Plan) -> tuple[float, float]:
+    """Return the span of the first steering of the plans that are as safe as this one."""
+    own_rad = float(plan.actions[0, 0])
+    is_safe = plan.candidate_risks.mean(1) <= plan.risks.mean() + _AS_SAFE
+    safe_rad = np.append(plan.candidate_actions[is_safe, 0], own_rad)
+    return float(safe_rad.min()), float(safe_rad.max())
 
 
 class NoisyDriver(Driver):

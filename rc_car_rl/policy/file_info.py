@@ -43,7 +43,7 @@ def _settings(section: str, values: Any, others: Any) -> str:
 
 
 class _Info(Header):
-    format: int = 2
+    format: int = 3
     version: int
     updates: int
     steps: int

@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.learning import LONGEST_HORIZON, Task
 from rc_car_rl.core.config.sections import ActionConfig, Config
 from rc_car_rl.core.observation import Observation
+from rc_car_rl.policy.braking import room_needed_m
 from rc_car_rl.policy.mixture import Mixture
 from rc_car_rl.policy.sequences import Sequences, bounds, drawn, lattice
 from rc_car_rl.policy.task import Outlook, Values, costs
 
 # It takes [cars, candidates, horizon, (steer_rad, speed_mps)].
 Foresee = Callable[[Sequences], Outlook]
+
+PATH_MPS = 1.2  # the most speed at which a path is planned, where its speed is chosen afterwards
 
 _ELITE_SHARE = 1 / 8
 _KNOTS = 4
@@ -36,6 +39,7 @@ class Plan:
     candidate_costs: Values  # [candidates], where a certain crash costs 1
     candidate_paths_m: Values  # [candidates, horizon, (ahead, left)]
     candidate_risks: Values  # [candidates, horizon]: the chance of having crashed
+    doubt: float = 0.0  # how far the model's opinions of its danger differ
 
 
 class Planner:
@@ -43,9 +47,14 @@ class Planner:
 
     The cross-entropy method starts from the set of shooting and from what is left of the previous
     plan. Each further round draws about the best so far.
+
+    One that ``plans_paths`` varies only the steering, and leaves the speed to its caller.
     """
 
-    def __init__(self, config: Config, horizon: int, *, may_stretch: bool) -> None:
+    def __init__(
+        self, config: Config, horizon: int, *, may_stretch: bool, plans_paths: bool = False
+    ) -> None:
+        self._whole, self._plans_paths = config, plans_paths
         self._config, self._limits, self._step_s = config.planner, config.action, config.step_s
         self._horizons = horizon, LONGEST_HORIZON if may_stretch else horizon
         self._low, self._high = bounds(config.action)
@@ -61,11 +70,18 @@ class Planner:
     ) -> list[Plan]:
         """Return a plan for each car. ``seen`` and ``previous`` have an entry for each."""
         goals = np.array([o["goal"] - (0, o["heading"][0]) for o in seen], np.float32)
-        tried = self._first_round(float(goals[:, 0].min()), previous)
+        speeds_mps = np.clip(goals[:, 0], self._low[1], self._high[1])
+        tried = self._first_round(self._horizon(speeds_mps), previous)
+        steers_rad = np.array([o["steer"] for o in seen], np.float32)[:, None]
+        if self._plans_paths:
+            goals[:, 0] = np.clip(speeds_mps, self._config.crawl_mps, PATH_MPS)
 
         def rate(tried: Sequences) -> tuple[Outlook, Values]:
+            if self._plans_paths:
+                tried[..., 1] = goals[:, :1, None]
             outlook = foresee(tried)
-            return outlook, costs(task, outlook, tried[..., 0] / self._limits.max_steer_rad, goals)
+            steering = np.concatenate((steers_rad.repeat(tried.shape[1], 1), tried[..., 0]), 2)
+            return outlook, costs(task, outlook, steering / self._limits.max_steer_rad, goals)
 
         outlook, cost = rate(tried)
         first, first_actions, first_costs = outlook, tried[:, :, 0], cost / task.collision_cost
@@ -84,6 +100,7 @@ class Planner:
                 first_costs[car],
                 first.paths_m[car],
                 first.cues["collision"][car],
+                float(outlook.danger[:, car, best].std()),
             )
             for car, best in enumerate(cost.argmin(axis=1))
         ]
@@ -99,8 +116,8 @@ class Planner:
         stds = _KERNEL * (self._high - self._low)[:size] / 2
         return Mixture(logits - np.logaddexp.reduce(logits), plan.candidate_actions[:, :size], stds)
 
-    def _first_round(self, goal_mps: float, previous: Sequence[Plan | None]) -> Sequences:
-        method, horizon = self._config.method, self._horizon(goal_mps)
+    def _first_round(self, horizon: int, previous: Sequence[Plan | None]) -> Sequences:
+        method = self._config.method
         fixed = _fixed_set(method, self._limits, self._config.candidates, horizon)
         tried = np.repeat(fixed[None], len(previous), axis=0)
         for car, plan in enumerate(previous):
@@ -108,10 +125,14 @@ class Planner:
                 tried[car, -1] = plan.actions.take(range(1, horizon + 1), axis=0, mode="clip")
         return tried
 
-    def _horizon(self, goal_mps: float) -> int:
-        # A slow car that looks only a few steps ahead drives into corners too tight to leave.
-        step_m = max(np.clip(goal_mps, self._low[1], self._high[1]) * self._step_s, 1e-3)
-        return int(np.clip(round(self._config.reach_m / step_m), *self._horizons))
+    def _horizon(self, speeds_mps: Values) -> int:
+        """A car that looks only a little way ahead drives into corners too tight to leave."""
+        speed_mps, reach_m = float(speeds_mps.min()), self._config.reach_m
+        if self._plans_paths:
+            speed_mps = min(max(speed_mps, self._config.crawl_mps), PATH_MPS)
+            reach_m = max(reach_m, 1.5 * room_needed_m(float(speeds_mps.max()), self._whole))
+        step_m = max(speed_mps * self._step_s, 1e-3)
+        return int(np.clip(round(reach_m / step_m), *self._horizons))
 
     def _about_the_best(
         self, tried: Sequences, cost: Values, rng: np.random.Generator

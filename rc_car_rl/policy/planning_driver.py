@@ -1,18 +1,30 @@
-"""Driving by planning through a trained model."""
+"""Driving by planning through a trained model, over what the car remembers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
+import numpy as np
 from numpy.random import Generator
 
 from rc_car_rl.core.config.learning import Task
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Intent
-from rc_car_rl.core.observation import Observation
+from rc_car_rl.core.observation import Observation, inputs_of
+from rc_car_rl.core.view import Values
 from rc_car_rl.policy.driver import DriverDecision, DriverState
 from rc_car_rl.policy.file_info import WrongTask
+from rc_car_rl.policy.ground import Ground
+from rc_car_rl.policy.hazard_map import HazardMap
+from rc_car_rl.policy.pacing import paced
 from rc_car_rl.policy.planner import Foresee, Plan, Planner
-from rc_car_rl.policy.predictor import Predictor
+from rc_car_rl.policy.predictor import Predictor, Seen
+from rc_car_rl.policy.sequences import Sequences
+from rc_car_rl.policy.task import Outlook
 from rc_car_rl.policy.trained import Timer, TrainedDriver
+
+# These are beside a certain crash at once, which is a danger of 1.
+_DANGER_OF_CLOSENESS, _DANGER_OF_THE_UNKNOWN = 0.15, 0.08
 
 
 class PlanningDriver(TrainedDriver):
@@ -22,7 +34,10 @@ class PlanningDriver(TrainedDriver):
         super().__init__(predictor.info, config, timer)
         self._predictor, self._model = predictor, predictor.info.model
         self._planner = Planner(
-            config, self._model.horizon, may_stretch=predictor.takes_any_horizon
+            config,
+            self._model.horizon,
+            may_stretch=predictor.takes_any_horizon,
+            plans_paths=bool(predictor.view),
         )
         self.set_task(config.planner)
 
@@ -46,20 +61,59 @@ class PlanningDriver(TrainedDriver):
             return (timer() - start_s) * (1 + 1 / rounds_done) < allowed_s
 
         cars = list(zip(states, observations, strict=True))
-        foresee = self.see([(*state.recent, seen) for state, seen in cars], rngs[0])
+        sight = self.see([(*state.recent, seen) for state, seen in cars], rngs[0])
+        grounds = [
+            self._ground(state, seen, None if sight.ranges is None else sight.ranges[car])
+            for car, (state, seen) in enumerate(cars)
+        ]
+        foresee = partial(self._foresee, sight.foresee, grounds)
         previous = [state.plan for state in states]
         plans = self._planner.plan(foresee, self.task, observations, previous, rngs[0], has_time)
         self.has_driven = True
-        return [
-            follow_plan(self._planner, plan, state.after(seen, plan=plan), self.version)
-            for (state, seen), plan in zip(cars, plans, strict=True)
-        ]
+        decisions = []
+        for (state, seen), plan, ground in zip(cars, plans, grounds, strict=True):
+            state = state.after(seen, plan=plan, hazards=ground.hazards)
+            planned = follow_plan(self._planner, plan, state, self.version)
+            is_mapped = sight.ranges is not None
+            decisions.append(paced(planned, ground, self.task, self._config, is_mapped=is_mapped))
+        return decisions
 
-    def see(self, histories: Sequence[Sequence[Observation]], rng: Generator) -> Foresee:
+    def see(self, histories: Sequence[Sequence[Observation]], rng: Generator) -> Seen:
         """Encode each car's newest frames once, for any number of rounds of planning."""
         samples = self._config.planner.dropout_samples
         seed = int(rng.integers(2**63)) if samples else 0
         return self._predictor.see(self._inputs(histories, self._model.frames), samples, seed)
+
+    def _ground(self, state: DriverState, seen: Observation, ranges: Values | None) -> Ground:
+        """Bring a car's map up to this observation."""
+        config, steering, view = self._config, self._predictor.steering, self._predictor.view
+        now = inputs_of(seen)["state"]
+        if not state.hazards:
+            hazards = HazardMap(now[None], steering).reset_to(now, 0.0, config)
+        elif state.step:
+            hazards = replace(state.hazards, steering=steering).driven_to(now, config)
+        else:  # It was carried through the reset.
+            hazards = replace(state.hazards, steering=steering)
+        if view and ranges is not None:
+            hazards = hazards.having_seen(ranges, view, config.step_s)
+        return Ground(hazards, config)
+
+    def _foresee(self, by_model: Foresee, grounds: list[Ground], tried: Sequences) -> Outlook:
+        """Rate the model's paths on the maps. A model with no ranges keeps its own risks too."""
+        outlook = by_model(tried)
+        poses = np.concatenate((outlook.paths_m, outlook.cues["heading"][..., None]), -1)
+        passages = [ground.along(own) for ground, own in zip(grounds, poses, strict=True)]
+        touch, closeness, unknown = np.stack(passages, 1)
+        crashed = np.maximum.accumulate(touch, -1)
+        danger = (crashed + _DANGER_OF_CLOSENESS * closeness * (1 - crashed)).mean(-1)
+        if self._predictor.view:
+            danger += _DANGER_OF_THE_UNKNOWN * (unknown * (1 - crashed)).mean(-1)
+            danger += outlook.beyond - outlook.danger.mean(0)  # leaving how far opinions differ
+        else:
+            crashed = np.maximum(crashed, outlook.cues["collision"])
+        cues = outlook.cues | {"collision": crashed}
+        circling = np.stack(list(map(Ground.circling, grounds, outlook.paths_m)))
+        return replace(outlook, danger=outlook.danger + danger, cues=cues, circling=circling)
 
 
 def follow_plan(

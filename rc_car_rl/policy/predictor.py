@@ -1,12 +1,22 @@
 """What a driver asks of whatever runs a policy's network: NumPy in, NumPy out."""
 
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
 from rc_car_rl.core.observation import Inputs
+from rc_car_rl.core.odometry import Steering
+from rc_car_rl.core.view import View
 from rc_car_rl.policy.file_info import PolicyInfo, StudentInfo
 from rc_car_rl.policy.planner import Foresee
+
+
+class Seen(NamedTuple):
+    """What a model makes of each car's newest observation."""
+
+    foresee: Foresee  # rates sequences from there
+    # [cars, columns, RANGE_BINS + 1]: the chance of each range to the nearest thing
+    ranges: NDArray[Any] | None
 
 
 @runtime_checkable
@@ -15,9 +25,11 @@ class Predictor(Protocol):
 
     info: PolicyInfo
     takes_any_horizon: bool  # or only the one that it was trained with
+    steering: Steering
+    view: View | None  # where it gives ranges
 
-    def see(self, inputs: Inputs, dropout_samples: int = 0, seed: int = 0) -> Foresee:
-        """Encode what each car sees, and return a function that rates sequences from there.
+    def see(self, inputs: Inputs, dropout_samples: int = 0, seed: int = 0) -> Seen:
+        """Encode what each car sees, once for any number of rounds of planning.
 
         Each input is [cars, ...]. The ``seed`` decides the dropout samples.
         """

@@ -18,18 +18,22 @@ class Outlook:
     danger: Values  # [opinions, cars, candidates]
     cues: dict[str, Values]  # [cars, candidates, horizon], as the mean of the opinions
     paths_m: Values  # [cars, candidates, horizon, (ahead, left)]
+    beyond: Values | float = 0.0  # [cars, candidates]: the part of the danger past the horizon
+    circling: Values | float = 0.0  # [cars, candidates], as ``Ground.circling`` gives it
 
 
 def costs(task: Task, outlook: Outlook, lock_shares: Values, goals: Values) -> Values:
     """Return each sequence's cost, as [cars, candidates].
 
-    ``lock_shares`` is the steering at each step, and ``goals`` is [cars, (speed_mps, turn_rad)].
+    ``lock_shares`` is the steering now and then at each step, and ``goals`` is
+    [cars, (speed_mps, turn_rad)].
     """
     cues, doubt = outlook.cues, outlook.danger.std(axis=0)
     goal_mps, turn_rad = goals.T[..., None, None]
     by_step = (
         # Without a price on steering, the safest plan is to circle for ever.
-        task.steer_cost * lock_shares**2
+        task.steer_cost * lock_shares[..., 1:] ** 2
+        + task.swerve_cost * np.diff(lock_shares) ** 2
         + task.takeover_cost * cues["takeover"]
         + task.speed_cost * (cues["speed"] - goal_mps) ** 2
         + task.unsure_cost * doubt[..., None] * cues["speed"]
@@ -40,4 +44,5 @@ def costs(task: Task, outlook: Outlook, lock_shares: Values, goals: Values) -> V
         if cue.cost and name in cues:
             by_step = by_step + cue.cost * (cues[name] - cue.goal) ** 2
     danger = outlook.danger.mean(axis=0) + task.pessimism * doubt
-    return np.asarray(task.collision_cost * danger + by_step.mean(axis=-1))
+    whole = task.collision_cost * danger + task.circling_cost * outlook.circling
+    return np.asarray(whole + by_step.mean(axis=-1))

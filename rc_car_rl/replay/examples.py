@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.learning import ModelConfig
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.observation import HEADING, SPEED, Inputs, Specs, mirror
+from rc_car_rl.core.odometry import Steering, moves_of
 from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pool import Pool
+from rc_car_rl.replay.scrapes import turned_against_the_command
 
 Floats = NDArray[np.float32]
 
@@ -36,6 +38,7 @@ class Examples:
     labels: dict[str, Floats]  # [n, candidates, horizon] after each action; NaN where unknown
     weights: Floats  # [n, members]
     bootstrap: Bootstrap | None = None
+    ranges: Floats | None = None  # [n, columns, bins]: how well each explains the frames nearby
 
     def part(self, rows: slice) -> "Examples":
         return Examples(
@@ -57,16 +60,28 @@ class Examples:
 
 
 def examples_at(
-    pool: Pool, steps: NDArray[Any], config: Config, labellers: Labellers, rng: np.random.Generator
+    pool: Pool,
+    steps: NDArray[Any],
+    config: Config,
+    labellers: Labellers,
+    rng: np.random.Generator,
+    steering: Steering | None = None,
 ) -> Examples:
-    """Return an example for each step. Its one candidate is the actions that were driven."""
+    """Return an example for each step. Its one candidate is the actions that were driven.
+
+    With the car's ``steering``, nothing is labelled safe from a scrape on.
+    """
     model = config.model
     windows = pool.windows(steps, model, rng)
     episodes = pool.episodes_of(steps)
     left = (pool.ends[episodes] - steps)[:, None]
     later = np.minimum(np.arange(model.horizon + 1), left)
     states = pool.states(steps[:, None], later)
-    rolling = windows.driven & ~windows.crashed
+    rolling, known = windows.driven & ~windows.crashed, windows.known
+    if steering:
+        scrapes = turned_against_the_command(moves_of(states, steering, config.step_s), steering)
+        is_clean = ~np.logical_or.accumulate(scrapes & rolling, axis=1)
+        rolling, known = rolling & is_clean, known & (is_clean | windows.crashed)
 
     turns_rad = np.remainder(np.diff(states[..., HEADING]) + np.pi, 2 * np.pi) - np.pi
     # A car with no heading sensor reads the same for ever.
@@ -76,7 +91,7 @@ def examples_at(
     autonomous = np.array([[not entry.summary.human] for entry in entries])
     taken_over = np.array([[entry.end == "takeover"] for entry in entries])
     labels = {
-        "collision": _label(windows.crashed, windows.known),
+        "collision": _label(windows.crashed, known),
         "takeover": _label(
             taken_over & (later[:, 1:] == left), autonomous & (rolling | taken_over)
         ),

@@ -99,6 +99,11 @@ class Pool:
         rows = self._rows(steps) + later  # This comes first, since it may map the cache afresh.
         return np.asarray(self._cache.rows["state"][rows])
 
+    def states_up_to(self, steps: NDArray[Any], count: int, later: int = 0) -> NDArray[np.float32]:
+        """Return [steps, count, STATE_KEYS], where an episode's first stands in for those before."""
+        first = (self.starts[self.episodes_of(steps)] - steps)[:, None]
+        return self.states(steps[:, None], np.maximum(later - np.arange(count)[::-1], first))
+
     def episodes_of(self, steps: NDArray[Any]) -> NDArray[Any]:
         """Return the index in ``entries`` of each step's episode."""
         return np.searchsorted(self.ends, steps, "right")

@@ -41,7 +41,9 @@ def scoring_env(
     config: Config, frames: MockFrames | None, simulator: Simulator | None = None
 ) -> SimEnv:
     config = config.model_copy(update={"max_rollout_steps": scored_steps(config)})
-    return SimEnv(config, simulator=simulator, frames=frames)
+    env = SimEnv(config, simulator=simulator, frames=frames)
+    env.stands_for_ever = True  # so that the time counts against its speed
+    return env
 
 
 class Scorer:

@@ -51,7 +51,7 @@ class Imagination:
             looked_at = len(tried) - len(tried) % horizon
             # With dropout, each step draws samples of its own.
             if looked_at == len(tried) or config.planner.dropout_samples:
-                foresee = self._model.see([real.observations[: looked_at + 1]], rng)
+                foresee = self._model.see([real.observations[: looked_at + 1]], rng).foresee
             tried.append(action)
             outlook = foresee(np.array([[tried[looked_at:]]]))
             cues = {name: float(values[0, 0, -1]) for name, values in outlook.cues.items()}

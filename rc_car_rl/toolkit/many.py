@@ -110,9 +110,13 @@ class _VectorDrive:
     def advance(self, decisions: list[DriverDecision]) -> Waiting:
         """Step every car. One that is not driving repeats its last action, and isn't scored."""
         space, is_driving = self._envs.single_action_space, self._is_driving
+        speeds_mps: list[float | None] = [None] * len(is_driving)
         for decision in decisions:
+            speeds_mps[decision.state.car] = decision.intent.speed_mps
             self._chosen[decision.state.car] = decision.action
             self._intents[decision.state.car].append(decision.intent)
+        if any(speed_mps is not None for speed_mps in speeds_mps):
+            self._envs.set_attr("next_speed_mps", speeds_mps)
         empty = cast(Any, create_empty_array(space, len(is_driving)))
         actions = concatenate(space, self._chosen, empty)
         seen, rewards, _, _, info = self._envs.step(actions)

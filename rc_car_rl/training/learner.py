@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.config.learning import Encoder
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.model.file import Policy, new_model
 from rc_car_rl.model.inputs import jitter_light, tensors_of
-from rc_car_rl.model.loss import losses, value_labels
+from rc_car_rl.model.loss import losses, range_losses, value_labels
 from rc_car_rl.model.network import Model
 from rc_car_rl.model.optim import Adam, device_of, move_average
 from rc_car_rl.policy.sequences import lattice
@@ -35,7 +36,7 @@ class Learner:
         torch.set_num_threads(config.trainer.threads)
         sequences = lattice(config.action, _TARGET_SEQUENCES, config.model.horizon)
         self._sequences = self._tensor(sequences)
-        self.reset("grid")
+        self.reset("range")
         self.updates = 0
         # The cap on updates goes by these three, and the checkpoint keeps them.
         self.cue_versions = dict.fromkeys(config.model.cues, "") | dict(cue_versions or {})
@@ -71,9 +72,18 @@ class Learner:
             values = value_labels(self.target, chooser, batch.bootstrap, self._sequences)
         labels = {name: self._tensor(truth) for name, truth in batch.labels.items()}
         found = losses(model, prediction, labels, values, config)
-        self._step((found.total * weights).mean(1).sum())
+        loss = (found.total * weights).mean(1).sum()
+        if batch.ranges is not None and prediction.ranges is not None:
+            # These are unweighted, since the frames before a crash are the ones with things near.
+            wrong = range_losses(prediction.ranges, self._tensor(batch.ranges))
+            loss = loss + config.parallax_weight * wrong.mean(1).sum()
+        self._step(loss)
         surprises = found.surprise.detach().mean(0).cpu().numpy()
         return (found.collision * weights).mean().item(), surprises
+
+    def calibrate(self, calibration: Calibration) -> None:
+        for model in self.models.values():
+            model.calibrate(calibration)
 
     def reset(self, encoder: Encoder) -> None:
         """Start again from untrained weights, with this kind of encoder."""

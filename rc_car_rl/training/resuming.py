@@ -29,7 +29,7 @@ def resume(learner: Learner, publisher: Publisher, run: RunDir, config: Config) 
         learner.updates = info.updates
         if config.model.cues.keys() - info.model.cues.keys():
             learner.relabelled_at = info.updates
-    _warn_of_dense_encoder(learner, run, config)
+    _warn_of_another_encoder(learner, run, config)
     publisher.offer_newest()
 
 
@@ -39,7 +39,7 @@ def start_from_another_run(learner: Learner, source: Path, run: RunDir, config: 
         _start_from(learner, policy_path(source))
     except RcCarError as error:
         raise PolicyError(f"{error}. Set trainer.init_policy to another, or to null.") from None
-    _warn_of_dense_encoder(learner, run, config)
+    _warn_of_another_encoder(learner, run, config)
 
 
 def _start_from(learner: Learner, file: Path) -> PolicyInfo:
@@ -52,11 +52,13 @@ def _start_from(learner: Learner, file: Path) -> PolicyInfo:
     return policy.info
 
 
-def _warn_of_dense_encoder(learner: Learner, run: RunDir, config: Config) -> None:
-    if learner.model.config.encoder != (config.model.encoder or "grid"):
+def _warn_of_another_encoder(learner: Learner, run: RunDir, config: Config) -> None:
+    if learner.model.config.encoder != (config.model.encoder or "range"):
         log.warning(
-            "this run trains on with the dense encoder. The grid encoder learns far more from the "
+            "this run trains on with the %s encoder. The range encoder learns far more from the "
             "same drives; to use it, train a new run: rc-car-rl ingest %s --out NEW_RUN "
-            "--set trainer.init_policy=null --set trainer.learning_rate=0.002",
+            "--set trainer.init_policy=null --set trainer.learning_rate=0.002 "
+            "--set observation.colour=true",
+            learner.model.config.encoder,
             run.path,
         )

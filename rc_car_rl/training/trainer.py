@@ -18,6 +18,7 @@ from rc_car_rl.run.edits import take_sent_edits
 from rc_car_rl.run.episode_facts import setup_warnings
 from rc_car_rl.run.metrics import Metrics
 from rc_car_rl.training import promotion, resuming, update_cap
+from rc_car_rl.training.calibrating import Calibrator
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.publishing import OnPolicy, Publisher
 from rc_car_rl.training.scoring import score
@@ -41,6 +42,7 @@ class Trainer:
         self._arrivals = Arrivals(run)
         self._pools = Pools(run, config, "owner")
         self._batches = Batches(config, cues)
+        self._calibrator = Calibrator(config)
         self.catalog = self._pools.catalog
         self.learner = Learner(config, cues.versions)
         self.publisher = Publisher(run, config, self.learner, on_policy)
@@ -89,7 +91,9 @@ class Trainer:
         if not self.holdout.steps:
             self._warn_once("empty_holdout", _EMPTY_HOLDOUT)
         with self._metrics.timing("sample_s"):
-            batch = self._batches.batch(self.train, self.learner.updates)
+            self._calibrator.keep_up(self.learner, self.train)
+            calibration = self.learner.model.calibration
+            batch = self._batches.batch(self.train, self.learner.updates, calibration)
         with self._metrics.timing("update_s"):
             loss, surprises = self.learner.update(batch)
         self._batches.note(surprises)

@@ -16,7 +16,7 @@ from rc_car_rl.core.config.fields import (
     Share,
 )
 
-Encoder = Literal["grid", "dense"]
+Encoder = Literal["range", "grid", "dense"]
 Loss = Annotated[Literal["cross_entropy", "squared", "huber"], AnyCase]
 Cost = Annotated[float, Field(ge=0, le=1000)]
 LONGEST_HORIZON = 64
@@ -86,6 +86,8 @@ class Task(Section):
     collision_cost: float = Field(default=1.0, gt=0, le=1000)
     takeover_cost: Cost = 0.5
     steer_cost: NonNegative = 0.05
+    swerve_cost: NonNegative = 0.02
+    circling_cost: NonNegative = 0.15
     speed_cost: NonNegative = 0.2
     heading_cost: Cost = 0.0
     cues: dict[CueName, CueGoal] = Field(default={}, max_length=_MOST_CUES)
@@ -110,6 +112,11 @@ class PlannerConfig(Task):
     method: Annotated[Literal["shooting", "lattice", "cem"], AnyCase] = "shooting"
     candidates: int = Field(default=128, ge=8, le=8192)
     reach_m: float = Field(default=3.6, ge=0, le=100)
+    margin_m: float = Field(default=0.08, ge=0, le=1)
+    memory_m: float = Field(default=10.0, ge=0, le=1000)
+    brake: bool = True
+    brake_mps2: float = Field(default=2.5, gt=0, le=100)
+    crawl_mps: float = Field(default=0.5, ge=0.05, le=2)
     rounds: int = Field(default=3, ge=1, le=100)
     dropout_samples: int = Field(default=0, ge=0, le=64)
     budget_s: Positive | None = None
@@ -125,6 +132,7 @@ class TrainerConfig(Section):
     learning_rate: Positive = 0.002
     weight_decay: Share = 0.1
     light_jitter: Share = 0.15
+    parallax_weight: Cost = 1.0
     label_horizon: int | None = Field(default=None, ge=1, le=256)
     value_loss: Loss = "cross_entropy"
     double: bool = True

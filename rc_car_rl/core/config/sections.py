@@ -33,7 +33,7 @@ from rc_car_rl.core.config.learning import (
 from rc_car_rl.core.config.profile import Profile, Thresholds
 from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, dump_profile, load_profile, shipped
 
-CONFIG_VERSION = 2
+CONFIG_VERSION = 3
 BUILT_IN_BACKENDS = ("raycast", "mujoco")
 _ONLY_ON = {
     **dict.fromkeys(("world", "camera", "photos"), "mujoco"),
@@ -48,6 +48,8 @@ class CarConfig(Section):
     profile: Annotated[Profile, PlainSerializer(dump_profile)] = shipped(DEFAULT_PROFILE)
     namespace: Namespace = "/rccar"
     max_steer_rad: SteerLimit = 0.4
+    length_m: float = Field(default=0.5, ge=0.05, le=2)
+    width_m: float = Field(default=0.28, ge=0.05, le=1.5)
     stale_s: float = Field(default=0.5, gt=0, le=5)
 
     @model_validator(mode="before")
@@ -75,10 +77,21 @@ class CarConfig(Section):
         return {"action": {"max_steer_rad": steer_rad}, "detect": dict(self.profile.detect)}
 
 
+class CameraConfig(Section):
+    """What the owner knows of the camera. The trainer finds whatever is left null."""
+
+    calibration: str | None = None
+    tilt_deg: float | None = Field(default=None, ge=-45, le=60)
+    height_m: float | None = Field(default=None, ge=0.02, le=1.5)
+    delay_s: float | None = Field(default=None, ge=0, le=1)
+    upside_down: bool | None = None
+    mirrored: bool | None = None
+
+
 class ObservationConfig(Section):
     width: int = Field(default=64, ge=16, le=640)
     height: int = Field(default=36, ge=16, le=480)
-    colour: bool = False
+    colour: bool = True
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -123,7 +136,7 @@ class RewardConfig(Section):
 
 class ResetConfig(Section):
     backup_s: float = Field(default=1.6, ge=0, le=10)
-    backup_motor: float = Field(default=-0.22, ge=-1, lt=0)
+    backup_motor: float = Field(default=-0.13, ge=-1, lt=0)
     backup_steer: Share = 0.8
     settle_s: Pause = 0.5
     upright_s: Pause = 1.0
@@ -187,6 +200,7 @@ class DetectConfig(Thresholds):
 
 
 class SamplerConfig(Section):
+    gentle: bool = True
     random_steps: Count = 200
     gaussian: Schedule = ((0, 0.2), (7200, 0.05))
     epsilon: Schedule = ((0, 0.3), (2400, 0.1), (7200, 0.02))
@@ -268,6 +282,7 @@ class Config(Section):
     step_s: float = Field(default=0.25, ge=0.02, le=1)
     max_rollout_steps: PositiveCount = 1200
     car: CarConfig = CarConfig()
+    camera: CameraConfig = CameraConfig()
     observation: ObservationConfig = ObservationConfig()
     action: ActionConfig = ActionConfig()
     goal: GoalConfig = GoalConfig()
@@ -313,7 +328,7 @@ class Config(Section):
     @field_validator("version")
     @classmethod
     def _as_the_current_version(cls, _: int) -> int:
-        """Version 2 only added keys, so an earlier config is a current one once it is read."""
+        """Later versions only added keys, so an earlier config is a current one once it is read."""
         return CONFIG_VERSION
 
     @model_validator(mode="wrap")

@@ -1,0 +1,105 @@
+"""Where the car went, from its wheels, its heading and its steering."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rc_car_rl.core.observation import HEADING, MOTOR, SPEED, STEER
+from rc_car_rl.core.view import Values, View
+
+# A motor does most of a change early in a step, so the speed at the step's end counts for more.
+_LATER_SHARE = 0.55
+
+
+class Steering(NamedTuple):
+    """How the car turns when it is told to."""
+
+    turn_per_m: float  # 1 / wheelbase
+    delay_s: float  # of the servo
+    trim_rad: float = 0.0  # the wheels point this far to the left of the command
+    scatter_rad: float = math.pi  # how far a step's turn usually is from all that
+
+    def curvature(self, steer_rad: Values) -> Values:
+        return np.asarray(self.turn_per_m * np.tan(steer_rad + self.trim_rad))
+
+
+class Moves(NamedTuple):
+    """Each step between some states, as [..., steps]."""
+
+    metres: Values  # negative in reverse
+    turns_rad: Values  # by the heading sensor, or as commanded where that has not changed
+    commanded_rad: Values
+    swerves_rad: Values  # how much more a whole step turns under the new steering than the old
+
+
+def signed_speeds(states: Values) -> Values:
+    """Return the speeds, since many encoders count up in reverse too."""
+    speeds_mps = states[..., SPEED].astype(float)
+    return np.where(states[..., MOTOR] < 0, -abs(speeds_mps), speeds_mps)
+
+
+def moves_of(states: Values, steering: Steering, step_s: float) -> Moves:
+    """Return the moves between [..., steps + 1, STATE_KEYS]."""
+    speeds_mps = signed_speeds(states)
+    metres = step_s * (speeds_mps[..., :-1] + _LATER_SHARE * np.diff(speeds_mps))
+    curvatures = steering.curvature(states[..., STEER].astype(float))
+    swerves_rad = metres * np.diff(curvatures)
+    commanded_rad = metres * curvatures[..., 1:] - _late_share(steering, step_s) * swerves_rad
+    sensed_rad = np.diff(states[..., HEADING].astype(float))
+    turns_rad = np.where(sensed_rad, (sensed_rad + np.pi) % math.tau - np.pi, commanded_rad)
+    return Moves(metres, turns_rad, commanded_rad, swerves_rad)
+
+
+def poses_of(moves: Moves, steering: Steering, step_s: float, ago_s: float = 0.0) -> Values:
+    """Return the rear axle's [..., steps + 1, (x, y, yaw)], ``ago_s`` before each state.
+
+    The first state is at the origin, and the car is taken to have stood there before it.
+    """
+    late = _late_share(steering, step_s)
+    yaws = moves.turns_rad.cumsum(-1)
+    midway = yaws - moves.turns_rad / 2 - moves.swerves_rad * late * (1 - late) / 2
+    x, y = ((moves.metres * along(midway)).cumsum(-1) for along in (np.cos, np.sin))
+    values = np.stack((x, y, yaws, moves.swerves_rad), -1)
+    values = np.concatenate((np.zeros((*values.shape[:-2], 1, 4)), values), -2)
+    whole, part = divmod(max(ago_s, 0.0) / step_s, 1)
+    steps = np.arange(values.shape[-2]) - int(whole)
+    after, before = (values.take(steps - back, -2, mode="clip") for back in (0, 1))
+    poses = (after + part * (before - after))[..., :3]
+    # The servo is late, so a step does more than its share of a swerve towards its end.
+    poses[..., 2] -= min(part * late, (1 - part) * (1 - late)) * after[..., 3]
+    return np.asarray(poses)
+
+
+def camera_poses(moves: Moves, view: View, steering: Steering, step_s: float) -> Values:
+    """Return where the camera was when it took each state's frame, as ``poses_of`` does."""
+    poses = poses_of(moves, steering, step_s, view.delay_s)
+    return composed(poses, np.array((view.ahead_m, 0.0, 0.0)))
+
+
+def composed(pose: Values, offset: Values) -> Values:
+    """Return the poses that are at ``offset`` as seen from ``pose``. Both are [..., 3]."""
+    cos, sin = np.cos(pose[..., 2]), np.sin(pose[..., 2])
+    ahead, left, turn = offset[..., 0], offset[..., 1], offset[..., 2]
+    x, y = pose[..., 0] + cos * ahead - sin * left, pose[..., 1] + sin * ahead + cos * left
+    return np.stack((x, y, pose[..., 2] + turn), -1)
+
+
+def seen_from(pose: Values, other: Values) -> Values:
+    """Undo ``composed``: return the offset of ``other`` from ``pose``."""
+    cos, sin = np.cos(pose[..., 2]), np.sin(pose[..., 2])
+    x, y, turn = np.moveaxis(other - pose, -1, 0)
+    return np.stack((cos * x + sin * y, cos * y - sin * x, turn), -1)
+
+
+def arcs(curvatures: Values, metres: Values) -> Values:
+    """Return the offsets [..., 3] after driving so far along circles."""
+    turns_rad = curvatures * metres
+    chords_m = metres * np.sinc(turns_rad / math.tau)
+    return np.stack(
+        (chords_m * np.cos(turns_rad / 2), chords_m * np.sin(turns_rad / 2), turns_rad), -1
+    )
+
+
+def _late_share(steering: Steering, step_s: float) -> float:
+    return min(steering.delay_s / step_s, 1.0)

@@ -1,0 +1,133 @@
+"""How a body of the car's size would fare on the remembered floor."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.odometry import arcs, composed, seen_from
+from rc_car_rl.core.view import Values
+from rc_car_rl.policy.hazard_map import BLOCKED, CELL_M, FREE, MOVED, HazardMap
+
+BLOCKED_FROM = 0.35
+_FREE_FROM = 0.4
+# A touch goes from impossible to certain over this much of the gap, from the margin inward.
+_DOUBT_M = 0.05
+_CLOSE_M = 0.2
+_ROUNDED_CORNER_M = 0.02
+_TRAIL_SLACK_M = 0.05  # since a trail is no wider than the car, and its cells are coarse
+_LOOK_M = np.arange(1, 21) * 0.05
+_SIDEWAYS_RAD = np.linspace(0.4, 2.0, 9)
+_AROUND_CELLS = 6
+
+
+class Passage(NamedTuple):
+    """Each is [paths, poses], from 0 to 1."""
+
+    touch: Values  # the chance of one, at that pose
+    closeness: Values
+    unknown: Values  # how little has been seen of the floor under the nose
+
+
+class Ground:
+    """The body is two discs. Poses are the rear axle's, as seen from where the car is now.
+
+    A disc that is inside the margin already may stay so, as long as it gets no nearer.
+    """
+
+    def __init__(self, hazards: HazardMap, config: Config) -> None:
+        self.hazards = hazards
+        car = config.car
+        self._radius_m = car.width_m / 2 + _ROUNDED_CORNER_M
+        apart_m = max(car.length_m - car.width_m, 0) / 2 + _ROUNDED_CORNER_M / 2
+        self._discs = np.outer(hazards.centre_m + np.array((apart_m, -apart_m)), (1, 0, 0))
+        is_open = (hazards.layers[BLOCKED] < BLOCKED_FROM).astype(np.uint8)
+        for x, y in np.rint(hazards.cells_of(hazards.crashes)).astype(int).tolist():
+            cv2.circle(is_open, (x, y), 0, (0,))
+        self._gaps_m = self._gaps_within(is_open)
+        now_m = self._under_the_discs(self._gaps_m, np.zeros((1, 1, 3)))
+        self._margins_m = np.minimum(now_m, config.planner.margin_m + _DOUBT_M / 2)
+
+    def passage(self, poses: Values) -> Passage:
+        cells = self._cells(poses)
+        gaps_m = self._read(self._gaps_m, cells)
+        touch = np.clip((self._margins_m - gaps_m).max(0) / _DOUBT_M, 0, 1)
+        closeness = np.exp(-np.maximum(gaps_m.min(0), 0) / _CLOSE_M)
+        layers = self.hazards.layers
+        known = self._read(layers[BLOCKED] + layers[FREE], cells[:1])[0]
+        return Passage(touch, closeness, np.clip(1 - known / _FREE_FROM, 0, 1))
+
+    def along(self, poses: Values) -> Passage:
+        """Return the worst of each step of [paths, steps, 3], between its ends as well."""
+        before = np.concatenate((np.zeros_like(poses[:, :1]), poses[:, :-1]), 1)
+        both = self.passage(np.concatenate(((before + poses) / 2, poses), 1))
+        return Passage(*(np.maximum(*np.split(values, 2, axis=1)) for values in both))
+
+    def circling(self, paths_m: Values) -> Values:
+        """Return how little each of [paths, steps, 2] leads away from where the car came from.
+
+        It is 0 for a path that leads straight away, and 1 for one that ends no further off.
+        """
+        hazards = self.hazards
+        behind_m = seen_from(hazards.pose, np.append(hazards.came_from, 0))[:2]
+        gains_m = np.linalg.norm(paths_m[:, -1] - behind_m, axis=-1) - np.linalg.norm(behind_m)
+        lengths_m = np.linalg.norm(np.diff(paths_m, axis=1, prepend=0), axis=-1).sum(1)
+        return np.asarray(1 - gains_m / (lengths_m + 1e-6))
+
+    def rooms_m(self, steers_rad: Values, way: int) -> Values:
+        """Return how far the car can go at each angle, up to a metre. ``way`` is -1 in reverse.
+
+        The camera looks forward, so in reverse the floor must be known to be free.
+        """
+        poses = arcs(self.hazards.steering.curvature(steers_rad)[:, None], way * _LOOK_M)
+        is_barred = self.passage(poses).touch > 0.5
+        if way < 0:
+            is_barred |= self._under_the_discs(self._known_gaps_m, poses)[1] < -_TRAIL_SLACK_M
+        return np.where(is_barred.any(1), _LOOK_M[is_barred.argmax(1)] - _LOOK_M[0], _LOOK_M[-1])
+
+    def roomier_side(self) -> int:
+        """Return 1 where a turn to the left would find more open floor, and otherwise -1."""
+        bearings_rad = np.concatenate((_SIDEWAYS_RAD, -_SIDEWAYS_RAD))[:, None]
+        ranges_m = 3 * _LOOK_M
+        rays = np.cos(bearings_rad) * ranges_m, np.sin(bearings_rad) * ranges_m
+        passage = self.passage(np.stack((*rays, bearings_rad + 0 * ranges_m), -1))
+        is_open = np.maximum.accumulate(passage.touch[:, 3:], 1) < 0.5
+        left, right = (is_open * (1 - passage.unknown[:, 3:] / 2)).reshape(2, -1).sum(1)
+        return 1 if left >= right else -1
+
+    def nose_m(self, ahead_m: float) -> Values:
+        """Return the place that far in front of the bumper, as the map has it."""
+        offset = self._discs[0] + (self._radius_m + ahead_m, 0, 0)
+        return composed(self.hazards.pose, offset)[:2]
+
+    def strongest_near(self, place_m: Values) -> tuple[float, float]:
+        """Return how surely something is near that place, and how surely it has moved there."""
+        x, y = np.rint(self.hazards.cells_of(place_m)).astype(int) - _AROUND_CELLS
+        near = self.hazards.layers[:, y : y + 2 * _AROUND_CELLS + 1, x : x + 2 * _AROUND_CELLS + 1]
+        return float(near[BLOCKED].max()), float(near[MOVED].max())
+
+    @cached_property
+    def _known_gaps_m(self) -> Values:
+        return self._gaps_within((self.hazards.layers[FREE] > _FREE_FROM).astype(np.uint8))
+
+    def _gaps_within(self, is_open: Values) -> Values:
+        """Return the gap between a disc at each cell and the nearest cell that is not open."""
+        cells = cv2.distanceTransform(is_open, cv2.DIST_L2, cv2.DIST_MASK_5)
+        return np.asarray((np.minimum(cells, 1000) - 0.5) * CELL_M - self._radius_m)
+
+    def _under_the_discs(self, layer: Values, poses: Values) -> Values:
+        return self._read(layer, self._cells(poses))
+
+    def _cells(self, poses: Values) -> Values:
+        """Return [discs, paths, poses, (x, y)]."""
+        on_the_map = composed(self.hazards.pose.astype("f4"), poses.astype("f4"))
+        discs = composed(on_the_map, self._discs[:, None, None].astype("f4"))
+        return self.hazards.cells_of(discs[..., :2])
+
+    @staticmethod
+    def _read(layer: Values, cells: Values) -> Values:
+        flat = cells.reshape(-1, *cells.shape[-2:])
+        read = cv2.remap(layer, flat, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        return np.asarray(read).reshape(cells.shape[:-1])

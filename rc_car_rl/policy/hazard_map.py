@@ -1,0 +1,168 @@
+"""What the car remembers of the floor round it."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.observation import HEADING
+from rc_car_rl.core.odometry import (
+    Steering,
+    arcs,
+    camera_poses,
+    composed,
+    moves_of,
+    poses_of,
+    seen_from,
+)
+from rc_car_rl.core.view import RANGE_BINS, RANGES_M, Values, View, bin_of
+
+CELL_M, CELLS = 0.05, 200
+BLOCKED, FREE, MOVED = range(3)
+
+_RECENT_STATES = 64  # enough for the latest camera at the shortest step
+# A frame counts for this much at these ranges, against all that was seen before.
+_GAINS = np.interp(RANGES_M, (1.0, 4.0), (0.7, 0.45)).astype(np.float32)
+_THICK_BINS = 2
+# Things move, so what was seen fades with time too. Free floor is trusted for least long.
+_FADES_IN_S = np.array((40.0, 20.0, 20.0), np.float32)
+# Something has moved if it stands this deep in floor that was surely free. Ranges waver by less.
+_SURELY_FREE, _DEEP_CELLS = 0.9, 9
+_CRASH_PAST_THE_BUMPER_M = 0.03
+_MOST_PLACES = 32
+_TRAILS_BY_M = 5.0
+
+
+def _no_places() -> Values:
+    return np.zeros((0, 2))
+
+
+@dataclass(frozen=True, eq=False)
+class HazardMap:
+    """A square of cells that keeps the car in its middle, and doesn't turn with it.
+
+    Poses and places are in metres from where the rear axle was when the map began. Each method
+    returns a new map.
+    """
+
+    states: Values  # [n, STATE_KEYS]: the latest, oldest first
+    steering: Steering
+    pose: Values = field(default_factory=lambda: np.zeros(3))
+    moved_m: float = 0.0  # in the last step
+    # [(BLOCKED, FREE, MOVED), y, x], each from 0 to 1. What is neither blocked nor free is unknown.
+    layers: Values = field(default_factory=lambda: np.zeros((3, CELLS, CELLS), np.float32))
+    crashes: Values = field(default_factory=_no_places)  # which no frame can take away
+    checks: Values = field(default_factory=_no_places)  # where it crawled at a doubtful thing
+    came_from: Values = field(default_factory=lambda: np.zeros(2))  # it trails the car
+
+    @property
+    def centre_m(self) -> float:
+        """Return how far the body's centre is ahead of the rear axle."""
+        return 0.5 / max(abs(self.steering.turn_per_m), 1.0)
+
+    def cells_of(self, places_m: Values) -> Values:
+        """Return the (x, y) in cells of places [..., 2], with fractions."""
+        return np.asarray(places_m / CELL_M - _first_cell(self.pose), np.float32)
+
+    def driven_to(self, state: Values, config: Config) -> "HazardMap":
+        """Return the map one step later, when the car is in that state."""
+        states = np.vstack((self.states[1 - _RECENT_STATES :], state))
+        moves = moves_of(states[-2:], self.steering, config.step_s)
+        offset = poses_of(moves, self.steering, config.step_s)[-1]
+        return self._carried(states, offset, float(moves.metres[0]), config)
+
+    def reset_to(self, state: Values, metres: float, config: Config) -> "HazardMap":
+        """Return the map after a reset that moved the car so far, and left it in that state."""
+        turn_rad = math.remainder(state[HEADING] - self.states[-1, HEADING], math.tau)
+        curvature = turn_rad / metres if metres else 0.0
+        offset = arcs(np.array(curvature), np.array(metres))
+        offset[2] = turn_rad
+        return self._carried(state[None], offset, metres, config)
+
+    def crashed(self, state: Values, config: Config) -> "HazardMap":
+        """Return the map after a step that ended in a crash, with its place remembered."""
+        way = -1 if self.moved_m < 0 else 1
+        now = self.driven_to(state, config)
+        bumper_m = self.centre_m + way * (config.car.length_m / 2 + _CRASH_PAST_THE_BUMPER_M)
+        lefts_m = np.array((-1, 0, 1)) * config.car.width_m / 3
+        places = composed(now.pose, np.array([(bumper_m, left_m, 0) for left_m in lefts_m]))
+        return replace(now, crashes=np.vstack((self.crashes, places[:, :2]))[-3 * _MOST_PLACES :])
+
+    def checked(self, place_m: Values) -> "HazardMap":
+        return replace(self, checks=np.vstack((self.checks, place_m))[-_MOST_PLACES:])
+
+    def having_seen(self, ranges: Values, view: View, step_s: float) -> "HazardMap":
+        """Add the newest frame's [columns, RANGE_BINS + 1] chances of the nearest thing's range."""
+        steering = self.steering
+        moves = moves_of(self.states[-3 - int(view.delay_s / step_s) :], steering, step_s)
+        now, then = poses_of(moves, steering, step_s), camera_poses(moves, view, steering, step_s)
+        camera = composed(self.pose, seen_from(now[-1], then[-1]))
+        surface, clear = self._on_the_cells(_evidence(ranges, view), camera, view)
+        blocked, free, moved = self.layers
+        deep_kernel = np.ones((_DEEP_CELLS, _DEEP_CELLS), np.uint8)
+        was_free = cv2.erode((free > _SURELY_FREE).view(np.uint8), deep_kernel)
+        layers = (
+            blocked * (1 - clear) + surface * (1 - blocked),
+            free * (1 - surface) + clear * (1 - free),
+            np.maximum(moved, was_free * surface),
+        )
+        return replace(self, layers=np.stack(layers))
+
+    def _on_the_cells(self, evidence: Values, camera: Values, view: View) -> Values:
+        """Read [bins, columns, 2] as the camera saw it at each cell. Return [2, y, x]."""
+        x_m, y_m = (np.arange(CELLS, dtype="f4") - self.cells_of(camera[:2])[:, None]) * CELL_M
+        cos, sin = math.cos(camera[2]), math.sin(camera[2])
+        ahead_m, left_m = cos * x_m + sin * y_m[:, None], cos * y_m[:, None] - sin * x_m
+        range_m, behind_rad = cv2.cartToPolar(-ahead_m, -left_m)  # so that straight ahead is pi
+        columns = evidence.shape[1]
+        across = (math.pi + view.used_rad - behind_rad) * (columns / 2 / view.used_rad) - 0.5
+        read = cv2.remap(evidence, across, bin_of(range_m) - 0.5, cv2.INTER_LINEAR)
+        return np.asarray(cv2.split(read))
+
+    def _carried(
+        self, states: Values, offset: Values, metres: float, config: Config
+    ) -> "HazardMap":
+        """Move the car by ``offset``. Odometry drifts, so the map fades with the metres driven."""
+        pose, memory_m = composed(self.pose, offset), config.planner.memory_m
+        kept = math.exp(-abs(metres) / memory_m) if memory_m else 0.0
+        fades = (kept * np.exp(-config.step_s / _FADES_IN_S))[:, None, None]
+        layers = np.zeros_like(self.layers)
+        x, y = np.clip(_first_cell(pose) - _first_cell(self.pose), -CELLS, CELLS).astype(int)
+        layers[:, _overlap(-y), _overlap(-x)] = self.layers[:, _overlap(y), _overlap(x)] * fades
+        # Beyond the map's edge, drift has moved a place too far for it to mean anything.
+        crashes, checks = (
+            places[abs(places - pose[:2]).max(1) < bool(memory_m) * CELLS * CELL_M / 2]
+            for places in (self.crashes, self.checks)
+        )
+        catches_up = -math.expm1(-abs(metres) / _TRAILS_BY_M)
+        came_from = self.came_from + catches_up * (pose[:2] - self.came_from)
+        after = HazardMap(states, self.steering, pose, metres, layers, crashes, checks, came_from)
+        # Ground that the body has crossed is free, whatever a frame said.
+        car, both = config.car, np.stack((self.pose, pose))[:, None]
+        corners = np.array([(1, 1, 0), (1, -1, 0), (-1, -1, 0), (-1, 1, 0)]) / 2
+        corners = corners * (car.length_m, car.width_m, 0) + (self.centre_m, 0, 0)
+        cells = after.cells_of(composed(both, corners)[..., :2]).reshape(-1, 2)
+        swept = cv2.convexHull(np.rint(cells).astype(np.int32))
+        cv2.fillConvexPoly(layers[BLOCKED], swept, (0.0,))
+        cv2.fillConvexPoly(layers[FREE], swept, (1.0,))
+        return after
+
+
+def _evidence(ranges: Values, view: View) -> Values:
+    """Return [bins, columns, (surface, clear)], each weighed by how far a frame is believed."""
+    nearer = ranges[:, :RANGE_BINS].cumsum(1).T
+    surface, clear = nearer.copy(), 1 - nearer
+    surface[_THICK_BINS:] -= nearer[:-_THICK_BINS]
+    # Floor that lies below the frame has not been seen to be clear.
+    clear *= (abs(view.strip(len(ranges), view.height_m / RANGES_M)) < 0.5).all(-1)
+    return np.asarray(np.dstack((surface, clear)) * _GAINS[:, None, None], np.float32)
+
+
+def _first_cell(pose: Values) -> Values:
+    return np.asarray(np.rint(pose[:2] / CELL_M) - CELLS // 2)
+
+
+def _overlap(shift: int) -> slice:
+    return slice(max(shift, 0), CELLS + min(shift, 0))

@@ -1,0 +1,97 @@
+"""The speed at which a plan is driven, or the way out that is taken in its place."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from rc_car_rl.core.config.learning import Task
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.episode import Pace
+from rc_car_rl.core.odometry import signed_speeds
+from rc_car_rl.core.view import Values
+from rc_car_rl.policy.braking import speed_for, speed_for_bends
+from rc_car_rl.policy.driver import DriverDecision
+from rc_car_rl.policy.ground import Ground
+from rc_car_rl.policy.planner import PATH_MPS, Plan
+from rc_car_rl.policy.way_out import Move, WayOut
+
+_POSES_A_STEP = 6
+_LIKELY = 0.5
+# A model with no ranges places a crash only to about a step, and allows no margin.
+_UNMAPPED_MARGIN_M = 0.4
+_BLIND_M = 0.6  # the floor this near may never have been in the frame
+
+
+def paced(
+    planned: DriverDecision, ground: Ground, task: Task, config: Config, *, is_mapped: bool
+) -> DriverDecision:
+    """Return the decision at a speed from which the car can stop short of what it sees."""
+    state, plan = planned.state, planned.state.plan
+    assert plan
+    steer_rad, wanted_mps = plan.actions[0].tolist()
+    ends_m = np.linalg.norm(np.diff(plan.path_m, axis=0, prepend=0), axis=1).cumsum()
+    room_m, seen_m = _rooms_m(plan, ends_m, ground)
+    most_mps = math.inf
+    if is_mapped:
+        wanted_mps = _wanted_mps(float(state.recent[-1]["goal"][0]), plan, task, config)
+        curvatures = ground.hazards.steering.curvature(plan.actions[:, 0])
+        most_mps = speed_for_bends(curvatures, np.append(0, ends_m[:-1]), config)
+        most_mps = max(min(most_mps, speed_for(seen_m, config)), PATH_MPS)
+    elif (is_likely := plan.risks > _LIKELY).any():
+        room_m = min(room_m, max(float(ends_m[is_likely.argmax()]) - _UNMAPPED_MARGIN_M, 0.0))
+    decision = replace(planned, intent=planned.intent._replace(room_m=room_m))
+    if not (config.planner.brake and wanted_mps):
+        return at_speed(decision, steer_rad, wanted_mps, Pace.CRUISING, config)
+
+    crawl_mps = min(config.planner.crawl_mps, wanted_mps)
+    now_mps = float(signed_speeds(ground.hazards.states[-1]))
+    way_out = WayOut(config, ground, room_m, steer_rad, now_mps, crawl_mps, state.may_check)
+    move = way_out.move(state.manoeuvre)
+    decision = _noting(decision, move, ground)
+    if move.manoeuvre and move.speed_mps is not None:
+        return at_speed(decision, move.steer_rad, move.speed_mps, move.manoeuvre.pace, config)
+    speed_mps = max(min(wanted_mps, most_mps, speed_for(room_m, config)), crawl_mps)
+    if is_mapped and speed_mps > PATH_MPS:  # One step then covers more than one of the plan's.
+        shares = np.clip(speed_mps / PATH_MPS - np.arange(len(ends_m)), 0, 1)
+        steer_rad = float(np.average(plan.actions[:, 0], weights=shares))
+    pace = Pace.SLOWING if speed_mps < wanted_mps else Pace.CRUISING
+    return at_speed(decision, steer_rad, speed_mps, pace, config)
+
+
+def at_speed(
+    decision: DriverDecision, steer_rad: float, speed_mps: float, pace: Pace, config: Config
+) -> DriverDecision:
+    """Return the decision with this command. A speed below the action's goes beside the action."""
+    limits = config.action
+    action = np.array((steer_rad, max(speed_mps, limits.min_speed_mps))[: limits.size], "f4")
+    is_below = np.float32(speed_mps) < np.float32(limits.min_speed_mps)
+    slower_mps = speed_mps if is_below or pace >= Pace.STOPPING else None
+    intent = decision.intent._replace(action=action.copy(), pace=pace, speed_mps=slower_mps)
+    return replace(decision, action=action, intent=intent)
+
+
+def _wanted_mps(goal_mps: float, plan: Plan, task: Task, config: Config) -> float:
+    """Return the speed that the task's costs favour on a clear floor."""
+    slower_mps = task.unsure_cost * plan.doubt / (2 * task.speed_cost + 1e-9)
+    limits = config.action
+    return min(max(goal_mps - slower_mps, limits.min_speed_mps), limits.max_speed_mps)
+
+
+def _rooms_m(plan: Plan, ends_m: Values, ground: Ground) -> tuple[float, float]:
+    """Return how far along the plan the map shows no touch, and how far it has been seen."""
+    along_m = np.linspace(0, ends_m[-1], _POSES_A_STEP * len(ends_m) + 1)
+    knots = np.vstack((np.zeros(3), np.column_stack((plan.path_m, plan.headings_rad))))
+    poses = np.stack([np.interp(along_m, np.append(0, ends_m), values) for values in knots.T], -1)
+    touch, _, unknown = (values[0] for values in ground.passage(poses[None, 1:]))
+    is_unseen = (unknown > _LIKELY) & (along_m[1:] > _BLIND_M)
+    room_m = along_m[(touch > _LIKELY).argmax()] if (touch > _LIKELY).any() else math.inf
+    return float(room_m), float(along_m[is_unseen.argmax() if is_unseen.any() else -1])
+
+
+def _noting(decision: DriverDecision, move: Move, ground: Ground) -> DriverDecision:
+    """Keep the manoeuvre for the next step, and the place of a check that begins."""
+    hazards, now = ground.hazards, move.manoeuvre
+    if now and now.pace is Pace.CHECKING and not now.seconds:
+        hazards = hazards.checked(ground.nose_m(0.0))
+    return replace(decision, state=replace(decision.state, hazards=hazards, manoeuvre=now))

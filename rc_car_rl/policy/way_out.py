@@ -1,0 +1,156 @@
+"""What the car does when no way ahead is clear: stop, and turn round in several moves."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.episode import Pace
+from rc_car_rl.policy.braking import room_needed_m
+from rc_car_rl.policy.ground import Ground
+
+_STILL_MPS = 0.15
+_CLEAR_M = 2.2  # with so much room on its best plan, the car drives on
+_AWAY_M = 3.0  # after so far, another stop is another matter
+_LEAST_BACKUP_M, _LONGEST_BACKUP_M = 0.15, 1.5
+_STALLED_S = 1.0
+_MOST_LEGS = 16
+_TRY_AGAIN_S = 3.0
+# These are shares of full lock towards the turn, in the order that they are tried.
+_BACKING_LOCKS = np.array((-1, -0.5, 0, 0.5, 1))
+_TURNING_LOCKS = np.array((1, 0.5))
+_SURE_FROM, _MOVED_FROM = 0.7, 0.2
+_CHECK_M, _CHECKS_A_PLACE, _PLACE_M = 0.8, 2, 1.0
+
+
+@dataclass(frozen=True)
+class Manoeuvre:
+    """One leg of a way out. It lingers for a few metres, so that a new stop turns the same way."""
+
+    pace: Pace
+    side: int  # 1 for a turn to the left
+    legs: int = 0  # before this one
+    metres: float = 0.0  # of this leg, and so on
+    seconds: float = 0.0
+    idle_legs: int = 0  # in a row, in which the car did not move
+
+    def then(self, pace: Pace) -> "Manoeuvre":
+        idle_legs = self.idle_legs
+        if self.pace in (Pace.BACKING, Pace.TURNING):
+            idle_legs = idle_legs + 1 if self.metres < _LEAST_BACKUP_M / 2 else 0
+        return Manoeuvre(pace, self.side, self.legs + (pace is Pace.BACKING), idle_legs=idle_legs)
+
+
+class Move(NamedTuple):
+    """What to do in this step. With no speed, the car follows its plan."""
+
+    manoeuvre: Manoeuvre | None
+    steer_rad: float = 0.0
+    speed_mps: float | None = None
+
+
+@dataclass(frozen=True)
+class WayOut:
+    """The facts of one step, and the rule for each pace."""
+
+    config: Config
+    ground: Ground
+    room_m: float  # on the best plan
+    planned_rad: float
+    speed_mps: float
+    crawl_mps: float
+    may_check: bool
+
+    def move(self, manoeuvre: Manoeuvre | None) -> Move:
+        if manoeuvre:
+            metres = manoeuvre.metres + abs(self.ground.hazards.moved_m)
+            seconds = manoeuvre.seconds + self.config.step_s
+            return self._carry_on(replace(manoeuvre, metres=metres, seconds=seconds))
+        if self._can_go_on:
+            return Move(None)
+        return self._carry_on(Manoeuvre(Pace.STOPPING, self.ground.roomier_side()))
+
+    @property
+    def _needed_m(self) -> float:
+        return room_needed_m(self.crawl_mps, self.config)
+
+    @property
+    def _can_go_on(self) -> bool:
+        return self.room_m >= self._needed_m
+
+    def _carry_on(self, now: Manoeuvre) -> Move:
+        rules = {
+            Pace.CRUISING: self._cruise,
+            Pace.STOPPING: self._stop,
+            Pace.BACKING: self._back,
+            Pace.TURNING: self._turn,
+            Pace.CHECKING: self._check,
+            Pace.STUCK: self._stand,
+        }
+        return rules[now.pace](now)
+
+    def _cruise(self, now: Manoeuvre) -> Move:
+        if self._can_go_on:
+            return Move(now if now.metres < _AWAY_M else None)
+        return self._stop(now.then(Pace.STOPPING))
+
+    def _stop(self, now: Manoeuvre) -> Move:
+        if self.room_m >= _CLEAR_M:
+            return Move(now.then(Pace.CRUISING))
+        if self.speed_mps > _STILL_MPS or not now.seconds:
+            return Move(now, self.planned_rad, 0.0)
+        is_boxed_in = now.idle_legs >= 2 or now.legs >= _MOST_LEGS
+        if self._should_check(is_boxed_in=is_boxed_in):
+            return self._check(now.then(Pace.CHECKING))
+        if is_boxed_in and self._can_go_on and now.legs < _MOST_LEGS:
+            return Move(replace(now.then(Pace.CRUISING), idle_legs=0))
+        return self._carry_on(now.then(Pace.STUCK if is_boxed_in else Pace.BACKING))
+
+    def _back(self, now: Manoeuvre) -> Move:
+        steer_rad = self._first_with_room(now.side * _BACKING_LOCKS, -1)
+        is_enough = now.metres >= (
+            _LEAST_BACKUP_M if self.room_m >= _CLEAR_M else _LONGEST_BACKUP_M
+        )
+        is_stalled = now.seconds >= _STALLED_S and abs(self.speed_mps) < _STILL_MPS
+        if steer_rad is None or is_enough or is_stalled or not self.config.reset.backup_s:
+            return self._turn(now.then(Pace.TURNING))
+        return Move(now, steer_rad, -self.crawl_mps)
+
+    def _turn(self, now: Manoeuvre) -> Move:
+        if self.speed_mps < -_STILL_MPS:
+            return Move(now, self.planned_rad, 0.0)
+        if self.room_m >= _CLEAR_M:
+            return Move(replace(now.then(Pace.CRUISING), idle_legs=0))
+        steer_rad = self._first_with_room(now.side * _TURNING_LOCKS, 1)
+        if steer_rad is None or not self._can_go_on or now.metres > _AWAY_M:
+            return self._stop(now.then(Pace.STOPPING))
+        return Move(now, steer_rad, self.crawl_mps)
+
+    def _check(self, now: Manoeuvre) -> Move:
+        has_moved = self.ground.strongest_near(self.ground.nose_m(0.2))[1] > _MOVED_FROM
+        is_late = now.seconds > _STALLED_S + _CHECK_M / self.crawl_mps
+        if now.metres >= _CHECK_M or has_moved or is_late or not self.may_check:
+            return self._cruise(replace(now.then(Pace.CRUISING), idle_legs=0))
+        return Move(now, 0.0, self.crawl_mps)
+
+    def _stand(self, now: Manoeuvre) -> Move:
+        if now.seconds >= _TRY_AGAIN_S:
+            return self._cruise(Manoeuvre(Pace.CRUISING, -now.side))
+        return Move(now, 0.0, 0.0)
+
+    def _should_check(self, *, is_boxed_in: bool) -> bool:
+        hazards, place_m = self.ground.hazards, self.ground.nose_m(0.2)
+        blocked, moved = self.ground.strongest_near(place_m)
+        crashes, checks = (
+            np.sum(np.linalg.norm(places - place_m, axis=1) < _PLACE_M)
+            for places in (hazards.crashes, hazards.checks)
+        )
+        is_doubtful = is_boxed_in or blocked < _SURE_FROM
+        is_allowed = self.may_check and moved <= _MOVED_FROM and checks < _CHECKS_A_PLACE
+        return bool(is_doubtful and is_allowed and not crashes)
+
+    def _first_with_room(self, locks: np.ndarray, way: int) -> float | None:
+        steers_rad = locks * self.config.action.max_steer_rad
+        has_room = self.ground.rooms_m(steers_rad, way) >= min(self._needed_m, 1.0)
+        return float(steers_rad[has_room.argmax()]) if has_room.any() else None

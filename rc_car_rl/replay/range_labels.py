@@ -1,0 +1,64 @@
+"""What parallax says of each frame in a pool."""
+
+import math
+from collections import OrderedDict
+
+import numpy as np
+
+from rc_car_rl.core.calibration import Calibration
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.observation import COLLISION
+from rc_car_rl.core.odometry import camera_poses, moves_of, seen_from
+from rc_car_rl.core.view import RANGE_BINS, Values, working_size
+from rc_car_rl.replay.parallax import Parallax
+from rc_car_rl.replay.pool import Pool
+from rc_car_rl.replay.scrapes import turned_against_the_command
+
+_MOST_BYTES = 1 << 28
+_LEAST_MOVE_M = 0.04
+_LEVELS_A_NAT = 24  # a likelihood is kept as its log, in one byte
+
+
+class RangeLabels:
+    """It labels a frame when it is first asked for, and keeps those that were asked for last."""
+
+    def __init__(self, calibration: Calibration, config: Config) -> None:
+        self.calibration, self._step_s = calibration, config.step_s
+        height, width = working_size(*config.observation.shape[:2])
+        self._parallax = Parallax(calibration.view, height, width)
+        self._level = np.zeros((width, RANGE_BINS + 1), np.uint8)
+        self._kept: OrderedDict[tuple[str, int], Values] = OrderedDict()
+
+    def of(self, pool: Pool, steps: Values) -> Values:
+        """Return the likelihoods [steps, columns, RANGE_BINS + 1] of the frame at each step."""
+        episodes = pool.episodes_of(steps)
+        places = (steps - pool.starts[episodes]).tolist()
+        keys = [(pool.entries[e].content, place) for e, place in zip(episodes, places, strict=True)]
+        if new := {key: n for n, key in enumerate(keys) if key not in self._kept}:
+            self._kept.update(zip(new, self._label(pool, steps[list(new.values())]), strict=True))
+        labels = np.stack([self._kept[key] for key in keys])
+        for key in keys:
+            self._kept.move_to_end(key)
+        while len(self._kept) * self._level.nbytes > _MOST_BYTES:
+            self._kept.popitem(last=False)
+        return np.asarray(np.exp(labels * np.float32(-1 / _LEVELS_A_NAT)))
+
+    def _label(self, pool: Pool, steps: Values) -> list[Values]:
+        """Compare each frame with the one before and the one after, where the move is known."""
+        view, steering, _ = self.calibration
+        states = pool.states_up_to(steps, 4 + math.ceil(view.delay_s / self._step_s), later=1)
+        moves = moves_of(states, steering, self._step_s)
+        poses = camera_poses(moves, view, steering, self._step_s)
+        offsets = seen_from(poses[:, -2:-1], poses[:, [-3, -1]])
+        is_known = ~turned_against_the_command(moves, steering) & (states[:, 1:, COLLISION] == 0)
+        is_useful = is_known[:, -2:] & (np.hypot(offsets[..., 0], offsets[..., 1]) > _LEAST_MOVE_M)
+        is_useful[:, 0] &= steps > pool.starts[pool.episodes_of(steps)]
+        labels = []
+        for n, (before, frame, after) in enumerate(pool.inputs(steps, 3, later=1)["image"]):
+            others = [(f, offsets[n, k]) for k, f in enumerate((before, after)) if is_useful[n, k]]
+            if not others:
+                labels.append(self._level)
+                continue
+            nats = -np.log(self._parallax.likelihoods(frame, others) + 1e-9)
+            labels.append(np.clip(nats * _LEVELS_A_NAT + 0.5, 0, 255).astype(np.uint8))
+        return labels

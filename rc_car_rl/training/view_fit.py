@@ -1,0 +1,208 @@
+"""Finding the camera's view from pairs of frames that were taken a known move apart.
+
+Patches on edges are carried from each later frame into the earlier one, as floor and as upright
+things at several ranges. The view under which most of them fit is searched for by sampling.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numba import float32, njit, uint64
+
+from rc_car_rl.core.odometry import Moves, Steering, camera_poses, seen_from
+from rc_car_rl.core.view import Values, View
+from rc_car_rl.replay.colours import log_colours
+
+LONGEST_DELAY_S = 0.5
+# These are the usual spreads about a first guess. Those of the scales are of their logs.
+_SPREADS = {
+    "focal": 0.35,
+    "bend": 0.4,
+    "aspect": 0.12,
+    "tilt_rad": 0.15,
+    "pan_rad": 0.02,
+    "height_m": 0.3,
+    "ahead_m": 0.12,
+    "delay_s": 0.07,
+}
+_SCALES = ("focal", "aspect", "height_m")
+_LIMITS = {"bend": (-0.3, 1.2), "ahead_m": (-0.2, 1.0), "delay_s": (0.0, LONGEST_DELAY_S)}
+# The search goes from blurred frames to sharp ones: so many rounds, at a blur in 64ths of a width.
+_STAGES = (8, 2.0), (8, 1.1), (16, 0.6)
+_SCREENING_ROUNDS = 5
+_VIEWS_A_ROUND, _PATCHES_A_ROUND = 24, 500
+_PATTERN = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)], np.float32)
+_CORNERS = np.array(((0, 0), (1, 0), (0, 1)), np.float32)
+# An upright thing is nearer than the floor behind it by one of these, in 1/m. An edge is only
+# placed to a pixel, so the first are further: without them the camera comes out too high.
+_NEARER = np.array((-0.18, -0.05, 0.08, 0.22, 0.38, 0.56, 0.8, 1.1, 1.5, 2.1), np.float32)
+_NEARER_CHANCES = np.exp(-_NEARER / 1.2) / np.exp(-_NEARER / 1.2).sum()
+_CONTRAST = 0.17
+_HALF_FIT, _OUT_OF_VIEW_FIT, _STRAY_FIT = 0.12, 0.3, 0.03
+
+
+class Pairs(NamedTuple):
+    frames: Values  # [n, (earlier, later), height, width, channels]
+    moves: Moves  # [n, steps], whose last is between the two
+    steering: Steering
+    step_s: float
+
+
+def fit_view(
+    pairs: Pairs, guesses: list[View], known: Mapping[str, float], rng: np.random.Generator
+) -> View:
+    """Return the view that best explains the pairs. The fields in ``known`` stay as they are.
+
+    The search goes on from whichever of the ``guesses`` begins best.
+    """
+    colours = np.array([[log_colours(frame) for frame in pair] for pair in pairs.frames])
+    searches = [_Search(guess._replace(**known), set(known)) for guess in guesses]
+    done = 0
+    for rounds, blur in _STAGES:
+        frames = _Frames(colours, blur)
+        for _ in range(rounds):
+            patches = _Patches(frames, pairs, rng)
+            for search in searches:
+                search.improve(patches, rng)
+            if (done := done + 1) == _SCREENING_ROUNDS:
+                searches = [max(searches, key=lambda search: patches.fit(search.view))]
+    return searches[0].view
+
+
+def best_view(pairs: Pairs, views: list[View], rng: np.random.Generator) -> View:
+    """Return whichever of the views explains the pairs best."""
+    colours = np.array([[log_colours(frame) for frame in pair] for pair in pairs.frames])
+    frames = _Frames(colours, _STAGES[-1][1])
+    samples = [_Patches(frames, pairs, rng) for _ in range(4)]
+    return max(views, key=lambda view: sum(patches.fit(view) for patches in samples))
+
+
+class _Frames:
+    """The pairs at one blur, and how likely each pixel of the later frames is to be a patch."""
+
+    def __init__(self, colours: Values, blur: float) -> None:
+        height, width = colours.shape[2:4]
+        blur_px = blur * width / 64 if blur > 1 else blur
+        blurred = [[cv2.GaussianBlur(frame, (0, 0), blur_px) for frame in pair] for pair in colours]
+        self.earlier, later = np.ascontiguousarray(np.swapaxes(blurred, 0, 1))
+        self.later = later
+        self.spacing_px = 1.5 * max(blur_px, 1)
+        down, across = (np.gradient(later, axis=axis) for axis in (1, 2))
+        squares = 4 * (down**2).sum(-1) + 2 * (across**2).sum(-1)
+        self.noise = float(np.median(squares)) + 1e-6
+        weights = np.minimum(squares / (30 * self.noise + _CONTRAST**2), 1).astype(float) ** 2
+        weights[:, 1:-1] *= squares[:, 1:-1] >= 0.9 * np.maximum(squares[:, 2:], squares[:, :-2])
+        border = min(math.ceil(self.spacing_px), min(height, width) // 3)
+        inner = np.zeros((height, width))
+        inner[border:-border, border:-border] = 1
+        self.totals = np.cumsum((weights + 1e-12) * inner)
+
+
+class _Patches:
+    """A random sample of patches, each 3 by 3 places."""
+
+    def __init__(self, frames: _Frames, pairs: Pairs, rng: np.random.Generator) -> None:
+        self._frames, self._pairs = frames, pairs
+        count, height, width, _ = frames.later.shape
+        drawn = np.sort(rng.random(_PATCHES_A_ROUND)) * frames.totals[-1]
+        self._pair, y, x = np.unravel_index(
+            np.searchsorted(frames.totals, drawn), (count, height, width)
+        )
+        middles = np.stack((x, y), 1)[:, None].astype(np.float32)
+        self._size = np.array((width, height), np.float32)
+        corners = middles + _CORNERS * np.float32(frames.spacing_px)
+        self._places = (corners + 0.5) / self._size - 0.5
+        self._colours = _read(frames.later, self._pair, corners[:, None])[:, 0]
+
+    def fit(self, view: View) -> float:
+        """Return the log of how well the view explains where the patches were a frame earlier."""
+        _, moves, steering, step_s = self._pairs
+        poses = camera_poses(moves, view, steering, step_s)
+        offsets = seen_from(poses[:, -2], poses[:, -1]).astype(np.float32)[self._pair]
+        ahead, left, up = np.moveaxis(view.directions(self._places).astype(np.float32), -1, 0)
+        cos, sin = np.cos(offsets[:, 2:]), np.sin(offsets[:, 2:])
+        turned = np.stack((cos * ahead - sin * left, sin * ahead + cos * left, up), -1)
+        floor = np.maximum(-up / np.float32(view.height_m), 0)[:, None]  # in 1/m along each ray
+        upright = np.maximum(floor[..., :1], -_NEARER[0]) + _NEARER[:, None]
+        nearness = np.concatenate((floor, upright.repeat(len(_CORNERS), 2)), 1)
+        shifts = (offsets * np.array((1, 1, 0), np.float32))[:, None, None]
+        places = view.places(turned[:, None] + nearness[..., None] * shifts)
+        pixels = ((places + 0.5) * self._size - 0.5).astype(np.float32)
+        theirs = _read(self._frames.earlier, self._pair, pixels)
+        shared = np.einsum("pgk,pk->pg", theirs, self._colours)
+        energy = np.einsum("pgk,pgk->pg", theirs, theirs) + (self._colours**2).sum(1)[:, None]
+        fits = np.exp((2 * shared - energy) / (energy + 2 * self._frames.noise) / _HALF_FIT)
+        fits[(abs(places[:, :, 0]) > 0.5 - 0.5 / self._size).any(-1)] = _OUT_OF_VIEW_FIT
+        is_floor = np.where(floor[:, 0, 0] > 0, 0.5, 0.1)
+        mixed = is_floor * fits[:, 0] + (1 - is_floor) * (fits[:, 1:] @ _NEARER_CHANCES)
+        return float(np.log(_STRAY_FIT + mixed).sum())
+
+
+class _Search:
+    """A Gaussian over the free fields, in their usual spreads, that closes in on the best."""
+
+    def __init__(self, guess: View, known: set[str]) -> None:
+        self._guess = guess
+        self._free = [name for name in _SPREADS if name not in known]
+        self._mean, self._covariance = np.zeros(len(self._free)), np.eye(len(self._free))
+
+    @property
+    def view(self) -> View:
+        return self._view_at(self._mean)
+
+    def improve(self, patches: _Patches, rng: np.random.Generator) -> None:
+        steps = rng.multivariate_normal(0 * self._mean, self._covariance, _VIEWS_A_ROUND // 2)
+        steps = np.concatenate((steps, -steps))
+        scores = [patches.fit(self._view_at(at)) - at @ at for at in self._mean + steps]
+        best = steps[np.argsort(scores)[::-1][: _VIEWS_A_ROUND // 3]]
+        weights = np.log((len(best) + 0.5) / np.arange(1, len(best) + 1))
+        weights /= weights.sum()
+        self._mean = self._mean + weights @ best
+        self._covariance += 0.35 * ((best.T * weights) @ best - self._covariance)
+
+    def _view_at(self, at: Values) -> View:
+        fields = {}
+        for name, spreads in zip(self._free, at.tolist(), strict=True):
+            guess, change = getattr(self._guess, name), spreads * _SPREADS[name]
+            low, high = _LIMITS.get(name, (-math.inf, math.inf))
+            value = guess * math.exp(change) if name in _SCALES else guess + change
+            fields[name] = min(max(value, low), high)
+        return self._guess._replace(**fields)
+
+
+@njit(cache=True, fastmath=True)
+def _read(frames: Values, numbers: Values, corners: Values) -> Values:
+    """Return [patches, guesses, 27]: each patch's colours, less their mean.
+
+    ``corners`` are [patches, guesses, 3, (x, y)]: the middle, one place right, and one place down.
+    """
+    _, height, width, _ = frames.shape
+    pixels = frames.ravel()
+    found = np.empty((*corners.shape[:2], 3 * len(_PATTERN)), np.float32)
+    for patch in range(corners.shape[0]):
+        for guess in range(corners.shape[1]):
+            at, colours = corners[patch, guess], found[patch, guess]
+            for place in range(len(_PATTERN)):
+                right, down = _PATTERN[place, 0], _PATTERN[place, 1]
+                x = at[0, 0] + right * (at[1, 0] - at[0, 0]) + down * (at[2, 0] - at[0, 0])
+                y = at[0, 1] + right * (at[1, 1] - at[0, 1]) + down * (at[2, 1] - at[0, 1])
+                x = min(max(x, float32(0)), float32(width - 1.001))
+                y = min(max(y, float32(0)), float32(height - 1.001))
+                first = ((numbers[patch] * height + int(y)) * width + int(x)) * 3
+                x, y = x - float32(int(x)), y - float32(int(y))
+                for channel in range(3):
+                    top, bottom = first + channel, first + channel + 3 * width
+                    upper, lower = pixels[uint64(top)], pixels[uint64(bottom)]
+                    upper += x * (pixels[uint64(top + 3)] - upper)
+                    lower += x * (pixels[uint64(bottom + 3)] - lower)
+                    colours[uint64(channel * 9 + place)] = upper + y * (lower - upper)
+            for channel in range(3):
+                mean = float32(0)
+                for place in range(9):
+                    mean += colours[uint64(channel * 9 + place)] / float32(9)
+                for place in range(9):
+                    colours[uint64(channel * 9 + place)] -= mean
+    return found
