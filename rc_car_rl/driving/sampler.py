@@ -159,7 +159,7 @@ class Sampler:
         return result
 
     def _learning(self, driver: Driver) -> Driver:
-        """Return the driver with the last rollout's map, and held to the speed that it has earned."""
+        """Return the driver with the last rollout's map, and held to the speed that is earned."""
         config, hazards, metres = self._config, self._hazards, 0.0
         self._hazards = None
 

@@ -11,7 +11,7 @@ from rc_car_rl.core.odometry import arcs, composed, seen_from
 from rc_car_rl.core.view import Values
 from rc_car_rl.policy.hazard_map import BLOCKED, CELL_M, FREE, MOVED, HazardMap
 
-BLOCKED_FROM = 0.35
+_BLOCKED_FROM, _WARY_FROM = 0.35, 0.2
 _FREE_FROM = 0.4
 # A touch goes from impossible to certain over this much of the gap, from the margin inward.
 _DOUBT_M = 0.05
@@ -32,18 +32,21 @@ class Passage(NamedTuple):
 
 
 class Ground:
-    """The body is two discs. Poses are the rear axle's, as seen from where the car is now.
+    """The body is three discs. Poses are the rear axle's, as seen from where the car is now.
 
-    A disc that is inside the margin already may stay so, as long as it gets no nearer.
+    A disc that is inside the margin already may stay so, as long as it gets no nearer. A wary
+    ground heeds fainter things, such as a table's leg that is no longer in view.
     """
 
-    def __init__(self, hazards: HazardMap, config: Config) -> None:
+    def __init__(self, hazards: HazardMap, config: Config, *, is_wary: bool = False) -> None:
         self.hazards = hazards
         car = config.car
         self._radius_m = car.width_m / 2 + _ROUNDED_CORNER_M
         apart_m = max(car.length_m - car.width_m, 0) / 2 + _ROUNDED_CORNER_M / 2
-        self._discs = np.outer(hazards.centre_m + np.array((apart_m, -apart_m)), (1, 0, 0))
-        is_open = (hazards.layers[BLOCKED] < BLOCKED_FROM).astype(np.uint8)
+        self._discs = np.outer(hazards.centre_m + np.array((apart_m, 0, -apart_m)), (1, 0, 0))
+        is_open = (hazards.layers[BLOCKED] < (_WARY_FROM if is_wary else _BLOCKED_FROM)).astype(
+            np.uint8
+        )
         for x, y in np.rint(hazards.cells_of(hazards.crashes)).astype(int).tolist():
             cv2.circle(is_open, (x, y), 0, (0,))
         self._gaps_m = self._gaps_within(is_open)
@@ -65,14 +68,16 @@ class Ground:
         both = self.passage(np.concatenate(((before + poses) / 2, poses), 1))
         return Passage(*(np.maximum(*np.split(values, 2, axis=1)) for values in both))
 
-    def circling(self, paths_m: Values) -> Values:
+    def circling(self, paths_m: Values, crashed: Values) -> Values:
         """Return how little each of [paths, steps, 2] leads away from where the car came from.
 
-        It is 0 for a path that leads straight away, and 1 for one that ends no further off.
+        It is 0 for a path that leads straight away, and 1 for one that ends no further off. A
+        path ends where it has ``crashed``.
         """
         hazards = self.hazards
         behind_m = seen_from(hazards.pose, np.append(hazards.came_from, 0))[:2]
-        gains_m = np.linalg.norm(paths_m[:, -1] - behind_m, axis=-1) - np.linalg.norm(behind_m)
+        away_m = np.linalg.norm(paths_m - behind_m, axis=-1)
+        gains_m = (np.diff(away_m, prepend=np.linalg.norm(behind_m)) * (1 - crashed)).sum(1)
         lengths_m = np.linalg.norm(np.diff(paths_m, axis=1, prepend=0), axis=-1).sum(1)
         return np.asarray(1 - gains_m / (lengths_m + 1e-6))
 
@@ -84,7 +89,7 @@ class Ground:
         poses = arcs(self.hazards.steering.curvature(steers_rad)[:, None], way * _LOOK_M)
         is_barred = self.passage(poses).touch > 0.5
         if way < 0:
-            is_barred |= self._under_the_discs(self._known_gaps_m, poses)[1] < -_TRAIL_SLACK_M
+            is_barred |= self._under_the_discs(self._known_gaps_m, poses)[-1] < -_TRAIL_SLACK_M
         return np.where(is_barred.any(1), _LOOK_M[is_barred.argmax(1)] - _LOOK_M[0], _LOOK_M[-1])
 
     def roomier_side(self) -> int:

@@ -1,7 +1,9 @@
 """What the car remembers of the floor round it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -17,17 +19,17 @@ from rc_car_rl.core.odometry import (
     poses_of,
     seen_from,
 )
-from rc_car_rl.core.view import RANGE_BINS, RANGES_M, Values, View, bin_of
+from rc_car_rl.core.view import FURTHEST_M, RANGE_BINS, RANGES_M, Values, View, bin_of
 
 CELL_M, CELLS = 0.05, 200
 BLOCKED, FREE, MOVED = range(3)
 
 _RECENT_STATES = 64  # enough for the latest camera at the shortest step
 # A frame counts for this much at these ranges, against all that was seen before.
-_GAINS = np.interp(RANGES_M, (1.0, 4.0), (0.7, 0.45)).astype(np.float32)
+_GAINS = np.interp(RANGES_M, (1.0, 4.0), (0.7, 0.3)).astype(np.float32)
 _THICK_BINS = 2
 # Things move, so what was seen fades with time too. Free floor is trusted for least long.
-_FADES_IN_S = np.array((40.0, 20.0, 20.0), np.float32)
+_FADES_IN_S = np.array((60.0, 20.0, 20.0), np.float32)
 # Something has moved if it stands this deep in floor that was surely free. Ranges waver by less.
 _SURELY_FREE, _DEEP_CELLS = 0.9, 9
 _CRASH_PAST_THE_BUMPER_M = 0.03
@@ -99,27 +101,39 @@ class HazardMap:
         moves = moves_of(self.states[-3 - int(view.delay_s / step_s) :], steering, step_s)
         now, then = poses_of(moves, steering, step_s), camera_poses(moves, view, steering, step_s)
         camera = composed(self.pose, seen_from(now[-1], then[-1]))
-        surface, clear = self._on_the_cells(_evidence(ranges, view), camera, view)
-        blocked, free, moved = self.layers
+        rows, columns = self._span_of_view(camera, view)
+        surface, clear = self._on_the_cells(_evidence(ranges, view), camera, view, rows, columns)
+        layers = self.layers.copy()
+        blocked, free, moved = layers[:, rows, columns]
         deep_kernel = np.ones((_DEEP_CELLS, _DEEP_CELLS), np.uint8)
         was_free = cv2.erode((free > _SURELY_FREE).view(np.uint8), deep_kernel)
-        layers = (
-            blocked * (1 - clear) + surface * (1 - blocked),
-            free * (1 - surface) + clear * (1 - free),
-            np.maximum(moved, was_free * surface),
-        )
-        return replace(self, layers=np.stack(layers))
+        np.maximum(moved, was_free * surface, out=moved)
+        both = surface + clear
+        blocked += surface - blocked * both
+        free += clear - free * both
+        return replace(self, layers=layers)
 
-    def _on_the_cells(self, evidence: Values, camera: Values, view: View) -> Values:
-        """Read [bins, columns, 2] as the camera saw it at each cell. Return [2, y, x]."""
+    def _span_of_view(self, camera: Values, view: View) -> tuple[slice, slice]:
+        """Return the rows and the columns of cells that the camera may see."""
+        angles_rad = camera[2] + np.linspace(-view.used_rad, view.used_rad, 9)
+        rim_m = FURTHEST_M * np.column_stack((np.cos(angles_rad), np.sin(angles_rad)))
+        cells = self.cells_of(camera[:2] + np.vstack((rim_m, (0, 0))))
+        left, low = np.clip(cells.min(0), 0, CELLS - 2).astype(int)
+        right, high = np.clip(cells.max(0) + 2, 2, CELLS).astype(int)
+        return slice(low, high), slice(left, right)
+
+    def _on_the_cells(
+        self, evidence: Values, camera: Values, view: View, rows: slice, columns: slice
+    ) -> Sequence[Values]:
+        """Read [bins, columns, 2] as the camera saw it at each of those cells."""
         x_m, y_m = (np.arange(CELLS, dtype="f4") - self.cells_of(camera[:2])[:, None]) * CELL_M
+        x_m, y_m = x_m[columns], y_m[rows, None]
         cos, sin = math.cos(camera[2]), math.sin(camera[2])
-        ahead_m, left_m = cos * x_m + sin * y_m[:, None], cos * y_m[:, None] - sin * x_m
-        range_m, behind_rad = cv2.cartToPolar(-ahead_m, -left_m)  # so that straight ahead is pi
-        columns = evidence.shape[1]
-        across = (math.pi + view.used_rad - behind_rad) * (columns / 2 / view.used_rad) - 0.5
-        read = cv2.remap(evidence, across, bin_of(range_m) - 0.5, cv2.INTER_LINEAR)
-        return np.asarray(cv2.split(read))
+        # These point backwards, so that the angles wrap round behind the camera.
+        range_m, angle_rad = cv2.cartToPolar(-cos * x_m - sin * y_m, sin * x_m - cos * y_m)
+        per_rad = evidence.shape[1] / 2 / view.used_rad
+        across = (math.pi + view.used_rad - angle_rad) * per_rad - 0.5
+        return cv2.split(cv2.remap(evidence, across, bin_of(range_m) - 0.5, cv2.INTER_LINEAR))
 
     def _carried(
         self, states: Values, offset: Values, metres: float, config: Config
@@ -127,7 +141,7 @@ class HazardMap:
         """Move the car by ``offset``. Odometry drifts, so the map fades with the metres driven."""
         pose, memory_m = composed(self.pose, offset), config.planner.memory_m
         kept = math.exp(-abs(metres) / memory_m) if memory_m else 0.0
-        fades = (kept * np.exp(-config.step_s / _FADES_IN_S))[:, None, None]
+        fades = (kept * np.exp(-config.step_s / _FADES_IN_S)).astype(np.float32)[:, None, None]
         layers = np.zeros_like(self.layers)
         x, y = np.clip(_first_cell(pose) - _first_cell(self.pose), -CELLS, CELLS).astype(int)
         layers[:, _overlap(-y), _overlap(-x)] = self.layers[:, _overlap(y), _overlap(x)] * fades
@@ -142,7 +156,7 @@ class HazardMap:
         # Ground that the body has crossed is free, whatever a frame said.
         car, both = config.car, np.stack((self.pose, pose))[:, None]
         corners = np.array([(1, 1, 0), (1, -1, 0), (-1, -1, 0), (-1, 1, 0)]) / 2
-        corners = corners * (car.length_m, car.width_m, 0) + (self.centre_m, 0, 0)
+        corners = corners * (car.length_m - CELL_M, car.width_m - CELL_M, 0) + (self.centre_m, 0, 0)
         cells = after.cells_of(composed(both, corners)[..., :2]).reshape(-1, 2)
         swept = cv2.convexHull(np.rint(cells).astype(np.int32))
         cv2.fillConvexPoly(layers[BLOCKED], swept, (0.0,))
@@ -155,9 +169,13 @@ def _evidence(ranges: Values, view: View) -> Values:
     nearer = ranges[:, :RANGE_BINS].cumsum(1).T
     surface, clear = nearer.copy(), 1 - nearer
     surface[_THICK_BINS:] -= nearer[:-_THICK_BINS]
-    # Floor that lies below the frame has not been seen to be clear.
-    clear *= (abs(view.strip(len(ranges), view.height_m / RANGES_M)) < 0.5).all(-1)
+    clear *= _is_in_the_frame(view, len(ranges))  # or else it has not been seen to be clear
     return np.asarray(np.dstack((surface, clear)) * _GAINS[:, None, None], np.float32)
+
+
+@lru_cache(maxsize=4)
+def _is_in_the_frame(view: View, columns: int) -> Values:
+    return np.asarray((abs(view.strip(columns, view.height_m / RANGES_M)) < 0.5).all(-1))
 
 
 def _first_cell(pose: Values) -> Values:

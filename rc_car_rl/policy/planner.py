@@ -22,6 +22,8 @@ PATH_MPS = 1.2  # the most speed at which a path is planned, where its speed is 
 
 _ELITE_SHARE = 1 / 8
 _KNOTS = 4
+_NEAR_SHARE = 3 / 8  # of a path's candidates, which are drawn about the last plan
+_NEAR_SPREADS = 0.08, 0.8  # in locks
 _LEAST_SPREAD = 0.05  # in halves of an action's range
 _KERNEL = 0.15  # in halves of an action's range
 _TEMPERATURE = 0.01  # where a certain crash costs 1
@@ -71,7 +73,7 @@ class Planner:
         """Return a plan for each car. ``seen`` and ``previous`` have an entry for each."""
         goals = np.array([o["goal"] - (0, o["heading"][0]) for o in seen], np.float32)
         speeds_mps = np.clip(goals[:, 0], self._low[1], self._high[1])
-        tried = self._first_round(self._horizon(speeds_mps), previous)
+        tried = self._first_round(self._horizon(speeds_mps), previous, rng)
         steers_rad = np.array([o["steer"] for o in seen], np.float32)[:, None]
         if self._plans_paths:
             goals[:, 0] = np.clip(speeds_mps, self._config.crawl_mps, PATH_MPS)
@@ -116,13 +118,21 @@ class Planner:
         stds = _KERNEL * (self._high - self._low)[:size] / 2
         return Mixture(logits - np.logaddexp.reduce(logits), plan.candidate_actions[:, :size], stds)
 
-    def _first_round(self, horizon: int, previous: Sequence[Plan | None]) -> Sequences:
-        method = self._config.method
-        fixed = _fixed_set(method, self._limits, self._config.candidates, horizon)
-        tried = np.repeat(fixed[None], len(previous), axis=0)
+    def _first_round(
+        self, horizon: int, previous: Sequence[Plan | None], rng: np.random.Generator
+    ) -> Sequences:
+        method, count = self._config.method, self._config.candidates
+        refines = self._plans_paths and method != "lattice"
+        near = int(count * _NEAR_SHARE) if refines else 0
+        fixed = _fixed_set(method, self._limits, count - near, horizon)
+        tried = np.repeat(np.concatenate((fixed, fixed[:near]))[None], len(previous), axis=0)
         for car, plan in enumerate(previous):
-            if plan and method == "cem":
+            if plan and (refines or method == "cem"):
                 tried[car, -1] = plan.actions.take(range(1, horizon + 1), axis=0, mode="clip")
+            if plan and refines:
+                spreads = np.geomspace(*_NEAR_SPREADS, near - 1)[:, None, None] * self._high
+                varied = tried[car, -1] + spreads * _smooth_noise((near - 1,), horizon, rng)
+                tried[car, -near:-1] = np.clip(varied, self._low, self._high)
         return tried
 
     def _horizon(self, speeds_mps: Values) -> int:
@@ -146,12 +156,16 @@ class Planner:
         order = cost.argsort(axis=1)[:, : max(2, int(count * _ELITE_SHARE))]
         elite = tried[np.arange(cars)[:, None], order]
         spread = elite.std(axis=1, keepdims=True) / 2 + _LEAST_SPREAD * (self._high - self._low) / 2
-        # The noise is smooth: it runs in straight lines between a few knots.
-        along = np.linspace(0, _KNOTS - 1, tried.shape[2])[:, None] - np.arange(_KNOTS)
-        noise = np.maximum(1 - np.abs(along), 0) @ rng.normal(size=(cars, count, _KNOTS, 2))
+        noise = _smooth_noise((cars, count), tried.shape[2], rng)
         noise[:, 0] = 0
         parents = elite[:, np.arange(count) % elite.shape[1]]
         return np.asarray(np.clip(parents + spread * noise, self._low, self._high), np.float32)
+
+
+def _smooth_noise(shape: tuple[int, ...], horizon: int, rng: np.random.Generator) -> Values:
+    """Return [*shape, horizon, 2], which runs in straight lines between a few knots."""
+    along = np.linspace(0, _KNOTS - 1, horizon)[:, None] - np.arange(_KNOTS)
+    return np.asarray(np.maximum(1 - np.abs(along), 0) @ rng.normal(size=(*shape, _KNOTS, 2)))
 
 
 @lru_cache(maxsize=16)

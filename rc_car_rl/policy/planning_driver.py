@@ -25,6 +25,7 @@ from rc_car_rl.policy.trained import Timer, TrainedDriver
 
 # These are beside a certain crash at once, which is a danger of 1.
 _DANGER_OF_CLOSENESS, _DANGER_OF_THE_UNKNOWN = 0.15, 0.08
+_FURTHEST_DISCOUNT = 1.5  # the log of how much less a path's end counts than its start
 
 
 class PlanningDriver(TrainedDriver):
@@ -105,14 +106,16 @@ class PlanningDriver(TrainedDriver):
         passages = [ground.along(own) for ground, own in zip(grounds, poses, strict=True)]
         touch, closeness, unknown = np.stack(passages, 1)
         crashed = np.maximum.accumulate(touch, -1)
-        danger = (crashed + _DANGER_OF_CLOSENESS * closeness * (1 - crashed)).mean(-1)
+        weights = np.exp(-np.linspace(0, _FURTHEST_DISCOUNT, crashed.shape[-1]))
+        weights /= weights.sum()
+        danger = (crashed + _DANGER_OF_CLOSENESS * closeness * (1 - crashed)) @ weights
         if self._predictor.view:
-            danger += _DANGER_OF_THE_UNKNOWN * (unknown * (1 - crashed)).mean(-1)
+            danger += _DANGER_OF_THE_UNKNOWN * (unknown * (1 - crashed)) @ weights
             danger += outlook.beyond - outlook.danger.mean(0)  # leaving how far opinions differ
         else:
             crashed = np.maximum(crashed, outlook.cues["collision"])
         cues = outlook.cues | {"collision": crashed}
-        circling = np.stack(list(map(Ground.circling, grounds, outlook.paths_m)))
+        circling = np.stack(list(map(Ground.circling, grounds, outlook.paths_m, crashed)))
         return replace(outlook, danger=outlook.danger + danger, cues=cues, circling=circling)
 
 

@@ -1,12 +1,14 @@
 """What the car does when no way ahead is clear: stop, and turn round in several moves."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Pace
+from rc_car_rl.core.view import Values
 from rc_car_rl.policy.braking import room_needed_m
 from rc_car_rl.policy.ground import Ground
 
@@ -70,6 +72,10 @@ class WayOut:
         if self._can_go_on:
             return Move(None)
         return self._carry_on(Manoeuvre(Pace.STOPPING, self.ground.roomier_side()))
+
+    @cached_property
+    def _wary_ground(self) -> Ground:
+        return Ground(self.ground.hazards, self.config, is_wary=True)
 
     @property
     def _needed_m(self) -> float:
@@ -150,7 +156,7 @@ class WayOut:
         is_allowed = self.may_check and moved <= _MOVED_FROM and checks < _CHECKS_A_PLACE
         return bool(is_doubtful and is_allowed and not crashes)
 
-    def _first_with_room(self, locks: np.ndarray, way: int) -> float | None:
+    def _first_with_room(self, locks: Values, way: int) -> float | None:
         steers_rad = locks * self.config.action.max_steer_rad
-        has_room = self.ground.rooms_m(steers_rad, way) >= min(self._needed_m, 1.0)
+        has_room = self._wary_ground.rooms_m(steers_rad, way) >= min(self._needed_m, 1.0)
         return float(steers_rad[has_room.argmax()]) if has_room.any() else None

@@ -100,7 +100,7 @@ class Pool:
         return np.asarray(self._cache.rows["state"][rows])
 
     def states_up_to(self, steps: NDArray[Any], count: int, later: int = 0) -> NDArray[np.float32]:
-        """Return [steps, count, STATE_KEYS], where an episode's first stands in for those before."""
+        """Return [steps, count, STATE_KEYS]. An episode's first stands in for those before."""
         first = (self.starts[self.episodes_of(steps)] - steps)[:, None]
         return self.states(steps[:, None], np.maximum(later - np.arange(count)[::-1], first))
 
