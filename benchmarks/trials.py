@@ -149,7 +149,8 @@ def sabotaged(folder: Path, seed: int, trained: Path) -> Figures:
             with closing(sampler.recorder):
                 while not sampler.finished:
                     intake.offer(files[sampler.steps >= 1200])
-                    intake.review(episode := sampler.drive().episode)
+                    rollout = sampler.drive()
+                    intake.review(episode := rollout.episode, rollout.intents)
                     is_bad = episode.policy_versions[-1] == bad.info.version
                     crashes += bool(is_bad and episode.end == "collision")
         figures["with" if go_back else "without"] = crashes

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,12 +13,12 @@ import numpy as np
 
 from rc_car_rl.core.config.learning import Task
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import Episode
+from rc_car_rl.core.episode import Episode, Intent
 from rc_car_rl.core.errors import PolicyError, RcCarError, TooSlow
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.driving import policy_advice
 from rc_car_rl.driving.open_policy import open_predictor, trained_driver
-from rc_car_rl.driving.rollback import Tally, find_rise
+from rc_car_rl.driving.rollback import Tally, find_rise, is_evidence
 from rc_car_rl.policy.array_file import read_bytes
 from rc_car_rl.policy.trained import Timer, TrainedDriver
 from rc_car_rl.run.decisions import Withdrawals, digest_of, note
@@ -112,11 +113,9 @@ class PolicySwitch:
             # A harder task is no fault of the next policy, so the count starts again.
             self._taken = [_Taken(taken.driver, taken.data) for taken in self._taken[-1:]]
 
-    def review(self, episode: Episode) -> None:
+    def review(self, episode: Episode, intents: Sequence[Intent] = ()) -> None:
         """Count a rollout, and go back to an earlier policy if the crash rate has risen since."""
-        config = self._config
-        # A crash right after a backup is the backup's failure.
-        if config.promotion.go_back and len(episode) > config.reset.short_steps:
+        if self._config.promotion.go_back and is_evidence(episode, intents, self._config):
             with self._choosing:
                 self._count(episode)
 

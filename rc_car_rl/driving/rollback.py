@@ -4,10 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.episode import Episode, Intent, Pace
+
 # Crashes come in clusters, so it takes a few, at more than this many times the earlier rate.
 _FEWEST_CRASHES = 3
 _TOLERATED_RISE = 2.0
 _CHANCE = 0.001
+# A crash this soon is at the place of the last one, where a backup left the car.
+_SAME_PLACE_M = 1.5
 
 
 @dataclass
@@ -20,6 +25,18 @@ class Tally:
 class Rise:
     first: int  # the index of the first tally at the higher rate
     reason: str
+
+
+def is_evidence(episode: Episode, intents: Sequence[Intent], config: Config) -> bool:
+    """Say whether a rollout tells how good its policy is.
+
+    One that ends where the last one did, or in a check or a random action, does not.
+    """
+    if episode.end != "collision":
+        return True
+    is_away = episode.metres(config.step_s) > _SAME_PLACE_M
+    is_excused = any(intent.is_random or intent.pace is Pace.CHECKING for intent in intents[-2:])
+    return is_away and len(episode) > config.reset.short_steps and not is_excused
 
 
 def find_rise(tallies: Sequence[Tally]) -> Rise | None:

@@ -9,11 +9,19 @@ from rc_car_rl.core.observation import SIDE, Inputs
 
 InputTensors = Mapping[str, Tensor]
 
+LUMA = 0.299, 0.587, 0.114
 _STEER_SCALE_RAD = 0.25
 
 
 def tensors_of(inputs: Inputs, device: torch.device | None = None) -> dict[str, Tensor]:
     return {name: torch.as_tensor(values, device=device) for name, values in inputs.items()}
+
+
+def in_grey(images: Tensor) -> Tensor:
+    """Return [..., 3] RGB as [..., 1], and grey as it is."""
+    if images.shape[-1] == 1:
+        return images
+    return (images.float() @ torch.tensor(LUMA, device=images.device))[..., None]
 
 
 def sides_of(inputs: InputTensors) -> Tensor:

@@ -13,7 +13,7 @@ from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.model.dense import DenseEncoder
 from rc_car_rl.model.floor import Floor
 from rc_car_rl.model.grid import GridEncoder
-from rc_car_rl.model.inputs import InputTensors, scale_actions, sides_of
+from rc_car_rl.model.inputs import LUMA, InputTensors, in_grey, scale_actions, sides_of
 from rc_car_rl.model.motion import Motion, Track
 from rc_car_rl.model.ranges import RangeEncoder
 
@@ -82,7 +82,7 @@ class Sight(NamedTuple):
 class Model(nn.Module):
     def __init__(self, model: ModelConfig, observation: ObservationConfig, step_s: float) -> None:
         super().__init__()
-        self.config = model
+        self.config, self._is_grey = model, not observation.colour
         self._heads = self._heads_for(model.cues)
         self.motion = Motion(model, step_s)
         self.members = nn.ModuleList(
@@ -120,6 +120,8 @@ class Model(nn.Module):
         Each member has one opinion without dropout, or else one for each sample.
         """
         states = inputs["state"]
+        if self._is_grey:
+            inputs = {**inputs, "image": in_grey(inputs["image"])}
         keep = 1 - self.config.dropout
         opinions = []
         for member in self.members:
@@ -195,7 +197,12 @@ class Model(nn.Module):
             if getattr(self.config, key) != getattr(other.config, key)
             for weight in weights
         ]
-        self.take(other.state_dict(), other.config.cues)
+        weights = other.state_dict()
+        for key, weight in weights.items():
+            if key.endswith("convolutions.0.weight") and other._is_grey and not self._is_grey:
+                shares = weight.new_tensor(LUMA)[:, None, None]
+                weights[key] = (weight[:, :, None] * shares).flatten(1, 2)
+        self.take(weights, other.config.cues)
         for weight, guess in kept:
             weight.copy_(guess)
         if self.calibration:  # This may be another camera, so the first drives measure it again.

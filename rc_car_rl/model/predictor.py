@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rc_car_rl.core.observation import Inputs
 from rc_car_rl.core.odometry import Steering
 from rc_car_rl.model.file import Policy, StudentPolicy, unpack_policy
-from rc_car_rl.model.inputs import tensors_of
+from rc_car_rl.model.inputs import in_grey, tensors_of
 from rc_car_rl.model.network import Sight, chance
 from rc_car_rl.policy.predictor import Seen
 from rc_car_rl.policy.sequences import Sequences
@@ -54,6 +54,8 @@ class TorchStudentPredictor:
     @torch.inference_mode()
     def guess(self, inputs: Inputs, hidden: Any) -> tuple[NDArray[Any], NDArray[Any], Any]:
         batch = tensors_of({name: values[None] for name, values in inputs.items()})
+        if not self.info.observation.colour:
+            batch["image"] = in_grey(batch["image"])
         mean, std, memory = self._student(batch, None if hidden is None else torch.tensor(hidden))
         return mean[0, -1].numpy(), std[0, -1].numpy(), None if memory is None else memory.numpy()
 

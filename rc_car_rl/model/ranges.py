@@ -30,7 +30,7 @@ _FIRST_LOGIT = -6.0  # so that an untrained model sees a clear floor
 _BUMPER_LEFTS_M = -0.16, -0.08, 0.0, 0.08, 0.16
 _BUMPER_PAST_THE_AXLE_M = 0.08
 _USUAL_STEP_M = 0.3
-_MOST_LOGIT = 9.0
+_SOFT_LOGIT = 20.0
 
 
 class RangeScene(NamedTuple):
@@ -53,7 +53,6 @@ class RangeEncoder(nn.Module):
             nn.Conv2d(model.frames * observation.shape[2], channels, (4, 3), (2, 1), (1, 0)),
             nn.ReLU(inplace=True),
             nn.Conv2d(channels, channels, 3, stride=(2, 1), padding=(1, 0)),
-            nn.ReLU(inplace=True),
         )
         self.column = nn.Sequential(
             nn.Linear(channels * _FEATURE_ROWS, hidden), nn.LayerNorm(hidden), nn.ReLU(inplace=True)
@@ -85,24 +84,26 @@ class RangeEncoder(nn.Module):
         strips = self.strips[(sides_of(inputs) < 0).long()]
         rows = nn.functional.grid_sample(pixels, strips, padding_mode="border", align_corners=False)
         # On a log scale a surface keeps its colour in any light. Colours differ less than shades.
-        logs = (4 * (torch.log(rows.clamp(min=0) + 12) - 4.8)).unflatten(1, (images.shape[1], -1))
+        logs = torch.unflatten(
+            4 * (torch.log(rows.clamp(min=0) + 12) - 4.8), 1, (images.shape[1], -1)
+        )
         logs = (3 * logs - 2 * logs.mean(2, keepdim=True)).flatten(1, 2)
         features: Tensor = self.convolutions(logs.contiguous(memory_format=torch.channels_last))
-        return features.permute(0, 3, 2, 1).flatten(2)
+        return features.permute(0, 3, 2, 1).flatten(2).relu()
 
     def scene(self, features: Tensor, states: Tensor) -> RangeScene:
         own, apart = self.column(features), _NEIGHBOUR_COLUMNS
         padded = torch.cat((*[own[:, :1]] * apart, own, *[own[:, -1:]] * apart), 1)
         beside = padded[:, : -2 * apart], padded[:, 2 * apart :]
         columns = self.neighbours(torch.cat((own, *beside), 2))
-        rows = self.by_row(features.unflatten(2, (_FEATURE_ROWS, -1))).flatten(2)
+        rows = self.by_row(torch.unflatten(features, 2, (_FEATURE_ROWS, -1))).flatten(2)
         # Each is the log-odds that a thing stands in its bin, if the floor is clear up to there.
         logits = self.by_column(columns) + rows[..., :RANGE_BINS] + _FIRST_LOGIT
         clear = nn.functional.logsigmoid(-logits).cumsum(2)
         ranges = torch.cat((clear + logits, clear[..., -1:]), 2)
         # A soft limit leaves a gradient for a crash or a safe pass that the model was sure against.
         blocked = torch.log(1e-6 - torch.expm1(clear)) - clear
-        blocked = _MOST_LOGIT * torch.asinh(blocked / _MOST_LOGIT)
+        blocked = blocked * torch.rsqrt(1 + blocked.abs() / _SOFT_LOGIT)
         sectors = nn.functional.adaptive_avg_pool1d(columns.transpose(1, 2), _SECTORS).flatten(1)
         summary = self.summary(sectors)
         return RangeScene(summary, ranges, blocked.transpose(1, 2)[:, None], columns, states)

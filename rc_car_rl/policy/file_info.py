@@ -64,6 +64,8 @@ class _Info(Header):
         """Raise Misfit where the policy was made for other values in one of these sections."""
         for section in sections:
             made_for, wanted = getattr(self, section), getattr(config, section)
+            if section == "observation" and not made_for.colour:  # It can be shown colour as grey.
+                wanted = wanted.model_copy(update={"colour": False})
             if made_for != wanted:
                 raise Misfit(section, made_for, wanted)
 

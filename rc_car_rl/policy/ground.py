@@ -90,7 +90,8 @@ class Ground:
         is_barred = self.passage(poses).touch > 0.5
         if way < 0:
             is_barred |= self._under_the_discs(self._known_gaps_m, poses)[-1] < -_TRAIL_SLACK_M
-        return np.where(is_barred.any(1), _LOOK_M[is_barred.argmax(1)] - _LOOK_M[0], _LOOK_M[-1])
+        clear_m = _LOOK_M[is_barred.argmax(1)] - _LOOK_M[0]
+        return np.asarray(np.where(is_barred.any(1), clear_m, _LOOK_M[-1]))
 
     def roomier_side(self) -> int:
         """Return 1 where a turn to the left would find more open floor, and otherwise -1."""
@@ -134,5 +135,5 @@ class Ground:
     @staticmethod
     def _read(layer: Values, cells: Values) -> Values:
         flat = cells.reshape(-1, *cells.shape[-2:])
-        read = cv2.remap(layer, flat, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        read = cv2.remap(layer, flat, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         return np.asarray(read).reshape(cells.shape[:-1])

@@ -38,7 +38,7 @@ class Parallax:
         pitch = self._bearings_rad[0] - self._bearings_rad[1]
         drops = np.arange(round(_HIGHEST_DROP / pitch), _LOWEST_DROP / pitch) * pitch
         places = view.strip(width, drops).swapaxes(0, 1)
-        is_inside = (abs(places) <= 0.5).all(-1)
+        is_inside = np.asarray((abs(places) <= 0.5).all(-1))
         shown = np.flatnonzero(is_inside.mean(0) > 0.3)
         rows = slice(shown[0], shown[-1] + 1) if len(shown) > 3 else slice(None)
         self._drops, self._is_inside = drops[rows], is_inside[:, rows]
@@ -60,7 +60,7 @@ class Parallax:
         Each of ``others`` is a frame, and its camera's (ahead, left, turn) from this one's.
         """
         colours, detail = self._strip(frame)
-        grain = np.median(np.einsum("crk,crk->cr", detail, detail))
+        grain = _middle(np.einsum("crk,crk->cr", detail, detail))
         scale = _GRAINS * grain + _MISMATCH**2
         costs = np.zeros((len(colours), RANGE_BINS + 1), np.float32)
         strip = self._tops, self._bottoms, self._drops, self._bearings_rad, self._height_m
@@ -76,7 +76,7 @@ class Parallax:
         """Return the strip's colours, and what is left of them without the shading."""
         colours = cv2.remap(
             log_colours(frame), self._pixels, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-        )  # type: ignore[call-overload]
+        )
         return colours, colours - cv2.GaussianBlur(colours, (0, 0), _SHADING_PX)
 
     def _edges(self, colours: Values) -> Values:
@@ -84,12 +84,17 @@ class Parallax:
         change = colours[:, 2:] - colours[:, :-2]
         squares = np.zeros(colours.shape[:2], np.float32)
         squares[:, 1:-1] = np.einsum("crk,crk->cr", change, change)
-        pattern = np.median(squares[:, self._is_floor])
+        pattern = _middle(squares[:, self._is_floor])
         strengths = (squares / (_PATTERNS * pattern + _CONTRAST**2)) ** 2
         edges = self._is_inside * strengths / (1 + strengths)
         beside = np.maximum(squares[:, 2:], squares[:, :-2]) + 1e-9
         edges[:, 1:-1] *= np.minimum(squares[:, 1:-1] / beside, 1) ** 2  # only an edge's middle
         return np.asarray(np.clip(edges @ self._near_feet, self._least_edges, 1))
+
+
+def _middle(values: Values) -> float:
+    """Return nearly the median, in a fifth of NumPy's time."""
+    return float(np.partition(values, values.size // 2, axis=None)[values.size // 2])
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")

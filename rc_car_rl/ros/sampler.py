@@ -72,7 +72,7 @@ def _drive(
     try:
         for rollout, faults in keep_driving(drive, is_over, is_fault):
             if len(rollout):
-                policies.review(rollout.episode)
+                policies.review(rollout.episode, rollout.intents)
             if faults and not is_over():
                 if faults == 1 or rollout.reason != last_reason:
                     log.warning("%s; trying again", rollout.reason)

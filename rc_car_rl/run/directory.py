@@ -98,8 +98,17 @@ class RunDir:
                 yield file
 
     def load_config(self, file: str | Path | None, overrides: Iterable[str]) -> Config:
-        """Load the given file, or else the run's own, or else the defaults, with the overrides."""
-        return load_config(file or first_config(self.path), overrides)
+        """Load the given file, or else the run's own, or else the defaults, with the overrides.
+
+        A run stays grey or colour unless the user says otherwise, since its model is one of those.
+        """
+        overrides = list(overrides)
+        config = load_config(file or first_config(self.path), overrides)
+        if file and "colour" not in config.observation.model_fields_set and self.has_config:
+            with suppress(ConfigError):  # The given file may be meant to replace a broken one.
+                colour = load_config(self.config_file).observation.colour
+                return load_config(file, [*overrides, f"observation.{colour=}"])
+        return config
 
     def own_config(self, otherwise: Config) -> Config:
         """Return the run's own config, or ``otherwise`` where its file is absent or empty."""

@@ -35,7 +35,8 @@ def learn(run: RunDir, config: Config, stop: threading.Event, on_progress: OnPro
                     trainer.finish()
                 if policies.why_stand:  # The trainer did not mend it, and nobody else will.
                     raise PolicyError(policies.why_stand)
-                policies.review(sampler.drive().episode)
+                rollout = sampler.drive()
+                policies.review(rollout.episode, rollout.intents)
                 sampler.recorder.wait()
 
 

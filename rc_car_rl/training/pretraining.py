@@ -13,6 +13,7 @@ from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.observation import SPEED, STATE_KEYS, STEER
 from rc_car_rl.core.progress import OnProgress
+from rc_car_rl.core.view import RANGE_BINS, View, bin_of, working_size
 from rc_car_rl.model.file import pack_policy, policy_of
 from rc_car_rl.policy.file_info import PolicyInfo
 from rc_car_rl.policy.sequences import bounds, drawn
@@ -60,7 +61,7 @@ class SimulatedBatches:
         seen = [
             self._example(self._setting(w), a, rng) for w, a in zip(worlds, actions, strict=True)
         ]
-        images, states, each_future = zip(*seen, strict=True)
+        images, states, each_future, ranges_m = zip(*seen, strict=True)
         futures = Futures(*map(np.array, zip(*each_future, strict=True)))
         crashed = futures.crashed.astype(np.float32)
         labels = {
@@ -69,7 +70,9 @@ class SimulatedBatches:
         }
         weights = np.ones((size, model.members), np.float32)
         inputs = {"image": np.array(images), "state": np.array(states)}
-        return Examples(inputs, actions, labels | {"collision": crashed}, weights)
+        bins = np.clip(bin_of(np.array(ranges_m)), 0, RANGE_BINS).astype(int)
+        ranges = np.eye(RANGE_BINS + 1, dtype=np.float32)[bins]
+        return Examples(inputs, actions, labels | {"collision": crashed}, weights, ranges=ranges)
 
     def _new_setting(self, number: int) -> _Setting:
         rng = np.random.default_rng((*self._seed, 2, number))
@@ -81,7 +84,7 @@ class SimulatedBatches:
 
     def _example(
         self, setting: _Setting, sequences: NDArray[Any], rng: np.random.Generator
-    ) -> tuple[Any, Any, Any]:
+    ) -> tuple[Any, Any, Any, Any]:
         config, body, simulator = self._config, self._body, self._simulator
         simulator.world, simulator.look, simulator.chassis, places_m = setting
         low, high = bounds(config.action)
@@ -97,7 +100,9 @@ class SimulatedBatches:
             frames.append(body.view(config.observation.shape))
         state = np.zeros(len(STATE_KEYS), np.float32)
         state[[SPEED, STEER]] = body.speed_mps, steer_rad
-        return frames, state, simulator.foresee(sequences, config.step_s)
+        columns = working_size(*config.observation.shape[:2])[1]
+        ranges_m = simulator.distances_m(View.of_width(setting.look.view_deg).bearings_rad(columns))
+        return frames, state, simulator.foresee(sequences, config.step_s), ranges_m
 
 
 def pretrain(
@@ -108,6 +113,8 @@ def pretrain(
     Until it has finished, a checkpoint lies beside ``out``.
     """
     learner = Learner(config)
+    if guess := learner.model.calibration:  # The ray caster's camera is above its rear axle.
+        learner.calibrate(guess._replace(view=guess.view._replace(ahead_m=0.0)))
     batches = SimulatedBatches(config)
     checkpoint, recipe = out.with_suffix(".checkpoint"), out.with_suffix(".checkpoint.json")
     if checkpoint.exists():
