@@ -45,7 +45,7 @@ def trials_of(part: str, maps: list[Path], episodes: int) -> list[Trial]:
         return Trial(title, function, {"episodes": episodes, **arguments}, after)
 
     def learned(name: str, minutes: list[int], changes: list[str], file: Any = None) -> Trial:
-        return scored(name, "learned", minutes=minutes, changes=changes, file=file)
+        return scored(name, "learned", minutes=minutes, changes=changes, file=file, skill=True)
 
     default, early = learned(DEFAULT, CURVE, []), learned(EARLY, [10], [])
     return {

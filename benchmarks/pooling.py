@@ -18,6 +18,7 @@ class Trial(NamedTuple):
     function: str  # in trials.py
     arguments: dict[str, Any]
     after: str = ""  # the trial whose policy it uses
+    seeds: tuple[int, ...] = ()  # in place of the seeds that the others share
 
 
 class Found(NamedTuple):
@@ -33,12 +34,12 @@ def pooled_trials(
     trials: list[Trial], seeds: list[int], out: Path, workers: int
 ) -> dict[str, Found]:
     """Carry out the trials that ``out`` lacks, each in a process of its own."""
-    missing = [(out, t, seed) for t in trials for seed in seeds if _kept(out, t, seed) is None]
+    missing = [(out, t, n) for t in trials for n in t.seeds or seeds if _kept(out, t, n) is None]
     with multiprocessing.get_context("spawn").Pool(workers, maxtasksperchild=1) as pool:
         for waits in (False, True):
             jobs = [job for job in missing if bool(job[1].after) == waits]
             pool.starmap(_carry_out, jobs, chunksize=1)
-    return {t.name: _pooled({seed: _kept(out, t, seed) for seed in seeds}) for t in trials}
+    return {t.name: _pooled({n: _kept(out, t, n) for n in t.seeds or seeds}) for t in trials}
 
 
 def print_found(found: dict[str, Found]) -> None:
@@ -50,6 +51,8 @@ def print_found(found: dict[str, Found]) -> None:
             each = ", ".join(f"{s.metres_per_crash:.1f}" for s in score.by_seed.values())
             print(f"  {when}: {score_in_full(score)}")
             print(f"    {score.crashes} crashes in {score.metres:.0f} m; by seed, {each} m")
+            paces = (f"{s.progress:.2f} at {s.mean_speed_mps:.2f}" for s in score.by_seed.values())
+            print(f"    progress and m/s by seed: {', '.join(paces)}")
         if numbers:
             print("  " + "; ".join(f"{key} {_spread(values)}" for key, values in numbers.items()))
 

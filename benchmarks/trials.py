@@ -1,9 +1,13 @@
-"""The measurements that learning.py and office.py make.
+"""The measurements that learning.py and driving.py make.
 
 Each is of one seed, and returns its figures. Those under ``scores`` are summed over the seeds.
 """
 
+import json
 import math
+import os
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -16,7 +20,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rc_car_rl import load_config
+from rc_car_rl import RcCarError, load_config
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.observation import HEADING, SPEED
@@ -29,13 +33,12 @@ from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.model.file import Policy, load_policy, pack_policy
 from rc_car_rl.model.network import chance
 from rc_car_rl.model.predictor import TorchPredictor, plan_on_one_core
-from rc_car_rl.policy.driver import Driver, DriverState, random_driver
-from rc_car_rl.policy.explore import exploring_driver
+from rc_car_rl.policy.driver import Driver, DriverDecision, DriverState, PerCarDriver, random_driver
 from rc_car_rl.policy.planning_driver import PlanningDriver
 from rc_car_rl.run.decisions import decisions_in
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.policies import policy_path
-from rc_car_rl.run.touch_log import hard_hits_in
+from rc_car_rl.run.touch_log import hard_hits_in, touches_in
 from rc_car_rl.sim.world import World
 from rc_car_rl.toolkit.evaluate import evaluate
 from rc_car_rl.training import loops
@@ -53,6 +56,7 @@ def learned(
     minutes: list[float],
     changes: list[str],
     file: str | None = None,
+    skill: bool = False,
 ) -> Figures:
     """One unbroken `learn`. For each of ``minutes``, its last policy from that much driving."""
     config = load_config(file and CONFIGS / file, [f"{seed=}", f"minutes={minutes[-1]}", *changes])
@@ -69,8 +73,31 @@ def learned(
     verdicts = Counter(decision.verdict for decision in decisions_in(run.decisions))
     crashes = sum(s.end == "collision" and s.kind == "train" for s in run.driven())
     figures = {"scores": scores, "cpu_s": cpu_s, "crashes": crashes, "hard_hits": hard_hits_in(run)}
+    figures["touches"] = touches_in(run)
+    figures["rescues"] = sum(summary.rescues for summary in run.driven())
     figures |= {verdict: verdicts[verdict] for verdict in ("promoted", "held_back", "withdrawn")}
-    return figures | _skill(load_policy(policy_path(run.path)), config)
+    return figures | (_skill(load_policy(policy_path(run.path)), config) if skill else {})
+
+
+def released(
+    folder: Path, seed: int, episodes: int, minutes: int, changes: list[str], checkout: str
+) -> Figures:
+    """The learner of another checkout, through its own commands. Its car never slows down."""
+
+    def command(*arguments: str) -> Any:
+        words = [sys.executable, "-m", "rc_car_rl", *arguments, f"--{seed=}", "--json"]
+        words += [f"--set={change}" for change in changes]
+        there = os.environ | {"PYTHONPATH": str(Path(checkout).absolute())}
+        done = subprocess.run(words, cwd=folder, env=there, capture_output=True, text=True)
+        if done.returncode:
+            raise RcCarError(f"the release failed: {done.stderr[-2000:]}")
+        return json.loads(done.stdout)
+
+    training = command("learn", "--out=run", f"--{minutes=}")
+    drives = command("eval", "run", f"--{episodes=}")["episodes"]
+    scored = [ScoredDrive(d["seed"], d["end"], _facing_along(np.array(d["path"]))) for d in drives]
+    score = Evaluation.of(scored, load_config(None, changes)).totals()
+    return {"scores": {minutes: asdict(score)}, "crashes": training["crashes"]}
 
 
 def peer(
@@ -91,7 +118,7 @@ def replanned(folder: Path, seed: int, episodes: int, trained: Path, changes: li
     run = RunDir(trained / "run")
     config, policy = run.load_config(None, changes), policy_path(run.path)
     scores = {round(config.minutes): _score(policy, config, episodes)}
-    return {"scores": scores} | _skill(load_policy(policy), config)
+    return {"scores": scores}
 
 
 def pretrained(folder: Path, seed: int, episodes: int, updates: int) -> Figures:
@@ -161,12 +188,20 @@ def decision_p99_ms(trained: Path, changes: list[str]) -> float:
     plan_on_one_core()
     config = RunDir(trained / "run").load_config(None, changes)
     driver, times_s = _driver(load_policy(policy_path(trained / "run")), config), []
-    seen, rng = SimEnv(config).reset(seed=0)[0], np.random.default_rng(0)
-    for _ in range(1000):
+
+    def timed(state: DriverState, seen: Any, rng: np.random.Generator) -> DriverDecision:
         start_s = time.perf_counter()
-        driver.decide(DriverState(), seen, rng)
+        decision = driver.decide(state, seen, rng)
         times_s.append(time.perf_counter() - start_s)
+        return decision
+
+    _drives(SimEnv(config), PerCarDriver(timed), 4, 400)
     return float(np.percentile(times_s, 99) * 1000)
+
+
+def _facing_along(path: np.ndarray) -> np.ndarray:
+    moves = np.diff(path, axis=0, append=path[-1:])
+    return np.column_stack((path, np.arctan2(moves[:, 1], moves[:, 0])))
 
 
 def _driver(policy: Policy, config: Config) -> Driver:
@@ -204,19 +239,9 @@ def _field_of_boxes(seed: int) -> World:
 
 
 def _skill(policy: Policy, config: Config) -> Figures:
-    """The policy alone crashes too seldom to measure a chance, so half its actions are random."""
-    noise = {"random_steps": 0, "epsilon": ((0, 0.5),)}
-    noisy_config = config.model_copy(update={"sampler": config.sampler.model_copy(update=noise)})
-    driver, env = _driver(policy, config), SimEnv(config)
-    explorer = exploring_driver(noisy_config, lambda: driver, 0)
-    noisy, random = (
-        _drives(env, explorer, 80, 100),
-        _drives(env, random_driver(config.action), 100, 100),
-    )
-    return {
-        "skill": _brier_skill(policy, [drive.episode for drive in noisy]),
-        "skill_random": _brier_skill(policy, [drive.episode for drive in random]),
-    }
+    """The policy itself crashes too seldom to measure a chance, so the steering is random."""
+    drives = _drives(SimEnv(config), random_driver(config.action), 100, 100)
+    return {"skill": _brier_skill(policy, [drive.episode for drive in drives])}
 
 
 @torch.no_grad()

@@ -50,7 +50,8 @@ class Planner:
     The cross-entropy method starts from the set of shooting and from what is left of the previous
     plan. Each further round draws about the best so far.
 
-    One that ``plans_paths`` varies only the steering, and leaves the speed to its caller.
+    One that ``plans_paths`` varies only the steering, and leaves the speed to its caller. Its
+    shooting also tries nudges of the previous plan, so that a path improves from step to step.
     """
 
     def __init__(
@@ -73,7 +74,7 @@ class Planner:
         """Return a plan for each car. ``seen`` and ``previous`` have an entry for each."""
         goals = np.array([o["goal"] - (0, o["heading"][0]) for o in seen], np.float32)
         speeds_mps = np.clip(goals[:, 0], self._low[1], self._high[1])
-        tried = self._first_round(self._horizon(speeds_mps), previous, rng)
+        tried = self._first_round(self._horizon(speeds_mps), previous)
         steers_rad = np.array([o["steer"] for o in seen], np.float32)[:, None]
         if self._plans_paths:
             goals[:, 0] = np.clip(speeds_mps, self._config.crawl_mps, PATH_MPS)
@@ -118,9 +119,7 @@ class Planner:
         stds = _KERNEL * (self._high - self._low)[:size] / 2
         return Mixture(logits - np.logaddexp.reduce(logits), plan.candidate_actions[:, :size], stds)
 
-    def _first_round(
-        self, horizon: int, previous: Sequence[Plan | None], rng: np.random.Generator
-    ) -> Sequences:
+    def _first_round(self, horizon: int, previous: Sequence[Plan | None]) -> Sequences:
         method, count = self._config.method, self._config.candidates
         refines = self._plans_paths and method != "lattice"
         near = int(count * _NEAR_SHARE) if refines else 0
@@ -130,8 +129,7 @@ class Planner:
             if plan and (refines or method == "cem"):
                 tried[car, -1] = plan.actions.take(range(1, horizon + 1), axis=0, mode="clip")
             if plan and refines:
-                spreads = np.geomspace(*_NEAR_SPREADS, near - 1)[:, None, None] * self._high
-                varied = tried[car, -1] + spreads * _smooth_noise((near - 1,), horizon, rng)
+                varied = tried[car, -1] + _nudges(near - 1, horizon) * self._high
                 tried[car, -near:-1] = np.clip(varied, self._low, self._high)
         return tried
 
@@ -166,6 +164,15 @@ def _smooth_noise(shape: tuple[int, ...], horizon: int, rng: np.random.Generator
     """Return [*shape, horizon, 2], which runs in straight lines between a few knots."""
     along = np.linspace(0, _KNOTS - 1, horizon)[:, None] - np.arange(_KNOTS)
     return np.asarray(np.maximum(1 - np.abs(along), 0) @ rng.normal(size=(*shape, _KNOTS, 2)))
+
+
+@lru_cache(maxsize=16)
+def _nudges(count: int, horizon: int) -> Values:
+    """Return changes to a sequence, in locks, from slight to bold, and each both ways."""
+    half = (count + 1) // 2
+    noise = _smooth_noise((half,), horizon, np.random.default_rng(0))
+    noise *= np.geomspace(*_NEAR_SPREADS, half)[:, None, None]
+    return np.concatenate((noise, -noise))[:count]
 
 
 @lru_cache(maxsize=16)

@@ -71,7 +71,7 @@ class Calibrator:
         if old.steps > _SAMPLED_STEPS // 4:
             return [usual._replace(right_sign=old.view.right_sign, down_sign=old.view.down_sign)]
         ways = product(*(_either(told) for told in (camera.upside_down, camera.mirrored)))
-        return [usual._replace(**_signs(*way)) for way in ways]
+        return [usual._replace(**_signs(*way)) for way in ways if way != (True, True)]
 
 
 def known_fields(config: Config, lens: Lens | None) -> dict[str, float]:

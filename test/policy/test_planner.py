@@ -28,7 +28,7 @@ def outlook_of(tried, danger):
 
 
 def plan(config, danger, previous=None, seed=0):
-    seen = {"goal": np.array([1.0, 0]), "heading": np.zeros(1)}
+    seen = {"goal": np.array([1.0, 0]), "heading": np.zeros(1), "steer": np.zeros(1)}
     return Planner(config, 12, may_stretch=False).plan(
         lambda tried: outlook_of(tried, danger),
         config.planner,
@@ -68,9 +68,8 @@ def test_cem_gains_from_more_rounds_and_starts_from_the_rest_of_its_last_plan():
         return lambda tried: np.abs(tried[None, ..., 0] - target).mean(axis=-1)
 
     def config(rounds):
-        return load_config(
-            None, ["planner.method=cem", f"planner.{rounds=}", "planner.steer_cost=0"]
-        )
+        free = "planner.steer_cost=0", "planner.swerve_cost=0"
+        return load_config(None, ["planner.method=cem", f"planner.{rounds=}", *free])
 
     rough, fine = (plan(config(rounds), off(wanted[:12])) for rounds in (1, 20))
     gaps = [np.abs(p.actions[:, 0] - wanted[:12]).mean() for p in (rough, fine)]
@@ -82,7 +81,7 @@ def test_cem_gains_from_more_rounds_and_starts_from_the_rest_of_its_last_plan():
 def test_pessimism_prefers_the_sure_way_and_doubt_slows_the_car():
     tried = np.array([[[[0, 1.0]], [[0, 1.0]]]])
     outlook = outlook_of(tried, lambda _: np.array([[[0.0, 0.15]], [[0.2, 0.15]]]))
-    found = [costs(Task(pessimism=p), outlook, tried[..., 0], np.array([[1, 0]])) for p in (0, 1)]
+    found = [costs(Task(pessimism=p), outlook, np.zeros(2), np.array([[1, 0]])) for p in (0, 1)]
     assert np.vstack(found) == pytest.approx(np.array([[0.1, 0.15], [0.2, 0.15]]))
 
     keys = "planner.method=cem", "planner.rounds=20", "planner.unsure_cost=1"
@@ -98,8 +97,10 @@ def test_pessimism_prefers_the_sure_way_and_doubt_slows_the_car():
     [
         (["goal.speed_mps=1.6"], 12),
         (["goal.speed_mps=0.6"], 24),
-        (["goal.speed_mps=0"], 36),
-        (["goal.speed_mps=0", "action.min_speed_mps=0"], 64),
+        (["goal.speed_mps=0"], 29),
+        (["goal.speed_mps=3", "action.max_speed_mps=3", "gate.max_speed_mps=3"], 14),
+        (["goal.speed_mps=0", "model.encoder=grid"], 36),
+        (["goal.speed_mps=0", "action.min_speed_mps=0", "model.encoder=grid"], 64),
         (["goal.speed_mps=0.6", "model.encoder=dense"], 12),
     ],
 )
@@ -110,11 +111,18 @@ def test_a_slow_car_plans_as_far_ahead_as_a_fast_one_if_its_model_can(keys, step
     assert len(decision.state.plan.actions) == steps
 
 
+def test_swerving_costs_from_the_steering_that_the_wheels_have_now():
+    outlook, goals = outlook_of(np.ones((1, 1, 2, 2)), safe), np.array([[1, 0]])
+    task = Task(steer_cost=0, swerve_cost=1)
+    found = [costs(task, outlook, np.array([now, 1, 1]), goals).item() for now in (1, 0, -1)]
+    assert found == [0, 0.5, 2]
+
+
 def test_a_predicted_takeover_has_its_cost():
     tried = np.ones((1, 1, 2, 2))
     outlook = outlook_of(tried, safe)
     outlook.cues["takeover"] = np.array([[[0.0, 1.0]]])
-    assert costs(Task(), outlook, 0 * tried[..., 0], np.array([[1, 0]])).item() == 0.25
+    assert costs(Task(), outlook, np.zeros(3), np.array([[1, 0]])).item() == 0.25
 
 
 @pytest.mark.slow
@@ -123,9 +131,7 @@ def test_one_policy_follows_any_speed_and_heading_on_open_ground(goal_mps, goal_
     goal = f"goal={{speed_mps: {goal_mps}, heading_rad: {goal_rad}}}", "planner.heading_cost=0.3"
     config = load_config(None, [*FREE_SPEED, *goal, "planner.method=cem"])
     env, policy = SimEnv(config), untrained_policy(config)
-    encoder = policy.model.members[0].encoder
-    for layer in (encoder.depths, encoder.unseen[-1]):
-        layer.bias.data -= 5  # so that it fears nothing, in view or out of it
+    policy.model.members[0].encoder.by_column.bias.data -= 5  # so that it fears nothing
     env.simulator.world = World(np.zeros((400, 400), np.uint8), 0.2)
     env.simulator.put(np.array([40.0, 40, 1.0, 0, 0]))
     driver = planning_driver(policy, config)
@@ -186,4 +192,4 @@ def test_the_budget_is_checked_at_the_longest_horizon_that_a_later_goal_can_brin
     policy, horizons = untrained_policy(config), set()
     policy.model.motion.register_forward_pre_hook(lambda _, given: horizons.add(given[1].shape[2]))
     planning_driver(policy, config).warm_up()
-    assert horizons == {36}
+    assert horizons == {29}

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from drives import planning_driver, quick_config, untrained_policy
 from rc_car_rl import RcCarError
 from rc_car_rl.core.config.fields import scheduled
+from rc_car_rl.core.odometry import Steering
 from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.model.file import Policy, pack_policy, unpack_policy
@@ -18,6 +19,7 @@ from rc_car_rl.policy.driver import DriverState, PerCarDriver, replay_driver
 from rc_car_rl.policy.explore import exploring_driver
 from rc_car_rl.policy.file_info import read_policy
 from rc_car_rl.policy.planning_driver import PlanningDriver
+from rc_car_rl.policy.predictor import Seen
 from rc_car_rl.policy.task import Outlook
 
 POLICY = untrained_policy(quick_config(), 3)
@@ -65,7 +67,7 @@ def test_a_policy_file_drives_as_the_policy_did():
 class Clear:
     """A predictor without torch, which foresees no crash and keeps the frames that it is shown."""
 
-    takes_any_horizon = False
+    takes_any_horizon, steering, view = False, Steering(3.0, 0.07), None
 
     def __init__(self, config, version):
         self.info = read_policy(pack_policy(untrained_policy(config, version)))[0]
@@ -73,7 +75,7 @@ class Clear:
 
     def see(self, inputs, dropout_samples=0, seed=0):
         self.shown.append(inputs["image"][0])
-        return self.foresee
+        return Seen(self.foresee, None)
 
     def foresee(self, tried):
         self.tried.append(tried[0])
@@ -140,9 +142,9 @@ def test_a_policy_that_is_not_finite_or_from_a_later_release_is_refused():
     torch.nn.init.constant_(broken.model.motion.constants, math.nan)
     with pytest.raises(RcCarError, match="not finite"):
         unpack_policy(pack_policy(broken))
-    with pytest.raises(RcCarError, match="format 3; upgrade"):
+    with pytest.raises(RcCarError, match="format 4; upgrade"):
         unpack_policy(
-            pack_policy(Policy(POLICY.info.model_copy(update={"format": 3}), POLICY.model))
+            pack_policy(Policy(POLICY.info.model_copy(update={"format": 4}), POLICY.model))
         )
 
 

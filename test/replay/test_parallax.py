@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from sighted import STEERING
+
+from rc_car_rl import load_config
+from rc_car_rl.core.odometry import moves_of, seen_from
+from rc_car_rl.core.view import RANGE_BINS, View, bin_of
+from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.replay.parallax import Parallax
+from rc_car_rl.replay.scrapes import turned_against_the_command
+
+VIEW = View.of_width(100, 1.05, ahead_m=0.0)
+
+
+def share_of_ranges_found(colour, move_scale=1.0):
+    """Of the hallway's things within 2 m, to a bin or so, from a few starts."""
+    env, found = SimEnv(load_config(None, ["seed=10", f"observation.{colour=}"])), []
+    parallax = Parallax(VIEW, 36, 64)
+    for seed in range(8):
+        frames, poses, ranges_m = [], [], []
+        env.reset(seed=seed)
+        for _ in range(5):
+            frames.append(env.step(np.array([0.2], "f4"))[0]["image"])
+            poses.append(env.state[:3])
+            ranges_m.append(env.simulator.distances_m(VIEW.bearings_rad(64)))
+        others = [(frames[n], move_scale * seen_from(poses[3], poses[n])) for n in (2, 4)]
+        likeliest = parallax.likelihoods(frames[3], others).argmax(1) + 0.5
+        found += list(abs(likeliest - bin_of(ranges_m[3]))[ranges_m[3] < 2] < 1.6)
+    assert len(found) > 100
+    return np.mean(found)
+
+
+@pytest.mark.parametrize("colour", [True, False])
+def test_parallax_finds_the_range_of_most_near_things_but_only_from_the_true_move(colour):
+    assert share_of_ranges_found(colour) > 0.7 > 0.5 > share_of_ranges_found(colour, -1.0)
+
+
+def test_blank_frames_prefer_no_range_that_they_show():
+    blank = np.full((36, 64, 3), 90, np.uint8)
+    likelihoods = Parallax(VIEW, 36, 64).likelihoods(blank, [(blank, np.array((0.3, 0, 0)))])
+    assert np.ptp(likelihoods[32, 6:RANGE_BINS]) < 1e-4
+
+
+def test_a_turn_against_the_steering_is_a_scrape_unless_the_car_always_turns_so_loosely():
+    states = np.zeros((4, 5))
+    states[:, 2], states[:, 1] = 1.0, (0.0, 0.01, 0.15, 0.16)
+    true = STEERING._replace(scatter_rad=0.005)
+    loose = true._replace(scatter_rad=0.05)
+    moves = moves_of(states, true, 0.25)
+    assert turned_against_the_command(moves, true).tolist() == [False, True, False]
+    assert not turned_against_the_command(moves, loose).any()
