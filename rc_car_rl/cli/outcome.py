@@ -17,11 +17,13 @@ from rc_car_rl.report.video import write_video
 from rc_car_rl.report.words import score_in_full, score_in_words
 from rc_car_rl.report.write import write_report
 from rc_car_rl.run.directory import RunDir
-from rc_car_rl.run.touch_log import hard_hits_in
+from rc_car_rl.run.touch_log import hard_hits_in, touches_in
 from rc_car_rl.toolkit.evaluate import evaluate
 
 # A command's JSON, and the lines that say the same.
 Shown = tuple[dict[str, Any], list[str]]
+
+_OF_TOUCHES = "touches", "hard_hits"  # None for a run with no log of them
 
 
 class Outcome(NamedTuple):
@@ -35,11 +37,11 @@ class Outcome(NamedTuple):
         return self.training | _scores(self.learned, self.random) | self.paths
 
     def shown(self) -> Shown:
-        training = self.training | {"hard_hits": _known(self.training["hard_hits"])}
+        training = self.training | {key: _known(self.training[key]) for key in _OF_TOUCHES}
         paths = self.paths
         return self.result, [
-            "Steps: {steps}. Crashes: {crashes}. Hard hits: {hard_hits}. Rescues: {rescues}. "
-            "Policies: {policy_versions}.".format(**training),
+            "Steps: {steps}. Crashes: {crashes}. Touches: {touches}. Hard hits: {hard_hits}. "
+            "Rescues: {rescues}. Policies: {policy_versions}.".format(**training),
             f"The final policy drives {score_in_full(self.learned)}",
             f"Random steering drives {self.random.metres_per_crash:.1f} m.",
             f"  bags            {paths['run']}/bags",
@@ -91,11 +93,14 @@ def shown_together(by_seed: Mapping[int, Outcome]) -> Shown:
     """Return what `learn --seeds` ends with."""
     learned = PooledScore.of({seed: each.learned for seed, each in by_seed.items()})
     random = PooledScore.of({seed: each.random for seed, each in by_seed.items()})
-    hits = [each.training["hard_hits"] for each in by_seed.values()]
     runs = [{"seed": seed, **each.result} for seed, each in by_seed.items()]
-    result = _scores(learned, random) | {"hard_hits": None if None in hits else sum(hits)}
+    result = _scores(learned, random)
+    for key in _OF_TOUCHES:
+        counts = [each.training.get(key) for each in by_seed.values()]
+        result[key] = None if None in counts else sum(filter(None, counts))
     lines = [
         f"Seed {seed}: {score_in_words(each.learned)}, with progress {each.learned.progress:.2f}. "
+        f"Touches: {_known(each.training.get('touches'))}. "
         f"Hard hits: {_known(each.training['hard_hits'])}. It is in {each.paths['run']}"
         for seed, each in by_seed.items()
     ]
@@ -114,6 +119,7 @@ def _training_of(run: RunDir) -> dict[str, Any]:
     return {
         "steps": sum(summary.steps for summary in training),
         "crashes": sum(summary.end == "collision" for summary in training),
+        "touches": touches_in(run),
         "hard_hits": hard_hits_in(run),
         "rescues": sum(summary.rescues for summary in driven),
         "faults": sum(summary.end == "fault" for summary in driven),

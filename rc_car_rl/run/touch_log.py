@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rc_car_rl.core.files import append_whole
 from rc_car_rl.run.directory import RunDir, bags_in
-from rc_car_rl.sim.touches import Contact, TouchMeter, hard_hits
+from rc_car_rl.sim.touches import Contact, TouchMeter, hard_hits, touches
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +26,17 @@ def log_touches(meter: TouchMeter, run: RunDir) -> None:
 
 def hard_hits_in(run: RunDir) -> int | None:
     """Return the hard hits of all that the run has driven, or None where it has no log."""
+    contacts = _contacts_in(run)
+    return None if contacts is None else hard_hits(contacts)
+
+
+def touches_in(run: RunDir) -> int | None:
+    """Return all its touches, the hard hits among them, or None where it has no log."""
+    contacts = _contacts_in(run)
+    return None if contacts is None else touches(contacts)
+
+
+def _contacts_in(run: RunDir) -> list[Contact] | None:
     file = run.path / _NAME
     if not file.is_file():
         return None
@@ -34,7 +45,7 @@ def hard_hits_in(run: RunDir) -> int | None:
         with suppress(ValueError, KeyError, TypeError):  # a power cut may tear a line
             facts = json.loads(line)
             contacts.append(Contact(float(facts["speed_mps"]), bool(facts["is_new"])))
-    return hard_hits(contacts)
+    return contacts
 
 
 def _append(file: Path, contact: Contact) -> None:

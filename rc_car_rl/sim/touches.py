@@ -56,12 +56,21 @@ class TouchMeter:
         return max(before_mps, way * min(could_mps, abs(wanted_mps)), key=abs)
 
 
+def touches(contacts: Iterable[Contact]) -> int:
+    """Return how many touches there were, however gentle."""
+    return len(_hardest_mps(contacts))
+
+
 def hard_hits(contacts: Iterable[Contact]) -> int:
     """Return how many touches were at over ``HARD_HIT_MPS``, at their hardest."""
+    # A car that is told to drive at the limit itself may be a rounding over it.
+    return sum(round(speed_mps, 3) > HARD_HIT_MPS for speed_mps in _hardest_mps(contacts))
+
+
+def _hardest_mps(contacts: Iterable[Contact]) -> list[float]:
     speeds_mps: list[float] = []
     for contact in contacts:
         if speeds_mps and not contact.is_new:
             speeds_mps.pop()
         speeds_mps.append(abs(contact.speed_mps))
-    # A car that is told to drive at the limit itself may be a rounding over it.
-    return sum(round(speed_mps, 3) > HARD_HIT_MPS for speed_mps in speeds_mps)
+    return speeds_mps

@@ -9,10 +9,10 @@ from rc_car_rl import CarEnv, SimCar, load_config
 from rc_car_rl.car.messages import Float32
 from rc_car_rl.core.car import Command, to_ns
 from rc_car_rl.run.directory import RunDir
-from rc_car_rl.run.touch_log import hard_hits_in, log_touches
+from rc_car_rl.run.touch_log import hard_hits_in, log_touches, touches_in
 from rc_car_rl.sim.mock import Mock
 from rc_car_rl.sim.raycast import Raycaster
-from rc_car_rl.sim.touches import Contact, hard_hits
+from rc_car_rl.sim.touches import Contact, hard_hits, touches
 from rc_car_rl.sim.world import CAR_RADIUS_M, World
 
 CONFIG = load_config()
@@ -99,10 +99,13 @@ def test_backing_away_from_a_wall_is_no_hard_hit(length_m, hits):
 def test_a_scrape_is_one_touch_at_its_hardest():
     scrape = [Contact(0.3, True), Contact(0.7, False), Contact(0.9, False)]
     assert hard_hits([*scrape, Contact(0.2, True), *scrape]) == 2
+    assert touches([*scrape, Contact(0.2, True), *scrape]) == 3
 
 
 def test_a_touch_in_a_backup_is_a_hard_hit_of_the_run(tmp_path):
-    config = load_config(None, ["reset.backup_steer=0", "reset.short_steps=1"])
+    config = load_config(
+        None, ["reset.backup_steer=0", "reset.short_steps=1", "reset.backup_motor=-0.22"]
+    )
     env, run = CarEnv(SimCar(config, room(1.4)), config), RunDir(tmp_path)
     log_touches(env.car.touches, run)
     env.reset(seed=0)
@@ -128,7 +131,7 @@ def test_a_log_carries_on_past_a_torn_line_and_a_run_that_drove_without_one_has_
     meter = SimCar(CONFIG).touches
     log_touches(meter, run)
     meter.on_contact(Contact(1.0, True))
-    assert hard_hits_in(run) is None
+    assert (hard_hits_in(run), touches_in(run)) == (None, None)
     (run.path / "touches.jsonl").write_text('{"speed_mps": -1, "is_new": true}\n{"speed_m\n')
     log_touches(meter, run)
     meter.on_contact(Contact(1.0, True))
