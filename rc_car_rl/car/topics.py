@@ -25,6 +25,11 @@ OPERATOR_REQUEST = "operator/request"
 SAMPLER_STATUS = "sampler/status"
 PLAN_PATH = "plan/path"
 PLAN_CANDIDATES = "plan/candidates"
+PLAN_MAP = "plan/map"
+PLAN_CRASHES = "plan/crashes"
+PLAN_BODY = "plan/body"
+PLAN_STATUS = "plan/status"
+PLAN_CAPTION = "plan/caption"
 
 # The simulator's frames, which are never compressed.
 SIM_CAMERA = "camera/image_raw"
@@ -50,6 +55,11 @@ TYPES = {
     SAMPLER_STATUS: NAMED,
     PLAN_PATH: "nav_msgs/msg/Path",
     PLAN_CANDIDATES: "sensor_msgs/msg/PointCloud2",
+    PLAN_MAP: "nav_msgs/msg/OccupancyGrid",
+    PLAN_CRASHES: "sensor_msgs/msg/PointCloud2",
+    PLAN_BODY: "geometry_msgs/msg/PolygonStamped",
+    PLAN_STATUS: NAMED,
+    PLAN_CAPTION: IMAGE,
     SIM_CAMERA: IMAGE,
     CLOCK: "rosgraph_msgs/msg/Clock",
     MOCK_POSE: "geometry_msgs/msg/PoseStamped",

@@ -26,8 +26,8 @@ from rc_car_rl.dashboard.live import Live
 from rc_car_rl.dashboard.run_view import RunView
 
 _SCRIPTS = (
-    *("common.js", "charts.js", "paths.js", "live.js", "address.js", "words.js", "edits.js"),
-    *("learning.js", "list.js", "frames.js", "viewer.js", "main.js"),
+    *("common.js", "charts.js", "paths.js", "map.js", "live.js", "address.js", "words.js"),
+    *("edits.js", "learning.js", "list.js", "frames.js", "viewer.js", "main.js"),
 )
 _GOAL = {
     "speed_mps": "goal.speed_mps",

@@ -10,9 +10,11 @@ from pathlib import Path
 from rc_car_rl.bags.steps import StoredStep, open_own_bag
 from rc_car_rl.core.config.fields import finite
 from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.episode import Pace
 from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.core.observation import SPEED
 from rc_car_rl.dashboard.pictures import jpeg_of
+from rc_car_rl.report.pace_words import LABELS
 from rc_car_rl.run.conversion import Line
 from rc_car_rl.run.entry import Entry
 
@@ -20,7 +22,7 @@ _SMALLEST_IMAGE = ObservationConfig(width=16, height=16)  # only a step's number
 _MAX_OPEN_BAGS = 3
 _OBSERVED = "speed_mps", "source_frame"  # the other numbers are of the action that follows
 
-Numbers = dict[str, float | None]
+Numbers = dict[str, float | str | None]
 
 
 class NotFound(RcCarError):
@@ -62,6 +64,8 @@ class BagFrames:
                 steer_rad=_rounded(step.applied[0]),
                 policy_version=step.policy_version,
             )
+            if intent and intent.pace is not Pace.CRUISING:
+                self.steps[-1]["pace"] = LABELS[intent.pace]
         speed_mps = _rounded(step.state[SPEED])
         self.steps.append(
             {"speed_mps": speed_mps, "source_frame": stored.source_frame, "risk": None}
@@ -97,7 +101,7 @@ class FrameCache:
 
 def _converted(numbers: Numbers, steer: Line) -> Numbers:
     """Give the steering as the trainer takes it, or a corrected sign would show mirrored."""
-    if (steer_rad := numbers.get("steer_rad")) is None:
+    if not isinstance(steer_rad := numbers.get("steer_rad"), float):
         return numbers
     return numbers | {"steer_rad": round(steer_rad * steer.gain + steer.shift, 3)}
 

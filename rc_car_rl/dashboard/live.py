@@ -19,7 +19,8 @@ from rc_car_rl.core.config.profile import Channel
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.dashboard.camera import CameraWatch
 from rc_car_rl.dashboard.pictures import jpeg_of
-from rc_car_rl.dashboard.situation import NO_GATE, situation_of
+from rc_car_rl.dashboard.situation import NO_GATE, Pacing, situation_of
+from rc_car_rl.dashboard.surroundings import listed, map_in, pace_in, view_in
 
 SILENT_AFTER_S = 1.5  # the gate's diagnostics come once a second
 ANSWERS_SILENT_AFTER_S = 0.5  # and its answers 20 times as often
@@ -48,6 +49,7 @@ class Live:
                 if stream
             ),
             *(topics.GATE_APPLIED, topics.SAMPLER_STATUS, topics.PLAN_PATH, topics.PLAN_CANDIDATES),
+            *(topics.PLAN_MAP, topics.PLAN_CRASHES, topics.PLAN_BODY, topics.PLAN_STATUS),
         }
         self._newest: dict[str, tuple[bytes, float]] = {}
         self._gate: tuple[dict[str, str], float] = {}, -math.inf
@@ -124,9 +126,12 @@ class Live:
         )
         speed_mps = self._reading(self._sensors.speed)
         present = _reasons_of(gate)
-        now = (
-            situation_of(gate, question, applied_mps, self.gate_count) if self._gate[0] else NO_GATE
-        )
+        status = self._decided(topics.PLAN_STATUS)
+        pace = pace_in(status)
+        pacing = None if pace is None else Pacing(pace, status.header.frame_id)
+        now = NO_GATE
+        if self._gate[0]:
+            now = situation_of(gate, question, applied_mps, self.gate_count, pacing)
         return {
             "time_s": now_s,
             "situation": now._asdict(),
@@ -147,7 +152,11 @@ class Live:
             and _NO_BATTERY_NEWS.isdisjoint(present)
             and not values.get("battery_question"),
             "plan": self._plan(),
+            "map": map_in(
+                *map(self._decided, (topics.PLAN_MAP, topics.PLAN_CRASHES, topics.PLAN_BODY))
+            ),
             "camera": {
+                "view": view_in(status),
                 "fault": self._camera.fault(now_s),
                 "view_deg": self._config.model.view_deg,
                 "height_m": self._camera_height_m,
@@ -158,10 +167,7 @@ class Live:
 
     def _plan(self) -> dict[str, Any] | None:
         """Return the paths in metres ahead and to the left. A candidate also has its risk."""
-        lasts_s = max(3 * self._config.step_s, 0.5)
-        cloud, path = (
-            self._message(t, lasts_s) for t in (topics.PLAN_CANDIDATES, topics.PLAN_PATH)
-        )
+        cloud, path = map(self._decided, (topics.PLAN_CANDIDATES, topics.PLAN_PATH))
         if not (cloud and path and 0 < len(cloud.data) == cloud.height * cloud.width * 16):
             return None
         points = np.frombuffer(cloud.data, "<f4").reshape(cloud.height, cloud.width, 4)
@@ -169,7 +175,11 @@ class Live:
             :, _evenly_spaced(cloud.width, MOST_POINTS)
         ]
         chosen = [(pose.pose.position.x, pose.pose.position.y) for pose in path.poses]
-        return {"candidates": _listed(shown[..., [0, 1, 3]]), "chosen": _listed(chosen)}
+        return {"candidates": listed(shown[..., [0, 1, 3]]), "chosen": listed(chosen)}
+
+    def _decided(self, topic: str) -> Any:
+        """Return a message on the driver's newest decision, unless that is some steps old."""
+        return self._message(topic, max(3 * self._config.step_s, 0.5))
 
     def _delay_s(self, frame: bytes, now_s: float) -> float | None:
         """Return a frame's age by the clock of the car's computer, which need not be this one."""
@@ -233,7 +243,3 @@ def _updated_by(answer: Any, status: dict[str, str]) -> dict[str, str]:
 def _evenly_spaced(count: int, most: int) -> Any:
     """Return evenly spaced indexes, with the first and the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
-
-
-def _listed(numbers: Any) -> Any:
-    return np.nan_to_num(np.asarray(numbers, float), posinf=0, neginf=0).round(3).tolist()

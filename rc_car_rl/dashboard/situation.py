@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from rc_car_rl.car import reasons
 from rc_car_rl.car.diagnostics import DRIVING, reasons_in_headline
+from rc_car_rl.core.episode import Pace
 from rc_car_rl.dashboard.stops import (
     LOW_BATTERY_WORDS,
     SILENT_CAR_WORDS,
@@ -39,6 +40,20 @@ _TAKEOVERS = {
     ),
 }
 _BY_GAMEPAD = "the gamepad drives it", "Let go of the takeover button to hand it back."
+# A car that moves at any other pace is just driving.
+_MOVING_TITLES = {
+    Pace.LEARNING: "Driving slowly",
+    Pace.SLOWING: "Slowing",
+    Pace.TURNING: "Turning round",
+    Pace.CHECKING: "Checking",
+}
+
+
+class Pacing(NamedTuple):
+    """Why the driver chose its speed."""
+
+    pace: Pace
+    reason: str
 
 
 class Situation(NamedTuple):
@@ -65,7 +80,11 @@ _DEAD_GATE = Situation(
 
 
 def situation_of(
-    gate: Mapping[str, str] | None, question: str, speed_mps: float, gates: int
+    gate: Mapping[str, str] | None,
+    question: str,
+    speed_mps: float,
+    gates: int,
+    pacing: Pacing | None = None,
 ) -> Situation:
     """Explain the gate's status on the diagnostics, which is None while the gate is silent."""
     if gate is None:
@@ -76,7 +95,7 @@ def situation_of(
         return Situation("unknown", "More than one car", [SEVERAL_GATES], step)
     notes = news_in(gate.get("note", ""))
     if gate["message"] == DRIVING:
-        return Situation("moving", "Backing up" if speed_mps < 0 else "Driving", notes=notes)
+        return _while_driving(speed_mps, pacing, notes)
     for reason, (why, step) in _TAKEOVERS.items():
         if reason in present:
             return Situation("moving", "Taken over", [why], step, notes=notes)
@@ -89,10 +108,22 @@ def situation_of(
         return Situation("moving", "Taken over", _BY_GAMEPAD[:1], _BY_GAMEPAD[1], notes=notes)
     if question in _QUESTIONS:
         title, why, step = _QUESTIONS[question]
+        if question == "wedged" and pacing and pacing.pace is Pace.STUCK:
+            why, step = pacing.reason, "Move it or what is in its way, stand clear, and continue."
         return Situation("waiting", title, [why, *_present(stops)], step, notes=notes)
     if not (stops or notes) and lists_topics(gate.get("note", "")):
         stops = [SILENT_SENSOR_WORDS]
+    if not (stops or notes) and pacing and pacing.pace >= Pace.STOPPING:
+        notes = [pacing.reason]
     return _while_armed(stops, notes)
+
+
+def _while_driving(speed_mps: float, pacing: Pacing | None, notes: list[str]) -> Situation:
+    title = "Backing up" if speed_mps < 0 else "Driving"
+    # The backup after a crash is no decision of the driver's, whose last may still be fresh.
+    if not (pacing and pacing.reason) or (speed_mps < 0) != (pacing.pace is Pace.BACKING):
+        return Situation("moving", title, notes=notes)
+    return Situation("moving", _MOVING_TITLES.get(pacing.pace, title), [pacing.reason], notes=notes)
 
 
 def _while_disarmed(gate: Mapping[str, str], present: list[str], notes: list[str]) -> Situation:

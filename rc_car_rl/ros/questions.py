@@ -32,6 +32,10 @@ class Questions:
             link.serve(service, partial(self._on_answer, verb))
         link.chores.append(self._publish_status)
 
+    def asked(self) -> str:
+        """Return the question that awaits an answer, or nothing."""
+        return self._question
+
     @contextmanager
     def asking(self, question: str) -> Iterator[None]:
         self._question, self.answer = question, None

@@ -11,12 +11,14 @@ from functools import partial
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving, PolicyError
+from rc_car_rl.core.view import View
 from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.driving.rollout import Rollout, keep_driving
 from rc_car_rl.driving.sampler import Sampler, resume_sampler
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.person_env import PersonEnv
 from rc_car_rl.model.predictor import plan_on_one_core
+from rc_car_rl.policy.planning_driver import PlanningDriver
 from rc_car_rl.ros.link import Link
 from rc_car_rl.ros.node import NodeSetup
 from rc_car_rl.ros.plan_view import PlanView
@@ -48,7 +50,8 @@ def work(setup: NodeSetup) -> None:
         car.hands_over = True
         task = TaskParameters(setup, (env, person), policies)
         car.questions.facts = partial(_facts, sampler, policies, task, config)
-        link.chores.append(PlanView(link, car, config, sampler).publish)
+        view = partial(_view_of, policies)
+        link.chores.append(PlanView(link, car, config, sampler, view, car.questions.asked).publish)
         link.chores += [link.check_hearing, partial(_notice_the_mock, sampler, car)]
         gc.freeze()  # a full collection over torch's modules would take a tenth of a second
         with watching_policies(link, run, policies), closing(sampler.recorder), env:
@@ -128,6 +131,11 @@ def _facts(
         "action.min_speed_mps": limits.min_speed_mps,
         "action.max_speed_mps": limits.max_speed_mps,
     }
+
+
+def _view_of(policies: PolicySwitch) -> View | None:
+    driver = policies.driver
+    return driver._predictor.view if isinstance(driver, PlanningDriver) else None
 
 
 def _notice_the_mock(sampler: Sampler, car: RosCar) -> None:

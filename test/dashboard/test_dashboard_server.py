@@ -138,8 +138,8 @@ def test_scrubbing_shows_each_step_of_each_rollout_newest_first(client, run):
         )
         for number in (len(episode), 0):
             jpeg = np.frombuffer(client(f"{path}/frames/{number}"), np.uint8)
-            shown = cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE).astype(int)
-            assert np.abs(shown - episode.images[number, ..., 0]).mean() < 3
+            shown = cv2.imdecode(jpeg, cv2.IMREAD_COLOR)[..., ::-1].astype(int)
+            assert np.abs(shown - episode.images[number]).mean() < 3
         assert {client.ask(f"/api/{path}/frames/{n}")[0] for n in (-1, len(steps))} == {404}
 
 

@@ -8,6 +8,7 @@ import yaml
 from folders import ROOT
 from rc_car_rl import load_config
 from rc_car_rl.car import topics
+from rc_car_rl.dashboard.plan_messages import TOPICS
 from rc_car_rl.ros import demo, discovery
 from rc_car_rl.ros.executables import PARAMETERS
 
@@ -70,7 +71,7 @@ def test_the_rviz_config_shows_the_default_cars_camera_and_plan():
     shown = yaml.safe_load((ROOT / "config" / "rc_car_rl.rviz").read_text())[
         "Visualization Manager"
     ]
-    wanted = config.car.profile.sensors.camera.topic, topics.PLAN_CANDIDATES, topics.PLAN_PATH
+    wanted = {config.car.profile.sensors.camera.topic, *TOPICS} - {topics.PLAN_STATUS}
     named = {display["Topic"]["Value"] for display in shown["Displays"] if "Topic" in display}
     assert named == {topics.full_name(config.car.namespace, topic) for topic in wanted}
     assert shown["Global Options"]["Fixed Frame"] == config.planner.frame_id

@@ -92,7 +92,7 @@ def test_a_phone_watches_and_works_the_mock_car(start, peer, tmp_path):
     with phone(client.url) as page:
         title = page.locator("#title")
         expect(page.locator("#camera")).to_have_attribute("data-frames", re.compile(r"[3-9]|\d\d"))
-        for topic in ("camera/image_raw/compressed", "plan/candidates", "gate/applied"):
+        for topic in ("camera/image_raw/compressed", "plan/map", "gate/applied"):
             assert until(lambda: heard_by_the_dashboard(topic)) == {ReliabilityPolicy.BEST_EFFORT}  # noqa: B023
         expect(title).to_have_text("Disarmed")
         expect(page.locator("#policy")).to_have_text("v7")
@@ -100,7 +100,7 @@ def test_a_phone_watches_and_works_the_mock_car(start, peer, tmp_path):
         assert {motor.data for motor in motors} == {0}
 
         insist(arm, lambda: (live("gate") or {}).get("armed"))
-        insist(tap("Continue"), lambda: live("plan"))
+        insist(tap("Continue"), lambda: live("plan") and live("map"))
         expect(page.locator("#above")).to_be_visible()
         insist(slide("Speed cap", "0.2"), lambda: (live("gate") or {}).get("speed_cap_mps") == 0.2)
         insist(slide("Goal speed", "0.4"), lambda: live("sampler").get("goal.speed_mps") == 0.4)

@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 from geometry_msgs.msg import Vector3
-from nav_msgs.msg import Path
+from nav_msgs.msg import OccupancyGrid, Path
 from rclpy.parameter import Parameter
 from rclpy.parameter_client import AsyncParameterClient
 from sensor_msgs.msg import PointCloud2
@@ -30,6 +30,7 @@ KEYS = [
     "planner.reach_m=0",
     "car.stale_s=5",
     "gate.timeout_s=2",
+    "model.encoder=grid",
 ]
 
 
@@ -40,6 +41,7 @@ def test_the_task_changes_by_parameters_while_driving_and_the_plan_is_published(
     policy.model.members[0].encoder.depths.bias.data -= 5  # so that it sees no danger
     write_whole(run.sampler_policy, pack_policy(policy))
     paths, clouds = peer.listen("plan/path", Path), peer.listen("plan/candidates", PointCloud2)
+    maps = peer.listen("plan/map", OccupancyGrid)
     headings = peer.listen("orientation/rpy", Vector3)
     start("mock_car")
     start("safety_gate", set=" ".join(KEYS))
@@ -57,7 +59,8 @@ def test_the_task_changes_by_parameters_while_driving_and_the_plan_is_published(
     def end():
         return paths[-1].poses[-1].pose.position
 
-    until(lambda: paths and clouds)
+    until(lambda: paths and clouds and maps)
+    assert (maps[-1].header.frame_id, set(maps[-1].data)) == ("base_link", {-1, 0})  # its trail
     assert (len(paths[-1].poses), paths[-1].header.frame_id) == (13, "base_link")
     assert end().y == pytest.approx(0, abs=1e-3)
     cloud = clouds[-1]

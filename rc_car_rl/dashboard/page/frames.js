@@ -25,11 +25,11 @@ function drawStrip() {
 
 function showMoment() {
   const { steps, facts, wanted } = viewed;
-  const { speed_mps, steer_rad, risk, source_frame } = steps[wanted];
+  const { speed_mps, steer_rad, risk, source_frame, pace } = steps[wanted];
   const frame = Number.isFinite(source_frame) ? `frame ${source_frame}, ` : `${(wanted * facts.step_s).toFixed(2)} s, `;
   write("moment", `${frame}${speed_mps?.toFixed(1) ?? "–"} m/s\nstep ${wanted} of ${steps.length - 1}`);
   const steering = Number.isFinite(steer_rad) && `${Math.abs(degrees(steer_rad))}° ${steer_rad < 0 ? "right" : "left"}`;
-  write("steering", steering ? `steering ${steering}` : endingOf(facts));
+  write("steering", steering ? `${pace ? `${pace},` : "steering"} ${steering}` : endingOf(facts));
   write("risk", Number.isFinite(risk) ? `predicted risk ${Math.round(100 * risk)}%` : "");
   for (const end of ["x1", "x2"]) $("strip").lastChild.setAttribute(end, viewed.x(wanted));
 }

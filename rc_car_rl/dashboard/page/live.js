@@ -74,6 +74,7 @@ function showCar() {
   showQuestion(now.question, now.gate);
   showSettings(now.gate, now.sampler, now.heading_rad ?? null);
   showPictureFault();
+  if (isLost()) showMap();
   const reading = (value, digits, unit) => (Number.isFinite(value) ? `${(Number(value.toFixed(digits)) + 0).toFixed(digits)} ${unit}` : "–");
   write("speed", reading(now.speed_mps, 1, "m/s"));
   write("battery", now.battery_low && now.battery_v === null ? "low" : reading(now.battery_v, 1, "V"));
@@ -226,11 +227,9 @@ async function showFrame() {
     picture = { askedMs: startMs, trouble: error instanceof Refusal ? error.message : "No picture" };
   }
   const plan = showPictureFault() ? null : car.plan;
-  $("above").hidden = $("legend").hidden = !plan;
-  if (plan) {
-    drawOnPicture($("camera"), plan, car.camera);
-    drawFromAbove($("above"), plan);
-  }
+  $("legend").hidden = !plan;
+  if (plan) drawOnPicture($("camera"), plan, car.camera);
+  showMap();
 }
 
 /** Marks a picture that doesn't show the present, and gives the mark's words. */
@@ -238,7 +237,7 @@ function showPictureFault() {
   const isOld = isLost() || performance.now() - picture.askedMs > LOST_AFTER_MS;
   const fault = picture.trouble || (isOld ? "Not live: no new picture is getting here" : car?.camera.fault) || "";
   write("camera-note", fault);
-  if (fault) $("above").hidden = $("legend").hidden = true;
+  if (fault) $("legend").hidden = true;
   return fault;
 }
 
