@@ -15,6 +15,7 @@ from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.codec import yaw_of
 from rc_car_rl.car.messages import unpack
 from rc_car_rl.core.car import SECOND_NS
+from rc_car_rl.core.episode import Pace
 
 Values = NDArray[Any]
 
@@ -41,6 +42,8 @@ class Trace:
     least_risks: Values  # [T]
     random: Values  # [T]: 1 for an action drawn at random
     planned: Values  # [T, (steer_rad, speed_mps)]
+    paces: Values  # [T]: each a ``Pace``, which is CRUISING before format 7
+    rooms_m: Values  # [T]
     stops: dict[int, list[str]]  # by step, why the gate didn't pass its command; up to a crash
     taken_after_the_crash: bool  # a person took over within the last step
 
@@ -63,6 +66,8 @@ class Trace:
             least_risks=self.least_risks[acted],
             random=self.random[acted],
             planned=self.planned[acted],
+            paces=self.paces[acted],
+            rooms_m=self.rooms_m[acted],
             stops={n - first: said for n, said in self.stops.items() if first <= n < acted.stop},
             taken_after_the_crash=self.taken_after_the_crash and acted.stop == len(self.versions),
         )
@@ -81,7 +86,7 @@ def read_trace(bag: Path) -> Trace:
         rows.append((camera.delay_ns(step), *(step.pose or locator.pose(step)), *_action_of(step)))
     table = np.array(rows)
     delays_s, poses, acted = table[:, 0] / SECOND_NS, table[:, 1:4], table[1:, 4:]
-    versions, latencies_s, risks, least_risks, random = acted[:, :5].T
+    versions, latencies_s, risks, least_risks, random, paces, rooms_m = acted[:, :7].T
     return Trace(
         origin=opened.start.origin,
         times_s=(np.array(times_ns) - times_ns[0]) / SECOND_NS,
@@ -92,18 +97,21 @@ def read_trace(bag: Path) -> Trace:
         risks=risks,
         least_risks=least_risks,
         random=random,
-        planned=acted[:, 5:],
+        planned=acted[:, 7:],
+        paces=paces.astype(int),
+        rooms_m=rooms_m,
         stops=gate.stops,
         taken_after_the_crash=gate.taken_after_the_crash,
     )
 
 
 def _action_of(step: StoredStep) -> tuple[float, ...]:
-    """Return the policy's version, the latency, the two risks, the draw and the planned action."""
+    """Return the policy's version, the latency, and the intent with its action last."""
     driven = step.record.get("policy_version", math.nan), step.record.get("latency_s", math.nan)
     if not (intent := step.intent):
-        return *driven, *[math.nan] * 5
-    return *driven, intent.risk, intent.least_risk, intent.is_random, *intent.action
+        return *driven, *[math.nan] * 3, Pace.CRUISING, *[math.nan] * 3
+    risks = intent.risk, intent.least_risk
+    return *driven, *risks, intent.is_random, intent.pace, intent.room_m, *intent.action
 
 
 @dataclass

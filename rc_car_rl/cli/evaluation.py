@@ -123,7 +123,10 @@ def evaluate(
 
         # A car's path starts at the origin, and so has no place on a map.
         world = None if car else floor_map_of(config)
-        write_crash_sheet(crash_sheet, found, world)
+        # Odometry follows the rear axle, and the raycaster's car turns about its pose as one does.
+        is_at_the_axle = car or config.sim.backend == "raycast"
+        axle_m = 0.0 if is_at_the_axle else config.wheelbase_m / 2
+        write_crash_sheet(crash_sheet, found, world, axle_m)
         extras = extras | {"crash_sheet": str(crash_sheet)}
         lines.append(f"The crashes are in {crash_sheet}")
     show(results[0] | extras | ({"policies": results} if len(policies) > 1 else {}), lines, as_json)

@@ -10,12 +10,27 @@ import numpy as np
 from rc_car_rl.bags.trace import Values
 from rc_car_rl.car import reasons
 from rc_car_rl.car.reasons import ReasonKind, kind_of
+from rc_car_rl.core.episode import Pace
 
-Cause = Literal["override", "late", "exploration", "unseen", "no_way_out", "gamble", "no_model"]
+Cause = Literal[
+    "override",
+    "late",
+    "checking",
+    "backing",
+    "stopping",
+    "exploration",
+    "unseen",
+    "no_way_out",
+    "gamble",
+    "no_model",
+]
 
 TITLES: dict[Cause, str] = {
     "override": "Override",
     "late": "Stale frame or late command",
+    "checking": "Checking an obstacle",
+    "backing": "While backing out",
+    "stopping": "While stopping",
     "exploration": "Exploration noise",
     "unseen": "Didn't see it coming",
     "no_way_out": "Saw it, no way out",
@@ -28,6 +43,8 @@ ALARM = 0.5
 _WARNING_S = 0.75
 # What happened this long before the alarm, or before a crash without one, may have led to it.
 _BLAMED_S = 1.0
+# A driver that brakes has had its chance to make up for any straying before this.
+_BLAMED_WITH_A_BRAKE_S = 0.5
 _LEAST_LATE_S = 0.1
 _OVERRIDDEN_RAD, _OVERRIDDEN_MPS = 0.02, 0.1
 _STRAYED_LOCKS, _STRAYED_MPS = 0.4, 0.25
@@ -44,7 +61,7 @@ class Approach:
     is_whole: bool  # the rollout started with the first of them
     driver: Literal["car", "person", "recording"]
     asked: Values  # [n, (steer_rad, speed_mps)]
-    allowed: Values  # [n, 2]: that, within the action's limits
+    allowed: Values  # [n, 2]: that, within the action's limits unless the driver went slower
     applied: Values  # [n, 2]
     planned: Values  # [n, 2], before exploration
     random: Values  # [n]: whether the action was drawn at random
@@ -54,6 +71,8 @@ class Approach:
     frame_lags_s: Values  # [n]
     frozen: Values  # [n]: whether the frame was the one before it again, though the car moved
     stops: list[list[str]]  # the gate's, in each step
+    paces: Values  # [n]
+    rooms_m: Values  # [n]
     cut_by: tuple[str, str] | None = None  # the ending and its reason, if they cut the step short
 
     @property
@@ -75,7 +94,9 @@ def explain(approach: Approach) -> list[Finding]:
         return [Finding("no_model", "It is from another tool's recording, which holds no plans.")]
     if approach.driver == "person":
         return [Finding("override", "A person had taken over, and was driving.")]
-    alarm = _alarm(approach.risks)
+    manoeuvre, had_room = _manoeuvre(approach), _had_room(approach)
+    # A risk is of a whole plan, and a driver with room to brake in expects no crash from it.
+    alarm = len(approach.risks) if manoeuvre or had_room else _alarm(approach.risks)
     first = max(alarm - max(round(_BLAMED_S / approach.step_s), 1), 0)
     disturbances = [
         *_newest(approach, "override", _override_in),
@@ -84,12 +105,54 @@ def explain(approach: Approach) -> list[Finding]:
     blamed = [found for last, found in disturbances if last >= first]
     earlier = [found for last, found in disturbances if last < first]
     blamed = blamed or _cut_short(approach)
+    if manoeuvre:
+        return [*blamed, manoeuvre, *earlier]
+    if had_room:
+        last = max(alarm - max(round(_BLAMED_WITH_A_BRAKE_S / approach.step_s), 1), 0)
+        blamed += islice(_strays(approach, range(last, alarm)), 1)
+        return [*blamed, _misjudged(approach), *earlier]
     # Once the model expects a crash, straying from its plan loses nothing.
     blamed += islice(_strays(approach, range(first, alarm)), 1)
     belief = _belief(approach, alarm)
     if blamed and belief.cause == "no_model":
         return [*blamed, *earlier]
     return [*blamed, belief, *earlier]
+
+
+def _manoeuvre(approach: Approach) -> Finding | None:
+    """Return what the driver was doing, where that was not following its plan."""
+    paces = approach.paces
+    if (pace := paces[-1]) < Pace.STOPPING:
+        return None
+    start = int(np.flatnonzero(np.append(True, paces != pace))[-1])
+    if pace == Pace.CHECKING:
+        words = "it began to crawl at something that it doubted, to see whether that was there"
+        return _at(approach, start, "checking", words)
+    if pace == Pace.BACKING:
+        return _at(approach, start, "backing", "it began to back over floor that it took for free")
+    if pace == Pace.TURNING:
+        what = "turn forwards at a crawl" if approach.asked[-1, 1] else "stop its backup"
+        return _at(approach, start, "backing", f"it began to {what}, on its way out of a stop")
+    if pace == Pace.STUCK:
+        return _at(approach, start, "stopping", "it saw no way out, and asked to stand still")
+    room_m = approach.rooms_m[start]
+    room = f", with {room_m:.2f} m of room on its plan" if np.isfinite(room_m) else ""
+    return _at(approach, start, "stopping", f"it asked to stop{room}")
+
+
+def _had_room(approach: Approach) -> bool:
+    """Return whether the driver took all of its last step to be clear."""
+    return bool(approach.rooms_m[-1] > abs(approach.allowed[-1, 1]) * approach.step_s)
+
+
+def _misjudged(approach: Approach) -> Finding:
+    room_m, speed_mps = approach.rooms_m[-1], approach.allowed[-1, 1]
+    seen = f"{room_m:.1f} m of room" if np.isfinite(room_m) else "nothing in the way"
+    return Finding(
+        "unseen",
+        f"At its last decision it saw {seen} on its plan, put the risk at "
+        f"{approach.risks[-1]:.0%}, and asked for {speed_mps:.1f} m/s.",
+    )
 
 
 def _alarm(risks: Values) -> int:
@@ -122,7 +185,9 @@ def _override_in(approach: Approach, step: int) -> str:
         return f"the gate didn't pass the command ({reasons.joined(others)})" if others else ""
     if np.abs(wanted[:, 0] - steer_rad).min() > _OVERRIDDEN_RAD:
         return f"it asked to steer {_way(wanted[0, 0])}, and was steered {_way(steer_rad)}"
-    if speed_mps > wanted[:, 1].max() + _OVERRIDDEN_MPS:
+    # The gate may hold a car back, in either direction, and that crashes nothing.
+    least_mps, most_mps = min(wanted[:, 1].min(), 0), max(wanted[:, 1].max(), 0)
+    if speed_mps > most_mps + _OVERRIDDEN_MPS or speed_mps < least_mps - _OVERRIDDEN_MPS:
         return f"it asked for {wanted[0, 1]:.1f} m/s, and was driven at {speed_mps:.1f}"
     return ""
 

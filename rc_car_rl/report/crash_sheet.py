@@ -18,9 +18,11 @@ from matplotlib.patches import Patch, Polygon
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
+from rc_car_rl.core.episode import Pace
 from rc_car_rl.core.files import aside
 from rc_car_rl.driving.measures import Evaluation, ScoredDrive
 from rc_car_rl.report.chart import BLUE, GREY, INK
+from rc_car_rl.report.pace_words import LABELS
 from rc_car_rl.sim.outline import outline_of
 from rc_car_rl.sim.world import World
 
@@ -39,6 +41,15 @@ _MARGIN_M, _LEAST_REACH_M = 0.45, 1.25
 _WALL_PIXELS = 420
 _PATH: dict[str, Any] = {"color": INK, "linewidth": 1.2, "linestyle": (0, (3, 1.5))}
 _CAR: dict[str, Any] = {"edgecolor": INK, "facecolor": "#1d273322", "linewidth": 1.5}
+# From STOPPING on, the car does this in place of its plan.
+_TICKS = {
+    Pace.SLOWING: " slow",
+    Pace.STOPPING: " stop",
+    Pace.BACKING: " back",
+    Pace.TURNING: " turn",
+    Pace.CHECKING: " check",
+    Pace.STUCK: " stuck",
+}
 _LEAST: dict[str, Any] = {"color": INK, "marker": "D", "markersize": 3, "linestyle": ""}
 
 
@@ -49,24 +60,31 @@ class Track(NamedTuple):
     points: Points  # [horizon + 1], in the map's frame
     risks: NDArray[Any]  # [horizon]: the chance of having crashed by then
     least_risk: float  # among the plans that it was chosen from
+    pace: Pace
 
 
-def tracks_of(drive: ScoredDrive) -> list[Track]:
+def tracks_of(drive: ScoredDrive, axle_m: float = 0.0) -> list[Track]:
     """Return the drive's last plans, oldest first. A driver that doesn't plan has none."""
     steps = len(drive.intents)
     tracks = []
     for step in range(max(steps - PLANS, 0), steps):
         intent = drive.intents[step]
         if intent.path_m is not None and intent.risks is not None:
-            points = _placed(np.vstack(((0, 0), intent.path_m)), drive.poses[step])
-            tracks.append(Track(steps - step, points, intent.risks, intent.least_risk))
+            # A plan over a map, which has a room, starts at the rear axle.
+            behind_m = 0.0 if math.isnan(intent.room_m) else axle_m
+            path_m = np.vstack(((0, 0), intent.path_m)) - (behind_m, 0)
+            points = _placed(path_m, drive.poses[step])
+            tracks.append(Track(steps - step, points, intent.risks, intent.least_risk, intent.pace))
     return tracks
 
 
 def write_crash_sheet(
-    file: Path, evaluations: Mapping[str, Evaluation], world: World | None
+    file: Path, evaluations: Mapping[str, Evaluation], world: World | None, axle_m: float = 0.0
 ) -> None:
-    """Write a PNG with a section for each evaluation, by its name. They share the panels."""
+    """Write a PNG with a section for each evaluation, by its name. They share the panels.
+
+    ``axle_m`` is how far the rear axle is behind a pose.
+    """
     each = max(MOST_CRASHES // len(evaluations), 1)
     crashes = {
         name: [(n, d) for n, d in enumerate(found.drives, 1) if d.end == "collision"][:each]
@@ -90,7 +108,7 @@ def write_crash_sheet(
                 y_in = top_in + index // columns * row_in + _HEADING_IN
                 axes = figure.add_axes(_box(figure, x_in, y_in, _PANEL_IN, _PANEL_IN))
                 axes.set_title(_caption(number, drive), loc="left", size=9)
-                tracks = tracks_of(drive)
+                tracks = tracks_of(drive, axle_m)
                 _draw_crash(axes, drive, tracks, world)
                 below = _box(figure, x_in, y_in + _PANEL_IN + 0.18, _PANEL_IN, _BARS_IN)
                 _draw_risks(figure.add_axes(below), tracks)
@@ -111,8 +129,10 @@ def _heading(name: str, found: Evaluation, shown: int) -> str:
 
 def _caption(number: int, drive: ScoredDrive) -> str:
     x, y, yaw = drive.poses[-1]
+    pace = drive.intents[-1].pace if drive.intents else Pace.CRUISING
+    doing = "" if pace is Pace.CRUISING else f", {LABELS[pace]}"
     return (
-        f"Rollout {number}, after {drive.metres:.1f} m and {len(drive.path) - 1} steps\n"
+        f"Rollout {number}, after {drive.metres:.1f} m and {len(drive.path) - 1} steps{doing}\n"
         f"at x {x:.1f} m, y {y:.1f} m, heading {math.degrees(math.remainder(yaw, math.tau)):.0f}°"
     )
 
@@ -169,7 +189,8 @@ def _draw_risks(axes: Axes, tracks: list[Track]) -> None:
     axes.bar_label(bars, [f"{risk:.0%}" for risk in risks], size=8, padding=2)
     axes.plot(numbers, [track.least_risk for track in tracks], **_LEAST, clip_on=False)
     axes.set(xlim=(PLANS + 0.5, 0.5), ylim=(0, 1.08), xticks=numbers, yticks=[])
-    axes.tick_params(length=0, labelsize=8)
+    axes.set_xticklabels([f"{track.number}{_TICKS.get(track.pace, '')}" for track in tracks])
+    axes.tick_params(length=0, labelsize=7.5)
     axes.spines[["left", "top", "right"]].set_visible(False)
     axes.spines["bottom"].set_color(GREY)
 

@@ -10,8 +10,9 @@ import numpy as np
 from rc_car_rl.bags.trace import Values
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import Episode
+from rc_car_rl.core.episode import Episode, Pace
 from rc_car_rl.core.observation import SPEED
+from rc_car_rl.core.odometry import signed_speeds
 from rc_car_rl.policy.sequences import bounds
 from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.replay.pool import Pool
@@ -50,6 +51,7 @@ class Crash:
     policy: int
     metres: float
     seconds: float
+    speed_mps: float  # as its wheels read at its last decision
     observed: bool  # False where a fault or a takeover cut its step short
     cause: Cause
     findings: list[Finding]
@@ -95,7 +97,7 @@ class CardMaker:
             source=f"{source.path}, frame {frames[1]}" if source and frames else "",
             source_frames=frames,
             source_name=Path(source.path).name if source else "",
-            kind=_kind_of(driven),
+            kind=kind_of_drive(driven),
             imported=not driven.is_own,
             simulated=entry.summary.simulated,
             marked=driven.crashed and not driven.ends_as_recorded,
@@ -105,6 +107,7 @@ class CardMaker:
             policy=int(trace.versions[-1]),
             metres=entry.metres,
             seconds=entry.steps * step_s,
+            speed_mps=float(signed_speeds(episode.states[-2])),
             observed=driven.crashed,
             cause=findings[0].cause,
             findings=findings,
@@ -131,13 +134,17 @@ class CardMaker:
         moved = np.abs(episode.states[:, SPEED]) >= DRIVING_MPS
         images = episode.images
         frozen = [i > 0 and moved[i] and np.array_equal(images[i], images[i - 1]) for i in steps]
+        allowed, paces = np.clip(asked, *bounds(limits)), trace.paces[steps]
+        # A driver with a reason may go below the action's least speed.
+        is_slower = (paces != Pace.CRUISING) & (asked[:, 1] < allowed[:, 1])
+        allowed[is_slower, 1] = asked[is_slower, 1]
         return Approach(
             step_s=summary.step_s,
             lock_rad=summary.max_steer_rad * abs(gain),
             is_whole=not steps.start,
             driver="recording" if driven.is_recording else "person" if summary.human else "car",
             asked=asked,
-            allowed=np.clip(asked, *bounds(limits)),
+            allowed=allowed,
             applied=applied,
             planned=np.clip(planned, *bounds(limits)),
             random=((trace.random == 1) | self.history.random_steps(driven))[steps],
@@ -147,11 +154,13 @@ class CardMaker:
             frame_lags_s=trace.frame_lags_s[steps],
             frozen=np.array(frozen),
             stops=[trace.stops.get(step, []) for step in steps],
+            paces=paces,
+            rooms_m=trace.rooms_m[steps],
             cut_by=None if driven.crashed else (summary.end, summary.reason),
         )
 
 
-def _kind_of(driven: Driven) -> DriveKind:
+def kind_of_drive(driven: Driven) -> DriveKind:
     if driven.is_recording:
         return "recording"
     if driven.is_unlike:
@@ -177,10 +186,10 @@ def _frames(episode: Episode, step_s: float, last_s: float) -> list[tuple[float,
     if backs[-1] > len(episode) or len(backs) < len(_FRAMES_AT_S):
         furthest = min(max(backs[-1], len(_FRAMES_AT_S) - 1), len(episode))
         backs = sorted(set(np.linspace(0, furthest, len(_FRAMES_AT_S)).round().astype(int)))
-    return [(last_s - back * step_s, _webp(episode.images[-1 - back])) for back in backs[::-1]]
+    return [(last_s - back * step_s, webp_of(episode.images[-1 - back])) for back in backs[::-1]]
 
 
-def _webp(image: Any) -> bytes:
+def webp_of(image: Any) -> bytes:
     if (scale := _WIDEST_FRAME / max(image.shape[:2])) < 1:
         image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     if image.shape[2:] == (3,):

@@ -20,15 +20,18 @@ from rc_car_rl.report.crashes import CardMaker, Crash
 from rc_car_rl.report.health import Durations, Stop, stops_of, timing_of
 from rc_car_rl.report.history import Driven, History, history_of
 from rc_car_rl.report.learning import CrashRate, CurveSpan, PolicyEvent
+from rc_car_rl.report.paces import PaceSpan, pace_spans_of
 from rc_car_rl.report.places import Place, in_world_of, place_of
 from rc_car_rl.report.scores import RunScore, crashes_of, scores_of
 from rc_car_rl.report.skill import Skill, skill_of
+from rc_car_rl.report.stop_cards import OwnStops, own_stops_of
 from rc_car_rl.report.takeover import TakeoverCurve, takeover
 from rc_car_rl.run.decisions import decisions_in
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Side
 from rc_car_rl.run.episode_facts import setup_warnings
 from rc_car_rl.run.metrics import losses_in
+from rc_car_rl.run.touch_log import hard_hits_in, touches_in
 from rc_car_rl.toolkit.evaluate import evaluate
 
 if TYPE_CHECKING:
@@ -64,6 +67,7 @@ class DrivingFindings:
     final: RunScore | None  # the first of the run's evaluations, unless it drove somewhere else
     stints: list[tuple[float, int]]
     events: list[PolicyEvent]
+    paces: list[PaceSpan]
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,7 @@ class RunFindings:
     live_takeover: TakeoverCurve | None
     timing: dict[str, Durations]
     stops: list[Stop]
+    own_stops: OwnStops
     causes: dict[Cause, int]
     crashes: list[Crash]
     evaluation_crashes: list[Crash]  # of the first of ``evaluations``
@@ -144,7 +149,8 @@ def findings_of(
     return RunFindings(
         name=name,
         path=str(run.path),
-        totals=_totals(history, pools),
+        totals=_totals(history, pools)
+        | {"touches": touches_in(run), "hard_hits": hard_hits_in(run)},
         notes=notes,
         left_out=history.left_out + left_out + evaluated.left_out + also_left_out,
         driving=_driving(history, run, config, scores),
@@ -158,6 +164,7 @@ def findings_of(
         live_takeover=_live_takeover(history, config.step_s),
         timing=timing_of(history),
         stops=stops_of(history),
+        own_stops=own_stops_of(history, pools.cache),
         causes={cause: counts[cause] for cause in get_args(Cause)},
         crashes=crashes,
         evaluation_crashes=evaluation_crashes,
@@ -269,6 +276,7 @@ def _driving(
         final=final,
         stints=learning.stints_of(history),
         events=learning.events_of(history, decisions_in(run.decisions)),
+        paces=pace_spans_of(history),
     )
 
 

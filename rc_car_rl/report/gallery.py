@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rc_car_rl.report import run_figures, skill_figures
+from rc_car_rl.report import pace_figures, run_figures, skill_figures
 from rc_car_rl.report.chart import png_of, shortened
 from rc_car_rl.report.comparison import Comparison
 from rc_car_rl.report.crashes import Crash
@@ -98,6 +98,17 @@ def _add_learning(gallery: Gallery, run: RunFindings) -> None:
             caption += f" Random steering is as {random.source}."
         draw = run_figures.driving
         gallery.add("driving", "Metres per crash", caption, draw, run, height_in=_TALL_IN)
+    if any(span.shares["cruising"] < 1 for span in run.driving.paces):
+        caption = (
+            "The share of its training steps at each pace. "
+            "Metres per crash at a crawl may not hold at full speed."
+        )
+        subject = pace_figures.paces, run.driving.paces
+        gallery.add("pace", "Why it went slowly", caption, *subject, height_in=_TALL_IN)
+    if any(sum(span.stops.values()) for span in run.driving.paces):
+        caption = "The stops in its training drives, by what came of them."
+        subject = pace_figures.stops, run.driving.paces
+        gallery.add("own-stops", "Its own stops", caption, *subject, height_in=_TALL_IN)
     if any(run.losses.values()):
         caption = "How wrong each policy's chances of a crash were. Lower is better."
         if run.totals["steps"]:
@@ -192,7 +203,7 @@ def _add_health(gallery: Gallery, run: RunFindings) -> None:
             )
             gallery.add(name, title, caption, run_figures.durations, found, label)
     if run.stops:
-        caption = "How each rollout ended, with the gate's stops within one, and rescues."
+        caption = "How each rollout ended, the gate's and the driver's stops in one, and rescues."
         gallery.add("stops", "Stops by cause", caption, run_figures.stops, run.stops)
 
 

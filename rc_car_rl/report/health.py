@@ -7,6 +7,7 @@ import numpy as np
 
 from rc_car_rl.bags.trace import Values
 from rc_car_rl.report.history import Driven, History
+from rc_car_rl.report.own_stops import stops_in
 
 _BINS = 40
 _LEAST_RANGE_MS = 10.0
@@ -27,7 +28,7 @@ class Durations:
 class Stop:
     """How often the car stopped for one reason."""
 
-    kind: str  # an ending, or unknown, or gate for a stop within a rollout, or rescue
+    kind: str  # an ending, or unknown, or rescue, or gate or driver for a stop within a rollout
     reason: str
     count: int
 
@@ -52,7 +53,8 @@ def stops_of(history: History) -> list[Stop]:
     counts: Counter[tuple[str, str]] = Counter()
     for driven in history.watched:
         counts[_ending(driven)] += 1
-        counts["rescue", "the car was wedged"] += driven.rescues
+        counts["rescue", "the car was wedged, or saw no way out"] += driven.rescues
+        counts["driver", "it stopped by itself"] += len(stops_in(driven))
         counts.update(("gate", reason) for reason in _gate_stops(driven))
     return [Stop(*key, count) for key, count in counts.most_common() if count]
 

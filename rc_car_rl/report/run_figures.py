@@ -169,7 +169,14 @@ def stops(axes: Axes, found: list[Stop]) -> None:
     rows = [(stop.words, stop.count, stop.kind) for stop in found[:MOST_STOPS]]
     if rest := found[MOST_STOPS:]:
         rows.append((f"{len(rest)} other causes", sum(stop.count for stop in rest), ""))
-    colours = {"collision": RED, "timeout": BLUE, "shutdown": GREY, "unknown": GREY, "": GREY}
+    colours = {
+        "collision": RED,
+        "timeout": BLUE,
+        "driver": GREEN,
+        "shutdown": GREY,
+        "unknown": GREY,
+        "": GREY,
+    }
     most = max(count for _, count, _ in rows)
     for row, (words, count, kind) in enumerate(rows):
         axes.barh(row, count, 0.34, color=colours.get(kind, ORANGE))

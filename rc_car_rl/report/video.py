@@ -13,6 +13,7 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.driving.measures import ScoredDrive
 from rc_car_rl.driving.open_policy import completed, driver_of, one_thread
 from rc_car_rl.driving.rollout import Rollout, run_episode
+from rc_car_rl.report.pace_words import LABELS
 from rc_car_rl.sim.backends import floor_map_of
 from rc_car_rl.sim.world import World
 from rc_car_rl.toolkit.any_env import rng_for
@@ -22,6 +23,7 @@ from rc_car_rl.toolkit.training_frames import mock_frames_of
 
 _FRAMES, _FPS = 320, 16
 _WIDTH, _VIEW_HEIGHT, _MAP_HEIGHT, _TITLE_HEIGHT = 480, 270, 290, 32
+_PACE_WIDTH = 170
 _CRASH_FRAMES = 3
 _FLOOR = 240
 _MARGIN_M = 0.5
@@ -71,7 +73,8 @@ def _films(policy: Any, config: Config, seeds: Sequence[int]) -> list[_Film]:
     for seed in seeds:
         with one_thread():
             seen = run_episode(env, driver, rng_for(seed), max_steps=left, seed=seed, on_step=film)
-        films.append(_Film(ScoredDrive(seed, seen.end, np.array(seen.states)[:, :3]), views.copy()))
+        drive = ScoredDrive(seed, seen.end, np.array(seen.states)[:, :3], intents=seen.intents)
+        films.append(_Film(drive, views.copy()))
         if (left := left - len(views)) <= 0:
             break
         views.clear()
@@ -87,6 +90,10 @@ def _panel(chart: _Chart, title: str, films: Sequence[_Film]) -> Iterator[NDArra
             metres += max(step_m, 0)
             cv2.line(above, points[max(step - 1, 0)], points[step], BLUE, 1, cv2.LINE_AA)
             view = np.asarray(cv2.imdecode(views[step], cv2.IMREAD_COLOR))
+            if step < len(drive.intents) and (pace := drive.intents[step].pace):
+                view[-_TITLE_HEIGHT:, :_PACE_WIDTH] = text_panel(
+                    LABELS[pace], _PACE_WIDTH, _TITLE_HEIGHT, baseline=22
+                )
             crashed = drive.end == "collision" and step == len(points) - 1
             if crashed:
                 crashes += 1

@@ -26,11 +26,12 @@ from rc_car_rl.core.files import aside, write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.driving.measures import LEAST_PROGRESS, PROGRESS_WINDOW_S
 from rc_car_rl.driving.open_policy import opened
-from rc_car_rl.report import causes, crashes, takeover
+from rc_car_rl.report import causes, crashes, own_stops, takeover
 from rc_car_rl.report.comparison import comparison_of
 from rc_car_rl.report.findings import findings_of
 from rc_car_rl.report.gallery import gallery_of, gallery_of_several
 from rc_car_rl.run.directory import RunDir
+from rc_car_rl.sim.touches import HARD_HIT_MPS
 
 NAME = "report.html"
 NUMBERS_VERSION = 2
@@ -38,6 +39,7 @@ _NUMBERS = "numbers.json"
 _DRAWING_SHARE = 0.3  # of the work
 # These are the x of -SHOWN_S and of the crash on a card's chart, as card.html's axes have them.
 _LEFT, _RIGHT = 44, 344
+_BEFORE_A_CRASH_S = -crashes.SHOWN_S, 0.0
 
 
 @dataclass(frozen=True)
@@ -187,6 +189,8 @@ def _templates() -> jinja2.Environment:
     templates.globals.update(
         release=rc_car_rl.__version__,
         titles=causes.TITLES,
+        outcomes=own_stops.TITLES,
+        hard_hit_mps=HARD_HIT_MPS,
         hold_s=takeover.HOLD_S,
         lead_s=takeover.LEAD_S,
         least_progress=LEAST_PROGRESS,
@@ -212,16 +216,24 @@ def _counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def _x_of(time_s: float) -> int:
-    return round(max(_RIGHT + time_s / crashes.SHOWN_S * (_RIGHT - _LEFT), _LEFT))
+def _x_of(time_s: float, span_s: tuple[float, float] = _BEFORE_A_CRASH_S) -> int:
+    return round(np.interp(time_s, span_s, (_LEFT, _RIGHT)))
 
 
-def _line(times_s: Values, values: Values, step_s: float, zero_y: float, height: float) -> str:
+def _line(
+    times_s: Values,
+    values: Values,
+    step_s: float,
+    zero_y: float,
+    height: float,
+    span_s: tuple[float, float] = _BEFORE_A_CRASH_S,
+) -> str:
     """Return an SVG path that holds each value for its step, with a gap at each NaN."""
     path, is_down = "", False
     for time_s, value in zip(times_s, np.clip(values, -1, 1), strict=True):
         if is_known := not math.isnan(value):
             y = round(zero_y - value * height)
-            path += f"{'V' if is_down else f'M{_x_of(time_s)} '}{y}H{_x_of(time_s + step_s)}"
+            left, right = _x_of(time_s, span_s), _x_of(time_s + step_s, span_s)
+            path += f"{'V' if is_down else f'M{left} '}{y}H{right}"
         is_down = is_known
     return path

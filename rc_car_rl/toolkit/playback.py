@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from rc_car_rl.bags.format import Origin, Start
 from rc_car_rl.bags.reader import decode_bag, naming
 from rc_car_rl.bags.steps import open_own_bag
+from rc_car_rl.bags.trace import read_trace
 from rc_car_rl.core.car import Car
 from rc_car_rl.core.config.sections import Config, GoalConfig
-from rc_car_rl.core.episode import Episode
+from rc_car_rl.core.episode import Episode, Intent, Pace
 from rc_car_rl.core.errors import ConfigError, Interruption
 from rc_car_rl.core.observation import HEADING
 from rc_car_rl.driving.measures import reckoned_poses
@@ -24,7 +25,7 @@ from rc_car_rl.driving.rollout import Rollout, run_episode
 from rc_car_rl.driving.sampler import sampler_in
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.policy.driver import replay_driver
+from rc_car_rl.policy.driver import Driver, replay_driver
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Entry
 from rc_car_rl.sim.body import MPS_PER_MOTOR
@@ -67,7 +68,7 @@ def playback(
         start = open_own_bag(entry.bag).start
         config = _for_the_car(given, start, loops) if car else _for_the_simulator(given, start)
         whole = entry.conversion.of(decode_bag(entry.bag, config.observation))
-    recorded = piece_of(whole, entry)
+    recorded, paces = piece_of(whole, entry), read_trace(entry.bag).paces
     where = dict[str, Any](state=state)
     capped = config.model_copy(update={"max_rollout_steps": len(recorded)})
     env = CarEnv(car, capped) if car else SimEnv(capped)
@@ -76,12 +77,14 @@ def playback(
         if start.origin or state is not None:
             require(env.simulator, RestoresStates, "playback from a state")
         if start.origin and state is None:
-            where["state"] = _state_after(whole.asked[: entry.piece.first], start.origin, config)
+            where["state"] = _state_after(
+                whole.asked[: entry.piece.first], paces, start.origin, config
+            )
     speed_mps, heading_rad = recorded.goals[0].tolist()
     env.set_goal(GoalConfig.model_construct(speed_mps=speed_mps, heading_rad=heading_rad))
     # The simulator clips what was asked as it did then. A gate may have passed less than that.
     actions = recorded.asked if start.origin and not car else recorded.applied
-    driver = replay_driver(actions[:, : config.action.size])
+    driver = _replaying(actions, paces[entry.piece.first :], config)
     replays: list[Replay] = []
     with ExitStack() as stack:
         watch = stack.enter_context(watching(env, render, lambda so_far: None))
@@ -105,12 +108,26 @@ def playback(
     return replays
 
 
-def _state_after(asked: NDArray[np.float32], origin: Origin, config: Config) -> Any:
+def _replaying(actions: NDArray[np.float32], paces: NDArray[Any], config: Config) -> Driver:
+    """Return a driver of [steps, 2] that also crawls, stops and reverses where the bag's did."""
+    limits = config.action
+    intents = [
+        Intent(pace=Pace(pace), speed_mps=speed_mps)
+        if pace != Pace.CRUISING and speed_mps < np.float32(limits.min_speed_mps)
+        else Intent()
+        for speed_mps, pace in zip(actions[:, 1].tolist(), paces.tolist(), strict=False)
+    ]
+    return replay_driver(actions[:, : limits.size], intents=intents)
+
+
+def _state_after(
+    asked: NDArray[np.float32], paces: NDArray[Any], origin: Origin, config: Config
+) -> Any:
     """Return the simulator's state after these actions, since a bag holds only its first."""
     if not len(asked):
         return origin.state
     env = SimEnv(config)
-    driver = replay_driver(asked[:, : config.action.size])
+    driver = _replaying(asked, paces, config)
     where = dict[str, Any](seed=config.seed, state=origin.state)
     return run_episode(env, driver, rng_for(None), max_steps=len(asked), **where).states[-1]
 

@@ -76,6 +76,17 @@ def expert(env):
     return expert_driver(env.car.simulator, env.config)
 
 
+def planless(env):
+    """Return an expert that shows no rival plans, so that nothing limits exploration."""
+    driver = expert(env)
+
+    def decide(*given):
+        decision = driver.decide(*given)
+        return replace(decision, state=replace(decision.state, plan=None))
+
+    return PerCarDriver(decide)
+
+
 class Troubled(SimCar):
     """Its trouble starts at the fifth step. ``pictured`` is its state at its newest picture."""
 
@@ -188,7 +199,8 @@ def sure_of(hazard):
     """Return a maker of drivers whose map of hazard is the same everywhere."""
 
     def driver(env):
-        policy = untrained_policy(env.config, 3)
+        config = quick_config("model.encoder=grid")
+        policy = untrained_policy(config, 3)
         for layer in (
             policy.model.members[0].encoder.depths,
             policy.model.members[0].encoder.unseen[2],
@@ -209,8 +221,16 @@ def test_with_nothing_injected_there_is_no_crash(drive, driver):
 @pytest.mark.parametrize(
     ("injected", "cause", "words"),
     [
-        ({"set": ["sampler.epsilon=[[0, 0.9]]"]}, "exploration", "a random action made it"),
-        ({"set": ["sampler.gaussian=[[0, 1]]"]}, "exploration", "noise made it"),
+        (
+            {"set": ["sampler.epsilon=[[0, 0.9]]"], "driver": planless},
+            "exploration",
+            "a random action made it",
+        ),
+        (
+            {"set": ["sampler.gaussian=[[0, 1]]"], "driver": planless},
+            "exploration",
+            "noise made it",
+        ),
         ({"set": ["sampler.random_steps=999"]}, "exploration", "steering at random"),
         ({"car": LateCommands}, "late", "2000 ms after its frame"),
         ({"car": FrozenCamera, "driver": by_the_picture}, "late", "the same picture"),
@@ -219,7 +239,7 @@ def test_with_nothing_injected_there_is_no_crash(drive, driver):
         ({"car": Joystick}, "override", "takeover: joystick"),
         ({"car": SteeredElsewhere}, "override", "was steered straight on"),
         ({"driver": sure_of(-9), "human": True}, "override", "A person had taken over"),
-        ({"driver": sure_of(-9)}, "unseen", "at 0%"),
+        ({"driver": sure_of(-9)}, "unseen", "risk at 0%"),
         ({"state": (5.1, 1.5, 0, 1.2, 0)}, "no_way_out", "from its first step"),
         ({"set": ["planner.steer_cost=100"]}, "gamble", "the planner's costs preferred"),
         ({"driver": lambda env: driver_of(lambda seen: [0.0], env)}, "no_model", "no prediction"),
@@ -282,6 +302,7 @@ def test_an_undisturbed_drive_is_never_blamed_on_a_disturbance(risks, is_whole):
         Approach(
             *(0.25, 0.4, is_whole, "car", *[actions] * 4, never, risks, risks),
             *(np.full(count, 0.02), np.full(count, np.nan), never, [[]] * count),
+            *(np.zeros(count, int), np.full(count, np.nan)),
         )
     )
     assert finding.cause in {"unseen", "no_way_out", "no_model"} < TITLES.keys()

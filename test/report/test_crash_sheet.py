@@ -10,7 +10,7 @@ from PIL import Image
 from commands import printed, result_of
 from drives import policy_file, quick_config
 from rc_car_rl import RcCarError, evaluate
-from rc_car_rl.core.episode import Intent
+from rc_car_rl.core.episode import Intent, Pace
 from rc_car_rl.driving.measures import Evaluation, ScoredDrive
 from rc_car_rl.report import crash_sheet
 from rc_car_rl.report.crash_sheet import tracks_of, write_crash_sheet
@@ -24,7 +24,8 @@ def westwards(steps=12, end="collision"):
     poses = np.array([(4 + 0.3 * left, 5, math.pi) for left in range(steps, -1, -1)])
     path_m = np.array([(0.5, 0.1), (1.0, 0.4)])
     intents = [
-        Intent(None, n / steps, 0.0, False, path_m, np.array((0, n / steps))) for n in range(steps)
+        Intent(None, n / steps, 0.0, False, path_m=path_m, risks=np.array((0, n / steps)))
+        for n in range(steps)
     ]
     return ScoredDrive(0, end, poses, intents=intents)
 
@@ -53,6 +54,15 @@ def test_each_of_the_last_eight_plans_starts_where_it_was_made():
     assert tracks[-1].points == pytest.approx(np.array([(4.3, 5), (3.8, 4.9), (3.3, 4.6)]))
     assert [track.risks[-1] for track in tracks] == pytest.approx(np.arange(4, 12) / 12)
     assert [track.number for track in tracks_of(westwards(2))] == [2, 1]
+
+
+def test_a_plan_over_a_map_starts_at_the_rear_axle_and_the_sheet_says_what_the_car_did(drawn):
+    drive = westwards(2)
+    drive.intents[-1] = drive.intents[-1]._replace(pace=Pace.CHECKING, room_m=0.1)
+    assert [track.points[0, 0] for track in tracks_of(drive, 0.2)] == pytest.approx((4.6, 4.5))
+    _, panel, bars = drawn({"mine": [drive]}).axes
+    assert "2 steps, checking" in panel.get_title("left")
+    assert [label.get_text() for label in bars.get_xticklabels()] == ["2", "1 check"]
 
 
 def test_a_panel_has_the_cars_left_on_the_left_and_the_plans_in_the_colours_of_their_risks(drawn):

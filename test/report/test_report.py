@@ -33,7 +33,7 @@ OF_A_POOL = (
     "roc precision-recall reliability classes time-to-crash spread-mean spread-error takeover"
 )
 FIGURES = {
-    *["driving", "loss", "map", "takeover-live", "step", "latency", "stops"],
+    *["driving", "loss", "pace", "map", "takeover-live", "step", "latency", "stops"],
     *(f"{name}-{side}" for name in OF_A_POOL.split() for side in ("train", "holdout")),
 }
 
@@ -254,7 +254,11 @@ def test_a_run_with_no_crash_and_no_holdout_says_so_and_shows_the_rest(tmp_path,
 
 
 @pytest.mark.slow
-def test_edits_count_and_a_damaged_or_unfinished_bag_is_named_and_left_alone(run, undrawn):
+def test_edits_count_and_a_damaged_or_unfinished_bag_is_named_and_left_alone(tmp_path, undrawn):
+    run = RunDir(tmp_path / "run")
+    record(run, config_for(0.5, "sampler.gentle=false"))
+    run.policies.mkdir(exist_ok=True)
+    run.metrics.mkdir(exist_ok=True)
     first, second, third, fourth = run.driven()[:4]
     crashes = len(Page(run.path).runs[0]["crashes"])
     assert {summary.end for summary in (first, second, third, fourth)} == {"collision"}

@@ -27,7 +27,15 @@ from rc_car_rl.run.directory import RunDir, bags_in
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
-CONFIG = quick_config("minutes=0.1", "model.hidden=8", "planner.candidates=8")
+# Untrained grid policies differ by their seeds, and with no brake they soon crash.
+CONFIG = quick_config(
+    "minutes=0.1",
+    "model.hidden=8",
+    "planner.candidates=8",
+    "sampler.gentle=false",
+    "model.encoder=grid",
+    "planner.brake=false",
+)
 FEW = "--episodes", 3, "--set", "planner.candidates=8"
 HALLWAY = Course(world="hallway")
 

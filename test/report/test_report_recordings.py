@@ -131,7 +131,7 @@ def test_drives_with_a_wrong_speed_scale_are_in_no_rate_of_the_corrected_car(run
 @pytest.mark.slow
 def test_a_policy_from_before_an_edit_is_not_passed_off_as_trained_on_it(run, tmp_path):
     keys = "model.hidden=8", "trainer.start_after_steps=1", "trainer.updates_per_step=0.1"
-    record(run, quick_config("minutes=0.1", *keys))
+    record(run, quick_config("minutes=0.1", "sampler.gentle=false", *keys))
     advice = f"To train on the pools as they are now: rc-car-rl train {run.path}"
     printed("train", run.path)
     printed("episodes", run.path, rows_of(run)[0]["name"], "--exclude")
