@@ -14,7 +14,8 @@ car:
   stale_s: 0.5            # a topic that is silent for longer is a fault
 
 camera:                   # the trainer measures whatever is left null
-  calibration: null       # a camera_info YAML file, in place of the camera's own CameraInfo
+  calibration: null       # a camera_info YAML file; null takes the camera's own CameraInfo, if
+                          # the frames bear it out; none ignores that, and measures the lens
   tilt_deg: null          # downward
   height_m: null          # of the lens, above the floor
   delay_s: null           # how much older a frame is than the speed and heading that come with it

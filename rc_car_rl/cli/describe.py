@@ -1,5 +1,6 @@
 """What a bag, tub, map, policy or run holds. Nothing is written to."""
 
+import math
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rc_car_rl.bags.format import METADATA_FILE, read_summary
+from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, ConfigError, RcCarError
@@ -163,7 +165,25 @@ def _policy(path: Path) -> Description:
         for section in ("holdout", "observation", "model", "motion", "student", "action")
         if section in facts
     ]
-    return Description({"kind": "policy", **facts}, [text.format(**facts), *table(rows)])
+    lines = [text.format(**facts), *table(rows)]
+    if isinstance(policy, Policy) and (calibration := policy.model.calibration):
+        facts["calibration"], line = _calibration(calibration)
+        lines.append(line)
+    return Description({"kind": "policy", **facts}, lines)
+
+
+def _calibration(calibration: Calibration) -> tuple[dict[str, Any], str]:
+    from rc_car_rl.training.calibrating import in_words  # this needs torch too
+
+    view, steering, steps = calibration
+    camera = view._asdict() | {
+        "view_deg": 2 * math.degrees(view.half_view_rad),
+        "upside_down": view.down_sign < 0,
+        "mirrored": view.right_sign != view.down_sign,
+    }
+    source = f"As measured on {steps} steps" if steps else "As a guess, until it is measured"
+    facts = {"steps": steps, "camera": camera, "steering": steering._asdict()}
+    return facts, f"{source}, {in_words(view, steering)}."
 
 
 def _short(value: Any) -> str:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from rc_car_rl.core.config.profile import Profile
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.observation import COLLISION, Inputs
+from rc_car_rl.core.view import Lens
 
 SECOND_NS = 1_000_000_000
 
@@ -77,6 +78,10 @@ class Car(Clock, Protocol):
     @property
     def is_simulated(self) -> bool:
         """Say whether this is the simulator or the mock, and not a real car."""
+
+    @property
+    def lens(self) -> Lens | None:
+        """Return the lens by ``camera.calibration`` or by the camera's own word, if it is known."""
 
     @property
     def state(self) -> NDArray[np.float64] | None:

@@ -242,6 +242,7 @@ class Sampler:
             human=human,
             profile=self._env.car.profile,
             origin=origin,
+            lens=self._env.car.lens,
         )
 
     def _finish(self, start: Start, rollout: Rollout) -> None:

@@ -17,6 +17,7 @@ from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import MessageCodec, codec_of
 from rc_car_rl.car.decode import reading_of
+from rc_car_rl.car.lens_file import chosen_lens
 from rc_car_rl.car.messages import Header, applied_message, message_class, named, stamp
 from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import SECOND_NS, Command, Message
@@ -58,6 +59,7 @@ class Converter:
     ) -> None:
         self._drive, self._config, self._source, self._folder = drive, config, source, folder
         self._numbering = numbering
+        self._lens = chosen_lens(config, drive.lens)
         self.bad_frames, self.why_bad = 0, ""
 
     def convert(self, cut: Cut, wanted: Mask) -> Iterator[Converted]:
@@ -132,6 +134,7 @@ class Converter:
             rescues=0,
             human=cut.human,
             labelled=cut.labelled,
+            lens=self._lens,
             profile=_profile(is_raw=hasattr(frame, "step")),
         )
 

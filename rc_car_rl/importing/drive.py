@@ -15,6 +15,7 @@ from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config.profile import Profile
 from rc_car_rl.core.config.sections import Config, ObservationConfig
+from rc_car_rl.core.view import Lens
 
 Times = NDArray[np.int64]
 Values = NDArray[np.float64]
@@ -145,3 +146,4 @@ class AlignedDrive:
     notes: tuple[str, ...] = ()
     is_damaged: bool = False  # A damaged one may be a part of another recording.
     setup: Setup | None = None  # None for a tub
+    lens: Lens | None = None  # by the CameraInfo that was recorded with it

@@ -23,6 +23,7 @@ from rc_car_rl.importing.clocks import BagClock, clock_of, frame_stamps_ns, stam
 from rc_car_rl.importing.drive import AlignedDrive, Frames, ReadOptions, Series, Times
 from rc_car_rl.importing.hits import Hits
 from rc_car_rl.importing.lateness import Lateness
+from rc_car_rl.importing.lens import is_camera_info, recorded_lens
 from rc_car_rl.importing.odometry import Odometry
 from rc_car_rl.importing.recordings import Recording
 from rc_car_rl.importing.signs import by_heading, by_steering, check_forward, checked_heading
@@ -38,7 +39,7 @@ def drives_in_bag(
     profiles = profiles_for(options)
     with open_bag(
         recording.files,
-        lambda topic: may_be_needed(topic, profiles),
+        lambda topic: may_be_needed(topic, profiles) or is_camera_info(topic),
         profiles[0].definitions,
         scratch,
     ) as bag:
@@ -64,10 +65,12 @@ def _drive(car: Binding, bag: Bag, options: ReadOptions, *, is_joined: bool) -> 
     gap_ns = to_ns(profile.sensors.camera.stale_s or config.car.stale_s)
     stamps_ns = frame_stamps_ns(camera)
     stamped = stamped_frames(camera, stamps_ns)
+    # A CameraInfo has the camera's stamps, which say nothing of the other topics' clock.
+    others = [track for track in bag.tracks if not is_camera_info(track.topic)]
     clock = (
         BagClock()
         if options.rate_hz
-        else clock_of(bag.tracks, stamped, trusts_stamps=options.trusts_stamps)
+        else clock_of(others, stamped, trusts_stamps=options.trusts_stamps)
     )
     timeline = _timeline(camera, clock, stamps_ns, options.rate_hz, gap_ns)
     tracks = Tracks(car, timeline, clock, config.car.stale_s)
@@ -122,6 +125,7 @@ def _drive(car: Binding, bag: Bag, options: ReadOptions, *, is_joined: bool) -> 
         tuple(hits.crash_signals),
         (*filter(None, notes), *hits.notes),
         setup=Setup.of(profile, live_name(car.namespace), lock_rad),
+        lens=recorded_lens(bag, camera),
     )
 
 

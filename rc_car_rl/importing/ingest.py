@@ -13,6 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from rc_car_rl.bags.format import is_finished
+from rc_car_rl.car.lens_file import file_lens
 from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag
 from rc_car_rl.core.files import sync, write_whole
@@ -82,6 +83,7 @@ def ingest(
 
     With ``max_steps`` there is one worker, so that what gets in doesn't depend on who is fastest.
     """
+    file_lens(reading.config)  # A bad file is refused once, and before the run keeps its name.
     with run.held_by("ingest"):
         run.adopt(reading.config, drives=False)
         run.recover_bags()

@@ -17,6 +17,8 @@ from rc_car_rl.core.car import STOP, Command, Message, Request, Status, StepRead
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import Interruption, PersonIsDriving, RcCarError
 from rc_car_rl.core.observation import SPEED
+from rc_car_rl.core.view import Lens
+from rc_car_rl.ros.camera_lens import CameraLens
 from rc_car_rl.ros.claim import claim
 from rc_car_rl.ros.clocks import MockClock, clock_for
 from rc_car_rl.ros.feed import Feed
@@ -52,6 +54,7 @@ class RosCar:
     def _open(self, link: Link, use_sim_time: bool) -> None:
         self._link, config = link, self.config
         link.use_car(config.car)
+        self._lens = CameraLens(link, config)
         self._opened.enter_context(claim(link, "driver", self._another_driver()))
         self._codec, self._camera = link.codec, self.profile.sensors.camera.topic
         # The clock is first, since a starting mock refuses to arm beside anyone's requests.
@@ -75,6 +78,11 @@ class RosCar:
             while not self._hears_all() and time.monotonic() < give_up_s:
                 self._pass(self._step_ns)
             self._refuse_another_driver()
+        self._lens.poll()  # The fit takes milliseconds, which are best spent before the car moves.
+
+    @property
+    def lens(self) -> Lens | None:
+        return self._lens.poll()
 
     @property
     def is_simulated(self) -> bool:

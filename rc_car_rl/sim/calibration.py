@@ -5,7 +5,9 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from rc_car_rl.car import topics
+from rc_car_rl.car.camera_info import lens_in
 from rc_car_rl.car.messages import Header, message_class, stamp
+from rc_car_rl.core.view import Lens
 
 _CameraInfo = message_class(topics.CAMERA_INFO)
 _Region = message_class("sensor_msgs/msg/RegionOfInterest")
@@ -36,6 +38,13 @@ class Calibration(NamedTuple):
 class IsCalibrated(Protocol):
     @property
     def calibration(self) -> Calibration: ...
+
+
+def simulated_lens(simulator: object) -> Lens | None:
+    """Return the lens that the mock's CameraInfo would give. The frame's size changes nothing."""
+    if not isinstance(simulator, IsCalibrated):
+        return None
+    return lens_in(simulator.calibration.message(360, 640, 0))
 
 
 def camera_info_topic(image_topic: str) -> str:

@@ -7,12 +7,14 @@ from rc_car_rl.car import topics
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.decode import decode_step
 from rc_car_rl.car.frames import decode_frame
+from rc_car_rl.car.lens_file import chosen_lens
 from rc_car_rl.car.messages import applied_message
 from rc_car_rl.core.car import SECOND_NS, STOP, Command, Message, Request, Status, StepReading
 from rc_car_rl.core.config.profile_file import shipped
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
+from rc_car_rl.sim.calibration import simulated_lens
 from rc_car_rl.sim.instruments import Instruments, frame_message
 from rc_car_rl.sim.mock_frames import MockFrames
 from rc_car_rl.sim.simulator import RestoresStates, Simulator, require
@@ -37,6 +39,7 @@ class SimCar:
         self.config = config
         self.body = Body(config, simulator)
         self.simulator = self.body.simulator
+        self.lens = chosen_lens(config, simulated_lens(self.simulator))
         self.touches = TouchMeter(self.body)
         self._codec = codec_of(self.profile)
         self._frames = frames

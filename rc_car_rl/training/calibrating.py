@@ -6,20 +6,30 @@ from itertools import product
 
 import numpy as np
 
+from rc_car_rl.car.lens_file import file_lens
 from rc_car_rl.core.calibration import Calibration
-from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.config.sections import NO_CALIBRATION, CameraConfig, Config
 from rc_car_rl.core.observation import COLLISION, HEADING, STEER
 from rc_car_rl.core.odometry import Steering, moves_of
 from rc_car_rl.core.view import Lens, Values, View
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.training.learner import Learner
-from rc_car_rl.training.view_fit import LONGEST_DELAY_S, Pairs, best_view, fit_view
+from rc_car_rl.training.view_fit import (
+    LONGEST_DELAY_S,
+    Pairs,
+    best_view,
+    fit_view,
+    fits_of,
+    with_known,
+)
 
 log = logging.getLogger(__name__)
 
 _GROWTH = 3  # of the pool, after which it is measured again
 _SAMPLED_STEPS, _PAIRS, _FEWEST_PAIRS = 2000, 150, 60
 _LEAST_MOVE_M = 0.04
+# This is in the log of a patch's fit. In simulation, a true lens lost by up to half as much.
+_CLEARLY_BETTER = 0.05
 _LEAST_STEERING_RAD = 0.05  # with less variety than this, drives say nothing of the steering
 
 
@@ -28,60 +38,81 @@ class Calibrator:
 
     def __init__(self, config: Config) -> None:
         self._config = config
+        self._file_lens = file_lens(config)
         self._checked: Pool | None = None
+        self._refuted: Lens | None = None  # a camera's own, which its frames have contradicted
 
     def keep_up(self, learner: Learner, pool: Pool) -> None:
         if pool is self._checked or not (old := learner.model.calibration):
             return
         self._checked = pool
-        known = known_fields(self._config, _newest_lens(pool))
-        told = old._replace(view=old.view._replace(**known))
-        is_changed = not np.allclose(told.view, old.view, atol=1e-4)
-        if is_changed or pool.steps >= _GROWTH * old.steps:
-            learner.calibrate(self._measure(pool, told, known) or told._replace(steps=0))
+        lens = self._lens_for(pool)
+        told = self._told(old.view, None if lens == self._refuted else lens)
+        if not np.allclose(told, old.view, atol=1e-4):
+            old = old._replace(steps=0)  # A wrong lens may have turned even the signs.
+        if pool.steps >= _GROWTH * old.steps:
+            learner.calibrate(self._measure(pool, old, lens) or old._replace(view=told, steps=0))
 
-    def _measure(self, pool: Pool, old: Calibration, known: dict[str, float]) -> Calibration | None:
-        """Return None where the pool has too few steps in which the car moved."""
-        config = self._config
-        rng = np.random.default_rng((config.seed, pool.steps))
-        steps = np.linspace(0, pool.steps - 1, min(pool.steps, _SAMPLED_STEPS)).astype(int)
-        longest_s = known.get("delay_s", LONGEST_DELAY_S)
-        states = pool.states_up_to(steps, 3 + math.ceil(longest_s / config.step_s), later=1)
-        metres = moves_of(states, old.steering, config.step_s).metres[:, -1]
-        is_clean = (metres > _LEAST_MOVE_M) & (states[:, -1, COLLISION] == 0)
-        is_clean &= steps > pool.starts[pool.episodes_of(steps)]
-        if is_clean.sum() < _FEWEST_PAIRS:
+    def _lens_for(self, pool: Pool) -> Lens | None:
+        if self._config.camera.calibration == NO_CALIBRATION:
             return None
-        steps, states = steps[is_clean], states[is_clean]
-        steering = fit_steering(states[:, -2:], old.steering, config.step_s)
-        chosen = np.linspace(0, len(steps) - 1, min(len(steps), _PAIRS)).astype(int)
-        frames = pool.inputs(steps[chosen], 2, later=1)["image"]
-        moves = moves_of(states[chosen], steering, config.step_s)
-        pairs = Pairs(frames, moves, steering, config.step_s)
-        view = fit_view(pairs, self._guesses(old, known), known, rng)
-        view = best_view(pairs, [view, old.view], rng)
-        log.info("measured the car on %d steps: %s", pool.steps, in_words(view, steering))
-        return Calibration(view, steering, pool.steps)
+        recorded = (entry.summary.lens for entry in reversed(pool.entries))
+        return self._file_lens or next(filter(None, recorded), None)
 
-    def _guesses(self, old: Calibration, known: dict[str, float]) -> list[View]:
+    def _told(self, view: View, lens: Lens | None) -> View:
+        """Return the view, changed where the owner or the lens says otherwise."""
+        if _signs_of(view) not in (ways := _ways_round(self._config.camera)):
+            view = view._replace(**ways[0])
+        return with_known(view, known_fields(self._config, lens))
+
+    def _measure(self, pool: Pool, old: Calibration, lens: Lens | None) -> Calibration | None:
+        """Return None where the pool has too few steps in which the car moved."""
+        if not (pairs := _pairs_in(pool, old.steering, self._config)):
+            return None
+        rng = np.random.default_rng((self._config.seed, pool.steps))
+        view = self._fit(pairs, old, lens, rng)
+        if lens:
+            measured = self._fit(pairs, old, None, rng)
+            told_fit, measured_fit = fits_of(pairs, [view, measured], rng)
+            is_wrong = measured_fit - told_fit > _CLEARLY_BETTER
+            self._refuted = lens if is_wrong and not self._file_lens else None
+            if is_wrong:
+                self._warn_of_wrong_lens(view, measured)
+            view = measured if self._refuted else view
+        log.info("measured the car on %d steps: %s", pool.steps, in_words(view, pairs.steering))
+        return Calibration(view, pairs.steering, pool.steps)
+
+    def _fit(
+        self, pairs: Pairs, old: Calibration, lens: Lens | None, rng: np.random.Generator
+    ) -> View:
+        view = fit_view(pairs, self._guesses(old), known_fields(self._config, lens), rng)
+        return best_view(pairs, [view, self._told(old.view, lens)], rng)
+
+    def _warn_of_wrong_lens(self, told: View, measured: View) -> None:
+        log.warning(
+            "%s says that the camera is %.0f° wide, but its frames fit another lens, of %.0f°, "
+            "clearly better; %s. Calibrate the camera in the mode in which it drives",
+            "camera.calibration" if self._file_lens else "the calibration in the bags",
+            *(2 * math.degrees(view.half_view_rad) for view in (told, measured)),
+            "keeping to the file" if self._file_lens else "going by the frames",
+        )
+
+    def _guesses(self, old: Calibration) -> list[View]:
         """Return a usual camera, each way round that this one may be."""
-        camera = self._config.camera
         usual = View.of_width(self._config.model.view_deg, 0.6, aspect=1.65, tilt_rad=0.12)
         usual = usual._replace(delay_s=0.07)
-        if old.steps > _SAMPLED_STEPS // 4:
-            return [usual._replace(right_sign=old.view.right_sign, down_sign=old.view.down_sign)]
-        ways = product(*(_either(told) for told in (camera.upside_down, camera.mirrored)))
-        return [usual._replace(**_signs(*way)) for way in ways]
+        ways = _ways_round(self._config.camera)
+        if old.steps > _SAMPLED_STEPS // 4 and _signs_of(old.view) in ways:
+            ways = [_signs_of(old.view)]
+        return [usual._replace(**way) for way in ways]
 
 
 def known_fields(config: Config, lens: Lens | None) -> dict[str, float]:
-    """Return the view's fields that need no measuring. ``lens`` is what the camera said."""
+    """Return the view's numbers that need no measuring, for ``with_known``."""
     camera = config.camera
     tilt_rad = None if camera.tilt_deg is None else math.radians(camera.tilt_deg)
     given = {"tilt_rad": tilt_rad, "height_m": camera.height_m, "delay_s": camera.delay_s}
     known = {name: value for name, value in given.items() if value is not None}
-    if camera.upside_down is not None or camera.mirrored is not None:
-        known |= _signs(bool(camera.upside_down), bool(camera.mirrored))
     return known | (lens._asdict() if lens else {})
 
 
@@ -119,8 +150,30 @@ def in_words(view: View, steering: Steering) -> str:
     return f"{words}; the steering's trim is {steering.trim_rad:+.3f} rad"
 
 
-def _newest_lens(pool: Pool) -> Lens | None:
-    return next((e.summary.lens for e in reversed(pool.entries) if e.summary.lens), None)
+def _pairs_in(pool: Pool, steering: Steering, config: Config) -> Pairs | None:
+    """Return pairs of frames from all over the pool, with the steering fitted anew."""
+    steps = np.linspace(0, pool.steps - 1, min(pool.steps, _SAMPLED_STEPS)).astype(int)
+    longest_s = LONGEST_DELAY_S if config.camera.delay_s is None else config.camera.delay_s
+    states = pool.states_up_to(steps, 3 + math.ceil(longest_s / config.step_s), later=1)
+    metres = moves_of(states, steering, config.step_s).metres[:, -1]
+    is_clean = (metres > _LEAST_MOVE_M) & (states[:, -1, COLLISION] == 0)
+    is_clean &= steps > pool.starts[pool.episodes_of(steps)]
+    if is_clean.sum() < _FEWEST_PAIRS:
+        return None
+    steps, states = steps[is_clean], states[is_clean]
+    steering = fit_steering(states[:, -2:], steering, config.step_s)
+    chosen = np.linspace(0, len(steps) - 1, min(len(steps), _PAIRS)).astype(int)
+    frames = pool.inputs(steps[chosen], 2, later=1)["image"]
+    return Pairs(frames, moves_of(states[chosen], steering, config.step_s), steering, config.step_s)
+
+
+def _ways_round(camera: CameraConfig) -> list[dict[str, float]]:
+    """Return the signs of each way round that the owner's word leaves open, the plainest first."""
+    return [_signs(*way) for way in product(_either(camera.upside_down), _either(camera.mirrored))]
+
+
+def _signs_of(view: View) -> dict[str, float]:
+    return {"right_sign": view.right_sign, "down_sign": view.down_sign}
 
 
 def _either(told: bool | None) -> tuple[bool, ...]:

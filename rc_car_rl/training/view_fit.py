@@ -33,6 +33,7 @@ _LIMITS = {"bend": (-0.3, 1.2), "ahead_m": (-0.2, 1.0), "delay_s": (0.0, LONGEST
 # The search goes from blurred frames to sharp ones: so many rounds, at a blur in 64ths of a width.
 _STAGES = (8, 2.0), (8, 1.1), (16, 0.6)
 _SCREENING_ROUNDS = 5
+_AS_GOOD = 0.005  # Views whose fits differ by less, for each patch, can't be told apart.
 _VIEWS_A_ROUND, _PATCHES_A_ROUND = 24, 500
 _PATTERN = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)], np.float32)
 _CORNERS = np.array(((0, 0), (1, 0), (0, 1)), np.float32)
@@ -59,7 +60,7 @@ def fit_view(
     The search goes on from whichever of the ``guesses`` begins best.
     """
     colours = np.array([[log_colours(frame) for frame in pair] for pair in pairs.frames])
-    searches = [_Search(guess._replace(**known), set(known)) for guess in guesses]
+    searches = [_Search(with_known(guess, known), set(known)) for guess in guesses]
     done = 0
     for rounds, blur in _STAGES:
         frames = _Frames(colours, blur)
@@ -69,15 +70,44 @@ def fit_view(
                 search.improve(patches, rng)
             if (done := done + 1) == _SCREENING_ROUNDS:
                 searches = [max(searches, key=lambda search: patches.fit(search.view))]
-    return searches[0].view
+    view = searches[0].view
+    if "aspect" in known or "height_m" in known:
+        return view
+    usual = with_known(_stretched(view, guesses[0].aspect), known)
+    found_fit, usual_fit = fits_of(pairs, [view, usual], rng)
+    return usual if found_fit - usual_fit < _AS_GOOD else view
 
 
 def best_view(pairs: Pairs, views: list[View], rng: np.random.Generator) -> View:
     """Return whichever of the views explains the pairs best."""
+    return views[int(np.argmax(fits_of(pairs, views, rng)))]
+
+
+def fits_of(pairs: Pairs, views: list[View], rng: np.random.Generator) -> list[float]:
+    """Return how well each view explains the pairs, as a log for each patch."""
     colours = np.array([[log_colours(frame) for frame in pair] for pair in pairs.frames])
     frames = _Frames(colours, _STAGES[-1][1])
     samples = [_Patches(frames, pairs, rng) for _ in range(4)]
-    return max(views, key=lambda view: sum(patches.fit(view) for patches in samples))
+    return [float(np.mean([p.fit(view) for p in samples])) / _PATCHES_A_ROUND for view in views]
+
+
+def with_known(view: View, known: Mapping[str, float]) -> View:
+    """Return the view with those fields. A known centre is a place in the frame as it comes."""
+    view = view._replace(**known)
+    if "centre_right" not in known:
+        return view
+    right, down = view.right_sign * view.centre_right, view.down_sign * view.centre_down
+    return view._replace(centre_right=right, centre_down=down)
+
+
+def _stretched(view: View, aspect: float) -> View:
+    """Return the view with that aspect which shows the floor in nearly the same places.
+
+    A level pinhole can't tell its height from its aspect, so the search wanders between them.
+    """
+    ratio = view.aspect / aspect
+    tilt_rad = math.atan(ratio * math.tan(view.tilt_rad))
+    return view._replace(aspect=aspect, height_m=ratio * view.height_m, tilt_rad=tilt_rad)
 
 
 class _Frames:

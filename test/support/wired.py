@@ -23,7 +23,7 @@ _DAYS = count(20_000)  # each drive is on a later one
 class WiredCar:
     """The mock, with the profile ``wiring``."""
 
-    state = None
+    state = lens = None
 
     def __init__(self, config, wiring):
         self.config, self.profile = config, config.car.profile

@@ -8,11 +8,18 @@ from typing import Any
 import yaml
 
 from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, SHIPPED, profile_keys
-from rc_car_rl.core.config.sections import Config, SimConfig
+from rc_car_rl.core.config.sections import NO_CALIBRATION, Config, SimConfig
 from rc_car_rl.core.config.yaml_file import parse_yaml, read_mapping, validate
 from rc_car_rl.core.errors import ConfigError
 
-_PATH_KEYS = (("sim", "map"), ("sim", "photos"), ("trainer", "init_policy"), ("sampler", "policy"))
+_CALIBRATION_KEY = ("camera", "calibration")
+_PATH_KEYS = (
+    _CALIBRATION_KEY,
+    ("sim", "map"),
+    ("sim", "photos"),
+    ("trainer", "init_policy"),
+    ("sampler", "policy"),
+)
 _PROFILE_KEY = ("car", "profile")
 
 
@@ -118,4 +125,6 @@ def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
     for name, key in _PATH_KEYS:
         section = values.get(name)
         if isinstance(section, dict) and isinstance(section.get(key), str):
+            if (name, key) == _CALIBRATION_KEY and section[key].lower() == NO_CALIBRATION:
+                continue
             section[key] = str((folder / Path(section[key]).expanduser()).absolute())

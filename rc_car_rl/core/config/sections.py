@@ -77,6 +77,9 @@ class CarConfig(Section):
         return {"action": {"max_steer_rad": steer_rad}, "detect": dict(self.profile.detect)}
 
 
+NO_CALIBRATION = "none"  # as camera.calibration, this ignores the camera's own CameraInfo
+
+
 class CameraConfig(Section):
     """What the owner knows of the camera. The trainer finds whatever is left null."""
 
@@ -86,6 +89,11 @@ class CameraConfig(Section):
     delay_s: float | None = Field(default=None, ge=0, le=1)
     upside_down: bool | None = None
     mirrored: bool | None = None
+
+    @field_validator("calibration")
+    @classmethod
+    def _none_in_any_case(cls, name: str | None) -> str | None:
+        return NO_CALIBRATION if name and name.lower() == NO_CALIBRATION else name
 
 
 class ObservationConfig(Section):
