@@ -59,12 +59,10 @@ def trials_in(name: str, arguments: argparse.Namespace) -> list[Trial]:
     world, release = WORLDS[name], arguments.release
     changes, minutes = [*world.changes, *arguments.set], arguments.minutes
 
-    def trial(
-        title: str, function: str, more: list[str], after: str = "", **given: object
-    ) -> Trial:
+    def trial(title: str, function: str, more: list[str], after: str = "", **own: object) -> Trial:
         scored = {"episodes": arguments.episodes or world.episodes, "changes": [*changes, *more]}
         seeds = arguments.seeds or range(world.seeds)
-        return Trial(f"{name}, {title}", function, scored | given, after, tuple(seeds))
+        return Trial(f"{name}, {title}", function, scored | own, after, tuple(seeds))
 
     learner = trial("the learner", "learned", [], minutes=[minutes])
     drivers = {

@@ -14,7 +14,8 @@ car:
   stale_s: 0.5            # a topic that is silent for longer is a fault
 
 camera:                   # the trainer measures whatever is left null
-  calibration: null       # a camera_info YAML file, in place of the camera's own CameraInfo
+  calibration: null       # a camera_info YAML file; null takes the camera's own CameraInfo, if
+                          # the frames bear it out; none ignores that, and measures the lens
   tilt_deg: null          # downward
   height_m: null          # of the lens, above the floor
   delay_s: null           # how much older a frame is than the speed and heading that come with it
@@ -100,7 +101,7 @@ sampler:
 planner:                  # costs are for the whole horizon
   collision_cost: 1.0     # for a certain crash
   takeover_cost: 0.5      # for a certain takeover
-  steer_cost: 0.05        # for full lock
+  steer_cost: 0.12        # for full lock
   swerve_cost: 0.02       # for changing the steering by full lock in every step
   circling_cost: 0.15     # for getting no further from where the car has just been
   speed_cost: 0.2         # for being 1 m/s off the goal

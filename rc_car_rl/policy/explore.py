@@ -16,6 +16,7 @@ from rc_car_rl.policy.driver import Driver, DriverDecision, DriverState, PerCarD
 from rc_car_rl.policy.planner import Plan
 
 _AS_SAFE = 0.05  # a candidate whose risk is within this of the plan's may be tried
+_CLOSE_RAD = 0.03
 
 
 def exploring_driver(
@@ -49,18 +50,18 @@ def exploring_driver(
             spread = scheduled(settings.gaussian, step) * (space.high - space.low) / 2
             action = np.clip(rng.normal(action, spread), space.low, space.high).astype(np.float32)
         if plan := planned.state.plan:
-            action[0] = np.clip(action[0], *_safe_steering_rad(plan))
+            action[0] = _made_safe(float(action[0]), plan)
         return replace(planned, action=action, intent=intent)
 
     return PerCarDriver(decide)
 
 
-def _safe_steering_rad(plan: Plan) -> tuple[float, float]:
-    """Return the span of the first steering of the plans that are as safe as this one."""
-    own_rad = float(plan.actions[0, 0])
+def _made_safe(steer_rad: float, plan: Plan) -> float:
+    """Return the nearest steering that is close to the start of a plan as safe as this one."""
     is_safe = plan.candidate_risks.mean(1) <= plan.risks.mean() + _AS_SAFE
-    safe_rad = np.append(plan.candidate_actions[is_safe, 0], own_rad)
-    return float(safe_rad.min()), float(safe_rad.max())
+    safe_rad = np.append(plan.candidate_actions[is_safe, 0], plan.actions[0, 0])
+    nearest_rad = float(safe_rad[abs(safe_rad - steer_rad).argmin()])
+    return min(max(steer_rad, nearest_rad - _CLOSE_RAD), nearest_rad + _CLOSE_RAD)
 
 
 class NoisyDriver(Driver):

@@ -1,5 +1,6 @@
 """How a body of the car's size would fare on the remembered floor."""
 
+from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,10 +18,17 @@ _FREE_FROM = 0.4
 _DOUBT_M = 0.05
 _CLOSE_M = 0.2
 _ROUNDED_CORNER_M = 0.02
+_TAIL_M = 0.03  # Some cars turn about their middle, so a disc is always behind the turning point.
 _TRAIL_SLACK_M = 0.05  # since a trail is no wider than the car, and its cells are coarse
 _LOOK_M = np.arange(1, 21) * 0.05
 _SIDEWAYS_RAD = np.linspace(0.4, 2.0, 9)
 _AROUND_CELLS = 6
+
+
+class Care(Enum):
+    USUAL = auto()
+    WARY = auto()  # It heeds fainter things, such as a table's leg that is no longer in view.
+    SQUEEZING = auto()  # It keeps no margin.
 
 
 class Passage(NamedTuple):
@@ -34,24 +42,24 @@ class Passage(NamedTuple):
 class Ground:
     """The body is three discs. Poses are the rear axle's, as seen from where the car is now.
 
-    A disc that is inside the margin already may stay so, as long as it gets no nearer. A wary
-    ground heeds fainter things, such as a table's leg that is no longer in view.
+    A disc that is inside the margin already may stay so, as long as it gets no nearer.
     """
 
-    def __init__(self, hazards: HazardMap, config: Config, *, is_wary: bool = False) -> None:
+    def __init__(self, hazards: HazardMap, config: Config, care: Care = Care.USUAL) -> None:
         self.hazards = hazards
         car = config.car
         self._radius_m = car.width_m / 2 + _ROUNDED_CORNER_M
         apart_m = max(car.length_m - car.width_m, 0) / 2 + _ROUNDED_CORNER_M / 2
-        self._discs = np.outer(hazards.centre_m + np.array((apart_m, 0, -apart_m)), (1, 0, 0))
-        is_open = (hazards.layers[BLOCKED] < (_WARY_FROM if is_wary else _BLOCKED_FROM)).astype(
-            np.uint8
-        )
+        front_m, rear_m = hazards.centre_m + apart_m, min(hazards.centre_m - apart_m, -_TAIL_M)
+        self._discs = np.outer(np.linspace(front_m, rear_m, 3), (1, 0, 0))
+        blocked_from = _WARY_FROM if care is Care.WARY else _BLOCKED_FROM
+        margin_m = 0.0 if care is Care.SQUEEZING else config.planner.margin_m
+        is_open = (hazards.layers[BLOCKED] < blocked_from).astype(np.uint8)
         for x, y in np.rint(hazards.cells_of(hazards.crashes)).astype(int).tolist():
             cv2.circle(is_open, (x, y), 0, (0,))
         self._gaps_m = self._gaps_within(is_open)
         now_m = self._under_the_discs(self._gaps_m, np.zeros((1, 1, 3)))
-        self._margins_m = np.minimum(now_m, config.planner.margin_m + _DOUBT_M / 2)
+        self._margins_m = np.minimum(now_m, margin_m + _DOUBT_M / 2)
 
     def passage(self, poses: Values) -> Passage:
         cells = self._cells(poses)

@@ -24,7 +24,7 @@ from rc_car_rl.policy.task import Outlook
 from rc_car_rl.policy.trained import Timer, TrainedDriver
 
 # These are beside a certain crash at once, which is a danger of 1.
-_DANGER_OF_CLOSENESS, _DANGER_OF_THE_UNKNOWN = 0.15, 0.08
+_DANGER_OF_CLOSENESS, _DANGER_OF_THE_UNKNOWN = 0.15, 0.25
 _FURTHEST_DISCOUNT = 1.5  # the log of how much less a path's end counts than its start
 
 
@@ -34,6 +34,7 @@ class PlanningDriver(TrainedDriver):
     def __init__(self, predictor: Predictor, config: Config, timer: Timer | None = None) -> None:
         super().__init__(predictor.info, config, timer)
         self._predictor, self._model = predictor, predictor.info.model
+        self.view = predictor.view
         self._planner = Planner(
             config,
             self._model.horizon,
@@ -87,7 +88,7 @@ class PlanningDriver(TrainedDriver):
 
     def _ground(self, state: DriverState, seen: Observation, ranges: Values | None) -> Ground:
         """Bring a car's map up to this observation."""
-        config, steering, view = self._config, self._predictor.steering, self._predictor.view
+        config, steering, view = self._config, self._predictor.steering, self.view
         now = inputs_of(seen)["state"]
         if not state.hazards:
             hazards = HazardMap(now[None], steering).reset_to(now, 0.0, config)
@@ -109,7 +110,7 @@ class PlanningDriver(TrainedDriver):
         weights = np.exp(-np.linspace(0, _FURTHEST_DISCOUNT, crashed.shape[-1]))
         weights /= weights.sum()
         danger = (crashed + _DANGER_OF_CLOSENESS * closeness * (1 - crashed)) @ weights
-        if self._predictor.view:
+        if self.view:
             danger += _DANGER_OF_THE_UNKNOWN * (unknown * (1 - crashed)) @ weights
             danger += outlook.beyond - outlook.danger.mean(0)  # leaving how far opinions differ
         else:

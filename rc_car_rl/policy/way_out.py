@@ -1,7 +1,6 @@
 """What the car does when no way ahead is clear: stop, and turn round in several moves."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Pace
 from rc_car_rl.core.view import Values
 from rc_car_rl.policy.braking import room_needed_m
-from rc_car_rl.policy.ground import Ground
+from rc_car_rl.policy.ground import Care, Ground
 
 _STILL_MPS = 0.15
 _CLEAR_M = 2.2  # with so much room on its best plan, the car drives on
@@ -20,7 +19,7 @@ _STALLED_S = 1.0
 _MOST_LEGS = 16
 _TRY_AGAIN_S = 3.0
 # These are shares of full lock towards the turn, in the order that they are tried.
-_BACKING_LOCKS = np.array((-1, -0.5, 0, 0.5, 1))
+_BACKING_LOCKS = np.linspace(-1, 1, 9)
 _TURNING_LOCKS = np.array((1, 0.5))
 _SURE_FROM, _MOVED_FROM = 0.7, 0.2
 _CHECK_M, _CHECKS_A_PLACE, _PLACE_M = 0.8, 2, 1.0
@@ -36,12 +35,14 @@ class Manoeuvre:
     metres: float = 0.0  # of this leg, and so on
     seconds: float = 0.0
     idle_legs: int = 0  # in a row, in which the car did not move
+    is_tight: bool = False  # once that has happened both ways
 
     def then(self, pace: Pace) -> "Manoeuvre":
         idle_legs = self.idle_legs
         if self.pace in (Pace.BACKING, Pace.TURNING):
             idle_legs = idle_legs + 1 if self.metres < _LEAST_BACKUP_M / 2 else 0
-        return Manoeuvre(pace, self.side, self.legs + (pace is Pace.BACKING), idle_legs=idle_legs)
+        legs, is_tight = self.legs + (pace is Pace.BACKING), self.is_tight or idle_legs >= 2
+        return Manoeuvre(pace, self.side, legs, idle_legs=idle_legs, is_tight=is_tight)
 
 
 class Move(NamedTuple):
@@ -73,10 +74,6 @@ class WayOut:
             return Move(None)
         return self._carry_on(Manoeuvre(Pace.STOPPING, self.ground.roomier_side()))
 
-    @cached_property
-    def _wary_ground(self) -> Ground:
-        return Ground(self.ground.hazards, self.config, is_wary=True)
-
     @property
     def _needed_m(self) -> float:
         return room_needed_m(self.crawl_mps, self.config)
@@ -106,7 +103,7 @@ class WayOut:
             return Move(now.then(Pace.CRUISING))
         if self.speed_mps > _STILL_MPS or not now.seconds:
             return Move(now, self.planned_rad, 0.0)
-        is_boxed_in = now.idle_legs >= 2 or now.legs >= _MOST_LEGS
+        is_boxed_in = now.idle_legs >= 4 or now.legs >= _MOST_LEGS
         if self._should_check(is_boxed_in=is_boxed_in):
             return self._check(now.then(Pace.CHECKING))
         if is_boxed_in and self._can_go_on and now.legs < _MOST_LEGS:
@@ -114,7 +111,7 @@ class WayOut:
         return self._carry_on(now.then(Pace.STUCK if is_boxed_in else Pace.BACKING))
 
     def _back(self, now: Manoeuvre) -> Move:
-        steer_rad = self._first_with_room(now.side * _BACKING_LOCKS, -1)
+        steer_rad = self._first_with_room(now, _BACKING_LOCKS, -1)
         is_enough = now.metres >= (
             _LEAST_BACKUP_M if self.room_m >= _CLEAR_M else _LONGEST_BACKUP_M
         )
@@ -128,7 +125,7 @@ class WayOut:
             return Move(now, self.planned_rad, 0.0)
         if self.room_m >= _CLEAR_M:
             return Move(replace(now.then(Pace.CRUISING), idle_legs=0))
-        steer_rad = self._first_with_room(now.side * _TURNING_LOCKS, 1)
+        steer_rad = self._first_with_room(now, _TURNING_LOCKS, 1)
         if steer_rad is None or not self._can_go_on or now.metres > _AWAY_M:
             return self._stop(now.then(Pace.STOPPING))
         return Move(now, steer_rad, self.crawl_mps)
@@ -142,7 +139,7 @@ class WayOut:
 
     def _stand(self, now: Manoeuvre) -> Move:
         if now.seconds >= _TRY_AGAIN_S:
-            return self._cruise(Manoeuvre(Pace.CRUISING, -now.side))
+            return self._cruise(Manoeuvre(Pace.CRUISING, -now.side, is_tight=True))
         return Move(now, 0.0, 0.0)
 
     def _should_check(self, *, is_boxed_in: bool) -> bool:
@@ -156,7 +153,12 @@ class WayOut:
         is_allowed = self.may_check and moved <= _MOVED_FROM and checks < _CHECKS_A_PLACE
         return bool(is_doubtful and is_allowed and not crashes)
 
-    def _first_with_room(self, locks: Values, way: int) -> float | None:
-        steers_rad = locks * self.config.action.max_steer_rad
-        has_room = self._wary_ground.rooms_m(steers_rad, way) >= min(self._needed_m, 1.0)
-        return float(steers_rad[has_room.argmax()]) if has_room.any() else None
+    def _first_with_room(self, now: Manoeuvre, locks: Values, way: int) -> float | None:
+        """A car that has been unable to move gives up its margin, as it did on its way in."""
+        steers_rad = now.side * locks * self.config.action.max_steer_rad
+        cares = (Care.WARY, Care.USUAL, Care.SQUEEZING)[: 1 + 2 * now.is_tight]
+        for care in cares:
+            rooms_m = Ground(self.ground.hazards, self.config, care).rooms_m(steers_rad, way)
+            if (has_room := rooms_m >= min(self._needed_m, 1.0)).any():
+                return float(steers_rad[has_room.argmax()])
+        return None

@@ -135,7 +135,7 @@ def _facts(
 
 def _view_of(policies: PolicySwitch) -> View | None:
     driver = policies.driver
-    return driver._predictor.view if isinstance(driver, PlanningDriver) else None
+    return driver.view if isinstance(driver, PlanningDriver) else None
 
 
 def _notice_the_mock(sampler: Sampler, car: RosCar) -> None:

@@ -85,7 +85,7 @@ class Task(Section):
 
     collision_cost: float = Field(default=1.0, gt=0, le=1000)
     takeover_cost: Cost = 0.5
-    steer_cost: NonNegative = 0.05
+    steer_cost: NonNegative = 0.12
     swerve_cost: NonNegative = 0.02
     circling_cost: NonNegative = 0.15
     speed_cost: NonNegative = 0.2
