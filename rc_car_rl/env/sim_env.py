@@ -25,7 +25,7 @@ class SimEnv(CarEnv):
     ) -> None:
         config = config or Config()
         car = SimCar(config, simulator, frames)
-        super().__init__(car, config)
+        super().__init__(car, _sized_as(car.simulator, config))
         self.body = car.body
         self.simulator = car.simulator
         self.touches = car.touches
@@ -34,3 +34,14 @@ class SimEnv(CarEnv):
 
     def render(self) -> NDArray[np.uint8] | None:
         return self.body.view(VIEW_SHAPE) if self.render_mode else None
+
+
+def _sized_as(simulator: Simulator, config: Config) -> Config:
+    """Return the config with a body that is at least as large as the simulator says its car is."""
+    car = config.car
+    sizes = {
+        key: getattr(simulator, key)
+        for key in ("length_m", "width_m")
+        if getattr(simulator, key, 0.0) > getattr(car, key)
+    }
+    return config.model_copy(update={"car": car.model_copy(update=sizes)}) if sizes else config

@@ -17,6 +17,7 @@ _FREE_FROM = 0.4
 # A touch goes from impossible to certain over this much of the gap, from the margin inward.
 _DOUBT_M = 0.05
 _CLOSE_M = 0.2
+_SQUEEZED_SHARE = 0.6
 _ROUNDED_CORNER_M = 0.02
 _TAIL_M = 0.03  # Some cars turn about their middle, so a disc is always behind the turning point.
 _TRAIL_SLACK_M = 0.05  # since a trail is no wider than the car, and its cells are coarse
@@ -28,7 +29,7 @@ _AROUND_CELLS = 6
 class Care(Enum):
     USUAL = auto()
     WARY = auto()  # It heeds fainter things, such as a table's leg that is no longer in view.
-    SQUEEZING = auto()  # It keeps no margin.
+    SQUEEZING = auto()  # It keeps less margin.
 
 
 class Passage(NamedTuple):
@@ -53,7 +54,7 @@ class Ground:
         front_m, rear_m = hazards.centre_m + apart_m, min(hazards.centre_m - apart_m, -_TAIL_M)
         self._discs = np.outer(np.linspace(front_m, rear_m, 3), (1, 0, 0))
         blocked_from = _WARY_FROM if care is Care.WARY else _BLOCKED_FROM
-        margin_m = 0.0 if care is Care.SQUEEZING else config.planner.margin_m
+        margin_m = config.planner.margin_m * (_SQUEEZED_SHARE if care is Care.SQUEEZING else 1)
         is_open = (hazards.layers[BLOCKED] < blocked_from).astype(np.uint8)
         for x, y in np.rint(hazards.cells_of(hazards.crashes)).astype(int).tolist():
             cv2.circle(is_open, (x, y), 0, (0,))

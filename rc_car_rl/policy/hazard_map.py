@@ -29,7 +29,7 @@ _RECENT_STATES = 64  # enough for the latest camera at the shortest step
 _GAINS = np.interp(RANGES_M, (1.0, 4.0), (0.7, 0.3)).astype(np.float32)
 _THICK_BINS = 2
 # Things move, so what was seen fades with time too. Free floor is trusted for least long.
-_FADES_IN_S = np.array((60.0, 20.0, 20.0), np.float32)
+_FADES_IN_S = np.array((60.0, 45.0, 20.0), np.float32)
 # Something has moved if it stands this deep in floor that was surely free. Ranges waver by less.
 _SURELY_FREE, _DEEP_CELLS = 0.9, 9
 _CRASH_PAST_THE_BUMPER_M = 0.03

@@ -13,6 +13,7 @@ from rc_car_rl.policy.ground import Care, Ground
 
 _STILL_MPS = 0.15
 _CLEAR_M = 2.2  # with so much room on its best plan, the car drives on
+_DEAD_END_M = 1.1  # with less room on its best plan, the car is about to be stopped
 _AWAY_M = 3.0  # after so far, another stop is another matter
 _LEAST_BACKUP_M, _LONGEST_BACKUP_M = 0.15, 1.5
 _STALLED_S = 1.0
@@ -70,9 +71,9 @@ class WayOut:
             metres = manoeuvre.metres + abs(self.ground.hazards.moved_m)
             seconds = manoeuvre.seconds + self.config.step_s
             return self._carry_on(replace(manoeuvre, metres=metres, seconds=seconds))
-        if self._can_go_on:
+        if self.room_m >= max(_DEAD_END_M, self._needed_m):
             return Move(None)
-        return self._carry_on(Manoeuvre(Pace.STOPPING, self.ground.roomier_side()))
+        return self._cruise(Manoeuvre(Pace.CRUISING, self.ground.roomier_side()))
 
     @property
     def _needed_m(self) -> float:
@@ -94,6 +95,10 @@ class WayOut:
         return rules[now.pace](now)
 
     def _cruise(self, now: Manoeuvre) -> Move:
+        if self._can_go_on and self.room_m < _DEAD_END_M and not now.is_tight:
+            # The longest path leads deepest into a dead end, so begin to turn while there is room.
+            if (steer_rad := self._first_with_room(now, _TURNING_LOCKS, 1)) is not None:
+                return Move(now.then(Pace.TURNING), steer_rad, self.crawl_mps)
         if self._can_go_on:
             return Move(now if now.metres < _AWAY_M else None)
         return self._stop(now.then(Pace.STOPPING))
@@ -154,7 +159,7 @@ class WayOut:
         return bool(is_doubtful and is_allowed and not crashes)
 
     def _first_with_room(self, now: Manoeuvre, locks: Values, way: int) -> float | None:
-        """A car that has been unable to move gives up its margin, as it did on its way in."""
+        """A car that has been unable to move gives up some margin, as it did on its way in."""
         steers_rad = now.side * locks * self.config.action.max_steer_rad
         cares = (Care.WARY, Care.USUAL, Care.SQUEEZING)[: 1 + 2 * now.is_tight]
         for care in cares:

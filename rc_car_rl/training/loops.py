@@ -20,7 +20,7 @@ def learn(run: RunDir, config: Config, stop: threading.Event, on_progress: OnPro
     env = SimEnv(config)
     with run.held_by("sampler"):
         log_touches(env.touches, run)
-        policies = PolicySwitch(run, config)
+        policies = PolicySwitch(run, env.config)
         sampler = resume_sampler(run, env, config.seed, simulated=True, policies=policies)
         with closing(sampler.recorder), open_trainer(run, config, policies.offer) as trainer:
             while not stop.is_set():
