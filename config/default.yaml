@@ -126,7 +126,7 @@ model:
   frames: 1               # how many recent frames the model sees
   horizon: 12             # steps predicted
   hidden: 64              # scales every layer
-  encoder: null           # range, grid or dense; null is that of the weights it starts from, or else range
+  encoder: null           # range, grid or dense; null is that of the weights it starts from, or else range, or grid with a terminal value
   view_deg: 100.0         # the camera's width of view; training corrects this and the next two guesses
   wheelbase_m: null       # null is the profile's
   delay_s: 0.07           # the time from a command until its steering has taken hold

@@ -33,9 +33,10 @@ def untrained_policy(config: Config, version: int = 1) -> Policy:
     return policy_of(new_model(config), config, version=version, updates=0, steps=0, holdout={})
 
 
-def new_model(config: Config, encoder: Encoder = "range") -> Model:
+def new_model(config: Config, encoder: Encoder | None = None) -> Model:
     """Return a model with seeded weights. ``encoder`` counts where the config names none."""
-    named = {"encoder": config.model.encoder or encoder, "wheelbase_m": config.wheelbase_m}
+    encoder = config.model.encoder or encoder or config.model.usual_encoder
+    named = {"encoder": encoder, "wheelbase_m": config.wheelbase_m}
     settings = config.model.model_copy(update=named)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(config.seed)

@@ -23,6 +23,7 @@ _TRY_AGAIN_S = 3.0
 _BACKING_LOCKS = np.linspace(-1, 1, 9)
 _TURNING_LOCKS = np.array((1, 0.5))
 _SURE_FROM, _MOVED_FROM = 0.7, 0.2
+_PAST_THE_ROOM_M = 0.15
 _CHECK_M, _CHECKS_A_PLACE, _PLACE_M = 0.8, 2, 1.0
 
 
@@ -95,13 +96,14 @@ class WayOut:
         return rules[now.pace](now)
 
     def _cruise(self, now: Manoeuvre) -> Move:
-        if self._can_go_on and self.room_m < _DEAD_END_M and not now.is_tight:
+        if not self._can_go_on:
+            return self._stop(now.then(Pace.STOPPING))
+        if self.room_m < _DEAD_END_M and not (now.is_tight or self._should_check()):
             # The longest path leads deepest into a dead end, so begin to turn while there is room.
-            if (steer_rad := self._first_with_room(now, _TURNING_LOCKS, 1)) is not None:
+            steer_rad = self._first_with_room(now, _TURNING_LOCKS, 1)
+            if steer_rad is not None:
                 return Move(now.then(Pace.TURNING), steer_rad, self.crawl_mps)
-        if self._can_go_on:
-            return Move(now if now.metres < _AWAY_M else None)
-        return self._stop(now.then(Pace.STOPPING))
+        return Move(now if now.metres < _AWAY_M else None)
 
     def _stop(self, now: Manoeuvre) -> Move:
         if self.room_m >= _CLEAR_M:
@@ -136,7 +138,9 @@ class WayOut:
         return Move(now, steer_rad, self.crawl_mps)
 
     def _check(self, now: Manoeuvre) -> Move:
-        has_moved = self.ground.strongest_near(self.ground.nose_m(0.2))[1] > _MOVED_FROM
+        has_moved = (
+            self.ground.strongest_near(self.ground.nose_m(_PAST_THE_ROOM_M))[1] > _MOVED_FROM
+        )
         is_late = now.seconds > _STALLED_S + _CHECK_M / self.crawl_mps
         if now.metres >= _CHECK_M or has_moved or is_late or not self.may_check:
             return self._cruise(replace(now.then(Pace.CRUISING), idle_legs=0))
@@ -147,8 +151,9 @@ class WayOut:
             return self._cruise(Manoeuvre(Pace.CRUISING, -now.side, is_tight=True))
         return Move(now, 0.0, 0.0)
 
-    def _should_check(self, *, is_boxed_in: bool) -> bool:
-        hazards, place_m = self.ground.hazards, self.ground.nose_m(0.2)
+    def _should_check(self, *, is_boxed_in: bool = False) -> bool:
+        hazards = self.ground.hazards
+        place_m = self.ground.nose_m(min(self.room_m, _DEAD_END_M) + _PAST_THE_ROOM_M)
         blocked, moved = self.ground.strongest_near(place_m)
         crashes, checks = (
             np.sum(np.linalg.norm(places - place_m, axis=1) < _PLACE_M)

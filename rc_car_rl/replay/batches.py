@@ -43,10 +43,8 @@ class Batches:
             self._draw(pool, draw, calibration)
         self._rows = slice(index * self._size, (index + 1) * self._size)
         batch = self._drawn.part(self._rows)
-        if not (calibration and self._config.trainer.parallax_weight):
+        if not (self._ranges and self._config.trainer.parallax_weight):
             return batch
-        if not self._ranges or self._ranges.calibration != calibration:
-            self._ranges = RangeLabels(calibration, self._config)
         ranges, is_mirrored = self._ranges.of(pool, self._steps[self._rows]), batch.inputs[SIDE] < 0
         ranges[is_mirrored] = ranges[is_mirrored, ::-1]
         return replace(batch, ranges=ranges)
@@ -61,8 +59,10 @@ class Batches:
         count = self._size * self._at_once
         members = config.model.members
         self._steps, weights = self._draws.draw(pool, count, draw * self._at_once, rng)
-        steering = calibration.steering if calibration else None
-        self._drawn = examples_at(pool, self._steps, config, self._labellers, rng, steering)
+        if calibration != (self._ranges and self._ranges.calibration):
+            self._ranges = RangeLabels(calibration, config) if calibration else None
+        scrapes = self._ranges.scrapes if self._ranges else None
+        self._drawn = examples_at(pool, self._steps, config, self._labellers, rng, scrapes)
         self._drawn.weights[:] = weights[:, None]
         if members > 1 and config.replay.bootstrap:
             ids = (pool.entries[episode].summary.id for episode in pool.episodes_of(self._steps))

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.learning import ModelConfig
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.observation import HEADING, SPEED, Inputs, Specs, mirror
-from rc_car_rl.core.odometry import Steering, moves_of
 from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pool import Pool
-from rc_car_rl.replay.scrapes import turned_against_the_command
+from rc_car_rl.replay.scrapes import Scrapes
 
 Floats = NDArray[np.float32]
 
@@ -65,11 +64,11 @@ def examples_at(
     config: Config,
     labellers: Labellers,
     rng: np.random.Generator,
-    steering: Steering | None = None,
+    scrapes: Scrapes | None = None,
 ) -> Examples:
     """Return an example for each step. Its one candidate is the actions that were driven.
 
-    With the car's ``steering``, nothing is labelled safe from a scrape on.
+    With ``scrapes``, nothing is labelled safe from one of those on.
     """
     model = config.model
     windows = pool.windows(steps, model, rng)
@@ -78,9 +77,9 @@ def examples_at(
     later = np.minimum(np.arange(model.horizon + 1), left)
     states = pool.states(steps[:, None], later)
     rolling, known = windows.driven & ~windows.crashed, windows.known
-    if steering:
-        scrapes = turned_against_the_command(moves_of(states, steering, config.step_s), steering)
-        is_clean = ~np.logical_or.accumulate(scrapes & rolling, axis=1)
+    if scrapes:
+        scraped = scrapes.near(pool, steps, np.arange(model.horizon))
+        is_clean = ~np.logical_or.accumulate(scraped & rolling, axis=1)
         rolling, known = rolling & is_clean, known & (is_clean | windows.crashed)
 
     turns_rad = np.remainder(np.diff(states[..., HEADING]) + np.pi, 2 * np.pi) - np.pi

@@ -12,7 +12,7 @@ from rc_car_rl.core.odometry import camera_poses, moves_of, seen_from
 from rc_car_rl.core.view import RANGE_BINS, Values, working_size
 from rc_car_rl.replay.parallax import Parallax
 from rc_car_rl.replay.pool import Pool
-from rc_car_rl.replay.scrapes import turned_against_the_command
+from rc_car_rl.replay.scrapes import Scrapes
 
 _MOST_BYTES = 1 << 28
 _LEAST_MOVE_M = 0.04
@@ -24,6 +24,7 @@ class RangeLabels:
 
     def __init__(self, calibration: Calibration, config: Config) -> None:
         self.calibration, self._step_s = calibration, config.step_s
+        self.scrapes = Scrapes(calibration.steering, config.step_s)
         height, width = working_size(*config.observation.shape[:2])
         self._parallax = Parallax(calibration.view, height, width)
         self._level = np.zeros((width, RANGE_BINS + 1), np.uint8)
@@ -50,8 +51,9 @@ class RangeLabels:
         moves = moves_of(states, steering, self._step_s)
         poses = camera_poses(moves, view, steering, self._step_s)
         offsets = seen_from(poses[:, -2:-1], poses[:, [-3, -1]])
-        is_known = ~turned_against_the_command(moves, steering) & (states[:, 1:, COLLISION] == 0)
-        is_useful = is_known[:, -2:] & (np.hypot(offsets[..., 0], offsets[..., 1]) > _LEAST_MOVE_M)
+        scraped = self.scrapes.near(pool, steps, np.array((-1, 0)))
+        is_known = ~scraped & (states[:, -2:, COLLISION] == 0)
+        is_useful = is_known & (np.hypot(offsets[..., 0], offsets[..., 1]) > _LEAST_MOVE_M)
         is_useful[:, 0] &= steps > pool.starts[pool.episodes_of(steps)]
         labels = []
         for n, (before, frame, after) in enumerate(pool.inputs(steps, 3, later=1)["image"]):

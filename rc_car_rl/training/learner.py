@@ -36,7 +36,7 @@ class Learner:
         torch.set_num_threads(config.trainer.threads)
         sequences = lattice(config.action, _TARGET_SEQUENCES, config.model.horizon)
         self._sequences = self._tensor(sequences)
-        self.reset("range")
+        self.reset(config.model.usual_encoder)
         self.updates = 0
         # The cap on updates goes by these three, and the checkpoint keeps them.
         self.cue_versions = dict.fromkeys(config.model.cues, "") | dict(cue_versions or {})

@@ -53,7 +53,8 @@ def _start_from(learner: Learner, file: Path) -> PolicyInfo:
 
 
 def _warn_of_another_encoder(learner: Learner, run: RunDir, config: Config) -> None:
-    if learner.model.config.encoder != (config.model.encoder or "range"):
+    model = config.model
+    if not model.encoder and model.usual_encoder == "range" != learner.model.config.encoder:
         log.warning(
             "this run trains on with the %s encoder. The range encoder learns far more from the "
             "same drives; to use it, train a new run: rc-car-rl ingest %s --out NEW_RUN "

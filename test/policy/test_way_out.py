@@ -26,7 +26,7 @@ def test_it_stops_short_of_a_dead_end_and_turns_round_in_several_moves(view_deg)
     env, _, driver = sighted_car(DEAD_END, view_deg=view_deg)
     drive = driven(env, driver, INTO_IT, 70)
     assert drive.end == "timeout"
-    assert {Pace.SLOWING, Pace.STOPPING, Pace.BACKING} <= set(paces(drive))
+    assert {Pace.TURNING, Pace.STOPPING, Pace.BACKING} <= set(paces(drive))
     assert min(state[0] for state in drive.states) < 4
     backing = np.equal(paces(drive), Pace.BACKING)
     assert (drive.episode.asked[backing, 1] == -0.5).all()

@@ -3,11 +3,14 @@ import pytest
 from sighted import STEERING
 
 from rc_car_rl import load_config
-from rc_car_rl.core.odometry import moves_of, seen_from
+from rc_car_rl.core.observation import HEADING
+from rc_car_rl.core.odometry import seen_from
 from rc_car_rl.core.view import RANGE_BINS, View, bin_of
+from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.policy.driver import replay_driver
 from rc_car_rl.replay.parallax import Parallax
-from rc_car_rl.replay.scrapes import turned_against_the_command
+from rc_car_rl.replay.scrapes import scrapes_in
 
 VIEW = View.of_width(100, 1.05, ahead_m=0.0)
 
@@ -41,11 +44,19 @@ def test_blank_frames_prefer_no_range_that_they_show():
     assert np.ptp(likelihoods[32, 6:RANGE_BINS]) < 1e-4
 
 
-def test_a_turn_against_the_steering_is_a_scrape_unless_the_car_always_turns_so_loosely():
-    states = np.zeros((4, 5))
-    states[:, 2], states[:, 1] = 1.0, (0.0, 0.01, 0.15, 0.16)
-    true = STEERING._replace(scatter_rad=0.005)
-    loose = true._replace(scatter_rad=0.05)
-    moves = moves_of(states, true, 0.25)
-    assert turned_against_the_command(moves, true).tolist() == [False, True, False]
-    assert not turned_against_the_command(moves, loose).any()
+def test_a_heading_or_a_picture_that_goes_against_the_command_is_a_scrape():
+    weave = replay_driver([[0.15], [-0.15]] * 3)
+    sound = run_episode(SimEnv(), weave, np.random.default_rng(0), max_steps=6, seed=0).episode
+    true, loose = (STEERING._replace(scatter_rad=rad) for rad in (0.005, 0.05))
+    assert not scrapes_in(sound, true, 0.25).any()
+
+    states, images = sound.states.copy(), sound.images.copy()
+    states[3:, HEADING] += 0.15
+    knocked = sound.with_inputs(state=states)
+    assert np.flatnonzero(scrapes_in(knocked, true, 0.25)).tolist() == [2]
+    assert not scrapes_in(knocked, loose, 0.25).any()
+    images[5:] = images[4]
+    assert np.flatnonzero(scrapes_in(sound.with_inputs(image=images), true, 0.25)).tolist() == [
+        4,
+        5,
+    ]

@@ -66,6 +66,11 @@ class ModelConfig(Section):
     def all_cues(self) -> dict[str, CueConfig]:
         return BUILT_IN_CUES | self.cues
 
+    @property
+    def usual_encoder(self) -> Encoder:
+        """A map of ranges needs a long path to read, and a terminal value stands in for one."""
+        return "grid" if self.terminal_value else "range"
+
     @model_validator(mode="after")
     def _keys_agree(self) -> "ModelConfig":
         if taken := self.cues.keys() & {*BUILT_IN_CUES, VALUE}:
