@@ -112,7 +112,7 @@ planner:                  # costs are for the whole horizon
   method: shooting        # or lattice, cem
   candidates: 128         # action sequences tried at once; the lattice may try fewer
   reach_m: 3.6            # a slow car plans past model.horizon, to see this far at the goal's speed
-  margin_m: 0.08          # the least gap between the car's body and what it sees
+  margin_m: 0.1           # the least gap between the car's body and what it sees
   memory_m: 15.0          # the hazard map fades to about a third over this much driving; 0 remembers nothing
   brake: true             # slow down, stop short and back out; false drives the cheapest plan at full speed
   brake_mps2: 2.5         # how hard the car slows when it is told to stop

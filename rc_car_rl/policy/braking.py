@@ -24,7 +24,11 @@ def speed_for(room_m: float, config: Config) -> float:
     return math.sqrt(lost_mps**2 + 2 * brake_mps2 * max(room_m, 0.0)) - lost_mps
 
 
-def speed_for_bends(curvatures: Values, starts_m: Values, config: Config) -> float:
-    """Return the speed from which the car can slow in time for bends that start so far ahead."""
-    squares = _SIDEWAYS_MPS2 / (abs(curvatures) + 1e-6) + 2 * config.planner.brake_mps2 * starts_m
+def speed_in_bends(curvatures: Values) -> Values:
+    return np.asarray(np.sqrt(_SIDEWAYS_MPS2 / (abs(curvatures) + 1e-6)))
+
+
+def speed_before(limits_mps: Values, starts_m: Values, config: Config) -> float:
+    """Return the speed from which the car can slow in time for limits that start so far ahead."""
+    squares = limits_mps**2 + 2 * config.planner.brake_mps2 * starts_m
     return float(np.sqrt(squares.min()))

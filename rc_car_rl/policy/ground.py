@@ -71,6 +71,10 @@ class Ground:
         known = self._read(layers[BLOCKED] + layers[FREE], cells[:1])[0]
         return Passage(touch, closeness, np.clip(1 - known / _FREE_FROM, 0, 1))
 
+    def gaps_m(self, poses: Values) -> Values:
+        """Return the gap between the body and the nearest thing, at [paths, poses, 3]."""
+        return np.asarray(self._under_the_discs(self._gaps_m, poses).min(0))
+
     def along(self, poses: Values) -> Passage:
         """Return the worst of each step of [paths, steps, 3], between its ends as well."""
         before = np.concatenate((np.zeros_like(poses[:, :1]), poses[:, :-1]), 1)

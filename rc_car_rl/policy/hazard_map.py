@@ -27,6 +27,7 @@ BLOCKED, FREE, MOVED = range(3)
 _RECENT_STATES = 64  # enough for the latest camera at the shortest step
 # A frame counts for this much at these ranges, against all that was seen before.
 _GAINS = np.interp(RANGES_M, (1.0, 4.0), (0.7, 0.3)).astype(np.float32)
+_USUAL_STEP_M = 0.3  # A faster car gets fewer frames of each thing, so each counts for more.
 _THICK_BINS = 2
 # Things move, so what was seen fades with time too. Free floor is trusted for least long.
 _FADES_IN_S = np.array((60.0, 45.0, 20.0), np.float32)
@@ -102,7 +103,8 @@ class HazardMap:
         now, then = poses_of(moves, steering, step_s), camera_poses(moves, view, steering, step_s)
         camera = composed(self.pose, seen_from(now[-1], then[-1]))
         rows, columns = self._span_of_view(camera, view)
-        surface, clear = self._on_the_cells(_evidence(ranges, view), camera, view, rows, columns)
+        evidence = _evidence(ranges, view, self.moved_m)
+        surface, clear = self._on_the_cells(evidence, camera, view, rows, columns)
         layers = self.layers.copy()
         blocked, free, moved = layers[:, rows, columns]
         deep_kernel = np.ones((_DEEP_CELLS, _DEEP_CELLS), np.uint8)
@@ -164,13 +166,14 @@ class HazardMap:
         return after
 
 
-def _evidence(ranges: Values, view: View) -> Values:
+def _evidence(ranges: Values, view: View, moved_m: float) -> Values:
     """Return [bins, columns, (surface, clear)], each weighed by how far a frame is believed."""
     nearer = ranges[:, :RANGE_BINS].cumsum(1).T
     surface, clear = nearer.copy(), 1 - nearer
     surface[_THICK_BINS:] -= nearer[:-_THICK_BINS]
     clear *= _is_in_the_frame(view, len(ranges))  # or else it has not been seen to be clear
-    return np.asarray(np.dstack((surface, clear)) * _GAINS[:, None, None], np.float32)
+    gains = 1 - (1 - _GAINS) ** max(abs(moved_m) / _USUAL_STEP_M, 1)
+    return np.asarray(np.dstack((surface, clear)) * gains[:, None, None], np.float32)
 
 
 @lru_cache(maxsize=4)

@@ -10,9 +10,9 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Pace
 from rc_car_rl.core.odometry import signed_speeds
 from rc_car_rl.core.view import Values
-from rc_car_rl.policy.braking import speed_for, speed_for_bends
+from rc_car_rl.policy.braking import speed_before, speed_for, speed_in_bends
 from rc_car_rl.policy.driver import DriverDecision
-from rc_car_rl.policy.ground import Ground
+from rc_car_rl.policy.ground import Care, Ground
 from rc_car_rl.policy.planner import PATH_MPS, Plan
 from rc_car_rl.policy.way_out import Move, WayOut
 
@@ -20,6 +20,8 @@ _POSES_A_STEP = 6
 _LIKELY = 0.5
 # A model with no ranges places a crash only to about a step, and allows no margin.
 _UNMAPPED_MARGIN_M = 0.4
+# The map and the steering are less exact at speed, so a faster car needs a wider gap to pass.
+_TIGHT_M, _MPS_FOR_EACH_M = 0.15, 4.0
 _BLIND_M = 0.6  # the floor this near may never have been in the frame
 
 
@@ -31,13 +33,23 @@ def paced(
     assert plan
     steer_rad, wanted_mps = plan.actions[0].tolist()
     ends_m = np.linalg.norm(np.diff(plan.path_m, axis=0, prepend=0), axis=1).cumsum()
-    room_m, seen_m = _rooms_m(plan, ends_m, ground)
+    along_m, poses = _closely(plan, ends_m)
+    touch, _, unknown = (values[0] for values in ground.passage(poses))
+    room_m = _until(touch > _LIKELY, along_m, math.inf)
     most_mps = math.inf
     if is_mapped:
         wanted_mps = _wanted_mps(float(state.recent[-1]["goal"][0]), plan, task, config)
-        curvatures = ground.hazards.steering.curvature(plan.actions[:, 0])
-        most_mps = speed_for_bends(curvatures, np.append(0, ends_m[:-1]), config)
-        most_mps = max(min(most_mps, speed_for(seen_m, config)), PATH_MPS)
+        if wanted_mps > PATH_MPS:
+            seen_m = _until((unknown > _LIKELY) & (along_m > _BLIND_M), along_m, ends_m[-1])
+            curvatures = ground.hazards.steering.curvature(plan.actions[:, 0])
+            gaps_m = Ground(ground.hazards, config, Care.WARY).gaps_m(poses)[0]
+            passing_mps = PATH_MPS + _MPS_FOR_EACH_M * np.maximum(gaps_m - _TIGHT_M, 0)
+            step_m = PATH_MPS * 2 * config.step_s  # which it covers before it can think again
+            most_mps = min(
+                max(speed_for(seen_m, config), PATH_MPS),
+                speed_before(speed_in_bends(curvatures), np.append(0, ends_m[:-1]), config),
+                speed_before(passing_mps, np.maximum(along_m - step_m, 0), config),
+            )
     elif (is_likely := plan.risks > _LIKELY).any():
         room_m = min(room_m, max(float(ends_m[is_likely.argmax()]) - _UNMAPPED_MARGIN_M, 0.0))
     decision = replace(planned, intent=planned.intent._replace(room_m=room_m))
@@ -78,15 +90,16 @@ def _wanted_mps(goal_mps: float, plan: Plan, task: Task, config: Config) -> floa
     return min(max(goal_mps - slower_mps, limits.min_speed_mps), limits.max_speed_mps)
 
 
-def _rooms_m(plan: Plan, ends_m: Values, ground: Ground) -> tuple[float, float]:
-    """Return how far along the plan the map shows no touch, and how far it has been seen."""
-    along_m = np.linspace(0, ends_m[-1], _POSES_A_STEP * len(ends_m) + 1)
+def _closely(plan: Plan, ends_m: Values) -> tuple[Values, Values]:
+    """Return closely spaced distances along the plan, and the poses [1, distances, 3] there."""
+    along_m = np.linspace(0, ends_m[-1], _POSES_A_STEP * len(ends_m) + 1)[1:]
     knots = np.vstack((np.zeros(3), np.column_stack((plan.path_m, plan.headings_rad))))
-    poses = np.stack([np.interp(along_m, np.append(0, ends_m), values) for values in knots.T], -1)
-    touch, _, unknown = (values[0] for values in ground.passage(poses[None, 1:]))
-    is_unseen = (unknown > _LIKELY) & (along_m[1:] > _BLIND_M)
-    room_m = along_m[(touch > _LIKELY).argmax()] if (touch > _LIKELY).any() else math.inf
-    return float(room_m), float(along_m[is_unseen.argmax() if is_unseen.any() else -1])
+    poses = [np.interp(along_m, np.append(0, ends_m), values) for values in knots.T]
+    return along_m, np.stack(poses, -1)[None]
+
+
+def _until(is_barred: Values, along_m: Values, otherwise_m: float) -> float:
+    return float(along_m[is_barred.argmax()] - along_m[0] if is_barred.any() else otherwise_m)
 
 
 def _noting(decision: DriverDecision, move: Move, ground: Ground) -> DriverDecision:

@@ -24,7 +24,7 @@ from rc_car_rl.policy.task import Outlook
 from rc_car_rl.policy.trained import Timer, TrainedDriver
 
 # These are beside a certain crash at once, which is a danger of 1.
-_DANGER_OF_CLOSENESS, _DANGER_OF_THE_UNKNOWN = 0.15, 0.25
+_DANGER_OF_CLOSENESS, _DANGER_OF_THE_UNKNOWN = 0.3, 0.25
 _FURTHEST_DISCOUNT = 1.5  # the log of how much less a path's end counts than its start
 
 

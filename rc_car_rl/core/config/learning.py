@@ -117,7 +117,7 @@ class PlannerConfig(Task):
     method: Annotated[Literal["shooting", "lattice", "cem"], AnyCase] = "shooting"
     candidates: int = Field(default=128, ge=8, le=8192)
     reach_m: float = Field(default=3.6, ge=0, le=100)
-    margin_m: float = Field(default=0.08, ge=0, le=1)
+    margin_m: float = Field(default=0.1, ge=0, le=1)
     memory_m: float = Field(default=15.0, ge=0, le=1000)
     brake: bool = True
     brake_mps2: float = Field(default=2.5, gt=0, le=100)
