@@ -1,5 +1,6 @@
 """How a body of the car's size would fare on the remembered floor."""
 
+import math
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
@@ -52,7 +53,9 @@ class Ground:
         self._radius_m = car.width_m / 2 + _ROUNDED_CORNER_M
         apart_m = max(car.length_m - car.width_m, 0) / 2 + _ROUNDED_CORNER_M / 2
         front_m, rear_m = hazards.centre_m + apart_m, min(hazards.centre_m - apart_m, -_TAIL_M)
-        self._discs = np.outer(np.linspace(front_m, rear_m, 3), (1, 0, 0))
+        self._discs_m = np.array((front_m, (front_m + rear_m) / 2, rear_m), np.float32)
+        self._middle = hazards.cells_of(hazards.pose[:2])
+        self._turn = math.cos(hazards.pose[2]) / CELL_M, math.sin(hazards.pose[2]) / CELL_M
         blocked_from = _WARY_FROM if care is Care.WARY else _BLOCKED_FROM
         margin_m = config.planner.margin_m * (_SQUEEZED_SHARE if care is Care.SQUEEZING else 1)
         is_open = (hazards.layers[BLOCKED] < blocked_from).astype(np.uint8)
@@ -79,7 +82,8 @@ class Ground:
         """Return the worst of each step of [paths, steps, 3], between its ends as well."""
         before = np.concatenate((np.zeros_like(poses[:, :1]), poses[:, :-1]), 1)
         both = self.passage(np.concatenate(((before + poses) / 2, poses), 1))
-        return Passage(*(np.maximum(*np.split(values, 2, axis=1)) for values in both))
+        steps = poses.shape[1]
+        return Passage(*(np.maximum(values[:, :steps], values[:, steps:]) for values in both))
 
     def circling(self, paths_m: Values, crashed: Values) -> Values:
         """Return how little each of [paths, steps, 2] leads away from where the car came from.
@@ -88,10 +92,11 @@ class Ground:
         path ends where it has ``crashed``.
         """
         hazards = self.hazards
-        behind_m = seen_from(hazards.pose, np.append(hazards.came_from, 0))[:2]
-        away_m = np.linalg.norm(paths_m - behind_m, axis=-1)
-        gains_m = (np.diff(away_m, prepend=np.linalg.norm(behind_m)) * (1 - crashed)).sum(1)
-        lengths_m = np.linalg.norm(np.diff(paths_m, axis=1, prepend=0), axis=-1).sum(1)
+        ahead_m, left_m, _ = seen_from(hazards.pose, np.append(hazards.came_from, 0)).tolist()
+        x, y = np.concatenate((np.zeros_like(paths_m[:, :1]), paths_m), 1).T
+        away_m = np.hypot(x - ahead_m, y - left_m)
+        gains_m = ((away_m[1:] - away_m[:-1]) * (1 - crashed.T)).sum(0)
+        lengths_m = np.hypot(x[1:] - x[:-1], y[1:] - y[:-1]).sum(0)
         return np.asarray(1 - gains_m / (lengths_m + 1e-6))
 
     def rooms_m(self, steers_rad: Values, way: int) -> Values:
@@ -118,7 +123,7 @@ class Ground:
 
     def nose_m(self, ahead_m: float) -> Values:
         """Return the place that far in front of the bumper, as the map has it."""
-        offset = self._discs[0] + (self._radius_m + ahead_m, 0, 0)
+        offset = np.array((self._discs_m[0] + self._radius_m + ahead_m, 0, 0))
         return composed(self.hazards.pose, offset)[:2]
 
     def strongest_near(self, place_m: Values) -> tuple[float, float]:
@@ -141,9 +146,14 @@ class Ground:
 
     def _cells(self, poses: Values) -> Values:
         """Return [discs, paths, poses, (x, y)]."""
-        on_the_map = composed(self.hazards.pose.astype("f4"), poses.astype("f4"))
-        discs = composed(on_the_map, self._discs[:, None, None].astype("f4"))
-        return self.hazards.cells_of(discs[..., :2])
+        cos, sin = self._turn
+        x, y, yaw = np.moveaxis(poses.astype(np.float32), -1, 0)
+        ahead_m = x + self._discs_m[:, None, None] * np.cos(yaw)
+        left_m = y + self._discs_m[:, None, None] * np.sin(yaw)
+        cells = np.empty((*ahead_m.shape, 2), np.float32)
+        cells[..., 0] = self._middle[0] + cos * ahead_m - sin * left_m
+        cells[..., 1] = self._middle[1] + sin * ahead_m + cos * left_m
+        return cells
 
     @staticmethod
     def _read(layer: Values, cells: Values) -> Values:

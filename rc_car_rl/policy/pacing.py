@@ -39,17 +39,9 @@ def paced(
     most_mps = math.inf
     if is_mapped:
         wanted_mps = _wanted_mps(float(state.recent[-1]["goal"][0]), plan, task, config)
-        if wanted_mps > PATH_MPS:
+        if wanted_mps > np.float32(PATH_MPS):
             seen_m = _until((unknown > _LIKELY) & (along_m > _BLIND_M), along_m, ends_m[-1])
-            curvatures = ground.hazards.steering.curvature(plan.actions[:, 0])
-            gaps_m = Ground(ground.hazards, config, Care.WARY).gaps_m(poses)[0]
-            passing_mps = PATH_MPS + _MPS_FOR_EACH_M * np.maximum(gaps_m - _TIGHT_M, 0)
-            step_m = PATH_MPS * 2 * config.step_s  # which it covers before it can think again
-            most_mps = min(
-                max(speed_for(seen_m, config), PATH_MPS),
-                speed_before(speed_in_bends(curvatures), np.append(0, ends_m[:-1]), config),
-                speed_before(passing_mps, np.maximum(along_m - step_m, 0), config),
-            )
+            most_mps = _fastest_mps(plan, ends_m, seen_m, ground, config)
     elif (is_likely := plan.risks > _LIKELY).any():
         room_m = min(room_m, max(float(ends_m[is_likely.argmax()]) - _UNMAPPED_MARGIN_M, 0.0))
     decision = replace(planned, intent=planned.intent._replace(room_m=room_m))
@@ -88,6 +80,22 @@ def _wanted_mps(goal_mps: float, plan: Plan, task: Task, config: Config) -> floa
     slower_mps = task.unsure_cost * plan.doubt / (2 * task.speed_cost + 1e-9)
     limits = config.action
     return min(max(goal_mps - slower_mps, limits.min_speed_mps), limits.max_speed_mps)
+
+
+def _fastest_mps(
+    plan: Plan, ends_m: Values, seen_m: float, ground: Ground, config: Config
+) -> float:
+    """Return the speed that the plan's bends and gaps allow, where it is seen for ``seen_m``."""
+    along_m, poses = _closely(plan, ends_m)
+    curvatures = ground.hazards.steering.curvature(plan.actions[:, 0])
+    gaps_m = Ground(ground.hazards, config, Care.WARY).gaps_m(poses)[0]
+    passing_mps = PATH_MPS + _MPS_FOR_EACH_M * np.maximum(gaps_m - _TIGHT_M, 0)
+    step_m = 2 * PATH_MPS * config.step_s  # which it covers before it can think again
+    return min(
+        max(speed_for(seen_m, config), PATH_MPS),
+        speed_before(speed_in_bends(curvatures), np.append(0, ends_m[:-1]), config),
+        speed_before(passing_mps, np.maximum(along_m - step_m, 0), config),
+    )
 
 
 def _closely(plan: Plan, ends_m: Values) -> tuple[Values, Values]:
