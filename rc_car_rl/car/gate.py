@@ -123,11 +123,15 @@ class Gate:
                 stops.append(reasons.COLLISION)
         else:
             direction = 0.0 if stops else speed_of(self._command, self._config)
-            if direction < 0 and self._command.speed_mps:
+            is_planned_backup = direction < 0 and bool(self._command.speed_mps)
+            if is_planned_backup:
                 reverse_limit.bound()
             refusal = reverse_limit.refusal(direction) or self._lidar_refusal(direction)
             if refusal:
                 stops.append(refusal)
+            # A car with no flags of its own has only this to end its rollout in a crash.
+            if is_planned_backup and reverse_limit.hit_behind:
+                stops.append(reasons.COLLISION)
             wanted = STOP if stops else self._command
 
         command = applied = self._throttle.output(wanted, measured_mps, elapsed_s)

@@ -12,7 +12,7 @@ class ReverseLimit:
     def __init__(self, config: GateConfig) -> None:
         self._config = config
         self._direction = 0.0
-        self._was_hit = self._hit_behind = False
+        self._was_hit = self.hit_behind = False
         self.clear()
 
     def clear(self) -> None:
@@ -23,7 +23,7 @@ class ReverseLimit:
     def update(self, hit: bool, speed_mps: float, elapsed_s: float) -> None:
         if self._direction < 0:
             # Before the car has moved, a flag that rises is still the crash in front.
-            self._hit_behind |= hit and not self._was_hit and self._owed_m <= 0
+            self.hit_behind |= hit and not self._was_hit and self._owed_m <= 0
             self._owed_m -= abs(speed_mps) * elapsed_s
             self._reversed_m += abs(speed_mps) * elapsed_s
             self._reversed_s += elapsed_s
@@ -34,12 +34,12 @@ class ReverseLimit:
     def refusal(self, direction: float) -> str:
         """Return why the car may not go this way, or nothing where it may."""
         if direction >= 0:
-            self._hit_behind = False
+            self.hit_behind = False
             if direction > 0 and self._was_hit:
                 self._crash()
             return reasons.COLLISION if self._owed_m > 0 else ""
         config = self._config
-        if self._hit_behind:
+        if self.hit_behind:
             return reasons.OBSTACLE_BEHIND
         spent = self._reversed_s >= config.max_reverse_s or self._reversed_m >= config.max_reverse_m
         return reasons.REVERSE_LIMIT if self._bounded and spent else ""

@@ -17,6 +17,7 @@ from rc_car_rl.core.errors import ConfigError
 from rig import BACK, FORWARD, PROFILES, Rig
 
 ESTOP, RELEASE, TAKEOVER, DEADMAN, DISARM, ARM = 1, 2, 4, 5, 6, 7
+PLANNED_BACK = Command(0, -0.5)
 
 
 def driving(*arguments, **keywords):
@@ -191,7 +192,7 @@ def test_a_flipped_car_turns_its_wheels_neither_way(profile):
         Command(0, math.inf),
         Command(0, math.nan),
         Command(0, 21),
-        Command(0, -1),
+        Command(0, -21),
         Command(0, None, math.nan),
         Command(0, None, -1.01),
         requested_command(named(0, {"speed_mps": 1})),
@@ -270,6 +271,51 @@ def test_the_reverse_after_a_collision_is_bounded_pauses_and_all(limit, metres):
         rig.run(BACK, 1)
     assert_stopped(rig, "reverse limit")
     assert crashed_at - rig.body.pose[0] == pytest.approx(metres, abs=0.3)
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize(("asked_mps", "expected_mps"), [(-0.5, -0.5), (-2, -0.8)])
+def test_a_negative_speed_reverses_no_faster_than_its_cap(profile, asked_mps, expected_mps):
+    rig = Rig(profile, "gate.max_reverse_mps=0.8")
+    assert rig.run(FORWARD, 1) == rig.run(STOP, 0.5) == set()
+    speeds = []
+    for _ in range(50):
+        assert rig.run(Command(0, asked_mps)) == set()
+        speeds.append(rig.body.speed_mps)
+    assert np.mean(speeds[30:]) == pytest.approx(expected_mps, rel=0.1)
+    assert min(speeds) > 1.2 * expected_mps
+    assert rig.outputs[-1].applied.speed_mps == expected_mps
+
+
+def test_a_reverse_keeps_its_speed_by_an_encoder_that_counts_up_either_way():
+    rig = Rig()
+    for _ in range(60):
+        rig.forged = {"encoder/both": Float32(abs(rig.body.speed_mps))}
+        rig.run(PLANNED_BACK)
+    assert rig.body.speed_mps == pytest.approx(-0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("profile", ["rccar", "cmd_vel"])
+@pytest.mark.parametrize(("limit", "metres"), [("max_reverse_s=2", 1), ("max_reverse_m=0.6", 0.6)])
+def test_a_planned_backup_is_bounded_until_the_next_drive_forward(profile, limit, metres):
+    rig = Rig(profile, f"gate.{limit}")
+    for _ in ("at first", "after a drive forward"):
+        start_m = rig.body.pose[0]
+        for _ in range(4):
+            rig.run(STOP, 0.1)
+            rig.run(PLANNED_BACK, 1)
+        assert_stopped(rig, "reverse limit")
+        assert start_m - rig.body.pose[0] == pytest.approx(metres, abs=0.2)
+        assert rig.run(FORWARD, 0.1) == set()
+
+
+@pytest.mark.parametrize("profile", ["rccar", "cmd_vel"])
+def test_a_bump_in_a_planned_backup_is_a_crash_that_the_car_may_drive_away_from(profile):
+    rig = Rig(profile, x=1.0)
+    rig.until("obstacle behind", Command(0, -1.0))
+    assert_stopped(rig, "obstacle behind", "collision")
+    rig.run(STOP, 0.5)
+    assert (rig.run(FORWARD, 0.5), rig.motor > 0) == (set(), True)
 
 
 def test_lidar_stops_a_reverse_short_of_what_is_behind():

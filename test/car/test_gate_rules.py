@@ -61,8 +61,12 @@ RULES = {
         invalid(Command(0, None, -1.01)),
     ),
     "speed in range": (
-        (Gate, "_request_reasons", "(speed_mps or 0.0)", "0"),
+        (Gate, "_request_reasons", "abs(speed_mps or 0.0)", "0"),
         invalid(Command(0, 21)),
+    ),
+    "speed in range in reverse": (
+        (Gate, "_request_reasons", "abs(speed_mps or 0.0)", "(speed_mps or 0.0)"),
+        invalid(Command(0, -21)),
     ),
     "old request": (
         (Requests, "hear", "abs(request_age_s(request, system_ns))", "0"),
@@ -170,8 +174,26 @@ RULES = {
         (ReverseLimit, "refusal", "self._reversed_m >= config.max_reverse_m", "False"),
         reverse("max_reverse_m=1", 1),
     ),
+    "a planned backup is bounded": (
+        (Gate, "output", "reverse_limit.bound()", "pass"),
+        partial(
+            basic.test_a_planned_backup_is_bounded_until_the_next_drive_forward,
+            *("rccar", "max_reverse_m=0.6", 0.6),
+        ),
+    ),
+    "reverse speed": (
+        (Throttle, "top_mps", "self._gains.max_reverse_mps", "math.inf"),
+        partial(basic.test_a_negative_speed_reverses_no_faster_than_its_cap, "cmd_vel", -2, -0.8),
+    ),
+    "a bump in a planned backup is a crash": (
+        (Gate, "output", "and reverse_limit.hit_behind", "and False"),
+        partial(
+            basic.test_a_bump_in_a_planned_backup_is_a_crash_that_the_car_may_drive_away_from,
+            "cmd_vel",
+        ),
+    ),
     "bump from behind": (
-        (ReverseLimit, "refusal", "if self._hit_behind", "if False"),
+        (ReverseLimit, "refusal", "if self.hit_behind", "if False"),
         basic.test_with_no_lidar_a_bump_from_behind_ends_the_reverse,
     ),
     "lidar behind": (
