@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.fields import finite
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode, Intent
-from rc_car_rl.core.observation import HEADING, SPEED
+from rc_car_rl.core.observation import HEADING
+from rc_car_rl.core.odometry import signed_speeds
 from rc_car_rl.sim.mock_frames import MockFrames
 
 PROGRESS_WINDOW_S = 10.0
@@ -261,5 +262,5 @@ def _poisson_mean(count: int, chance: float) -> float:
 def reckoned_poses(episode: Episode, step_s: float) -> NDArray[np.float64]:
     """Return [steps + 1, (x, y, yaw)] from the wheels and the heading, starting at the origin."""
     yaw = episode.states[:, HEADING].astype(float) - episode.states[0, HEADING]
-    metres = np.append(0, episode.states[1:, SPEED] * step_s)
+    metres = np.append(0, signed_speeds(episode.states)[1:] * step_s)
     return np.stack((np.cumsum(metres * np.cos(yaw)), np.cumsum(metres * np.sin(yaw)), yaw), 1)

@@ -158,9 +158,10 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             min(max(speed, limits.min_speed_mps), limits.max_speed_mps),
         )
         slower_mps, self.next_speed_mps = self.next_speed_mps, None
-        if slower_mps is not None and slower_mps <= (command.speed_mps or 0.0):
+        # A bag keeps float32, so a speed that it can't tell from the action's changes nothing.
+        if slower_mps is not None and np.float32(slower_mps) < np.float32(command.speed_mps):
             most_back_mps = self.config.gate.max_reverse_mps if self.config.reset.backup_s else 0.0
-            speed = float(np.float32(max(slower_mps, -most_back_mps)))
+            speed = float(np.float32(max(slower_mps, -most_back_mps))) or 0.0
             command = command._replace(speed_mps=speed)
         return command, np.array((steer, speed), np.float32)
 

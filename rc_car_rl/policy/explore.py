@@ -66,7 +66,8 @@ def _safe_steering_rad(plan: Plan) -> tuple[float, float]:
 class NoisyDriver(Driver):
     """It adds uniform noise to another driver's actions, and keeps them within ``space``.
 
-    With ``draws``, an action is first drawn from that driver's distribution, if it has one.
+    With ``draws``, an action is first drawn from that driver's distribution, if it has one. A
+    driver that slows or looks for a way out is left alone.
     """
 
     def __init__(self, driver: Driver, space: Any, noise: float, *, draws: bool) -> None:
@@ -79,6 +80,8 @@ class NoisyDriver(Driver):
 
     def _vary(self, decision: DriverDecision, rng: Generator) -> DriverDecision:
         space = self._space
+        if decision.intent.pace is not Pace.CRUISING:
+            return decision
         if self._draws and (mixture := decision.distribution):
             action, meant = mixture.sample(rng), mixture.means[mixture.log_weights.argmax()]
         elif self._noise:

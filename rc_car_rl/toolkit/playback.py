@@ -16,7 +16,7 @@ from rc_car_rl.bags.reader import decode_bag, naming
 from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.core.car import Car
 from rc_car_rl.core.config.sections import Config, GoalConfig
-from rc_car_rl.core.episode import Episode
+from rc_car_rl.core.episode import Episode, Intent
 from rc_car_rl.core.errors import ConfigError, Interruption
 from rc_car_rl.core.observation import HEADING
 from rc_car_rl.driving.measures import reckoned_poses
@@ -24,7 +24,7 @@ from rc_car_rl.driving.rollout import Rollout, run_episode
 from rc_car_rl.driving.sampler import sampler_in
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.sim_env import SimEnv
-from rc_car_rl.policy.driver import replay_driver
+from rc_car_rl.policy.driver import Driver, replay_driver
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Entry
 from rc_car_rl.sim.body import MPS_PER_MOTOR
@@ -72,16 +72,15 @@ def playback(
     capped = config.model_copy(update={"max_rollout_steps": len(recorded)})
     env = CarEnv(car, capped) if car else SimEnv(capped)
     if isinstance(env, SimEnv):
+        env.stands_for_ever = True
         where["seed"] = config.seed
         if start.origin or state is not None:
             require(env.simulator, RestoresStates, "playback from a state")
         if start.origin and state is None:
-            where["state"] = _state_after(whole.asked[: entry.piece.first], start.origin, config)
+            where["state"] = _state_after(whole, entry.piece.first, start.origin, config)
     speed_mps, heading_rad = recorded.goals[0].tolist()
     env.set_goal(GoalConfig.model_construct(speed_mps=speed_mps, heading_rad=heading_rad))
-    # The simulator clips what was asked as it did then. A gate may have passed less than that.
-    actions = recorded.asked if start.origin and not car else recorded.applied
-    driver = replay_driver(actions[:, : config.action.size])
+    driver = _driver_along(recorded, config, as_asked=bool(start.origin) and not car)
     replays: list[Replay] = []
     with ExitStack() as stack:
         watch = stack.enter_context(watching(env, render, lambda so_far: None))
@@ -105,14 +104,33 @@ def playback(
     return replays
 
 
-def _state_after(asked: NDArray[np.float32], origin: Origin, config: Config) -> Any:
-    """Return the simulator's state after these actions, since a bag holds only its first."""
-    if not len(asked):
+def _driver_along(episode: Episode, config: Config, *, as_asked: bool) -> Driver:
+    """Return a driver that repeats an episode, with its steps that no action could have driven.
+
+    The simulator clips what was asked as it did then. A gate may have passed less than that.
+    """
+    limits = config.action
+    speeds_mps = episode.applied[:, 1]
+    is_slowed = speeds_mps < np.float32(limits.min_speed_mps)
+    if not as_asked:
+        speeds_mps = np.maximum(speeds_mps, -limits.max_speed_mps)
+    intents = [
+        Intent(speed_mps=speed_mps if slowed else None)
+        for speed_mps, slowed in zip(speeds_mps.tolist(), is_slowed, strict=True)
+    ]
+    actions = episode.asked if as_asked else episode.applied
+    return replay_driver(actions[:, : limits.size], intents=intents)
+
+
+def _state_after(episode: Episode, steps: int, origin: Origin, config: Config) -> Any:
+    """Return the simulator's state after so many steps, since a bag holds only its first."""
+    if not steps:
         return origin.state
     env = SimEnv(config)
-    driver = replay_driver(asked[:, : config.action.size])
+    env.stands_for_ever = True
+    driver = _driver_along(episode, config, as_asked=True)
     where = dict[str, Any](seed=config.seed, state=origin.state)
-    return run_episode(env, driver, rng_for(None), max_steps=len(asked), **where).states[-1]
+    return run_episode(env, driver, rng_for(None), max_steps=steps, **where).states[-1]
 
 
 def _for_the_car(config: Config, start: Start, loops: int) -> Config:
@@ -138,6 +156,10 @@ def _for_the_simulator(config: Config, start: Start) -> Config:
         other_world = {"map": config.sim.map, "lane": False} if config.sim.map else {}
         sim = origin.sim.model_copy(update=other_world)
         changes |= {key: value for key, value in origin if key != "state"} | {"sim": sim}
+        # Its steps in reverse were held to the limits of their own day, which a bag doesn't keep.
+        backup_s = config.reset.backup_s or Config().reset.backup_s
+        changes["reset"] = config.reset.model_copy(update={"backup_s": backup_s})
+        changes["gate"] = config.gate.model_copy(update={"max_reverse_mps": MPS_PER_MOTOR})
     else:
         top_mps = min(MPS_PER_MOTOR, config.gate.max_speed_mps, config.car.profile.max_speed_mps)
         limits = {"max_steer_rad": lock_rad, "min_speed_mps": 0.0, "max_speed_mps": top_mps}

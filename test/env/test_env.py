@@ -75,7 +75,9 @@ def box_in(car, length_m):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error", "ignore:.*symmetric and normalized")
-@pytest.mark.parametrize("overrides", [[], ["observation.colour=true", "action.min_speed_mps=0.3"]])
+@pytest.mark.parametrize(
+    "overrides", [[], ["observation.colour=false", "action.min_speed_mps=0.3"]]
+)
 def test_the_simulator_passes_gymnasiums_checker(overrides):
     env = gymnasium.make("RcCarSim-v0", config=load_config(None, overrides))
     check_env(env.unwrapped)
@@ -149,7 +151,7 @@ def test_reset_backs_away_from_a_crash_and_starts_at_rest():
     ((_, duration_s, steer_rad),) = car.backups()
     assert duration_s == 1.6
     assert 0 < abs(steer_rad) <= 0.32
-    assert math.dist(crashed_at[:2], car.body.pose[:2]) > 1
+    assert math.dist(crashed_at[:2], car.body.pose[:2]) == pytest.approx(0.52 * 1.6, abs=0.05)
     assert (observation["speed"], observation["collision"], info["rescues"]) == (0, 0, 0)
     times = [time_s for time_s, _ in car.commands]
     assert np.diff(times).max() < env.config.gate.timeout_s
@@ -243,3 +245,97 @@ def test_a_car_that_was_stopped_after_a_crash_waits_for_its_operator_and_does_no
     car.problems = lambda: ["the e-stop is latched"] * (car.now_ns() < armed_ns)
     env.reset()
     assert (car.backups(), car.calls) == ([], ["ready", "ready"])
+
+
+def in_the_open(car, x_m=5.0):
+    """Put the car in a room that is 10 m square, with its back to a wall ``x_m`` away."""
+    heights = np.full((200, 200), WALL_CM, np.uint8)
+    heights[1:-1, 1:-1] = 0
+    car.simulator.world = World(heights, 0.05)
+    car.simulator.state[:3] = x_m, 5.0, 0
+
+
+def step_at(env, speed_mps):
+    env.next_speed_mps = speed_mps
+    return env.step(STRAIGHT)
+
+
+@pytest.mark.parametrize(
+    ("next_mps", "driven_mps"),
+    [(0.5, 0.5), (0, 0), (-0.5, -0.5), (-3, -0.75), (2, 1.25), (math.nan, 1.25)],
+)
+def test_the_next_speed_only_ever_slows_for_one_step_and_is_recorded(next_mps, driven_mps):
+    fixed = "action.min_speed_mps=1.25", "action.max_speed_mps=1.25"
+    env, car = make(*fixed, "gate.max_reverse_mps=0.75")
+    in_the_open(car)
+    observation, *_, info = step_at(env, next_mps)
+    assert info["asked"].tolist() == info["applied"].tolist() == [0, driven_mps]
+    assert observation["speed"][0] == pytest.approx(driven_mps, rel=0.25)
+    assert env.step(STRAIGHT)[4]["applied"].tolist() == [0, 1.25]
+
+
+def test_a_next_speed_does_not_outlast_a_reset():
+    env, _ = make()
+    env.next_speed_mps = -0.5
+    env.reset()
+    assert env.step(STRAIGHT)[4]["applied"][1] == pytest.approx(1.2)
+
+
+def test_a_car_that_must_not_back_up_stands_where_it_is_told_to_reverse():
+    env, _ = make("reset.backup_s=0")
+    observation, *_, info = step_at(env, -0.5)
+    assert (info["asked"][1], info["applied"][1], observation["speed"]) == (0, 0, 0)
+
+
+def test_a_car_that_is_held_still_for_two_seconds_ends_its_rollout_and_calls_a_person():
+    env, car = make()
+    in_the_open(car)
+    # A shorter stand counts for nothing later, and nor does a backup that moves the car.
+    for speed_mps in [0] * 7 + [0.1] + [-0.5] * 12 + [0.1] * 2 + [0] * 7:
+        assert "end" not in step_at(env, speed_mps)[4]
+    *_, terminated, truncated, info = step_at(env, 0)
+    assert (terminated, truncated, info["observed"]) == (False, True, True)
+    assert (info["end"], info["reason"]) == ("fault", "the car sees no way out")
+    assert (car.commands[-1][1], car.calls) == (STOP, [])
+    assert env.reset()[1]["rescues"] == 1
+    assert (car.calls, car.backups()) == (["wedged"], [])
+
+
+def test_a_car_that_is_scored_may_stand_for_ever():
+    env, _ = make()
+    env.stands_for_ever = True
+    assert not any("end" in step_at(env, 0)[4] for _ in range(12))
+
+
+def test_a_slow_car_that_crashes_again_at_the_same_place_backs_further_and_then_asks_for_help():
+    env, car = make("action.min_speed_mps=0.3", "action.max_speed_mps=0.3", "reset.backup_steer=0")
+    for _ in range(5):
+        in_the_open(car, 9.2)
+        assert crash(env)[0] > env.config.reset.short_steps
+        env.reset()
+    _, durations, steers = zip(*car.backups(), strict=True)
+    assert list(durations) == [1.6, 2.0, 2.4, 2.8]
+    assert steers == (0, 0.4, -0.4, 0.4)
+    assert car.calls == ["wedged"]
+
+
+def test_a_crash_well_past_the_last_one_gets_a_first_backup_again():
+    env, car = make()
+    for x_m in (8.5, 8.5, 6.0):
+        in_the_open(car, x_m)
+        crash(env)
+        env.reset()
+    assert [duration_s for _, duration_s, _ in car.backups()] == [1.6, 2.0, 1.6]
+
+
+def test_no_backup_follows_a_crash_in_reverse():
+    env, car = make()
+    in_the_open(car, 0.8)
+    while "end" not in (info := step_at(env, -0.5)[4]):
+        pass
+    assert info["end"] == "collision"
+    env.reset()
+    assert (car.backups(), car.calls) == ([], [])
+    assert crash(env)[0] > 20
+    env.reset()
+    assert len(car.backups()) == 1

@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from contextlib import closing
 
 import pytest
 from std_msgs.msg import Float32
@@ -11,8 +12,12 @@ from commands import RC_CAR_RL, as_json, rc_car_rl
 from drives import quick_config, student_file, untrained_policy
 from manual import train_with_stable_baselines
 from peers import until
-from rc_car_rl import read_episode
+from rc_car_rl import RosCar, collect, load_config, read_episode
+from rc_car_rl.bags.steps import open_own_bag
+from rc_car_rl.core.episode import Intent, Pace
+from rc_car_rl.core.observation import SPEED
 from rc_car_rl.model.file import pack_policy
+from rc_car_rl.policy.driver import replay_driver
 from rc_car_rl.run.directory import RunDir, bags_in
 
 PATIENT = ["car.stale_s=3", "gate.timeout_s=2", "reset.backup_s=0.6"]
@@ -121,3 +126,19 @@ def test_a_student_is_collected_and_played_back_on_the_car_within_the_gates_limi
 def test_stable_baselines3_trains_on_the_mock(car):
     config = f"rc_car_rl.load_config(None, {[*PATIENT, 'max_rollout_steps=8']})"
     train_with_stable_baselines(f"rc_car_rl.CarEnv(rc_car_rl.RosCar(config := {config}), config)")
+
+
+def test_a_reversing_step_goes_through_the_gate_to_the_mock_and_into_the_bag(car, peer, tmp_path):
+    config = load_config(None, [*PATIENT, "gate.max_reverse_mps=0.4"])
+    forward, back = Intent(speed_mps=0.6), Intent(pace=Pace.BACKING, speed_mps=-0.8)
+    intents = [forward] * 4 + [Intent(pace=Pace.STOPPING, speed_mps=0.0)] + [back] * 3
+    driver, motors = replay_driver([[0.0]] * 8, intents=intents), peer.listen("cmd/motor", Float32)
+    with closing(RosCar(config)) as ros_car:
+        collect(driver, tmp_path / "run", 8, config, car=ros_car)
+    (bag,) = bags_in(RunDir(tmp_path / "run").bags)
+    episode = read_episode(bag)
+    for commands in (episode.asked, episode.applied):
+        assert commands[:, 1] == pytest.approx([0.6] * 4 + [0] + [-0.4] * 3)
+    assert episode.states[-1, SPEED] == pytest.approx(-0.4, abs=0.1)
+    assert min(motor.data for motor in motors) < -0.05
+    assert list(open_own_bag(bag).steps())[-1].intent.pace is Pace.BACKING

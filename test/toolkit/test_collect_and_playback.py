@@ -7,6 +7,11 @@ import pytest
 from commands import printed, result_of
 from drives import StandIn, policy_file, quick_config, record
 from rc_car_rl import Dataset, RcCarError, SimCar, collect, load_config, playback, read_episode
+from rc_car_rl.bags.trace import read_trace
+from rc_car_rl.core.episode import Intent, Pace
+from rc_car_rl.core.observation import SPEED
+from rc_car_rl.driving.measures import reckoned_poses
+from rc_car_rl.policy.driver import replay_driver
 from rc_car_rl.run.directory import RunDir, bags_in
 from test_stored_formats import IMPORTED, SAMPLE
 
@@ -153,3 +158,59 @@ def test_a_bag_with_no_recorded_state_reports_its_drift(bag):
     steps = len(replay.rollout)
     assert (replay.exact, len(replay.drift_m), replay.drift_m[0]) == (False, steps + 1, 0)
     assert replay.rollout.episode.applied == pytest.approx(replay.recorded.applied[:steps])
+
+
+MANOEUVRE_MPS = [None, 0.3, 0.0, -0.5, -1.5, -1.5, 0.0, 0.7, None, None]
+
+
+def manoeuvre(run, *overrides, **options):
+    """Collect one rollout that slows, stops and backs up, and return its bag."""
+    config = load_config(None, ["gate.max_reverse_mps=1.5", *overrides])
+    actions = np.tile([0.1, 1.2][: config.action.size], (len(MANOEUVRE_MPS), 1))
+    intents = [
+        Intent(pace=Pace.CRUISING if mps is None else Pace.BACKING, speed_mps=mps)
+        for mps in MANOEUVRE_MPS
+    ]
+    collect(replay_driver(actions, intents=intents), run, len(actions), config, **options)
+    (bag,) = bags_in(RunDir(run).bags)
+    return bag
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [[], ["action.min_speed_mps=0.4"], ["action={min_speed_mps: 0.7, max_speed_mps: 0.7}"]],
+    ids=["fixed", "a range", "as slow as a step"],
+)
+def test_slowed_and_reversing_steps_play_back_exactly_under_any_config(tmp_path, limits):
+    bag = manoeuvre(tmp_path, *limits)
+    (replay,) = playback(bag, load_config(None, ["reset.backup_s=0", "gate.max_reverse_mps=0.2"]))
+    assert replay.recorded.applied[1:8, 1] == pytest.approx(MANOEUVRE_MPS[1:8])
+    assert (replay.exact, replay.drift_m.max()) == (True, 0)
+    assert replay.rollout.states[-1][:3] == pytest.approx(read_trace(bag).poses[-1], abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("limit", "back_mps"),
+    [
+        ("gate.max_reverse_mps=0.4", [-0.4, -0.4]),
+        ("action={min_speed_mps: 0.6, max_speed_mps: 0.6}", [-0.5, -0.6]),
+        ("reset.backup_s=0", [0, 0]),
+    ],
+)
+def test_a_car_plays_a_backup_within_its_own_limits(tmp_path, limit, back_mps):
+    (replay,) = playback(manoeuvre(tmp_path), car=StandIn(load_config(None, [limit])))
+    assert replay.rollout.episode.applied[1:5, 1] == pytest.approx([0.3, 0, *back_mps])
+
+
+def test_noise_leaves_a_manoeuvre_alone(tmp_path):
+    steers_rad = read_episode(manoeuvre(tmp_path, noise=0.2)).applied[:, 0]
+    assert (steers_rad == np.float32(0.1)).tolist() == [mps is not None for mps in MANOEUVRE_MPS]
+
+
+def test_a_backup_is_reckoned_backwards_by_an_encoder_that_counts_up_either_way(tmp_path):
+    episode = read_episode(manoeuvre(tmp_path))
+    states = episode.states.copy()
+    states[:, SPEED] = abs(states[:, SPEED])
+    ahead_m = reckoned_poses(episode.with_inputs(state=states), 0.25)[:, 0]
+    assert np.diff(ahead_m)[3:6] == pytest.approx(episode.states[4:7, SPEED] * 0.25, rel=0.1)
+    assert ahead_m[6] < 0
