@@ -191,13 +191,9 @@ class Model(nn.Module):
                 e.constants.data[:1] for e in self.modules() if isinstance(e, GridEncoder)
             ],
         }
-        kept = [
-            (weight, weight.clone())
-            for key, weights in guessed.items()
-            if getattr(self.config, key) != getattr(other.config, key)
-            for weight in weights
-        ]
-        weights = other.state_dict()
+        changed = {k for k in guessed if getattr(self.config, k) != getattr(other.config, k)}
+        kept = [(weight, weight.clone()) for key in changed for weight in guessed[key]]
+        own, weights = self.calibration, other.state_dict()
         for key, weight in weights.items():
             if key.endswith("convolutions.0.weight") and other._is_grey and not self._is_grey:
                 shares = weight.new_tensor(LUMA)[:, None, None]
@@ -205,8 +201,11 @@ class Model(nn.Module):
         self.take(weights, other.config.cues)
         for weight, guess in kept:
             weight.copy_(guess)
-        if self.calibration:  # This may be another camera, so the first drives measure it again.
-            self.calibrate(self.calibration._replace(steps=0))
+        if own and (theirs := other.calibration):
+            view = own.view if "view_deg" in changed else theirs.view
+            steering = own.steering if changed - {"view_deg"} else theirs.steering
+            # This may be another camera, so the first drives measure it again.
+            self.calibrate(Calibration(view, steering, steps=0))
 
     def take(self, weights: dict[str, Tensor], cues: Iterable[str]) -> None:
         """Load the weights of a model that had ``cues``. The head of a new cue stays as it is."""

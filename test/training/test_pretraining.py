@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 from commands import as_json, rc_car_rl
 from drives import quick_config, untrained_policy
 from rc_car_rl import RcCarError, load_config
+from rc_car_rl.core.calibration import Calibration
+from rc_car_rl.core.odometry import Steering
 from rc_car_rl.core.progress import no_progress
+from rc_car_rl.core.view import View
 from rc_car_rl.model.file import unpack_policy
 from rc_car_rl.model.motion import PACE
 from rc_car_rl.run.directory import RunDir
@@ -119,7 +122,8 @@ def test_a_slower_car_starts_from_a_pretrained_file_which_is_never_overwritten(t
 def test_what_was_learned_of_the_car_carries_over_unless_its_guess_has_changed(
     key, turn_per_m, delay_s, half_view
 ):
-    policy, learner = untrained_policy(load_config()), Learner(load_config(None, [key]))
+    policy = untrained_policy(load_config(None, ["model.encoder=grid"]))
+    learner = Learner(load_config(None, [key]))
     for part in (policy.model.motion, policy.model.members[0].encoder):
         part.constants.data *= 2
     learner.start_from(policy)
@@ -127,3 +131,19 @@ def test_what_was_learned_of_the_car_carries_over_unless_its_guess_has_changed(
         learned, view = model.motion.learned(), model.members[0].encoder.constants[0] * PACE
         found = learned["turn_per_m"], learned["delay_s"], view.exp().item()
         assert found == pytest.approx((turn_per_m, delay_s, half_view), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("key", "turn_per_m", "view_deg"),
+    [("step_s=0.1", 4, 70), ("car.profile.wheelbase_m=0.2", 5, 70), ("model.view_deg=90", 4, 90)],
+)
+def test_a_calibration_carries_over_as_a_guess_unless_its_own_guess_has_changed(
+    key, turn_per_m, view_deg
+):
+    policy, learner = untrained_policy(load_config()), Learner(load_config(None, [key]))
+    policy.model.calibrate(Calibration(View.of_width(70), Steering(4, 0.1), 999))
+    learner.start_from(policy)
+    for model in (learner.model, learner.averaged):
+        view, steering, steps = model.calibration
+        found = steering.turn_per_m, np.degrees(2 * view.half_view_rad), steps
+        assert found == pytest.approx((turn_per_m, view_deg, 0), rel=1e-4)
