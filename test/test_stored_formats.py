@@ -8,14 +8,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 
 from commands import result_of
 from folders import SAMPLES
 from pages import Page
-from rc_car_rl import Dataset, RcCarError, load_config, playback, read_episode, score
+from rc_car_rl import Dataset, RcCarError, collect, load_config, playback, read_episode, score
 from rc_car_rl.bags.format import read_summary
+from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.bags.trace import read_trace
 from rc_car_rl.core.progress import no_progress
+from rc_car_rl.driving.open_policy import opened
 from rc_car_rl.model.file import load_policy
 from rc_car_rl.report.evaluations import evaluations_in
 from rc_car_rl.run.decisions import decisions_in
@@ -39,6 +42,8 @@ PLANNED = RunDir(SAMPLE.path.with_name("format_5"))
 EVALUATED = RunDir(SAMPLE.path.with_name("evaluation_format_2"))
 # A bag of format 6, and the two ROS 1 bags that its drive was joined from.
 JOINED = RunDir(SAMPLE.path.with_name("format_6"))
+# Bags of format 7, which slow and reverse, and a range encoder's policy 3 and checkpoint 4.
+RANGED = RunDir(SAMPLE.path.with_name("format_7"))
 
 
 def recorded_in(folder):
@@ -50,7 +55,8 @@ RECORDED = recorded_in(SAMPLE.path)
 
 @pytest.mark.parametrize(
     "bag",
-    bags_in(SAMPLE.bags, BUGGY.bags, IMPORTED.imports, STUDENT.bags, PLANNED.bags, JOINED.imports),
+    bags_in(SAMPLE.bags, BUGGY.bags, IMPORTED.imports, STUDENT.bags, PLANNED.bags)
+    + bags_in(JOINED.imports, RANGED.bags),
     ids=lambda bag: bag.name,
 )
 def test_a_stored_bag_gives_the_episode_that_was_driven(bag):
@@ -195,8 +201,62 @@ def test_a_format_6_bag_knows_its_setup_and_the_frames_that_it_has_of_each_part(
         assert [row["reason"] for row in result["skipped"]] == ["the run has it already"]
 
 
+def test_a_format_7_bag_says_why_it_slowed_and_plays_back_along_its_recorded_path():
+    for bag in bags_in(RANGED.bags):
+        recorded = recorded_in(RANGED.path)["bags"][bag.name]
+        intents = [step.intent for step in open_own_bag(bag).steps()][1:]
+        assert [intent.pace.name for intent in intents] == recorded["paces"]
+        assert [str(intent.room_m) for intent in intents] == recorded["rooms_m"]
+        (replay,) = playback(bag)
+        assert replay.rollout.episode.states == pytest.approx(replay.recorded.states, abs=1e-5)
+
+
+def test_a_format_3_policy_sees_what_it_did_and_its_format_4_checkpoint_resumes(tmp_path):
+    run, recorded = RunDir(shutil.copytree(RANGED.path, tmp_path / "run")), recorded_in(RANGED.path)
+    model = load_policy(run.policy_file(1)).model
+    assert model.calibration.view._asdict() == pytest.approx(recorded["view"])
+    assert model.calibration.steering._asdict() == pytest.approx(recorded["steering"])
+    images = (torch.arange(16 * 24 * 3) % 251).to(torch.uint8).reshape(1, 1, 16, 24, 3)
+    said = model.predict(
+        model.see({"image": images, "state": torch.ones(1, 5) / 4}), torch.ones(1, 1, 12, 2) / 4
+    )
+    survival, ranges = said.cues["collision"].ravel(), said.ranges[0, 0, 5]
+    assert survival.tolist() == pytest.approx(recorded["log_survival"], abs=1e-4)
+    assert ranges.tolist() == pytest.approx(recorded["log_ranges_of_column_5"], abs=1e-3)
+    trainer = loops.train(run, load_config(run.config_file), 1, threading.Event(), no_progress)
+    assert (trainer.learner.updates, trainer.publisher.version) == (6, 2)
+
+
+@pytest.mark.parametrize("is_own", [True, False], ids=["its own", "another"])
+def test_a_grey_run_stays_grey_under_a_config_that_names_no_colour(tmp_path, is_own):
+    run = RunDir(shutil.copytree(SAMPLE.path, tmp_path / "run"))
+    values = yaml.safe_load(run.config_file.read_text())
+    del values["observation"]
+    (file := run.config_file if is_own else tmp_path / "mine.yaml").write_text(json.dumps(values))
+    loops.train(run, load_config(file), 1, threading.Event(), no_progress)
+    assert result_of("train", run.path, "--config", file, "--updates", 1)["updates"] == 7
+    assert load_policy(run.policy_file(3)).info.observation.colour is False
+    with pytest.raises(RcCarError, match="observation must stay"):
+        result_of("train", run.path, "--config", file, "--set", "observation.colour=true")
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [SAMPLE.policy_file(1), ENSEMBLE.policy_file(2), STUDENT.path / "student.safetensors"],
+    ids=["format 1", "format 2", "a student"],
+)
+def test_a_grey_policy_drives_a_car_that_sees_in_colour(tmp_path, policy):
+    made = opened(policy).info()
+    observation = made.observation.model_copy(update={"colour": True})
+    config = made.completed(load_config()).model_copy(update={"observation": observation})
+    assert collect(policy, tmp_path, 3, config).steps == 3
+    (episode,) = (read_episode(bag, config) for bag in bags_in(RunDir(tmp_path).bags))
+    assert set(episode.policy_versions) == {made.version}
+    assert np.ptp(episode.images, axis=-1).any()
+
+
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):
     metadata = shutil.copytree(bags_in(SAMPLE.bags)[0], tmp_path / "bag") / "metadata.yaml"
-    metadata.write_text(metadata.read_text().replace('"version":1', '"version":7'))
-    with pytest.raises(RcCarError, match="format 7; upgrade"):
+    metadata.write_text(metadata.read_text().replace('"version":1', '"version":8'))
+    with pytest.raises(RcCarError, match="format 8; upgrade"):
         read_episode(metadata.parent)

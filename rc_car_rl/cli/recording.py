@@ -43,7 +43,7 @@ def collect(
     source = opened(policy)
     config_file = config_file or first_config(run.path, policy if car else None)
     flags = options.with_flags(overrides, sim__map=map_file, seed=seed)
-    config = simulator_config([] if car else [source], config_file, flags)
+    config = run.in_own_colours(simulator_config([] if car else [source], config_file, flags))
     with (
         stop_on_signal() as stop,
         car_if(car, source, config, stop) as vehicle,

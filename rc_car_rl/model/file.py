@@ -14,7 +14,8 @@ from rc_car_rl.model.network import Model
 from rc_car_rl.model.student import Student
 from rc_car_rl.model.tensor_file import pack_tensors
 from rc_car_rl.policy.array_file import read_bytes
-from rc_car_rl.policy.file_info import POLICY_KIND, PolicyInfo, StudentInfo, read_policy
+from rc_car_rl.policy.file_info import PolicyInfo, StudentInfo, read_policy
+from rc_car_rl.run.directory import POLICY_KIND
 
 
 @dataclass(frozen=True)

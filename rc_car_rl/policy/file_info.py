@@ -9,8 +9,7 @@ from rc_car_rl.core.config.learning import ModelConfig, StudentConfig
 from rc_car_rl.core.config.sections import ActionConfig, Config, ObservationConfig
 from rc_car_rl.core.errors import PolicyError
 from rc_car_rl.policy.array_file import Arrays, Header, unpack_arrays
-
-POLICY_KIND = "rc_car_rl.policy"
+from rc_car_rl.run.directory import POLICY_KIND
 
 
 class Misfit(PolicyError):

@@ -1,6 +1,7 @@
 """The run directory: where everything of one run lives."""
 
 import fcntl
+import json
 import logging
 import os
 import re
@@ -9,6 +10,8 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
 
 from rc_car_rl.bags.format import Kind, Summary, is_finished, read_summary
 from rc_car_rl.bags.recover import recover
@@ -23,6 +26,8 @@ from rc_car_rl.run.decisions import Withdrawals
 from rc_car_rl.run.quarantine import put_in_quarantine
 
 log = logging.getLogger(__name__)
+
+POLICY_KIND = "rc_car_rl.policy"
 
 
 class RunDir:
@@ -98,21 +103,33 @@ class RunDir:
                 yield file
 
     def load_config(self, file: str | Path | None, overrides: Iterable[str]) -> Config:
-        """Load the given file, or else the run's own, or else the defaults, with the overrides.
+        """Load the given file, or else the run's own, or else the defaults, with the overrides."""
+        return self.in_own_colours(load_config(file or first_config(self.path), overrides))
 
-        A run stays grey or colour unless the user says otherwise, since its model is one of those.
-        """
-        overrides = list(overrides)
-        config = load_config(file or first_config(self.path), overrides)
-        if file and "colour" not in config.observation.model_fields_set and self.has_config:
-            with suppress(ConfigError):  # The given file may be meant to replace a broken one.
-                colour = load_config(self.config_file).observation.colour
-                return load_config(file, [*overrides, f"observation.{colour=}"])
-        return config
+    def in_own_colours(self, config: Config) -> Config:
+        """Return the config in grey if the run is grey, unless the config says which it wants."""
+        if "colour" in config.observation.model_fields_set or not self._is_grey():
+            return config
+        grey = config.observation.model_copy(update={"colour": False})
+        return config.model_copy(update={"observation": grey})
+
+    def _is_grey(self) -> bool:
+        """Go by the run's config. One that was written by hand may leave it to the model."""
+        with suppress(ConfigError):  # Another config may be about to replace a broken one.
+            own = load_config(self.config_file).observation
+            if "colour" in own.model_fields_set:
+                return not own.colour
+        # Whatever loads a policy says what is wrong with it.
+        with (
+            suppress(OSError, SafetensorError, ValueError, KeyError, TypeError),
+            safe_open(self.policy_file(self.newest_version()), "numpy") as policy,
+        ):
+            return not json.loads(policy.metadata()[POLICY_KIND])["observation"]["colour"]
+        return False
 
     def own_config(self, otherwise: Config) -> Config:
         """Return the run's own config, or ``otherwise`` where its file is absent or empty."""
-        return load_config(self.config_file) if self.has_config else otherwise
+        return self.load_config(None, []) if self.has_config else otherwise
 
     def config_for_reading(self, file: str | Path | None, overrides: Iterable[str]) -> Config:
         """Load a config as ``load_config`` does, but keep the run's own step and split."""
@@ -135,7 +152,7 @@ class RunDir:
         with (self.path / ".config.lock").open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if self.has_config:
-                previous = load_config(self.config_file)
+                previous = self.load_config(None, [])
                 if not drives:
                     config = with_driving_of(previous, config, self.config_file)
                 if previous == config:

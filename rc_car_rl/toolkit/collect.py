@@ -90,7 +90,7 @@ def collect(
     if car:  # A policy never loosens a car's limits.
         folder.refuse_simulators_drives()
     else:
-        config = _fitted(completed(policy, config), folder)
+        config = _fitted(folder.in_own_colours(completed(policy, config)), folder)
     env = CarEnv(car, config) if car else SimEnv(config)
     driver = driver_of(policy, env, explore=explore, noise=noise)
     with sampler_in(folder, env, config, trains=True) as sampler:

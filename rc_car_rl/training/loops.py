@@ -17,6 +17,7 @@ from rc_car_rl.training.trainer import Trainer, open_trainer
 
 def learn(run: RunDir, config: Config, stop: threading.Event, on_progress: OnProgress) -> None:
     """Drive a rollout, train on it, and repeat: the nodes' loop, taking turns in one process."""
+    config = run.in_own_colours(config)
     env = SimEnv(config)
     with run.held_by("sampler"):
         log_touches(env.touches, run)

@@ -139,6 +139,7 @@ def open_trainer(
     run: RunDir, config: Config, on_policy: OnPolicy = lambda policy: None
 ) -> Iterator[Trainer]:
     """Yield the run's one trainer, resumed. It publishes what is new when the block ends."""
+    config = run.in_own_colours(config)
     with run.held_by("trainer"):
         cues = labellers_of(run, config)  # first, so that a mistyped cue isn't kept
         run.adopt(config, drives=False)

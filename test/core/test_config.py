@@ -53,7 +53,7 @@ def test_overrides_win_over_the_file_and_leave_its_other_keys(tmp_path):
         ("gate.timeout_s=0.2", "gate.timeout_s must be above step_s"),
         ("action.max_speed_mps=3", "above gate.max_speed_mps"),
         ("sampler.epsilon=[[5, 1], [5, 0]]", "sampler.epsilon: .*steps rise"),
-        ("version=3", "version"),
+        ("version=4", "version"),
         ("seed", "not key=value"),
     ],
 )
@@ -184,6 +184,6 @@ def test_a_stored_config_of_each_version_opens_with_every_value_that_it_has(vers
 def test_a_run_of_version_1_is_not_rewritten_for_its_version_alone(tmp_path):
     old = (SAMPLES / "config_format_1" / "config.yaml").read_bytes()
     (run := RunDir(tmp_path)).config_file.write_bytes(old)
-    run.adopt(load_config(CONFIGS / "first_drive.yaml", ["car.profile=mushr"]), drives=True)
+    run.adopt(run.load_config(CONFIGS / "first_drive.yaml", ["car.profile=mushr"]), drives=True)
     assert [file.read_bytes() for file in tmp_path.glob("config*.yaml")] == [old]
     assert run.load_config(None, []).joystick.topics == ("joy", "teleop/joy")
