@@ -44,3 +44,9 @@ def run(tmp_path):
 def undrawn(monkeypatch):
     """The report's figures are left empty, since they take most of its time."""
     monkeypatch.setattr("rc_car_rl.report.gallery.png_of", lambda *arguments: b"")
+
+
+@pytest.fixture
+def unmeasured(monkeypatch):
+    """The trainer keeps its guess at the camera, since measuring that takes seconds."""
+    monkeypatch.setattr("rc_car_rl.training.calibrating.Calibrator.keep_up", lambda *_: None)

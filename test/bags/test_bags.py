@@ -26,12 +26,13 @@ from rc_car_rl.run.directory import RunDir, bags_in
 
 @pytest.fixture(scope="module")
 def long_bag(tmp_path_factory):
-    """A bag that was synced after every step, and its live episode."""
+    """A bag of a crash that was synced after every step, and its live episode."""
     run = RunDir(tmp_path_factory.mktemp("long"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(recorder, "_SYNC_EVERY_S", 0)
         episodes = record(run, quick_config("minutes=0.3"))
-    return max(zip(bags_in(run.bags), episodes, strict=True), key=lambda pair: len(pair[1]))
+    pairs = zip(bags_in(run.bags), episodes, strict=True)
+    return max(pairs, key=lambda pair: (pair[1].end == "collision", len(pair[1])))
 
 
 def copy_of(bag, tmp_path):
@@ -39,7 +40,9 @@ def copy_of(bag, tmp_path):
     return shutil.copytree(bag, tmp_path / "copy" / bag.name)
 
 
-@pytest.mark.parametrize("overrides", [[], ["observation.colour=true", "action.min_speed_mps=0.4"]])
+@pytest.mark.parametrize(
+    "overrides", [[], ["observation.colour=false", "action.min_speed_mps=0.4"]]
+)
 @pytest.mark.slow
 def test_episodes_read_back_equal_the_live_ones_bit_for_bit(tmp_path, overrides):
     small = "model.hidden=8", "planner.candidates=8"
@@ -61,14 +64,17 @@ def test_steps_read_back_keep_what_the_driver_meant_and_where_the_car_was(tmp_pa
 
     monkeypatch.setattr(recorder.Recorder, "add", noting)
     run, config = RunDir(tmp_path), quick_config("minutes=0.02", "sampler.random_steps=0")
-    record(run, config, planning_driver(untrained_policy(config), config))
+    policy = untrained_policy(config)
+    policy.model.members[0].encoder.by_column.bias.data[12:] += 9  # It sees things a metre away.
+    record(run, config, planning_driver(policy, config))
     stored = [step for bag in bags_in(run.bags) for step in open_own_bag(bag).steps()]
     assert [step.pose for step in stored] == [step.pose.tolist() for step in live]
     assert stored[0].intent is None
-    assert stored[1].intent.risk > 0
+    assert any(step.intent.risk > 0 and step.intent.room_m < 2 for step in stored[1:])
     for read, driven in zip(stored[1:], live[1:], strict=True):
         assert read.intent.action[0] == driven.intent.action[0]
-        assert read.intent[1:4] == driven.intent[1:4]
+        assert read.intent[1:5] == driven.intent[1:5]
+        assert read.intent.room_m == driven.intent.room_m
 
 
 def test_a_trace_is_not_read_past_a_damaged_chunk(long_bag, tmp_path):
@@ -95,8 +101,8 @@ def test_a_bag_opens_in_rosbags_as_it_is(long_bag):
 
 def test_images_and_rewards_are_derived_on_reading(long_bag):
     bag, live = long_bag
-    episode = read_episode(bag, quick_config("observation.width=32", "observation.colour=true"))
-    assert episode.images.shape == (len(live) + 1, 36, 32, 3)
+    episode = read_episode(bag, quick_config("observation.width=32", "observation.colour=false"))
+    assert episode.images.shape == (len(live) + 1, 36, 32, 1)
     rewards = episode.rewards(RewardConfig(collision_penalty=5))
     assert rewards.tolist() == [*live.states[1:-1, 2].tolist(), -5]
 

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 import pytest
 
-from commands import QUICK_FLAGS, RC_CAR_RL, as_json, result_of
+from commands import HEADLONG_FLAGS, QUICK_FLAGS, RC_CAR_RL, as_json, result_of
 from drives import quick_config
 from rc_car_rl import load_config
 from rc_car_rl.cli.main import main
@@ -57,7 +57,7 @@ def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_report_and_a_vi
     tmp_path, monkeypatch, request
 ):
     run = RunDir(tmp_path / "my [b]run: 1")
-    arguments = ["learn", "--out", str(run.path), "--minutes", "1", *QUICK_FLAGS]
+    arguments = ["learn", "--out", str(run.path), "--minutes", "1", *HEADLONG_FLAGS]
     for number, code in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
         with subprocess.Popen([*RC_CAR_RL, *arguments], stderr=subprocess.PIPE, text=True) as learn:
             next(line for line in learn.stderr if line.startswith("policy"))
@@ -81,7 +81,8 @@ def test_learn_survives_ctrl_c_and_a_kill_and_ends_with_scores_a_report_and_a_vi
     video = cv2.VideoCapture(result["video"])
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) > 100
     assert video.read()[1].std() > 10
-    assert result_of("eval", run.path)["metres_per_crash"] == result["metres_per_crash"]
+    again = result_of("eval", run.path, "--config", run.config_file)
+    assert again["metres_per_crash"] == result["metres_per_crash"]
     shutil.rmtree(run.metrics)
     request.getfixturevalue("undrawn")
     monkeypatch.setattr("rc_car_rl.report.video._FRAMES", 2)

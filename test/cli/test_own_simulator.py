@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from commands import QUICK_FLAGS, printed, rc_car_rl, result_of
+from commands import HEADLONG_FLAGS, printed, rc_car_rl, result_of
 from folders import ROOT
 from manual import blocks_in, examples_in
 from plugged import install, put_on_the_path
@@ -55,7 +55,7 @@ def test_the_manuals_example_is_learned_scored_and_reported(pillars, tmp_path, m
     monkeypatch.setattr("rc_car_rl.report.video._FRAMES", 20)
     monkeypatch.setattr("rc_car_rl.toolkit.evaluate.SCORED_S", 5)
     run = RunDir(tmp_path / "run")
-    result = result_of("learn", "--out", run.path, "--minutes", 0.5, *PILLARS, *QUICK_FLAGS)
+    result = result_of("learn", "--out", run.path, "--minutes", 0.5, *PILLARS, *HEADLONG_FLAGS)
     assert (result["steps"], result["faults"]) == (120, 0)
     assert result["crashes"] >= 2
     assert "give the report your map with --map" in Path(result["report"]).read_text()

@@ -25,6 +25,8 @@ from rc_car_rl.training.promotion import is_clearly_worse
 from rc_car_rl.training.scoring import CrashScore
 from rc_car_rl.training.trainer import open_trainer
 
+pytestmark = pytest.mark.usefixtures("unmeasured")
+
 GO_ON = threading.Event()
 
 
@@ -33,7 +35,7 @@ def verdicts(run):
 
 
 def shift_hazards(model, by):
-    model.members[0].encoder.depths.bias.data += by
+    model.members[0].encoder.by_column.bias.data += by
 
 
 @pytest.mark.parametrize(("share", "scored_on"), [(0.3, "of holdout"), (0, "holdout is thin")])

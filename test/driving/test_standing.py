@@ -103,7 +103,7 @@ def test_it_stands_through_restarts_until_the_command_that_it_names_is_run(train
     assert switch.driver
 
 
-@pytest.mark.parametrize("keys", [FASTER, ["observation.colour=true"], ["step_s=0.2"]])
+@pytest.mark.parametrize("keys", [FASTER, ["observation.colour=false"], ["step_s=0.2"]])
 def test_the_settings_that_it_names_make_a_fetched_policy_fit(tmp_path, keys):
     run = RunDir(tmp_path)
     write_whole(run.fleet_policy, pack_policy(untrained_policy(quick_config())))
@@ -183,7 +183,7 @@ def test_a_new_speed_brings_back_no_weights_that_were(trained, fate):
     keys = [f"promotion.veto={fate == 'held back'}"]
     with open_trainer(trained, trained.load_config(None, keys)) as trainer:
         trainer.ingest(GO_ON)
-        trainer.learner.averaged.members[0].encoder.depths.bias.data += 9
+        trainer.learner.averaged.members[0].encoder.by_column.bias.data += 9
         if trainer.publish():
             withdraw(trained, 2)
     follow_the_advice(start(trained, *FASTER).why_stand)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import time
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -145,7 +146,7 @@ def test_capacity_drops_the_oldest_from_the_pools_and_keeps_their_bags(tmp_path)
 def test_the_cache_keeps_each_frame_once_and_is_safe_to_delete(folder, tmp_path):
     take(folder, (run := RunDir(tmp_path / "run")).path)
     before, (images,) = episodes_in(run.path), run.cache.glob("*/images")
-    assert images.stat().st_size == (57 + 3) * 36 * 64
+    assert images.stat().st_size == (57 + 3) * 36 * 64 * 3
     shutil.rmtree(run.cache)
     shutil.rmtree(folder)
     assert episodes_in(run.path) == before
@@ -154,7 +155,7 @@ def test_the_cache_keeps_each_frame_once_and_is_safe_to_delete(folder, tmp_path)
 @pytest.fixture(scope="module")
 def ours(tmp_path_factory):
     run = RunDir(tmp_path_factory.mktemp("ours"))
-    record(run, quick_config("minutes=0.1"))
+    record(run, quick_config("minutes=0.1", "sampler.gentle=false"))
     return max(bags_in(run.bags), key=lambda bag: len(read_episode(bag)))
 
 
@@ -180,6 +181,6 @@ def test_our_own_bag_cut_or_corrupt_gives_its_true_start_or_a_cause(
     if report.loaded:
         (episode,), whole = Dataset(folder / "run").episodes(), read_episode(ours)
         for name, values in episode.arrays().items():
-            assert values.tolist() == whole.arrays()[name][: len(values)].tolist()
+            assert np.array_equal(values, whole.arrays()[name][: len(values)])
         assert episode.end != "collision" or episode == whole
         assert report.catalog.totals["steps"] == len(episode)

@@ -53,7 +53,8 @@ def made(tmp_path_factory):
     folder = tmp_path_factory.mktemp("labels")
     names = "run", "frames", "masks", "dataset.safetensors", "segmenter.safetensors"
     made = SimpleNamespace(**{name.split(".")[0]: folder / name for name in names})
-    record(RunDir(made.run), quick_config(*LANE, "minutes=2"))
+    roaming = "sampler.gentle=false", "reset.backup_motor=-0.22"  # so that it sees much of the lane
+    record(RunDir(made.run), quick_config(*LANE, "minutes=2", *roaming))
     label(
         "export",
         made.run,
@@ -398,9 +399,12 @@ def test_the_simulators_outlines_are_the_lane_that_its_camera_drew(made):
         assert abs(mask / 255 - cover.reshape(36, 3, 64, 3).mean((1, 3))).sum() < 8
 
 
-def test_from_random_drives_alone_one_policy_keeps_to_the_lane_or_off_it(made, lane_run):
+def test_from_random_drives_alone_one_policy_keeps_to_the_lane_or_off_it(
+    made, lane_run, monkeypatch
+):
+    monkeypatch.setattr("rc_car_rl.toolkit.evaluate.SCORED_S", 40)
     assert load_config(TASK).model.cues == CUES
-    record(lane_run, lane_run.load_config(None, ["minutes=8"]))
+    record(lane_run, lane_run.load_config(None, ["minutes=8", "sampler.gentle=true"]))
     label("apply", lane_run.path, made.segmenter)
     quick = "--set", "trainer={batch_size: 16, publish_every_updates: 999, holdout_share: 0.3}"
     result_of("train", lane_run.path, "--updates", 400, *quick)

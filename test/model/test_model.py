@@ -31,7 +31,7 @@ def model_for(*overrides):
     return new_model(load_config(None, overrides))
 
 
-def frames(count, shape=(36, 64, 1)):
+def frames(count, shape=(36, 64, 3)):
     generator = torch.Generator().manual_seed(0)
     return torch.randint(256, (count, 1, *shape), dtype=torch.uint8, generator=generator)
 
@@ -43,7 +43,7 @@ def predicted(crashed, value=None):
     return Prediction({"collision": as_logs(crashed)}, value and as_logs(value), None)
 
 
-@pytest.mark.parametrize("encoder", ["grid", "dense"])
+@pytest.mark.parametrize("encoder", ["range", "grid", "dense"])
 @settings(max_examples=11)
 @given(seed=st.integers(0, 9), cut=st.integers(1, 11))
 def test_the_chance_of_a_crash_never_falls_and_no_cue_depends_on_later_actions(encoder, seed, cut):
@@ -60,7 +60,7 @@ def test_the_chance_of_a_crash_never_falls_and_no_cue_depends_on_later_actions(e
     assert not torch.equal(changed["collision"], cues["collision"])
 
 
-@pytest.mark.parametrize("encoder", ["grid", "dense"])
+@pytest.mark.parametrize("encoder", ["range", "grid", "dense"])
 @pytest.mark.parametrize("shape", [(16, 16, 1), (75, 100, 3)])
 def test_any_size_of_frame_and_a_standing_car_give_finite_gradients(encoder, shape):
     sizes = {"height": shape[0], "width": shape[1], "colour": shape[2] == 3}
@@ -143,7 +143,7 @@ def doomed(steps):
     """Each frame's shade tells how many steps are left, and no action helps."""
     shades = np.arange(steps + 1, dtype=np.uint8)[::-1] * 50
     states, actions = np.zeros((steps + 1, 5), np.float32), np.zeros((steps, 2), np.float32)
-    images = np.broadcast_to(shades[:, None, None, None], (steps + 1, 16, 16, 1))
+    images = np.broadcast_to(shades[:, None, None, None], (steps + 1, 16, 16, 3))
     unused = np.zeros(steps, np.int64), np.zeros(steps)
     return Episode(
         {"image": images, "state": states, "goal": states[:, :2]},
@@ -209,7 +209,7 @@ def test_the_motion_learns_another_cars_wheelbase_and_delay_from_its_own_sensors
     states, optimiser = torch.zeros(1, 5), Adam(motion, 0.002, 0)
     states[0, SPEED], states[0, STEER] = 1.0, 0.1
     for _ in range(500):
-        track = motion(states, torch.tensor(actions[None]))
+        track = motion(states, torch.tensor(actions[None]), torch.zeros(1))
         motion.zero_grad()
         gaps = track.heading_rad - heading_rad, track.speed_mps - speed_mps
         sum(gap.square().mean() for gap in gaps).backward()

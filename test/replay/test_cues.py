@@ -146,6 +146,6 @@ def test_a_model_takes_each_head_by_its_cue():
     old, new = (new_model(quick_config(f"model.cues={c}")) for c in ({"b": {}}, {"a": {}, "b": {}}))
     old.members[0].heads.bias.data = torch.tensor([-7.0, 0.25])
     new.start_from(old)
-    sight = new.see({"image": torch.zeros(1, 2, 36, 64, 1), "state": torch.zeros(1, 5)})
+    sight = new.see({"image": torch.zeros(1, 2, 36, 64, 3), "state": torch.zeros(1, 5)})
     cues = new.predict(sight, torch.zeros(1, 1, 1, 2)).cues
     assert (cues["a"].item(), cues["b"].item()) == (0, 0.25)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from std_msgs.msg import Float32, Int32
 
-from commands import QUICK_FLAGS, RC_CAR_RL, as_json, rc_car_rl
+from commands import HEADLONG_FLAGS, RC_CAR_RL, as_json, rc_car_rl
 from drives import QUICK
 from peers import children_of, is_alive, until
 from rc_car_rl.ros.discovery import confine_to_localhost
@@ -30,7 +30,7 @@ def test_demo_is_four_local_nodes_that_leave_nothing_behind_and_carry_on(
     commands = peer.listen("cmd/motor", Float32)  # a real driver that only listens
     monkeypatch.setenv("ROS_STATIC_PEERS", "127.0.0.2")
     run = RunDir(tmp_path / 'my "run": 1')
-    arguments = ["demo", "--out", str(run.path), *QUICK_FLAGS]
+    arguments = ["demo", "--out", str(run.path), *HEADLONG_FLAGS]
     arguments += ["--set", f"sim.ros_domain={mock_domain}"]
     for number, code in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
         demo, count = start([*RC_CAR_RL, *arguments, "--speed", "5"]), len(run.driven())
@@ -51,7 +51,7 @@ def test_demo_is_four_local_nodes_that_leave_nothing_behind_and_carry_on(
     assert Path(result["report"]).read_text().count("<article") >= result["crashes"] > 3
     assert result["hard_hits"] > result["crashes"] / 2
     final = json.loads((run.metrics / "evaluation.json").read_text())
-    assert (final["frames"], final["stops"]) == ("128x72 grey JPEG", result["stops"])
+    assert (final["frames"], final["stops"]) == ("128x72 colour JPEG", result["stops"])
     assert (run.path / "report_files" / "map.png").is_file()
     assert not commands
 

@@ -69,4 +69,5 @@ def test_a_car_with_no_flags_learns_of_its_crashes_from_the_gate(start, tmp_path
     for episode in crashes:
         assert episode.states[:, 0].tolist() == [0] * len(episode) + [1]
         assert episode.applied[-1].tolist() == pytest.approx(episode.asked[-1].tolist())
-    assert np.median([episode.states[-2, 2] for episode in crashes]) > 1
+    # It crawls at 0.5 m/s, and each crash is found before it has stood for a step.
+    assert np.median([episode.states[-2, 2] for episode in crashes]) > 0.45

@@ -7,7 +7,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import JointState
 from std_msgs.msg import UInt8MultiArray
 
-from drives import QUICK, quick_config, untrained_policy
+from drives import HEADLONG, QUICK, quick_config, untrained_policy
 from foreign import write_mcap
 from imports import scripted
 from peers import until
@@ -28,7 +28,8 @@ def newest_driven(run):
 
 def test_from_mock_car_to_bag_to_trainer_to_a_swapped_policy_through_restarts(start, tmp_path):
     run = RunDir(tmp_path / "run")
-    shared = {"run_dir": str(run.path), "set": " ".join([*QUICK, "trainer.updates_per_step=0.5"])}
+    keys = [*QUICK, *HEADLONG, "trainer.updates_per_step=0.5"]
+    shared = {"run_dir": str(run.path), "set": " ".join(keys)}
     start("mock_car", speed=7.0, mock=True, **shared)
     start("safety_gate", use_sim_time=True, **shared)
     sampler = start("sampler", use_sim_time=True, **shared)

@@ -62,7 +62,8 @@ def test_episodes_read_back_equal_the_live_ones_over_dds(start, peer, tmp_path, 
             while not sampler.finished:
                 live.append(sampler.drive().episode)
     assert [read_episode(bag) for bag in bags_in(run.bags)] == live
-    assert max(episode.states[:, 2].max() for episode in live) == pytest.approx(1.2, abs=0.3)
+    fastest_mps = max(episode.states[:, 2].max() for episode in live)
+    assert fastest_mps == pytest.approx(config.planner.crawl_mps, rel=0.25)
     with AnyReader(bags_in(run.bags)[:1]) as reader:
         counts = {
             name.removeprefix("/recorded"): topic.msgcount for name, topic in reader.topics.items()
@@ -122,5 +123,5 @@ def test_on_mujoco_it_publishes_its_calibration_and_a_real_jolt_ends_the_rollout
     assert (result[4]["end"], 6 <= steps <= 20) == ("collision", True)
     until(lambda: infos and frames)
     frame = cv2.imdecode(np.frombuffer(frames[0].data, np.uint8), cv2.IMREAD_UNCHANGED)
-    assert (infos[0].height, infos[0].width) == frame.shape == (72, 128)
+    assert (infos[0].height, infos[0].width, 3) == frame.shape == (72, 128, 3)
     assert infos[0].k[0] == pytest.approx(128 / np.radians(120))

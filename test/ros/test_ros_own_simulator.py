@@ -1,6 +1,6 @@
 import pytest
 
-from commands import QUICK_FLAGS, printed, rc_car_rl
+from commands import HEADLONG_FLAGS, printed, rc_car_rl
 from plugged import install
 from rc_car_rl import RcCarError, read_episode
 from rc_car_rl.run.directory import RunDir
@@ -13,7 +13,7 @@ def test_demo_drives_a_users_simulator_and_ends_with_one_error_when_that_fails(
     monkeypatch.setenv("FAIL_AFTER_S", "40")
     run = RunDir(tmp_path / "run")
     settings = "--set", "sim.backend=failing", "--set", f"sim.ros_domain={mock_domain}"
-    result = rc_car_rl("demo", "--out", run.path, *settings, *QUICK_FLAGS)
+    result = rc_car_rl("demo", "--out", run.path, *settings, *HEADLONG_FLAGS)
     (error,) = (line for line in result.stderr.splitlines() if line.startswith("error"))
     assert error.startswith("error: mock_car: the simulator failing: pose must be three finite")
     assert result.returncode == 1

@@ -144,7 +144,7 @@ def test_batches_follow_the_given_settings_and_never_another_split(run):
     config = quick_config("observation.width=32", "model.horizon=5", "trainer.holdout_share=0.9")
     data = Dataset(run.path, config)
     first, again = (data.batch(7, rng=np.random.default_rng(1)) for _ in range(2))
-    assert (first.images.shape, first.actions.shape) == ((7, 2, 36, 32, 1), (7, 5, 2))
+    assert (first.images.shape, first.actions.shape) == ((7, 2, 36, 32, 3), (7, 5, 2))
     assert np.array_equal(first.actions, again.actions)
     assert len(list(data.episodes("train"))) == len(episodes_in(run.path))
     with pytest.raises(RcCarError, match="holdout pool of 0 steps"):

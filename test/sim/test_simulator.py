@@ -90,7 +90,8 @@ def test_the_seed_decides_its_drive():
 def test_its_drives_are_recorded_and_read_back(tmp_path):
     collect("random", tmp_path, 10, Config(), car=SimCar(Config(), Yard()))
     bag = next(tmp_path.glob("*bags/*/*.mcap")).parent
-    assert (read_episode(bag).images == 60).all()
+    assert (read_episode(bag).images == (200, 0, 0)).all()
+    assert (read_episode(bag, Config(observation={"colour": False})).images == 60).all()
 
 
 def test_it_is_never_steered_past_its_own_lock():

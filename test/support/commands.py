@@ -8,12 +8,13 @@ from contextlib import redirect_stdout
 
 from typer.main import get_command
 
-from drives import QUICK
+from drives import HEADLONG, QUICK
 from rc_car_rl.cli.main import app
 
 RC_CAR_RL = [sys.executable, "-m", "rc_car_rl"]
 _COMMAND = get_command(app)  # building it takes as long as most commands do
 QUICK_FLAGS = [word for override in QUICK for word in ("--set", override)]
+HEADLONG_FLAGS = [word for override in QUICK + HEADLONG for word in ("--set", override)]
 
 
 def rc_car_rl(*arguments, without=()):

@@ -30,6 +30,8 @@ QUICK = [
     "trainer.updates_per_step=1",
     "model.frames=2",
 ]
+# At full speed and with no brake, rollouts are short, and so is the scoring that ends `learn`.
+HEADLONG = ["sampler.gentle=false", "planner.brake=false", "planner.candidates=16"]
 
 
 def quick_config(*overrides):

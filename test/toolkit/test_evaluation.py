@@ -10,9 +10,12 @@ from PIL import Image
 from commands import result_of
 from drives import policy_file, student_file
 from rc_car_rl import RcCarError, evaluate, load_config
+from rc_car_rl.core.episode import Intent
 from rc_car_rl.driving.measures import interval, ratio_interval
 from rc_car_rl.model.file import load_policy, pack_policy
+from rc_car_rl.model.motion import PACE
 from rc_car_rl.model.predictor import TorchPredictor
+from rc_car_rl.policy.driver import replay_driver
 from rc_car_rl.sim import raycast
 
 
@@ -106,8 +109,7 @@ def test_cars_that_drive_together_hold_their_map_once(monkeypatch):
 def with_hazards(folder, shift):
     policy = load_policy(file := policy_file(folder))
     encoder = policy.model.members[0].encoder
-    encoder.depths.bias.data += shift
-    encoder.unseen[-1].bias.data += shift
+    encoder.constants.data[1:] += shift / PACE  # the log-odds of a crash, in view and out of it
     file.write_bytes(pack_policy(policy))
     return file
 
@@ -123,6 +125,15 @@ def test_an_imagined_drive_follows_the_real_one_and_misses_a_crash_that_its_mode
         assert (imagined.rewards == imagined.cues["speed"]).all()
 
 
+def test_an_imagined_drive_slows_and_backs_up_where_the_real_one_did(tmp_path, monkeypatch):
+    monkeypatch.setattr("rc_car_rl.toolkit.evaluate.SCORED_S", 3)
+    intents = [Intent(speed_mps=speed_mps) for speed_mps in [0.5] * 6 + [0.0] * 2 + [-0.5] * 4]
+    driver = replay_driver([[0.1]] * 12, intents=intents)
+    (real,) = evaluate(driver, episodes=1, imagine=with_hazards(tmp_path, -9)).drives
+    assert real.steps_m[-1] == pytest.approx(-0.125, abs=0.01)
+    assert real.imagined.path == pytest.approx(real.path, abs=0.05)
+
+
 def test_an_imagined_drive_encodes_one_frame_for_each_horizon(tmp_path, monkeypatch):
     looks, see = [], TorchPredictor.see
     monkeypatch.setattr(TorchPredictor, "see", lambda *given: looks.append(1) or see(*given))
@@ -131,7 +142,7 @@ def test_an_imagined_drive_encodes_one_frame_for_each_horizon(tmp_path, monkeypa
 
 
 def test_an_imagined_drive_is_cut_where_its_crash_becomes_likelier_than_not(tmp_path):
-    result = result_of("eval", "random", "--episodes", 3, "--imagine", with_hazards(tmp_path, 1))
+    result = result_of("eval", "random", "--episodes", 3, "--imagine", with_hazards(tmp_path, 4))
     assert result["imagined"]["crashes"] == result["imagined"]["foreseen"] == 3
     for imagined in (episode["imagined"] for episode in result["episodes"]):
         *before, last = imagined["cues"]["collision"]

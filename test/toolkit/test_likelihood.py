@@ -13,6 +13,7 @@ from torch import distributions as D
 from commands import result_of
 from drives import numbered_episode, policy_file, student_file
 from rc_car_rl import Dataset, RcCarError, load_config, rollout, score
+from rc_car_rl.core.observation import STEER
 from rc_car_rl.model.file import load_either, load_policy
 from rc_car_rl.policy.mixture import Mixture
 from rc_car_rl.policy.sequences import drawn
@@ -51,7 +52,9 @@ def test_a_students_are_those_of_its_network_over_each_whole_episode(
 def test_a_planners_is_a_softmax_of_its_costs_over_gaussians_about_its_candidates(
     episodes, tmp_path
 ):
-    config = load_config(None, [TWO_ACTIONS, "planner.collision_cost=2"])
+    # The grid's plans are rated by the model alone, and so their costs can be worked out here.
+    task = "planner={collision_cost: 2, circling_cost: 0}"
+    config = load_config(None, [TWO_ACTIONS, task, "model.encoder=grid"])
     file, episode = policy_file(tmp_path, config), episodes[0]
     model = load_policy(file).model
     tried = torch.tensor(drawn(config.action, 128, 12, np.random.default_rng(0)))
@@ -64,6 +67,9 @@ def test_a_planners_is_a_softmax_of_its_costs_over_gaussians_about_its_candidate
     cues = model.predict(sight, tried.expand(len(episode), -1, -1, -1)).cues
     crash, takeover = (1 - cues[name][0].exp() for name in ("collision", "takeover"))
     comfort = 0.05 * (tried[..., 0] / 0.4) ** 2 + 0.2 * (cues["speed"][0] - 1.2) ** 2
+    now_rad = torch.tensor(episode.states[:-1, None, STEER, None]).expand(-1, 128, 1)
+    swerves_rad = tried[..., 0].expand(len(episode), -1, -1).diff(prepend=now_rad)
+    comfort += 0.02 * (swerves_rad / 0.4) ** 2
     costs = (2 * crash + 0.5 * takeover + comfort).mean(-1)
     parts = D.Normal(tried[:, 0].expand(len(episode), -1, -1), 0.15 * torch.tensor((0.4, 0.3)))
     mixture = D.MixtureSameFamily(D.Categorical(logits=-costs / 2 / 0.01), D.Independent(parts, 1))

@@ -57,7 +57,7 @@ def test_one_planner_call_serves_all_cars_and_a_time_limit_resets_them(tmp_path,
     assert sizes == [[0] * 4, [1] * 4] * 2
     assert cars.ends.tolist() == [["", "timeout", "", "", "timeout"]] * 4
     assert cars.driven.tolist() == [[True, True, False, True, True]] * 4
-    assert (cars.images.shape, cars.actions.shape) == ((4, 6, 36, 64, 1), (4, 5, 1))
+    assert (cars.images.shape, cars.actions.shape) == ((4, 6, 36, 64, 3), (4, 5, 1))
     halves = cars.rewards[:, :2].sum(axis=1), cars.rewards[:, 3:].sum(axis=1)
     assert np.array(cars.scores) == pytest.approx(np.transpose(halves))
 

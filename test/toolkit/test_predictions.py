@@ -62,7 +62,8 @@ def test_every_window_is_labelled_as_its_episode_ended(run, side):
         assert np.array_equal(found.crashed[windows], crashes & (reached >= len(episode)))
         assert np.array_equal(found.known[windows], crashes | (reached <= len(episode)))
     assert (np.diff(found.samples) >= 0).all()
-    assert found.samples.std(axis=1).min() > 0
+    # Dropout changes what is said of the ground in view, and a sharp turn may be out of it.
+    assert found.samples.std(axis=1).max(axis=1).min() > 0
 
 
 def test_without_dropout_each_member_is_one_sample_and_says_what_the_model_does(run, tmp_path):

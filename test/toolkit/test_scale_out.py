@@ -11,7 +11,7 @@ import pytest
 import ray
 
 from cluster import ray_cluster
-from commands import QUICK_FLAGS, as_json, rc_car_rl, result_of
+from commands import HEADLONG_FLAGS, as_json, rc_car_rl, result_of
 from drives import policy_file
 from rc_car_rl import RcCarError, collect, evaluate, load_config
 from rc_car_rl.core.workers import spread
@@ -97,7 +97,7 @@ def a_killed_workers_drive_is_done_again(address):
 
 
 def each_seed_is_learned_as_alone(address):
-    learning = "learn", "--minutes", 0.15, *QUICK_FLAGS, "--set", "planner.candidates=8"
+    learning = "learn", "--minutes", 0.15, *HEADLONG_FLAGS, "--set", "planner.candidates=8"
     result = result_of(*learning, "--seeds", "1,2", "--out", "seeds", "--ray", address)
     alone = result_of(*learning, "--seed", 2, "--out", "two")
     assert [each["seed"] for each in result["runs"]] == [1, 2]

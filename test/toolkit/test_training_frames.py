@@ -20,7 +20,11 @@ from rc_car_rl.sim.mock import Mock
 from rc_car_rl.sim.mock_frames import MockFrames
 from rc_car_rl.toolkit.training_frames import mock_frames_of
 
-CONFIG = quick_config("minutes=0.01", "model.hidden=8", "planner.candidates=8")
+# An untrained grid's risk follows every pixel, and so shows which frames it was given.
+CONFIG = quick_config(
+    *("minutes=0.01", "model.hidden=8", "planner.candidates=8"),
+    *("model.encoder=grid", "planner.brake=false"),
+)
 JPEG = MockFrames(topics.COMPRESSED_IMAGE, (72, 128, 1))
 
 

@@ -137,6 +137,25 @@ def test_a_resumed_trainer_ends_where_an_unbroken_one_does_even_without_its_cach
 
 
 @pytest.mark.slow
+def test_the_camera_is_measured_alike_wherever_the_trainer_was_stopped(tmp_path):
+    record(run := RunDir(tmp_path / "run"), quick_config("minutes=0.35", "trainer.holdout_share=0"))
+    other = RunDir(shutil.copytree(run.path, tmp_path / "other"))
+    with open_trainer(other, other.load_config(None, [])) as unbroken:
+        unbroken.ingest(GO_ON)
+        unbroken.update()
+        record(other, other.load_config(None, ["minutes=0.45"]))
+        unbroken.ingest(GO_ON)
+        unbroken.update()
+    train(run, 1)
+    shutil.copytree(other.bags, run.bags, dirs_exist_ok=True)
+    resumed = train(run, 1)
+    for role, model in resumed.learner.models.items():
+        assert model.calibration == unbroken.learner.models[role].calibration
+        assert (model.calibration.steps, resumed.train.steps) == (84, 108)
+        assert same_weights(model, unbroken.learner.models[role])
+
+
+@pytest.mark.slow
 def test_a_damaged_checkpoint_is_kept_and_the_newest_policy_can_stand_in(run):
     trained = train(run, 5).learner
     run.checkpoint.write_bytes(b"junk")

@@ -5,7 +5,7 @@ import pytest
 from commands import printed, result_of
 from drives import quick_config, record
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unmeasured")]
 
 SLOWLY = "--set", "trainer.updates_per_step=0.05"
 
