@@ -20,6 +20,7 @@ from rc_car_rl.model.file import load_policy
 from rc_car_rl.run.directory import RunDir, bags_in
 
 SETTINGS = ["sim.patience_s=1", "trainer.start_after_steps=20", "trainer.publish_every_updates=20"]
+SETTINGS += ["sampler.gentle=false", "planner.brake=false"]  # so that rollouts are short, and many
 IN_START_UP = 0.2
 
 

@@ -28,7 +28,7 @@ from rc_car_rl.run.directory import RunDir, bags_in
 
 TARGET_S, WATCH_S = 0.5, 3.0
 # In the open hall a crash seldom stops the car first. A try in which one does is made again.
-SETTINGS = [f"car.namespace={NAMESPACE}", "sim.lane=true"]
+SETTINGS = [f"car.namespace={NAMESPACE}", "sim.lane=true", "sampler.gentle=false"]
 
 
 class Try(NamedTuple):

@@ -13,7 +13,7 @@ from rc_car_rl.core.odometry import arcs, composed, seen_from
 from rc_car_rl.core.view import Values
 from rc_car_rl.policy.hazard_map import BLOCKED, CELL_M, FREE, MOVED, HazardMap
 
-_BLOCKED_FROM, _WARY_FROM = 0.35, 0.2
+BLOCKED_FROM, _WARY_FROM = 0.35, 0.2
 _FREE_FROM = 0.4
 # A touch goes from impossible to certain over this much of the gap, from the margin inward.
 _DOUBT_M = 0.05
@@ -56,7 +56,7 @@ class Ground:
         self._discs_m = np.array((front_m, (front_m + rear_m) / 2, rear_m), np.float32)
         self._middle = hazards.cells_of(hazards.pose[:2])
         self._turn = math.cos(hazards.pose[2]) / CELL_M, math.sin(hazards.pose[2]) / CELL_M
-        blocked_from = _WARY_FROM if care is Care.WARY else _BLOCKED_FROM
+        blocked_from = _WARY_FROM if care is Care.WARY else BLOCKED_FROM
         margin_m = config.planner.margin_m * (_SQUEEZED_SHARE if care is Care.SQUEEZING else 1)
         is_open = (hazards.layers[BLOCKED] < blocked_from).astype(np.uint8)
         for x, y in np.rint(hazards.cells_of(hazards.crashes)).astype(int).tolist():

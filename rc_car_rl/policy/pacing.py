@@ -28,42 +28,80 @@ _BLIND_M = 0.6  # the floor this near may never have been in the frame
 def paced(
     planned: DriverDecision, ground: Ground, task: Task, config: Config, *, is_mapped: bool
 ) -> DriverDecision:
-    """Return the decision at a speed from which the car can stop short of what it sees."""
+    """Return the decision at a speed from which the car can stop short of what it sees.
+
+    A plan that ``is_mapped`` is only a path, and gets its speed here.
+    """
     state, plan = planned.state, planned.state.plan
     assert plan
     steer_rad, wanted_mps = plan.actions[0].tolist()
-    ends_m = np.linalg.norm(np.diff(plan.path_m, axis=0, prepend=0), axis=1).cumsum()
-    along_m, poses = _closely(plan, ends_m)
-    touch, _, unknown = (values[0] for values in ground.passage(poses))
-    room_m = _until(touch > _LIKELY, along_m, math.inf)
-    most_mps = math.inf
     if is_mapped:
         wanted_mps = _wanted_mps(float(state.recent[-1]["goal"][0]), plan, task, config)
-        if wanted_mps > np.float32(PATH_MPS):
-            seen_m = _until((unknown > _LIKELY) & (along_m > _BLIND_M), along_m, ends_m[-1])
-            most_mps = _fastest_mps(plan, ends_m, seen_m, ground, config)
-    elif (is_likely := plan.risks > _LIKELY).any():
-        room_m = min(room_m, max(float(ends_m[is_likely.argmax()]) - _UNMAPPED_MARGIN_M, 0.0))
-    decision = replace(planned, intent=planned.intent._replace(room_m=room_m))
-    if not (config.planner.brake and wanted_mps):
-        return at_speed(decision, steer_rad, wanted_mps, Pace.CRUISING, config)
-
-    crawl_mps = min(config.planner.crawl_mps, wanted_mps)
-    now_mps = float(signed_speeds(ground.hazards.states[-1]))
-    way_out = WayOut(config, ground, room_m, steer_rad, now_mps, crawl_mps, state.may_check)
-    move = way_out.move(state.manoeuvre)
-    decision = _noting(decision, move, ground)
-    if move.manoeuvre and move.speed_mps is not None:
-        return at_speed(decision, move.steer_rad, move.speed_mps, move.manoeuvre.pace, config)
-    speed_mps = max(min(wanted_mps, most_mps, speed_for(room_m, config)), crawl_mps)
+    ahead = _Ahead(plan, ground, config, is_mapped=is_mapped)
+    decision = replace(planned, intent=planned.intent._replace(room_m=ahead.room_m))
+    speed_mps, pace = wanted_mps, Pace.CRUISING
+    if config.planner.brake and wanted_mps:
+        crawl_mps = min(config.planner.crawl_mps, wanted_mps)
+        now_mps = float(signed_speeds(ground.hazards.states[-1]))
+        facts = ahead.room_m, steer_rad, now_mps, crawl_mps, state.may_check
+        move = WayOut(config, ground, *facts).move(state.manoeuvre)
+        decision = _noting(decision, move, ground)
+        if move.manoeuvre and move.speed_mps is not None:
+            steer_rad, speed_mps, pace = move.steer_rad, move.speed_mps, move.manoeuvre.pace
+        else:
+            speed_mps = max(ahead.safe_mps(wanted_mps), crawl_mps)
+            pace = Pace.SLOWING if speed_mps < wanted_mps else Pace.CRUISING
     if is_mapped and speed_mps > PATH_MPS:  # One step then covers more than one of the plan's.
-        shares = np.clip(speed_mps / PATH_MPS - np.arange(len(ends_m)), 0, 1)
+        shares = np.clip(speed_mps / PATH_MPS - np.arange(len(plan.actions)), 0, 1)
         steer_rad = float(np.average(plan.actions[:, 0], weights=shares))
-    pace = Pace.SLOWING if speed_mps < wanted_mps else Pace.CRUISING
-    return at_speed(decision, steer_rad, speed_mps, pace, config)
+    decision = _commanding(decision, steer_rad, speed_mps, pace, config)
+    if is_mapped and (mixture := decision.distribution):
+        means = mixture.means.copy()
+        means[:, 1:] = decision.action[1:]
+        decision = replace(decision, distribution=mixture._replace(means=means))
+    return decision
 
 
-def at_speed(
+class _Ahead:
+    """What lies along a plan."""
+
+    def __init__(self, plan: Plan, ground: Ground, config: Config, *, is_mapped: bool) -> None:
+        self._plan, self._ground, self._config, self._is_mapped = plan, ground, config, is_mapped
+        knots = np.vstack((np.zeros(3), np.column_stack((plan.path_m, plan.headings_rad))))
+        self._knots_m = np.append(0, np.hypot(*np.diff(knots[:, :2], axis=0).T).cumsum())
+        self._along_m = np.linspace(0, self._knots_m[-1], _POSES_A_STEP * len(plan.path_m) + 1)[1:]
+        poses = [np.interp(self._along_m, self._knots_m, values) for values in knots.T]
+        self._poses = np.stack(poses, -1)[None]
+        touch, _, self._unknown = (values[0] for values in ground.passage(self._poses))
+        self.room_m = self._until(touch > _LIKELY, math.inf)
+        if not is_mapped and (is_likely := plan.risks > _LIKELY).any():
+            crash_m = float(self._knots_m[1 + is_likely.argmax()])
+            self.room_m = min(self.room_m, max(crash_m - _UNMAPPED_MARGIN_M, 0.0))
+
+    def safe_mps(self, wanted_mps: float) -> float:
+        """Return that speed, or a lower one that the room, the bends and the gaps allow."""
+        config, hazards, along_m = self._config, self._ground.hazards, self._along_m
+        speed_mps = min(wanted_mps, speed_for(self.room_m, config))
+        if not self._is_mapped or speed_mps <= float(np.float32(PATH_MPS)):
+            return speed_mps
+        seen_m = self._until((self._unknown > _LIKELY) & (along_m > _BLIND_M), along_m[-1])
+        curvatures = hazards.steering.curvature(self._plan.actions[:, 0])
+        gaps_m = Ground(hazards, config, Care.WARY).gaps_m(self._poses)[0]
+        passing_mps = PATH_MPS + _MPS_FOR_EACH_M * np.maximum(gaps_m - _TIGHT_M, 0)
+        step_m = 2 * PATH_MPS * config.step_s  # which it covers before it can think again
+        return min(
+            speed_mps,
+            max(speed_for(seen_m, config), PATH_MPS),
+            speed_before(speed_in_bends(curvatures), self._knots_m[:-1], config),
+            speed_before(passing_mps, np.maximum(along_m - step_m, 0), config),
+        )
+
+    def _until(self, is_barred: Values, otherwise_m: float) -> float:
+        along_m = self._along_m
+        return float(along_m[is_barred.argmax()] - along_m[0] if is_barred.any() else otherwise_m)
+
+
+def _commanding(
     decision: DriverDecision, steer_rad: float, speed_mps: float, pace: Pace, config: Config
 ) -> DriverDecision:
     """Return the decision with this command. A speed below the action's goes beside the action."""
@@ -80,34 +118,6 @@ def _wanted_mps(goal_mps: float, plan: Plan, task: Task, config: Config) -> floa
     slower_mps = task.unsure_cost * plan.doubt / (2 * task.speed_cost + 1e-9)
     limits = config.action
     return min(max(goal_mps - slower_mps, limits.min_speed_mps), limits.max_speed_mps)
-
-
-def _fastest_mps(
-    plan: Plan, ends_m: Values, seen_m: float, ground: Ground, config: Config
-) -> float:
-    """Return the speed that the plan's bends and gaps allow, where it is seen for ``seen_m``."""
-    along_m, poses = _closely(plan, ends_m)
-    curvatures = ground.hazards.steering.curvature(plan.actions[:, 0])
-    gaps_m = Ground(ground.hazards, config, Care.WARY).gaps_m(poses)[0]
-    passing_mps = PATH_MPS + _MPS_FOR_EACH_M * np.maximum(gaps_m - _TIGHT_M, 0)
-    step_m = 2 * PATH_MPS * config.step_s  # which it covers before it can think again
-    return min(
-        max(speed_for(seen_m, config), PATH_MPS),
-        speed_before(speed_in_bends(curvatures), np.append(0, ends_m[:-1]), config),
-        speed_before(passing_mps, np.maximum(along_m - step_m, 0), config),
-    )
-
-
-def _closely(plan: Plan, ends_m: Values) -> tuple[Values, Values]:
-    """Return closely spaced distances along the plan, and the poses [1, distances, 3] there."""
-    along_m = np.linspace(0, ends_m[-1], _POSES_A_STEP * len(ends_m) + 1)[1:]
-    knots = np.vstack((np.zeros(3), np.column_stack((plan.path_m, plan.headings_rad))))
-    poses = [np.interp(along_m, np.append(0, ends_m), values) for values in knots.T]
-    return along_m, np.stack(poses, -1)[None]
-
-
-def _until(is_barred: Values, along_m: Values, otherwise_m: float) -> float:
-    return float(along_m[is_barred.argmax()] - along_m[0] if is_barred.any() else otherwise_m)
 
 
 def _noting(decision: DriverDecision, move: Move, ground: Ground) -> DriverDecision:

@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 from rc_car_rl.bags.format import Origin, Start
 from rc_car_rl.bags.reader import decode_bag, naming
 from rc_car_rl.bags.steps import open_own_bag
-from rc_car_rl.bags.trace import read_trace
 from rc_car_rl.core.car import Car
 from rc_car_rl.core.config.sections import Config, GoalConfig
-from rc_car_rl.core.episode import Episode, Intent, Pace
+from rc_car_rl.core.episode import Episode, Intent
 from rc_car_rl.core.errors import ConfigError, Interruption
 from rc_car_rl.core.observation import HEADING
 from rc_car_rl.driving.measures import reckoned_poses
@@ -68,23 +67,20 @@ def playback(
         start = open_own_bag(entry.bag).start
         config = _for_the_car(given, start, loops) if car else _for_the_simulator(given, start)
         whole = entry.conversion.of(decode_bag(entry.bag, config.observation))
-    recorded, paces = piece_of(whole, entry), read_trace(entry.bag).paces
+    recorded = piece_of(whole, entry)
     where = dict[str, Any](state=state)
     capped = config.model_copy(update={"max_rollout_steps": len(recorded)})
     env = CarEnv(car, capped) if car else SimEnv(capped)
     if isinstance(env, SimEnv):
+        env.stands_for_ever = True
         where["seed"] = config.seed
         if start.origin or state is not None:
             require(env.simulator, RestoresStates, "playback from a state")
         if start.origin and state is None:
-            where["state"] = _state_after(
-                whole.asked[: entry.piece.first], paces, start.origin, config
-            )
+            where["state"] = _state_after(whole, entry.piece.first, start.origin, config)
     speed_mps, heading_rad = recorded.goals[0].tolist()
     env.set_goal(GoalConfig.model_construct(speed_mps=speed_mps, heading_rad=heading_rad))
-    # The simulator clips what was asked as it did then. A gate may have passed less than that.
-    actions = recorded.asked if start.origin and not car else recorded.applied
-    driver = _replaying(actions, paces[entry.piece.first :], config)
+    driver = _driver_along(recorded, config, as_asked=bool(start.origin) and not car)
     replays: list[Replay] = []
     with ExitStack() as stack:
         watch = stack.enter_context(watching(env, render, lambda so_far: None))
@@ -108,28 +104,33 @@ def playback(
     return replays
 
 
-def _replaying(actions: NDArray[np.float32], paces: NDArray[Any], config: Config) -> Driver:
-    """Return a driver of [steps, 2] that also crawls, stops and reverses where the bag's did."""
+def _driver_along(episode: Episode, config: Config, *, as_asked: bool) -> Driver:
+    """Return a driver that repeats an episode, with its steps that no action could have driven.
+
+    The simulator clips what was asked as it did then. A gate may have passed less than that.
+    """
     limits = config.action
+    speeds_mps = episode.applied[:, 1]
+    is_slowed = speeds_mps < np.float32(limits.min_speed_mps)
+    if not as_asked:
+        speeds_mps = np.maximum(speeds_mps, -limits.max_speed_mps)
     intents = [
-        Intent(pace=Pace(pace), speed_mps=speed_mps)
-        if pace != Pace.CRUISING and speed_mps < np.float32(limits.min_speed_mps)
-        else Intent()
-        for speed_mps, pace in zip(actions[:, 1].tolist(), paces.tolist(), strict=False)
+        Intent(speed_mps=speed_mps if slowed else None)
+        for speed_mps, slowed in zip(speeds_mps.tolist(), is_slowed, strict=True)
     ]
+    actions = episode.asked if as_asked else episode.applied
     return replay_driver(actions[:, : limits.size], intents=intents)
 
 
-def _state_after(
-    asked: NDArray[np.float32], paces: NDArray[Any], origin: Origin, config: Config
-) -> Any:
-    """Return the simulator's state after these actions, since a bag holds only its first."""
-    if not len(asked):
+def _state_after(episode: Episode, steps: int, origin: Origin, config: Config) -> Any:
+    """Return the simulator's state after so many steps, since a bag holds only its first."""
+    if not steps:
         return origin.state
     env = SimEnv(config)
-    driver = _replaying(asked, paces, config)
+    env.stands_for_ever = True
+    driver = _driver_along(episode, config, as_asked=True)
     where = dict[str, Any](seed=config.seed, state=origin.state)
-    return run_episode(env, driver, rng_for(None), max_steps=len(asked), **where).states[-1]
+    return run_episode(env, driver, rng_for(None), max_steps=steps, **where).states[-1]
 
 
 def _for_the_car(config: Config, start: Start, loops: int) -> Config:
@@ -155,6 +156,10 @@ def _for_the_simulator(config: Config, start: Start) -> Config:
         other_world = {"map": config.sim.map, "lane": False} if config.sim.map else {}
         sim = origin.sim.model_copy(update=other_world)
         changes |= {key: value for key, value in origin if key != "state"} | {"sim": sim}
+        # Its steps in reverse were held to the limits of their own day, which a bag doesn't keep.
+        backup_s = config.reset.backup_s or Config().reset.backup_s
+        changes["reset"] = config.reset.model_copy(update={"backup_s": backup_s})
+        changes["gate"] = config.gate.model_copy(update={"max_reverse_mps": MPS_PER_MOTOR})
     else:
         top_mps = min(MPS_PER_MOTOR, config.gate.max_speed_mps, config.car.profile.max_speed_mps)
         limits = {"max_steer_rad": lock_rad, "min_speed_mps": 0.0, "max_speed_mps": top_mps}
