@@ -43,8 +43,8 @@ def paced(
     if config.planner.brake and wanted_mps:
         crawl_mps = min(config.planner.crawl_mps, wanted_mps)
         now_mps = float(signed_speeds(ground.hazards.states[-1]))
-        facts = ahead.room_m, steer_rad, now_mps, crawl_mps, state.may_check
-        move = WayOut(config, ground, *facts).move(state.manoeuvre)
+        facts = ahead.room_m, steer_rad, now_mps, crawl_mps, wanted_mps, state.may_check
+        move = WayOut(config, ground, *facts, is_mapped).move(state.manoeuvre)
         decision = _noting(decision, move, ground)
         if move.manoeuvre and move.speed_mps is not None:
             steer_rad, speed_mps, pace = move.steer_rad, move.speed_mps, move.manoeuvre.pace

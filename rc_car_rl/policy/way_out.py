@@ -8,7 +8,7 @@ import numpy as np
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Pace
 from rc_car_rl.core.view import Values
-from rc_car_rl.policy.braking import room_needed_m
+from rc_car_rl.policy.braking import room_needed_m, speed_for
 from rc_car_rl.policy.ground import Care, Ground
 
 _STILL_MPS = 0.15
@@ -17,7 +17,8 @@ _DEAD_END_M = 1.1  # with less room on its best plan, the car is about to be sto
 _AWAY_M = 3.0  # after so far, another stop is another matter
 _LEAST_BACKUP_M, _LONGEST_BACKUP_M = 0.15, 1.5
 _STALLED_S = 1.0
-_MOST_LEGS = 16
+_MOST_LEGS = 24
+_USED_SHARE = 0.7  # of the room in a turn, where things come into view late
 _TRY_AGAIN_S = 3.0
 # These are shares of full lock towards the turn, in the order that they are tried.
 _BACKING_LOCKS = np.linspace(-1, 1, 9)
@@ -65,7 +66,9 @@ class WayOut:
     planned_rad: float
     speed_mps: float
     crawl_mps: float
+    top_mps: float
     may_check: bool
+    is_mapped: bool  # or else only the plan knows what lies ahead
 
     def move(self, manoeuvre: Manoeuvre | None) -> Move:
         if manoeuvre:
@@ -100,9 +103,9 @@ class WayOut:
             return self._stop(now.then(Pace.STOPPING))
         if self.room_m < _DEAD_END_M and not (now.is_tight or self._should_check()):
             # The longest path leads deepest into a dead end, so begin to turn while there is room.
-            steer_rad = self._first_with_room(now, _TURNING_LOCKS, 1)
-            if steer_rad is not None:
-                return Move(now.then(Pace.TURNING), steer_rad, self.crawl_mps)
+            move = self._arc(now.then(Pace.TURNING), _TURNING_LOCKS, 1)
+            if move:
+                return move
         return Move(now if now.metres < _AWAY_M else None)
 
     def _stop(self, now: Manoeuvre) -> Move:
@@ -118,24 +121,22 @@ class WayOut:
         return self._carry_on(now.then(Pace.STUCK if is_boxed_in else Pace.BACKING))
 
     def _back(self, now: Manoeuvre) -> Move:
-        steer_rad = self._first_with_room(now, _BACKING_LOCKS, -1)
+        move = self._arc(now, _BACKING_LOCKS, -1)
         is_enough = now.metres >= (
             _LEAST_BACKUP_M if self.room_m >= _CLEAR_M else _LONGEST_BACKUP_M
         )
         is_stalled = now.seconds >= _STALLED_S and abs(self.speed_mps) < _STILL_MPS
-        if steer_rad is None or is_enough or is_stalled or not self.config.reset.backup_s:
+        if not move or is_enough or is_stalled or not self.config.reset.backup_s:
             return self._turn(now.then(Pace.TURNING))
-        return Move(now, steer_rad, -self.crawl_mps)
+        return move
 
     def _turn(self, now: Manoeuvre) -> Move:
         if self.speed_mps < -_STILL_MPS:
             return Move(now, self.planned_rad, 0.0)
         if self.room_m >= _CLEAR_M:
             return Move(replace(now.then(Pace.CRUISING), idle_legs=0))
-        steer_rad = self._first_with_room(now, _TURNING_LOCKS, 1)
-        if steer_rad is None or not self._can_go_on or now.metres > _AWAY_M:
-            return self._stop(now.then(Pace.STOPPING))
-        return Move(now, steer_rad, self.crawl_mps)
+        move = self._arc(now, _TURNING_LOCKS, 1) if now.metres <= _AWAY_M else None
+        return move or self._stop(now.then(Pace.STOPPING))
 
     def _check(self, now: Manoeuvre) -> Move:
         has_moved = (
@@ -163,12 +164,22 @@ class WayOut:
         is_allowed = self.may_check and moved <= _MOVED_FROM and checks < _CHECKS_A_PLACE
         return bool(is_doubtful and is_allowed and not crashes)
 
-    def _first_with_room(self, now: Manoeuvre, locks: Values, way: int) -> float | None:
-        """A car that has been unable to move gives up some margin, as it did on its way in."""
-        steers_rad = now.side * locks * self.config.action.max_steer_rad
-        cares = (Care.WARY, Care.USUAL, Care.SQUEEZING)[: 1 + 2 * now.is_tight]
-        for care in cares:
-            rooms_m = Ground(self.ground.hazards, self.config, care).rooms_m(steers_rad, way)
-            if (has_room := rooms_m >= min(self._needed_m, 1.0)).any():
-                return float(steers_rad[has_room.argmax()])
+    def _arc(self, now: Manoeuvre, locks: Values, way: int) -> Move | None:
+        """Return a move at the first of those locks that has room, if any has.
+
+        A car that has been unable to move gives up some margin, and inches along a step at a time.
+        """
+        config = self.config
+        steers_rad = now.side * locks * config.action.max_steer_rad
+        is_inching = now.is_tight and abs(self.speed_mps) < _STILL_MPS
+        needed_m = min(self.crawl_mps * config.step_s if is_inching else self._needed_m, 1.0)
+        for care in (Care.WARY, Care.USUAL, Care.SQUEEZING) if now.is_tight else (Care.WARY,):
+            rooms_m = Ground(self.ground.hazards, config, care).rooms_m(steers_rad, way)
+            if way > 0 and not self.is_mapped:
+                rooms_m = np.minimum(rooms_m, self.room_m)
+            if (has_room := rooms_m >= needed_m).any():
+                first = has_room.argmax()
+                brisk_mps = min(speed_for(_USED_SHARE * rooms_m[first], config), self.top_mps)
+                speed_mps = max(brisk_mps, self.crawl_mps) if way > 0 else -self.crawl_mps
+                return Move(now, float(steers_rad[first]), speed_mps)
         return None

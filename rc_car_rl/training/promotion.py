@@ -13,6 +13,8 @@ from rc_car_rl.training.scoring import CrashScore, score
 
 # With fewer crashes than this in holdout, a difference there is as likely luck as not.
 _THIN_BELOW_CRASHES = 3
+# A run's first crashes end its shortest rollouts, and a few of those stand for nothing later.
+_THIN_BELOW_SHARE = 0.04  # of the train pool's steps
 _CLEARLY_WORSE, _STANDARD_ERRORS = 1.5, 2.0
 
 
@@ -34,7 +36,8 @@ def judge(
         return Ruling(True, "promotion.veto is off")
     if not (driving := newest_comparable(model, run, config)):
         return Ruling(True, "there is no usable policy to compare it with")
-    if on_holdout and holdout.crashes.sum() >= _THIN_BELOW_CRASHES:
+    is_thin = holdout.steps < _THIN_BELOW_SHARE * train.steps
+    if on_holdout and holdout.crashes.sum() >= _THIN_BELOW_CRASHES and not is_thin:
         new, pool, where = on_holdout, holdout, "holdout"
     elif train.steps:
         pool, where = train, "the train pool, since holdout is thin"
