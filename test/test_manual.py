@@ -192,7 +192,7 @@ def test_the_readme_links_to_every_page():
 def test_the_toolkits_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(examples_in("toolkit.md")), {})
-    assert "(4, 51, 36, 64, 1) (4, 50, 1)" in capsys.readouterr().out
+    assert "(4, 51, 36, 64, 3) (4, 50, 1)" in capsys.readouterr().out
     assert (tmp_path / "paths.png").is_file()
 
 

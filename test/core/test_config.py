@@ -184,6 +184,7 @@ def test_a_stored_config_of_each_version_opens_with_every_value_that_it_has(vers
 def test_a_run_of_version_1_is_not_rewritten_for_its_version_alone(tmp_path):
     old = (SAMPLES / "config_format_1" / "config.yaml").read_bytes()
     (run := RunDir(tmp_path)).config_file.write_bytes(old)
-    run.adopt(run.load_config(CONFIGS / "first_drive.yaml", ["car.profile=mushr"]), drives=True)
+    as_then = ["car.profile=mushr", "planner.steer_cost=0.05"]
+    run.adopt(run.load_config(CONFIGS / "first_drive.yaml", as_then), drives=True)
     assert [file.read_bytes() for file in tmp_path.glob("config*.yaml")] == [old]
     assert run.load_config(None, []).joystick.topics == ("joy", "teleop/joy")

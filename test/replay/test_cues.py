@@ -98,8 +98,9 @@ def test_labelled_cues_are_learned_and_one_policy_then_follows_either_goal(run):
     ).cues
     assert said["lean"].ravel()[:2].tolist() == pytest.approx([0.75, -0.75], abs=0.25)
     assert chance(said["going_left"]).ravel()[:2].tolist() == pytest.approx([1, 0], abs=0.25)
+    unbraked = "planner.brake=false"  # or it would turn from the wall that the cue leads into
     for goal in (-0.5, 0.5):
-        task = run.load_config(None, [f"planner.cues.lean={{cost: 100, goal: {goal}}}"])
+        task = run.load_config(None, [f"planner.cues.lean={{cost: 100, goal: {goal}}}", unbraked])
         action = planning_driver(policy, task).decide(DriverState(), seen, None).action
         assert action[0] == pytest.approx(0.4 * goal, abs=0.1)
 

@@ -105,10 +105,8 @@ def test_the_report_is_one_page_that_needs_nothing_else_with_its_figures_and_num
     episode, newest = read_episode(found["crashes"][-1]["bag"]), found["crashes"][-1]
     assert newest["applied_steer_rad"] == pytest.approx(episode.applied[-16:, 0], abs=1e-6)
     shown = [cv2.imdecode(np.frombuffer(p, np.uint8), 0) for p in pictures if p[:4] == b"RIFF"]
-    assert (
-        min(np.abs(frame - episode.images[-1, ..., 0].astype(int)).mean() for frame in shown[:6])
-        < 3
-    )
+    last = cv2.cvtColor(episode.images[-1], cv2.COLOR_RGB2GRAY).astype(int)
+    assert min(np.abs(frame - last).mean() for frame in shown[:6]) < 3
     rates = [span["rate"] for span in found["driving"]["spans"]]
     assert sum(rate["metres"] for rate in rates) == pytest.approx(sum(s.metres for s in driven))
     assert sum(rate["crashes"] for rate in rates) == len(crashed)

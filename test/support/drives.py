@@ -30,8 +30,11 @@ QUICK = [
     "trainer.updates_per_step=1",
     "model.frames=2",
 ]
-# At full speed and with no brake, rollouts are short, and so is the scoring that ends `learn`.
-HEADLONG = ["sampler.gentle=false", "planner.brake=false", "planner.candidates=16"]
+# At full speed and with no brake or parallax, rollouts are short, and so is `learn`'s scoring.
+HEADLONG = [
+    *("sampler.gentle=false", "planner.brake=false", "planner.candidates=16"),
+    *("trainer.parallax_weight=0", "camera.upside_down=false", "camera.mirrored=false"),
+]
 
 
 def quick_config(*overrides):

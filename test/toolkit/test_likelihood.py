@@ -66,7 +66,7 @@ def test_a_planners_is_a_softmax_of_its_costs_over_gaussians_about_its_candidate
     )
     cues = model.predict(sight, tried.expand(len(episode), -1, -1, -1)).cues
     crash, takeover = (1 - cues[name][0].exp() for name in ("collision", "takeover"))
-    comfort = 0.05 * (tried[..., 0] / 0.4) ** 2 + 0.2 * (cues["speed"][0] - 1.2) ** 2
+    comfort = 0.12 * (tried[..., 0] / 0.4) ** 2 + 0.2 * (cues["speed"][0] - 1.2) ** 2
     now_rad = torch.tensor(episode.states[:-1, None, STEER, None]).expand(-1, 128, 1)
     swerves_rad = tried[..., 0].expand(len(episode), -1, -1).diff(prepend=now_rad)
     comfort += 0.02 * (swerves_rad / 0.4) ** 2
