@@ -60,7 +60,8 @@ def trials_in(name: str, arguments: argparse.Namespace) -> list[Trial]:
     changes, minutes = [*world.changes, *arguments.set], arguments.minutes
 
     def trial(title: str, function: str, more: list[str], after: str = "", **own: object) -> Trial:
-        scored = {"episodes": arguments.episodes or world.episodes, "changes": [*changes, *more]}
+        episodes = (after and arguments.replanned_episodes) or arguments.episodes or world.episodes
+        scored = {"episodes": episodes, "changes": [*changes, *more]}
         seeds = arguments.seeds or range(world.seeds)
         return Trial(f"{name}, {title}", function, scored | own, after, tuple(seeds))
 
@@ -94,6 +95,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=int, default=30, help="of driving in training")
     parser.add_argument("--seeds", nargs="+", type=int, help="in place of each world's own")
     parser.add_argument("--episodes", type=int, help="scored for each seed, likewise")
+    parser.add_argument("--replanned-episodes", type=int, help="for parts that need no training")
     parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--keep", type=Path, metavar="FOLDER")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
