@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rc_car_rl.bags.format import Kind, Origin, Start, Summary
 from rc_car_rl.bags.recorder import MAX_WAITING_STEPS, Recorder
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.episode import Step
+from rc_car_rl.core.episode import Pace, Step
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving
-from rc_car_rl.core.observation import SPEED, inputs_of
+from rc_car_rl.core.observation import HEADING, SPEED, inputs_of
 from rc_car_rl.driving.gentle import Record, held_to
 from rc_car_rl.driving.rollout import OnStep, Rollout, run_episode
 from rc_car_rl.env.car_env import CarEnv
@@ -170,9 +171,8 @@ class Sampler:
             now = inputs_of(observation)["state"]
             metres += abs(float(now[SPEED])) * config.step_s
             if not state.step:
-                state = replace(state, may_check=not config.sampler.policy)
-                if hazards and (moved_m := self._env.moved_m) is not None:
-                    state = replace(state, hazards=hazards.reset_to(now, moved_m, config))
+                may_check = bool(config.planner.memory_m) and not config.sampler.policy
+                state = replace(state, may_check=may_check, hazards=self._carried(hazards, now))
             decision = driver.decide(state, observation, rng)
             if decision.state.hazards is state.hazards:  # Nothing has kept it up to date.
                 decision = replace(decision, state=replace(decision.state, hazards=None))
@@ -184,8 +184,20 @@ class Sampler:
         """Keep the map for the next rollout, with the place of a crash on it."""
         last = self.last_decision
         if rollout.end in ("collision", "timeout") and last and (hazards := last.state.hazards):
-            moved = hazards.crashed if rollout.end == "collision" else hazards.driven_to
-            self._hazards = moved(inputs_of(rollout.observations[-1])["state"], self._config)
+            end = inputs_of(rollout.observations[-1])["state"]
+            if rollout.end == "collision":
+                way = -1 if last.intent.pace is Pace.BACKING else 1
+                self._hazards = hazards.crashed(end, way, self._config)
+            else:
+                self._hazards = hazards.driven_to(end, self._config)
+
+    def _carried(self, hazards: HazardMap | None, now: NDArray[Any]) -> HazardMap | None:
+        """Return the map after the reset, or None where nothing says how that moved the car."""
+        if not hazards or (moved_m := self._env.moved_m) is None:
+            return None
+        if moved_m < 0 and now[HEADING] == hazards.states[-1, HEADING]:  # It has no heading sensor.
+            return None
+        return hazards.reset_to(now, moved_m, self._config)
 
     def _decide(
         self, driver: Driver, state: DriverState, observation: Any, rng: np.random.Generator

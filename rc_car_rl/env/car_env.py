@@ -21,6 +21,7 @@ from rc_car_rl.env.spaces import action_space, observation_space
 Info = dict[str, Any]
 
 NO_WAY_OUT = "the car sees no way out"
+_STOOD_M = 0.05
 
 
 class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
@@ -46,6 +47,7 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
         self._resetter = Resetter(car, config)
         self._step_ns = to_ns(config.step_s)
         self._running = self._closed = False
+        self._held_steps = 0  # in a row, also across a reset in which the car only stood
         self.set_goal(config.goal)
 
     @property
@@ -85,7 +87,9 @@ class CarEnv(gymnasium.Env[Observation, NDArray[np.float32]]):
             raise
         rescues, self._resetter.rescues = self._resetter.rescues, 0
         self._due_ns = self.car.now_ns()
-        self._steps = self._held_steps = 0
+        self._steps = 0
+        if self.moved_m is None or abs(self.moved_m) > _STOOD_M:
+            self._held_steps = 0
         self.next_speed_mps = None
         self._running = True
         return self.observation(), {"rescues": rescues}

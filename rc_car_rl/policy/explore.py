@@ -1,5 +1,6 @@
 """Exploration on top of another driver."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,8 +25,8 @@ def exploring_driver(
 ) -> Driver:
     """Drive at random at first and while there is no policy, then epsilon-greedy with noise.
 
-    Exploration takes only a steering that begins a plan as safe as the policy's own, and none
-    while the policy slows or looks for a way out.
+    Exploration takes only a steering that begins a plan as safe as the policy's own, and no
+    more speed. There is none while the policy slows or looks for a way out.
 
     ``current`` is asked for the policy at each step, so a new one takes over in mid-rollout. One
     that ``sampler.policy`` names drives as it is. The schedules start from ``steps_before``.
@@ -51,6 +52,7 @@ def exploring_driver(
             action = np.clip(rng.normal(action, spread), space.low, space.high).astype(np.float32)
         if plan := planned.state.plan:
             action[0] = _made_safe(float(action[0]), plan)
+            action[1:] = np.minimum(action[1:], planned.action[1:])
         return replace(planned, action=action, intent=intent)
 
     return PerCarDriver(decide)
@@ -91,6 +93,8 @@ class NoisyDriver(Driver):
             return decision
         noise = rng.uniform(-self._noise, self._noise, space.shape)
         action = np.asarray(np.clip(action + noise, space.low, space.high), space.dtype)
+        if decision.state.plan and not math.isnan(decision.intent.room_m):  # It has a brake.
+            action[1:] = np.minimum(action[1:], decision.action[1:])
         return replace(decision, action=action, intent=_intent_behind(decision, np.array(meant)))
 
 

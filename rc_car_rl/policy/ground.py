@@ -11,7 +11,7 @@ import numpy as np
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.odometry import arcs, composed, seen_from
 from rc_car_rl.core.view import Values
-from rc_car_rl.policy.hazard_map import BLOCKED, CELL_M, FREE, MOVED, HazardMap
+from rc_car_rl.policy.hazard_map import BLOCKED, CELL_M, FREE, HazardMap
 
 BLOCKED_FROM, _WARY_FROM = 0.35, 0.2
 _FREE_FROM = 0.4
@@ -24,7 +24,6 @@ _TAIL_M = 0.03  # Some cars turn about their middle, so a disc is always behind 
 _TRAIL_SLACK_M = 0.05  # since a trail is no wider than the car, and its cells are coarse
 _LOOK_M = np.arange(1, 21) * 0.05
 _SIDEWAYS_RAD = np.linspace(0.4, 2.0, 9)
-_AROUND_CELLS = 6
 
 
 class Care(Enum):
@@ -126,11 +125,14 @@ class Ground:
         offset = np.array((self._discs_m[0] + self._radius_m + ahead_m, 0, 0))
         return composed(self.hazards.pose, offset)[:2]
 
-    def strongest_near(self, place_m: Values) -> tuple[float, float]:
-        """Return how surely something is near that place, and how surely it has moved there."""
-        x, y = np.rint(self.hazards.cells_of(place_m)).astype(int) - _AROUND_CELLS
-        near = self.hazards.layers[:, y : y + 2 * _AROUND_CELLS + 1, x : x + 2 * _AROUND_CELLS + 1]
-        return float(near[BLOCKED].max()), float(near[MOVED].max())
+    def strongest_near(self, place_m: Values, layer: int, within_m: float) -> float:
+        """Return the most that a layer of the map has near that place."""
+        cells = round(within_m / CELL_M)
+        x, y = np.rint(self.hazards.cells_of(place_m)).astype(int) - cells
+        near = self.hazards.layers[
+            layer, max(y, 0) : y + 2 * cells + 1, max(x, 0) : x + 2 * cells + 1
+        ]
+        return float(near.max())
 
     @cached_property
     def _known_gaps_m(self) -> Values:

@@ -30,7 +30,8 @@ _GAINS = np.interp(RANGES_M, (1.0, 4.0), (0.7, 0.3)).astype(np.float32)
 _USUAL_STEP_M = 0.3  # A faster car gets fewer frames of each thing, so each counts for more.
 _THICK_BINS = 2
 # Things move, so what was seen fades with time too. Free floor is trusted for least long.
-_FADES_IN_S = np.array((60.0, 45.0, 20.0), np.float32)
+# A thing that has moved stays one until a frame shows the floor there again.
+_FADES_IN_S = np.array((60.0, 45.0, np.inf), np.float32)
 # Something has moved if it stands this deep in floor that was surely free. Ranges waver by less.
 _SURELY_FREE, _DEEP_CELLS = 0.9, 9
 _CRASH_PAST_THE_BUMPER_M = 0.03
@@ -84,9 +85,8 @@ class HazardMap:
         offset[2] = turn_rad
         return self._carried(state[None], offset, metres, config)
 
-    def crashed(self, state: Values, config: Config) -> "HazardMap":
-        """Return the map after a step that ended in a crash, with its place remembered."""
-        way = -1 if self.moved_m < 0 else 1
+    def crashed(self, state: Values, way: int, config: Config) -> "HazardMap":
+        """Return the map after a step that ended in a crash. ``way`` is -1 for one in reverse."""
         now = self.driven_to(state, config)
         bumper_m = self.centre_m + way * (config.car.length_m / 2 + _CRASH_PAST_THE_BUMPER_M)
         lefts_m = np.array((-1, 0, 1)) * config.car.width_m / 3
@@ -109,7 +109,7 @@ class HazardMap:
         blocked, free, moved = layers[:, rows, columns]
         deep_kernel = np.ones((_DEEP_CELLS, _DEEP_CELLS), np.uint8)
         was_free = cv2.erode((free > _SURELY_FREE).view(np.uint8), deep_kernel)
-        np.maximum(moved, was_free * surface, out=moved)
+        np.maximum(moved * (1 - clear), was_free * surface, out=moved)
         both = surface + clear
         blocked += surface - blocked * both
         free += clear - free * both
@@ -143,10 +143,11 @@ class HazardMap:
         """Move the car by ``offset``. Odometry drifts, so the map fades with the metres driven."""
         pose, memory_m = composed(self.pose, offset), config.planner.memory_m
         kept = math.exp(-abs(metres) / memory_m) if memory_m else 0.0
-        fades = (kept * np.exp(-config.step_s / _FADES_IN_S)).astype(np.float32)[:, None, None]
+        fades = np.array((kept, kept, 1), np.float32) * np.exp(-config.step_s / _FADES_IN_S)
         layers = np.zeros_like(self.layers)
         x, y = np.clip(_first_cell(pose) - _first_cell(self.pose), -CELLS, CELLS).astype(int)
-        layers[:, _overlap(-y), _overlap(-x)] = self.layers[:, _overlap(y), _overlap(x)] * fades
+        layers[:, _overlap(-y), _overlap(-x)] = self.layers[:, _overlap(y), _overlap(x)]
+        layers *= fades[:, None, None]
         # Beyond the map's edge, drift has moved a place too far for it to mean anything.
         crashes, checks = (
             places[abs(places - pose[:2]).max(1) < bool(memory_m) * CELLS * CELL_M / 2]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.core.config.learning import Task
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Pace
@@ -35,23 +36,29 @@ def paced(
     state, plan = planned.state, planned.state.plan
     assert plan
     steer_rad, wanted_mps = plan.actions[0].tolist()
+    goal_mps = float(state.recent[-1]["goal"][0])
     if is_mapped:
-        wanted_mps = _wanted_mps(float(state.recent[-1]["goal"][0]), plan, task, config)
+        wanted_mps = _wanted_mps(goal_mps, plan, task, config)
     ahead = _Ahead(plan, ground, config, is_mapped=is_mapped)
     decision = replace(planned, intent=planned.intent._replace(room_m=ahead.room_m))
     speed_mps, pace = wanted_mps, Pace.CRUISING
-    if config.planner.brake and wanted_mps:
+    if wanted_mps < DRIVING_MPS <= min(goal_mps, config.action.max_speed_mps):
+        # Nobody asked it to stand, so this is a stop, and one that lasts must call a person.
+        speed_mps, pace = 0.0, Pace.STOPPING
+    elif config.planner.brake and wanted_mps:
         crawl_mps = min(config.planner.crawl_mps, wanted_mps)
         now_mps = float(signed_speeds(ground.hazards.states[-1]))
         facts = ahead.room_m, steer_rad, now_mps, crawl_mps, wanted_mps, state.may_check
-        move = WayOut(config, ground, *facts, is_mapped).move(state.manoeuvre)
-        decision = _noting(decision, move, ground)
+        way_out = WayOut(config, ground, *facts, is_mapped)
+        move = way_out.move(state.manoeuvre)
+        decision = _noting(decision, move, way_out)
         if move.manoeuvre and move.speed_mps is not None:
             steer_rad, speed_mps, pace = move.steer_rad, move.speed_mps, move.manoeuvre.pace
         else:
             speed_mps = max(ahead.safe_mps(wanted_mps), crawl_mps)
             pace = Pace.SLOWING if speed_mps < wanted_mps else Pace.CRUISING
-    if is_mapped and speed_mps > PATH_MPS:  # One step then covers more than one of the plan's.
+    if is_mapped and speed_mps > PATH_MPS and pace < Pace.STOPPING:
+        # One step then covers more than one of the plan's.
         shares = np.clip(speed_mps / PATH_MPS - np.arange(len(plan.actions)), 0, 1)
         steer_rad = float(np.average(plan.actions[:, 0], weights=shares))
     decision = _commanding(decision, steer_rad, speed_mps, pace, config)
@@ -120,9 +127,9 @@ def _wanted_mps(goal_mps: float, plan: Plan, task: Task, config: Config) -> floa
     return min(max(goal_mps - slower_mps, limits.min_speed_mps), limits.max_speed_mps)
 
 
-def _noting(decision: DriverDecision, move: Move, ground: Ground) -> DriverDecision:
+def _noting(decision: DriverDecision, move: Move, way_out: WayOut) -> DriverDecision:
     """Keep the manoeuvre for the next step, and the place of a check that begins."""
-    hazards, now = ground.hazards, move.manoeuvre
+    hazards, now = way_out.ground.hazards, move.manoeuvre
     if now and now.pace is Pace.CHECKING and not now.seconds:
-        hazards = hazards.checked(ground.nose_m(0.0))
+        hazards = hazards.checked(way_out.straight_ahead_m)
     return replace(decision, state=replace(decision.state, hazards=hazards, manoeuvre=now))

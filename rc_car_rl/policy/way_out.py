@@ -10,6 +10,7 @@ from rc_car_rl.core.episode import Pace
 from rc_car_rl.core.view import Values
 from rc_car_rl.policy.braking import room_needed_m, speed_for
 from rc_car_rl.policy.ground import Care, Ground
+from rc_car_rl.policy.hazard_map import BLOCKED, MOVED
 
 _STILL_MPS = 0.15
 _CLEAR_M = 2.2  # with so much room on its best plan, the car drives on
@@ -24,7 +25,7 @@ _TRY_AGAIN_S = 3.0
 _BACKING_LOCKS = np.linspace(-1, 1, 9)
 _TURNING_LOCKS = np.array((1, 0.5))
 _SURE_FROM, _MOVED_FROM = 0.7, 0.2
-_PAST_THE_ROOM_M = 0.15
+_PAST_THE_ROOM_M, _THING_M = 0.15, 0.3
 _CHECK_M, _CHECKS_A_PLACE, _PLACE_M = 0.8, 2, 1.0
 
 
@@ -78,6 +79,17 @@ class WayOut:
         if self.room_m >= max(_DEAD_END_M, self._needed_m):
             return Move(None)
         return self._cruise(Manoeuvre(Pace.CRUISING, self.ground.roomier_side()))
+
+    @property
+    def straight_ahead_m(self) -> Values:
+        """Return the place of what a check would meet, since a check drives straight."""
+        room_m = min(float(self.ground.rooms_m(np.zeros(1), 1)[0]), self.room_m)
+        return self.ground.nose_m(room_m + _PAST_THE_ROOM_M)
+
+    @property
+    def _has_company(self) -> bool:
+        """Say whether something near the car has moved there, and so may be a person."""
+        return self.ground.strongest_near(self.ground.nose_m(0.0), MOVED, _PLACE_M) > _MOVED_FROM
 
     @property
     def _needed_m(self) -> float:
@@ -139,11 +151,8 @@ class WayOut:
         return move or self._stop(now.then(Pace.STOPPING))
 
     def _check(self, now: Manoeuvre) -> Move:
-        has_moved = (
-            self.ground.strongest_near(self.ground.nose_m(_PAST_THE_ROOM_M))[1] > _MOVED_FROM
-        )
         is_late = now.seconds > _STALLED_S + _CHECK_M / self.crawl_mps
-        if now.metres >= _CHECK_M or has_moved or is_late or not self.may_check:
+        if now.metres >= _CHECK_M or self._has_company or is_late or not self.may_check:
             return self._cruise(replace(now.then(Pace.CRUISING), idle_legs=0))
         return Move(now, 0.0, self.crawl_mps)
 
@@ -153,15 +162,16 @@ class WayOut:
         return Move(now, 0.0, 0.0)
 
     def _should_check(self, *, is_boxed_in: bool = False) -> bool:
-        hazards = self.ground.hazards
-        place_m = self.ground.nose_m(min(self.room_m, _DEAD_END_M) + _PAST_THE_ROOM_M)
-        blocked, moved = self.ground.strongest_near(place_m)
+        if not self.may_check:
+            return False
+        hazards, place_m = self.ground.hazards, self.straight_ahead_m
+        blocked = self.ground.strongest_near(place_m, BLOCKED, _THING_M)
         crashes, checks = (
             np.sum(np.linalg.norm(places - place_m, axis=1) < _PLACE_M)
             for places in (hazards.crashes, hazards.checks)
         )
         is_doubtful = is_boxed_in or blocked < _SURE_FROM
-        is_allowed = self.may_check and moved <= _MOVED_FROM and checks < _CHECKS_A_PLACE
+        is_allowed = not self._has_company and checks < _CHECKS_A_PLACE
         return bool(is_doubtful and is_allowed and not crashes)
 
     def _arc(self, now: Manoeuvre, locks: Values, way: int) -> Move | None:

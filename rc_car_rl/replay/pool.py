@@ -100,9 +100,20 @@ class Pool:
         return np.asarray(self._cache.rows["state"][rows])
 
     def states_up_to(self, steps: NDArray[Any], count: int, later: int = 0) -> NDArray[np.float32]:
-        """Return [steps, count, STATE_KEYS]. An episode's first stands in for those before."""
-        first = (self.starts[self.episodes_of(steps)] - steps)[:, None]
-        return self.states(steps[:, None], np.maximum(later - np.arange(count)[::-1], first))
+        """Return [steps, count, STATE_KEYS]. An episode's ends stand in for what is past them."""
+        episodes = self.episodes_of(steps)
+        first, last = ((ends[episodes] - steps)[:, None] for ends in (self.starts, self.ends))
+        return self.states(steps[:, None], np.clip(later - np.arange(count)[::-1], first, last))
+
+    def has_step(self, steps: NDArray[Any], later: int) -> NDArray[np.bool_]:
+        """Say whether each step's episode has an observation so many steps later, or earlier."""
+        episodes = self.episodes_of(steps)
+        return (self.starts[episodes] <= steps + later) & (steps + later <= self.ends[episodes])
+
+    def frames_at(self, steps: NDArray[Any], later: int) -> NDArray[np.uint8]:
+        """Return the frame so many steps after each, or else the nearest in its episode."""
+        left = self.ends[self.episodes_of(steps)] - steps
+        return self.inputs(steps, 1, np.minimum(later, left))["image"][:, 0]
 
     def episodes_of(self, steps: NDArray[Any]) -> NDArray[Any]:
         """Return the index in ``entries`` of each step's episode."""

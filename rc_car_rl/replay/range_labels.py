@@ -15,8 +15,13 @@ from rc_car_rl.replay.pool import Pool
 from rc_car_rl.replay.scrapes import Scrapes
 
 _MOST_BYTES = 1 << 28
-_LEAST_MOVE_M = 0.04
+_APART_S, _LEAST_MOVE_M = 0.2, 0.04
 _LEVELS_A_NAT = 24  # a likelihood is kept as its log, in one byte
+
+
+def steps_apart(step_s: float) -> int:
+    """Return how far apart two frames must be for a crawling car to have moved between them."""
+    return max(1, round(_APART_S / step_s))
 
 
 class RangeLabels:
@@ -45,18 +50,20 @@ class RangeLabels:
         return np.asarray(np.exp(labels * np.float32(-1 / _LEVELS_A_NAT)))
 
     def _label(self, pool: Pool, steps: Values) -> list[Values]:
-        """Compare each frame with the one before and the one after, where the move is known."""
-        view, steering, _ = self.calibration
-        states = pool.states_up_to(steps, 4 + math.ceil(view.delay_s / self._step_s), later=1)
-        moves = moves_of(states, steering, self._step_s)
-        poses = camera_poses(moves, view, steering, self._step_s)
-        offsets = seen_from(poses[:, -2:-1], poses[:, [-3, -1]])
-        scraped = self.scrapes.near(pool, steps, np.array((-1, 0)))
-        is_known = ~scraped & (states[:, -2:, COLLISION] == 0)
-        is_useful = is_known & (np.hypot(offsets[..., 0], offsets[..., 1]) > _LEAST_MOVE_M)
-        is_useful[:, 0] &= steps > pool.starts[pool.episodes_of(steps)]
+        """Compare each frame with one before and one after, where the move is known."""
+        (view, steering, _), apart = self.calibration, steps_apart(self._step_s)
+        count = 2 * apart + 2 + math.ceil(view.delay_s / self._step_s)
+        states = pool.states_up_to(steps, count, later=apart)
+        poses = camera_poses(moves_of(states, steering, self._step_s), view, steering, self._step_s)
+        offsets = seen_from(poses[:, [-1 - apart]], poses[:, [-1 - 2 * apart, -1]])
+        touched = self.scrapes.near(pool, steps, np.arange(-apart, apart))
+        touched |= states[:, -2 * apart :, COLLISION] != 0
+        is_useful = ~touched.reshape(-1, 2, apart).any(2)
+        is_useful &= np.hypot(offsets[..., 0], offsets[..., 1]) > _LEAST_MOVE_M
+        is_useful &= np.column_stack([pool.has_step(steps, later) for later in (-apart, apart)])
+        frames = [pool.frames_at(steps, later) for later in (-apart, 0, apart)]
         labels = []
-        for n, (before, frame, after) in enumerate(pool.inputs(steps, 3, later=1)["image"]):
+        for n, (before, frame, after) in enumerate(zip(*frames, strict=True)):
             others = [(f, offsets[n, k]) for k, f in enumerate((before, after)) if is_useful[n, k]]
             if not others:
                 labels.append(self._level)

@@ -13,6 +13,7 @@ from rc_car_rl.core.observation import COLLISION, HEADING, STEER
 from rc_car_rl.core.odometry import Steering, moves_of
 from rc_car_rl.core.view import Lens, Values, View
 from rc_car_rl.replay.pool import Pool
+from rc_car_rl.replay.range_labels import steps_apart
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.view_fit import (
     LONGEST_DELAY_S,
@@ -154,17 +155,19 @@ def _pairs_in(pool: Pool, steering: Steering, config: Config) -> Pairs | None:
     """Return pairs of frames from all over the pool, with the steering fitted anew."""
     steps = np.linspace(0, pool.steps - 1, min(pool.steps, _SAMPLED_STEPS)).astype(int)
     longest_s = LONGEST_DELAY_S if config.camera.delay_s is None else config.camera.delay_s
-    states = pool.states_up_to(steps, 3 + math.ceil(longest_s / config.step_s), later=1)
-    metres = moves_of(states, steering, config.step_s).metres[:, -1]
+    apart = steps_apart(config.step_s)
+    states = pool.states_up_to(steps, apart + 2 + math.ceil(longest_s / config.step_s), later=apart)
+    metres = moves_of(states, steering, config.step_s).metres[:, -apart:].sum(1)
     is_clean = (metres > _LEAST_MOVE_M) & (states[:, -1, COLLISION] == 0)
-    is_clean &= steps > pool.starts[pool.episodes_of(steps)]
+    is_clean &= pool.has_step(steps, -1) & pool.has_step(steps, apart)
     if is_clean.sum() < _FEWEST_PAIRS:
         return None
     steps, states = steps[is_clean], states[is_clean]
     steering = fit_steering(states[:, -2:], steering, config.step_s)
     chosen = np.linspace(0, len(steps) - 1, min(len(steps), _PAIRS)).astype(int)
-    frames = pool.inputs(steps[chosen], 2, later=1)["image"]
-    return Pairs(frames, moves_of(states[chosen], steering, config.step_s), steering, config.step_s)
+    frames = np.stack([pool.frames_at(steps[chosen], later) for later in (0, apart)], 1)
+    moves = moves_of(states[chosen], steering, config.step_s)
+    return Pairs(frames, moves, apart, steering, config.step_s)
 
 
 def _ways_round(camera: CameraConfig) -> list[dict[str, float]]:

@@ -48,7 +48,8 @@ _HALF_FIT, _OUT_OF_VIEW_FIT, _STRAY_FIT = 0.12, 0.3, 0.03
 
 class Pairs(NamedTuple):
     frames: Values  # [n, (earlier, later), height, width, channels]
-    moves: Moves  # [n, steps], whose last is between the two
+    moves: Moves  # [n, steps], up to the later frame
+    apart: int  # the steps between the two
     steering: Steering
     step_s: float
 
@@ -156,9 +157,9 @@ class _Patches:
 
     def fit(self, view: View) -> float:
         """Return the log of how well the view explains where the patches were a frame earlier."""
-        _, moves, steering, step_s = self._pairs
+        _, moves, apart, steering, step_s = self._pairs
         poses = camera_poses(moves, view, steering, step_s)
-        offsets = seen_from(poses[:, -2], poses[:, -1]).astype(np.float32)[self._pair]
+        offsets = seen_from(poses[:, -1 - apart], poses[:, -1]).astype(np.float32)[self._pair]
         ahead, left, up = np.moveaxis(view.directions(self._places).astype(np.float32), -1, 0)
         cos, sin = np.cos(offsets[:, 2:]), np.sin(offsets[:, 2:])
         turned = np.stack((cos * ahead - sin * left, sin * ahead + cos * left, up), -1)

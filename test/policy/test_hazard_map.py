@@ -84,11 +84,11 @@ def test_a_thing_that_leaves_is_forgotten_and_one_that_arrives_is_known_to_have_
     assert at(there, MOVED, 1, 0) == 0
     gone = after([NOTHING] * 3, hazards=there)
     assert at(gone, BLOCKED, 1, 0) < 0.1
-    assert at(after([post_at(1.0, 0)], hazards=gone), MOVED, 1, 0) > 0.5
+    assert at(after([post_at(1.0, 0)] * 200, hazards=gone), MOVED, 1, 0) > 0.5
 
 
 def test_no_frame_clears_a_crash_or_the_floor_below_its_lower_edge():
-    crashed = after([NOTHING] * 3, 1.0).crashed(state(), CONFIG)
+    crashed = after([NOTHING] * 3, 1.0).crashed(state(), 1, CONFIG)
     hazards = after([NOTHING] * 8, hazards=crashed.reset_to(state(), -0.8, CONFIG))
     assert 0.5 < Ground(hazards, CONFIG).rooms_m(np.zeros(1), 1)[0] < 0.8
 

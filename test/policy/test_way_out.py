@@ -5,6 +5,7 @@ import pytest
 from sighted import COLUMNS, driven, room, sighted_car, sure_of
 
 from rc_car_rl.core.episode import Pace
+from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.car_env import NO_WAY_OUT
 from rc_car_rl.policy.driver import PerCarDriver
 from rc_car_rl.policy.explore import exploring_driver
@@ -107,3 +108,25 @@ def test_exploration_steers_into_nothing_that_the_car_sees():
     assert drive.end == "timeout"
     assert sum(intent.is_random for intent in drive.intents) > 40
     assert np.std([a - i.action for a, i in zip(drive.actions, drive.intents, strict=True)]) > 0.05
+
+
+def test_exploration_never_adds_speed():
+    keys = *ANY_SPEED, "sampler.random_steps=0", "sampler.epsilon=[[0, 0.5]]"
+    env, _, driver = sighted_car(room(30, 3), *keys)
+    drive = driven(env, exploring_driver(env.config, lambda: driver, 0), (1, 1.5, 0), 20)
+    assert (
+        drive.episode.asked[:, 1].min() < 1.1 < drive.episode.asked[:, 1].max() <= np.float32(1.2)
+    )
+
+
+def test_a_wall_that_it_is_sure_of_is_not_checked_while_it_can_still_move():
+    env, _, driver = sighted_car(room(4, 1.0))
+    for y_m in (0.5, 0.6):
+        assert Pace.CHECKING not in paces(driven(env, learning(driver), (1, y_m, 0), 24))
+
+
+def test_short_rollouts_do_not_hide_a_long_stand():
+    env, _, driver = sighted_car(room(3, 0.9), "reset.backup_s=0", "max_rollout_steps=5")
+    ends = [driven(env, driver, (2.5, 0.5, 0), 99).end]
+    ends.append(run_episode(env, driver, np.random.default_rng(0), max_steps=99).end)
+    assert ends == ["timeout", "fault"]

@@ -1,8 +1,11 @@
+import threading
+
 import numpy as np
 import pytest
 from sighted import STEERING
 
-from rc_car_rl import load_config
+from rc_car_rl import collect, load_config
+from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.observation import HEADING
 from rc_car_rl.core.odometry import seen_from
 from rc_car_rl.core.view import RANGE_BINS, View, bin_of
@@ -10,7 +13,10 @@ from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.driver import replay_driver
 from rc_car_rl.replay.parallax import Parallax
+from rc_car_rl.replay.pools import Pools
+from rc_car_rl.replay.range_labels import RangeLabels
 from rc_car_rl.replay.scrapes import scrapes_in
+from rc_car_rl.run.directory import RunDir
 
 VIEW = View.of_width(100, 1.05, ahead_m=0.0)
 
@@ -60,3 +66,15 @@ def test_a_heading_or_a_picture_that_goes_against_the_command_is_a_scrape():
         4,
         5,
     ]
+
+
+@pytest.mark.parametrize("step_s", [0.25, 0.05])
+def test_a_crawl_is_labelled_however_short_its_steps(tmp_path, step_s):
+    speeds = "action.min_speed_mps=0.5", "action.max_speed_mps=0.5"
+    config = load_config(None, [f"{step_s=}", "trainer.holdout_share=0", *speeds])
+    collect(lambda seen: np.array([0.2], "f4"), tmp_path, round(3 / step_s), config)
+    pool = Pools(RunDir(tmp_path), config, "owner")
+    pool.refresh(threading.Event())
+    labels = RangeLabels(Calibration(VIEW, STEERING), config)
+    found = labels.of(pool.pool("train"), np.array([round(1.5 / step_s)]))
+    assert (found.mean(2) < 0.3).mean() > 0.7

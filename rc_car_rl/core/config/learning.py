@@ -121,7 +121,7 @@ class PlannerConfig(Task):
     memory_m: float = Field(default=15.0, ge=0, le=1000)
     brake: bool = True
     brake_mps2: float = Field(default=2.5, gt=0, le=100)
-    crawl_mps: float = Field(default=0.5, ge=0.05, le=2)
+    crawl_mps: float = Field(default=0.5, ge=0.2, le=2)  # no slower crash is detected
     rounds: int = Field(default=3, ge=1, le=100)
     dropout_samples: int = Field(default=0, ge=0, le=64)
     budget_s: Positive | None = None
