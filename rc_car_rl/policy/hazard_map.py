@@ -109,7 +109,7 @@ class HazardMap:
         blocked, free, moved = layers[:, rows, columns]
         deep_kernel = np.ones((_DEEP_CELLS, _DEEP_CELLS), np.uint8)
         was_free = cv2.erode((free > _SURELY_FREE).view(np.uint8), deep_kernel)
-        np.maximum(moved * (1 - clear), was_free * surface, out=moved)
+        np.maximum(moved * (free < _SURELY_FREE), was_free * surface, out=moved)
         both = surface + clear
         blocked += surface - blocked * both
         free += clear - free * both

@@ -108,7 +108,8 @@ class Pool:
     def has_step(self, steps: NDArray[Any], later: int) -> NDArray[np.bool_]:
         """Say whether each step's episode has an observation so many steps later, or earlier."""
         episodes = self.episodes_of(steps)
-        return (self.starts[episodes] <= steps + later) & (steps + later <= self.ends[episodes])
+        then = steps + later
+        return np.asarray((self.starts[episodes] <= then) & (then <= self.ends[episodes]))
 
     def frames_at(self, steps: NDArray[Any], later: int) -> NDArray[np.uint8]:
         """Return the frame so many steps after each, or else the nearest in its episode."""
