@@ -30,7 +30,7 @@ from rc_car_rl.sim.maps import load_world
 from rc_car_rl.training import loops
 
 TASK = Path(__file__).parents[1] / "config" / "lane.yaml"
-CAMERAS = {"grey": [], "colour": ["observation.colour=true"]}
+CAMERAS = {"grey": ["observation.colour=false"], "colour": []}
 # Short rollouts, or holdout would be a few crashes into a wall.
 WORLD = ["sim.lane=true", "max_rollout_steps=100"]
 FRESH_FRAMES = 1000
