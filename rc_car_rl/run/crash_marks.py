@@ -28,8 +28,10 @@ def mark_crash(run: RunDir, config: Config, entry: Entry, steps: int) -> None:
             f"{entry.name} has {entry.steps} steps, so a crash can come after 1 to {entry.steps} "
             f"of them, and not after {steps}"
         )
+    # A mark must fall in the same place whether or not the model sees colour.
+    grey = config.observation.model_copy(update={"colour": False})
     with naming(entry.bag):
-        episode, frames = decode_bag(entry.bag, config.observation), _frame_numbers(entry)
+        episode, frames = decode_bag(entry.bag, grey), _frame_numbers(entry)
 
     def point(step: int) -> Point:
         metres = float(np.abs(episode.states[1 : step + 1, SPEED]).sum()) * entry.summary.step_s
