@@ -1,6 +1,7 @@
 """Getting a car from wherever its last rollout ended to a fresh start."""
 
 import logging
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,7 +42,7 @@ class Resetter:
         self._crashed = self._blocked = self._retraced = self._was_reversing = False
         self._failures = 0
         self._steer = self._driven_steer = 0.0
-        self._owed_m, self._is_owing = 0.0, False
+        self._owed_m = -math.inf  # to be driven before it has got away from its last crash
         self.moved_m: float | None = None  # forwards since the last step, where that is known
 
     def note_step(
@@ -59,8 +60,8 @@ class Resetter:
         self.moved_m = None if speed_mps is None else 0.0
         if not collision:
             self._owed_m -= self._way * abs(speed_mps or 0.0) * self._step_s
-        if steps > self._config.short_steps and not (self._is_owing and self._owed_m > 0):
-            self._failures, self._is_owing = 0, False
+        if steps > self._config.short_steps and self._owed_m <= 0:
+            self._failures, self._owed_m = 0, -math.inf
         elif collision:
             self._failures += 1
 
@@ -154,7 +155,7 @@ class Resetter:
         duration_s = config.backup_s * (1 + self._failures / 4)
         metres = self._hold(Command(steer_rad, None, config.backup_motor), duration_s)
         self._car.drive(STOP)
-        self._owed_m, self._is_owing = metres + _AWAY_M, True
+        self._owed_m = metres + _AWAY_M
         self._blocked = metres < _MIN_BACKUP_M * min(duration_s, 1.0)
         return not self._blocked
 

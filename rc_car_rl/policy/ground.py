@@ -69,8 +69,7 @@ class Ground:
         gaps_m = self._read(self._gaps_m, cells)
         touch = np.clip((self._margins_m - gaps_m).max(0) / _DOUBT_M, 0, 1)
         closeness = np.exp(-np.maximum(gaps_m.min(0), 0) / _CLOSE_M)
-        layers = self.hazards.layers
-        known = self._read(layers[BLOCKED] + layers[FREE], cells[:1])[0]
+        known = self._read(self._known, cells[:1])[0]
         return Passage(touch, closeness, np.clip(1 - known / _FREE_FROM, 0, 1))
 
     def gaps_m(self, poses: Values) -> Values:
@@ -133,6 +132,10 @@ class Ground:
             layer, max(y, 0) : y + 2 * cells + 1, max(x, 0) : x + 2 * cells + 1
         ]
         return float(near.max())
+
+    @cached_property
+    def _known(self) -> Values:
+        return np.asarray(self.hazards.layers[BLOCKED] + self.hazards.layers[FREE])
 
     @cached_property
     def _known_gaps_m(self) -> Values:

@@ -133,14 +133,13 @@ class WayOut:
         return self._carry_on(now.then(Pace.STUCK if is_boxed_in else Pace.BACKING))
 
     def _back(self, now: Manoeuvre) -> Move:
-        move = self._arc(now, _BACKING_LOCKS, -1)
         is_enough = now.metres >= (
             _LEAST_BACKUP_M if self.room_m >= _CLEAR_M else _LONGEST_BACKUP_M
         )
         is_stalled = now.seconds >= _STALLED_S and abs(self.speed_mps) < _STILL_MPS
-        if not move or is_enough or is_stalled or not self.config.reset.backup_s:
-            return self._turn(now.then(Pace.TURNING))
-        return move
+        is_over = is_enough or is_stalled or not self.config.reset.backup_s
+        move = None if is_over else self._arc(now, _BACKING_LOCKS, -1)
+        return move or self._turn(now.then(Pace.TURNING))
 
     def _turn(self, now: Manoeuvre) -> Move:
         if self.speed_mps < -_STILL_MPS:

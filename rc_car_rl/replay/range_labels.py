@@ -15,7 +15,7 @@ from rc_car_rl.replay.pool import Pool
 from rc_car_rl.replay.scrapes import Scrapes
 
 _MOST_BYTES = 1 << 28
-_APART_S, _LEAST_MOVE_M = 0.2, 0.04
+_APART_S, LEAST_MOVE_M = 0.2, 0.04
 _LEVELS_A_NAT = 24  # a likelihood is kept as its log, in one byte
 
 
@@ -59,7 +59,7 @@ class RangeLabels:
         touched = self.scrapes.near(pool, steps, np.arange(-apart, apart))
         touched |= states[:, -2 * apart :, COLLISION] != 0
         is_useful = ~touched.reshape(-1, 2, apart).any(2)
-        is_useful &= np.hypot(offsets[..., 0], offsets[..., 1]) > _LEAST_MOVE_M
+        is_useful &= np.hypot(offsets[..., 0], offsets[..., 1]) > LEAST_MOVE_M
         is_useful &= np.column_stack([pool.has_step(steps, later) for later in (-apart, apart)])
         frames = [pool.frames_at(steps, later) for later in (-apart, 0, apart)]
         labels = []

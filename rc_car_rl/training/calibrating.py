@@ -13,7 +13,7 @@ from rc_car_rl.core.observation import COLLISION, HEADING, STEER
 from rc_car_rl.core.odometry import Steering, moves_of
 from rc_car_rl.core.view import Lens, Values, View
 from rc_car_rl.replay.pool import Pool
-from rc_car_rl.replay.range_labels import steps_apart
+from rc_car_rl.replay.range_labels import LEAST_MOVE_M, steps_apart
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.view_fit import (
     LONGEST_DELAY_S,
@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 
 _GROWTH = 3  # of the pool, after which it is measured again
 _SAMPLED_STEPS, _PAIRS, _FEWEST_PAIRS = 2000, 150, 60
-_LEAST_MOVE_M = 0.04
 # This is in the log of a patch's fit. In simulation, a true lens lost by up to half as much.
 _CLEARLY_BETTER = 0.05
 _LEAST_STEERING_RAD = 0.05  # with less variety than this, drives say nothing of the steering
@@ -158,7 +157,7 @@ def _pairs_in(pool: Pool, steering: Steering, config: Config) -> Pairs | None:
     apart = steps_apart(config.step_s)
     states = pool.states_up_to(steps, apart + 2 + math.ceil(longest_s / config.step_s), later=apart)
     metres = moves_of(states, steering, config.step_s).metres[:, -apart:].sum(1)
-    is_clean = (metres > _LEAST_MOVE_M) & (states[:, -1, COLLISION] == 0)
+    is_clean = (metres > LEAST_MOVE_M) & (states[:, -1, COLLISION] == 0)
     is_clean &= pool.has_step(steps, -1) & pool.has_step(steps, apart)
     if is_clean.sum() < _FEWEST_PAIRS:
         return None

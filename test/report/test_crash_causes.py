@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
-from drives import planning_driver, quick_config, student_file, untrained_policy
+from drives import empty_room, planning_driver, quick_config, student_file, untrained_policy
 from pads import joy
 from rc_car_rl import CarEnv, SimCar, collect
 from rc_car_rl.bags import recorder
@@ -40,13 +39,7 @@ ROUND_THE_ROOM = 1.5, 1.0, 0.0, 1.2, 0.0
 @pytest.fixture(scope="module")
 def room(tmp_path_factory):
     """Return a map of 6 m by 3 m, where a driver must turn at each end."""
-    folder = tmp_path_factory.mktemp("room")
-    Image.fromarray(np.full((60, 120), 255, np.uint8)).save(folder / "room.png")
-    (folder / "room.yaml").write_text(
-        "{image: room.png, resolution: 0.05, origin: [0, 0, 0], negate: 0, "
-        "occupied_thresh: 0.65, free_thresh: 0.2}"
-    )
-    return folder / "room.yaml"
+    return empty_room(tmp_path_factory.mktemp("room"))
 
 
 @pytest.fixture

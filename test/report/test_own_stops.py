@@ -4,9 +4,8 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from PIL import Image
 
-from drives import quick_config
+from drives import empty_room, quick_config
 from pages import Page
 from rc_car_rl.cli.outcome import Outcome, shown_together
 from rc_car_rl.core.episode import Intent, Pace
@@ -44,12 +43,7 @@ DRIVES = (
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stops")
-    Image.fromarray(np.full((60, 120), 255, np.uint8)).save(folder / "room.png")
-    (folder / "room.yaml").write_text(
-        "{image: room.png, resolution: 0.05, origin: [0, 0, 0], negate: 0, "
-        "occupied_thresh: 0.65, free_thresh: 0.2}"
-    )
-    run, config = RunDir(folder / "run"), quick_config(f"sim.map={folder / 'room.yaml'}")
+    run, config = RunDir(folder / "run"), quick_config(f"sim.map={empty_room(folder)}")
     run.adopt(config, drives=True)
     env = SimEnv(config)
     log_touches(env.touches, run)

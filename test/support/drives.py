@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from PIL import Image
 
 from rc_car_rl import SimCar, load_config
 from rc_car_rl.core.episode import Episode
@@ -35,6 +36,16 @@ HEADLONG = [
     *("sampler.gentle=false", "planner.brake=false", "planner.candidates=16"),
     *("trainer.parallax_weight=0", "camera.upside_down=false", "camera.mirrored=false"),
 ]
+
+
+def empty_room(folder):
+    """Write the map of a room of 6 m by 3 m, and return its YAML file."""
+    Image.fromarray(np.full((60, 120), 255, np.uint8)).save(folder / "room.png")
+    (folder / "room.yaml").write_text(
+        "{image: room.png, resolution: 0.05, origin: [0, 0, 0], negate: 0, "
+        "occupied_thresh: 0.65, free_thresh: 0.2}"
+    )
+    return folder / "room.yaml"
 
 
 def quick_config(*overrides):
