@@ -1,12 +1,13 @@
 # Every key, with its default. Your own file needs only the keys that you change.
-version: 3                # the version of this format
+version: 4                # the version of this format
 seed: 0                   # seeds the hallway's boxes, the starts and the model's first weights
 minutes: null             # the training drives that the run is to hold; null is no limit, or 30 in demo and learn
 step_s: 0.25              # the control period
 max_rollout_steps: 1200   # a rollout of this many steps ends as a timeout
 
 car:
-  profile: rccar          # or f1tenth, mushr, cmd_vel, your own file, or its keys
+  profile: rccar          # or another that ships, your own file, or its keys
+  speed_mps: null         # how fast it drives itself, and the gate's cap; null is 1.2, with a cap of 2
   namespace: null         # null is the profile's
   max_steer_rad: null     # the wheels' angle at full lock; null is the profile's
   length_m: 0.5           # the planner keeps a body of this size clear of things
@@ -16,24 +17,26 @@ car:
 camera:                   # the trainer measures whatever is left null
   calibration: null       # a camera_info YAML file; null takes the camera's own CameraInfo, if
                           # the frames bear it out; none ignores that, and measures the lens
+  view_deg: 100.0         # from the frame's left edge to its right; a first guess, which training corrects
   tilt_deg: null          # downward
   height_m: null          # of the lens, above the floor
   delay_s: null           # how much older a frame is than the speed and heading that come with it
   upside_down: null       # true where the camera is mounted that way
   mirrored: null          # true where its driver swaps left and right
 
-observation:              # the whole frame is scaled to this size
-  width: 64
+observation:
+  inputs: [camera]        # or [scan], or [camera, scan]; a profile with no camera has [scan]
+  width: 64               # the whole frame is scaled to this size
   height: 36
   colour: true
 
 action:
   max_steer_rad: null     # null is the profile's, or car.max_steer_rad if that is less
-  min_speed_mps: 1.2      # where the two speeds are equal, the action is steering alone
-  max_speed_mps: 1.2
+  min_speed_mps: null     # null is car.speed_mps; where the two are equal, the action is steering alone
+  max_speed_mps: null
 
 goal:                     # part of the observation
-  speed_mps: 1.2          # the planner aims for this speed where speed is an action
+  speed_mps: null         # the planner aims for this where speed is an action; null is car.speed_mps
   heading_rad: 0.0        # a heading as the car's sensor reads it; it needs a planner.heading_cost
 
 reward:                   # for your own algorithm; the trainer learns from collisions
@@ -42,7 +45,7 @@ reward:                   # for your own algorithm; the trainer learns from coll
 
 reset:
   backup_s: 1.6           # how long a backup lasts; 0 never backs up
-  backup_motor: -0.13
+  backup_motor: null      # null is what gives planner.crawl_mps
   backup_steer: 0.8       # steering is drawn from within this share of full lock
   settle_s: 0.5
   upright_s: 1.0          # the wait after a flipped car is turned upright
@@ -53,9 +56,9 @@ reset:
 
 gate:
   timeout_s: 0.4          # stop when the newest request is this old
-  max_speed_mps: 2.0
-  max_motor: 0.6          # in either direction
-  motor_per_mps: 0.25     # the speed loop's first guess; measure it on your car
+  max_speed_mps: null     # null is car.speed_mps, or 2 without that
+  max_motor: null         # either way, past the dead band; null is 1.65 times what car.speed_mps takes, or 0.6 without that
+  motor_per_mps: null     # the speed loop's first guess; null is the profile's
   speed_kp: 0.05
   speed_ki: 0.1
   max_acceleration_mps2: 5.0  # slowing down is never limited
@@ -116,7 +119,7 @@ planner:                  # costs are for the whole horizon
   memory_m: 15.0          # the hazard map fades to about a third over this much driving; 0 remembers nothing
   brake: true             # slow down, stop short and back out; false drives the cheapest plan at full speed
   brake_mps2: 2.5         # how hard the car slows when it is told to stop
-  crawl_mps: 0.5          # the speed of backups and of learning; raise it if that doesn't move your car
+  crawl_mps: null         # the speed of backups and of learning; null is 0.5, or 1.2 times the profile's least_mps if that is more
   rounds: 3               # rounds of cem
   dropout_samples: 0      # samples from each member; 0 plans without dropout
   budget_s: null          # the time for a decision; null is step_s, of which cem uses up to half
@@ -127,9 +130,9 @@ model:
   horizon: 12             # steps predicted
   hidden: 64              # scales every layer
   encoder: null           # range, grid or dense; null is that of the weights it starts from, or else range, or grid with a terminal value
-  view_deg: 100.0         # the camera's width of view; training corrects this and the next two guesses
+  view_deg: null          # null is camera.view_deg; training corrects this and the next two guesses
   wheelbase_m: null       # null is the profile's
-  delay_s: 0.07           # the time from a command until its steering has taken hold
+  delay_s: null           # from a command until its steering has taken hold; null is 0.07, or the profile's command_delay_s if that is more
   cues: {}                # the cues that labellers add; lane.yaml has an example
   terminal_value: false   # also predict the chance of a crash beyond the horizon
   discount: 1.0           # for each step; a terminal value needs less than 1

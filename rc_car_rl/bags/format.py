@@ -10,9 +10,10 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field
 
 from rc_car_rl.bags.setup import Setup
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.config.profile import Profile
 from rc_car_rl.core.config.profile_file import shipped
-from rc_car_rl.core.config.sections import ActionConfig, ObservationConfig, SimConfig
+from rc_car_rl.core.config.sections import ActionConfig, SimConfig
 from rc_car_rl.core.config.yaml_file import is_too_deep
 from rc_car_rl.core.episode import End, Episode
 from rc_car_rl.core.errors import BagError, DamagedBag

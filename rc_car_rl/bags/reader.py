@@ -8,7 +8,8 @@ from pathlib import Path
 from rc_car_rl.bags.files.mcap import check_chunks
 from rc_car_rl.bags.format import REASON_FILE, Summary, digest, is_finished, mcap_of, read_summary
 from rc_car_rl.bags.steps import open_own_bag
-from rc_car_rl.core.config.sections import Config, ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode, build_episode
 from rc_car_rl.core.errors import BagError, DamagedBag
 from rc_car_rl.core.files import try_lock

@@ -10,7 +10,7 @@ from rc_car_rl.bags.steps import OwnBag, open_own_bag
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
 from rc_car_rl.core.car import Message
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.episode import build_episode
 from rc_car_rl.core.errors import BagError, DamagedBag
 from rc_car_rl.core.files import aside, try_lock

@@ -23,7 +23,7 @@ from rc_car_rl.car.codec import MessageCodec, codec_of
 from rc_car_rl.car.decode import decode_step, newest_frame
 from rc_car_rl.car.messages import named, numbers_in, unpack
 from rc_car_rl.core.car import Message
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.episode import Intent, Pace, Step
 from rc_car_rl.core.errors import BagError, DamagedBag
 

@@ -116,22 +116,35 @@ class MessageCodec:
         return math.hypot(*parts.values()), -up if channel.up[0] == "-" else up
 
     def steer_rad(self, channel: Channel, body: Any, lock_rad: float, speed_mps: float) -> float:
+        """Return the wheels' angle that a message asks for or reports, with the trim."""
         value = self.value(channel, body)
         if channel.unit in YAW_RATES:
-            return math.atan(value * self.profile.wheelbase_m / speed_mps) if speed_mps else 0.0
-        return value * lock_rad if channel.unit == "share" else value
+            value = math.atan(value * self.profile.wheelbase_m / speed_mps) if speed_mps else 0.0
+        elif channel.unit == "share":
+            value *= lock_rad
+        return value + self.profile.trim_rad
+
+    def motor(self, share: float) -> float:
+        """Return how far a share of full motor, as it is on a topic, goes past the dead band."""
+        return math.copysign(max(abs(share) - self._dead_band(share), 0.0), share)
 
     def drive_values(
         self, pair: Commands | Teleop, command: Command, lock_rad: float
     ) -> list[tuple[Channel, Any]]:
         """Return a command's values for ``encode``. The drive is first, since it stops the car."""
-        steer, speed_mps = command.steer_rad, command.speed_mps or 0.0
+        steer, speed_mps, motor = command.steer_rad, command.speed_mps or 0.0, command.motor
+        if trim_rad := self.profile.trim_rad:
+            steer = min(max(steer - trim_rad, -lock_rad), lock_rad)
         if pair.steer.unit in YAW_RATES:
             steer = speed_mps * math.tan(steer) / self.profile.wheelbase_m
         elif pair.steer.unit == "share":
             steer /= lock_rad
-        drive = command.motor if pair.drive.unit == "share" else speed_mps
-        return [(pair.drive, drive), (pair.steer, steer)]
+        if motor:
+            motor = math.copysign(min(abs(motor) + self._dead_band(motor), 1.0), motor)
+        return [
+            (pair.drive, motor if pair.drive.unit == "share" else speed_mps),
+            (pair.steer, steer),
+        ]
 
     def encode(self, values: Iterable[tuple[Channel, Any]], time_ns: int) -> dict[str, bytes]:
         """Return a message for each topic. A number that is to fill a quaternion is its yaw."""
@@ -150,6 +163,9 @@ class MessageCodec:
                 message.header.stamp = stamp(time_ns)
             messages[channel.topic] = message
         return {topic: self.pack(topic, message) for topic, message in messages.items()}
+
+    def _dead_band(self, direction: float) -> float:
+        return self.profile.dead_motor if direction > 0 else self.profile.dead_reverse_motor
 
     def _raised_flags(self, topic: str, body: Any) -> tuple[str, ...]:
         return tuple([name for name, flag in self.flag_topics[topic] if self.is_raised(flag, body)])

@@ -8,10 +8,10 @@ import numpy as np
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import MessageCodec
 from rc_car_rl.car.frames import decode_frame
-from rc_car_rl.car.messages import numbers_in, requested_command, unpack
+from rc_car_rl.car.messages import SEEN_HEADING, SEEN_SPEED, numbers_in, requested_command, unpack
 from rc_car_rl.car.reasons import is_crash, is_takeover, reasons_in
 from rc_car_rl.core.car import Message, StepReading
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.observation import MAX_SPEED_MPS, STEER
 
 
@@ -46,14 +46,15 @@ def reading_of(
     sensors = codec.sensors
     newest = {message.topic: message for message in messages}
     try:
-        gate = _applied(messages, unpack(topics.GATE_APPLIED, newest[topics.GATE_APPLIED].body))
+        answer = unpack(topics.GATE_APPLIED, newest[topics.GATE_APPLIED].body)
+        gate, seen = _applied(messages, answer), {} if sensors.speed else numbers_in(answer)
         applied = gate["steer_rad"], gate["speed_mps"]
         # A car that doesn't report its steering or its motor is taken to obey the gate.
         heading, speed, steer, motor = (
             codec.value(channel, newest[channel.topic].body) if channel else otherwise
             for channel, otherwise in (
-                (sensors.heading, 0.0),
-                (sensors.speed, 0.0),
+                (sensors.heading, seen.get(SEEN_HEADING, 0.0)),
+                (sensors.speed, seen.get(SEEN_SPEED, 0.0)),
                 (sensors.steer, gate["steer_rad"]),
                 (sensors.motor, gate["motor"]),
             )

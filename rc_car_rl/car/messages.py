@@ -21,6 +21,7 @@ String = _CLASSES[topics.TEXT]
 Vector3 = _CLASSES["geometry_msgs/msg/Vector3"]
 _JointState = _CLASSES[topics.NAMED]
 _NO_NUMBERS = np.empty(0)
+SEEN_SPEED, SEEN_HEADING = "seen_mps", "seen_heading_rad"
 _ON_TIME_S = 0.02
 # A stamp that is further from now is on another clock.
 LONGEST_DELAY_S = 60.0
@@ -109,11 +110,21 @@ def requested_command(message: Any) -> Command:
     return Command(steer_rad, None, numbers.get("motor", np.nan))
 
 
-def applied_message(request_ns: int, applied: Command, stop_reason: str = "") -> Any:
-    """Return what the gate let through, under the stamp of the request that it answers."""
+def applied_message(
+    request_ns: int,
+    applied: Command,
+    stop_reason: str = "",
+    seen: tuple[float, float] | None = None,
+) -> Any:
+    """Return what the gate let through, under the stamp of the request that it answers.
+
+    ``seen`` is the speed and the heading that it tells from the picture, on a car with no odometry.
+    """
     numbers = {
         "steer_rad": applied.steer_rad,
         "speed_mps": applied.speed_mps or 0.0,
         "motor": applied.motor,
     }
+    if seen:
+        numbers[SEEN_SPEED], numbers[SEEN_HEADING] = seen
     return named(request_ns, numbers, stop_reason)

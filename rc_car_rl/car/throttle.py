@@ -2,6 +2,7 @@
 
 import math
 
+from rc_car_rl.car.second_pulse import SecondPulse
 from rc_car_rl.car.watch import motor_per_mps, speed_of
 from rc_car_rl.core.car import Command
 from rc_car_rl.core.config.sections import Config
@@ -23,6 +24,9 @@ class Throttle:
         self._takes_motor = config.car.profile.commands.drive.unit == "share"
         self._integral = self._reached_mps = self._allowed_mps = 0.0
         self._motor = self._recent_motor = 0.0
+        profile = config.car.profile
+        is_ours_to_pulse = profile.reverse == "second_pulse" and not profile.pwm  # pwm_car does it
+        self._pulses = SecondPulse() if is_ours_to_pulse else None
 
     def cap(self, speed_mps: float) -> None:
         top_mps = min(speed_mps, self.limit_mps)
@@ -62,6 +66,8 @@ class Throttle:
             motor = speed_mps * per_mps
         self._motor = _limit(motor, gains.max_motor)
         steer_rad = _limit(command.steer_rad, config.car.max_steer_rad)
+        if self._pulses and not self._pulses.output(self._motor or speed_mps, elapsed_s):
+            return Command(steer_rad, 0.0, 0.0)
         return Command(steer_rad, _limit(speed_mps, top_mps), self._motor)
 
     def _motor_ceiling(self, direction: float, measured_mps: float, elapsed_s: float) -> float:

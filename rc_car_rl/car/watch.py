@@ -38,6 +38,7 @@ class Watch:
         self._codec, self._config = codec, config
         self._detectors = Detectors(config.detect)
         self.speed_mps, self.battery_v = 0.0, math.nan
+        self.seen: tuple[float, float] | None = None  # speed and heading, by the picture
         self.scan: Scan | None = None
         self._mode: float | None = None
         self.battery = gates_battery(config)
@@ -118,7 +119,8 @@ class Watch:
         codec, config = self._codec, self._config
         with suppress(KeyError, ValueError):
             value = codec.value(drive, self._bodies[drive.topic])
-            speed_mps = value / motor_per_mps(config) if drive.unit == "share" else value
+            takes_motor = drive.unit == "share"
+            speed_mps = codec.motor(value) / motor_per_mps(config) if takes_motor else value
             body, lock_rad = self._bodies[steer.topic], config.car.max_steer_rad
             steer_rad = _finite(codec.steer_rad(steer, body, lock_rad, _finite(speed_mps)))
             return Command(steer_rad, speed_mps, speed_mps * motor_per_mps(config))
@@ -177,6 +179,7 @@ class Watch:
         self.frame_delay_s = delay_s if to_ns(delay_s) > self._stale_ns["camera"] else 0.0
 
     def _on_speed(self, body: Any, time_ns: int) -> None:
+        assert self._codec.sensors.speed
         self.speed_mps = _finite(self._codec.value(self._codec.sensors.speed, body))
         if "stuck" in self._derived:
             self._note("stuck by odometry", self._detectors.stuck(self.speed_mps, time_ns))
@@ -225,7 +228,7 @@ class Watch:
 
 def motor_per_mps(config: Config) -> float:
     """Return the motor value for 1 m/s, even where the speed loop has no first guess."""
-    return config.gate.motor_per_mps or 0.25
+    return config.gate.motor_per_mps or config.car.profile.motor_per_mps
 
 
 def speed_of(command: Command, config: Config) -> float:

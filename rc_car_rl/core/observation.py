@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 
 # The arrays of one observation or of many, by their names in the spec.
 Inputs = dict[str, NDArray[Any]]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rc_car_rl.bags.steps import StoredStep, open_own_bag
 from rc_car_rl.core.config.fields import finite
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.episode import Pace
 from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.core.observation import SPEED

@@ -5,7 +5,7 @@ from typing import Any
 import cv2
 
 from rc_car_rl.car.frames import decode_frame, size_of
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 
 _WIDEST, _TALLEST, _SMALLEST = 640, 480, 16
 _JPEG_START = b"\xff\xd8"

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from rc_car_rl.car import layout, reasons
+from rc_car_rl.car import layout
 from rc_car_rl.car.battery import gates_battery
-from rc_car_rl.car.board import MOVING_MOTOR
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.car.frames import decode_frame
@@ -17,6 +15,8 @@ from rc_car_rl.car.scan import Scan
 from rc_car_rl.core.config.profile import GRAVITY_MPS2, Stream
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.doctor.checks import Check, CheckResult, Survey
+from rc_car_rl.doctor.control_checks import check_gate, check_signs
+from rc_car_rl.doctor.crash_checks import check_crashes
 from rc_car_rl.doctor.pad_checks import check_pad
 
 _BLANK_PICTURE_STD = 2.0  # in grey levels
@@ -40,10 +40,10 @@ class SensorChecks:
             "rest": self._rest,
             "battery": self._battery,
             "lidar": self._lidar,
-            "crashes": self._crashes,
-            "signs": self._signs,
+            "crashes": lambda: check_crashes(self._survey, self._config),
+            "signs": lambda: check_signs(self._config),
             "joystick": lambda: check_pad(self._survey, self._config),
-            "gate": self._gate,
+            "gate": lambda: check_gate(self._survey),
         }
         for name, check in checks.items():
             try:
@@ -120,7 +120,7 @@ class SensorChecks:
             if any(self._codec.is_raised(flag, body) for body in self._bodies(flag)):
                 fix = f"Stand the car free and upright, or set sensors.{name}.above or .offset."
                 return "fail", f"the {name} flag is raised", fix
-        if not (bodies := self._bodies(self._sensors.speed)):
+        if not (self._sensors.speed and (bodies := self._bodies(self._sensors.speed))):
             return None
         speed_mps = self._codec.value(self._sensors.speed, bodies[-1])
         if not abs(speed_mps) < DRIVING_MPS:
@@ -158,42 +158,3 @@ class SensorChecks:
         if not scan.sees_behind:
             return "warn", "it can't see straight behind", "Keep people and stairs out of reach."
         return "ok", "it sees behind the car"
-
-    def _crashes(self) -> CheckResult | None:
-        sensors, config = self._sensors, self._config
-        takes_motor = config.car.profile.commands.drive.unit == "share"
-        if config.action.min_speed_mps < DRIVING_MPS or (
-            takes_motor and config.gate.max_motor <= MOVING_MOTOR
-        ):
-            fix = f"Drive at {DRIVING_MPS} m/s or more, with gate.max_motor above {MOVING_MOTOR}."
-            return "fail", "the car may go too slowly to be found stuck", fix
-        if not (sensors.flip or sensors.acceleration):
-            fix = "Name an IMU in sensors.acceleration, or stay with the car."
-            return "warn", "nothing tells a flip, so wheels may spin until it counts as stuck", fix
-        ways = [*self._codec.flags, "odometry"]
-        if sensors.acceleration:
-            ways.append("IMU")
-        if sensors.scan:
-            ways.append("lidar")
-        return "ok", f"told by {', '.join(ways)}"
-
-    def _signs(self) -> CheckResult | None:
-        """Warn where the car's reports, or a person's input, differ in sign from its commands."""
-        profile = self._config.car.profile
-        streams: dict[str, Any] = profile.streams()
-        for command, *followers in (
-            ("commands.steer", "sensors.steer", "teleop.steer"),
-            ("commands.drive", "sensors.motor", "teleop.drive"),
-        ):
-            for follower in followers:
-                if follower in streams and streams[follower].sign != streams[command].sign:
-                    fix = "Unless the car really differs there, give both the same sign."
-                    return "warn", f"{command} and {follower} have opposite signs", fix
-        return None
-
-    def _gate(self) -> CheckResult | None:
-        if (found := self._survey.gate_reasons) is None:
-            return "ok", "not running yet"
-        if by_hand := [r for r in found if reasons.is_takeover([r]) or r == reasons.LOCKED]:
-            return "warn", reasons.in_words(by_hand[0]), "Give the car back before you arm it."
-        return "ok", f"running: {reasons.joined(found) or 'armed'}"

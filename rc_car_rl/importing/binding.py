@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from rc_car_rl.bags.files.storage import Topic
 from rc_car_rl.bags.names import split_name
 from rc_car_rl.car import topics
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.config.profile import FLAGS, Channel, Profile, Stream
 from rc_car_rl.core.config.profile_file import SHIPPED, shipped
-from rc_car_rl.core.config.sections import ObservationConfig
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.importing.bag import ROS_ENCODINGS, Bag, FrameTrack, SmallTrack, TopicTrack
 from rc_car_rl.importing.clocks import is_clock

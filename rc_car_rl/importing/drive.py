@@ -13,8 +13,9 @@ from xxhash import xxh32_hexdigest
 from rc_car_rl.bags.setup import Setup
 from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.car import to_ns
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.config.profile import Profile
-from rc_car_rl.core.config.sections import Config, ObservationConfig
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.view import Lens
 
 Times = NDArray[np.int64]

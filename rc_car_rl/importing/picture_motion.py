@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.importing.drive import Frames, Mask, Times, Values, picture_of
 
 GreyPicture = NDArray[np.uint8]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.errors import LabelError, PolicyError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.labelling.frames import ExportedFrame

@@ -11,7 +11,8 @@ import numpy as np
 from rc_car_rl.bags.reader import naming
 from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.car.frames import decode_frame, size_of
-from rc_car_rl.core.config.sections import Config, ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import LabelError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress

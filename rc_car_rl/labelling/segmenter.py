@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.errors import LabelError, PolicyError
 from rc_car_rl.model.tensor_file import pack_tensors, unpack_tensors
 from rc_car_rl.policy.array_file import Header, read_bytes

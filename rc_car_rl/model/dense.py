@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rc_car_rl.core.config.learning import ModelConfig
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.observation import SPEED, STEER
 from rc_car_rl.model.inputs import InputTensors, frames_as_channels, scale_actions, scale_pixels
 from rc_car_rl.model.motion import Track

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from rc_car_rl.core.config.learning import ModelConfig
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.model.inputs import InputTensors, frames_as_channels, scale_pixels
 from rc_car_rl.model.motion import PACE, Track
 

@@ -9,7 +9,7 @@ from torch.nn.functional import logsigmoid
 
 from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.config.learning import VALUE, ModelConfig
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.model.dense import DenseEncoder
 from rc_car_rl.model.floor import Floor
 from rc_car_rl.model.grid import GridEncoder

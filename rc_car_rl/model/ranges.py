@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.config.learning import ModelConfig
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.observation import SPEED, STEER
 from rc_car_rl.core.odometry import Steering
 from rc_car_rl.core.view import FURTHEST_M, NEAREST_M, RANGE_BINS, RANGES_M, View, working_size

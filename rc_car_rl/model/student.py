@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from rc_car_rl.core.config.learning import StudentConfig
-from rc_car_rl.core.config.sections import ActionConfig, ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
+from rc_car_rl.core.config.sections import ActionConfig
 from rc_car_rl.core.observation import HEADING, SPEED, STEER
 from rc_car_rl.model.inputs import InputTensors, frames_as_channels, scale_pixels
 from rc_car_rl.policy.sequences import bounds

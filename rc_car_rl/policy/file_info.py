@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from rc_car_rl.core.config.learning import ModelConfig, StudentConfig
-from rc_car_rl.core.config.sections import ActionConfig, Config, ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
+from rc_car_rl.core.config.sections import ActionConfig, Config
 from rc_car_rl.core.errors import PolicyError
 from rc_car_rl.policy.array_file import Arrays, Header, unpack_arrays
 from rc_car_rl.run.directory import POLICY_KIND

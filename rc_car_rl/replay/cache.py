@@ -17,7 +17,7 @@ from xxhash import xxh3_64_intdigest as checksum_of
 
 from rc_car_rl.bags.format import Summary
 from rc_car_rl.bags.reader import decode_bag, verify
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.observation import COLLISION, Inputs, Specs, input_specs
 from rc_car_rl.run.cache_log import CacheLog

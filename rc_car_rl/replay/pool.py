@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.bags.reader import decode_bag, naming
 from rc_car_rl.core.config.learning import ModelConfig
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.observation import Inputs

@@ -53,8 +53,10 @@ class MockCar:
             for topic in codec.obeyed
         }
         self._person = MockPerson(link, self._mock, arms=setup.parameters["mock"])
-        self._camera = codec.sensors.camera.topic
-        if codec.sensors.camera.qos != "reliable":
+        camera = codec.sensors.camera
+        self._camera = camera.topic if camera else ""
+        self._is_raw = bool(camera and camera.type == topics.IMAGE)
+        if camera and camera.qos != "reliable":
             lossy.add(self._camera)
         spoken = {stream.topic for stream in streams.values()} - set(codec.written)
         self._outboxes = {
@@ -62,15 +64,14 @@ class MockCar:
             for topic in (*spoken, topics.MOCK_POSE)
         }
         self._calibration = simulator.calibration if isinstance(simulator, IsCalibrated) else None
-        if self._calibration:
+        if self._calibration and camera:
             name = link.name_of(camera_info_topic(self._camera))
             self._outboxes[topics.CALIBRATION] = link.outbox(topics.CALIBRATION, RECENT, name)
         for name in MOCK_FAULTS:
             link.serve(f"{topics.MOCK_FAULT}/{name}", partial(self._on_fault, name))
 
     def run_in_real_time(self) -> None:
-        is_raw = self._link.codec.sensors.camera.type == topics.IMAGE
-        shape = RAW_SHAPE if is_raw else CAMERA_SHAPE
+        shape = RAW_SHAPE if self._is_raw else CAMERA_SHAPE
         last_s = sensors_due_s = camera_due_s = time.monotonic()
         while not self._link.stop.is_set():
             self._link.wait([], min(sensors_due_s, camera_due_s) - time.monotonic())

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.decode import decode_step
 from rc_car_rl.car.detect import DRIVING_MPS
-from rc_car_rl.car.messages import numbers_in, request_message, stamp_ns
+from rc_car_rl.car.messages import SEEN_SPEED, numbers_in, request_message, stamp_ns
 from rc_car_rl.car.watch import Watch
 from rc_car_rl.core.car import STOP, Command, Message, Request, Status, StepReading, to_ns
 from rc_car_rl.core.config.sections import Config
@@ -137,7 +137,10 @@ class RosCar:
         flipped = reasons.FLIP in gate_reasons
         speed_mps = 0.0
         with suppress(KeyError, ValueError):
-            speed_mps = self._codec.value(sensors.speed, newest[sensors.speed.topic].body)
+            if sensors.speed:
+                speed_mps = self._codec.value(sensors.speed, newest[sensors.speed.topic].body)
+            elif answer := self._feed.answer():
+                speed_mps = numbers_in(answer)[SEEN_SPEED]
             if sensors.flip:
                 flipped |= self._codec.is_raised(sensors.flip, newest[sensors.flip.topic].body)
         self.note = self._own_fault()

@@ -15,7 +15,7 @@ from rc_car_rl.bags.format import Summary
 from rc_car_rl.bags.reader import decode_bag
 from rc_car_rl.bags.setup import Setup
 from rc_car_rl.bags.steps import open_own_bag
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.observation import HEADING, SPEED
 from rc_car_rl.run.cache_log import CacheLog

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import deque
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -18,12 +19,14 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
 from rc_car_rl.sim.faults import Faults
 from rc_car_rl.sim.mock_frames import MockFrames
+from rc_car_rl.sim.mock_motor import MockMotor
 from rc_car_rl.sim.mock_sensors import MockSensors
 from rc_car_rl.sim.simulator import Simulator, StagesAccidents, require
 from rc_car_rl.sim.touches import TouchMeter
 
 log = logging.getLogger(__name__)
 
+_TOGETHER_S = 1e-6
 _PERSON_MPS = 0.8
 _PERSON_LOOKS_RAD = np.linspace(-0.9, 0.9, 7)
 
@@ -33,7 +36,7 @@ class Mock:
 
     def __init__(self, config: Config, simulator: Simulator | None = None) -> None:
         self._config = config
-        self._codec = codec_of(config.car.profile)
+        self.codec = codec_of(config.car.profile)
         self._rng = np.random.default_rng(config.seed)
         self._noise = np.random.default_rng((config.seed, 3))
         self.body = Body(config, simulator)
@@ -43,12 +46,23 @@ class Mock:
         self._sensors = MockSensors(self.body, config)
         self._own_speed_loop = False
         self._loop_mps = 0.0
-        self._steer = self._motor = 0.0
+        self._steer = self._asked_mps = 0.0
+        self._motor = MockMotor(config.car.profile)
+        self._now_s = 0.0
+        self._on_their_way: deque[tuple[float, str, Any]] = deque()
         self._person: Command | None = None
         self._frame: Any = None
 
     def command(self, topic: str, body: Any) -> None:
-        commands, codec = self._codec.profile.commands, self._codec
+        self._on_their_way.append((self._now_s + self.codec.profile.command_delay_s, topic, body))
+        self._take_due_commands()
+
+    def _take_due_commands(self) -> None:
+        while self._on_their_way and self._on_their_way[0][0] <= self._now_s + _TOGETHER_S:
+            self._take(*self._on_their_way.popleft()[1:])
+
+    def _take(self, topic: str, body: Any) -> None:
+        commands, codec = self.codec.profile.commands, self.codec
         if topic == topics.LOOP_SPEED and topic not in codec.written:
             speed_mps = unpack(topic, body).data
             self._loop_mps = speed_mps if math.isfinite(speed_mps) else self._loop_mps
@@ -58,20 +72,29 @@ class Mock:
             if topic == commands.drive.topic:
                 drive = codec.value(commands.drive, body)
                 if commands.drive.unit != "share":
-                    drive = float(np.clip(drive / MPS_PER_MOTOR, -1, 1))
-                self._motor = drive if abs(drive) <= 1 else self._motor
+                    self._asked_mps = drive if math.isfinite(drive) else self._asked_mps
+                elif abs(drive) <= 1:
+                    self._asked_mps = codec.motor(drive) / codec.profile.motor_per_mps
             if topic == commands.steer.topic:
-                lock_rad = self._config.car.max_steer_rad
-                speed_mps = self._motor * MPS_PER_MOTOR
-                steer = codec.steer_rad(commands.steer, body, lock_rad, speed_mps) / lock_rad
+                lock_rad, trim_rad = self._config.car.max_steer_rad, codec.profile.trim_rad
+                steer_rad = codec.steer_rad(commands.steer, body, lock_rad, self._asked_mps)
+                steer = (steer_rad - trim_rad) / lock_rad
                 if commands.steer.unit in ("rad", "deg", *YAW_RATES):
                     steer = float(np.clip(steer, -1, 1))
-                self._steer = steer if abs(steer) <= 1 else self._steer
+                self._steer = steer + trim_rad / lock_rad if abs(steer) <= 1 else self._steer
         self._obey()
 
     def advance(self, duration_s: float) -> None:
+        while (
+            self._on_their_way and (wait_s := self._on_their_way[0][0] - self._now_s) < duration_s
+        ):
+            self._advance(wait_s)
+            duration_s -= wait_s
+        self._advance(duration_s)
+
+    def _advance(self, duration_s: float) -> None:
         if self._own_speed_loop:
-            self._motor = min(1.0, max(-1.0, self._loop_mps / MPS_PER_MOTOR))
+            self._asked_mps = self._loop_mps
         self._obey()
         self._sensors.feel(self.touches.advance(duration_s), duration_s)
         for name in self.faults.advance(duration_s):
@@ -83,6 +106,8 @@ class Mock:
             elif name == "wedge":
                 impact_mps = require(self.body.simulator, StagesAccidents, name).wedge(self._rng)
                 self._sensors.feel(impact_mps, duration_s)
+        self._now_s += duration_s
+        self._take_due_commands()
 
     def put_back(self) -> None:
         self.body.place(self._rng)
@@ -97,17 +122,19 @@ class Mock:
 
     def frame(self, time_ns: int, shape: tuple[int, int, int]) -> Any:
         """Return the camera's message, or None for a frame that is dropped."""
-        if "stall" in self.faults or "dropped_frames" in self.faults:
+        camera = self.codec.sensors.camera
+        if not camera or "stall" in self.faults or "dropped_frames" in self.faults:
             return None
         if self._frame is None or "frozen_frames" not in self.faults:
-            frames = MockFrames(self._codec.sensors.camera.type, shape)
+            frames = MockFrames(camera.type, shape)
             self._frame = frames.message(self.body, self._noise, time_ns)
         return replace(self._frame, header=Header(stamp(time_ns), "camera"))
 
     def _obey(self) -> None:
         body, person = self.body, self._person
         body.steer = person.steer_rad / self._config.car.max_steer_rad if person else self._steer
-        body.motor = _PERSON_MPS / MPS_PER_MOTOR if person else self._motor
+        speed_mps = self._motor.speed_mps(_PERSON_MPS if person else self._asked_mps)
+        body.motor = min(1.0, max(-1.0, speed_mps / MPS_PER_MOTOR))
 
     def _as_a_person_would(self) -> Command:
         """Return a command that steers for the most room."""

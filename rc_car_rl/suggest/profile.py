@@ -108,7 +108,8 @@ def _files_of(path: Path) -> tuple[Path, ...]:
 
 def _find_all(bag: GriddedBag, config: Config, found: Suggestions, on_progress: OnProgress) -> None:
     grid_s, detect = bag.grid_s, config.detect
-    wanted = topics.full_name(config.car.namespace, config.car.profile.sensors.camera.topic)
+    camera = config.car.profile.sensors.camera
+    wanted = topics.full_name(config.car.namespace, camera.topic) if camera else ""
     flow = find_camera(bag, wanted, found, on_progress)
     flow = upright_flow(bag, flow, found)
     turn, speed = find_turning(bag, flow, found), find_speed(bag, flow, found)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rc_car_rl.bags.format import Summary
 from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.car.frames import decode_frame, size_of
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.observation import SPEED
 from rc_car_rl.toolkit.mp4 import BLUE, WHITE, draw_crash_border, mp4_writer, text_panel

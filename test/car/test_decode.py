@@ -7,7 +7,8 @@ from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.decode import decode_step
 from rc_car_rl.car.messages import Float32, Int32, Vector3, applied_message
 from rc_car_rl.core.car import Command, Message
-from rc_car_rl.core.config.sections import Config, ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.sim.mock import Mock
 
 MOCK, RCCAR = Mock(Config()), codec_of(Config().car.profile)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rc_car_rl.car import topics
 from rc_car_rl.car.frames import decode_frame, size_of
 from rc_car_rl.car.messages import message_class
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 
 Image, Compressed = message_class(topics.IMAGE), message_class(topics.COMPRESSED_IMAGE)
 WIDTH, HEIGHT = 64, 48

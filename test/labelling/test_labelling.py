@@ -18,7 +18,7 @@ from drives import policy_file, quick_config, record
 from folders import CONFIGS
 from outlines import json_of, read_masks, rect
 from rc_car_rl import RcCarError, load_config, playback, read_episode
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.labelling import review as label_review

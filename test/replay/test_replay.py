@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from drives import numbered_episode, pool_of
 from rc_car_rl import load_config
 from rc_car_rl.core.config.learning import ModelConfig
-from rc_car_rl.core.config.sections import ObservationConfig
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.episode import Step, build_episode
 from rc_car_rl.core.observation import HEADING, SPEED, InputSpec, input_specs, inputs_of
 from rc_car_rl.env import spaces

@@ -66,12 +66,12 @@ def _values(path: str | Path | None, overrides: Iterable[str]) -> dict[str, Any]
 def dump_config(config: Config) -> bytes:
     """Return the config as YAML, or raise ConfigError if that would not load again.
 
-    What the profile decides is left null, so that it follows a change of profile.
+    What follows from other keys is left null, so that it follows a change of those.
     """
     values = config.model_dump(mode="json")
     car = config.car
     own = {"namespace": car.profile.namespace, "max_steer_rad": car.profile.max_steer_rad}
-    for section, inherited in {"car": own, **car.section_defaults}.items():
+    for section, inherited in {"car": own, **car.section_defaults(values)}.items():
         for key, value in inherited.items():
             if values[section][key] == value:
                 values[section][key] = None

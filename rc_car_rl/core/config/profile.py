@@ -13,8 +13,9 @@ from rc_car_rl.core.config.fields import (
     SteerLimit,
     TopicName,
 )
+from rc_car_rl.core.config.pwm import PwmBoard
 
-PROFILE_VERSION = 1
+PROFILE_VERSION = 2
 GRAVITY_MPS2 = 9.80665
 
 # Each unit's size in metres, seconds, radians and volts. A share is of full lock or full motor.
@@ -32,6 +33,10 @@ UNITS = {
 }
 YAW_RATES = ("rad/s", "deg/s")
 FLAGS = ("collision", "flip", "jolt", "stuck", "bumper")
+
+# A hobby ESC takes the first reverse pulse for a brake, and reverses only on the second.
+Reverse = Literal["at_once", "second_pulse"]
+DeadBand = Annotated[float, Field(ge=0, le=0.6)]
 
 _ANGLE_UNITS = ("rad", "deg")
 _SPEED_UNITS = ("m/s", "km/h")
@@ -123,8 +128,8 @@ class Commands(Section):
 
 
 class Sensors(Section):
-    camera: Stream
-    speed: Annotated[Channel, _unit(*_SPEED_UNITS)]
+    camera: Stream | None
+    speed: Annotated[Channel | None, _unit(*_SPEED_UNITS)]
     heading: Annotated[Channel | None, _unit(None, *_ANGLE_UNITS)] = None
     steer: Annotated[Channel | None, _unit("share", *_ANGLE_UNITS)] = None
     motor: Annotated[Channel | None, _unit("share")] = None
@@ -138,6 +143,14 @@ class Sensors(Section):
     jolt: Annotated[Flag | None, _unit(None)] = None
     stuck: Annotated[Flag | None, _unit(None)] = None
     bumper: Annotated[Flag | None, _unit(None)] = None
+
+    @model_validator(mode="after")
+    def _the_car_can_see_and_tell_its_motion(self) -> "Sensors":
+        if not (self.camera or self.scan):
+            raise ValueError("a car needs a camera or a scan")
+        if not (self.camera or self.speed):
+            raise ValueError("a car with no speed needs a camera, to tell its motion by")
+        return self
 
     @model_validator(mode="after")
     def _radio_driving_can_be_recorded(self) -> "Sensors":
@@ -168,6 +181,13 @@ class Profile(Section):
     max_steer_rad: SteerLimit
     max_speed_mps: float = Field(gt=0, le=20)
     wheelbase_m: Positive
+    trim_rad: float = Field(default=0.0, ge=-0.3, le=0.3)
+    least_mps: float = Field(default=0.0, ge=0, le=1.5)
+    motor_per_mps: float = Field(default=0.25, ge=0.01, le=2)
+    dead_motor: DeadBand = 0.0
+    dead_reverse_motor: DeadBand = 0.0
+    reverse: Annotated[Reverse, AnyCase] = "at_once"
+    pwm: PwmBoard | None = None
     commands: Commands
     sensors: Sensors
     teleop: Teleop | None = None
@@ -176,6 +196,12 @@ class Profile(Section):
     detect: Thresholds = Thresholds()
     record: tuple[Stream, ...] = Field(default=(), max_length=64)
     definitions: dict[TypeName, str] = Field(default_factory=dict)
+
+    @field_validator("version")
+    @classmethod
+    def _as_the_current_version(cls, _: int) -> int:
+        """Later versions only added keys."""
+        return PROFILE_VERSION
 
     def streams(self) -> dict[str, Stream]:
         """Return each topic that the profile names, by its key, such as ``sensors.speed``."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainSerializer, ValidationError, field_validator, model_validator
 
+from rc_car_rl.core.config.derived import derived_keys
 from rc_car_rl.core.config.fields import (
     AnyCase,
     Count,
@@ -30,10 +31,11 @@ from rc_car_rl.core.config.learning import (
     Task,
     TrainerConfig,
 )
-from rc_car_rl.core.config.profile import Profile, Thresholds
+from rc_car_rl.core.config.observation import ObservationConfig
+from rc_car_rl.core.config.profile import YAW_RATES, Profile, Thresholds
 from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, dump_profile, load_profile, shipped
 
-CONFIG_VERSION = 3
+CONFIG_VERSION = 4
 BUILT_IN_BACKENDS = ("raycast", "mujoco")
 _ONLY_ON = {
     **dict.fromkeys(("world", "camera", "photos"), "mujoco"),
@@ -46,6 +48,7 @@ PerHour = Annotated[float, Field(ge=0, le=3600)]
 
 class CarConfig(Section):
     profile: Annotated[Profile, PlainSerializer(dump_profile)] = shipped(DEFAULT_PROFILE)
+    speed_mps: float | None = Field(default=None, ge=0.2, le=20)
     namespace: Namespace = "/rccar"
     max_steer_rad: SteerLimit = 0.4
     length_m: float = Field(default=0.5, ge=0.05, le=2)
@@ -70,11 +73,19 @@ class CarConfig(Section):
                 raise ValueError(f"the profile has both {topic} and {full}; spell it one way")
         return self
 
-    @property
-    def section_defaults(self) -> dict[str, dict[str, Any]]:
-        """Return, by section, the values that this car gives to keys that are left null."""
-        steer_rad = min(self.max_steer_rad, self.profile.max_steer_rad)
-        return {"action": {"max_steer_rad": steer_rad}, "detect": dict(self.profile.detect)}
+    @model_validator(mode="after")
+    def _can_go_so_fast(self) -> "CarConfig":
+        least_mps, most_mps = self.profile.least_mps, self.profile.max_speed_mps
+        if self.speed_mps and not least_mps <= self.speed_mps <= most_mps:
+            raise ValueError(
+                f"speed_mps must be from {least_mps:g} to {most_mps:g}, which are the profile's "
+                "least_mps and max_speed_mps"
+            )
+        return self
+
+    def section_defaults(self, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """Return, by section, what the keys that are null in a config's ``values`` come to."""
+        return derived_keys(self.profile, self.speed_mps, self.max_steer_rad, values)
 
 
 NO_CALIBRATION = "none"  # as camera.calibration, this ignores the camera's own CameraInfo
@@ -84,6 +95,7 @@ class CameraConfig(Section):
     """What the owner knows of the camera. The trainer finds whatever is left null."""
 
     calibration: str | None = None
+    view_deg: float = Field(default=100.0, ge=20, le=160)
     tilt_deg: float | None = Field(default=None, ge=-45, le=60)
     height_m: float | None = Field(default=None, ge=0.02, le=1.5)
     delay_s: float | None = Field(default=None, ge=0, le=1)
@@ -94,16 +106,6 @@ class CameraConfig(Section):
     @classmethod
     def _none_in_any_case(cls, name: str | None) -> str | None:
         return NO_CALIBRATION if name and name.lower() == NO_CALIBRATION else name
-
-
-class ObservationConfig(Section):
-    width: int = Field(default=64, ge=16, le=640)
-    height: int = Field(default=36, ge=16, le=480)
-    colour: bool = True
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.height, self.width, 3 if self.colour else 1
 
 
 class ActionConfig(Section):
@@ -329,7 +331,8 @@ class Config(Section):
 
     def problem_with(self, task: Task, model: ModelConfig) -> str:
         """Return why ``model`` can't do ``task`` on this car, or an empty string where it can."""
-        if task.heading_cost and not self.car.profile.sensors.heading:
+        sensors = self.car.profile.sensors
+        if task.heading_cost and sensors.speed and not sensors.heading:
             return "planner.heading_cost needs sensors.heading in the car's profile"
         return task.problem_with(model, self.planner.dropout_samples)
 
@@ -348,14 +351,21 @@ class Config(Section):
             car = CarConfig.model_validate(values.get("car", {}))
         except ValidationError:  # Building the whole raises it again, with the full path.
             return build(values)
-        completed = {**values, "car": car}
-        for name, inherited in car.section_defaults.items():
-            if isinstance(section := values.get(name, {}), dict):
-                unset = {key: v for key, v in inherited.items() if section.get(key) is None}
-                completed[name] = section | unset
-        config = build(completed)
+        derived = {
+            name: {key: value for key, value in keys.items() if section.get(key) is None}
+            for name, keys in car.section_defaults(values).items()
+            if isinstance(section := values.get(name, {}), dict)
+        }
+        completed = {name: values.get(name, {}) | keys for name, keys in derived.items()}
+        config = build({**values, **completed, "car": car})
+        # A policy brings its own value for whatever the user has not given.
         config.model_fields_set.intersection_update(values)
-        return config
+        if car.speed_mps:
+            config.model_fields_set.add("action")
+        else:
+            for name, keys in derived.items():
+                getattr(config, name).model_fields_set.difference_update(keys)
+        return _with_one_wheelbase(config)
 
     @model_validator(mode="after")
     def _sections_agree(self) -> "Config":
@@ -363,6 +373,12 @@ class Config(Section):
             raise ValueError("gate.timeout_s must be above step_s, or the gate stops every step")
         if self.car.stale_s <= self.step_s:
             raise ValueError("car.stale_s must be above step_s")
+        speed_mps, action = self.car.speed_mps, self.action
+        if speed_mps and not action.min_speed_mps <= speed_mps <= action.max_speed_mps:
+            raise ValueError(
+                "action.min_speed_mps and action.max_speed_mps leave out car.speed_mps; set them "
+                "to null, and they follow it"
+            )
         if self.action.max_steer_rad > self.car.max_steer_rad:
             raise ValueError("action.max_steer_rad is above car.max_steer_rad")
         if self.action.max_speed_mps > self.gate.max_speed_mps:
@@ -379,3 +395,15 @@ class Config(Section):
             if label_horizon < self.model.horizon:
                 raise ValueError("trainer.label_horizon is below model.horizon")
         return self
+
+
+def _with_one_wheelbase(config: Config) -> Config:
+    """Give the gate ``model.wheelbase_m`` too, where it needs one to turn steering into a rate."""
+    profile = config.car.profile
+    if not (config.model.wheelbase_m and profile.commands.steer.unit in YAW_RATES):
+        return config
+    given = set(config.model_fields_set)
+    profile = profile.model_copy(update={"wheelbase_m": config.model.wheelbase_m})
+    config = config.model_copy(update={"car": config.car.model_copy(update={"profile": profile})})
+    config.model_fields_set.intersection_update(given)
+    return config

@@ -1,5 +1,5 @@
 # Any car that takes a Twist, and has odometry, an IMU and a camera.
-version: 1
+version: 2
 namespace: /
 max_steer_rad: 0.4
 max_speed_mps: 2

@@ -1,5 +1,5 @@
 # F1TENTH and RoboRacer, with usb_cam for a camera.
-version: 1
+version: 2
 namespace: /
 max_steer_rad: 0.34
 max_speed_mps: 5

@@ -1,5 +1,5 @@
 # MuSHR, through a ROS 2 port or a bridge. It has no IMU here, so a flip shows only as being stuck.
-version: 1
+version: 2
 namespace: /car
 max_steer_rad: 0.34
 max_speed_mps: 2

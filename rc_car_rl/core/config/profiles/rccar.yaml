@@ -1,5 +1,5 @@
 # The Berkeley RC car, as serial_car drives it. Bags of format 1 are read with this profile.
-version: 1
+version: 2
 namespace: /rccar
 max_steer_rad: 0.4
 max_speed_mps: 20        # it takes a motor value, so gate.max_motor is its real limit
