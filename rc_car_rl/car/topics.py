@@ -78,6 +78,7 @@ ANSWERS = {name: f"operator/{name}" for name in ("continue", "keep", "discard")}
 OPERATOR_CONTINUE = ANSWERS["continue"]
 VERBS = SWITCHES | ANSWERS
 MOCK_FAULT = "mock/fault"
+MOCK_BLOCKS, MOCK_FLOOR = "mock/blocks", "mock/floor"
 # Services that set a node's parameters. Its own do that too, but every car's nodes share those.
 GATE_SET = "gate/set"
 SAMPLER_SET = "sampler/set"

@@ -7,7 +7,7 @@ from functools import partial
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import message_class, stamp, stamp_ns, unpack
 from rc_car_rl.core.car import SECOND_NS, to_ns
-from rc_car_rl.core.config.sections import MOCK_FAULTS
+from rc_car_rl.core.config.sections import MOCK_FAULTS, Config
 from rc_car_rl.ros.clocks import SHORTEST_TICK_NS
 from rc_car_rl.ros.link import EVERY, NEWEST, NEWEST_SENSOR, RECENT
 from rc_car_rl.ros.mock_person import MockPerson
@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 SENSOR_HZ, CAMERA_HZ = 100, 30
 CAMERA_SHAPE = (480, 640, 3)
+# In lockstep, a car with no odometry gets these frames, since its gate tells motion by them.
+MOTION_HZ, MOTION_WIDTH = 20, 160
 RAW_SHAPE = (240, 320, 3)  # a larger one would need a larger socket buffer than Linux allows
 
 _Clock = message_class(topics.TYPES[topics.CLOCK])
@@ -32,6 +34,18 @@ def work(setup: NodeSetup) -> None:
         car.run_in_real_time()
     else:
         car.run_in_lockstep(setup.parameters["speed"])
+
+
+def frames_per_step(config: Config) -> int:
+    return 1 if config.car.profile.sensors.speed else max(1, round(config.step_s * MOTION_HZ))
+
+
+def lockstep_shape(config: Config) -> tuple[int, int, int]:
+    """Return the [height, width, channels] of a fast mock's frames."""
+    height, width, channels = config.observation.shape
+    grown = 2 if config.car.profile.sensors.speed else max(2, MOTION_WIDTH / width)
+    most_height, most_width, _ = CAMERA_SHAPE
+    return min(round(grown * height), most_height), min(round(grown * width), most_width), channels
 
 
 class MockCar:
@@ -69,6 +83,10 @@ class MockCar:
             self._outboxes[topics.CALIBRATION] = link.outbox(topics.CALIBRATION, RECENT, name)
         for name in MOCK_FAULTS:
             link.serve(f"{topics.MOCK_FAULT}/{name}", partial(self._on_fault, name))
+        link.serve(topics.MOCK_BLOCKS, partial(self._stand, on_blocks=True))
+        link.serve(topics.MOCK_FLOOR, partial(self._stand, on_blocks=False))
+        self._wheels_told = ""
+        link.chores.append(self._tell_of_the_wheels)
 
     def run_in_real_time(self) -> None:
         shape = RAW_SHAPE if self._is_raw else CAMERA_SHAPE
@@ -93,15 +111,18 @@ class MockCar:
         self._ticks = link.outbox(topics.CLOCK, NEWEST)
         self._wakes = link.inbox(topics.MOCK_WAKE, EVERY)
         self._wake_ns: dict[str, int] = {}
-        height, width, channels = config.observation.shape
-        shape = min(2 * height, CAMERA_SHAPE[0]), min(2 * width, CAMERA_SHAPE[1]), channels
-        now_ns = frame_due_ns = int(time.time()) * SECOND_NS
+        shape, step_ns = lockstep_shape(config), to_ns(config.step_s)
+        frames = frames_per_step(config)
+        now_ns = frame_due_ns = start_ns = int(time.time()) * SECOND_NS
+        sent = 0
         due_s = time.monotonic()
         while not link.stop.is_set():
             if now_ns == frame_due_ns:
-                frame_due_ns += to_ns(config.step_s)
                 self._send_frame(now_ns, shape)
-                self._send_sensors(now_ns)
+                if sent % frames == 0:
+                    self._send_sensors(now_ns)
+                sent += 1
+                frame_due_ns = start_ns + sent * step_ns // frames
             self._ticks.send(_Clock(stamp(now_ns)))
             self._await_nodes(now_ns)
             self._person.look_after(waits=True)
@@ -150,6 +171,16 @@ class MockCar:
     def _on_fault(self, name: str) -> tuple[bool, str]:
         refusal = self._mock.faults.ask_for(name)
         return not refusal, refusal or f"injecting {name}"
+
+    def _stand(self, *, on_blocks: bool) -> tuple[bool, str]:
+        self._mock.on_blocks = on_blocks
+        return True, "the car is on blocks" if on_blocks else "the car is on the floor"
+
+    def _tell_of_the_wheels(self) -> None:
+        words = self._mock.wheels.words if self._mock.on_blocks else ""
+        if words and words != self._wheels_told:
+            log.info("wheels: %s", words)
+        self._wheels_told = words
 
     def _send_sensors(self, time_ns: int) -> None:
         for topic, message in self._mock.sensors(time_ns).items():

@@ -16,13 +16,14 @@ from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import Command
 from rc_car_rl.core.config.profile import YAW_RATES
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
+from rc_car_rl.sim.body import Body
 from rc_car_rl.sim.faults import Faults
 from rc_car_rl.sim.mock_frames import MockFrames
 from rc_car_rl.sim.mock_motor import MockMotor
 from rc_car_rl.sim.mock_sensors import MockSensors
 from rc_car_rl.sim.simulator import Simulator, StagesAccidents, require
 from rc_car_rl.sim.touches import TouchMeter
+from rc_car_rl.sim.wheels import Wheels, WheelsSeen
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,8 @@ class Mock:
         self.body.place(self._rng)
         self.touches = TouchMeter(self.body)
         self.faults = Faults(config, self.body.simulator)
-        self._sensors = MockSensors(self.body, config)
+        self._wheels = Wheels(self.body)
+        self._sensors = MockSensors(self.body, self._wheels, config)
         self._own_speed_loop = False
         self._loop_mps = 0.0
         self._steer = self._asked_mps = 0.0
@@ -52,6 +54,19 @@ class Mock:
         self._on_their_way: deque[tuple[float, str, Any]] = deque()
         self._person: Command | None = None
         self._frame: Any = None
+
+    @property
+    def on_blocks(self) -> bool:
+        return self._wheels.on_blocks
+
+    @on_blocks.setter
+    def on_blocks(self, is_so: bool) -> None:
+        self._wheels.on_blocks = is_so
+
+    @property
+    def wheels(self) -> WheelsSeen:
+        """Return the wheels' angle and speed, as a person beside the car would see them."""
+        return WheelsSeen(self.body.wheel_angle_rad, self._wheels.speed_mps)
 
     def command(self, topic: str, body: Any) -> None:
         self._on_their_way.append((self._now_s + self.codec.profile.command_delay_s, topic, body))
@@ -96,6 +111,7 @@ class Mock:
         if self._own_speed_loop:
             self._asked_mps = self._loop_mps
         self._obey()
+        self._wheels.advance(duration_s)
         self._sensors.feel(self.touches.advance(duration_s), duration_s)
         for name in self.faults.advance(duration_s):
             log.info("fault: %s", name)
@@ -133,8 +149,7 @@ class Mock:
     def _obey(self) -> None:
         body, person = self.body, self._person
         body.steer = person.steer_rad / self._config.car.max_steer_rad if person else self._steer
-        speed_mps = self._motor.speed_mps(_PERSON_MPS if person else self._asked_mps)
-        body.motor = min(1.0, max(-1.0, speed_mps / MPS_PER_MOTOR))
+        self._wheels.drive(self._motor.speed_mps(_PERSON_MPS if person else self._asked_mps))
 
     def _as_a_person_would(self) -> Command:
         """Return a command that steers for the most room."""

@@ -12,6 +12,7 @@ from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
 from rc_car_rl.sim.feel import Feels, Felt, IdealFeel, PhysicalFeel
 from rc_car_rl.sim.instruments import Instruments
 from rc_car_rl.sim.simulator import HasLidar, require
+from rc_car_rl.sim.wheels import Wheels
 
 _TRACK_M = 0.2
 _BATTERY_V, _LOW_V = 8.0, 6.8  # of two cells
@@ -32,8 +33,8 @@ _EXTRAS = (
 
 
 class MockSensors:
-    def __init__(self, body: Body, config: Config) -> None:
-        self._body, self._config = body, config
+    def __init__(self, body: Body, wheels: Wheels, config: Config) -> None:
+        self._body, self._wheels, self._config = body, wheels, config
         self._codec = codec = codec_of(config.car.profile)
         if codec.sensors.scan:
             require(body.simulator, HasLidar, "a profile with sensors.scan")
@@ -76,10 +77,12 @@ class MockSensors:
 
     def _read(self, person: Command | None, drained: bool) -> dict[str, Any]:
         body, config, sensors = self._body, self._config, self._codec.sensors
-        speed_mps, felt = body.speed_mps, self._feel.take()
+        speed_mps, felt = self._wheels.speed_mps, self._feel.take()
         yaw_rate = felt.yaw_rate_rad_s
         low_v = config.gate.min_battery_v or _LOW_V
         readings = self._instruments.read() | {
+            "speed": speed_mps,
+            "motor": self._wheels.motor,
             "battery": low_v * 0.97 if drained else max(_BATTERY_V, low_v * _BATTERY_V / _LOW_V),
             "left": speed_mps - yaw_rate * _TRACK_M / 2,
             "right": speed_mps + yaw_rate * _TRACK_M / 2,
