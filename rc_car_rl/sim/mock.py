@@ -96,7 +96,7 @@ class Mock:
                 steer = (steer_rad - trim_rad) / lock_rad
                 if commands.steer.unit in ("rad", "deg", *YAW_RATES):
                     steer = float(np.clip(steer, -1, 1))
-                self._steer = steer + trim_rad / lock_rad if abs(steer) <= 1 else self._steer
+                self._steer = steer + trim_rad / lock_rad if abs(steer) <= 1 + 1e-6 else self._steer
         self._obey()
 
     def advance(self, duration_s: float) -> None:

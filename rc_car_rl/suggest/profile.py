@@ -2,6 +2,8 @@
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +27,7 @@ from rc_car_rl.suggest.battery import find_battery
 from rc_car_rl.suggest.camera import find_camera
 from rc_car_rl.suggest.control import find_control
 from rc_car_rl.suggest.flags import find_flags
+from rc_car_rl.suggest.flow import Flow
 from rc_car_rl.suggest.gridded_bag import GriddedBag
 from rc_car_rl.suggest.lidar import find_lidar
 from rc_car_rl.suggest.motion import SensedMotion
@@ -58,14 +61,8 @@ def suggest_profile(
     """Suggest a profile, or raise BagError where ``path`` is no bag or holds nothing of a car."""
     found = Suggestions()
     definitions = config.car.profile.definitions
-    try:
-        with open_bag(
-            _files_of(path),
-            lambda topic: _is_needed(topic) or is_readable(topic, definitions),
-            definitions,
-        ) as opened:
-            bag = GriddedBag(opened, found)
-            _find_all(bag, config, found, on_progress)
+    with gridded(path, config, found) as bag:
+        find_all(bag, config, found, on_progress)
         if not found.topics and bag.camera_faults:
             raise BagError(
                 f"it has no camera that can be read ({listed(bag.camera_faults, 3)}), and no "
@@ -77,8 +74,6 @@ def suggest_profile(
                 f"it has no camera, command, speed or IMU that could be told, only {names}; "
                 "record a drive with `ros2 bag record -a`"
             )
-    except BagError as error:
-        raise BagError(f"{path}: {error}") from None
     used = {topic.type for topic in bag.topics if topic.name in found.topics.values()}
     if used & definitions.keys():
         found.values |= {f"definitions.{name}": text for name, text in definitions.items()}
@@ -88,6 +83,21 @@ def suggest_profile(
         _add_known_names(bag, found)
     _put_in_order(found)
     return SuggestedProfile(found, missing, as_yaml(found, path.name or str(path), missing))
+
+
+@contextmanager
+def gridded(path: Path, config: Config, found: Suggestions) -> Iterator[GriddedBag]:
+    """Open a bag. A BagError in the block is given the bag's name."""
+    definitions = config.car.profile.definitions
+    try:
+        with open_bag(
+            _files_of(path),
+            lambda topic: _is_needed(topic) or is_readable(topic.type, definitions),
+            definitions,
+        ) as opened:
+            yield GriddedBag(opened, found)
+    except BagError as error:
+        raise BagError(f"{path}: {error}") from None
 
 
 def _is_needed(topic: Topic) -> bool:
@@ -106,7 +116,8 @@ def _files_of(path: Path) -> tuple[Path, ...]:
     return recording.files
 
 
-def _find_all(bag: GriddedBag, config: Config, found: Suggestions, on_progress: OnProgress) -> None:
+def find_all(bag: GriddedBag, config: Config, found: Suggestions, on_progress: OnProgress) -> Flow:
+    """Make every search, and return the picture's flow as an upright camera would see it."""
     grid_s, detect = bag.grid_s, config.detect
     camera = config.car.profile.sensors.camera
     wanted = topics.full_name(config.car.namespace, camera.topic) if camera else ""
@@ -125,12 +136,13 @@ def _find_all(bag: GriddedBag, config: Config, found: Suggestions, on_progress: 
     spare = [s for s in bag.signals("number") if s.topic.name not in taken or s.field != "data"]
     find_flags(spare, incidents, found)
     find_battery([*bag.signals("volts"), *spare], found)
-    _add_stale_times(bag, config.car.stale_s, found)
+    add_stale_times(bag, config.car.stale_s, found)
     if acceleration:
         crashes.add_jolt(acceleration, incidents, grid_s, detect, found)
         crashes.add_flip(acceleration, incidents, grid_s, detect, found)
     if speed.signal:
         crashes.add_stuck(speed, commanded_mps, incidents, detect, found)
+    return flow
 
 
 def _add_top_speed(speed: SensedMotion, config: Config, found: Suggestions) -> None:
@@ -144,7 +156,7 @@ def _add_top_speed(speed: SensedMotion, config: Config, found: Suggestions) -> N
         found.add("max_speed_mps", top_mps, "the config's action.max_speed_mps", doubt)
 
 
-def _add_stale_times(bag: GriddedBag, stale_s: float, found: Suggestions) -> None:
+def add_stale_times(bag: GriddedBag, stale_s: float, found: Suggestions) -> None:
     """Suggest a ``stale_s`` for each sensor that is too slow for the config's."""
     signals = bag.signals("number", "speed", "drive", "yaw", "vector", "volts")
     times_s = {signal.topic.name: signal.times_s for signal in signals}

@@ -106,10 +106,8 @@ class Signal:
         return np.searchsorted(self.times_s, self.grid_s, "right") - 1
 
 
-def is_readable(topic: Topic, definitions: dict[str, str]) -> bool:
-    return topic.type in (*_KINDS_BY_TYPE, *definitions) or bool(
-        _NUMBER_TYPES.fullmatch(topic.type)
-    )
+def is_readable(kind: str, definitions: dict[str, str]) -> bool:
+    return kind in (*_KINDS_BY_TYPE, *definitions) or bool(_NUMBER_TYPES.fullmatch(kind))
 
 
 def signals_in(track: SmallTrack, kept: Times, times_s: Values, grid_s: Values) -> list[Signal]:

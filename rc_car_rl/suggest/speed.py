@@ -30,6 +30,7 @@ _SPEED = "sensors.speed"
 _FASTEST_MPS, _USUAL_MPS = 8.0, 1.0
 # No camera is this late, so a number that is further ahead of the picture is a command.
 _CAMERA_LATE_S = 0.1
+_MOSTLY = 0.15  # A drive that goes out and back the same way is neither forward nor backward.
 _TIME_IT = "Time the car over a measured distance."
 _DIRECTION_UNSEEN = (
     f"The picture did not show which way the car went. {DRIVE_MORE} {NEEDS_PICTURES}"
@@ -163,7 +164,7 @@ def _repeats(first: Signal, second: Signal) -> bool:
 
 def _doubt_of_direction(signal: Signal, fit: Match, flow: Flow) -> str:
     forward = fit.sign * signal.interpolated
-    if forward.mean() < 0:
+    if forward.mean() < -_MOSTLY * abs(forward).mean():
         return (
             "By the picture, the car went mostly backwards. If it did not, the camera looks "
             "behind, and the drive's and the steering's signs are wrong too. Drive mostly forward."

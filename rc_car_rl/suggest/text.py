@@ -20,11 +20,16 @@ _NOT_TEXT = ("null", "true", "false", "yes", "no", "on", "off")
 
 
 def as_yaml(found: Suggestions, source: str, missing: list[str]) -> str:
-    lines = [*_comment(f"Suggested from {source}. {_ASSUMED}"), *_comment(WARNING)]
+    heading = [f"Suggested from {source}. {_ASSUMED}", WARNING]
     if missing:
-        lines += _comment(f"INCOMPLETE: it will not load until you add {', '.join(missing)}.")
+        heading.append(f"INCOMPLETE: it will not load until you add {', '.join(missing)}.")
+    return commented_yaml(found, heading, "What this drive could not tell:")
+
+
+def commented_yaml(found: Suggestions, heading: list[str], open_heading: str) -> str:
+    lines = [line for paragraph in heading for line in _comment(paragraph)]
     lines += _keys(found.profile, "", found.evidence)
-    lines += ["", "# What this drive could not tell:"]
+    lines += ["", *_comment(open_heading)]
     for point in found.open_points:
         lines += _comment(point, hanging="  ")
     return "\n".join(lines) + "\n"
@@ -36,7 +41,7 @@ def _keys(keys: dict[str, Any], path: str, evidence: dict[str, str]) -> Iterator
     for key, value in keys.items():
         if not path and (isinstance(value, dict) or follows_section):
             yield ""
-        if follows_section := isinstance(value, dict):
+        if follows_section := isinstance(value, dict) and bool(value):
             yield f"{indent}{key}:"
             yield from _keys(value, f"{path}{key}.", evidence)
             continue

@@ -28,12 +28,12 @@ def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -
 
     Relative paths start at the file's folder, or at the working directory in an override.
     """
-    return validate(Config, _values(path, overrides), _name_of(path))
+    return validate(Config, given_values(path, overrides), _name_of(path))
 
 
 def load_config_on(sim: SimConfig, path: str | Path | None, overrides: Iterable[str]) -> Config:
     """Do as ``load_config`` does, but on that simulator, unless the user names a back end."""
-    values = _values(path, overrides)
+    values = given_values(path, overrides)
     if isinstance(given := values.get("sim", {}), dict) and "backend" not in given:
         world = set() if given.keys() & {"world", "map"} else {"world", "map"}
         values["sim"] = sim.model_dump(include={"backend", "camera", "photos", *world}) | given
@@ -44,7 +44,8 @@ def _name_of(path: str | Path | None) -> str:
     return str(Path(path).expanduser()) if path else "config"
 
 
-def _values(path: str | Path | None, overrides: Iterable[str]) -> dict[str, Any]:
+def given_values(path: str | Path | None, overrides: Iterable[str]) -> dict[str, Any]:
+    """Return the keys that the file and the overrides give, which are not yet validated."""
     values: dict[str, Any] = {}
     if path:
         path = Path(path).expanduser()

@@ -1,0 +1,114 @@
+"""`setup`."""
+
+import os
+import select
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from rc_car_rl.cli import options
+from rc_car_rl.cli.console import console, exit_stopped, printable, show
+from rc_car_rl.cli.on_car import check_lines
+from rc_car_rl.core.config.load import given_values, load_config
+from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.ros.executables import require_ros
+from rc_car_rl.setup.answers import Answers, choice_for
+from rc_car_rl.setup.bench import YES
+
+_DONKEYS_OWN = Path("~/mycar/myconfig.py")
+
+
+def setup(
+    out: Annotated[Path, Option(metavar="FILE", help="The config to write.")] = Path("my_car.yaml"),
+    answers: Annotated[
+        Path | None, Option(metavar="FILE", help="Answers to its questions, for a script.")
+    ] = None,
+    donkey: Annotated[
+        Path | None,
+        Option(metavar="FILE", help=f"A Donkeycar's calibration. Default: {_DONKEYS_OWN}, if any."),
+    ] = None,
+    config_file: options.ConfigFile = None,
+    overrides: options.Overrides = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write the config of a car whose drivers are running. It moves the car, on your word."""
+    require_ros()
+    from rc_car_rl.ros.setup_bench import RosBench
+    from rc_car_rl.setup.moves import Stopped
+    from rc_car_rl.setup.progress import Progress
+    from rc_car_rl.setup.stages import OPEN_HEADING, Setup, folder_for
+
+    if os.path.lexists(out):
+        raise RcCarError(f"{out} exists; give --out a new name, or remove it first")
+    load_config(config_file, overrides or [])
+    owner = _AtTheKeyboard(Answers(answers) if answers else None)
+    progress = Progress.read(folder_for(out))
+    progress.give(given_values(config_file, overrides or []))
+    if progress.done:
+        owner.tell(f"Carrying on. To start afresh, remove {folder_for(out)}.")
+    owner.tell("Looking for the car. Enter stops a move at once, and so does Ctrl-C.")
+    try:
+        with closing(RosBench()) as bench:
+            checks = Setup(bench, owner, out, progress).run()
+    except (KeyboardInterrupt, Stopped):
+        exit_stopped(str(Stopped()))
+    found, config = progress.found, shlex.quote(f"config:={out}")
+    troubles = [check for check in checks if check.status != "ok"]
+    is_ok = all(check.status != "fail" for check in checks)
+    lines = [*check_lines(troubles), "", OPEN_HEADING, *found.open_points, ""]
+    lines += [
+        f"Wrote {out}. {'To drive' if is_ok else 'Mend what failed, and then drive'}:",
+        f"  ros2 launch rc_car_rl car.launch.xml {config} trainer:=true",
+    ]
+    result = {
+        "ok": is_ok,
+        "path": str(out),
+        "config": progress.keys(),
+        "evidence": found.evidence,
+        "unknown": found.unknown,
+        "checks": [check._asdict() for check in checks],
+    }
+    show(result, lines, as_json)
+    if not is_ok:
+        raise Exit(1)
+
+
+class _AtTheKeyboard:
+    """The file answers first. What it leaves open is asked on standard input."""
+
+    def __init__(self, answers: Answers | None) -> None:
+        self._answers = answers
+
+    def tell(self, text: str) -> None:
+        console.print(printable(text))
+
+    def ask(self, key: str, question: str, choices: Sequence[str]) -> str:
+        # Only a move starts on a bare Enter, since its question has just said what will happen.
+        is_go = key == "go"
+        words = f"{question} [{'Enter, or no' if is_go else ', '.join(choices)}] "
+        if self._answers and (choice := self._answers.answer(key, choices)):
+            self.tell(words + choice)
+            return choice
+        if self._answers and not sys.stdin.isatty():
+            raise RcCarError(f"the answers have no {key}, for: {words.strip()}")
+        while True:
+            while self.says_stop():  # What was typed before the question is no answer to it.
+                pass
+            console.print(printable(words), style="bold", end="")
+            if not (line := sys.stdin.readline()):
+                raise KeyboardInterrupt
+            if choice := YES if is_go and not line.strip() else choice_for(line, choices):
+                return choice
+
+    def says_stop(self) -> bool:
+        """A pipe is a script, whose lines are answers."""
+        if not (sys.stdin.isatty() and select.select([sys.stdin], [], [], 0)[0]):
+            return False
+        if not sys.stdin.readline():
+            raise KeyboardInterrupt
+        return True

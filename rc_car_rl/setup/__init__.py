@@ -1,0 +1,1 @@
+"""`setup`: from a running car to its config."""

@@ -1,0 +1,144 @@
+"""One short move through the gate, on the owner's word."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice, repeat
+
+from rc_car_rl.car import reasons, topics
+from rc_car_rl.car.codec import codec_of
+from rc_car_rl.car.gate import PERIOD_S
+from rc_car_rl.car.messages import SEEN_SPEED, numbers_in, unpack
+from rc_car_rl.car.second_pulse import SecondPulse
+from rc_car_rl.core.car import STOP, Command, Message
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.setup.bench import NO, YES, Bench, Owner
+from rc_car_rl.setup.recording import Recording
+
+# A plan yields each period's request, or None for silence.
+Plan = Iterable[Command | None]
+
+MOVING_MPS = 0.06
+_TRIES = 3
+_LONGEST_S, _PATIENCE_S, _BEFORE_S, _AFTER_S = 40.0, 30.0, 0.4, 1.0
+_SMOOTHING = 0.4
+
+
+class Stopped(RcCarError):
+    """The owner has said not to go on."""
+
+    def __init__(self) -> None:
+        super().__init__("Stopped. The same command carries on from this stage.")
+
+
+def ticks(seconds: float) -> int:
+    return round(seconds / PERIOD_S)
+
+
+class Mover:
+    """It starts a gate with the config. That is armed for each move, and for nothing else."""
+
+    def __init__(self, bench: Bench, owner: Owner, config: Config) -> None:
+        self._bench, self._owner, self.config = bench, owner, config
+        self._codec = codec_of(config.car.profile)
+        self.takes_motor = config.car.profile.commands.drive.unit == "share"
+        self._answers = topics.full_name(config.car.namespace, topics.GATE_APPLIED)
+        self.speed_mps = self.metres = 0.0  # neither has a sign, which may not be known yet
+        self.reasons: list[str] = []
+        self._heard: list[Message] = []
+        bench.start_gate(config)
+
+    def command(self, level: float, lock: float = 0.0) -> Command:
+        """``level`` is a motor value, or m/s if the car takes that. ``lock`` is a share."""
+        steer_rad = lock * self.config.car.max_steer_rad
+        return Command(steer_rad, None, level) if self.takes_motor else Command(steer_rad, level)
+
+    def hold(self, level: float, seconds: float, lock: float = 0.0) -> Iterator[Command]:
+        return repeat(self.command(level, lock), ticks(seconds))
+
+    def pulses(self, level: float, lock: float = 0.0) -> Iterator[Command]:
+        """Yield what gets an ESC that first brakes into reverse."""
+        pulse = SecondPulse()
+        while not pulse.is_in_reverse:
+            yield self.command(pulse.output(level, PERIOD_S), lock)
+
+    def move(
+        self,
+        words: str,
+        plan: Callable[[], Plan],
+        *,
+        expected: Collection[str] = (),
+        recording: Recording | None = None,
+    ) -> None:
+        """Drive the plan, and again on the owner's word if the gate stops it unexpectedly."""
+        for _ in range(_TRIES):
+            if self._owner.ask("go", words, (YES, NO)) == NO:
+                raise Stopped
+            self._heard = []
+            try:
+                trouble = self._get_ready() or self._drive(plan(), expected, recording)
+            finally:
+                self._bench.tick(STOP)
+                self._bench.switch("disarm")
+            if not trouble:
+                if recording:
+                    recording.add(self._heard)
+                return
+            self._owner.tell(f"The move was cut short: {trouble}.")
+        raise RcCarError(f"{_TRIES} moves in a row were cut short: {trouble}")
+
+    def _get_ready(self) -> str:
+        """Arm the gate, and wait until it would pass a request. Return why not, if it never does."""
+        self._bench.forget()
+        self.reasons, told = [reasons.DISARMED], {reasons.DISARMED, reasons.STALE_COMMAND}
+        self._tick(STOP)
+        if reasons.ESTOP in self.reasons:
+            if self._owner.ask("release", "The e-stop is latched. Release it?", (YES, NO)) == NO:
+                raise Stopped
+            self._bench.forget()
+            if refusal := self._bench.switch("release"):
+                return refusal
+        if refusal := self._bench.switch("arm"):
+            return refusal
+        for tick in range(ticks(_PATIENCE_S)):
+            self._tick(STOP, freed=True)
+            is_off = tick >= ticks(1) and {reasons.DISARMED, reasons.ESTOP} & set(self.reasons)
+            if not self.reasons or is_off:
+                break
+            if self._owner.says_stop():
+                return "you stopped it"
+            for reason in set(self.reasons) - told if tick >= ticks(1) else ():
+                self._owner.tell(f"Waiting, since {reasons.in_words(reason)}.")
+                told.add(reason)
+        return reasons.joined(map(reasons.in_words, self.reasons))
+
+    def _drive(self, plan: Plan, expected: Collection[str], recording: Recording | None) -> str:
+        self.metres = 0.0
+        for part in (self.hold(0, _BEFORE_S), islice(plan, ticks(_LONGEST_S))):
+            for request in part:
+                self._tick(request, recording)
+                if self._owner.says_stop():
+                    return "you stopped it"
+                if unexpected := [reason for reason in self.reasons if reason not in expected]:
+                    return reasons.joined(map(reasons.in_words, unexpected))
+        for request in self.hold(0, _AFTER_S):
+            self._tick(request, recording)
+        return ""
+
+    def _tick(
+        self, request: Command | None, recording: Recording | None = None, *, freed: bool = False
+    ) -> None:
+        messages, speed = self._bench.tick(request, freed=freed), self._codec.sensors.speed
+        name = topics.full_name(self.config.car.namespace, speed.topic) if speed else self._answers
+        answers = [unpack(topics.GATE_APPLIED, m.body) for m in messages if m.topic == self._answers]
+        if answers:
+            self.reasons = sorted({r for answer in answers for r in reasons.reasons_in(answer)})
+        with suppress(ValueError, IndexError, KeyError):
+            body = [message.body for message in messages if message.topic == name][-1]
+            mps = self._codec.value(speed, body) if speed else numbers_in(answers[-1])[SEEN_SPEED]
+            if math.isfinite(mps):
+                self.speed_mps += _SMOOTHING * (abs(mps) - self.speed_mps)
+        self.metres += self.speed_mps * PERIOD_S
+        if recording:
+            self._heard += recording.shrunk(messages)
