@@ -10,12 +10,14 @@
   <exec_depend>ackermann_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>joy</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>launch_xml</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
+  <exec_depend>rosbag2_storage_mcap</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>rsync</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
@@ -23,7 +25,7 @@
   <exec_depend>std_srvs</exec_depend>
 
   <!-- The other Python dependencies come from pip, through setup.py: rosdep has no key for mcap or
-       safetensors, and Ubuntu 24.04's pydantic and Numba are too old. See docs/install.md. -->
+       safetensors, and Ubuntu's pydantic and Numba are too old. See docs/install.md. -->
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-serial</exec_depend>
   <exec_depend>python3-yaml</exec_depend>

@@ -10,7 +10,9 @@ EXECUTABLES = [
     "trainer",
     "uploader",
     "serial_car",
+    "pwm_car",
     "dashboard",
+    "launch_facts",
 ]
 
 setup(
@@ -59,6 +61,7 @@ setup(
         "rich>=13",
         "rosbags>=0.10.11,<0.12",
         "safetensors>=0.4,<1",
+        "smbus2>=0.4,<1",
         "tensorboard>=2.16,<3",
         "torch>=2.4,<3",
         "typer>=0.19,<1",

@@ -12,6 +12,7 @@
   <!-- The mock must never reach a real car. With own_domain, each node goes to sim.ros_domain. -->
   <set_env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="LOCALHOST"/>
   <set_env name="SKIP_DEFAULT_XML_FILE" value="1"/>
+  <set_env name="ROS_LOCALHOST_ONLY" value="1" if="$(eval '&quot;$(env ROS_DISTRO none)&quot; == &quot;humble&quot;')"/>
   <unset_env name="ROS_STATIC_PEERS"/>
   <unset_env name="ROS_DISCOVERY_SERVER"/>
   <unset_env name="FASTRTPS_DEFAULT_PROFILES_FILE"/>
@@ -20,7 +21,11 @@
   <unset_env name="ROS2_EASY_MODE"/>
   <unset_env name="CYCLONEDDS_URI"/>
 
-  <node pkg="rc_car_rl" exec="mock_car" output="screen" on_exit="shutdown">
+  <let name="end_with_exit_of" value="mock_car safety_gate"/>
+  <let name="end_with_refusal_of" value=""/>
+  <include file="$(dirname)/end_with.launch.py"/>
+
+  <node pkg="rc_car_rl" exec="mock_car" output="screen">
     <param name="run_dir" value="$(var run_dir)" type="str"/>
     <param name="config" value="$(var config)" type="str"/>
     <param name="set" value="$(var set)" type="str"/>
@@ -29,7 +34,7 @@
     <param name="mock" value="true"/>
     <param name="speed" value="$(var speed)"/>
   </node>
-  <node pkg="rc_car_rl" exec="safety_gate" output="screen" on_exit="shutdown">
+  <node pkg="rc_car_rl" exec="safety_gate" output="screen">
     <param name="run_dir" value="$(var run_dir)" type="str"/>
     <param name="config" value="$(var config)" type="str"/>
     <param name="set" value="$(var set)" type="str"/>

@@ -7,7 +7,7 @@
   <arg name="dashboard" default="false" description="Whether to serve the dashboard, which prints its link."/>
   <arg name="dashboard_host" default="127.0.0.1" description="The address that it listens on. 0.0.0.0 lets a phone reach it."/>
   <arg name="dashboard_port" default="0" description="Its port. 0 is the first free one from 8770."/>
-  <arg name="camera_height_m" default="0.15" description="For drawing paths on its picture."/>
+  <arg name="camera_height_m" default="0.0" description="For drawing paths on its picture. 0 is the config's camera.height_m."/>
 
   <node pkg="rc_car_rl" exec="trainer" output="screen">
     <param name="run_dir" value="$(var run_dir)" type="str"/>

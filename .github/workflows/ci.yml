@@ -34,8 +34,16 @@ jobs:
 
   colcon:
     runs-on: ubuntu-24.04
-    container: ros:jazzy
+    container: ros:${{ matrix.ros }}
     timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - ros: jazzy
+          # These tests themselves need Jazzy's parameter client or its discovery range.
+          - ros: humble
+            left-out: gate task reach
     defaults:
       run:
         shell: bash
@@ -47,17 +55,24 @@ jobs:
         run: |
           apt-get update
           apt-get install -y python3-venv
-          rosdep update --rosdistro jazzy
-          rosdep install -y --from-paths src --ignore-src --rosdistro jazzy
+          rosdep update --rosdistro ${{ matrix.ros }}
+          rosdep install -y --from-paths src --ignore-src --rosdistro ${{ matrix.ros }}
           python3 -m venv --system-site-packages /opt/venv
-          /opt/venv/bin/pip install --constraint src/rc_car_rl/constraints.txt "./src/rc_car_rl[test]"
+          /opt/venv/bin/pip install --constraint src/rc_car_rl/constraints.txt "./src/rc_car_rl[test]" "scipy>=1.13"
           /opt/venv/bin/pip uninstall -y rc_car_rl
       - name: Build
         run: |
-          source /opt/ros/jazzy/setup.bash
+          source /opt/ros/${{ matrix.ros }}/setup.bash
           /opt/venv/bin/python -m colcon build
       - name: Test, with ros2 launch
         run: |
           source install/setup.bash
+          if [ "$ROS_DISTRO" = humble ]; then export ROS_LOCALHOST_ONLY=1; fi
+          ignored=()
+          for name in ${{ matrix.left-out }}; do
+            ignored+=(--ignore "src/rc_car_rl/test/ros/test_ros_$name.py")
+          done
           # Ubuntu's Chromium is a snap, which no container runs. Without CI, its tests skip.
-          env -u CI /opt/venv/bin/pytest src/rc_car_rl/test/ros
+          # ROS's own pytest plug-ins don't load under our pytest.
+          env -u CI PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 /opt/venv/bin/pytest -p pytest_timeout \
+            "${ignored[@]}" src/rc_car_rl/test/ros

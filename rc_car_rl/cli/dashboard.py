@@ -12,7 +12,7 @@ from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.signals import stop_on_signal
-from rc_car_rl.ros.executables import CAMERA_HEIGHT_M, LOOPBACK
+from rc_car_rl.ros.executables import LOOPBACK
 from rc_car_rl.run.directory import RunDir
 
 
@@ -26,8 +26,9 @@ def dashboard(
     ] = 0,
     offline: Annotated[bool, Option("--offline", help="Show the run, and stay off ROS.")] = False,
     camera_height_m: Annotated[
-        float, Option("--camera-height", metavar="M", help="For drawing paths on the picture.")
-    ] = CAMERA_HEIGHT_M,
+        float | None,
+        Option("--camera-height", metavar="M", help="For drawing paths. Default: camera.height_m."),
+    ] = None,
     config_file: options.ConfigFile = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
@@ -36,7 +37,7 @@ def dashboard(
     run = RunDir(run_dir)
     if not (run.config_file.is_file() or run.has_bags or (config_file and run.path.is_dir())):
         raise RcCarError(f"{run.path} is not a run; `rc-car-rl learn --out RUN` makes one")
-    if not 0 < camera_height_m <= 10:
+    if camera_height_m is not None and not 0 < camera_height_m <= 10:
         raise ConfigError(f"--camera-height must be above 0 and at most 10, not {camera_height_m}")
     config = run.load_config(config_file, overrides or [])
     is_live = not offline and find_spec("rclpy") is not None
@@ -66,4 +67,4 @@ def dashboard(
             raise ConfigError(f"{error}. --offline does without ROS.") from None
         with closing(link):
             link.use_car(config.car)
-            serve(link, run, config, host, port, camera_height_m, on_start)
+            serve(link, run, config, host, port, camera_height_m or 0.0, on_start)

@@ -17,12 +17,16 @@ def claim(link: Link, role: str, refusal: str) -> socket.socket:
     The ROS graph can't tell, since it takes seconds to find a node and keeps a killed one for 20.
     """
     car = f"{link.domain}{link.namespace.rstrip('/')}"
-    name = f"\0rc_car_rl/{role}/{hashlib.sha256(car.encode()).hexdigest()}"
+    return claim_name(f"{role}/{hashlib.sha256(car.encode()).hexdigest()}", refusal)
+
+
+def claim_name(name: str, refusal: str) -> socket.socket:
+    """Do as ``claim`` does, for something that this computer has one of in any domain."""
     holder = socket.socket(socket.AF_UNIX)
     give_up_s = time.monotonic() + _PATIENCE_S
     while True:
         try:
-            holder.bind(name)
+            holder.bind(f"\0rc_car_rl/{name}")
         except OSError:
             if time.monotonic() > give_up_s:
                 holder.close()

@@ -20,6 +20,7 @@ from rc_car_rl.ros.node import NodeSetup
 from rc_car_rl.run.directory import RunDir
 
 _DRAIN_EVERY_S, _AWAIT_REPLY_S = 0.04, 0.005
+_USUAL_CAMERA_HEIGHT_M = 0.15  # the simulator's
 
 
 def work(setup: NodeSetup) -> None:
@@ -36,8 +37,9 @@ def serve(
     camera_height_m: float,
     on_start: Callable[[str, str], None] = lambda url, token: None,
 ) -> None:
-    """Serve the page until the link is told to stop."""
-    live = Live(config, camera_height_m, time.monotonic)
+    """Serve the page until the link is told to stop. A height of 0 stands for the config's."""
+    height_m = camera_height_m or config.camera.height_m or _USUAL_CAMERA_HEIGHT_M
+    live = Live(config, height_m, time.monotonic)
     caller = _Caller(link)
     listener = _Listener(link, live)
     controls = Controls(live, caller.send)

@@ -19,6 +19,8 @@ SET_ENVIRONMENT = {
     # Without this, Fast DDS loads a profile, and with it any peers, from the working directory.
     "SKIP_DEFAULT_XML_FILE": "1",
 }
+# Humble ignores the range, and later releases warn of this variable.
+HUMBLE_ENVIRONMENT = {"ROS_LOCALHOST_ONLY": "1"}
 # Each of these can reach other machines in spite of the range above.
 UNSET_ENVIRONMENT = (
     PEERS,
@@ -58,6 +60,8 @@ def reach_in(environment: Mapping[str, str]) -> Reach:
 def confine_to_localhost() -> None:
     """Keep this process and its children from every other computer, whatever the user named."""
     os.environ.update(SET_ENVIRONMENT)
+    if os.environ.get("ROS_DISTRO") == "humble":
+        os.environ.update(HUMBLE_ENVIRONMENT)
     for name in UNSET_ENVIRONMENT:
         os.environ.pop(name, None)
 

@@ -1,5 +1,6 @@
 """The executables. Importing this needs no ROS."""
 
+import json
 import logging
 import os
 import sys
@@ -12,7 +13,6 @@ from rc_car_rl.core.signals import stop_on_signal
 # A node's last line starts with this where it can't go on, and ``demo`` looks for it.
 ERROR_PREFIX = "error: "
 LOOPBACK = "127.0.0.1"
-CAMERA_HEIGHT_M = 0.15  # the simulator's
 
 _COMMON: dict[str, str | float | bool] = {
     "run_dir": "",
@@ -28,12 +28,13 @@ PARAMETERS = {
     "trainer": {**_MOCKABLE, "preload": ""},
     "uploader": {**_COMMON, "to": ""},
     "serial_car": {**_COMMON, "port": "/dev/ttyACM0", "low_battery_v": 0.0},
+    "pwm_car": _COMMON,
     "dashboard": {
         **_COMMON,
         "own_domain": False,
         "host": LOOPBACK,
         "port": 0,
-        "camera_height_m": CAMERA_HEIGHT_M,
+        "camera_height_m": 0.0,
     },
 }
 
@@ -95,8 +96,26 @@ def serial_car() -> int:
     return run("serial_car")
 
 
+def pwm_car() -> int:
+    return run("pwm_car")
+
+
 def dashboard() -> int:
     return run("dashboard")
+
+
+def launch_facts() -> int:
+    """Print, for car.launch.xml, the facts of the car that a run, a config and changes give."""
+    from rc_car_rl.ros import node_config
+
+    try:
+        if len(sys.argv) != 4:
+            raise RcCarError("car.launch.xml runs this, with its run_dir, config and set")
+        print(json.dumps(node_config.launch_facts(node_config.config_of(*sys.argv[1:]))))
+    except (RcCarError, OSError) as error:
+        print(ERROR_PREFIX + in_words(error), file=sys.stderr)
+        return 1
+    return 0
 
 
 if __name__ == "__main__":

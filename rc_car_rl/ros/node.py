@@ -2,7 +2,6 @@
 
 import logging
 import math
-import shlex
 import sys
 import threading
 from contextlib import ExitStack, closing
@@ -12,13 +11,13 @@ from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor
 
-from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.ros.discovery import enter_mock_domain
 from rc_car_rl.ros.executables import PARAMETERS
 from rc_car_rl.ros.guard import MockGuard
 from rc_car_rl.ros.link import DEAF_AFTER_S, Link
+from rc_car_rl.ros.node_config import config_of
 from rc_car_rl.ros.running import GATE, MOCK, announced
 from rc_car_rl.run.directory import RunDir
 
@@ -52,7 +51,7 @@ def _join_and_work(name: str, stop: threading.Event, parent_id: int, kept: dict[
     with ExitStack() as stack:
         link = stack.enter_context(closing(Link(name, sys.argv, stop)))
         parameters = _parameters(link, name)
-        config = _config(parameters)
+        config = config_of(parameters["run_dir"], parameters["config"], parameters["set"])
         if parameters.get("own_domain"):
             # Only a node can read its parameters, and they name the config that names the domain.
             stack.close()
@@ -108,13 +107,3 @@ def _parameter(link: Link, name: str, default: str | float | bool) -> Any:
         wanted = "a number above 0" if default else "0 or a number above it"
         raise ConfigError(f"the parameter {name} must be {wanted}, not {value!r}")
     return float(value)
-
-
-def _config(parameters: dict[str, Any]) -> Config:
-    try:
-        overrides = shlex.split(parameters["set"])
-    except ValueError as error:
-        raise ConfigError(f"the parameter set: {error}") from None
-    if not parameters["run_dir"]:
-        return load_config(parameters["config"], overrides)
-    return RunDir(parameters["run_dir"]).load_config(parameters["config"], overrides)

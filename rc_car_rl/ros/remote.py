@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from std_srvs.srv import Trigger
 
@@ -114,6 +115,13 @@ def gate_status(namespace: str) -> dict[str, str]:
         raise NobodyAnswers(link, f"as {status_name(namespace)} on {topics.DIAGNOSTICS}")
 
 
+def count_servers(node: Any, service: str) -> int:
+    if hasattr(node, "count_services"):
+        return int(node.count_services(service))
+    # Humble lacks that. In DDS, each server publishes its replies on a topic of this name.
+    return len(node.get_publishers_info_by_topic(f"rr{service}Reply", no_mangle=True))
+
+
 class _Gates:
     """One service of all the gates in a namespace. A call goes to each, and each replies."""
 
@@ -125,7 +133,7 @@ class _Gates:
     def count(self) -> int:
         """Return how many gates run, with any frozen one on this computer that ROS misses."""
         local = [gate for gate in _local(self._link, self._run) if gate.namespace == self.namespace]
-        return max(len(local), int(self._link.node.count_services(self._service)))
+        return max(len(local), count_servers(self._link.node, self._service))
 
     def ask(self) -> int:
         return self.client.send(Trigger.Request())

@@ -1,3 +1,4 @@
+import json
 import re
 from importlib.metadata import distribution
 from xml.etree import ElementTree
@@ -9,12 +10,12 @@ from folders import ROOT
 from rc_car_rl import load_config
 from rc_car_rl.car import topics
 from rc_car_rl.dashboard.plan_messages import TOPICS
-from rc_car_rl.ros import demo, discovery
+from rc_car_rl.ros import demo, discovery, executables
 from rc_car_rl.ros.executables import PARAMETERS
 
 NODES = {
     "mock": {"mock_car", "safety_gate", "sampler", "trainer", "dashboard"},
-    "car": {"safety_gate", "sampler", "serial_car", "uploader", "dashboard"},
+    "car": {"safety_gate", "sampler", "serial_car", "pwm_car", "uploader", "trainer", "dashboard"},
     "trainer": {"trainer", "dashboard"},
 }
 
@@ -41,10 +42,10 @@ def test_a_launch_file_names_real_executables_and_parameters_and_documents_its_a
     assert all(
         arg.get("description") and f"`{arg.get('name')}`" in manual for arg in launch.iter("arg")
     )
-    assert {node.get("exec") for node in launch.iter("node")} == NODES[name]
-    for node in launch.iter("node"):
+    ours = launch.findall("node[@pkg='rc_car_rl']")
+    assert {node.get("exec") for node in ours} == NODES[name]
+    for node in ours:
         executable = node.get("exec")
-        assert node.get("pkg") == "rc_car_rl"
         assert callable(scripts[executable].load())
         assert (ROOT / "scripts" / executable).stat().st_mode & 0o100
         defaults = {**PARAMETERS[executable], "use_sim_time": False}
@@ -63,7 +64,48 @@ def test_a_launched_dashboard_is_local_takes_a_free_port_and_ends_nothing_else(n
     launch = parse(name)
     node = launch.find("node[@exec='dashboard']")
     given = parameters_of(node, {arg.get("name"): arg.get("default") for arg in launch.iter("arg")})
-    assert (given["host"], given["port"], node.get("on_exit")) == ("127.0.0.1", 0, None)
+    assert (given["host"], given["port"]) == ("127.0.0.1", 0)
+    assert not any(re.search("dashboard|trainer", let.get("value")) for let in launch.iter("let"))
+
+
+@pytest.mark.parametrize("name", NODES)
+def test_a_launch_file_uses_nothing_that_humble_lacks(name):
+    text = (ROOT / "launch" / f"{name}.launch.xml").read_text()
+    assert set(re.findall(r"\$\(([\w-]+)", text)) <= {"var", "env", "eval", "dirname"}
+    known = {
+        "pkg",
+        "exec",
+        "namespace",
+        "output",
+        "respawn",
+        "respawn_delay",
+        "launch-prefix",
+        "if",
+    }
+    assert {key for node in parse(name).iter("node") for key in node.attrib} <= known
+
+
+@pytest.mark.parametrize(
+    ("changes", "facts"),
+    [
+        ("", [False, "/rccar", "/rccar/joy"]),
+        ("car.profile=jetracer", [True, "/", "/joy"]),
+        ("car.profile=donkeycar car.namespace=/red joystick.topic=pad", [True, "/red", "/red/pad"]),
+    ],
+)
+def test_the_cars_launch_file_is_told_of_its_drivers(changes, facts, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["launch_facts", str(tmp_path / "run"), "", changes])
+    assert executables.launch_facts() == 0
+    told = json.loads(capsys.readouterr().out)
+    assert [told[key] for key in ("has_pwm", "car_namespace", "joy_topic")] == facts
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("distribution", "only"), [("humble", "1"), ("jazzy", None), ("", None)])
+def test_the_mock_is_confined_in_the_way_that_its_ros_knows(distribution, only, monkeypatch):
+    monkeypatch.setattr("os.environ", environment := {"ROS_DISTRO": distribution})
+    discovery.confine_to_localhost()
+    assert environment.get("ROS_LOCALHOST_ONLY") == only
 
 
 def test_the_rviz_config_shows_the_default_cars_camera_and_plan():
@@ -87,7 +129,7 @@ def test_the_mock_launch_file_agrees_with_demo(speed):
             node.get("exec"), "a run", speed
         )
     variables = {e.get("name"): e.get("value") for e in launch.iter("set_env")}
-    assert variables == discovery.SET_ENVIRONMENT
+    assert variables == discovery.SET_ENVIRONMENT | discovery.HUMBLE_ENVIRONMENT
     assert tuple(e.get("name") for e in launch.iter("unset_env")) == discovery.UNSET_ENVIRONMENT
     assert all(parameters_of(node, arguments)["own_domain"] for node in launch.iter("node"))
     tags = [element.tag for element in launch]

@@ -1,4 +1,7 @@
-"""Part of car.launch.xml, which can respawn the gate but can't tell a refusal from a death."""
+"""Part of the other launch files: ends the launch with certain nodes.
+
+XML can't tell a refusal from a death, and on Humble it has no ``on_exit``.
+"""
 
 from pathlib import Path
 
@@ -13,8 +16,13 @@ REFUSED = 1
 
 
 def _on_exit(event: ProcessExited, context: LaunchContext) -> Action | None:
-    if Path(event.cmd[0]).name == "safety_gate" and event.returncode == REFUSED:
-        return Shutdown(reason="the gate refuses to run")
+    name, given = Path(event.cmd[0]).name, context.launch_configurations
+    if context.is_shutdown:
+        return None
+    if name in given["end_with_exit_of"].split():
+        return Shutdown(reason=f"{name} has ended")
+    if name in given["end_with_refusal_of"].split() and event.returncode == REFUSED:
+        return Shutdown(reason=f"{name} refuses to run")
     return None
 
 
