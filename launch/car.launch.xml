@@ -74,7 +74,7 @@
     <param name="to" value="$(var upload_to)" type="str"/>
   </node>
   <!-- If either of these fails, the rest goes on. The trainer yields the processor to the others. -->
-  <node pkg="rc_car_rl" exec="trainer" output="screen" launch-prefix="nice" if="$(var trainer)">
+  <node pkg="rc_car_rl" exec="trainer" output="screen" exec_name="trainer" launch-prefix="nice" if="$(var trainer)">
     <param name="run_dir" value="$(var run_dir)" type="str"/>
     <param name="config" value="$(var config)" type="str"/>
     <param name="set" value="$(var set)" type="str"/>

@@ -24,6 +24,7 @@ _PULSES = {
     "reverse_us": "THROTTLE_REVERSE_PWM",
 }
 _CHANNELS = {"steer_channel": "STEERING", "drive_channel": "THROTTLE"}
+_LARGEST = 1e6
 _PIN = re.compile(r"PCA9685\.(\d{1,3}):(?:0x)?([0-9a-fA-F]{1,2})\.(\d{1,2})")
 
 
@@ -44,6 +45,10 @@ class _Untold(Exception):
     """The files don't tell a value, for this reason."""
 
 
+class _Undrivable(Exception):
+    """pwm_car can't drive this car, for this reason."""
+
+
 def read_donkey_config(path: str | Path) -> DonkeyConfig:
     """Read a myconfig.py, or the one in a folder, over the config.py beside it. Neither is run.
 
@@ -61,10 +66,6 @@ def read_donkey_config(path: str | Path) -> DonkeyConfig:
     base = shipped(_BASE).model_dump()["pwm"]
     validate(PwmBoard, base | found.keys["pwm"], f"{path}: as the profile's pwm")
     return found
-
-
-class _Undrivable(Exception):
-    """pwm_car can't drive this car, for this reason."""
 
 
 class _Reader:
@@ -120,20 +121,21 @@ class _Reader:
         if key in _CHANNELS:
             return self._whole(f"{_CHANNELS[key]}_CHANNEL")
         if key == "address":
-            return self._whole("PCA9685_I2C_ADDR")
+            address, source = self._whole("PCA9685_I2C_ADDR")
+            return address, source.replace(f" is {address} ", f" is {address:#x} ")
         bus, source = self._get("PCA9685_I2C_BUSNUM")
         if bus is None:
             return 1, f"{source}, which on a Raspberry Pi is bus 1"
         return self._whole("PCA9685_I2C_BUSNUM")
 
     def _pin_part(self, key: str) -> tuple[int, str]:
-        pins = []
+        values = set()
         for part in [_CHANNELS[key]] if key in _CHANNELS else _CHANNELS.values():
             pin, source = self._get(f"PWM_{part}_PIN")
             if not (isinstance(pin, str) and (match := _PIN.fullmatch(pin))):
                 raise _Undrivable(f"{source}. pwm_car needs a PCA9685's, such as PCA9685.1:40.1")
-            pins.append({"bus": int(match[1]), "address": int(match[2], 16), "": int(match[3])})
-        values = {pin.get(key, pin[""]) for pin in pins}
+            board = {"bus": int(match[1]), "address": int(match[2], 16)}
+            values.add(int(match[3]) if key in _CHANNELS else board[key])
         if len(values) > 1:
             raise _Undrivable("the servo and the ESC are on two boards, and pwm_car drives one")
         return values.pop(), source
@@ -164,7 +166,7 @@ class _Reader:
 
     def _number(self, name: str) -> tuple[float, str]:
         value, source = self._get(name)
-        if type(value) not in (int, float) or not abs(value) < 1e6:
+        if type(value) not in (int, float) or not abs(value) < _LARGEST:
             raise _Undrivable(f"{source}, which is not a number that Donkeycar could use")
         return value, source
 
@@ -187,6 +189,6 @@ def _told(name: str, setting: Setting | None) -> tuple[Any, str]:
     if setting.value is UNKNOWN:
         raise _Untold(f"only running {setting.place} could tell {name}")
     value = setting.value
-    is_short = value is None or isinstance(value, str | float) or value in range(-(10**6), 10**6)
-    shown = repr(value)[:60] if is_short else "something else"
+    is_huge = isinstance(value, int) and abs(value) > _LARGEST
+    shown = "something else" if is_huge or isinstance(value, dict) else repr(value)[:60]
     return value, f"{name} is {shown} on {setting.place}"

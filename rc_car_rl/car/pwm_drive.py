@@ -51,6 +51,10 @@ class PwmDrive:
     def is_armed(self, now_s: float) -> bool:
         return now_s >= self._armed_s
 
+    @property
+    def obeys(self) -> bool:
+        return self._has_heard_zero
+
     def hear_steer(self, share: float, now_s: float) -> None:
         self._steer = _held(share, now_s)
 

@@ -9,19 +9,19 @@ from rc_car_rl.car import topics
 from rc_car_rl.car.pca9685 import Pca9685
 from rc_car_rl.car.pwm_drive import COMMAND_TIMEOUT_S, PwmDrive, find_chip
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.core.config.profile import Channel, Commands
+from rc_car_rl.core.config.profile import Channel, Profile
 from rc_car_rl.core.config.pwm import PwmBoard
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.watchdog import Watchdog
 from rc_car_rl.ros.claim import claim_name
 from rc_car_rl.ros.clocks import FreezeDetector
-from rc_car_rl.ros.link import DISCOVERY_S, NEWEST_SENSOR, Inbox, Link
+from rc_car_rl.ros.link import DISCOVERY_S, NEWEST, NEWEST_SENSOR, Link
 from rc_car_rl.ros.node import NodeSetup
 from rc_car_rl.ros.running import MOCK
 
 log = logging.getLogger(__name__)
 
-_PERIOD_S = 0.02
+_PERIOD_S, _REPORT_EVERY_S = 0.02, 0.04
 
 
 def work(setup: NodeSetup) -> None:
@@ -39,7 +39,7 @@ def work(setup: NodeSetup) -> None:
             watchdog = Watchdog(["-m", "rc_car_rl.car.pwm_watchdog"], orders)
             stack.enter_context(closing(watchdog))
             stack.callback(drive.stop)
-            _relay(link, profile.commands, drive, watchdog)
+            _relay(link, profile, drive, watchdog)
     if not link.stop.is_set():
         log.info("mock_car plays this car, so no command goes to a PCA9685 until pwm_car restarts")
     # It stays, since the launch file would start it again.
@@ -65,35 +65,56 @@ def _is_rehearsal(link: Link) -> bool:
     return bool(link.node.count_publishers(link.name_of(topics.MOCK_POSE)))
 
 
-def _relay(link: Link, commands: Commands, drive: PwmDrive, watchdog: Watchdog) -> None:
-    hearers = (_raw(commands.steer), drive.hear_steer), (_raw(commands.drive), drive.hear_drive)
-    inboxes: dict[str, Inbox] = {}
+def _relay(link: Link, profile: Profile, drive: PwmDrive, watchdog: Watchdog) -> None:
+    car_topics = None
     freezes = FreezeDetector(COMMAND_TIMEOUT_S, time.monotonic_ns())
     while not (link.stop.is_set() or _is_rehearsal(link)):
         now_s = time.monotonic()
         ignore = freezes.was_just_frozen(to_ns(now_s)) or watchdog.reach is None
-        # It listens only once it can obey, which is how the gate and `doctor` know of a driver.
-        if not inboxes and drive.is_armed(now_s) and not ignore:
-            for topic in {channel.topic for channel, _ in hearers}:
-                inboxes[topic] = link.inbox(topic, NEWEST_SENSOR)
+        # It joins the topics only once it can obey, and by then it has found any mock.
+        if not car_topics and drive.is_armed(now_s) and not ignore:
+            car_topics = _CarTopics(link, profile, drive)
             log.info("the ESC is armed")
-        for topic, inbox in inboxes.items():
-            for data, _ in inbox.take():
-                for channel, hear in hearers:
-                    if channel.topic == topic and not ignore:
-                        hear(_share(link, channel, data), now_s)
+        if car_topics:
+            car_topics.take_commands(now_s, ignore=ignore)
+            car_topics.report(now_s, obeys=drive.obeys and not ignore)
         if drive.update(now_s):
             watchdog.feed()
-        link.wait([*inboxes.values()], _PERIOD_S)
+        link.wait([*car_topics.inboxes.values()] if car_topics else [], _PERIOD_S)
+
+
+class _CarTopics:
+    def __init__(self, link: Link, profile: Profile, drive: PwmDrive) -> None:
+        self._codec, self._mode = link.codec, profile.sensors.mode
+        steer, motor = _raw(profile.commands.steer), _raw(profile.commands.drive)
+        self._hearers = (steer, drive.hear_steer), (motor, drive.hear_drive)
+        self.inboxes = {
+            topic: link.inbox(topic, NEWEST_SENSOR) for topic in {steer.topic, motor.topic}
+        }
+        self._outbox = link.outbox(self._mode.topic, NEWEST) if self._mode else None
+        self._report_due_s = 0.0
+
+    def take_commands(self, now_s: float, *, ignore: bool) -> None:
+        for topic, inbox in self.inboxes.items():
+            for data, _ in inbox.take():
+                for channel, hear in self._hearers:
+                    if channel.topic == topic and not ignore:
+                        hear(self._share(channel, data), now_s)
+
+    def report(self, now_s: float, *, obeys: bool) -> None:
+        """Tell the gate, which stops on any other mode than autonomous, and in time disarms."""
+        if self._mode and self._outbox and now_s >= self._report_due_s:
+            self._report_due_s = now_s + _REPORT_EVERY_S
+            mode = self._mode.autonomous if obeys else int(not self._mode.autonomous)
+            self._outbox.send(self._codec.encode([(self._mode, mode)], 0)[self._mode.topic])
+
+    def _share(self, channel: Channel, data: bytes) -> float:
+        try:
+            return self._codec.value(channel, data)
+        except ValueError:
+            return math.nan
 
 
 def _raw(channel: Channel) -> Channel:
     """Return the channel without the corrections that the gate has applied to it."""
     return channel.model_copy(update={"sign": 1, "scale": 1.0, "offset": 0.0})
-
-
-def _share(link: Link, channel: Channel, data: bytes) -> float:
-    try:
-        return link.codec.value(channel, data)
-    except ValueError:
-        return math.nan

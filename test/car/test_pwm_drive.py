@@ -9,8 +9,12 @@ from hypothesis import strategies as st
 
 from pwm_board import MODE1, MODE2, PRE_SCALE, Bus, Chip, Esc
 from rc_car_rl import load_config
+from rc_car_rl.car import reasons
 from rc_car_rl.car.pwm_drive import PwmDrive, find_chip
+from rc_car_rl.core.car import Command
 from rc_car_rl.core.errors import ConfigError, RcCarError
+from rc_car_rl.sim.gated_mock import GatedMock
+from rc_car_rl.sim.mock import Mock
 
 PERIOD_S = 0.02
 
@@ -191,3 +195,16 @@ def test_a_board_that_it_cannot_drive_is_explained_and_not_written_to(monkeypatc
 def test_wiring_that_cannot_be_is_refused(change, message):
     with pytest.raises(ConfigError, match=message):
         load_config(None, ["car.profile=donkeycar", f"car.profile.pwm.{change}"])
+
+
+@pytest.mark.parametrize("profile", ["donkeycar", "jetracer"])
+def test_the_gate_drives_the_mock_and_stops_it_while_its_driver_does_not_obey(profile):
+    config = load_config(None, [f"car.profile={profile}"])
+    car = GatedMock(config, mock := Mock(config), (48, 64, 1))
+    for _ in range(10):
+        car.tick(Command(0.0, 0.5))
+    assert mock.body.speed_mps > 0.1
+    locked = car.codec.encode([(config.car.profile.sensors.mode, 0)], 0)
+    mock.sensors = lambda now_ns: dict(locked)
+    car.tick(Command(0.0, 0.5))
+    assert (list(car.output.reasons), car.output.command.motor) == ([reasons.LOCKED], 0)

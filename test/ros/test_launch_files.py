@@ -79,6 +79,7 @@ def test_a_launch_file_uses_nothing_that_humble_lacks(name):
         "output",
         "respawn",
         "respawn_delay",
+        "exec_name",
         "launch-prefix",
         "if",
     }

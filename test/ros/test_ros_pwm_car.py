@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from geometry_msgs.msg import PoseStamped
-from std_msgs.msg import Float32
+from std_msgs.msg import Float32, Int32
 from std_srvs.srv import Trigger
 
 from peers import children_of, is_alive, until
@@ -61,10 +61,16 @@ def test_the_esc_gets_neutral_when_its_driver_ends_or_freezes(bus, start_driver,
     assert bus.chip.ticks(0) == NEUTRAL
 
 
-def test_a_board_has_one_driver_which_leaves_it_alone_in_a_rehearsal(
+def test_a_boards_one_driver_tells_of_its_loss_and_leaves_it_alone_in_a_rehearsal(
     bus, start_driver, drive, peer
 ):
-    node = start_driver()
+    node, modes = start_driver(), peer.listen("pwm/mode", Int32)
+    drive()
+    until(lambda: modes and modes[-1].data == 1)
+    bus.chip.is_powered = False
+    until(lambda: modes[-1].data == 0 and "lost the PCA9685" in node.log)
+    bus.chip.power_on()
+    until(lambda: bus.chip.ticks(0) == NEUTRAL)
     drive()
     second = start_driver()
     assert second.wait(60) == 1

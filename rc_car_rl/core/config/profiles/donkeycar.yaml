@@ -30,3 +30,9 @@ sensors:
     type: sensor_msgs/CompressedImage
     hint: Start the camera, as with camera:=camera_ros on a Raspberry Pi or camera:=gscam on a Jetson.
   speed: null
+  # pwm_car says here whether it obeys, or a car that stands for want of its board would seem stuck.
+  mode:
+    topic: pwm/mode
+    type: std_msgs/Int32
+    autonomous: 1
+    hint: pwm_car sends this once it has armed the ESC. car.launch.xml starts it.
