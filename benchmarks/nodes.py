@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from rc_car_rl.bags.format import METADATA_FILE, METADATA_ROOT, is_finished
-from rc_car_rl.ros.demo import node_command
+from rc_car_rl.ros.child_node import node_command
 from rc_car_rl.ros.discovery import confine_to_localhost
 from rc_car_rl.run.directory import RunDir, bags_in
 

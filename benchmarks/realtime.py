@@ -24,7 +24,7 @@ from rc_car_rl.car import topics
 from rc_car_rl.car.messages import stamp_ns, unpack
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.model.file import pack_policy, untrained_policy
-from rc_car_rl.ros.demo import node_command
+from rc_car_rl.ros.child_node import node_command
 from rc_car_rl.ros.discovery import confine_to_localhost
 from rc_car_rl.ros.link import SENSOR, Link
 from rc_car_rl.run.directory import RunDir, bags_in

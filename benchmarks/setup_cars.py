@@ -15,6 +15,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "test" / "support"))
 
 from garage import Garage, drives_as_told, scrambled_car, wrong_keys
+
 from machine import describe
 from rc_car_rl import RcCarError, load_config
 from rc_car_rl.core.config.profile_file import SHIPPED
@@ -38,12 +39,16 @@ def set_up(base: str, seed: int, folder: Path, tally: Counter[str], *, verbose: 
     shipped = load_config(None, [f"car.profile={base}", "car.speed_mps=0.6"])
     tally["drive by the shipped profile"] += drives_as_told(garage, shipped)
     if verbose:
-        print(f"  seed {seed}: {seconds:.0f} s, up to {garage.fastest_mps:.2f} m/s, drives: {drives}")
+        print(
+            f"  seed {seed}: {seconds:.0f} s, up to {garage.fastest_mps:.2f} m/s, drives: {drives}"
+        )
     for key, (found, true) in wrong_keys(config, car).items():
         is_marked = any(f"{key}.".startswith(f"{open}.") for open in progress.found.unknown)
         tally["wrong and marked" if is_marked else "wrong and NOT marked"] += 1
         if verbose or not is_marked:
-            print(f"  seed {seed}: {key} is {found}, not {true}{'' if is_marked else ', NOT marked'}")
+            print(
+                f"  seed {seed}: {key} is {found}, not {true}{'' if is_marked else ', NOT marked'}"
+            )
     return seconds
 
 
@@ -62,7 +67,10 @@ def main() -> None:
                 os.environ["ROS_HOME"] = folder  # for the gamepad's confirmation
                 times_s.append(set_up(base, seed, Path(folder), tally, verbose=arguments.verbose))
         counts = ", ".join(f"{count} {what}" for what, count in sorted(tally.items()))
-        print(f"{base}, of {arguments.seeds}: {counts}; the longest took {max(times_s):.0f} s", flush=True)
+        print(
+            f"{base}, of {arguments.seeds}: {counts}; the longest took {max(times_s):.0f} s",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from rc_car_rl.cli import (
     recording,
     report,
     rollouts,
+    setup,
     simulate,
 )
 from rc_car_rl.cli.console import console, printable, start_logging
@@ -50,6 +51,7 @@ app.command()(recording.collect)
 app.command()(recording.playback)
 app.command()(imitation.imitate)
 app.command()(imitation.score)
+app.command()(setup.setup)
 app.command()(on_car.doctor)
 app.command()(on_car.car)
 app.command()(on_car.fault)

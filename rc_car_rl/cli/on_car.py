@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -11,9 +12,10 @@ from typer import Argument, Exit, Option
 from rc_car_rl.car import topics
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, show
-from rc_car_rl.cli.which_car import namespace_of, target_of_a_stop
+from rc_car_rl.cli.which_car import is_named, namespace_of, target_of_a_stop
 from rc_car_rl.core.config.sections import MOCK_FAULTS
 from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.doctor.checks import Check
 from rc_car_rl.ros.executables import require_ros
 from rc_car_rl.run.directory import RunDir
 
@@ -42,9 +44,7 @@ def doctor(
 ) -> None:
     """Check a standing car and this computer before a drive. It never moves the car."""
     require_ros()
-    from rc_car_rl.doctor.machine_checks import check_disk, check_planner
-    from rc_car_rl.doctor.sensor_checks import SensorChecks
-    from rc_car_rl.doctor.topic_checks import check_topics
+    from rc_car_rl.doctor.examination import examine_car, examine_computer
     from rc_car_rl.ros.link import Link
     from rc_car_rl.ros.survey import survey_car
     from rc_car_rl.ros.which_car import CARS_RUN, find_car
@@ -55,19 +55,23 @@ def doctor(
     console.print(f"Listening to {config.car.namespace}; keep the car still and upright.")
     with closing(Link("doctor")) as link:
         survey = survey_car(link, config, seconds)
-    checks = [*check_topics(survey, config), *SensorChecks(survey, config)]
-    checks += [check_disk(run.path, survey, config), check_planner(survey, config)]
-    width = max(len(check.name) for check in checks)
-    lines = []
-    for check, following in zip(checks, [*checks[1:], None], strict=True):
-        lines.append(f"{check.status.upper():4}  {check.name:{width}}  {check.detail}")
-        if check.fix and not (following and following.fix == check.fix):
-            lines.append(f"{'':{width + 6}}  -> {check.fix}")
+    checks = [*examine_car(survey, config), *examine_computer(survey, config, run.path)]
+    lines = check_lines(checks)
     failures = sum(check.status == "fail" for check in checks)
     lines.append(f"Checks that failed: {failures}." if failures else "No check failed.")
     show({"ok": not failures, "checks": [check._asdict() for check in checks]}, lines, as_json)
     if failures:
         raise Exit(1)
+
+
+def check_lines(checks: Sequence[Check]) -> list[str]:
+    width = max((len(check.name) for check in checks), default=0)
+    lines = []
+    for check, following in zip_longest(checks, checks[1:]):
+        lines.append(f"{check.status.upper():4}  {check.name:{width}}  {check.detail}")
+        if check.fix and not (following and following.fix == check.fix):
+            lines.append(f"{'':{width + 6}}  -> {check.fix}")
+    return lines
 
 
 def car(
@@ -93,6 +97,8 @@ def car(
     config = run.load_config(config_file, overrides)
     namespace = namespace_of(config, run, config_file, overrides)
     find = partial(find_car, run_dir, config.sim.ros_domain, to_go=verb != "status")
+    if not (run_dir or is_named(run, config_file, overrides)):
+        namespace = _ask_car(find, partial(remote.only_namespace, namespace, run.path))
     if verb == "status":
         status = _ask_car(find, partial(remote.gate_status, namespace))
         show(status, status_lines(status), as_json)

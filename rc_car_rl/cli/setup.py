@@ -20,8 +20,6 @@ from rc_car_rl.ros.executables import require_ros
 from rc_car_rl.setup.answers import Answers, choice_for
 from rc_car_rl.setup.bench import YES
 
-_DONKEYS_OWN = Path("~/mycar/myconfig.py")
-
 
 def setup(
     out: Annotated[Path, Option(metavar="FILE", help="The config to write.")] = Path("my_car.yaml"),
@@ -30,7 +28,7 @@ def setup(
     ] = None,
     donkey: Annotated[
         Path | None,
-        Option(metavar="FILE", help=f"A Donkeycar's calibration. Default: {_DONKEYS_OWN}, if any."),
+        Option(metavar="FILE", help="A Donkeycar's myconfig.py. Default: the one in ~/mycar."),
     ] = None,
     config_file: options.ConfigFile = None,
     overrides: options.Overrides = None,
@@ -54,7 +52,7 @@ def setup(
     owner.tell("Looking for the car. Enter stops a move at once, and so does Ctrl-C.")
     try:
         with closing(RosBench()) as bench:
-            checks = Setup(bench, owner, out, progress).run()
+            checks = Setup(bench, owner, out, progress, donkey).run()
     except (KeyboardInterrupt, Stopped):
         exit_stopped(str(Stopped()))
     found, config = progress.found, shlex.quote(f"config:={out}")

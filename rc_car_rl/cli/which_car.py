@@ -29,6 +29,11 @@ def namespace_of(config: Config, run: RunDir, file: Path | None, overrides: Sequ
     return namespaces.pop() if len(namespaces) == 1 else config.car.namespace
 
 
+def is_named(run: RunDir, file: Path | None, overrides: Sequence[str]) -> bool:
+    """Return whether the command, or its run, says which car is meant."""
+    return bool(file or _car_overrides(overrides) or run.config_file.exists() or running(run.path))
+
+
 def target_of_a_stop(run: RunDir, file: Path | None, overrides: Sequence[str]) -> StopTarget:
     try:
         config = run.load_config(file, overrides)

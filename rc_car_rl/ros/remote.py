@@ -38,6 +38,24 @@ class NobodyAnswers(RcCarError):
         super().__init__(f"nobody answers {what} in ROS domain {link.domain}{outcome}. {advice}")
 
 
+def only_namespace(usual: str, run: Path) -> str:
+    """Return the namespace of the one gate that there is, for a command that names no car."""
+    with closing(_link_to(usual)) as link:
+        found = {gate.namespace for gate in _local(link, run)}
+        give_up_s = time.monotonic() + (0 if found else _PATIENCE_S)
+        while (now_s := time.monotonic()) < give_up_s:
+            if found := _namespaces(link, topics.SWITCHES["arm"], run):
+                give_up_s = min(give_up_s, now_s + _SETTLE_S)
+            link.wait([], 0.01)
+        if not found:
+            raise NobodyAnswers(link, "as a safety_gate")
+    if len(found) > 1 and usual not in found:
+        raise RcCarError(
+            f"gates run in {', '.join(sorted(found))}; name the car with --run or --config"
+        )
+    return usual if usual in found else found.pop()
+
+
 def call(namespace: str, service: str) -> str:
     """Return a service's reply, or raise RcCarError for a refusal or for no reply."""
     with closing(_link_to(namespace)) as link:

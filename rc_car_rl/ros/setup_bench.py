@@ -14,7 +14,7 @@ from rc_car_rl.core.config.load import dump_config
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.doctor.checks import Check
-from rc_car_rl.doctor.examination import examine
+from rc_car_rl.doctor.examination import examine_car, examine_computer
 from rc_car_rl.ros.child_node import ChildNode
 from rc_car_rl.ros.claim import claim
 from rc_car_rl.ros.link import DISCOVERY_S, NEWEST, SENSOR, Inbox, Link, Outbox
@@ -30,13 +30,15 @@ class RosBench:
     def __init__(self) -> None:
         self._opened = ExitStack()
         self._link = self._opened.enter_context(closing(Link("setup")))
-        self._config_file = Path(self._opened.enter_context(tempfile.TemporaryDirectory()), "c.yaml")
+        self._config_file = Path(
+            self._opened.enter_context(tempfile.TemporaryDirectory()), "c.yaml"
+        )
         self._inboxes: dict[str, Inbox] = {}
         self._requests: Outbox | None = None
         self._config: Config | None = None
         self._gate: ChildNode | None = None
         self._driver: ChildNode | None = None
-        self._has_own_driver = False
+        self._drivers_keys: object = None
         self._heard: dict[str, str] = {}
         self._due_s = 0.0
         self._opened.callback(self._end_nodes)
@@ -79,14 +81,15 @@ class RosBench:
         self._end_nodes(keep_driver=self._drivers_keys == (profile.pwm, profile.reverse))
         self._drivers_keys = profile.pwm, profile.reverse
         self._config_file.write_bytes(dump_config(config))
-        parameters = {"config": str(self._config_file), "stop_with_parent": True}
+        parameters: dict[str, str | float | bool] = {
+            "config": str(self._config_file),
+            "stop_with_parent": True,
+        }
         if needs_driver and not self._driver:
             self._driver = ChildNode("pwm_car", parameters, is_quiet=True)
         self._gate = ChildNode("safety_gate", parameters, is_quiet=True)
         self._await_gate()
         self._config = config
-
-    _drivers_keys: object = None
 
     def kill_gate(self) -> None:
         if self._gate:
@@ -118,10 +121,11 @@ class RosBench:
         taken = ((name, inbox.take()) for name, inbox in self._inboxes.items())
         return [Message(name, time_ns, data) for name, each in taken for data, time_ns in each]
 
-    def checks(self, config: Config) -> list[Check]:
+    def checks(self, config: Config, *, computer: bool = False) -> list[Check]:
         with closing(Link("doctor")) as link:
             survey = survey_car(link, config, _SURVEY_S)
-        return examine(survey, config, CARS_RUN)
+        of_computer = examine_computer(survey, config, CARS_RUN) if computer else []
+        return [*examine_car(survey, config), *of_computer]
 
     def close(self) -> None:
         self._opened.close()

@@ -31,7 +31,7 @@ def find_car(run: Path | None, domain: int, *, to_stop: bool = False, to_go: boo
         mock = _mock_among(nodes, domain) if nodes or not to_go else _ended_mock(run, domain)
     else:
         if not os.environ.get(DOMAIN):
-            _follow_gates(running(CARS_RUN))
+            _follow_gates(running(CARS_RUN) or running())
         nodes = running() | running(CARS_RUN)
         if to_stop and any(n.own_domain and str(n.domain) == os.environ.get(DOMAIN) for n in nodes):
             mocks = os.environ[DOMAIN]  # this shell was pointed there, to look at its topics

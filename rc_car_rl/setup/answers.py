@@ -8,7 +8,18 @@ from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.setup.bench import NO, YES
 
 KEYS = (
-    *("car", "commands", "camera", "without", "scale", "on_blocks", "gamepad", "go", "release"),
+    *(
+        "car",
+        "donkey",
+        "commands",
+        "camera",
+        "without",
+        "scale",
+        "on_blocks",
+        "gamepad",
+        "go",
+        "release",
+    ),
     *("turned", "pointed", "stopped", "on_floor", "went", "bump", "hit"),
 )
 _SYNONYMS = {"true": YES, "false": NO}

@@ -22,6 +22,9 @@ class Bench(Protocol):
 
     def graph(self) -> Graph: ...
 
+    def stand(self, *, on_blocks: bool) -> None:
+        """Take note of where the owner has stood the car. A mock is put there."""
+
     def listen_to(self, types: Mapping[str, str]) -> None:
         """Hear these topics from now on, besides the others."""
 
@@ -40,8 +43,8 @@ class Bench(Protocol):
     def tick(self, request: Command | None, *, freed: bool = False) -> list[Message]:
         """Send the request, let one of the gate's periods pass, and return what was heard."""
 
-    def checks(self, config: Config) -> list[Check]:
-        """Return what `doctor` says of the standing car."""
+    def checks(self, config: Config, *, computer: bool = False) -> list[Check]:
+        """Return what `doctor` says of the standing car, and if asked of this ``computer`` too."""
 
 
 class Owner(Protocol):

@@ -45,7 +45,10 @@ def on_blocks(bench: Bench, progress: Progress, owner: Owner) -> None:
     progress.seen = [key for key, said in ((DRIVE, way), (STEER, pointed)) if said != UNSURE]
     settle_sign(progress, DRIVE, turn=ahead < 0, why="you saw the wheels turn forward")
     settle_sign(progress, STEER, turn=pointed == RIGHT, why="you saw the wheels point left")
-    if back:
+    if back and not wheels.are_seen:
+        doubt = "Nobody saw the wheels reverse. This way works with every ESC that has a reverse."
+        progress.add(f"{PROFILE}reverse", "second_pulse", "most ESCs first brake", doubt)
+    elif back:
         why = "the wheels reversed at once" if at_once else "the ESC first brakes"
         progress.add(f"{PROFILE}reverse", "at_once" if at_once else "second_pulse", why)
     else:
@@ -57,9 +60,11 @@ class _Wheels:
     def __init__(self, mover: Mover, owner: Owner) -> None:
         self._mover, self._owner = mover, owner
         top = 1.0 if mover.takes_motor else mover.config.gate.max_speed_mps
-        self.levels = [n for n in (MOTORS if mover.takes_motor else SPEEDS_MPS) if n <= top] or [top]
+        self.levels = [n for n in (MOTORS if mover.takes_motor else SPEEDS_MPS) if n <= top] or [
+            top
+        ]
         self._has_sensor = bool(mover.config.car.profile.sensors.speed)
-        self._turned_at = 0.0
+        self._turned_at, self.are_seen = 0.0, True
 
     def seek(
         self, sign: int, levels: Sequence[float], words: str, after: float = 0, pulses: bool = True
@@ -73,8 +78,9 @@ class _Wheels:
             if self._has_sensor and (after or not self._turned_at):
                 return self._turned_at, UNSURE
             question = f"Which way did they turn{' at the end' if after else ''}?"
-            choices = (FORWARD, BACKWARD, STILL, *([UNSURE] if self._has_sensor else []))
+            choices = FORWARD, BACKWARD, STILL, UNSURE
             if (way := self._owner.ask("turned", question, choices)) != STILL:
+                self.are_seen &= self._has_sensor or way != UNSURE
                 return self._turned_at or tried[-1], way
         return 0.0, STILL
 

@@ -30,7 +30,9 @@ def find_camera(
     """Fit twice, with other samples, and take the numbers on which both fits agree."""
     config = progress.config()
     if not (pairs := _pairs(bag, told, speed, turn, config)):
-        progress.found.unknown["camera"] = f"Too few frames showed the car moving. {_TRAINER_MEASURES}"
+        progress.found.unknown["camera"] = (
+            f"Too few frames showed the car moving. {_TRAINER_MEASURES}"
+        )
         return
     track, (indexes, _) = next(iter(bag.cameras.items()))
     width, height = size_of(next(track.frames(indexes[:1].tolist())))
@@ -45,7 +47,20 @@ def find_camera(
 def add_view(one: View, two: View, progress: Progress) -> None:
     """Take what two fits agree on. The trainer would keep to a wrong key, so a doubt stays null."""
     views_deg = [2 * math.degrees(view.half_view_rad) for view in (one, two)]
-    print("VIEWS", [(round(d), round(math.degrees(v.tilt_rad),1), round(v.height_m,3), round(v.delay_s,2), v.right_sign, v.down_sign) for d, v in zip(views_deg,(one,two))])
+    print(
+        "VIEWS",
+        [
+            (
+                round(d),
+                round(math.degrees(v.tilt_rad), 1),
+                round(v.height_m, 3),
+                round(v.delay_s, 2),
+                v.right_sign,
+                v.down_sign,
+            )
+            for d, v in zip(views_deg, (one, two))
+        ],
+    )
     agree = one.down_sign == two.down_sign and is_about(views_deg[0], views_deg[1], _SAME_VIEW)
     why = "by how the picture moved with the car"
     view_deg = min(max(round(sum(views_deg) / 2), 20), 160)
@@ -79,7 +94,9 @@ def _pairs(
     agos_s = np.arange(_APART + 2 + round(LONGEST_DELAY_S / _STEP_S))[::-1] * _STEP_S
     earlier = np.searchsorted(times_s, times_s - (_APART + 0.5) * _STEP_S)
     is_apart = abs(times_s - times_s[earlier] - _APART * _STEP_S) < _STEP_S / 4
-    before: Values = states[np.searchsorted(bag.grid_s, times_s[:, None] - agos_s).clip(max=len(states) - 1)]
+    before: Values = states[
+        np.searchsorted(bag.grid_s, times_s[:, None] - agos_s).clip(max=len(states) - 1)
+    ]
     steering = Steering(1 / config.wheelbase_m, 0.0)
     metres = moves_of(before, steering, _STEP_S).metres[:, -_APART:].sum(1)
     if len(usable := np.flatnonzero(is_apart & (metres > 2 * LEAST_MOVE_M))) < _FEWEST_PAIRS:

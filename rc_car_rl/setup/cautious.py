@@ -16,7 +16,10 @@ def cautious_config(progress: Progress, *, on_blocks: bool) -> Config:
     profile = progress.profile
     top_mps = min(TOP_MPS, profile.max_speed_mps)
     changes: dict[str, Any] = {
-        **{PROFILE + key: 0 for key in ("trim_rad", "least_mps", "dead_motor", "dead_reverse_motor")},
+        **{
+            PROFILE + key: 0
+            for key in ("trim_rad", "least_mps", "dead_motor", "dead_reverse_motor")
+        },
         f"{PROFILE}reverse": "at_once",
         **dict.fromkeys(("action.min_speed_mps", "action.max_speed_mps", "goal.speed_mps")),
         "car.speed_mps": top_mps,

@@ -14,7 +14,7 @@ from rc_car_rl.importing.drive import Mask, Values
 from rc_car_rl.setup.scan_matching import lidar_motion
 from rc_car_rl.suggest.gridded_bag import GriddedBag
 from rc_car_rl.suggest.motion import SURE_R, SensedMotion
-from rc_car_rl.suggest.series import TICK_S, Match, delayed, is_about, match, smooth
+from rc_car_rl.suggest.series import TICK_S, Match, is_about, match, smooth
 from rc_car_rl.suggest.signals import Signal
 
 LAGS_S = (0.0, 0.8)
@@ -37,7 +37,9 @@ class Told:
     def way(self) -> Values:
         """Return 1 or -1 for the way that the car was last driven, which it may still roll."""
         driven = np.flatnonzero(self.level)
-        last = driven[np.maximum(np.searchsorted(driven, np.arange(len(self.level)), "right") - 1, 0)]
+        last = driven[
+            np.maximum(np.searchsorted(driven, np.arange(len(self.level)), "right") - 1, 0)
+        ]
         return np.sign(self.level[last])
 
 
@@ -51,7 +53,9 @@ def settled(told: Values, delay_s: float = 0.0) -> Mask:
 def signal_of(bag: GriddedBag, channel: Channel | None, config: Config) -> Signal | None:
     name = channel and topics.full_name(config.car.namespace, channel.topic)
     kinds = bag.signals("number", "drive", "steer", "speed", "yaw", "turn")
-    return next((s for s in kinds if channel and (s.topic.name, s.field) == (name, channel.field)), None)
+    return next(
+        (s for s in kinds if channel and (s.topic.name, s.field) == (name, channel.field)), None
+    )
 
 
 def told_in(bag: GriddedBag, config: Config) -> Told:
@@ -91,7 +95,9 @@ def lidar_speed_scale(bag: GriddedBag, speed: SensedMotion, told: Told) -> float
     return float(np.median(ratios)) if is_about(float(np.median(ratios)), 1, 5) else None
 
 
-def sensed_turn(bag: GriddedBag, speed: SensedMotion, told: Told, config: Config) -> SensedMotion | None:
+def sensed_turn(
+    bag: GriddedBag, speed: SensedMotion, told: Told, config: Config
+) -> SensedMotion | None:
     """Return the turn by a gyro, a lidar or a heading, in that order. Left is as it was told."""
     expected = speed.values * np.tan(told.steer_rad) / config.car.profile.wheelbase_m
 
@@ -120,7 +126,9 @@ def sensed_turn(bag: GriddedBag, speed: SensedMotion, told: Told, config: Config
         fits = [(fit_of(source.values, source.known), source) for source in sources]
         if good := [pair for pair in fits if pair[0].r >= SURE_R and is_about(pair[0].gain, 1, 3)]:
             fit, best = max(good, key=lambda pair: (not pair[1].size_doubt, round(pair[0].r, 2)))
-            return SensedMotion(fit.sign * best.values, best.known, best.signal, "", best.size_doubt)
+            return SensedMotion(
+                fit.sign * best.values, best.known, best.signal, "", best.size_doubt
+            )
     return None
 
 

@@ -8,6 +8,7 @@ from rc_car_rl.core.progress import no_progress
 from rc_car_rl.setup import sensors
 from rc_car_rl.setup.bench import NO, UNSURE, YES, Owner
 from rc_car_rl.setup.camera import find_camera
+from rc_car_rl.setup.cautious import cautious_config
 from rc_car_rl.setup.drive import odometry_speed, sensed_turn, told_in
 from rc_car_rl.setup.motor import find_motor
 from rc_car_rl.setup.progress import PROFILE, Progress
@@ -35,14 +36,15 @@ def measure(file: Path, config: Config, progress: Progress, owner: Owner) -> boo
         find_all(bag, config, suggested, no_progress)
         if _correct_commands(suggested, config, progress, owner):
             return False
-        _measure(bag, config, progress)
+        # Steering that was the wrong way round has only made each move's mirror image.
+        _measure(bag, cautious_config(progress, on_blocks=False), progress)
     return True
 
 
 def _correct_commands(
     suggested: Suggestions, config: Config, progress: Progress, owner: Owner
 ) -> bool:
-    """Compare the commands with what `profile suggest` makes of them. Return whether one changed."""
+    """Hold the commands against what `profile suggest` finds. Return whether to drive again."""
     commands = config.car.profile.commands
     for key, channel in ((DRIVE, commands.drive), (STEER, commands.steer)):
         is_same = str(suggested.values.get(f"{key}.topic")).endswith(channel.topic)
@@ -63,9 +65,8 @@ def _correct_commands(
             why = "as you saw on the floor" if said != UNSURE else "by the car's sensors"
             doubt = _UNSEEN if said == UNSURE and not is_sure else ""
             settle_sign(progress, key, turn=is_wrong, why=why, doubt=doubt)
-            if is_wrong:
-                if key == DRIVE:
-                    progress.levels = progress.levels[::-1] if all(progress.levels) else progress.levels
+            if is_wrong and key == DRIVE:
+                progress.levels = progress.levels[::-1] if all(progress.levels) else progress.levels
                 return True
     return False
 

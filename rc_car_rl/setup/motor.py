@@ -41,7 +41,9 @@ def _steady_speeds(told: Told, speed: SensedMotion, delay_s: float, way: int) ->
     level = way * told.level
     steady = delayed(settled(level) & (level > 0), delay_s) & speed.known
     level, runs = delayed(level, delay_s), true_runs(steady)
-    points = np.array([(level[a], abs(np.median(speed.values[a:b]))) for a, b in runs]).reshape(-1, 2)
+    points = np.array([(level[a], abs(np.median(speed.values[a:b]))) for a, b in runs]).reshape(
+        -1, 2
+    )
     levels = np.unique(points[:, 0].round(4))
     speeds = [np.median(points[points[:, 0].round(4) == each, 1]) for each in levels]
     return np.column_stack((levels, speeds))
@@ -58,11 +60,16 @@ def _add_gain(moving: Values, stood: Values, back: Values, doubt: str, progress:
     per_mps = min(max(per_mps, 0.01), top_level / top_mps, 2)
     why = f"a motor value of {top_level:.3g} gave {top_mps:.2f} m/s"
     progress.add(f"{PROFILE}motor_per_mps", rounded(per_mps), why, doubt)
-    for key, points in (("dead_motor", moving), ("dead_reverse_motor", back[back[:, 1] > MOVING_MPS])):
+    for key, points in (
+        ("dead_motor", moving),
+        ("dead_reverse_motor", back[back[:, 1] > MOVING_MPS]),
+    ):
         if len(points):
             level, speed_mps = points[points[:, 0].argmax()].tolist()
             dead = rounded_to(min(max(level - per_mps * speed_mps, 0), _MOST_DEAD), 0.001)
-            why = f"the speed rises from this motor value, and is {speed_mps:.2f} m/s at {level:.3g}"
+            why = (
+                f"the speed rises from this motor value, and is {speed_mps:.2f} m/s at {level:.3g}"
+            )
             progress.add(PROFILE + key, dead, why, _ONE_SPEED if doubt == _ONE_SPEED else "")
 
 

@@ -21,7 +21,7 @@ Plan = Iterable[Command | None]
 
 MOVING_MPS = 0.06
 _TRIES = 3
-_LONGEST_S, _PATIENCE_S, _BEFORE_S, _AFTER_S = 40.0, 30.0, 0.4, 1.0
+_LONGEST_S, _PATIENCE_S, _BEFORE_S, _AFTER_S = 60.0, 30.0, 0.4, 1.0
 _SMOOTHING = 0.4
 
 
@@ -131,7 +131,9 @@ class Mover:
     ) -> None:
         messages, speed = self._bench.tick(request, freed=freed), self._codec.sensors.speed
         name = topics.full_name(self.config.car.namespace, speed.topic) if speed else self._answers
-        answers = [unpack(topics.GATE_APPLIED, m.body) for m in messages if m.topic == self._answers]
+        answers = [
+            unpack(topics.GATE_APPLIED, m.body) for m in messages if m.topic == self._answers
+        ]
         if answers:
             self.reasons = sorted({r for answer in answers for r in reasons.reasons_in(answer)})
         with suppress(ValueError, IndexError, KeyError):

@@ -41,13 +41,12 @@ def choose_profile(graph: Graph, progress: Progress, owner: Owner) -> None:
         for namespace in _namespaces(shipped(name), graph)
     }
     if scores:
+        # Two cars in two namespaces are the owner's to choose between, whatever their scores.
+        has_several = len({namespace for _, namespace in scores}) > 1
         best = {
-            f"{name} in {namespace}" if namespace != shipped(name).namespace else name: (
-                name,
-                namespace,
-            )
+            f"{name}@{namespace}" if has_several else name: (name, namespace)
             for (name, namespace), score in scores.items()
-            if score == max(scores.values()) or len({other for _, other in scores}) > 1
+            if has_several or score == max(scores.values())
         }
         name, namespace = best[_choose(owner, "car", "Which car is this?", list(best))]
         progress.add(f"{PROFILE}base", name, "the car listens on this profile's topics")
@@ -73,7 +72,9 @@ def find_sensors(graph: Graph, progress: Progress, owner: Owner) -> None:
         return bool(stream and graph.spoken.get(name) == stream.type)
 
     # A sensor beside the car's other topics is more likely to be this car's.
-    spoken = sorted(graph.spoken, key=lambda name: (not name.startswith(namespace), len(name), name))
+    spoken = sorted(
+        graph.spoken, key=lambda name: (not name.startswith(namespace), len(name), name)
+    )
     changes: dict[str, dict[str, Any] | None] = {}
     for role, stream in profile.sensors:
         if role == "camera":
@@ -81,7 +82,7 @@ def find_sensors(graph: Graph, progress: Progress, owner: Owner) -> None:
                 changes[role] = {"topic": camera, "type": graph.spoken[camera]}
             elif stream and not is_there(stream):
                 changes[role] = None
-        elif not is_there(stream):
+        elif not (is_there(stream) or (role == "mode" and profile.pwm)):  # pwm_car will say it
             kind, keys = _SENSORS.get(role, ("", {}))
             name = next((name for name in spoken if graph.spoken[name] == kind), None)
             if name and (stream or role != "heading" or not profile.sensors.speed):
@@ -91,7 +92,11 @@ def find_sensors(graph: Graph, progress: Progress, owner: Owner) -> None:
                 changes[role] = None
     _apply(changes, profile, progress)
     if not all(map(is_there, profile.record)):
-        kept = [stream.model_dump(exclude_defaults=True) for stream in profile.record if is_there(stream)]
+        kept = [
+            stream.model_dump(exclude_defaults=True)
+            for stream in profile.record
+            if is_there(stream)
+        ]
         progress.add(f"{PROFILE}record", kept, "nobody publishes the others")
 
 
@@ -102,7 +107,8 @@ def _apply(changes: dict[str, dict[str, Any] | None], profile: Profile, progress
             "the car needs a camera, or a lidar and odometry, and nobody publishes those. Start "
             "their drivers, and run setup again"
         )
-    if "mode" in has and not {"steer", "motor"} <= has:
+    mode = profile.sensors.mode
+    if mode and mode.radio is not None and not {"steer", "motor"} <= has:
         changes["mode"] = None
     for role, keys in changes.items():
         if keys is None:
@@ -132,7 +138,9 @@ def _score(profile: Profile, namespace: str, graph: Graph) -> int:
 def _add_commands(typed: dict[str, str], graph: Graph, progress: Progress, owner: Owner) -> None:
     # A mux's output, and its input for a gamepad, have a publisher already.
     free = sorted(name for name in typed if name not in graph.spoken) or sorted(typed)
-    name = _choose(owner, "commands", "On which topic does the car take a program's commands?", free)
+    name = _choose(
+        owner, "commands", "On which topic does the car take a program's commands?", free
+    )
     steer, drive, unit = _COMMANDS[typed[name]]
     progress.add(f"{PROFILE}base", "cmd_vel", "no profile has this car's topics")
     for role, field, its_unit in (("steer", steer, unit), ("drive", drive, "m/s")):

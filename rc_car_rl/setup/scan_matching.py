@@ -55,7 +55,9 @@ def move_between(before: Values, after: Values) -> Values:
         offsets, normal = before[nearest] - moved, normals[nearest]
         errors = (offsets * normal).sum(1)
         weights = (np.hypot(*offsets.T) < _SAME_SURFACE_M) / (1 + (errors / reach_m) ** 2)
-        slopes = np.column_stack((normal, turned[:, 0] * normal[:, 1] - turned[:, 1] * normal[:, 0]))
+        slopes = np.column_stack(
+            (normal, turned[:, 0] * normal[:, 1] - turned[:, 1] * normal[:, 0])
+        )
         move += np.linalg.lstsq(slopes * weights[:, None], errors * weights, rcond=1e-3)[0]
     return move
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-
 from rc_car_rl.car import topics
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.core.config.sections import Config
@@ -75,7 +74,9 @@ def settle_heading(bag: GriddedBag, turn: SensedMotion, config: Config, progress
         if fit.r >= SURE_R and is_about(fit.gain, 1, _CLOSE):
             if signal is not own:
                 found = Suggestions()
-                found.add_topic("sensors.heading", signal.topic, signal.field, "it turns with the car")
+                found.add_topic(
+                    "sensors.heading", signal.topic, signal.field, "it turns with the car"
+                )
                 found.values["sensors.heading.unit"] = None
                 progress.take(found, "sensors.heading")
             why = f"it {'rises' if fit.sign > 0 else 'falls'} in a turn to the left"
@@ -108,5 +109,3 @@ def settle_lidar(
                 progress.found.unknown[PROFILE + key] = suggested.unknown[key]
             else:
                 progress.take(suggested, key)
-
-

@@ -14,6 +14,7 @@ from rc_car_rl.setup.bench import NO, YES, Bench, Owner
 from rc_car_rl.setup.blocks import on_blocks
 from rc_car_rl.setup.bump import bump
 from rc_car_rl.setup.cautious import cautious_config
+from rc_car_rl.setup.donkey import read_calibration
 from rc_car_rl.setup.floor import drive_floor
 from rc_car_rl.setup.gamepad import set_up_gamepad
 from rc_car_rl.setup.measure import measure
@@ -42,7 +43,11 @@ def folder_for(out: Path) -> Path:
 
 
 class Setup:
-    def __init__(self, bench: Bench, owner: Owner, out: Path, progress: Progress) -> None:
+    def __init__(
+        self, bench: Bench, owner: Owner, out: Path, progress: Progress, donkey: Path | None = None
+    ) -> None:
+        """``donkey`` is a Donkeycar's myconfig.py, which the user has named."""
+        self._donkey = donkey
         self._bench, self._owner, self._out, self._progress = bench, owner, out, progress
         self._folder = folder_for(out)
         self._floor_bag = self._folder / "floor.mcap"
@@ -71,12 +76,13 @@ class Setup:
         shutil.rmtree(self._folder)
         owner.tell(f"\nWrote {self._out}. Checking it.")
         bench.start_gate(config)
-        return bench.checks(config)
+        return bench.checks(config, computer=True)
 
     def _look(self) -> None:
         progress, owner, graph = self._progress, self._owner, self._graph
-        if not any(key.startswith(PROFILE) for key in progress.found.values):
+        if not (self._donkey or any(key.startswith(PROFILE) for key in progress.found.values)):
             choose_profile(graph, progress, owner)
+        read_calibration(self._donkey, progress, owner)
         find_sensors(graph, progress, owner)
         config = progress.config()
         base = progress.found.values.get(f"{PROFILE}base", "your own")
@@ -96,7 +102,9 @@ class Setup:
         bench.start_gate(config)
         recording, file = Recording(config, self._listen(config)), self._folder / "rest.mcap"
         bench.forget()
-        recording.add(m for _ in range(ticks(_AT_REST_S)) for m in recording.shrunk(bench.tick(STOP)))
+        recording.add(
+            m for _ in range(ticks(_AT_REST_S)) for m in recording.shrunk(bench.tick(STOP))
+        )
         recording.write(file)
         with gridded(file, config, Suggestions()) as bag:
             read_at_rest(bag, progress)
@@ -120,7 +128,9 @@ class Setup:
             config = cautious_config(progress, on_blocks=False)
             recording = Recording(config, self._listen(config))
             pulses = progress.profile.reverse == "second_pulse"
-            drive_floor(Mover(self._bench, owner, config), owner, progress.levels, pulses, recording)
+            drive_floor(
+                Mover(self._bench, owner, config), owner, progress.levels, pulses, recording
+            )
             recording.write(self._floor_bag)
             owner.tell("Measuring.")
             if measure(self._floor_bag, config, progress, owner):
@@ -141,6 +151,7 @@ class Setup:
         if not self._is_on_blocks and self._owner.ask("on_blocks", question, (YES, NO)) == NO:
             raise Stopped
         self._is_on_blocks = True
+        self._bench.stand(on_blocks=True)
 
     def _stand_on_floor(self) -> None:
         question = (
@@ -150,6 +161,7 @@ class Setup:
         if not self._is_on_floor and self._owner.ask("on_floor", question, (YES, NO)) == NO:
             raise Stopped
         self._is_on_floor = True
+        self._bench.stand(on_blocks=False)
 
     def _listen(self, config: Config) -> dict[str, str]:
         """Listen to the car's own topics, and to all that could be a sensor. Return their types."""

@@ -53,7 +53,9 @@ class GatedMock:
             if request:
                 gate.request(request, now_ns, freed=freed)
             self.output = output = gate.output(now_ns)
-            answer = applied_message(now_ns, output.applied, joined(output.reasons), gate.watch.seen)
+            answer = applied_message(
+                now_ns, output.applied, joined(output.reasons), gate.watch.seen
+            )
             sent |= self._write(output.command)
             sent[topics.GATE_APPLIED] = self.codec.pack(topics.GATE_APPLIED, answer)
         return [Message(topic, now_ns, data) for topic, data in sent.items()]

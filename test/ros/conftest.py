@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from peers import Peer, Process
-from rc_car_rl.ros.demo import node_command
+from rc_car_rl.ros.child_node import node_command
 
 # Each of pytest-xdist's workers has twenty domains of its own.
 _FIRST_DOMAIN = 1 + 20 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 5)

@@ -9,7 +9,7 @@ from sensor_msgs.msg import JointState
 
 from peers import children_of, is_alive, until
 from played_car import PlayedCar
-from rc_car_rl.ros.demo import node_command
+from rc_car_rl.ros.child_node import node_command
 
 REQUEST = JointState(name=["steer_rad", "motor"], position=[0.1, 0.25])
 

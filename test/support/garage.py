@@ -134,6 +134,9 @@ class Garage:
         heard = {self._full(topic): stream.type for topic, stream in codec.written.items()}
         return Graph(spoken, heard)
 
+    def stand(self, on_blocks):
+        pass
+
     def listen_to(self, types):
         self._types |= types
 
@@ -170,12 +173,14 @@ class Garage:
         messages = rig.tick(request, freed=freed)
         self.simulating_s += time.process_time() - start_s
         if pad:
-            messages.append(Message("joy", rig.now_ns, bytes(TYPESTORE.serialize_cdr(rig.joy, topics.JOY))))
+            messages.append(
+                Message("joy", rig.now_ns, bytes(TYPESTORE.serialize_cdr(rig.joy, topics.JOY)))
+            )
         self.seconds += PERIOD_S
         self._watch()
         return [message._replace(topic=self._full(message.topic)) for message in messages]
 
-    def checks(self, config):
+    def checks(self, config, computer=False):
         self.seconds += DOCTOR_S
         names = {*config.joystick.topics, *(s.topic for s in config.car.profile.streams().values())}
         heard = {name: TopicSurvey() for name in names}
@@ -259,7 +264,11 @@ class Garage:
             return "left" if np.mean([wheels.steer_rad for wheels in rolling]) > 0 else "right"
         if key == "went":
             first = next(wheels for wheels in self._first_turn if abs(wheels.speed_mps) > 0.2)
-            return "yes" if (first.speed_mps if "forward" in question else first.steer_rad) > 0 else "no"
+            return (
+                "yes"
+                if (first.speed_mps if "forward" in question else first.steer_rad) > 0
+                else "no"
+            )
         if key == "stopped":
             return "yes" if rolling and abs(seen[-1].speed_mps) < 0.05 else "no"
         if key == "hit":
@@ -312,7 +321,9 @@ class Garage:
 
             def has_room(point, radius_m, x=x, y=y, cos=cos, sin=sin):
                 ahead, left = point
-                return world.has_room_at(x + cos * ahead - sin * left, y + sin * ahead + cos * left, radius_m)
+                return world.has_room_at(
+                    x + cos * ahead - sin * left, y + sin * ahead + cos * left, radius_m
+                )
 
             faults = sum(not has_room(point, 0.1) for point in free)
             best.append((faults + sum(has_room(point, 0.1) for point in solid), (x, y, yaw)))
@@ -333,7 +344,9 @@ def drives_as_told(garage, config):
     (speed_mps, straight), (_, left), (back_mps, _) = garage.test_drive(config)
     wanted = math.tan(config.car.max_steer_rad / 2) / config.wheelbase_m
     is_at_speed = 0.7 < speed_mps / config.goal.speed_mps < 1.3
-    return is_at_speed and abs(straight) < 0.1 and 0.7 < left / wanted < 1.3 and -1 < back_mps < -0.2
+    return (
+        is_at_speed and abs(straight) < 0.1 and 0.7 < left / wanted < 1.3 and -1 < back_mps < -0.2
+    )
 
 
 def wrong_keys(config, car):
@@ -348,23 +361,43 @@ def wrong_keys(config, car):
     for key, stream in true.streams().items():
         for part in ("sign", "up", "upside_down"):
             if key in streams and getattr(streams[key], part, 0) != getattr(stream, part, 0):
-                wrong[f"car.profile.{key}.{part}"] = getattr(streams[key], part), getattr(stream, part)
+                wrong[f"car.profile.{key}.{part}"] = (
+                    getattr(streams[key], part),
+                    getattr(stream, part),
+                )
         if key in streams and hasattr(stream, "scale"):
-            compare(f"car.profile.{key}.scale", streams[key].scale, stream.scale, 0.15 * stream.scale)
+            compare(
+                f"car.profile.{key}.scale", streams[key].scale, stream.scale, 0.15 * stream.scale
+            )
     if true.sensors.scan:
         off_rad = math.remainder(ours.sensors.scan.yaw_rad - true.sensors.scan.yaw_rad, math.tau)
         compare("car.profile.sensors.scan.yaw_rad", off_rad, 0, 0.1)
-        compare("car.profile.sensors.scan.front_m", ours.sensors.scan.front_m, true.sensors.scan.front_m, 0.05)
+        compare(
+            "car.profile.sensors.scan.front_m",
+            ours.sensors.scan.front_m,
+            true.sensors.scan.front_m,
+            0.05,
+        )
     if ours.reverse != true.reverse:
         wrong["car.profile.reverse"] = ours.reverse, true.reverse
     compare("car.profile.trim_rad", ours.trim_rad, car.trim_rad, 0.02)
     compare("car.profile.wheelbase_m", ours.wheelbase_m, true.wheelbase_m, 0.15 * true.wheelbase_m)
-    compare("car.profile.max_steer_rad", ours.max_steer_rad, true.max_steer_rad, 0.15 * true.max_steer_rad)
+    compare(
+        "car.profile.max_steer_rad",
+        ours.max_steer_rad,
+        true.max_steer_rad,
+        0.15 * true.max_steer_rad,
+    )
     compare("car.profile.command_delay_s", ours.command_delay_s, true.command_delay_s, 0.08)
     least_mps = max(true.least_mps, drivetrain.DEAD_BAND_MPS if car.lens else 0)
     compare("car.profile.least_mps", ours.least_mps, least_mps + 0.08, 0.12)
     if true.commands.drive.unit == "share":
-        compare("car.profile.motor_per_mps", ours.motor_per_mps, true.motor_per_mps, 0.25 * true.motor_per_mps)
+        compare(
+            "car.profile.motor_per_mps",
+            ours.motor_per_mps,
+            true.motor_per_mps,
+            0.25 * true.motor_per_mps,
+        )
         for key in ("dead_motor", "dead_reverse_motor"):
             compare(f"car.profile.{key}", getattr(ours, key), getattr(true, key), 0.025)
     if true.sensors.camera and car.lens:
