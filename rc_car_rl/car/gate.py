@@ -8,9 +8,10 @@ from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.latch import LONGEST_FAULT_S, Latch
 from rc_car_rl.car.reasons import Takeover
 from rc_car_rl.car.reverse_limit import ReverseLimit
+from rc_car_rl.car.stock import Sticks, StockTeleop
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.car.throttle import Throttle
-from rc_car_rl.car.watch import FLIPS, Watch, motor_per_mps, speed_of
+from rc_car_rl.car.watch import FLIPS, Override, Watch, motor_per_mps, speed_of
 from rc_car_rl.core.car import SECOND_NS, STOP, Command, to_ns
 from rc_car_rl.core.config.sections import Config
 
@@ -40,6 +41,10 @@ class Gate:
         self.limit_mps = self._throttle.limit_mps
         self._reverse_limit = ReverseLimit(config.gate)
         self.latch = Latch()
+        teleop = config.car.profile.stock_teleop
+        self._stock = StockTeleop(teleop, config.car, switches) if teleop else None
+        self.overrides = False  # whether the last output must outrank the car's own teleop
+        switches.least_mps = config.car.profile.least_mps
         # It grows with a fast mock's period, and with a longer timeout for a busy computer.
         self._frozen_after_s = max(FROZEN_AFTER_S, 5 * period_s, 0.75 * config.gate.timeout_s)
         self._command = STOP
@@ -91,24 +96,23 @@ class Gate:
 
     def output(self, now_ns: int) -> Output:
         watch, switches, reverse_limit = self.watch, self.switches, self._reverse_limit
+        stock = self._stock
         # Only a mock's gate is armed with no arming, and a fast mock's clock leaps at first.
         if self.is_frozen(now_ns) and (switches.armings or self.latch.has_moved):
             self._thawing_ns = now_ns + _BACKLOG_NS
         elapsed_s = (now_ns - self.output_ns) / SECOND_NS
         self.output_ns = now_ns
         hits, stale = watch.take_hits(), watch.stale(now_ns)
-        human, sticks = watch.human(now_ns), switches.sticks(now_ns)
+        self._throttle.cap(switches.speed_cap_mps)
+        human, sticks, teleop = self._people(now_ns)
         if self._armings != switches.armings:
             self._armings = switches.armings
             reverse_limit.clear()
             self.latch.restart(self._car_faults(stale, now_ns) if sticks else [])
-        self._throttle.cap(switches.speed_cap_mps)
         self.last_hits = hits or self.last_hits
         measured_mps = 0.0 if "speed" in stale else watch.speed_mps
         reverse_limit.update(bool(hits), measured_mps, elapsed_s)
 
-        if human and human.by is Takeover.MUX:
-            switches.note_mask(now_ns)
         faults = [reasons.NO_WATCHDOG] if switches.armed and not (self.is_watched or human) else []
         if not (human or sticks):
             faults += self._car_faults(stale, now_ns) + self._request_reasons(now_ns)
@@ -122,6 +126,8 @@ class Gate:
             if hits:
                 stops.append(reasons.COLLISION)
         else:
+            if stock and stock.holds_back(teleop, now_ns) and reasons.DEADMAN not in stops:
+                stops.append(reasons.DEADMAN)
             direction = 0.0 if stops else speed_of(self._command, self._config)
             is_planned_backup = direction < 0 and bool(self._command.speed_mps)
             if is_planned_backup:
@@ -135,6 +141,7 @@ class Gate:
             wanted = STOP if stops else self._command
 
         command = applied = self._throttle.output(wanted, measured_mps, elapsed_s)
+        self.overrides = bool(stock and stock.overrides(command, teleop, bool(sticks), now_ns))
         if human:
             applied = human.command
         elif not sticks and wanted.speed_mps is None:
@@ -146,6 +153,17 @@ class Gate:
         if driven_mps:
             self.latch.moved(on_request=not (human or sticks))
         return Output(command, applied, stops)
+
+    def _people(self, now_ns: int) -> tuple[Override | None, Sticks | None, Command | None]:
+        """Return who drives past the gate, who drives through it, and what a stock teleop sends."""
+        human, teleop = self.watch.human(now_ns), None
+        if human and human.by is Takeover.MUX:
+            self.switches.note_mask(now_ns)
+            if self._stock:
+                human, teleop = None, human.command
+        if self._stock:
+            return human, self._stock.sticks(teleop, self._throttle.top_mps, now_ns), teleop
+        return human, self.switches.sticks(now_ns), None
 
     def _disarm_if_due(
         self, faults: list[str], hits: set[str], elapsed_s: float, *, by_gamepad: bool

@@ -8,11 +8,14 @@ from typing import Any
 from rc_car_rl.car.confirmed_pads import ConfirmedPads
 from rc_car_rl.car.pad_buttons import (
     PRESSES,
+    STOCK_STEER_AXIS,
     Buttons,
     confirmations,
     confirmed_buttons,
     how_to_confirm,
     is_wired_xbox,
+    rb_numbers,
+    shows_trigger_on_stock_axis,
     unconfirmed_buttons,
 )
 from rc_car_rl.core.car import to_ns
@@ -42,7 +45,7 @@ class Pad:
         self.heard_ns = self._changed_ns = -math.inf
         self._size = (0, 0)
         self._state = b""
-        self._is_xbox = False
+        self._is_xbox = self.has_trigger_on_stock_axis = False
         self._down: set[int] = set()
         self._axes: list[float] = []
         self._presses: deque[int] = deque(maxlen=PRESSES)
@@ -84,6 +87,16 @@ class Pad:
         return self._config.deadman_button in self._down or self._holds(self.buttons.takeover)
 
     @property
+    def holds_rb(self) -> bool:
+        """Return whether it holds the button that lets an F1TENTH or a MuSHR drive itself."""
+        return self._holds(rb_numbers(self._config, self.buttons))
+
+    @property
+    def right_stick(self) -> float:
+        """Return how far the right stick is to the left, from -1 to 1."""
+        return self._axis(3 if self.has_trigger_on_stock_axis else STOCK_STEER_AXIS)
+
+    @property
     def is_abandoned(self) -> bool:
         """Return whether the takeover button is down on a pad that only repeats itself."""
         return self._is_still and self._holds(self.buttons.takeover)
@@ -114,10 +127,11 @@ class Pad:
         self.heard_ns = time_ns
         if (size := (len(joy.buttons), len(joy.axes))) != self._size:  # another pad, or mode
             self._size = size
-            self._is_xbox = False
+            self._is_xbox = self.has_trigger_on_stock_axis = False
             pressed = set()
             self._presses.clear()
         self._is_xbox |= is_wired_xbox(len(joy.buttons), self._axes)
+        self.has_trigger_on_stock_axis |= shows_trigger_on_stock_axis(self._axes)
         if (state := joy.buttons.tobytes() + joy.axes.tobytes()) != self._state:
             self._state, self._changed_ns = state, time_ns
         self._is_still = time_ns - self._changed_ns >= to_ns(STILL_S)

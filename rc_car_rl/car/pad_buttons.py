@@ -49,11 +49,23 @@ _LAYOUTS = (
     Layout(1, 2, 9, 4, 6),  # any pad under game_controller_node
 )
 _FACE_BUTTONS = {0, 1, 2, 3}
+# F1TENTH's and MuSHR's teleops go by these numbers, which are those of an F710 in D mode.
+STOCK_RB, STOCK_STEER_AXIS = 5, 2
 
 
 def is_wired_xbox(button_count: int, axes: Sequence[float]) -> bool:
     """Return whether a message shows Linux's Xbox driver, whose triggers rest at 1."""
     return (button_count, len(axes)) == (11, 8) and min(axes[2], axes[5]) > 0.9
+
+
+def shows_trigger_on_stock_axis(axes: Sequence[float]) -> bool:
+    """Return whether axes 2 and 5 are triggers at rest, as on an F710 in X mode."""
+    return len(axes) == 8 and min(axes[STOCK_STEER_AXIS], axes[5]) > 0.9 > axes[4]
+
+
+def rb_numbers(config: JoystickConfig, buttons: Buttons) -> set[int]:
+    """Return the numbers that RB may have. On each known pad it comes after LB."""
+    return _numbers(config.deadman_button) or {STOCK_RB, *(lb + 1 for lb in buttons.takeover)}
 
 
 def confirmations(config: JoystickConfig) -> dict[tuple[int, ...], Layout]:

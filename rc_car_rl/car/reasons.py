@@ -50,7 +50,7 @@ _IN_WORDS = {
     ESTOP: "the e-stop is latched; `rc-car-rl car release` releases it",
     DISARMED: "the gate is disarmed; `rc-car-rl car arm` arms it",
     SILENT_JOYSTICK: "the joystick is silent",
-    DEADMAN: "the joystick's deadman button is not held",
+    DEADMAN: "the joystick's deadman button is not held (on F1TENTH and MuSHR, hold RB)",
     Takeover.RADIO.value: "the radio has taken over, so the car is not in autonomous mode",
     Takeover.MUX.value: "the mux prefers its teleop input; an idle joystick may be sending zeros",
     Takeover.JOYSTICK.value: "the joystick has taken over",

@@ -27,6 +27,7 @@ class Switches:
         self.armings = 0
         self.disarmed_by = ""  # joined reasons; empty while armed, and where a person disarmed it
         self.speed_cap_mps = math.inf
+        self.least_mps = 0.0  # the car can't go slower, so it can't keep to a lower cap
         self._pads: dict[str, Pad] = {}
         self._live: list[Pad] = []
         self._expected: set[Pad] = set()  # those heard since the last arming
@@ -69,10 +70,11 @@ class Switches:
 
     def cap_speed(self, speed_mps: object) -> None:
         """Set the speed cap, which can only lower the config's limits."""
+        lowest_mps = max(LOWEST_CAP_MPS, self.least_mps)
         if isinstance(speed_mps, bool) or not (
-            isinstance(speed_mps, int | float) and speed_mps >= LOWEST_CAP_MPS
+            isinstance(speed_mps, int | float) and speed_mps >= lowest_mps
         ):
-            raise ConfigError(f"{SPEED_CAP} must be {LOWEST_CAP_MPS} or more, not {speed_mps!r}")
+            raise ConfigError(f"{SPEED_CAP} must be {lowest_mps} or more, not {speed_mps!r}")
         self.speed_cap_mps = float(speed_mps)
 
     def hear(self, joy: Any, time_ns: int, topic: str = "") -> None:
@@ -121,8 +123,11 @@ class Switches:
 
     def sticks(self, now_ns: int) -> tuple[float, float] | None:
         """Return steering and speed, each from -1 to 1, while the takeover button is held."""
+        return next((pad.sticks for pad in self.live_pads(now_ns) if pad.sticks), None)
+
+    def live_pads(self, now_ns: int) -> list[Pad]:
         self._find_live(now_ns)
-        return next((pad.sticks for pad in self._live if pad.sticks), None)
+        return self._live
 
     def _find_live(self, now_ns: int) -> None:
         self._live = [pad for pad in self._pads.values() if pad.is_live(now_ns)]

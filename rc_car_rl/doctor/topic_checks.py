@@ -8,6 +8,7 @@ from rc_car_rl.car import topics
 from rc_car_rl.core.config.profile import Channel, Flag, Stream
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.doctor.checks import Check, Endpoint, Survey, TopicSurvey
+from rc_car_rl.doctor.stock_checks import check_stock
 
 _NO_DRIVER = (
     "Start the car's driver. If it runs, check car.namespace, and that ROS_DOMAIN_ID is the same "
@@ -22,7 +23,7 @@ def check_topics(survey: Survey, config: Config) -> Iterator[Check]:
     seen = set()
     # A topic that has two jobs is checked once, for the one that matters more.
     for key, stream in sorted(streams.items(), key=lambda pair: _is_optional(pair[0], config)):
-        if stream.topic in seen or key == "commands.speed_loop_off":
+        if stream.topic in seen or key in ("commands.speed_loop_off", "commands.override"):
             continue
         seen.add(stream.topic)
         topic_survey = survey.topics[stream.topic]
@@ -35,6 +36,7 @@ def check_topics(survey: Survey, config: Config) -> Iterator[Check]:
             check = _check_sensor(key, stream, name, survey, config)
             only_warns = check.status == "fail" and _is_optional(key, config)
             yield check._replace(status="warn") if only_warns else check
+    yield from check_stock(survey, config)
 
 
 def _is_optional(key: str, config: Config) -> bool:
@@ -84,9 +86,10 @@ def _check_sensor(key: str, stream: Stream, name: str, survey: Survey, config: C
     ):
         fix = f"Set {key}.qos to best_effort in the profile."
         return Check(key, "fail", f"{name} is best effort, so a reliable listener hears none", fix)
-    if len(topic_survey.publishers) > 1:
-        names = " and ".join(endpoint.node for endpoint in topic_survey.publishers)
-        return Check(key, "warn", f"{names} each publish {name}", "Stop all but one.")
+    # The gate may write after the car's mux.
+    nodes = [each.node for each in topic_survey.publishers if each.node not in (_GATE, _WATCHDOG)]
+    if len(nodes) > 1:
+        return Check(key, "warn", f"{' and '.join(nodes)} each publish {name}", "Stop all but one.")
     if isinstance(stream, Flag) and stream.only_on_change:
         return Check(key, "ok", f"{name} speaks only when it changes")
     return _check_rate(key, stream, name, survey, config)

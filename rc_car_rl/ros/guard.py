@@ -72,7 +72,8 @@ class MockGuard:
             names = self._publishers_of(topic)
             if topic in _RESTARTABLE:
                 names = sorted(set(names) - {owner})
-            if _NOT_YET_NAMED in names and (len(names) == 1 or owner == "safety_gate"):
+            is_shared = owner == "safety_gate" or topic == self._link.codec.profile.executed_topic
+            if _NOT_YET_NAMED in names and (len(names) == 1 or is_shared):
                 self._cleared_counts = []
                 names = [name for name in names if name != _NOT_YET_NAMED]
             if names not in ([], [owner]):
@@ -80,6 +81,8 @@ class MockGuard:
 
     def _publishers_of(self, topic: str) -> list[str]:
         names = self._link.publishers_of(topic)
+        if topic == self._link.codec.profile.executed_topic:  # The gate may write after a mux.
+            return [name for name in names if name not in ("safety_gate", _WATCHDOG)]
         is_command = self._owners[topic] == "safety_gate"
         return [name for name in names if not (is_command and name == _WATCHDOG)]
 

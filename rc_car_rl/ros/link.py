@@ -132,6 +132,8 @@ class Link:
         self.codec: MessageCodec
         self.stop = stop or threading.Event()
         self.chores: list[Callable[[], None]] = []
+        # A message in one of these inboxes ends a wait, which first calls what is paired with it.
+        self.urgent: dict[Inbox, Callable[[], None]] = {}
         self._executor = SingleThreadedExecutor(context=self._context)
         self._executor.add_node(self.node)
         self._chores_due_s = self._services_due_s = 0.0
@@ -141,7 +143,7 @@ class Link:
         self._replies: list[Callable[[], None]] = []
         self._heard = self._silent_chores = 0
         self.is_deaf = False
-        self._wait_set = rclpy_implementation.WaitSet(4, 0, 0, 0, 0, 0, self._context.handle)
+        self._wait_set = rclpy_implementation.WaitSet(8, 0, 0, 0, 0, 0, self._context.handle)
 
     def use_car(self, car: CarConfig) -> None:
         self.namespace, self.codec = car.namespace, codec_of(car.profile)
@@ -245,9 +247,11 @@ class Link:
             time.sleep(timeout_s)
             return
         self._wait_set.clear_entities()
-        for inbox in inboxes:
+        for inbox in (*inboxes, *self.urgent):
             self._wait_set.add_subscription(inbox.handle)
         self._wait_set.wait(to_ns(timeout_s))
+        for act in self.urgent.values():
+            act()
 
     def stop_with_parent(self, parent_id: int) -> None:
         self.chores.append(lambda: self.stop.set() if os.getppid() != parent_id else None)

@@ -2,14 +2,19 @@
 
 import logging
 import time
+from collections import deque
 from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rcl_interfaces.msg import ParameterDescriptor
 
 from rc_car_rl.car import topics
-from rc_car_rl.car.messages import message_class, stamp, stamp_ns, unpack
+from rc_car_rl.car.messages import message_class, stamp, stamp_ns, unpack, unpack_joy
 from rc_car_rl.core.car import SECOND_NS, to_ns
 from rc_car_rl.core.config.sections import MOCK_FAULTS, Config
 from rc_car_rl.ros.clocks import SHORTEST_TICK_NS
-from rc_car_rl.ros.link import EVERY, NEWEST, NEWEST_SENSOR, RECENT
+from rc_car_rl.ros.link import EVERY, NEWEST, NEWEST_SENSOR, RECENT, SENSOR
 from rc_car_rl.ros.mock_person import MockPerson
 from rc_car_rl.ros.node import NodeSetup
 from rc_car_rl.run.touch_log import log_touches
@@ -25,6 +30,7 @@ CAMERA_SHAPE = (480, 640, 3)
 MOTION_HZ, MOTION_WIDTH = 20, 160
 RAW_SHAPE = (240, 320, 3)  # a larger one would need a larger socket buffer than Linux allows
 
+_ANY_TYPE = ParameterDescriptor(dynamic_typing=True, read_only=True)
 _Clock = message_class(topics.TYPES[topics.CLOCK])
 
 
@@ -52,7 +58,8 @@ class MockCar:
     def __init__(self, setup: NodeSetup) -> None:
         self._link = link = setup.link
         self._config = config = setup.config
-        self._mock = Mock(config)
+        mux_config = str(link.node.declare_parameter("mux_config", "", _ANY_TYPE).value)
+        self._mock = Mock(config, mux_config=Path(mux_config).expanduser() if mux_config else None)
         if setup.parameters["run_dir"]:
             log_touches(self._mock.touches, setup.run)
         # Numba compiles on first use, which must not pass for a silent car.
@@ -62,10 +69,17 @@ class MockCar:
             simulator.scan()
         codec, streams = link.codec, config.car.profile.streams()
         lossy = {stream.topic for stream in streams.values() if stream.qos == "best_effort"}
+        profile = config.car.profile
+        self._output = profile.executed_topic if profile.stock_teleop else None
         self._commands = {
-            topic: link.inbox(topic, NEWEST_SENSOR if topic in lossy else NEWEST)
-            for topic in codec.obeyed
+            topic: link.inbox(topic, RECENT, profile.commands.drive.type)
+            if topic == self._output
+            else link.inbox(topic, NEWEST_SENSOR if topic in lossy else NEWEST)
+            for topic in self._mock.obeyed
         }
+        self._echoes: deque[bytes] = deque(maxlen=RECENT.depth)  # due, of its own mux's output
+        pad_topics = config.joystick.topics if profile.stock_teleop else ()
+        self._pads = [link.inbox(topic, SENSOR, topics.JOY) for topic in pad_topics]
         self._person = MockPerson(link, self._mock, arms=setup.parameters["mock"])
         camera = codec.sensors.camera
         self._camera = camera.topic if camera else ""
@@ -91,11 +105,13 @@ class MockCar:
     def run_in_real_time(self) -> None:
         shape = RAW_SHAPE if self._is_raw else CAMERA_SHAPE
         last_s = sensors_due_s = camera_due_s = time.monotonic()
+        # A stock stack acts on each message as it comes, and the gate races with it.
+        urgent = [*self._pads, *self._commands.values()] if self._pads else []
         while not self._link.stop.is_set():
-            self._link.wait([], min(sensors_due_s, camera_due_s) - time.monotonic())
+            self._link.wait(urgent, min(sensors_due_s, camera_due_s) - time.monotonic())
             now_s = time.monotonic()
             self._mock.advance(now_s - last_s)
-            self._take_commands()
+            self._take_commands(time.time_ns())
             self._person.look_after(waits=False)
             last_s = now_s
             if now_s >= camera_due_s:
@@ -131,7 +147,7 @@ class MockCar:
             due_s = max(due_s + leap_ns / SECOND_NS / speed, time.monotonic() - 0.1)
             while (early_s := due_s - time.monotonic()) > 0 and not link.stop.is_set():
                 link.wait([], early_s)
-            self._take_commands()
+            self._take_commands(now_ns)
             self._mock.advance(leap_ns / SECOND_NS)
             now_ns += leap_ns
 
@@ -156,10 +172,17 @@ class MockCar:
                 self._ticks.send(_Clock(stamp(now_ns)))
                 repeat_s = now_s + 0.1
 
-    def _take_commands(self) -> None:
+    def _take_commands(self, time_ns: int) -> None:
         for topic, inbox in self._commands.items():
             for data, _ in inbox.take():
-                self._mock.command(topic, data)
+                if topic == self._output and data in self._echoes:
+                    self._echoes.remove(data)
+                else:
+                    self._mock.command(topic, data)
+        for inbox in self._pads:
+            for data, _ in inbox.take():
+                self._mock.hear_joy(unpack_joy(data), time_ns)
+        self._send(self._mock.take_said())
 
     def _send_frame(self, time_ns: int, shape: tuple[int, int, int]) -> None:
         if frame := self._mock.frame(time_ns, shape):
@@ -183,5 +206,10 @@ class MockCar:
         self._wheels_told = words
 
     def _send_sensors(self, time_ns: int) -> None:
-        for topic, message in self._mock.sensors(time_ns).items():
+        self._send(self._mock.sensors(time_ns))
+
+    def _send(self, messages: dict[str, Any]) -> None:
+        for topic, message in messages.items():
             self._outboxes[topic].send(message)
+            if topic == self._output:
+                self._echoes.append(message)

@@ -5,6 +5,7 @@ import math
 from collections import deque
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,15 @@ from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import Command
 from rc_car_rl.core.config.profile import YAW_RATES
 from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.sim.body import Body
 from rc_car_rl.sim.faults import Faults
 from rc_car_rl.sim.mock_frames import MockFrames
 from rc_car_rl.sim.mock_motor import MockMotor
 from rc_car_rl.sim.mock_sensors import MockSensors
 from rc_car_rl.sim.simulator import Simulator, StagesAccidents, require
+from rc_car_rl.sim.stock_mux import StockMux
+from rc_car_rl.sim.stock_vesc import StockVesc
 from rc_car_rl.sim.touches import TouchMeter
 from rc_car_rl.sim.wheels import Wheels, WheelsSeen
 
@@ -33,11 +37,22 @@ _PERSON_LOOKS_RAD = np.linspace(-0.9, 0.9, 7)
 
 
 class Mock:
-    """The mock holds its last command for ever, as the rccar's firmware and the VESC do."""
+    """The mock holds its last command for ever, as the rccar's firmware and the VESC do.
 
-    def __init__(self, config: Config, simulator: Simulator | None = None) -> None:
-        self._config = config
-        self.codec = codec_of(config.car.profile)
+    A profile with a ``stack`` gets that stack's mux, teleop and VESC. ``mux_config`` is the
+    argument of that name to F1TENTH's launch.
+    """
+
+    def __init__(
+        self, config: Config, simulator: Simulator | None = None, *, mux_config: Path | None = None
+    ) -> None:
+        self._config, profile = config, config.car.profile
+        self.codec = codec_of(profile)
+        if mux_config and not (profile.stock_teleop and profile.stack == "f1tenth"):
+            raise ConfigError("mux_config is for a profile whose stack is f1tenth")
+        self._mux = StockMux(self.codec, mux_config) if profile.stock_teleop else None
+        self._vesc = StockVesc(profile) if profile.stack else None
+        self._said: dict[str, Any] = {}
         self._rng = np.random.default_rng(config.seed)
         self._noise = np.random.default_rng((config.seed, 3))
         self.body = Body(config, simulator)
@@ -45,7 +60,7 @@ class Mock:
         self.touches = TouchMeter(self.body)
         self.faults = Faults(config, self.body.simulator)
         self._wheels = Wheels(self.body)
-        self._sensors = MockSensors(self.body, self._wheels, config)
+        self._sensors = MockSensors(self.body, self._wheels, self._vesc, config)
         self._own_speed_loop = False
         self._loop_mps = 0.0
         self._steer = self._asked_mps = 0.0
@@ -68,7 +83,51 @@ class Mock:
         """Return the wheels' angle and speed, as a person beside the car would see them."""
         return WheelsSeen(self.body.wheel_angle_rad, self._wheels.speed_mps)
 
+    @property
+    def obeyed(self) -> list[str]:
+        """Return the topics on which it takes commands. A stock VESC obeys its mux's output."""
+        profile, mux = self.codec.profile, self._mux
+        if not mux:
+            return self.codec.obeyed
+        inputs = [topic for topic in self.codec.obeyed if mux.has_input(topic)]
+        return [*inputs, *filter(None, [profile.executed_topic])]
+
     def command(self, topic: str, body: Any) -> None:
+        profile = self.codec.profile
+        if not self._mux:
+            self._send_on(topic, body)
+        elif topic == profile.executed_topic:
+            self._send_on(profile.commands.drive.topic, body)
+        elif self._mux.passes(topic, self._now_s):
+            self._put_out(body)
+
+    def hear_joy(self, joy: Any, time_ns: int) -> None:
+        """Give the gamepad's message to the stack's own teleop, where there is one."""
+        if self._mux and (body := self._mux.teleop_for(joy, time_ns)):
+            self._teleoperate(body)
+
+    def take_said(self) -> dict[str, Any]:
+        """Return the newest message of the stack's teleop and of its mux, once.
+
+        ``sensors`` includes these, and a caller that wants them at once can ask here first.
+        """
+        said, self._said = self._said, {}
+        return said
+
+    def _teleoperate(self, body: bytes) -> None:
+        teleop = self.codec.profile.teleop
+        assert teleop
+        self._said[teleop.drive.topic] = body
+        self.command(teleop.drive.topic, body)
+
+    def _put_out(self, body: Any) -> None:
+        """Do what follows from a message that comes out of the mux."""
+        profile = self.codec.profile
+        if (output := profile.executed_topic) and output in self.codec.types:
+            self._said[output] = body
+        self._send_on(profile.commands.drive.topic, body)
+
+    def _send_on(self, topic: str, body: Any) -> None:
         self._on_their_way.append((self._now_s + self.codec.profile.command_delay_s, topic, body))
         self._take_due_commands()
 
@@ -97,6 +156,9 @@ class Mock:
                 if commands.steer.unit in ("rad", "deg", *YAW_RATES):
                     steer = float(np.clip(steer, -1, 1))
                 self._steer = steer + trim_rad / lock_rad if abs(steer) <= 1 else self._steer
+        if self._vesc and topic == commands.drive.topic:
+            steer_rad = self._steer * self._config.car.max_steer_rad - codec.profile.trim_rad
+            self._asked_mps = self._vesc.take(steer_rad, self._asked_mps)
         self._obey()
 
     def advance(self, duration_s: float) -> None:
@@ -123,6 +185,8 @@ class Mock:
                 impact_mps = require(self.body.simulator, StagesAccidents, name).wedge(self._rng)
                 self._sensors.feel(impact_mps, duration_s)
         self._now_s += duration_s
+        if self._mux and self._mux.passes_own_zeros(self._now_s):
+            self._put_out(self._mux.message(0.0, 0.0, 0))
         self._take_due_commands()
 
     def put_back(self) -> None:
@@ -131,10 +195,15 @@ class Mock:
     def sensors(self, time_ns: int) -> dict[str, Any]:
         """Return a message for each small topic. A jolt or a bump is reported once."""
         self._person = self._as_a_person_would() if "takeover" in self.faults else None
+        if self._person and (teleop := self.codec.profile.stock_teleop):
+            values = self.codec.drive_values(teleop, self._person, self._config.car.max_steer_rad)
+            self._person = None  # They drive through the mux.
+            self._teleoperate(self.codec.encode(values, time_ns)[teleop.drive.topic])
         self._obey()
+        said = self.take_said()
         if "stall" in self.faults:
             return {}
-        return self._sensors.messages(time_ns, self._person, "low_battery" in self.faults)
+        return self._sensors.messages(time_ns, self._person, "low_battery" in self.faults) | said
 
     def frame(self, time_ns: int, shape: tuple[int, int, int]) -> Any:
         """Return the camera's message, or None for a frame that is dropped."""

@@ -1,6 +1,7 @@
 """What the mock's firmware adds to ideal sensors: crash flags, an IMU, a battery and a mode."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from rc_car_rl.car import topics
@@ -12,12 +13,14 @@ from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
 from rc_car_rl.sim.feel import Feels, Felt, IdealFeel, PhysicalFeel
 from rc_car_rl.sim.instruments import Instruments
 from rc_car_rl.sim.simulator import HasLidar, require
+from rc_car_rl.sim.stock_vesc import StockVesc
 from rc_car_rl.sim.wheels import Wheels
 
 _TRACK_M = 0.2
 _BATTERY_V, _LOW_V = 8.0, 6.8  # of two cells
 _PULSE_MPS2 = -50.0
 _STUCK_MOTOR, _STUCK_S = 0.15, 0.9
+_F1TENTH_LIDAR_RAD = math.radians(270)  # a Hokuyo UST-10LX
 
 # The shipped cars say more than their profiles read. A row is topic, type, field, reading, unit.
 _EXTRAS = (
@@ -33,8 +36,8 @@ _EXTRAS = (
 
 
 class MockSensors:
-    def __init__(self, body: Body, wheels: Wheels, config: Config) -> None:
-        self._body, self._wheels, self._config = body, wheels, config
+    def __init__(self, body: Body, wheels: Wheels, vesc: StockVesc | None, config: Config) -> None:
+        self._body, self._wheels, self._vesc, self._config = body, wheels, vesc, config
         self._codec = codec = codec_of(config.car.profile)
         if codec.sensors.scan:
             require(body.simulator, HasLidar, "a profile with sensors.scan")
@@ -54,6 +57,8 @@ class MockSensors:
         """Take note of a move that the body has just made."""
         body = self._body
         self._feel.note(impact_mps, duration_s)
+        if self._vesc:
+            self._vesc.advance(self._motor_mps(), duration_s)
         stalled = body.motor > _STUCK_MOTOR and body.speed_mps == 0
         self._stalled_s = self._stalled_s + duration_s if stalled else 0.0
 
@@ -63,25 +68,35 @@ class MockSensors:
 
     def messages(self, time_ns: int, person: Command | None, drained: bool) -> dict[str, Any]:
         codec, instruments = self._codec, self._instruments
-        teleop_values = []
+        others = self._vesc.odometry() if self._vesc else []
         if person and (teleop := codec.profile.teleop):
-            teleop_values = codec.drive_values(teleop, person, self._config.car.max_steer_rad)
-        messages = instruments.messages(self._read(person, drained), time_ns, teleop_values)
+            others += codec.drive_values(teleop, person, self._config.car.max_steer_rad)
+        messages = instruments.messages(self._read(person, drained), time_ns, others)
+        if self._vesc and self._vesc.is_silent and codec.sensors.speed:
+            del messages[codec.sensors.speed.topic]
         if lidar := codec.sensors.scan:
-            messages[lidar.topic] = instruments.scan(lidar, time_ns)
+            scan = instruments.scan(lidar, time_ns)
+            is_blind_behind = codec.profile.stack == "f1tenth"
+            messages[lidar.topic] = _narrowed(scan, _F1TENTH_LIDAR_RAD) if is_blind_behind else scan
         true_pose = instruments.true_pose(time_ns)
         if codec.types.get("orientation/quat") == topics.QUATERNION:
             messages.setdefault("orientation/quat", true_pose.pose.orientation)
         self._pulse = False
         return {**messages, topics.MOCK_POSE: true_pose}
 
+    def _motor_mps(self) -> float:
+        """Return the speed that the motor turns at, which may spin the wheels against a wall."""
+        wheels = self._wheels
+        spins = (self._config.sim.wheelspin or self._vesc) and not wheels.speed_mps
+        return self._body.motor * MPS_PER_MOTOR if spins else wheels.speed_mps
+
     def _read(self, person: Command | None, drained: bool) -> dict[str, Any]:
         body, config, sensors = self._body, self._config, self._codec.sensors
         speed_mps, felt = self._wheels.speed_mps, self._feel.take()
-        yaw_rate = felt.yaw_rate_rad_s
+        yaw_rate, motor_mps = felt.yaw_rate_rad_s, self._motor_mps()
         low_v = config.gate.min_battery_v or _LOW_V
         readings = self._instruments.read() | {
-            "speed": speed_mps,
+            "speed": self._vesc.reading_mps(motor_mps) if self._vesc else motor_mps,
             "motor": self._wheels.motor,
             "battery": low_v * 0.97 if drained else max(_BATTERY_V, low_v * _BATTERY_V / _LOW_V),
             "left": speed_mps - yaw_rate * _TRACK_M / 2,
@@ -89,8 +104,6 @@ class MockSensors:
             "roll": math.pi if body.flipped else 0.0,
             "yaw_rate": yaw_rate,
         }
-        if config.sim.wheelspin and not speed_mps:
-            readings["speed"] = body.motor * MPS_PER_MOTOR
         flags, pulse = self._flags(felt, drained)
         for name, channel in sensors:
             if isinstance(channel, Flag):
@@ -115,6 +128,16 @@ class MockSensors:
         if self._pulse and carrier:
             flags[carrier] = True
         return {**flags, "battery_low": drained}, self._pulse and not carrier
+
+
+def _narrowed(scan: Any, view_rad: float) -> Any:
+    """Return a scan of the whole circle without the beams that are outside the view."""
+    step_rad = scan.angle_increment
+    first = round((-view_rad / 2 - scan.angle_min) / step_rad)
+    ranges = scan.ranges[first : first + round(view_rad / step_rad) + 1]
+    first_rad = scan.angle_min + first * step_rad
+    last_rad = first_rad + (len(ranges) - 1) * step_rad
+    return replace(scan, angle_min=first_rad, angle_max=last_rad, ranges=ranges)
 
 
 def _acceleration(channel: Accelerometer, felt: Felt, pulse: bool) -> tuple[float, ...]:

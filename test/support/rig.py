@@ -14,6 +14,7 @@ from rc_car_rl.car.messages import (
 )
 from rc_car_rl.car.reasons import joined
 from rc_car_rl.car.requests import Requests
+from rc_car_rl.car.stock import command_messages
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.core.car import Command, Message, to_ns
 from rc_car_rl.sim.mock import Mock
@@ -22,6 +23,8 @@ from rc_car_rl.sim.world import WALL_CM, World
 
 FORWARD, BACK = Command(0.0, 1.2), Command(0.0, None, -0.22)
 PROFILES = ["rccar", "f1tenth", "mushr", "cmd_vel"]
+# By name, `mushr` is one whose owner has raised its top speed, so that FORWARD suits every car.
+STOCK_MUSHR = "{base: mushr}"
 
 
 @cache
@@ -34,11 +37,13 @@ def _room():
 class Rig:
     """The car stands in a room of 40 by 6 m, ``x`` from the wall behind it."""
 
-    def __init__(self, profile="rccar", *overrides, armed=True, x=20.0):
+    def __init__(self, profile="rccar", *overrides, armed=True, x=20.0, mux_config=None):
+        if profile == "mushr":
+            overrides = ("car.profile.max_speed_mps=2", *overrides)
         self.config = config = load_config(None, [f"car.profile={profile}", *overrides])
         self.codec = codec_of(config.car.profile)
         self.simulator = Raycaster(_room(), config)
-        self.mock = Mock(config, self.simulator)
+        self.mock = Mock(config, self.simulator, mux_config=mux_config)
         self.switches = Switches(config.joystick, armed=armed)
         self.start_gate()
         self.body = self.mock.body
@@ -63,10 +68,10 @@ class Rig:
 
     def run(self, command, seconds=PERIOD_S):
         """Requests ``command`` all the while, or nothing. Returns every reason that was given."""
-        first, profile = len(self.outputs), self.config.car.profile
+        first = len(self.outputs)
         for _ in range(round(seconds / PERIOD_S)):
-            for _ in range(2):
-                self._sense(PERIOD_S / 2)
+            self._sense(PERIOD_S / 2)
+            self._sense(PERIOD_S / 2, self.joy)
             if self.joy:
                 self.switches.hear(self.joy, self.now_ns)
             if command:
@@ -78,9 +83,10 @@ class Rig:
             self._keep(
                 topics.GATE_APPLIED, applied_message(0, output.applied, joined(output.reasons))
             )
-            lock_rad = self.config.car.max_steer_rad
-            values = self.codec.drive_values(profile.commands, output.command, lock_rad)
-            self.sent = self.codec.encode(values, self.now_ns)
+            lock_rad, overrides = self.config.car.max_steer_rad, self.gate.overrides
+            self.sent = command_messages(
+                self.codec, lock_rad, output.command, self.now_ns, overrides=overrides
+            )
             for topic, data in self.sent.items():
                 self.mock.command(topic, data)
         return {reason for output in self.outputs[first:] for reason in output.reasons}
@@ -95,11 +101,13 @@ class Rig:
     def freeze(self, seconds):
         """The gate does nothing for so long, while the car's sensors go on."""
         for _ in range(round(seconds / PERIOD_S)):
-            self._sense(PERIOD_S)
+            self._sense(PERIOD_S, self.joy)
 
-    def _sense(self, seconds):
+    def _sense(self, seconds, joy=None):
         self.mock.advance(seconds)
         self.now_ns += to_ns(seconds)
+        if joy:
+            self.mock.hear_joy(joy, self.now_ns)
         taken_ns = self.now_ns - to_ns(self.frame_delay_s)
         frame = {self.codec.sensors.camera.topic: self.mock.frame(taken_ns, (16, 16, 1))}
         for topic, body in (self.mock.sensors(self.now_ns) | frame | self.forged).items():

@@ -3,7 +3,14 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from rc_car_rl.core.config.fields import (
     AnyCase,
@@ -37,6 +44,8 @@ FLAGS = ("collision", "flip", "jolt", "stuck", "bumper")
 # A hobby ESC takes the first reverse pulse for a brake, and reverses only on the second.
 Reverse = Literal["at_once", "second_pulse"]
 DeadBand = Annotated[float, Field(ge=0, le=0.6)]
+# The software that a car ships with, where that has a mux, a teleop and a VESC of its own.
+Stack = Literal["f1tenth", "mushr"]
 
 _ANGLE_UNITS = ("rad", "deg")
 _SPEED_UNITS = ("m/s", "km/h")
@@ -125,6 +134,13 @@ class Commands(Section):
     steer: Annotated[Channel, _unit(*_STEER_UNITS)]
     drive: Annotated[Channel, _unit(*_DRIVE_UNITS)]
     speed_loop_off: Stream | None = None
+    override: Stream | None = None  # an input of the car's mux that outranks its teleop
+
+    @field_validator("override", mode="before")
+    @classmethod
+    def _takes_the_drives_message(cls, stream: Any, info: ValidationInfo) -> Any:
+        drive = info.data.get("drive")
+        return stream | {"type": drive.type} if drive and isinstance(stream, dict) else stream
 
 
 class Sensors(Section):
@@ -188,6 +204,7 @@ class Profile(Section):
     dead_reverse_motor: DeadBand = 0.0
     reverse: Annotated[Reverse, AnyCase] = "at_once"
     pwm: PwmBoard | None = None
+    stack: Annotated[Stack | None, AnyCase] = None
     commands: Commands
     sensors: Sensors
     teleop: Teleop | None = None
@@ -202,6 +219,15 @@ class Profile(Section):
     def _as_the_current_version(cls, _: int) -> int:
         """Later versions only added keys."""
         return PROFILE_VERSION
+
+    @property
+    def stock_teleop(self) -> Teleop | None:
+        """Return the teleop where it is the stack's own, which the gate overrides."""
+        commands, teleop = self.commands, self.teleop
+        if not (self.stack and teleop and commands.override):
+            return None
+        is_one_message = all(pair.steer.topic == pair.drive.topic for pair in (commands, teleop))
+        return teleop if is_one_message and teleop.drive.type == commands.drive.type else None
 
     def streams(self) -> dict[str, Stream]:
         """Return each topic that the profile names, by its key, such as ``sensors.speed``."""
