@@ -51,14 +51,17 @@ class MockSensors:
         self._instruments = Instruments(body, codec, config.car.max_steer_rad, channels)
         simulator = body.simulator
         self._feel = PhysicalFeel(simulator) if isinstance(simulator, Feels) else IdealFeel(body)
-        self._stalled_s, self._pulse = 0.0, False
+        self._stalled_s, self._spin_mps, self._pulse = 0.0, 0.0, False
 
     def feel(self, impact_mps: float, duration_s: float) -> None:
         """Take note of a move that the body has just made."""
         body = self._body
         self._feel.note(impact_mps, duration_s)
+        # Odometry from the motor goes on while the wheels spin against a wall.
+        spins = (self._config.sim.wheelspin or self._vesc) and not self._wheels.speed_mps
+        self._spin_mps = body.motor * MPS_PER_MOTOR if spins else 0.0
         if self._vesc:
-            self._vesc.advance(self._motor_mps(), duration_s)
+            self._vesc.advance(self._wheels.speed_mps or self._spin_mps, duration_s)
         stalled = body.motor > _STUCK_MOTOR and body.speed_mps == 0
         self._stalled_s = self._stalled_s + duration_s if stalled else 0.0
 
@@ -84,16 +87,10 @@ class MockSensors:
         self._pulse = False
         return {**messages, topics.MOCK_POSE: true_pose}
 
-    def _motor_mps(self) -> float:
-        """Return the speed that the motor turns at, which may spin the wheels against a wall."""
-        wheels = self._wheels
-        spins = (self._config.sim.wheelspin or self._vesc) and not wheels.speed_mps
-        return self._body.motor * MPS_PER_MOTOR if spins else wheels.speed_mps
-
     def _read(self, person: Command | None, drained: bool) -> dict[str, Any]:
         body, config, sensors = self._body, self._config, self._codec.sensors
         speed_mps, felt = self._wheels.speed_mps, self._feel.take()
-        yaw_rate, motor_mps = felt.yaw_rate_rad_s, self._motor_mps()
+        yaw_rate, motor_mps = felt.yaw_rate_rad_s, speed_mps or self._spin_mps
         low_v = config.gate.min_battery_v or _LOW_V
         readings = self._instruments.read() | {
             "speed": self._vesc.reading_mps(motor_mps) if self._vesc else motor_mps,

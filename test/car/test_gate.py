@@ -14,7 +14,7 @@ from rc_car_rl.car.switches import Switches
 from rc_car_rl.core.car import STOP, Command
 from rc_car_rl.core.config.sections import JoystickConfig
 from rc_car_rl.core.errors import ConfigError
-from rig import BACK, FORWARD, PROFILES, Rig
+from rig import BACK, FORWARD, PROFILES, WITH_A_MUX, Rig
 
 ESTOP, RELEASE, TAKEOVER, DEADMAN, DISARM, ARM = 1, 2, 4, 5, 6, 7
 PLANNED_BACK = Command(0, -0.5)
@@ -319,7 +319,7 @@ def test_a_bump_in_a_planned_backup_is_a_crash_that_the_car_may_drive_away_from(
 
 
 def test_lidar_stops_a_reverse_short_of_what_is_behind():
-    rig = Rig("f1tenth", x=1.5)
+    rig = Rig("mushr", x=1.5)
     assert rig.run(BACK, 4) == {"obstacle behind"}
     assert 0.1 < rig.body.pose[0] - 0.25 < 0.45
 
@@ -338,9 +338,7 @@ def test_a_persons_word_frees_a_crashed_car():
     assert rig.run(STOP) == set()
 
 
-@pytest.mark.parametrize(
-    ("profile", "how"), [("rccar", "radio"), ("f1tenth", "mux"), ("mushr", "mux")]
-)
+@pytest.mark.parametrize(("profile", "how"), [("rccar", "radio"), (WITH_A_MUX, "mux")])
 def test_a_takeover_silences_the_gate_which_reports_what_the_person_drives(profile, how):
     rig = driving(profile)
     rig.simulator.state[1] = 1.0  # near a wall, so that they steer away

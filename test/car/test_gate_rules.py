@@ -10,12 +10,14 @@ import test_gate as basic
 import test_gate_latch as latch
 import test_lift as lift
 import test_pad as pad
+import test_stock as stock
 import test_throttle as throttle
 from rc_car_rl.car.gate import Gate
 from rc_car_rl.car.latch import Latch
 from rc_car_rl.car.lift import LiftDetector
 from rc_car_rl.car.requests import Requests
 from rc_car_rl.car.reverse_limit import ReverseLimit
+from rc_car_rl.car.stock import StockTeleop
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.car.throttle import Throttle
 from rc_car_rl.car.watch import Watch
@@ -201,7 +203,7 @@ RULES = {
         basic.test_lidar_stops_a_reverse_short_of_what_is_behind,
     ),
     "takeover": (
-        (Gate, "output", "watch.human(now_ns)", "None"),
+        (Gate, "_people", "self.watch.human(now_ns)", "None"),
         partial(
             basic.test_a_takeover_silences_the_gate_which_reports_what_the_person_drives,
             "rccar",
@@ -221,8 +223,48 @@ RULES = {
         partial(pad.test_still_sticks_stop_the_car_and_hand_it_to_nobody, (0, 1)),
     ),
     "a pad's silence lifts no mask": (
-        (Gate, "output", "switches.note_mask(now_ns)", "pass"),
+        (Gate, "_people", "self.switches.note_mask(now_ns)", "pass"),
         pad.test_a_pad_that_dies_does_not_free_the_car_that_its_teleop_was_holding,
+    ),
+    "a cap that the motor can't hold": (
+        (Switches, "cap_speed", "self.least_mps", "0"),
+        stock.test_a_cap_below_the_least_speed_is_refused,
+    ),
+    "RB itself is the deadman": (
+        (StockTeleop, "holds_back", "or lacks_rb", ""),
+        stock.test_no_other_button_lets_the_car_go_though_it_stops_f1tenths_zeros,
+    ),
+    "their zeros hold a request back": (
+        (StockTeleop, "holds_back", "sent is not None or", ""),
+        stock.test_the_gate_passes_no_request_that_their_mux_would_drop,
+    ),
+    "its own override holds a request back": (
+        (StockTeleop, "holds_back", "or is_outranked", ""),
+        partial(stock.test_a_takeover_ends_in_a_stop_and_then_the_policy_drives, "f1tenth+mux"),
+    ),
+    "the gate drives LB's takeover": (
+        (StockTeleop, "overrides", "by_hand or", ""),
+        partial(stock.test_either_stick_steers_a_takeover, "mushr", stock.F710_D, 0),
+    ),
+    "an e-stop holds the mux": (
+        (StockTeleop, "overrides", "switches.estopped or", ""),
+        partial(stock.test_not_one_command_of_lbs_gets_past_an_estop, "mushr"),
+    ),
+    "a disarmed gate holds the mux": (
+        (StockTeleop, "overrides", "or not switches.armed", ""),
+        partial(stock.test_lb_moves_no_disarmed_car, "mushr"),
+    ),
+    "their teleop never drives alone": (
+        (StockTeleop, "overrides", "bool(sent.speed_mps) or", ""),
+        stock.test_a_button_that_only_their_teleop_takes_for_lb_moves_nothing,
+    ),
+    "an override ends with a zero": (
+        (StockTeleop, "overrides", "or self._overrode_to_move", ""),
+        stock.test_a_keyboards_teleop_is_a_takeover_within_the_cap_and_ends_in_a_stop,
+    ),
+    "a stuck pad is no keyboard": (
+        (StockTeleop, "sticks", "pads or", ""),
+        stock.test_a_pad_that_sticks_with_lb_down_stops_the_car_for_good,
     ),
     "speed cap": (
         (Gate, "output", "self._throttle.cap(switches.speed_cap_mps)", "pass"),

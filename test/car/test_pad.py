@@ -12,7 +12,7 @@ from rc_car_rl import load_config
 from rc_car_rl.car.confirmed_pads import ConfirmedPads
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.core.car import Command, to_ns
-from rig import FORWARD, Rig
+from rig import FORWARD, WITH_A_MUX, Rig
 
 OWN_F710 = ["estop_button=2", "release_button=0", "disarm_button=8", "arm_button=9"]
 each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
@@ -259,7 +259,7 @@ def test_a_pad_that_repeats_a_takeover_does_not_count_as_the_one_that_is_needed(
 
 
 def test_a_pad_that_dies_does_not_free_the_car_that_its_teleop_was_holding():
-    rig = Rig("f1tenth")
+    rig = Rig(WITH_A_MUX)
     rig.joy, teleop = joy(), rig.config.car.profile.teleop
     zeros = rig.codec.drive_values(teleop, Command(0.0, 0.0), rig.config.car.max_steer_rad)
     rig.forged = rig.codec.encode(zeros, rig.now_ns)

@@ -11,7 +11,7 @@ from rc_car_rl.car.decode import decode_step
 from rc_car_rl.core.car import Command
 from rc_car_rl.core.config.load import dump_config
 from rc_car_rl.core.config.profile_file import SHIPPED, load_profile, shipped
-from rig import PROFILES, Rig
+from rig import PROFILES, WITH_A_MUX, Rig
 
 OWN = """
 namespace: /buggy
@@ -63,7 +63,7 @@ def test_ackermann_commands_are_the_bytes_that_ackermann_msgs_would_send(profile
 
 
 def test_a_persons_ackermann_command_is_read_from_its_bytes():
-    rig = Rig("f1tenth")
+    rig = Rig(WITH_A_MUX)
     rig.forged = {"teleop": ackermann(-0.125, 0.75)}
     assert rig.run(Command(0, 1)) == {"takeover: mux"}
     assert rig.outputs[-1].applied[:2] == (-0.125, 0.75)
@@ -109,8 +109,9 @@ def test_the_mock_speaks_each_profile_and_left_is_positive_in_all(profile, own):
     config = rig.config
     state = decode_step(rig.messages, rig.codec, config.observation, config.car.max_steer_rad).state
     assert rig.body.pose[2] > 0.3
-    assert state[:4].tolist() == pytest.approx([0, rig.body.pose[2], 1.0, 0.1], abs=0.06)
-    assert set(rig.codec.heard) - {"ackermann_cmd"} <= {m.topic for m in rig.messages}
+    heading_rad = rig.body.pose[2] if rig.codec.sensors.heading else 0
+    assert state[:4].tolist() == pytest.approx([0, heading_rad, 1.0, 0.1], abs=0.06)
+    assert set(rig.codec.heard) <= {m.topic for m in rig.messages}
 
 
 @given(

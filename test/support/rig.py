@@ -25,6 +25,8 @@ FORWARD, BACK = Command(0.0, 1.2), Command(0.0, None, -0.22)
 PROFILES = ["rccar", "f1tenth", "mushr", "cmd_vel"]
 # By name, `mushr` is one whose owner has raised its top speed, so that FORWARD suits every car.
 STOCK_MUSHR = "{base: mushr}"
+# A car with a mux that the gate can't outrank.
+WITH_A_MUX = "{base: f1tenth, stack: null}"
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_LAST_VERSION = 3  # of the config, in which the names had these values
+_VERSIONS = "1", "2", "3"  # of the config, in which the names had these values
 _BY_ODOMETRY = {"type": "nav_msgs/Odometry", "field": "pose.pose.orientation"}
 _VALUES: dict[str, dict[str, Any]] = {
     "f1tenth": {"sensors": {"speed": {"sign": 1}, "heading": {"topic": "odom", **_BY_ODOMETRY}}},
@@ -15,7 +15,6 @@ def as_it_was_driven(source: Any, config_version: Any) -> Any:
 
     What only adds to the car's safety, such as ``stack``, applies to an earlier config too.
     """
-    is_earlier = isinstance(config_version, int) and config_version <= _LAST_VERSION
-    if is_earlier and isinstance(source, str) and source.lower() in _VALUES:
+    if str(config_version) in _VERSIONS and isinstance(source, str) and source.lower() in _VALUES:
         return {"base": source, **_VALUES[source.lower()]}
     return source
