@@ -8,6 +8,7 @@ from rc_car_rl.car.confirmed_pads import ConfirmedPads
 from rc_car_rl.car.gate import PERIOD_S, Gate
 from rc_car_rl.car.messages import applied_message
 from rc_car_rl.car.reasons import joined
+from rc_car_rl.car.stock import command_messages
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.core.car import STOP, Command, Message, to_ns
 from rc_car_rl.core.config.sections import Config
@@ -39,12 +40,14 @@ class GatedMock:
         mock, gate = self.mock, self.gate
         mock.advance(PERIOD_S)
         self.now_ns = now_ns = self.now_ns + to_ns(PERIOD_S)
+        if self.joy:
+            mock.hear_joy(self.joy, now_ns)
         bodies = mock.sensors(now_ns)
         if (frame := mock.frame(now_ns, self._shape)) and mock.codec.sensors.camera:
             bodies[mock.codec.sensors.camera.topic] = frame
         sent = {topic: mock.codec.pack(topic, body) for topic, body in bodies.items()}
         if self._is_killed:
-            sent |= self._write(STOP)
+            sent |= self._write(STOP, overrides=True)
         else:
             for topic, data in sent.items():
                 gate.watch.hear(topic, data, now_ns)
@@ -56,14 +59,13 @@ class GatedMock:
             answer = applied_message(
                 now_ns, output.applied, joined(output.reasons), gate.watch.seen
             )
-            sent |= self._write(output.command)
+            sent |= self._write(output.command, overrides=gate.overrides)
             sent[topics.GATE_APPLIED] = self.codec.pack(topics.GATE_APPLIED, answer)
         return [Message(topic, now_ns, data) for topic, data in sent.items()]
 
-    def _write(self, command: Command) -> dict[str, bytes]:
-        car = self.config.car
-        values = self.codec.drive_values(car.profile.commands, command, car.max_steer_rad)
-        messages = self.codec.encode(values, self.now_ns)
+    def _write(self, command: Command, *, overrides: bool = False) -> dict[str, bytes]:
+        lock_rad = self.config.car.max_steer_rad
+        messages = command_messages(self.codec, lock_rad, command, self.now_ns, overrides=overrides)
         for topic, data in messages.items():
             self.mock.command(topic, data)
         return messages
