@@ -62,6 +62,12 @@ class RosBench:
                 found |= {name: e.topic_type for e in endpoints if e.node_name not in _OWN_NODES}
         return Graph(spoken, dict(self._heard))
 
+    def stand(self, *, on_blocks: bool) -> None:
+        service = topics.MOCK_BLOCKS if on_blocks else topics.MOCK_FLOOR
+        for name, _ in self._link.node.get_service_names_and_types():
+            if name.endswith(f"/{service}"):
+                self._link.call(name, _REPLY_S)
+
     def listen_to(self, types: Mapping[str, str]) -> None:
         for name, kind in types.items():
             if name not in self._inboxes:

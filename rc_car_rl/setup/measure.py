@@ -81,7 +81,7 @@ def _measure(bag: GriddedBag, config: Config, progress: Progress) -> None:
     if turn := sensed_turn(bag, speed, told, config):
         delay_s = find_delay(told, speed, turn, progress)
         find_steering(told, speed, turn, delay_s, config, progress)
-        sensors.settle_heading(bag, turn, config, progress)
+        sensors.settle_heading(bag, speed, turn, config, progress)
         sensors.settle_lidar(bag, speed, turn, progress)
         if config.car.profile.sensors.camera:
             find_camera(bag, told, speed, turn, progress)

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from rc_car_rl.car import topics
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.core.config.sections import Config
@@ -17,6 +19,7 @@ from rc_car_rl.suggest.series import is_about, match, smooth
 from rc_car_rl.suggest.suggestions import Suggestions, rounded
 
 _CLOSE = 1.15
+_DRIFT_A_M = 0.04  # in radians
 
 
 def read_at_rest(bag: GriddedBag, progress: Progress) -> None:
@@ -61,17 +64,22 @@ def settle_speed(
     return replace(speed, values=speed.values * scale)
 
 
-def settle_heading(bag: GriddedBag, turn: SensedMotion, config: Config, progress: Progress) -> None:
+def settle_heading(
+    bag: GriddedBag, speed: SensedMotion, turn: SensedMotion, config: Config, progress: Progress
+) -> None:
     """Keep a heading that follows the true turn, or take another, or do without."""
     channel = config.car.profile.sensors.heading
     own = signal_of(bag, channel, config)
-    for signal in dict.fromkeys([*filter(None, [own]), *bag.signals("yaw")]):
+    others = [signal for signal in bag.signals("yaw") if "Odometry" not in signal.topic.type]
+    for signal in dict.fromkeys([*filter(None, [own]), *others]):
         size = abs(channel.factor) if channel and signal is own else 1.0
-        rad_s, known = smooth(signal.angle_rate(size)), turn.known & signal.fresh
-        known &= abs(rad_s) < 2 * abs(turn.values).max()  # It jumps where the car was carried.
-        fit = match(smooth(turn.values), rad_s, known, (-0.3, 0.3))
-        # One that is worked out from the steering misses the trim, and drifts with it.
-        if fit.r >= SURE_R and is_about(fit.gain, 1, _CLOSE):
+        rad_s, turned = smooth(signal.angle_rate(size)), smooth(turn.values)
+        rolls = turn.known & signal.fresh & (abs(speed.values) > DRIVING_MPS)
+        fit = match(turned, rad_s, rolls, (-0.3, 0.3))
+        if fit.r < SURE_R or not is_about(fit.gain, 1, _CLOSE):
+            continue
+        # One that is worked out from the steering misses the trim.
+        if abs(np.median((fit.sign * rad_s - turned)[rolls] / speed.values[rolls])) < _DRIFT_A_M:
             if signal is not own:
                 found = Suggestions()
                 found.add_topic(

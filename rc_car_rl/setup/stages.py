@@ -23,6 +23,7 @@ from rc_car_rl.setup.nearest import choose_profile, find_sensors
 from rc_car_rl.setup.progress import PROFILE, Progress
 from rc_car_rl.setup.recording import Recording
 from rc_car_rl.setup.sensors import read_at_rest
+from rc_car_rl.setup.signs import DRIVE, STEER
 from rc_car_rl.setup.size import find_size
 from rc_car_rl.setup.stops import try_stops
 from rc_car_rl.suggest.profile import gridded
@@ -172,7 +173,7 @@ class Setup:
             if is_readable(kind, profile.definitions) and name.startswith(namespace)
         }
         for key, stream in profile.streams().items():
-            if not key.startswith("record") and stream.type != topics.EMPTY:
+            if key.startswith("sensors") or key in (STEER, DRIVE):
                 types[topics.full_name(namespace, stream.topic)] = stream.type
         self._bench.listen_to(types)
         return types

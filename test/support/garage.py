@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -26,7 +27,7 @@ from rc_car_rl.setup.stages import Setup, folder_for
 from rc_car_rl.sim.backends import open_simulator
 from rc_car_rl.sim.gated_mock import GatedMock
 from rc_car_rl.sim.mock import Mock
-from rc_car_rl.sim.mujoco import drivetrain, lenses, simulator
+from rc_car_rl.sim.mujoco import drivetrain, lenses
 
 # What a real owner and a real gate take, in seconds, beside the car's own time.
 ANSWER_S, CARRY_S, GATE_START_S, DOCTOR_S = 2.0, 15.0, 4.0, 10.0
@@ -90,7 +91,8 @@ def scrambled_car(base, seed, *overrides):
 
 
 def mock_of(car):
-    simulator._STAGES.clear()  # They are shared by seed, whatever their lens.
+    if loaded := sys.modules.get("rc_car_rl.sim.mujoco.simulator"):
+        loaded._STAGES.clear()  # They are shared by seed, whatever their lens.
     with patch.dict(lenses.LENSES, {"cheap": car.lens} if car.lens else {}):
         mock = Mock(car.config, open_simulator(car.config))
     draw, last = mock.body.view, {}
@@ -131,7 +133,7 @@ class Garage:
         codec = self.mock.codec
         spoken = {self._full(topic): stream.type for topic, stream in codec.heard.items()}
         spoken |= {self._full("joy"): topics.JOY} if self.car.pad else {}
-        heard = {self._full(topic): stream.type for topic, stream in codec.written.items()}
+        heard = {self._full(t): codec.types[t] for t in self.mock.obeyed if t in codec.written}
         return Graph(spoken, heard)
 
     def stand(self, on_blocks):
@@ -307,7 +309,7 @@ class Garage:
     def _spot(self, *, facing_a_wall):
         """A pose with the room that `setup` asks for, or as near to that as the world has."""
         simulator, rng = self.mock.body.simulator, np.random.default_rng(self.car.config.seed)
-        world, best = simulator._world, []
+        world, best = getattr(simulator, "world", None) or simulator._world, []
         if facing_a_wall:
             free = [(ahead, left) for ahead in (-0.3, 0, 0.3, 0.6) for left in (-0.25, 0, 0.25)]
             solid = [(0.8, left) for left in (-0.3, -0.15, 0, 0.15, 0.3)]
