@@ -45,8 +45,8 @@ class PwmDrive:
         self._needs_second_pulse = profile.reverse == "second_pulse"
         self._steer = self._drive = (0.0, -math.inf)  # each with the time when it lapses
         self._written_s = self._updated_s = -math.inf
-        self._is_lost = False
-        self._arm_afresh()
+        self._is_lost = self._has_heard_zero = False
+        self._armed_s, self._pulses = math.inf, SecondPulse()
 
     def is_armed(self, now_s: float) -> bool:
         return now_s >= self._armed_s
@@ -99,9 +99,6 @@ class PwmDrive:
         if math.isfinite(self._armed_s):
             log.error("lost the PCA9685 at %s: %s", self._chip, reason)
             self._is_lost = True
-        self._arm_afresh()
-
-    def _arm_afresh(self) -> None:
         self._armed_s, self._has_heard_zero, self._pulses = math.inf, False, SecondPulse()
 
 
