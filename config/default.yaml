@@ -57,7 +57,7 @@ reset:
 gate:
   timeout_s: 0.4          # stop when the newest request is this old
   max_speed_mps: null     # null is car.speed_mps, or 2 without that
-  max_motor: null         # either way, past the dead band; null is 1.65 times what car.speed_mps takes, or 0.6 without that
+  max_motor: null         # either way, past the dead band; null is 1.65 times what the top speed takes, and without car.speed_mps at most 0.6
   motor_per_mps: null     # the speed loop's first guess; null is the profile's
   speed_kp: 0.05
   speed_ki: 0.1

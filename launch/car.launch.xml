@@ -25,19 +25,7 @@
   <include file="$(dirname)/car_facts.launch.py"/>
 
   <!-- Other packages' nodes come first, so that nothing has started if one is not installed. -->
-  <node pkg="joy" exec="joy_node" namespace="$(var car_namespace)" output="screen" if="$(var joy)">
-    <remap from="joy" to="$(var joy_topic)"/>
-  </node>
-  <!-- At 640 by 480, a Camera Module 2 would crop away most of its view. -->
-  <node pkg="camera_ros" exec="camera_node" namespace="$(var car_namespace)" output="screen" if="$(var has_camera_ros)">
-    <param name="width" value="800"/>
-    <param name="height" value="600"/>
-  </node>
-  <node pkg="gscam" exec="gscam_node" namespace="$(var car_namespace)" output="screen" if="$(var has_gscam)">
-    <param name="gscam_config" value="nvarguscamerasrc ! video/x-raw(memory:NVMM),width=1640,height=1232,framerate=30/1 ! nvvidconv ! video/x-raw,width=640,height=480,format=I420 ! jpegenc" type="str"/>
-    <param name="image_encoding" value="jpeg"/>
-    <param name="sync_sink" value="false"/>
-  </node>
+  <include file="$(dirname)/drivers.launch.xml"/>
 
   <!-- The firmware holds its last command, and a new gate starts disarmed, with a stop. -->
   <node pkg="rc_car_rl" exec="safety_gate" output="screen" respawn="true" respawn_delay="0.1">

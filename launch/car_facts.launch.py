@@ -23,8 +23,6 @@ def _set_facts(context: LaunchContext) -> list[Action]:
         # Humble has no $(equals).
         "has_port": bool(given["port"]),
         "has_upload": bool(given["upload_to"]),
-        "has_camera_ros": given["camera"] == "camera_ros",
-        "has_gscam": given["camera"] == "gscam",
     }
     return [SetLaunchConfiguration(name, str(value)) for name, value in facts.items()]
 

@@ -37,9 +37,9 @@ def refuse_fixed_changes(
         fixed.update(dict.fromkeys(("trainer.holdout_share", "step_s"), "bags"))
     if has_model:
         fixed.update(dict.fromkeys(("observation", "model"), "a trained model"))
-        previous = previous.model_copy(  # a trained model can change its cues
-            update={"model": previous.model.model_copy(update={"cues": config.model.cues})}
-        )
+        # A trained model can change its cues, and has left its first guesses behind.
+        free = {key: getattr(config.model, key) for key in ("cues", "view_deg", "delay_s")}
+        previous = previous.model_copy(update={"model": previous.model.model_copy(update=free)})
     for key, holding in fixed.items():
         if (was := attrgetter(key)(previous)) != attrgetter(key)(config):
             raise ConfigError(

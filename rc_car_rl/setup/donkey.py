@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from rc_car_rl.car.donkey_config import read_donkey_config
+from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.setup.bench import NO, YES, Owner
 from rc_car_rl.setup.progress import PROFILE, Progress, dotted
 
@@ -33,3 +34,6 @@ def read_calibration(file: Path | None, progress: Progress, owner: Owner) -> Non
     progress.found.unknown |= {PROFILE + key: why for key, why in donkey.unknown.items()}
     for sentence in (*donkey.notes, *(f"{key}: {why}" for key, why in donkey.unknown.items())):
         owner.tell(sentence)
+    question = "For those keys, go on with Donkeycar's defaults?"
+    if donkey.unknown and owner.ask("without", question, (YES, NO)) == NO:
+        raise RcCarError("give those keys as in --set car.profile.pwm.stop_us=1500, or mend the file")

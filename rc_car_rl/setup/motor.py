@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rc_car_rl.car.board import MOVING_MOTOR
 from rc_car_rl.core.config.profile import Profile
 from rc_car_rl.importing.drive import Values, true_runs
 from rc_car_rl.setup.drive import Told, rounded_to, settled
@@ -13,7 +14,7 @@ from rc_car_rl.suggest.suggestions import rounded
 
 _LEAST_SPREAD_MPS = 0.12
 _CLOSE = 0.12  # A speed that is within this share of its command needs no scale.
-_MOST_DEAD = 0.6
+_MOST_DEAD, _CRAWL_MPS = 0.6, 0.5
 _ONE_SPEED = (
     "The car was seen at about one speed, so this holds only near it. Raise car.speed_mps a "
     "little at a time."
@@ -32,6 +33,10 @@ def find_motor(told: Told, speed: SensedMotion, delay_s: float, progress: Progre
     progress.add(f"{PROFILE}least_mps", least_mps, "the slowest that it went", speed.size_doubt)
     if profile.commands.drive.unit == "share":
         _add_gain(moving, stood, back, speed.size_doubt, progress)
+        found = progress.profile
+        if found.sensors.stuck and found.dead_motor + found.motor_per_mps * _CRAWL_MPS <= MOVING_MOTOR:
+            why = f"it needs a motor value of {MOVING_MOTOR:g}, so the gate tells this instead"
+            progress.add(f"{PROFILE}sensors.stuck", None, why)
     elif speed.signal or not speed.size_doubt:
         _add_scale(moving, profile, speed.size_doubt, progress)
 

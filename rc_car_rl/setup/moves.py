@@ -85,7 +85,8 @@ class Mover:
                 if recording:
                     recording.add(self._heard)
                 return
-            self._owner.tell(f"The move was cut short: {trouble}.")
+            again = " Stand the car where it started." if recording else ""
+            self._owner.tell(f"The move was cut short: {trouble}.{again}")
         raise RcCarError(f"{_TRIES} moves in a row were cut short: {trouble}")
 
     def _get_ready(self) -> str:

@@ -6,14 +6,17 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from rc_car_rl.core.config.profile import Profile
+from rc_car_rl.core.config.profile_file import profile_keys
 from rc_car_rl.core.config.sections import CONFIG_VERSION, Config
 from rc_car_rl.core.config.yaml_file import validate
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.importing.advice import set_dotted
+from rc_car_rl.suggest.profile import short_name
 from rc_car_rl.suggest.suggestions import Suggestions
 
 PROFILE = "car.profile."
+_GIVEN = "as you gave it"
 FILE_NAME = "progress.json"
 
 
@@ -47,7 +50,7 @@ class Progress(BaseModel):
         for key, value in dotted(values).items():
             key = f"{PROFILE}base" if key == "car.profile" else key
             if key != "version" and not (self.done and key.startswith(PROFILE)):
-                self._replace(key, value, "as you gave it")
+                self._replace(key, value, _GIVEN)
                 self.given += [] if key.startswith(PROFILE) or key in self.given else [key]
 
     def add(self, key: str, value: Any, evidence: str, doubt: str = "") -> None:
@@ -79,6 +82,10 @@ class Progress(BaseModel):
     def _replace(self, key: str, value: Any, evidence: str, doubt: str = "") -> None:
         """A sensor that is now null loses its keys, and one that gains a key is no longer null."""
         found = self.found
+        if key.startswith(PROFILE) and key.endswith(".topic") and evidence != _GIVEN:
+            car = self.keys()["car"]
+            namespace = car.get("namespace") or profile_keys(car["profile"], Path()).get("namespace", "/")
+            value = short_name(value, namespace)
         for by_key in (found.values, found.evidence, found.unknown):
             for other in list(by_key):
                 if other.startswith(f"{key}.") or key.startswith(f"{other}."):

@@ -14,7 +14,8 @@ from rc_car_rl.setup.progress import Progress
 _SPIN_UP_S, _FOR_A_PRESS_S, _TO_STOP_S, _TO_LIFT_S = 1.2, 10.0, 3.0, 20.0
 _COASTING = 0.25  # Wheels in the air may still have this much of their speed.
 _LIFTED = (reasons.LIFTED, reasons.FLIP, reasons.COLLISION)
-_EXPECTED = (reasons.ESTOP, reasons.DISARMED, reasons.STALE_COMMAND)
+# To a stock teleop, a second button beside RB is as if RB had been let go.
+_EXPECTED = (reasons.ESTOP, reasons.DISARMED, reasons.STALE_COMMAND, reasons.DEADMAN)
 _UNSAFE = "Do not put this car on the floor until that is mended."
 
 
@@ -60,6 +61,8 @@ class _Stops:
     def by_silence(self, words: str, cause: Callable[[], None]) -> None:
         def plan() -> Iterator[Command | None]:
             yield from self._spin_up()
+            if reasons.DEADMAN in self._mover.reasons:
+                raise RcCarError("the deadman button was let go too soon; run setup again")
             cause()
             yield from self._until_stopped(None)
 

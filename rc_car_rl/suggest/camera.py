@@ -25,7 +25,7 @@ def find_camera(bag: GriddedBag, wanted: str, found: Suggestions, on_progress: O
             f"No topic has pictures that can be read ({listed(faults, 3)}). To use this car, "
             f"{RECORD_PICTURES}."
             if faults
-            else "No topic has pictures. Record the camera too."
+            else "No topic has pictures. Record the camera too, or set this to null to use a lidar."
         )
         return no_flow(bag.grid_s)
     ahead = [

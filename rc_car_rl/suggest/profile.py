@@ -185,7 +185,8 @@ def _add_known_names(bag: GriddedBag, found: Suggestions) -> None:
         return
     for name in SHIPPED:
         streams = shipped(name).streams()
-        if all(is_recorded(streams[key].topic) for key in _NEEDED if key != "sensors.camera"):
+        named = [streams[key] for key in _NEEDED if key != "sensors.camera" and key in streams]
+        if all(is_recorded(stream.topic) for stream in named):
             found.unknown["base"] = (
                 f"Its commands and its speed are named as in the {name} profile. Trust that over "
                 f"the guesses here, and start from `base: {name}`."
@@ -201,8 +202,13 @@ def _add_namespace(found: Suggestions) -> None:
     found.values["version"] = PROFILE_VERSION
     found.add("namespace", namespace, "what all its topics start with")
     for key, name in names.items():
-        short = name.removeprefix(namespace).lstrip("/")
-        found.values[key] = name if short.startswith(_RESERVED) or short in topics.TYPES else short
+        found.values[key] = short_name(name, namespace)
+
+
+def short_name(name: str, namespace: str) -> str:
+    """Return a full name as a profile has it: without its namespace, unless we use that name."""
+    short = name.removeprefix(f"{namespace.rstrip('/')}/")
+    return name if short.startswith(_RESERVED) or short in topics.TYPES else short
 
 
 def _put_in_order(found: Suggestions) -> None:

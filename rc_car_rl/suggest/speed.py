@@ -83,7 +83,7 @@ def find_speed(bag: GriddedBag, flow: Flow, found: Suggestions) -> SensedMotion:
         return SensedMotion(sign * signal.interpolated, signal.fresh, signal, _DIRECTION_UNSEEN)
     found.unknown[_SPEED] = (
         "No topic measures a speed that changes as the picture does. Record the odometry or the "
-        f"encoder. {DRIVE_MORE} {NEEDS_PICTURES}"
+        f"encoder, or set this to null if the car has none. {DRIVE_MORE} {NEEDS_PICTURES}"
     )
     usual = float(np.percentile(abs(flow.outward), 75)) or 1.0
     rough = "No topic measures the speed. Record the odometry or the encoder too."

@@ -151,7 +151,7 @@ def test_a_run_keeps_its_profile_when_the_file_is_gone(own, tmp_path):
         (".commands.drive.type=std_msgs/UInt8", "set offset and scale"),
         (".sensors.lidar.topic=scan", "beside it are camera, .* scan"),
         (".namespace=buggy", "like /buggy"),
-        (".version=2", "version"),
+        (".version=3", "version"),
     ],
 )
 def test_a_mistake_in_a_profile_is_refused_with_its_cause(change, words):

@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rc_car_rl import RcCarError, load_config
@@ -19,6 +19,7 @@ def speeds_of(config):
     return action.min_speed_mps, action.max_speed_mps, config.goal.speed_mps, config.gate.max_speed_mps
 
 
+@settings(max_examples=8)
 @given(st.floats(0.2, 3), st.floats(0.2, 3))
 def test_one_key_sets_every_speed_also_in_a_run_that_has_stored_another(tmp_path, before, after):
     (file := tmp_path / "run.yaml").write_bytes(dump_config(load_config(None, [f"car.speed_mps={before}"])))

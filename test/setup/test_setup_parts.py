@@ -86,8 +86,8 @@ def test_a_car_of_no_known_kind_is_found_by_its_types():
     config, owner = looked_at(graph, camera="/front/image/compressed")
     assert owner.choices == {"camera": ["/front/image/compressed", "/rear/image"]}
     profile = config.car.profile
-    assert (profile.commands.drive.topic, profile.commands.drive.field) == ("/mux/auto", "twist.linear.x")
-    assert profile.sensors.speed.topic == profile.sensors.heading.topic == "/wheels/odom"
+    assert (profile.commands.drive.topic, profile.commands.drive.field) == ("mux/auto", "twist.linear.x")
+    assert profile.sensors.speed.topic == profile.sensors.heading.topic == "wheels/odom"
     assert profile.sensors.acceleration is None
 
 
@@ -112,7 +112,7 @@ def test_a_donkeycars_own_calibration_is_taken_on_its_owners_word(tmp_path):
         'DRIVE_TRAIN_TYPE = "I2C_SERVO"\nTHROTTLE_STOPPED_PWM = 380\n'
     )
     for word, stop_us in ("yes", 380 * 4.08), ("no", 370 * 4.08):
-        read_calibration(None, progress := progress_for("donkeycar"), Owner(donkey=word))
+        read_calibration(None, progress := progress_for("donkeycar"), Owner(donkey=word, without="yes"))
         assert progress.profile.pwm.stop_us == pytest.approx(stop_us, abs=1)
 
 

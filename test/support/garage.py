@@ -307,35 +307,26 @@ class Garage:
         self._has_hit = False
 
     def _spot(self, *, facing_a_wall):
-        """A pose with the room that `setup` asks for, or as near to that as the world has."""
+        """A pose with room for the moves, or as near to that as the world has."""
         simulator, rng = self.mock.body.simulator, np.random.default_rng(self.car.config.seed)
-        world, best = getattr(simulator, "world", None) or simulator._world, []
+        world = getattr(simulator, "world", None) or simulator._world
+        clear_m = world.clearance * world.resolution_m
+        cells = rng.choice(np.argwhere(clear_m > 0.4), 4000)
+        places = (cells[:, 1] + 0.5 + 1j * (cells[:, 0] + 0.5)) * world.resolution_m
+        ways = np.exp(1j * rng.uniform(-np.pi, np.pi, len(places)))
+
+        def room_m(points):
+            at = (places[:, None] + ways[:, None] * np.ravel(points)) / world.resolution_m
+            rows, columns = (np.clip(part.astype(int), 0, size - 1) for part, size in zip((at.imag, at.real), clear_m.shape, strict=True))
+            return clear_m[rows, columns]
+
         if facing_a_wall:
-            free = [(ahead, left) for ahead in (-0.3, 0, 0.3, 0.6) for left in (-0.25, 0, 0.25)]
-            solid = [(0.8, left) for left in (-0.3, -0.15, 0, 0.15, 0.3)]
+            scores = room_m([0, 0.2, 0.4]).min(1).clip(max=0.3) - room_m(0.8 + 0.15j * np.arange(-2, 3)).max(1)
         else:
-            free = [(a, b) for a in np.arange(-1.2, 2.3, 0.2) for b in np.arange(-1.4, 1.5, 0.2)]
-            free, solid = [(a, b) for a, b in free if abs(b) < 0.6 + max(a, 0)], []
-        for _ in range(3000 if facing_a_wall else 400):
-            x, y, _ = world.start_pose(rng) if not best or len(best) % 10 == 0 else best[-1][1]
-            x, y, yaw = x + rng.normal(0, 0.3), y + rng.normal(0, 0.3), rng.uniform(-np.pi, np.pi)
-            cos, sin = math.cos(yaw), math.sin(yaw)
-
-            def has_room(point, radius_m, x=x, y=y, cos=cos, sin=sin):
-                ahead, left = point
-                return world.has_room_at(
-                    x + cos * ahead - sin * left, y + sin * ahead + cos * left, radius_m
-                )
-
-            faults = sum(not has_room(point, 0.1) for point in free)
-            best.append((faults + sum(has_room(point, 0.1) for point in solid), (x, y, yaw)))
-            if not best[-1][0]:
-                break
-        for _, pose in sorted(best):
-            with suppress(RcCarError):
-                simulator.restore(world.to_map(*pose), 0.0, 0.0)
-                return simulator.pose
-        raise AssertionError("this world has no room")
+            along_m, curves = np.linspace(-0.5, 2, 12), np.array([[-1.5], [-0.7], [0.01], [0.7], [1.5]])
+            scores = room_m((np.exp(1j * curves * along_m) - 1) / (1j * curves)).min(1)
+        best = scores.argmax()
+        return world.to_map(places[best].real, places[best].imag, float(np.angle(ways[best])))
 
     def _full(self, topic):
         return topics.full_name(self._namespace, topic)

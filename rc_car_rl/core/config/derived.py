@@ -37,8 +37,9 @@ def derived_keys(
         "reset": {"backup_motor": -_motor(given("planner", "crawl_mps", crawl_mps) * per_mps)},
         "gate": {
             "max_speed_mps": speed_mps or _USUAL_CAP_MPS,
-            "max_motor": (
-                _motor(fastest_mps * per_mps * _MOTOR_RESERVE) if speed_mps else _USUAL_MAX_MOTOR
+            "max_motor": min(
+                _motor((fastest_mps if speed_mps else _USUAL_CAP_MPS) * per_mps * _MOTOR_RESERVE),
+                1.0 if speed_mps else _USUAL_MAX_MOTOR,
             ),
             "motor_per_mps": profile.motor_per_mps,
         },
