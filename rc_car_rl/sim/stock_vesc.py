@@ -35,7 +35,7 @@ class StockVesc:
         self._steer_rad = steer_rad * self._profile.commands.steer.sign
         if self._stack == "mushr" and 0 < abs(speed_mps) * _MUSHR_ERPM_PER_MPS < _MUSHR_LEAST_ERPM:
             return math.copysign(_MUSHR_RAISED_ERPM / _MUSHR_ERPM_PER_MPS, speed_mps)
-        return speed_mps
+        return round(speed_mps, 6)  # or a float32 could put least_mps itself under least_mps
 
     def reading_mps(self, motor_mps: float) -> float:
         is_zeroed = self._stack == "f1tenth" and abs(motor_mps) < _F1TENTH_READS_ZERO_MPS
