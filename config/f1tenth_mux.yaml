@@ -3,6 +3,7 @@
 ackermann_mux:
   ros__parameters:
     topics:
-      gate: {topic: safety, timeout: 0.2, priority: 200}
+      # This timeout outlasts the 0.3 s that the watchdog takes to notice a frozen gate.
+      gate: {topic: safety, timeout: 0.4, priority: 200}
       joystick: {topic: teleop, timeout: 0.2, priority: 100}
       navigation: {topic: drive, timeout: 0.2, priority: 10}

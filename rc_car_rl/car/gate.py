@@ -41,8 +41,7 @@ class Gate:
         self.limit_mps = self._throttle.limit_mps
         self._reverse_limit = ReverseLimit(config.gate)
         self.latch = Latch()
-        teleop = config.car.profile.stock_teleop
-        self._stock = StockTeleop(teleop, config.car, switches) if teleop else None
+        self._stock = StockTeleop(config.car, switches) if config.car.profile.stock_teleop else None
         self.overrides = False  # whether the last output must outrank the car's own teleop
         switches.least_mps = config.car.profile.least_mps
         # It grows with a fast mock's period, and with a longer timeout for a busy computer.

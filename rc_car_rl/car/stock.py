@@ -11,17 +11,19 @@ from collections.abc import Callable
 from rc_car_rl.car.codec import MessageCodec
 from rc_car_rl.car.switches import Switches
 from rc_car_rl.core.car import Command, to_ns
-from rc_car_rl.core.config.profile import Profile, Teleop
+from rc_car_rl.core.config.profile import Profile
 from rc_car_rl.core.config.sections import CarConfig
 
 Sticks = tuple[float, float]
+# The mux drops requests for at most this long after an override, as config/f1tenth_mux.yaml has it.
+_OUTRANKS_NS = to_ns(0.4)
 
 
 class StockTeleop:
     """In each method ``sent`` is what their teleop is sending, or None while it is silent."""
 
-    def __init__(self, teleop: Teleop, car: CarConfig, switches: Switches) -> None:
-        self._timeout_ns, self._car, self._switches = to_ns(teleop.timeout_s), car, switches
+    def __init__(self, car: CarConfig, switches: Switches) -> None:
+        self._car, self._switches = car, switches
         self._overrode_ns = -math.inf
         self._overrode_to_move = False
 
@@ -46,7 +48,7 @@ class StockTeleop:
         """
         pads = self._switches.live_pads(now_ns)
         lacks_rb = bool(pads) and not any(pad.holds_rb for pad in pads)
-        is_outranked = self._switches.armed and now_ns - self._overrode_ns <= self._timeout_ns
+        is_outranked = self._switches.armed and now_ns - self._overrode_ns <= _OUTRANKS_NS
         return sent is not None or lacks_rb or is_outranked
 
     def overrides(self, command: Command, sent: Command | None, by_hand: bool, now_ns: int) -> bool:

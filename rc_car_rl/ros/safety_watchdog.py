@@ -22,7 +22,7 @@ from rc_car_rl.ros.transport import own_transport
 
 _REPEAT_S = 0.025
 # A teleop that drives repeats itself much more often than this.
-_LET_GO_S = 0.5
+_LET_GO_S = 1.0
 
 
 class StopPublisher:

@@ -125,7 +125,7 @@ def test_a_takeover_ends_in_a_stop_and_then_the_policy_drives(car):
     rig = rig_of(car)
     hold(rig, "LB", axes=(0, -1))
     assert motor_mps(rig) < -0.9
-    for _ in range(15):
+    for _ in range(20):
         hold(rig, "RB", seconds=0.05)
         assert motor_mps(rig) == pytest.approx(rig.outputs[-1].command.speed_mps, abs=0.02)
     assert (rig.reasons, motor_mps(rig)) == ([], pytest.approx(0.8))
@@ -148,7 +148,7 @@ def test_a_button_that_only_their_teleop_takes_for_lb_moves_nothing():
     rig.switches.release()
     assert rig.switches.arm()
     assert (hold(rig, "Y", axes=FULL, pad=BLUETOOTH), rig.motor) == (["deadman released"], 0)
-    assert hold(rig, "RB", pad=BLUETOOTH, seconds=0.6) == []
+    assert hold(rig, "RB", pad=BLUETOOTH, seconds=0.8) == []
 
 
 def test_a_pad_that_sticks_with_lb_down_stops_the_car_for_good():
