@@ -155,14 +155,14 @@ class Gate:
 
     def _people(self, now_ns: int) -> tuple[Override | None, Sticks | None, Command | None]:
         """Return who drives past the gate, who drives through it, and what a stock teleop sends."""
-        human, teleop = self.watch.human(now_ns), None
-        if human and human.by is Takeover.MUX:
+        human = self.watch.human(now_ns)
+        teleop = human.command if human and human.by is Takeover.MUX else None
+        if teleop:
             self.switches.note_mask(now_ns)
-            if self._stock:
-                human, teleop = None, human.command
-        if self._stock:
-            return human, self._stock.sticks(teleop, self._throttle.top_mps, now_ns), teleop
-        return human, self.switches.sticks(now_ns), None
+        if not self._stock:
+            return human, self.switches.sticks(now_ns), None
+        sticks = self._stock.sticks(teleop, self._throttle.top_mps, now_ns)
+        return None if teleop else human, sticks, teleop
 
     def _disarm_if_due(
         self, faults: list[str], hits: set[str], elapsed_s: float, *, by_gamepad: bool

@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rcl_interfaces.msg import ParameterDescriptor
-
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import message_class, stamp, stamp_ns, unpack, unpack_joy
 from rc_car_rl.core.car import SECOND_NS, to_ns
@@ -30,7 +28,6 @@ CAMERA_SHAPE = (480, 640, 3)
 MOTION_HZ, MOTION_WIDTH = 20, 160
 RAW_SHAPE = (240, 320, 3)  # a larger one would need a larger socket buffer than Linux allows
 
-_ANY_TYPE = ParameterDescriptor(dynamic_typing=True, read_only=True)
 _Clock = message_class(topics.TYPES[topics.CLOCK])
 
 
@@ -58,7 +55,7 @@ class MockCar:
     def __init__(self, setup: NodeSetup) -> None:
         self._link = link = setup.link
         self._config = config = setup.config
-        mux_config = str(link.node.declare_parameter("mux_config", "", _ANY_TYPE).value)
+        mux_config = setup.parameters["mux_config"]
         self._mock = Mock(config, mux_config=Path(mux_config).expanduser() if mux_config else None)
         if setup.parameters["run_dir"]:
             log_touches(self._mock.touches, setup.run)

@@ -147,6 +147,7 @@ def test_a_button_that_only_their_teleop_takes_for_lb_moves_nothing():
         hold(rig, button, pad=BLUETOOTH, seconds=0.05)
     rig.switches.release()
     assert rig.switches.arm()
+    hold(rig, pad=BLUETOOTH, seconds=0.5)
     assert (hold(rig, "Y", axes=FULL, pad=BLUETOOTH), rig.motor) == (["deadman released"], 0)
     assert hold(rig, "RB", pad=BLUETOOTH, seconds=0.8) == []
 
