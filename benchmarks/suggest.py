@@ -8,7 +8,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "test" / "support"))
 
-from rc_car_rl.core.config.profile_file import SHIPPED
+from rig import PROFILES
 from scrambled import loaded, mistakes, scrambled, suggested
 
 
@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=100, help="the tests use those below")
     parser.add_argument("--seconds", type=int, default=60)
     arguments = parser.parse_args()
-    for base in SHIPPED:
+    for base in PROFILES:
         right, owned, silent = 0, Counter[str](), Counter[str]()
         for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds):
             car = scrambled.__wrapped__(base, seed, seconds=arguments.seconds)

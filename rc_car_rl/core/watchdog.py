@@ -68,6 +68,10 @@ class Watchdog:
                 self._socket.close()
                 self._start()
 
+    def leave(self) -> None:
+        """Let the watchdog write its last stops, and end in its own time."""
+        self._socket.close()
+
     def close(self) -> None:
         """Let the watchdog write its last stops, and return once it has ended."""
         self._socket.close()

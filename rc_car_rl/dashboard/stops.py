@@ -92,7 +92,7 @@ _STOPS = {
     reasons.DEADMAN: StopWords(
         "the deadman button is not held",
         "the deadman button was let go",
-        "hold the deadman button",
+        "hold the deadman button (RB on F1TENTH and MuSHR)",
         is_mended=True,
     ),
     reasons.COLLISION: StopWords("it has hit something, and may only back up", "it hit something"),

@@ -29,6 +29,7 @@ from rc_car_rl.importing.recordings import Recording
 from rc_car_rl.importing.signs import by_heading, by_steering, check_forward, checked_heading
 from rc_car_rl.importing.timeline import MAX_RATE_HZ, Timeline
 from rc_car_rl.importing.tracks import Tracks
+from rc_car_rl.importing.unmirrored import is_unmirrored, unmirrored
 
 
 @contextmanager
@@ -81,6 +82,9 @@ def _drive(car: Binding, bag: Bag, options: ReadOptions, *, is_joined: bool) -> 
     odometry = Odometry(tracks)
     actions = Actions(tracks, lock_rad, motor_per_mps(config), odometry.speed)
     steer, commanded = actions.steer_rad, actions.speed_mps
+    if is_unmirrored(car, commanded, odometry.speed):
+        car, options = unmirrored(car, options)
+        return _drive(car, bag, options, is_joined=is_joined)
     odometry.take_sign_from(commanded)
     heading = tracks.series("sensors.heading") if "sensors.heading" in tracks else None
     numbers, times_ns = timeline.frames

@@ -22,7 +22,7 @@ _COMMON: dict[str, str | float | bool] = {
 }
 _MOCKABLE = {**_COMMON, "mock": False, "own_domain": False}
 PARAMETERS = {
-    "mock_car": {**_MOCKABLE, "speed": 1.0},
+    "mock_car": {**_MOCKABLE, "speed": 1.0, "mux_config": ""},
     "safety_gate": _MOCKABLE,
     "sampler": _MOCKABLE,
     "trainer": {**_MOCKABLE, "preload": ""},

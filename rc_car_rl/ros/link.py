@@ -67,9 +67,9 @@ class Inbox:
 
     def take(self) -> list[tuple[bytes, int]]:
         """Return all that waits, oldest first, as CDR bytes with the system time of arrival."""
-        taken = []
+        taken = []  # On Humble, Cyclone DDS leaves the time at 0.
         while message := self.handle.take_message(self._type, True):
-            taken.append((message[0], message[1]["received_timestamp"]))
+            taken.append((message[0], message[1]["received_timestamp"] or time.time_ns()))
         self.count += len(taken)
         return taken
 

@@ -156,7 +156,7 @@ class GateNode:
         return now_ns
 
     def _pass_on(self, output: Output) -> None:
-        self._commands.write(output.command)
+        self._commands.write(output.command, overrides=self._gate.overrides)
         self._switch_file.keep(self._switches, self._gate.limit_mps)
         note = self._requests.note(self._gate.output_ns)
         self._reporter.report(output, self._requests.stamp_ns, note)

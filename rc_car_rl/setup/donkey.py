@@ -36,4 +36,6 @@ def read_calibration(file: Path | None, progress: Progress, owner: Owner) -> Non
         owner.tell(sentence)
     question = "For those keys, go on with Donkeycar's defaults?"
     if donkey.unknown and owner.ask("without", question, (YES, NO)) == NO:
-        raise RcCarError("give those keys as in --set car.profile.pwm.stop_us=1500, or mend the file")
+        raise RcCarError(
+            "give those keys as in --set car.profile.pwm.stop_us=1500, or mend the file"
+        )

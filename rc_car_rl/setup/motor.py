@@ -34,7 +34,10 @@ def find_motor(told: Told, speed: SensedMotion, delay_s: float, progress: Progre
     if profile.commands.drive.unit == "share":
         _add_gain(moving, stood, back, speed.size_doubt, progress)
         found = progress.profile
-        if found.sensors.stuck and found.dead_motor + found.motor_per_mps * _CRAWL_MPS <= MOVING_MOTOR:
+        if (
+            found.sensors.stuck
+            and found.dead_motor + found.motor_per_mps * _CRAWL_MPS <= MOVING_MOTOR
+        ):
             why = f"it needs a motor value of {MOVING_MOTOR:g}, so the gate tells this instead"
             progress.add(f"{PROFILE}sensors.stuck", None, why)
     elif speed.signal or not speed.size_doubt:

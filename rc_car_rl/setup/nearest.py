@@ -85,7 +85,8 @@ def find_sensors(graph: Graph, progress: Progress, owner: Owner) -> None:
         elif not (is_there(stream) or (role == "mode" and profile.pwm)):  # pwm_car will say it
             kind, keys = _SENSORS.get(role, ("", {}))
             name = next((name for name in spoken if graph.spoken[name] == kind), None)
-            if name and (stream or role != "heading" or not profile.sensors.speed):
+            # A VESC's heading only follows the steering command.
+            if name and not (role == "heading" and profile.stack):
                 is_alike = stream and stream.type == kind
                 changes[role] = {"topic": name, "type": kind, **({} if is_alike else keys)}
             elif stream:

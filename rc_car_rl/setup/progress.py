@@ -84,7 +84,9 @@ class Progress(BaseModel):
         found = self.found
         if key.startswith(PROFILE) and key.endswith(".topic") and evidence != _GIVEN:
             car = self.keys()["car"]
-            namespace = car.get("namespace") or profile_keys(car["profile"], Path()).get("namespace", "/")
+            namespace = car.get("namespace") or profile_keys(car["profile"], Path()).get(
+                "namespace", "/"
+            )
             value = short_name(value, namespace)
         for by_key in (found.values, found.evidence, found.unknown):
             for other in list(by_key):

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from folders import CONFIGS, SAMPLES, TROUBLES
 from rc_car_rl import RcCarError, load_config
+from rc_car_rl.core.config.earlier_profiles import as_it_was_driven
 from rc_car_rl.core.config.load import dump_config
+from rc_car_rl.core.config.profile_file import load_profile
 from rc_car_rl.core.config.sections import CONFIG_VERSION, Config
 from rc_car_rl.run.directory import RunDir
 
@@ -172,19 +174,26 @@ def test_any_text_gives_a_config_or_our_own_error(tmp_path, text):
 
 
 @pytest.mark.parametrize("version", range(1, CONFIG_VERSION + 1))
-def test_a_stored_config_of_each_version_opens_with_every_value_that_it_has(version):
+def test_a_stored_config_of_each_version_opens_with_every_value_that_it_has(version, tmp_path):
     file = SAMPLES / f"config_format_{version}" / "config.yaml"
-    stored, kept = yaml.safe_load(file.read_text()), yaml.safe_load(dump_config(load_config(file)))
-    assert (stored.pop("version"), kept["version"]) == (version, CONFIG_VERSION)
+    stored, config = yaml.safe_load(file.read_text()), load_config(file)
+    assert (stored.pop("version"), config.version) == (version, CONFIG_VERSION)
+    assert load_text(tmp_path, dump_config(config).decode()) == config
+    if isinstance(name := stored["car"]["profile"], str):
+        stored["car"].pop("profile")
+        assert config.car.profile == load_profile(as_it_was_driven(name, version))
+    kept = config.model_dump(mode="json")
     for name, section in stored.items():
-        is_section = isinstance(section, dict)
-        assert ({key: kept[name][key] for key in section} if is_section else kept[name]) == section
+        if isinstance(section, dict):
+            given = {key: value for key, value in section.items() if value is not None}
+            assert {key: kept[name][key] for key in given} == given
+        else:
+            assert kept[name] == section
 
 
 def test_a_run_of_version_1_is_not_rewritten_for_its_version_alone(tmp_path):
     old = (SAMPLES / "config_format_1" / "config.yaml").read_bytes()
     (run := RunDir(tmp_path)).config_file.write_bytes(old)
-    as_then = ["car.profile=mushr", "planner.steer_cost=0.05"]
-    run.adopt(run.load_config(CONFIGS / "first_drive.yaml", as_then), drives=True)
+    run.adopt(run.load_config(None, ["version=2"]), drives=True)
     assert [file.read_bytes() for file in tmp_path.glob("config*.yaml")] == [old]
     assert run.load_config(None, []).joystick.topics == ("joy", "teleop/joy")

@@ -16,20 +16,32 @@ from rc_car_rl.sim.mock_motor import MockMotor
 
 def speeds_of(config):
     action = config.action
-    return action.min_speed_mps, action.max_speed_mps, config.goal.speed_mps, config.gate.max_speed_mps
+    return (
+        action.min_speed_mps,
+        action.max_speed_mps,
+        config.goal.speed_mps,
+        config.gate.max_speed_mps,
+    )
 
 
 @settings(max_examples=8)
 @given(st.floats(0.2, 3), st.floats(0.2, 3))
 def test_one_key_sets_every_speed_also_in_a_run_that_has_stored_another(tmp_path, before, after):
-    (file := tmp_path / "run.yaml").write_bytes(dump_config(load_config(None, [f"car.speed_mps={before}"])))
+    (file := tmp_path / "run.yaml").write_bytes(
+        dump_config(load_config(None, [f"car.speed_mps={before}"]))
+    )
     config = load_config(file, [f"car.speed_mps={after}"])
     assert speeds_of(config) == (after,) * 4
     assert after * 0.25 < config.gate.max_motor <= 1
 
 
 def test_the_other_keys_override_it():
-    keys = ["car.speed_mps=1", "action.min_speed_mps=0.4", "gate.max_speed_mps=1.5", "gate.max_motor=0.3"]
+    keys = [
+        "car.speed_mps=1",
+        "action.min_speed_mps=0.4",
+        "gate.max_speed_mps=1.5",
+        "gate.max_motor=0.3",
+    ]
     config = load_config(None, keys)
     assert (*speeds_of(config), config.gate.max_motor) == (0.4, 1, 1, 1.5, 0.3)
 
@@ -65,12 +77,16 @@ def test_the_trim_and_the_dead_bands_are_made_up_for_and_a_stop_stays_zero(steer
     keys = "trim_rad=0.1", "dead_motor=0.1", "dead_reverse_motor=0.2"
     profile = load_config(None, [f"car.profile.{key}" for key in keys]).car.profile
     codec = codec_of(profile)
-    (_, sent), (_, steer) = codec.drive_values(profile.commands, Command(steer_rad, None, motor), 0.4)
+    (_, sent), (_, steer) = codec.drive_values(
+        profile.commands, Command(steer_rad, None, motor), 0.4
+    )
     assert sent == pytest.approx(motor + (0.1 if motor > 0 else -0.2 if motor else 0))
     assert (codec.motor(sent), steer * 0.4 + 0.1) == pytest.approx((motor, steer_rad), abs=1e-9)
 
 
-@given(st.lists(st.tuples(st.sampled_from([-0.3, 0.0, 0.3]), st.integers(1, 9))), st.floats(0.01, 0.3))
+@given(
+    st.lists(st.tuples(st.sampled_from([-0.3, 0.0, 0.3]), st.integers(1, 9))), st.floats(0.01, 0.3)
+)
 def test_an_esc_that_brakes_first_ends_up_in_reverse_whatever_came_before(before, period_s):
     pulse = SecondPulse()
     esc = MockMotor(load_config(None, ["car.profile.reverse=second_pulse"]).car.profile)

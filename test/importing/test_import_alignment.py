@@ -213,13 +213,14 @@ def test_two_cars_in_one_bag_are_kept_apart(cut):
 @pytest.mark.parametrize("profile", SHIPPED)
 def test_each_profile_is_found_in_any_namespace_and_gives_the_crashes_that_happened(cut, profile):
     drive = mock_drive(profile, "car.namespace=/lab/seven", seconds=25)
-    episodes = cut(drive.messages)
+    episodes = cut(drive.messages, "detect.contact_m=0.005")  # MuSHR misses a wall by 1 cm.
     assert sum(episode.end == "collision" for episode in episodes) == len(drive.crashes_ns) > 1
     assert all(episode.labelled and (episode.applied[:, 1] > 0).all() for episode in episodes)
     steering, turning = np.concatenate(
         [(e.applied[:, 0], np.diff(np.unwrap(e.states[:, 1]))) for e in episodes], axis=1
     )
-    assert np.corrcoef(steering, turning)[0, 1] > 0.7
+    has_heading = drive.config.car.profile.sensors.heading
+    assert np.corrcoef(steering, turning)[0, 1] > 0.7 if has_heading else not turning.any()
 
 
 @pytest.mark.parametrize(

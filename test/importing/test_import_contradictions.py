@@ -14,6 +14,7 @@ from foreign import START_NS, jpeg, write_mcap
 from imports import episodes_in, mock_drive, reason_for, scripted, shades, take
 from known import drive, edited, flags_in, ingested, said, steering_error
 from rc_car_rl.core.car import to_ns
+from rc_car_rl.core.config.earlier_profiles import VALUES
 from rc_car_rl.core.config.profile_file import SHIPPED, load_profile, shipped
 from rc_car_rl.core.observation import HEADING, SPEED
 from rc_car_rl.importing.advice import DRIVES, STEERS, Advice
@@ -163,8 +164,12 @@ def test_a_long_backup_after_a_crash_needs_no_word(tmp_path):
 
 
 def test_the_advice_for_a_speed_with_the_other_sign_works(tmp_path):
-    _, words = read(negated(drive(), "Odometry", "twist.twist.linear.x"), tmp_path)
+    _, words = read(drive(), tmp_path, profile={"base": "f1tenth", "max_speed_mps": 4})
     assert_drives_on(followed(words, tmp_path))
+
+
+def test_a_stock_f1tenths_mirrored_odometry_needs_no_advice(tmp_path):
+    assert_drives_on(read(negated(drive(), "Odometry", "twist.twist.linear.x"), tmp_path)[0])
 
 
 @pytest.mark.parametrize("wrong", [0, 1], ids=["steering", "heading"])
@@ -178,7 +183,7 @@ def test_steering_against_the_heading_is_refused_and_either_advice_works(tmp_pat
 
 
 def test_a_steering_sign_that_was_set_on_purpose_stands_and_is_remarked_on(tmp_path):
-    profile = {"base": "f1tenth", "commands": {"steer": {"sign": -1}}}
+    profile = {"base": "f1tenth", **VALUES["f1tenth"], "commands": {"steer": {"sign": -1}}}
     episodes, words = read(drive(), tmp_path, profile=profile)
     assert episodes and "took the profile's word" in words
 

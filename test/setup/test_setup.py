@@ -3,8 +3,8 @@
 import math
 
 import pytest
-
 from garage import Garage, car_of, drives_as_told, wrong_keys
+
 from pads import BLUETOOTH, XBOX
 from rc_car_rl import RcCarError, load_config
 from rc_car_rl.car.throttle import Throttle
@@ -16,10 +16,25 @@ HOBBY_CAR = {
     "base": "rccar",
     "commands": {"steer": {"sign": -1}, "drive": {"sign": -1}},
     "sensors": {"speed": {"sign": -1}, "acceleration": {"up": "y"}},
-    **{"trim_rad": 0.05, "max_steer_rad": 0.33, "command_delay_s": 0.1, "reverse": "second_pulse"},
-    **{"motor_per_mps": 0.1, "dead_motor": 0.12, "dead_reverse_motor": 0.16, "least_mps": 0.25},
+    "trim_rad": 0.05,
+    "max_steer_rad": 0.33,
+    "command_delay_s": 0.1,
+    "reverse": "second_pulse",
+    "motor_per_mps": 0.1,
+    "dead_motor": 0.12,
+    "dead_reverse_motor": 0.16,
+    "least_mps": 0.25,
 }
-BY_LIDAR = {"base": "f1tenth", "trim_rad": -0.04, "sensors": {"camera": None, "acceleration": None, "heading": None, "scan": {"yaw_rad": math.pi}}}
+BY_LIDAR = {
+    "base": "f1tenth",
+    "trim_rad": -0.04,
+    "sensors": {
+        "camera": None,
+        "acceleration": None,
+        "heading": None,
+        "scan": {"yaw_rad": math.pi},
+    },
+}
 
 
 @pytest.fixture
@@ -47,7 +62,9 @@ def test_a_miswired_car_drives_after_a_setup_that_was_stopped_and_misinformed(ou
     assert config.joystick.buttons == {
         f"{job}_button": BLUETOOTH.buttons.index(name)
         for job, name in zip(
-            ("estop", "release", "takeover", "disarm", "arm"), ("B", "X", "LB", "Back", "Start"), strict=True
+            ("estop", "release", "takeover", "disarm", "arm"),
+            ("B", "X", "LB", "Back", "Start"),
+            strict=True,
         )
     }
     assert (config.camera.view_deg, config.camera.tilt_deg) == pytest.approx((100, 0), abs=8)
@@ -78,7 +95,9 @@ def test_a_stop_that_leaves_the_wheels_turning_keeps_the_car_off_the_floor(out, 
     output = Throttle.output
     # This gate's stops never reach the wheels.
     monkeypatch.setattr(
-        Throttle, "output", lambda self, command, *rest: output(self, command, *rest)._replace(motor=0.1)
+        Throttle,
+        "output",
+        lambda self, command, *rest: output(self, command, *rest)._replace(motor=0.1),
     )
     with pytest.raises(RcCarError, match="Back did not stop the wheels"):
         garage.set_up(out, progress_at_the_stops())

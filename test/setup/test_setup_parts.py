@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -64,7 +63,9 @@ def progress_for(profile):
 def test_each_shipped_car_is_known_by_its_topics_in_any_namespace(name):
     config, _ = looked_at(graph_of(name, "/fleet/two"), car=name)
     assert config.car.namespace == "/fleet/two"
-    assert config.car.profile.model_copy(update={"namespace": shipped(name).namespace}) == shipped(name)
+    assert config.car.profile.model_copy(update={"namespace": shipped(name).namespace}) == shipped(
+        name
+    )
 
 
 def test_an_f1tenth_with_no_camera_drives_by_its_lidar():
@@ -86,7 +87,10 @@ def test_a_car_of_no_known_kind_is_found_by_its_types():
     config, owner = looked_at(graph, camera="/front/image/compressed")
     assert owner.choices == {"camera": ["/front/image/compressed", "/rear/image"]}
     profile = config.car.profile
-    assert (profile.commands.drive.topic, profile.commands.drive.field) == ("mux/auto", "twist.linear.x")
+    assert (profile.commands.drive.topic, profile.commands.drive.field) == (
+        "mux/auto",
+        "twist.linear.x",
+    )
     assert profile.sensors.speed.topic == profile.sensors.heading.topic == "wheels/odom"
     assert profile.sensors.acceleration is None
 
@@ -112,7 +116,9 @@ def test_a_donkeycars_own_calibration_is_taken_on_its_owners_word(tmp_path):
         'DRIVE_TRAIN_TYPE = "I2C_SERVO"\nTHROTTLE_STOPPED_PWM = 380\n'
     )
     for word, stop_us in ("yes", 380 * 4.08), ("no", 370 * 4.08):
-        read_calibration(None, progress := progress_for("donkeycar"), Owner(donkey=word, without="yes"))
+        read_calibration(
+            None, progress := progress_for("donkeycar"), Owner(donkey=word, without="yes")
+        )
         assert progress.profile.pwm.stop_us == pytest.approx(stop_us, abs=1)
 
 
@@ -144,7 +150,11 @@ def test_answers_are_read_in_any_case_and_a_list_in_turn(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("og: yes", "og is no question"), ("go: perhaps", "not one of yes, no"), ("go:", "needs a word")],
+    [
+        ("og: yes", "og is no question"),
+        ("go: perhaps", "not one of yes, no"),
+        ("go:", "needs a word"),
+    ],
 )
 def test_a_mistake_in_the_answers_is_never_taken_for_a_word_to_go(text, message, tmp_path):
     (file := tmp_path / "a.yaml").write_text(text)
@@ -169,7 +179,9 @@ def test_the_motors_line_is_found_from_the_speeds_that_it_held(per_mps, dead, de
     find_motor(Told(held(levels), held(0 * levels)), sensed(held(speeds_mps)), 0.0, progress)
     found = progress.profile
     assert found.motor_per_mps == pytest.approx(per_mps, rel=0.01)
-    assert (found.dead_motor, found.dead_reverse_motor) == pytest.approx((dead, dead_back), abs=0.002)
+    assert (found.dead_motor, found.dead_reverse_motor) == pytest.approx(
+        (dead, dead_back), abs=0.002
+    )
     assert found.least_mps == 0.2
     assert not progress.found.unknown
 
@@ -180,12 +192,16 @@ def steering_found(base, angles_of, wheelbase_m=0.33):
     steers_rad = held((0, 1, -1, 0.5, -0.5, 0)) * config.car.max_steer_rad
     speeds_mps = held((0, 0.5, 0.5, 0.5, -0.5, 0.5))
     turns = speeds_mps * np.tan(angles_of(steers_rad)) / wheelbase_m
-    find_steering(Told(speeds_mps, steers_rad), sensed(speeds_mps), sensed(turns), 0, config, progress)
+    find_steering(
+        Told(speeds_mps, steers_rad), sensed(speeds_mps), sensed(turns), 0, config, progress
+    )
     return progress
 
 
 @given(st.floats(-0.1, 0.1), st.floats(0.2, 0.45))
-def test_an_angles_trim_and_wheelbase_are_found_though_the_servo_ends_on_one_side(trim_rad, wheelbase_m):
+def test_an_angles_trim_and_wheelbase_are_found_though_the_servo_ends_on_one_side(
+    trim_rad, wheelbase_m
+):
     found = steering_found("f1tenth", lambda s: np.clip(s + trim_rad, -0.34, 0.34), wheelbase_m)
     assert found.profile.trim_rad == pytest.approx(trim_rad, abs=0.01)
     assert found.profile.wheelbase_m == pytest.approx(wheelbase_m, rel=0.04)
@@ -194,7 +210,9 @@ def test_an_angles_trim_and_wheelbase_are_found_though_the_servo_ends_on_one_sid
 
 def test_a_share_is_scaled_to_end_where_the_servo_does():
     found = steering_found("rccar", lambda s: np.clip(s, -0.28, 0.28)).profile
-    assert (found.max_steer_rad, found.commands.steer.scale) == pytest.approx((0.28, 0.4 / 0.28), abs=0.01)
+    assert (found.max_steer_rad, found.commands.steer.scale) == pytest.approx(
+        (0.28, 0.4 / 0.28), abs=0.01
+    )
 
 
 def test_steering_that_does_not_follow_its_command_is_marked():
@@ -207,7 +225,10 @@ def test_two_scans_of_a_room_give_the_move_between_them(x, y, turn):
     def scan(x, y, yaw):
         angles = np.linspace(-2.3, 2.3, 180)
         cos, sin = np.cos(angles + yaw), np.sin(angles + yaw)
-        walls = np.where(cos > 0, 3 - x, 2 + x) / abs(cos), np.where(sin > 0, 1 - y, 2 + y) / abs(sin)
+        walls = (
+            np.where(cos > 0, 3 - x, 2 + x) / abs(cos),
+            np.where(sin > 0, 1 - y, 2 + y) / abs(sin),
+        )
         return np.minimum(*walls)[:, None] * np.column_stack((np.cos(angles), np.sin(angles)))
 
     assert move_between(scan(0, 0, 0.01), scan(x, y, 0.01 + turn)) == pytest.approx(

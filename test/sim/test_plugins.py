@@ -14,6 +14,8 @@ from commands import printed
 from plugged import Box, install
 from rc_car_rl import RcCarError, load_config, rollout
 from rc_car_rl.car.scan import Scan
+from rc_car_rl.car.stock import command_messages
+from rc_car_rl.core.car import STOP
 from rc_car_rl.sim import simulator as protocols
 from rc_car_rl.sim.backends import open_simulator
 from rc_car_rl.sim.mock import Mock
@@ -183,12 +185,14 @@ def test_its_greeting_stays_out_of_the_json_and_it_is_closed_after_use(config_of
 def test_the_mock_reports_it_in_each_profile(config_of, profile, make):
     config = config_of(make, f"car.profile={profile}")
     mock = Mock(config)
-    step = step_of(mock, config)
-    assert step.state[1] == pytest.approx(mock.body.pose[2], abs=1e-5)
+    for message in command_messages(mock.codec, 0.34, STOP, 0, overrides=False).items():
+        mock.command(*message)  # A VESC is silent until then.
+    heading_rad = mock.body.pose[2] if mock.codec.sensors.heading else 0
+    assert step_of(mock, config).state[1] == pytest.approx(heading_rad, abs=1e-5)
     if lidar := config.car.profile.sensors.scan:
         ahead_m = mock.body.simulator.scan()[0] - plugged.NOSE_M
         ranges_m = mock.sensors(0)[lidar.topic].ranges
-        assert ranges_m[180] == pytest.approx(ahead_m + lidar.front_m)
+        assert ranges_m[len(ranges_m) // 2] == pytest.approx(ahead_m + lidar.front_m)
         assert not Scan(mock.sensors(0)[lidar.topic], lidar).touches(0.03)
 
 

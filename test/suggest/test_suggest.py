@@ -11,7 +11,7 @@ from imports import Float, mock_drive, scripted, settled
 from known import edited, relogged
 from rc_car_rl import RcCarError
 from rc_car_rl.car.codec import yaw_of
-from rc_car_rl.core.config.profile_file import SHIPPED
+from rig import PROFILES
 from scrambled import loaded, mistakes, scrambled, suggested
 
 
@@ -21,7 +21,7 @@ def without(car, *keys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("base", "seed"), [*((base, 1) for base in SHIPPED), ("rccar", 7)])
+@pytest.mark.parametrize(("base", "seed"), [*((base, 1) for base in PROFILES), ("rccar", 7)])
 def test_it_finds_each_topic_unit_and_sign_and_the_delay(base, seed, tmp_path):
     car = scrambled(base, seed)
     suggestion = suggested(car.drive.messages, tmp_path)

@@ -85,7 +85,7 @@ def drive_mock(
             log(codec.sensors.camera.topic, mock.frame(now_ns, shape))
         for topic, body in mock.sensors(now_ns).items():
             now_ns += 1000
-            if topic != topics.MOCK_POSE:
+            if topic not in (topics.MOCK_POSE, codec.profile.executed_topic):  # which is late here
                 log(topic, body)
         if now_s >= until_s and plan:
             command, until_s = plan.pop(0), now_s + 0.8

@@ -10,8 +10,9 @@ from unittest.mock import patch
 
 import numpy as np
 
+from folders import CONFIGS
 from pads import F710_D, MODELS
-from rc_car_rl import RcCarError, load_config
+from rc_car_rl import load_config
 from rc_car_rl.car import topics
 from rc_car_rl.car.confirmed_pads import ConfirmedPads, pads_file
 from rc_car_rl.car.gate import PERIOD_S
@@ -93,8 +94,9 @@ def scrambled_car(base, seed, *overrides):
 def mock_of(car):
     if loaded := sys.modules.get("rc_car_rl.sim.mujoco.simulator"):
         loaded._STAGES.clear()  # They are shared by seed, whatever their lens.
+    mux_config = CONFIGS / "f1tenth_mux.yaml" if car.config.car.profile.stack == "f1tenth" else None
     with patch.dict(lenses.LENSES, {"cheap": car.lens} if car.lens else {}):
-        mock = Mock(car.config, open_simulator(car.config))
+        mock = Mock(car.config, open_simulator(car.config), mux_config=mux_config)
     draw, last = mock.body.view, {}
     rows, columns = (-1 if car.upside_down else 1), (-1 if car.upside_down != car.mirrored else 1)
 
@@ -317,13 +319,21 @@ class Garage:
 
         def room_m(points):
             at = (places[:, None] + ways[:, None] * np.ravel(points)) / world.resolution_m
-            rows, columns = (np.clip(part.astype(int), 0, size - 1) for part, size in zip((at.imag, at.real), clear_m.shape, strict=True))
+            rows, columns = (
+                np.clip(part.astype(int), 0, size - 1)
+                for part, size in zip((at.imag, at.real), clear_m.shape, strict=True)
+            )
             return clear_m[rows, columns]
 
         if facing_a_wall:
-            scores = room_m([0, 0.2, 0.4]).min(1).clip(max=0.3) - room_m(0.8 + 0.15j * np.arange(-2, 3)).max(1)
+            scores = room_m([0, 0.2, 0.4]).min(1).clip(max=0.3) - room_m(
+                0.8 + 0.15j * np.arange(-2, 3)
+            ).max(1)
         else:
-            along_m, curves = np.linspace(-0.5, 2, 12), np.array([[-1.5], [-0.7], [0.01], [0.7], [1.5]])
+            along_m, curves = (
+                np.linspace(-0.5, 2, 12),
+                np.array([[-1.5], [-0.7], [0.01], [0.7], [1.5]]),
+            )
             scores = room_m((np.exp(1j * curves * along_m) - 1) / (1j * curves)).min(1)
         best = scores.argmax()
         return world.to_map(places[best].real, places[best].imag, float(np.angle(ways[best])))

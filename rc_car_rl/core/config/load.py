@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from rc_car_rl.core.config.earlier_profiles import as_it_was_driven
 from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, SHIPPED, profile_keys
 from rc_car_rl.core.config.sections import NO_CALIBRATION, Config, SimConfig
 from rc_car_rl.core.config.yaml_file import parse_yaml, read_mapping, validate
@@ -57,7 +58,8 @@ def given_values(path: str | Path | None, overrides: Iterable[str]) -> dict[str,
         }
         _anchor_paths(values, path.parent)
         if isinstance(car := values.get("car"), dict) and car.get("profile"):
-            car["profile"] = _profile_from(car["profile"], path.parent)
+            source = as_it_was_driven(car["profile"], values.get("version"))
+            car["profile"] = _profile_from(source, path.parent)
     for override in overrides:
         _apply(values, override)
     _anchor_paths(values, Path.cwd())

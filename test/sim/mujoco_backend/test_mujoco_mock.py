@@ -22,13 +22,13 @@ def drive(world, profile, pose, seconds, tick_s=0.01, fault=None, speed_mps=1.2)
     watch, command = Watch(codec, config), Command(-0.03, speed_mps, speed_mps / 4)
     mock.body.simulator.restore(pose, 0, 0)
     values = codec.drive_values(config.car.profile.commands, command, config.car.max_steer_rad)
-    for topic, data in codec.encode(values, 0).items():
-        mock.command(topic, data)
     watch.drive(command)
     if fault:
         assert not mock.faults.ask_for(fault)
     is_lifted = False
     for tick in range(1, round(seconds / tick_s)):
+        for topic, data in codec.encode(values, 0).items():
+            mock.command(topic, data)
         mock.advance(tick_s)
         for topic, body in mock.sensors(now_ns := to_ns(tick * tick_s)).items():
             watch.hear(topic, body, now_ns)
