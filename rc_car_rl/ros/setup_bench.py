@@ -59,7 +59,8 @@ class RosBench:
                 (spoken, node.get_publishers_info_by_topic(name)),
                 (self._heard, node.get_subscriptions_info_by_topic(name)),
             ):
-                found |= {name: e.topic_type for e in endpoints if e.node_name not in _OWN_NODES}
+                if others := [each for each in endpoints if each.node_name not in _OWN_NODES]:
+                    found[name] = others[0].topic_type
         return Graph(spoken, dict(self._heard))
 
     def stand(self, *, on_blocks: bool) -> None:

@@ -72,8 +72,8 @@ def bump(
             break
         if noticed:
             raise RcCarError(
-                "the car took a free drive for a crash. See that it stands on a level floor in good "
-                "light, with its sensors fixed firmly, and run setup again"
+                "the car took a free drive for a crash. See that it stands on a level floor in "
+                "good light, with its sensors fixed firmly, and run setup again"
             )
         owner.tell("Stand it 0.5 m from the box, and facing it.")
     else:

@@ -75,7 +75,7 @@ def told_in(bag: GriddedBag, config: Config) -> Told:
 
 
 def odometry_speed(bag: GriddedBag, told: Told, config: Config) -> SensedMotion | None:
-    """Return the speed by the car's own sensor, whatever its sign, and if it has none in reverse."""
+    """Return the speed by the car's own sensor, with the sign of what it was told."""
     channel = config.car.profile.sensors.speed
     if not (channel and (signal := signal_of(bag, channel, config))):
         return None

@@ -90,7 +90,7 @@ class Mover:
         raise RcCarError(f"{_TRIES} moves in a row were cut short: {trouble}")
 
     def _get_ready(self) -> str:
-        """Arm the gate, and wait until it would pass a request. Return why not, if it never does."""
+        """Arm the gate, and wait until it would pass a request. Return why it never would."""
         self._bench.forget()
         self.reasons, told = [reasons.DISARMED], {reasons.DISARMED, reasons.STALE_COMMAND}
         self._tick(STOP)

@@ -27,7 +27,7 @@ class Progress(BaseModel):
     done: list[str] = []
     given: list[str] = []
     found: Suggestions = Field(default_factory=Suggestions)
-    # What turns the wheels on blocks, forward and back: a motor value, or m/s if the car takes that.
+    # These turn the wheels on blocks, forward and back: motor values, or m/s if it takes those.
     levels: tuple[float, float] = (0.0, 0.0)
     seen: list[str] = []  # the keys of the signs that the owner has seen to be right
 

@@ -3,7 +3,7 @@
 from rc_car_rl.setup.bench import Owner
 from rc_car_rl.setup.progress import PROFILE, Progress
 
-# Each scale has its usual wheelbase, and a length and a width that few cars of it exceed, in metres.
+# Each scale has its usual wheelbase, length and width, in metres.
 SIZES = {
     "1:8": (0.35, 0.58, 0.34),
     "1:10": (0.33, 0.5, 0.28),

@@ -19,7 +19,7 @@ _LEAST_S, _REFITS = 0.2, 6
 _CLOSE, _LEAST_REACH = 0.08, 0.55
 _MOST_TRIM_RAD, _SCATTER_RAD = 0.3, 0.035
 _UNSEEN = "The car was not seen to turn both ways. The trainer measures it as the car drives."
-_BY_SCALE = "It is usual for the car's scale. Only the turning circle was measured, and that is what counts."
+_BY_SCALE = "Only the turning circle was measured, and that is what counts."
 _UNEVEN = "The car did not turn evenly with its steering. See that the linkage is tight."
 
 
@@ -81,7 +81,7 @@ def find_steering(
 
 
 def _line(steers_rad: Values, angles_rad: Values, lock_rad: float) -> tuple[float, float, float]:
-    """Return the gain, the trim and the worst miss. A lock at which the servo has ended is left out."""
+    """Return the gain, the trim and the worst miss. A lock past the servo's end is left out."""
     fitted = abs(steers_rad) < 0.8 * lock_rad
     fitted |= fitted.sum() < 3
     for _ in range(2):

@@ -5,6 +5,7 @@ import math
 import sys
 import time
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -199,7 +200,7 @@ class Garage:
     def tell(self, text):
         self.said.append(text)
         words = text.replace(",", " ").replace(".", " ").split()
-        for word, name in zip(words, words[1:], strict=False):
+        for word, name in pairwise(words):
             if word.lower() == "press" and name in self.car.pad.buttons:
                 self._use_pad((name, *self._held()), ())
         if "left stick" in text:
