@@ -1,4 +1,4 @@
-"""The measurements that learning.py and driving.py make.
+"""The measurements that learning.py, driving.py and lidar.py make.
 
 Each is of one seed, and returns its figures. Those under ``scores`` are summed over the seeds.
 """
@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -19,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from follow_the_gap import FollowTheGap
 
 from rc_car_rl import RcCarError, load_config
 from rc_car_rl.core.config.sections import Config
@@ -57,8 +59,12 @@ def learned(
     changes: list[str],
     file: str | None = None,
     skill: bool = False,
+    scored: Sequence[str] = (),
 ) -> Figures:
-    """One unbroken `learn`. For each of ``minutes``, its last policy from that much driving."""
+    """One unbroken `learn`. For each of ``minutes``, its last policy from that much driving.
+
+    The changes in ``scored`` hold only for the scoring.
+    """
     config = load_config(file and CONFIGS / file, [f"{seed=}", f"minutes={minutes[-1]}", *changes])
     run, start_s = RunDir(folder / "run"), time.process_time()
     loops.learn(run, config, GO_ON, no_progress)
@@ -69,7 +75,8 @@ def learned(
     }
     files = {m: max(f for f in made_at if made_at[f] <= m) for m in minutes[:-1]}
     files[minutes[-1]] = policy_path(run.path)
-    scores = {m: _score(file, config, episodes) for m, file in files.items()}
+    scoring = run.load_config(None, scored) if scored else config
+    scores = {m: _score(file, scoring, episodes) for m, file in files.items()}
     verdicts = Counter(decision.verdict for decision in decisions_in(run.decisions))
     crashes = sum(s.end == "collision" and s.kind == "train" for s in run.driven())
     figures = {"scores": scores, "cpu_s": cpu_s, "crashes": crashes, "hard_hits": hard_hits_in(run)}
@@ -111,6 +118,11 @@ def peer(
 def untrained(folder: Path, seed: int, episodes: int, changes: list[str], policy: str) -> Figures:
     """A driver that doesn't learn, such as `random`."""
     return {"scores": {0: _score(policy, load_config(None, [f"{seed=}", *changes]), episodes)}}
+
+
+def following_the_gap(folder: Path, seed: int, episodes: int, changes: list[str]) -> Figures:
+    config = load_config(None, [f"{seed=}", *changes])
+    return {"scores": {0: _score(FollowTheGap(config), config, episodes)}}
 
 
 def replanned(folder: Path, seed: int, episodes: int, trained: Path, changes: list[str]) -> Figures:
@@ -208,7 +220,7 @@ def _driver(policy: Policy, config: Config) -> Driver:
     return PlanningDriver(TorchPredictor(policy), config)
 
 
-def _score(policy: Path | str, config: Config, episodes: int) -> Figures:
+def _score(policy: Any, config: Config, episodes: int) -> Figures:
     return asdict(evaluate(policy, config, episodes=episodes).totals())
 
 

@@ -19,7 +19,7 @@ from rc_car_rl.core.episode import End, Episode
 from rc_car_rl.core.errors import BagError, DamagedBag
 from rc_car_rl.core.view import Lens
 
-BAG_VERSION = 7
+BAG_VERSION = 8
 METADATA_FILE = "metadata.yaml"
 REASON_FILE = "reason.txt"  # why a bag is in quarantine
 METADATA_ROOT = "rosbag2_bagfile_information"
@@ -71,6 +71,22 @@ class Start(_RolloutFacts):
 
     profile: Profile = shipped("rccar")  # the only car that format 1 knew
     origin: Origin | None = None  # of the simulator's rollouts, from format 4 on
+
+    @property
+    def least_observation(self) -> ObservationConfig:
+        """Return one that the bag can give, for those who want only its other numbers."""
+        inputs = ["camera" if self.profile.sensors.camera else "scan"]
+        return ObservationConfig.model_validate({"inputs": inputs, "width": 16, "height": 16})
+
+    def check_gives(self, observation: ObservationConfig) -> None:
+        """Raise BagError unless it has what a network would read. A missing scan is only unseen."""
+        sensors = self.profile.sensors
+        if observation.has_camera and not sensors.camera:
+            raise BagError(
+                "it has scans and no camera frames, so it needs observation.inputs=[scan]"
+            )
+        if not (observation.has_camera or sensors.scan):
+            raise BagError("it has no lidar scans, and observation.inputs is [scan]")
 
 
 class Ending(BaseModel):

@@ -16,16 +16,27 @@ from rc_car_rl.core.files import try_lock
 
 
 def read_episode(bag: str | Path, config: Config | None = None) -> Episode:
-    """Return the episode in a finished bag, with images as ``config.observation`` asks."""
+    """Return the episode in a finished bag, with the inputs that ``config.observation`` asks for.
+
+    A bag with no camera gives its scans, unless the config names its inputs.
+    """
+    observation = (config or Config()).observation
     with naming(bag := Path(bag)):
         _check_digest(bag)  # decoding checks the chunks
-        return decode_bag(bag, (config or Config()).observation)
+        is_named = observation.has_scan or "inputs" in observation.model_fields_set
+        return decode_bag(bag, observation, or_scans=not is_named)
 
 
-def decode_bag(bag: Path, observation: ObservationConfig) -> Episode:
-    """Return the episode in a bag that the caller has verified."""
+def decode_bag(bag: Path, observation: ObservationConfig, *, or_scans: bool = False) -> Episode:
+    """Return the episode in a bag that the caller has verified.
+
+    With ``or_scans``, one that has no camera gives those in place of frames.
+    """
     try:
         opened = open_own_bag(bag)
+        if or_scans and not opened.start.profile.sensors.camera:
+            observation = opened.start.least_observation
+        opened.start.check_gives(observation)
         steps = [step.decode(observation) for step in opened.steps()]
     except (BagError, MemoryError):
         raise

@@ -10,7 +10,6 @@ from rc_car_rl.bags.steps import OwnBag, open_own_bag
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
 from rc_car_rl.core.car import Message
-from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.episode import build_episode
 from rc_car_rl.core.errors import BagError, DamagedBag
 from rc_car_rl.core.files import aside, try_lock
@@ -32,7 +31,7 @@ def recover(bag: Path, salvaged_from: str = "") -> Summary:
         except Exception as error:
             raise DamagedBag("none of it reached the disk") from error
         start, messages = opened.start, list(_up_to_the_cut(opened.messages))
-        readable, observation = OwnBag(start, iter(messages)), ObservationConfig()
+        readable, observation = OwnBag(start, iter(messages)), start.least_observation
         steps = [step.decode(observation) for step in readable.steps()]
         if len(steps) < 2:
             raise DamagedBag("none of its steps reached the disk")

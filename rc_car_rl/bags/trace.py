@@ -13,6 +13,7 @@ from rc_car_rl.bags.format import Origin
 from rc_car_rl.bags.steps import StoredStep, open_own_bag
 from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.codec import yaw_of
+from rc_car_rl.car.decode import camera_topics
 from rc_car_rl.car.messages import unpack
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.episode import Pace
@@ -123,7 +124,7 @@ class _FrameDelay:
     def delay_ns(self, step: StoredStep) -> float:
         delay_ns = math.nan
         for topic, time_ns, data in step.messages:
-            if topic in (step.codec.sensors.camera.topic, topics.SIM_CAMERA):
+            if topic in camera_topics(step.codec):
                 seconds, nanoseconds = struct.unpack_from("<iI" if data[1] else ">iI", data, 4)
                 stamp_ns = seconds * SECOND_NS + nanoseconds
                 is_stamped = stamp_ns not in (0, self.stamp_ns)  # some drivers never set it

@@ -49,7 +49,8 @@ class BagWriter:
         if folder != bag:
             folder.rename(bag)
         # Nearly all of a staged bag is frames, and JPEGs don't shrink.
-        is_jpeg = staged and start.profile.sensors.camera.type == topics.COMPRESSED_IMAGE
+        camera = start.profile.sensors.camera
+        is_jpeg = staged and camera and camera.type == topics.COMPRESSED_IMAGE
         compression = CompressionType.NONE if is_jpeg else CompressionType.ZSTD
         self._writer = Writer(self._file, chunk_size=256 * 1024, compression=compression)
         self._writer.start(profile="ros2", library=LIBRARY)

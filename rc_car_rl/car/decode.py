@@ -8,11 +8,24 @@ import numpy as np
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import MessageCodec
 from rc_car_rl.car.frames import decode_frame
-from rc_car_rl.car.messages import SEEN_HEADING, SEEN_SPEED, numbers_in, requested_command, unpack
+from rc_car_rl.car.messages import (
+    SEEN_HEADING,
+    SEEN_SPEED,
+    named,
+    numbers_in,
+    requested_command,
+    unpack,
+)
 from rc_car_rl.car.reasons import is_crash, is_takeover, reasons_in
+from rc_car_rl.car.resample import moved_since, resampled
 from rc_car_rl.core.car import Message, StepReading
 from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.observation import MAX_SPEED_MPS, STEER
+from rc_car_rl.core.odometry import signed_speeds
+from rc_car_rl.core.sectors import unseen_scan
+from rc_car_rl.core.view import Values
+
+_SCAN_AGE = "scan_age_s"
 
 
 def decode_step(
@@ -26,13 +39,27 @@ def decode_step(
     Each value comes from its topic's newest message, but a collision from any message, so a
     single pulse counts. Raises ValueError where a topic is missing or holds nonsense.
     """
-    frame = newest_frame(messages, codec)
-    image = decode_frame(codec.unpack(frame.topic, frame.body), observation)
-    return reading_of(messages, image, frame.time_ns, codec, max_steer_rad)
+    if observation.has_camera:
+        frame = newest_frame(messages, codec)
+        image = decode_frame(codec.unpack(frame.topic, frame.body), observation)
+    else:
+        frame, image = _newest_scan(messages, codec) or messages[-1], None
+    return reading_of(messages, image, frame.time_ns, codec, observation, max_steer_rad)
+
+
+def scan_age_message(time_ns: int, age_s: float) -> Message:
+    """Return the record of how old a step's scan is, since a bag alters times of arrival."""
+    return Message(topics.SAMPLER_STATUS, time_ns, named(0, {_SCAN_AGE: age_s}))
+
+
+def camera_topics(codec: MessageCodec) -> tuple[str, ...]:
+    """Return where a step's frame may be."""
+    camera = codec.sensors.camera
+    return (camera.topic, topics.SIM_CAMERA) if camera else ()
 
 
 def newest_frame(messages: list[Message], codec: MessageCodec) -> Message:
-    for camera in (codec.sensors.camera.topic, topics.SIM_CAMERA):
+    for camera in camera_topics(codec):
         for message in messages[::-1]:
             if message.topic == camera:
                 return message
@@ -40,9 +67,14 @@ def newest_frame(messages: list[Message], codec: MessageCodec) -> Message:
 
 
 def reading_of(
-    messages: list[Message], image: Any, frame_ns: int, codec: MessageCodec, max_steer_rad: float
+    messages: list[Message],
+    image: Any,
+    frame_ns: int,
+    codec: MessageCodec,
+    observation: ObservationConfig,
+    max_steer_rad: float,
 ) -> StepReading:
-    """Decode a step whose frame the caller has decoded already."""
+    """Decode a step whose frame, if that is an input, the caller has decoded already."""
     sensors = codec.sensors
     newest = {message.topic: message for message in messages}
     try:
@@ -78,8 +110,28 @@ def reading_of(
     )
     # Scaled after rounding to float32, as a message that has been through a bag already is.
     state[STEER] *= max_steer_rad
-    inputs = {"image": image, "state": state}
+    inputs = {"image": image} if observation.has_camera else {}
+    if observation.has_scan:
+        inputs["scan"] = _scan_in(messages, state, codec)
+    inputs["state"] = state
     return StepReading(inputs, np.array(applied, np.float32), frame_ns, messages)
+
+
+def _newest_scan(messages: list[Message], codec: MessageCodec) -> Message | None:
+    lidar = codec.sensors.scan
+    return next((m for m in reversed(messages) if lidar and m.topic == lidar.topic), None)
+
+
+def _scan_in(messages: list[Message], state: Values, codec: MessageCodec) -> Values:
+    """Return the newest scan from where the car is now. Without one, nothing is seen."""
+    if not ((lidar := codec.sensors.scan) and (newest := _newest_scan(messages, codec))):
+        return unseen_scan()
+    scan, age_s = codec.unpack(newest.topic, newest.body), 0.0
+    for topic, _, body in messages:
+        if topic == topics.SAMPLER_STATUS:
+            age_s = numbers_in(unpack(topic, body))[_SCAN_AGE]
+    motion = float(signed_speeds(state)), float(state[STEER]), codec.profile.wheelbase_m
+    return resampled(scan, lidar, moved_since(scan, age_s, *motion))
 
 
 def is_collision(message: Message, codec: MessageCodec) -> bool:

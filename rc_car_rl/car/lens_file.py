@@ -18,14 +18,15 @@ def file_lens(config: Config, *, must_exist: bool = False) -> Lens | None:
 
     A missing one is only a warning, unless it ``must_exist``: a run may have left it behind.
     """
-    if config.camera.calibration in (None, NO_CALIBRATION):
+    camera = config.car.profile.sensors.camera
+    if not camera or config.camera.calibration in (None, NO_CALIBRATION):
         return None
     path = Path(str(config.camera.calibration))
     if not must_exist and _is_missing(path):
         _warn_once_of(path)
         return None
     try:
-        return _read(path, config.car.profile.sensors.camera.topic)
+        return _read(path, camera.topic)
     except ConfigError as error:
         raise ConfigError(
             f"camera.calibration: {error}. Give a ROS camera_info YAML file, or null for the "

@@ -13,6 +13,7 @@ from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, ConfigError, RcCarError
+from rc_car_rl.core.odometry import Steering
 from rc_car_rl.importing.bag import Bag, open_bag
 from rc_car_rl.importing.binding import bind, may_be_needed, profiles_for
 from rc_car_rl.importing.drive import ReadOptions
@@ -87,11 +88,12 @@ def _verdict(recording: Recording, bag: Bag, options: ReadOptions) -> str:
         ours = read_summary(recording.path)
         return f"It is an rc_car_rl rollout of {ours.steps} steps that ends as {ours.end}."
     try:
-        cars = bind(bag, profiles_for(options))
+        cars = bind(bag, profiles_for(options), options.config.observation)
     except BagError as error:
         return f"`ingest` would skip it: {error}."
+    sensor = "a camera" if options.config.observation.has_camera else "a lidar"
     return " ".join(
-        f"It has a camera and steering for the car {car.namespace}"
+        f"It has {sensor} and steering for the car {car.namespace}"
         + "".join(f"; {note}" for note in car.notes)
         + "."
         for car in cars
@@ -169,6 +171,9 @@ def _policy(path: Path) -> Description:
     if isinstance(policy, Policy) and (calibration := policy.model.calibration):
         facts["calibration"], line = _calibration(calibration)
         lines.append(line)
+    elif isinstance(policy, Policy) and (encoders := policy.model.scan_encoders):
+        facts["calibration"], line = _steering(encoders[0].steering, encoders[0].measured_steps)
+        lines.append(line)
     return Description({"kind": "policy", **facts}, lines)
 
 
@@ -181,13 +186,23 @@ def _calibration(calibration: Calibration) -> tuple[dict[str, Any], str]:
         "upside_down": view.down_sign < 0,
         "mirrored": view.right_sign != view.down_sign,
     }
-    source = f"As measured on {steps} steps" if steps else "As a guess, until it is measured"
     facts = {"steps": steps, "camera": camera, "steering": steering._asdict()}
-    return facts, f"{source}, {in_words(view, steering)}."
+    return facts, f"{_source(steps)}, {in_words(view, steering)}."
+
+
+def _steering(steering: Steering, steps: int) -> tuple[dict[str, Any], str]:
+    from rc_car_rl.training.calibrating import trim_in_words
+
+    facts = {"steps": steps, "camera": None, "steering": steering._asdict()}
+    return facts, f"{_source(steps)}, {trim_in_words(steering)}."
+
+
+def _source(steps: int) -> str:
+    return f"As measured on {steps} steps" if steps else "As a guess, until it is measured"
 
 
 def _short(value: Any) -> str:
-    if isinstance(value, dict):
+    if isinstance(value, dict | list):
         return " ".join(value) or "none"
     return f"{value:.4g}" if isinstance(value, float) else str(value).lower()
 

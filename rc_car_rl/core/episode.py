@@ -9,7 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.config.sections import RewardConfig
-from rc_car_rl.core.observation import COLLISION, SPEED, Inputs, Observation, observation_of, stack
+from rc_car_rl.core.observation import (
+    COLLISION,
+    SPEED,
+    Inputs,
+    Observation,
+    images_in,
+    observation_of,
+    stack,
+)
+from rc_car_rl.core.scan_picture import scan_picture
 
 End = Literal["collision", "timeout", "takeover", "fault", "shutdown"]
 
@@ -17,6 +26,8 @@ End = Literal["collision", "timeout", "takeover", "fault", "shutdown"]
 IDLE_S = 2.0
 # A rollout's stored reason ends in this if its last step was cut short and also held a crash.
 ALSO_CRASHED = "; the car also crashed"
+
+_SCAN_PICTURE_SIZE = 72, 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +44,13 @@ class Episode:
 
     @property
     def images(self) -> NDArray[np.uint8]:
-        return self.inputs["image"]
+        return images_in(self.inputs)
+
+    def picture(self, index: int) -> NDArray[np.uint8]:
+        """Return an observation's frame, or else its scan from above."""
+        if "image" in self.inputs:
+            return np.asarray(self.images[index])
+        return scan_picture(self.inputs["scan"][index], *_SCAN_PICTURE_SIZE)
 
     @property
     def states(self) -> NDArray[np.float32]:

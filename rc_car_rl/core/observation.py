@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rc_car_rl.core.config.observation import ObservationConfig
+from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.sectors import SCAN_REACH_M, SECTORS, mirrored_scans
 
 # The arrays of one observation or of many, by their names in the spec.
 Inputs = dict[str, NDArray[Any]]
@@ -41,15 +43,26 @@ Specs = dict[str, InputSpec]
 
 def input_specs(observation: ObservationConfig, max_steer_rad: float = math.pi / 2) -> Specs:
     """Describe each array of an observation. ``max_steer_rad`` only narrows the bounds."""
-    return {
-        "image": InputSpec(
+    sensed = {}
+    if observation.has_camera:
+        sensed["image"] = InputSpec(
             shape=observation.shape,
             dtype=np.uint8,
             low=0,
             high=255,
             stacked=True,
             mirrored=lambda images: images[..., ::-1, :],
-        ),
+        )
+    if observation.has_scan:
+        sensed["scan"] = InputSpec(
+            shape=(SECTORS, 2),  # as core/sectors.py describes it
+            dtype=np.float32,
+            low=0,
+            high=(SCAN_REACH_M, 1),
+            stacked=True,
+            mirrored=mirrored_scans,
+        )
+    return sensed | {
         "state": InputSpec(
             shape=(len(STATE_KEYS),),
             dtype=np.float32,
@@ -67,6 +80,12 @@ def input_specs(observation: ObservationConfig, max_steer_rad: float = math.pi /
             mirrored=lambda goals: goals * np.array((1, -1), np.float32),
         ),
     }
+
+
+def images_in(inputs: Inputs) -> NDArray[np.uint8]:
+    if "image" not in inputs:
+        raise ConfigError("that needs a camera's frames, and observation.inputs is [scan]")
+    return inputs["image"]
 
 
 def stacked_bytes(observation: ObservationConfig) -> int:

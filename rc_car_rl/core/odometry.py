@@ -20,6 +20,11 @@ class Steering(NamedTuple):
     trim_rad: float = 0.0  # the wheels point this far to the left of the command
     scatter_rad: float = math.pi  # how far a step's turn usually is from all that
 
+    @property
+    def centre_m(self) -> float:
+        """Return how far the body's centre is ahead of the rear axle."""
+        return 0.5 / max(abs(self.turn_per_m), 1.0)
+
     def curvature(self, steer_rad: Values) -> Values:
         return np.asarray(self.turn_per_m * np.tan(steer_rad + self.trim_rad))
 

@@ -9,16 +9,14 @@ from pathlib import Path
 
 from rc_car_rl.bags.steps import StoredStep, open_own_bag
 from rc_car_rl.core.config.fields import finite
-from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.episode import Pace
 from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.core.observation import SPEED
-from rc_car_rl.dashboard.pictures import jpeg_of
+from rc_car_rl.dashboard.pictures import jpeg_of, jpeg_of_scan
 from rc_car_rl.report.pace_words import LABELS
 from rc_car_rl.run.conversion import Line
 from rc_car_rl.run.entry import Entry
 
-_SMALLEST_IMAGE = ObservationConfig(width=16, height=16)  # only a step's numbers are wanted
 _MAX_OPEN_BAGS = 3
 _OBSERVED = "speed_mps", "source_frame"  # the other numbers are of the action that follows
 
@@ -56,8 +54,10 @@ class BagFrames:
             self._file.close()
 
     def _add(self, stored: StoredStep) -> None:
-        self._ends.append(self._ends[-1] + self._file.write(jpeg_of(stored.frame())))
-        step, intent = stored.decode(_SMALLEST_IMAGE), stored.intent
+        step, intent = stored.decode(stored.start.least_observation), stored.intent
+        scan = step.inputs.get("scan")
+        jpeg = jpeg_of(stored.frame()) if scan is None else jpeg_of_scan(scan)
+        self._ends.append(self._ends[-1] + self._file.write(jpeg))
         if self.steps and step.applied is not None:
             self.steps[-1].update(
                 risk=_rounded(intent.risk if intent else math.nan),

@@ -8,10 +8,13 @@ _FROZEN_AFTER_S = 1.0
 
 
 class CameraWatch:
-    """Notices a silent, frozen or late camera. One thread gives it frames, and others read it."""
+    """Notices a silent, frozen or late camera. One thread gives it frames, and others read it.
 
-    def __init__(self, stale_s: float) -> None:
-        self._stale_s = stale_s
+    Where the ``sensor`` is a lidar, its scans are the frames.
+    """
+
+    def __init__(self, stale_s: float, sensor: str = "camera") -> None:
+        self._stale_s, self.sensor = stale_s, sensor
         self._picture = b""
         self._heard_s = self._changed_s = -math.inf
         self._delay_s = 0.0
@@ -25,8 +28,9 @@ class CameraWatch:
     def fault(self, now_s: float) -> str:
         """Return the words to put over the picture, or none where it is live."""
         if now_s - self._heard_s > self._stale_s:
-            return "No picture from the camera"
-        if self._heard_s - self._changed_s > _FROZEN_AFTER_S:
+            return f"No picture from the {self.sensor}"
+        # A lidar that stands may well repeat itself.
+        if self.sensor == "camera" and self._heard_s - self._changed_s > _FROZEN_AFTER_S:
             return "Frozen: the camera repeats this picture"
         if self._delay_s > self._stale_s:
             return f"Late: this picture is {self._delay_s:.1f} s old"

@@ -12,13 +12,14 @@ from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.diagnostics import DRIVING, STOP_REQUESTED, reasons_in_headline, status_in
 from rc_car_rl.car.messages import frame_delay_s, numbers_in, stamp_ns
+from rc_car_rl.car.resample import resampled
 from rc_car_rl.car.switches import LOWEST_CAP_MPS, SPEED_CAP
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config.fields import finite
 from rc_car_rl.core.config.profile import Channel
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.dashboard.camera import CameraWatch
-from rc_car_rl.dashboard.pictures import jpeg_of
+from rc_car_rl.dashboard.pictures import jpeg_of, jpeg_of_scan
 from rc_car_rl.dashboard.situation import NO_GATE, Pacing, situation_of
 from rc_car_rl.dashboard.surroundings import listed, map_in, pace_in, view_in
 
@@ -41,20 +42,21 @@ class Live:
         self._config, self._camera_height_m, self.now_s = config, camera_height_m, now_s
         self._codec = codec_of(config.car.profile)
         self._sensors = sensors = self._codec.sensors
+        shown = sensors.camera or sensors.scan
+        assert shown
+        self._shown = shown.topic
         # These are worth hearing only while somebody watches. The diagnostics always are.
         self.topics = {
-            *(
-                stream.topic
-                for stream in (sensors.camera, sensors.speed, sensors.heading)
-                if stream
-            ),
+            *(stream.topic for stream in (shown, sensors.speed, sensors.heading) if stream),
             *(topics.GATE_APPLIED, topics.SAMPLER_STATUS, topics.PLAN_PATH, topics.PLAN_CANDIDATES),
             *(topics.PLAN_MAP, topics.PLAN_CRASHES, topics.PLAN_BODY, topics.PLAN_STATUS),
         }
         self._newest: dict[str, tuple[bytes, float]] = {}
         self._gate: tuple[dict[str, str], float] = {}, -math.inf
         self._gate_clock_ns: int | None = None  # its computer's time of day, less this clock's
-        self._camera = CameraWatch(sensors.camera.stale_s or config.car.stale_s)
+        self._camera = CameraWatch(
+            shown.stale_s or config.car.stale_s, "camera" if sensors.camera else "lidar"
+        )
         self._asked_s = -math.inf
         self._jpeg_of = lru_cache(1)(self._encode)
         # The node sets these from the ROS graph. In lockstep, the mock's time is not the clock's.
@@ -94,7 +96,7 @@ class Live:
 
     def hear(self, topic: str, data: bytes) -> None:
         now_s = self.now_s()
-        if topic == self._sensors.camera.topic:
+        if topic == self._shown:
             self._camera.see(data, now_s, self._delay_s(data, now_s))
         if topic != topics.DIAGNOSTICS:
             self._newest[topic] = data, now_s
@@ -112,7 +114,7 @@ class Live:
     def frame(self) -> bytes | None:
         """Return a JPEG, or None while the camera is silent. Raise ValueError for a bad frame."""
         self._asked_s = self.now_s()
-        data = self._fresh(self._sensors.camera.topic)
+        data = self._fresh(self._shown)
         return self._jpeg_of(data) if data else None
 
     def state(self) -> dict[str, Any]:
@@ -156,6 +158,7 @@ class Live:
                 *map(self._decided, (topics.PLAN_MAP, topics.PLAN_CRASHES, topics.PLAN_BODY))
             ),
             "camera": {
+                "sensor": self._camera.sensor,
                 "view": view_in(status),
                 "fault": self._camera.fault(now_s),
                 "view_deg": self._config.model.view_deg,
@@ -203,7 +206,10 @@ class Live:
         return None
 
     def _encode(self, data: bytes) -> bytes:
-        return jpeg_of(self._codec.unpack(self._sensors.camera.topic, data))
+        message, lidar = self._codec.unpack(self._shown, data), self._sensors.scan
+        if lidar and not self._sensors.camera:
+            return jpeg_of_scan(resampled(message, lidar))
+        return jpeg_of(message)
 
 
 def number_in(text: str | None) -> float | None:

@@ -11,7 +11,7 @@ from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.files import free_mb
-from rc_car_rl.doctor.checks import Check, Survey
+from rc_car_rl.doctor.checks import Check, Survey, TopicSurvey
 from rc_car_rl.env.spaces import observation_space
 from rc_car_rl.model.file import untrained_policy
 from rc_car_rl.model.predictor import TorchPredictor, plan_on_one_core
@@ -30,10 +30,12 @@ def check_disk(folder: Path, survey: Survey, config: Config) -> Check:
     fix = "Make room, or put the run on another disk."
     if (room_mb := free - config.sampler.min_free_mb) <= 0:
         return Check("disk", "fail", f"{free:.0f} MB free, below sampler.min_free_mb", fix)
-    if not (frames := survey.topics[config.car.profile.sensors.camera.topic]).bodies:
-        return Check("disk", "ok", f"{free:.0f} MB free")
+    camera = config.car.profile.sensors.camera
+    frames = survey.topics[camera.topic] if camera else TopicSurvey()
     small = sum(heard.total_bytes for heard in survey.topics.values()) - frames.total_bytes
-    bytes_per_s = len(frames.bodies[-1]) / config.step_s + small / survey.seconds
+    if not (frames.bodies if camera else small):
+        return Check("disk", "ok", f"{free:.0f} MB free")
+    bytes_per_s = sum(map(len, frames.bodies[-1:])) / config.step_s + small / survey.seconds
     hours = room_mb * 1e6 / bytes_per_s / 3600
     detail = f"{free:.0f} MB free, for about {hours:.1f} hours of driving"
     if hours < 1:
@@ -48,13 +50,14 @@ def check_planner(survey: Survey, config: Config) -> Check:
     rng = np.random.default_rng(0)
     driver.warm_up()
     observation, codec = observation_space(config).sample(), codec_of(config.car.profile)
-    observation["goal"][0], camera = config.goal.speed_mps, codec.sensors.camera.topic
+    observation["goal"][0], camera = config.goal.speed_mps, codec.sensors.camera
+    topic = camera.topic if camera and config.observation.has_camera else None
     times_s: list[float] = []
     while len(times_s) < _DECISIONS and sum(times_s) < _TIMING_S:
         start_s = time.perf_counter()
-        for frame in survey.topics[camera].bodies[-1:]:
+        if topic and (frames := survey.topics[topic].bodies):
             with suppress(ValueError):  # The check of the picture reports that.
-                decode_frame(codec.unpack(camera, frame), config.observation)
+                decode_frame(codec.unpack(topic, frames[-1]), config.observation)
         driver.decide(DriverState(), observation, rng)
         times_s.append(time.perf_counter() - start_s)
     median_s, p99_s = np.percentile(times_s, (50, 99))

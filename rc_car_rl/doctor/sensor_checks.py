@@ -11,9 +11,12 @@ from rc_car_rl.car.battery import gates_battery
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.car.frames import decode_frame
+from rc_car_rl.car.resample import resampled
 from rc_car_rl.car.scan import Scan
 from rc_car_rl.core.config.profile import GRAVITY_MPS2, Stream
 from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.sectors import RANGE, RETURN
 from rc_car_rl.doctor.checks import Check, CheckResult, Survey
 from rc_car_rl.doctor.control_checks import check_gate, check_signs
 from rc_car_rl.doctor.crash_checks import check_crashes
@@ -22,6 +25,7 @@ from rc_car_rl.doctor.pad_checks import check_pad
 _BLANK_PICTURE_STD = 2.0  # in grey levels
 _SOCKET_BUFFER_FILE = Path("/proc/sys/net/core/rmem_max")
 _NEARLY_LOW = 1.03  # times the battery's low voltage
+_AHEAD = np.arange(-30, 31)  # the sectors that a car must see to drive by its lidar
 
 
 class SensorChecks:
@@ -34,12 +38,14 @@ class SensorChecks:
 
     def __iter__(self) -> Iterator[Check]:
         checks: dict[str, Callable[[], CheckResult | None]] = {
+            "inputs": self._inputs,
             "picture": self._picture,
             "delay": self._delay,
             "gravity": self._gravity,
             "rest": self._rest,
             "battery": self._battery,
             "lidar": self._lidar,
+            "scan": self._scan,
             "crashes": lambda: check_crashes(self._survey, self._config),
             "signs": lambda: check_signs(self._config),
             "joystick": lambda: check_pad(self._survey, self._config),
@@ -55,9 +61,22 @@ class SensorChecks:
     def _bodies(self, stream: Stream | None) -> list[bytes]:
         return self._survey.topics[stream.topic].bodies if stream else []
 
+    def _inputs(self) -> CheckResult | None:
+        observation = self._config.observation
+        try:
+            observation.require_sensors(self._config.car.profile)
+        except ConfigError as error:
+            detail, _, fix = str(error).partition(". ")
+            return "fail", detail, f"{fix}."
+        if not self._sensors.scan:
+            return None
+        if observation.has_scan:
+            return "ok", f"it drives by its {' and its '.join(observation.inputs)}"
+        return "ok", "it drives by its camera; observation.inputs=[camera,scan] adds its lidar"
+
     def _picture(self) -> CheckResult | None:
         camera = self._sensors.camera
-        if not (bodies := self._bodies(camera)):
+        if not (camera and (bodies := self._bodies(camera))):
             return None
         try:
             image = decode_frame(
@@ -74,7 +93,7 @@ class SensorChecks:
 
     def _delay(self) -> CheckResult | None:
         camera, config = self._sensors.camera, self._config
-        if not self._bodies(camera):
+        if not (camera and self._bodies(camera)):
             return None
         delays_s = self._survey.topics[camera.topic].delays_s
         if not delays_s or (delay_s := float(np.median(delays_s))) < 0:
@@ -158,3 +177,21 @@ class SensorChecks:
         if not scan.sees_behind:
             return "warn", "it can't see straight behind", "Keep people and stairs out of reach."
         return "ok", "it sees behind the car"
+
+    def _scan(self) -> CheckResult | None:
+        lidar = self._sensors.scan
+        if not (lidar and self._config.observation.has_scan and (bodies := self._bodies(lidar))):
+            return None
+        scan = resampled(self._codec.unpack(lidar.topic, bodies[-1]), lidar)
+        is_seen, is_return = scan[:, RANGE] > 0, scan[:, RETURN] > 0
+        if is_seen[_AHEAD].mean() < 0.5:
+            fix = "Face the car to something a few metres off, and check sensors.scan.yaw_rad."
+            return "fail", "the lidar sees too little ahead of the car", fix
+        if not is_return.any():
+            return "warn", "no beam returns, so all looks clear", "Check that the lidar turns."
+        nearest = int(np.where(is_return, scan[:, RANGE], np.inf).argmin())
+        side = f"{nearest}° to the left" if nearest <= 180 else f"{360 - nearest}° to the right"
+        return "ok", (
+            f"it sees {is_seen.sum()}° round the car, and the nearest thing is "
+            f"{scan[nearest, RANGE]:.2f} m from its centre, {side}"
+        )

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.scan_picture import scan_picture
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.sim.mock_frames import MockFrames
 from rc_car_rl.sim.sim_car import SimCar
@@ -33,7 +34,13 @@ class SimEnv(CarEnv):
         self.metadata = {**self.metadata, "render_fps": 1 / config.step_s}
 
     def render(self) -> NDArray[np.uint8] | None:
-        return self.body.view(VIEW_SHAPE) if self.render_mode else None
+        return self.picture(*VIEW_SHAPE[:2]) if self.render_mode else None
+
+    def picture(self, height: int, width: int) -> NDArray[np.uint8]:
+        """Return the camera's view in RGB, or the newest scan from above where there is none."""
+        if self.config.observation.has_camera:
+            return self.body.view((height, width, 3))
+        return scan_picture(self.reading.inputs["scan"], height, width)
 
 
 def _sized_as(simulator: Simulator, config: Config) -> Config:

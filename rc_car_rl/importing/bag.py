@@ -65,11 +65,21 @@ class TimedTrack(TopicTrack):
         self._next_rank = ranks.__next__
         self._definitions = definitions
         self._order: list[int] | None = None  # where each message is stored, once it is sorted
+        # These are set for cameras and lidars: each message's file, in stored order.
+        self.files: Times = np.empty(0, np.int64)
+        self.file_count = 1
 
     def sort(self, order: Times, ranks: Times) -> None:
         """Put the messages in this order, and give them these ranks."""
         self.times_ns = array("q", np.asarray(self.times_ns)[order].tobytes())
         self.ranks, self._order = array("q", ranks.tobytes()), order.tolist()
+
+    def numbers_by_file(self) -> list[Times] | None:
+        """Return the indexes of each file's messages, or None for one file in its own order."""
+        if self._order is None and self.file_count == 1:
+            return None
+        numbers = np.arange(self.count) if self._order is None else np.argsort(self._order)
+        return np.split(numbers, np.searchsorted(self.files, range(1, self.file_count)))
 
     def unpacker(self) -> Callable[[Data], Any]:
         """Return a function that turns bytes into a message, or raises ValueError.
@@ -100,27 +110,21 @@ class FrameTrack(TimedTrack):
         super().__init__(topic, ranks, {})
         self._places: list[Place] = []
         self._heads = bytearray()
-        self.files: Times = np.empty(0, np.int64)  # each frame's file, in stored order
-        self.file_count = 1
 
     def add(self, time_ns: int, data: Data, place: Place) -> None:
         TopicTrack.add(self, time_ns, data, place)
         self.times_ns.append(time_ns)
         self.ranks.append(self._next_rank())
         self._places.append(place)
+        self._keep_stamp(data)
+
+    def _keep_stamp(self, data: Data) -> None:
         self._heads += data[:_STAMP_END] if len(data) >= _STAMP_END else bytes(_STAMP_END)
 
     def sort(self, order: Times, ranks: Times) -> None:
         super().sort(order, ranks)
         self._places = [self._places[index] for index in order]
         self._heads = bytearray(np.frombuffer(self._heads, f"V{_STAMP_END}")[order].tobytes())
-
-    def numbers_by_file(self) -> list[Times] | None:
-        """Return the indexes of each file's frames, or None for one file in its own order."""
-        if self._order is None and self.file_count == 1:
-            return None
-        numbers = np.arange(self.count) if self._order is None else np.argsort(self._order)
-        return np.split(numbers, np.searchsorted(self.files, range(1, self.file_count)))
 
     @property
     def stamps_ns(self) -> NDArray[np.int64]:
@@ -159,6 +163,7 @@ class SmallTrack(TimedTrack):
         self._new_times_ns: list[int] = []
         self._new_ranks: list[int] = []
         self._new_data: list[Data] = []
+        self._starts = array("q")  # in the spool, once a message has been asked for by its index
 
     def add(self, time_ns: int, data: Data, place: Place) -> None:
         """Queue a message. A bag has thousands a second, so they are stored in batches."""
@@ -179,12 +184,16 @@ class SmallTrack(TimedTrack):
 
     def data(self) -> Iterator[bytes]:
         """Return the messages' bytes in the bag's order. Use only one such iterator at a time."""
+        if self._order is not None:
+            return self.data_at(range(self.count))
         self._spool.seek(0)
-        if self._order is None:
-            return map(self._spool.read, self._sizes)
-        starts, spool = array("q", accumulate(self._sizes, initial=0)), self._spool
-        spool.flush()
-        return (os.pread(spool.fileno(), self._sizes[n], starts[n]) for n in self._order)
+        return map(self._spool.read, self._sizes)
+
+    def data_at(self, indexes: Iterable[int]) -> Iterator[bytes]:
+        self._starts = starts = self._starts or array("q", accumulate(self._sizes, initial=0))
+        self._spool.flush()
+        stored = indexes if self._order is None else map(self._order.__getitem__, indexes)
+        return (os.pread(self._spool.fileno(), self._sizes[n], starts[n]) for n in stored)
 
     def messages(self, indexes: Times, times: NDArray[Any]) -> Iterator[tuple[Any, Any]]:
         """Yield the time and the message for each of ``indexes`` that can be read."""
@@ -296,8 +305,8 @@ def _put_in_order(tracks: list[TimedTrack], first_ranks: list[int]) -> None:
         return np.asarray(track.times_ns), np.searchsorted(first_ranks, track.ranks) - 1
 
     cameras = [track for track in tracks if isinstance(track, FrameTrack)]
-    for camera in cameras:
-        camera.files, camera.file_count = logged(camera)[1], len(first_ranks)
+    for track in (*cameras, *(track for track in tracks if track.topic.type == topics.SCAN)):
+        track.files, track.file_count = logged(track)[1], len(first_ranks)
     busiest = max(tracks, key=lambda track: track.count)
     leads: Sequence[TimedTrack] = cameras or [busiest]
     others = tracks if len(first_ranks) > 1 else []

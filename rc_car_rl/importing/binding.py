@@ -14,6 +14,7 @@ from rc_car_rl.core.errors import BagError
 from rc_car_rl.importing.bag import ROS_ENCODINGS, Bag, FrameTrack, SmallTrack, TopicTrack
 from rc_car_rl.importing.clocks import is_clock
 from rc_car_rl.importing.drive import ReadOptions, picture_of
+from rc_car_rl.importing.scans import ScanTrack
 from rc_car_rl.importing.video import RECORD_PICTURES, is_video, unread_cameras
 
 _STEERING_KEYS = ("sensors.steer", "executed.steer", "commands.steer", "teleop.steer")
@@ -35,7 +36,7 @@ class Binding:
     profile: Profile
     namespace: str
     parts: dict[str, tuple[Stream, SmallTrack]] = field(default_factory=dict)
-    camera: FrameTrack | None = None
+    camera: FrameTrack | None = None  # or its lidar, where the camera is no input
     notes: list[str] = field(default_factory=list)
 
 
@@ -54,8 +55,8 @@ def may_be_needed(topic: Topic, profiles: Iterable[Profile]) -> bool:
     return any(_rooted(topic.name).endswith(_rooted(stream.topic)) for stream in streams)
 
 
-def bind(bag: Bag, profiles: Sequence[Profile]) -> list[Binding]:
-    """Return each car that has a camera and steering, or raise BagError with why none has."""
+def bind(bag: Bag, profiles: Sequence[Profile], observation: ObservationConfig) -> list[Binding]:
+    """Return each car that has steering and a sensor to see by, or raise BagError with why not."""
     tracks = bag.nonempty_tracks()
     if all(track.topic.encoding not in ROS_ENCODINGS for track in tracks):
         raise BagError(
@@ -70,7 +71,10 @@ def bind(bag: Bag, profiles: Sequence[Profile]) -> list[Binding]:
     cameras = [track for track, fault in tried.items() if not fault]
     faults = unread_cameras(tracks) | {track: fault for track, fault in tried.items() if fault}
     for car in cars:
-        _choose_camera(car, cameras, cars, faults)
+        if observation.has_camera:
+            _choose_camera(car, cameras, cars, faults)
+        elif "sensors.scan" in car.parts:
+            car.camera = ScanTrack(car.parts["sensors.scan"][1])
         _note_what_is_unused(car, tracks, cars)
         if car.profile != profiles[0]:
             name = next(name for name in SHIPPED if shipped(name) == car.profile)
@@ -79,10 +83,17 @@ def bind(bag: Bag, profiles: Sequence[Profile]) -> list[Binding]:
         return usable
     causes = []
     why = f" ({_fault_list(faults)})" if faults else ""
+    if not observation.has_camera:
+        lacks = "lidar" if cars else "steering"
+        raise BagError(
+            f"no {lacks} topic that its profile names, and observation.inputs is [scan]; "
+            f"{_topic_list(tracks)}. To use it, {_OTHER_PROFILE}"
+        )
     if not cameras:
         causes.append(f"no camera topic that can be read{why}" if faults else "no camera topic")
     elif cars:
-        wanted = topics.full_name(cars[0].namespace, cars[0].profile.sensors.camera.topic)
+        camera = cars[0].profile.sensors.camera
+        wanted = topics.full_name(cars[0].namespace, camera.topic) if camera else "in its profile"
         causes.append(f"no camera topic {wanted}{why}")
     if not cars:
         wanted = profiles[0].commands.steer.topic
@@ -94,6 +105,8 @@ def bind(bag: Bag, profiles: Sequence[Profile]) -> list[Binding]:
         fix = _OTHER_PROFILE if cars else f"{_OTHER_PROFILE}, or {_NAME_IT.format('the steering')}"
     else:
         fix = RECORD_PICTURES if faults else f"record the camera too, or {_NAME_IT.format('it')}"
+    if any("sensors.scan" in car.parts for car in cars):
+        fix += "; or use its lidar alone, with --set observation.inputs=[scan]"
     raise BagError(f"{', and '.join(causes)}; {_topic_list(tracks)}. To use it, {fix}")
 
 
@@ -173,7 +186,8 @@ def _wrong_type(stream: Stream, track: TopicTrack) -> str:
 def _choose_camera(
     car: Binding, cameras: list[FrameTrack], cars: list[Binding], faults: dict[TopicTrack, str]
 ) -> None:
-    names = _names(car, car.profile.sensors.camera.topic)
+    camera = car.profile.sensors.camera
+    names = _names(car, camera.topic) if camera else []
     exact = [track for track in cameras if _rooted(track.topic.name) in names]
     twins = [
         track for track in cameras if _camera_name(track.topic.name) in map(_camera_name, names)

@@ -16,18 +16,20 @@ from rc_car_rl.bags.steps import step_message
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import MessageCodec, codec_of
-from rc_car_rl.car.decode import reading_of
+from rc_car_rl.car.decode import reading_of, scan_age_message
 from rc_car_rl.car.lens_file import chosen_lens
 from rc_car_rl.car.messages import Header, applied_message, message_class, named, stamp
 from rc_car_rl.car.watch import motor_per_mps
 from rc_car_rl.core.car import SECOND_NS, Command, Message
-from rc_car_rl.core.config.profile import Profile
+from rc_car_rl.core.config.profile import Lidar, Profile, Stream
 from rc_car_rl.core.config.profile_file import load_profile
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode, Step, build_episode
+from rc_car_rl.core.errors import BagError
 from rc_car_rl.importing.cuts import Cut
-from rc_car_rl.importing.drive import AlignedDrive, Mask, picture_of, true_runs
+from rc_car_rl.importing.drive import AlignedDrive, Mask, data_of, picture_of, true_runs
 from rc_car_rl.importing.numbering import Numbering
+from rc_car_rl.importing.scans import newest_at
 
 _STATE_UNITS = {"heading": "rad", "speed": "m/s", "steer": "rad", "collision": None}
 _STAMPS_END_NS = 2**31 * SECOND_NS
@@ -43,7 +45,7 @@ class Converted(NamedTuple):
 class _TickFrame(NamedTuple):
     tick: int
     frame: Any
-    image: Any
+    image: Any  # None where the frame can't be used
 
 
 class Converter:
@@ -57,6 +59,8 @@ class Converter:
         numbering: Numbering,
         folder: Path,
     ) -> None:
+        if not (config.observation.has_camera or drive.scans):
+            raise BagError("it has no lidar scans, and observation.inputs is [scan]")
         self._drive, self._config, self._source, self._folder = drive, config, source, folder
         self._numbering = numbering
         self._lens = chosen_lens(config, drive.lens)
@@ -85,6 +89,8 @@ class Converter:
 
     def _picture(self, frame: Any) -> Any:
         try:
+            if not (self._config.observation.has_camera or isinstance(frame, ValueError)):
+                return data_of(frame)
             return picture_of(frame, self._config.observation)
         except ValueError as error:
             self.bad_frames += 1
@@ -123,6 +129,12 @@ class Converter:
             return Converted(bag, writer.finish(summary), episode)
 
     def _start(self, cut: Cut, frame: Any) -> Start:
+        drive, camera_type = self._drive, None
+        if self._config.observation.has_camera:
+            camera_type = topics.IMAGE if hasattr(frame, "step") else topics.COMPRESSED_IMAGE
+        profile = _profile(camera_type, drive.lidar if drive.scans else None)
+        if drive.scans and drive.setup:  # It says how far the car has turned since a scan.
+            profile = profile.model_copy(update={"wheelbase_m": drive.setup.wheelbase_m})
         return Start(
             id=id_of(self._drive, cut),
             kind="train",
@@ -135,36 +147,55 @@ class Converter:
             human=cut.human,
             labelled=cut.labelled,
             lens=self._lens,
-            profile=_profile(is_raw=hasattr(frame, "step")),
+            profile=profile,
         )
 
     def _step(
         self, cut: Cut, shown: _TickFrame, start: Start, codec: MessageCodec, *, is_first: bool
     ) -> tuple[Step, list[Message]]:
         config, time_ns = self._config, int(cut.ticks_ns[shown.tick])
-        stamp_ns, camera = time_ns % _STAMPS_END_NS, start.profile.sensors.camera
+        stamp_ns, sensors = time_ns % _STAMPS_END_NS, start.profile.sensors
         heading, speed, steer, commanded_mps = cut.motion[shown.tick].tolist()
         crashed = cut.end == "collision" and shown.tick == len(cut)
         state = dict(zip(_STATE_UNITS, (heading, speed, steer, float(crashed)), strict=True))
         state[FRAME_NUMBER] = float(self._drive.frames.numbers[cut.frames[shown.tick]])
         steer_rad, speed_mps = (0.0, 0.0) if is_first else cut.actions[shown.tick - 1].tolist()
         applied = Command(steer_rad, speed_mps, commanded_mps * motor_per_mps(config))
-        kind = message_class(camera.type)
-        content = [
-            getattr(shown.frame, f)
-            for f in kind.__dataclass_fields__
-            if f[0] != "_" and f != "header"
-        ]
         messages = [
             Message(topics.GATE_APPLIED, time_ns, applied_message(stamp_ns, applied)),
             Message(IMPORT_STATE, time_ns, named(stamp_ns, state)),
-            Message(camera.topic, time_ns, kind(Header(stamp(stamp_ns), "camera"), *content)),
         ]
-        reading = reading_of(messages, shown.image, time_ns, codec, start.max_steer_rad)
+        if sensors.scan:
+            messages += self._scan_at(time_ns, sensors.scan)
+        if sensors.camera:
+            messages.append(_restamped(shown.frame, sensors.camera, time_ns, "camera"))
+        reading = reading_of(
+            messages, shown.image, time_ns, codec, config.observation, start.max_steer_rad
+        )
         goal = np.array((config.goal.speed_mps, config.goal.heading_rad), np.float32)
         done = None if is_first else reading.applied
         step = Step(reading.inputs | {"goal": goal}, done, done)
         return step, [*messages, step_message(stamp_ns, step)._replace(time_ns=time_ns)]
+
+    def _scan_at(self, time_ns: int, lidar: Lidar) -> list[Message]:
+        """Return the newest scan and its age, or nothing where that is stale or damaged."""
+        scans = self._drive.scans
+        assert scans
+        if (index := newest_at(scans.times_ns, time_ns, scans.max_age_ns)) is None:
+            return []
+        (scan,) = scans.read([int(scans.numbers[index])])
+        if isinstance(scan, ValueError):
+            return []
+        age_s = (time_ns - int(scans.times_ns[index])) / SECOND_NS
+        return [_restamped(scan, lidar, time_ns, "laser"), scan_age_message(time_ns, age_s)]
+
+
+def _restamped(message: Any, stream: Stream, time_ns: int, frame_id: str) -> Message:
+    """Return a message of ROS 1 or ROS 2 as one of ours, under a new header."""
+    kind = message_class(stream.type)
+    fields = [name for name in kind.__dataclass_fields__ if name[0] != "_" and name != "header"]
+    header = Header(stamp(time_ns % _STAMPS_END_NS), frame_id)
+    return Message(stream.topic, time_ns, kind(header, *(getattr(message, f) for f in fields)))
 
 
 def id_of(drive: AlignedDrive, cut: Cut) -> str:
@@ -180,7 +211,7 @@ def _in_bursts(tick_frames: Iterable[_TickFrame]) -> Iterator[_TickFrame]:
     burst, size = [], 0
     for shown in tick_frames:
         burst.append(shown)
-        size += 0 if shown.image is None else shown.frame.data.nbytes + shown.image.nbytes
+        size += 0 if shown.image is None else data_of(shown.frame).nbytes + shown.image.nbytes
         if size > _BURST_BYTES or len(burst) == _BURST_FRAMES:
             yield from burst
             burst, size = [], 0
@@ -188,7 +219,7 @@ def _in_bursts(tick_frames: Iterable[_TickFrame]) -> Iterator[_TickFrame]:
 
 
 @cache
-def _profile(*, is_raw: bool) -> Profile:
+def _profile(camera_type: str | None, lidar: Lidar | None) -> Profile:
     """Return the profile of the bags written here, so that they are read like any other."""
     sensors: dict[str, Any] = {
         name: {
@@ -199,8 +230,9 @@ def _profile(*, is_raw: bool) -> Profile:
         }
         for index, (name, unit) in enumerate(_STATE_UNITS.items())
     }
-    sensors["camera"] = {
-        "topic": topics.SIM_CAMERA + ("" if is_raw else "/compressed"),
-        "type": topics.IMAGE if is_raw else topics.COMPRESSED_IMAGE,
+    sensors["camera"] = camera_type and {
+        "topic": topics.SIM_CAMERA + ("" if camera_type == topics.IMAGE else "/compressed"),
+        "type": camera_type,
     }
+    sensors["scan"] = lidar and lidar.model_dump() | {"topic": "scan"}
     return load_profile({"base": "cmd_vel", "sensors": {**sensors, "acceleration": None}})

@@ -14,7 +14,7 @@ from rc_car_rl.bags.setup import Setup
 from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config.observation import ObservationConfig
-from rc_car_rl.core.config.profile import Profile
+from rc_car_rl.core.config.profile import Lidar, Profile
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.view import Lens
 
@@ -102,16 +102,30 @@ def true_runs(mask: Mask) -> list[tuple[int, int]]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
+def is_scan(frame: Any) -> bool:
+    return hasattr(frame, "ranges")
+
+
+def data_of(frame: Any) -> NDArray[Any]:
+    """Return what a frame or a scan holds, without its header."""
+    return np.asarray(frame.ranges if is_scan(frame) else frame.data)
+
+
 def picture_of(frame: Any, size: ObservationConfig) -> NDArray[np.uint8]:
     """Decode what ``Frames.read`` gave, or raise the ValueError that says why it is no picture."""
     if isinstance(frame, ValueError):
         raise frame
+    if is_scan(frame):
+        raise ValueError("a scan is no picture")
     return decode_frame(frame, size)
 
 
 @dataclass(frozen=True)
 class Frames:
-    """A camera's frames. ``read`` turns numbers into messages, or ValueErrors for bad ones."""
+    """A camera's frames, or a lidar's scans.
+
+    ``read`` turns numbers into messages, or into ValueErrors for bad ones.
+    """
 
     name: str
     times_ns: Times
@@ -124,7 +138,7 @@ class Frames:
     def content(self, number: int) -> bytes:
         """Return a frame's data without its header, or no bytes where it is damaged."""
         (frame,) = self.read([number])
-        return b"" if isinstance(frame, ValueError) else bytes(frame.data)
+        return b"" if isinstance(frame, ValueError) else data_of(frame).tobytes()
 
     def digest(self, number: int) -> str:
         return xxh32_hexdigest(self.content(number))
@@ -134,7 +148,7 @@ class Frames:
 class AlignedDrive:
     namespace: str
     lock_rad: float
-    frames: Frames
+    frames: Frames  # which lead the steps; the scans, where the camera is no input
     steer_rad: Series  # With the speed, this is the action.
     speed_mps: Series
     measured_mps: Series | None = None
@@ -148,3 +162,5 @@ class AlignedDrive:
     is_damaged: bool = False  # A damaged one may be a part of another recording.
     setup: Setup | None = None  # None for a tub
     lens: Lens | None = None  # by the CameraInfo that was recorded with it
+    scans: Frames | None = None  # where they are an input
+    lidar: Lidar | None = None  # that took those

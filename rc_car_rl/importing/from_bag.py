@@ -44,7 +44,7 @@ def drives_in_bag(
         scratch,
     ) as bag:
         drives, failures = [], []
-        for car in bind(bag, profiles):
+        for car in bind(bag, profiles, options.config.observation):
             try:
                 drive = _drive(car, bag, options, is_joined=bool(recording.parts))
                 drives.append(replace(drive, is_damaged=bool(bag.damage)))
@@ -62,7 +62,8 @@ def drives_in_bag(
 def _drive(car: Binding, bag: Bag, options: ReadOptions, *, is_joined: bool) -> AlignedDrive:
     config, profile, camera = options.config, car.profile, car.camera
     assert camera
-    gap_ns = to_ns(profile.sensors.camera.stale_s or config.car.stale_s)
+    stream = profile.sensors.camera if config.observation.has_camera else profile.sensors.scan
+    gap_ns = to_ns((stream and stream.stale_s) or config.car.stale_s)
     stamps_ns = frame_stamps_ns(camera)
     stamped = stamped_frames(camera, stamps_ns)
     # A CameraInfo has the camera's stamps, which say nothing of the other topics' clock.
@@ -89,7 +90,8 @@ def _drive(car: Binding, bag: Bag, options: ReadOptions, *, is_joined: bool) -> 
     if options.rate_hz and is_joined:
         frames = _apart_if_untimed(frames, camera)
     frames_note = heading_note = ""
-    if timeline.follows_log:
+    # A scan's stamp is the start of its sweep, so it is always early.
+    if timeline.follows_log and config.observation.has_camera:
         turning = (
             by_heading(heading)
             if heading and len(np.unique(heading.values)) > 1
@@ -111,6 +113,9 @@ def _drive(car: Binding, bag: Bag, options: ReadOptions, *, is_joined: bool) -> 
             )
     human, obeys = _who_drives(tracks)
     notes = (*car.notes, clock.note, frames_note, *odometry.notes, heading_note, *actions.notes)
+    scans = None
+    if config.observation.has_scan and "sensors.scan" in tracks:
+        scans = tracks.scans() if config.observation.has_camera else frames
     return AlignedDrive(
         car.namespace,
         lock_rad,
@@ -126,6 +131,8 @@ def _drive(car: Binding, bag: Bag, options: ReadOptions, *, is_joined: bool) -> 
         (*filter(None, notes), *hits.notes),
         setup=Setup.of(profile, live_name(car.namespace), lock_rad),
         lens=recorded_lens(bag, camera),
+        scans=scans,
+        lidar=profile.sensors.scan,
     )
 
 

@@ -14,7 +14,7 @@ from xxhash import xxh32_hexdigest
 
 from rc_car_rl.importing.convert import id_of
 from rc_car_rl.importing.cuts import Cut
-from rc_car_rl.importing.drive import AlignedDrive
+from rc_car_rl.importing.drive import AlignedDrive, data_of
 
 
 class EarlierEpisode(NamedTuple):
@@ -43,7 +43,7 @@ def found_in(
     ]
     lasts = sorted({int(numbers[first + episode.length]) for episode, first in placed})
     marks = {
-        number: not isinstance(frame, ValueError) and xxh32_hexdigest(frame.data)
+        number: not isinstance(frame, ValueError) and xxh32_hexdigest(data_of(frame).tobytes())
         for number, frame in zip(lasts, frames.read(lasts), strict=True)
     }
 

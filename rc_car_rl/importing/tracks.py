@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from rc_car_rl.car.codec import codec_of
+from rc_car_rl.core.car import to_ns
 from rc_car_rl.core.config.profile import Channel
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.importing.bag import SmallTrack
 from rc_car_rl.importing.binding import Binding
 from rc_car_rl.importing.clocks import BagClock
-from rc_car_rl.importing.drive import Series, Times, Values, max_age_ns
+from rc_car_rl.importing.drive import Frames, Series, Times, Values, max_age_ns
+from rc_car_rl.importing.scans import ScanTrack
 from rc_car_rl.importing.timeline import Timeline
 
 # A few impossible values are noise. More, and the profile is wrong about the topic.
@@ -118,6 +120,12 @@ class Tracks:
     def messages(self, key: str) -> Iterator[tuple[int, Any]]:
         """Return each time and message in stored order, for messages too large to keep."""
         return self.car.parts[key][1].messages(*self._place(key))
+
+    def scans(self) -> Frames:
+        lidar, track = self.car.parts["sensors.scan"]
+        numbers, times_ns = self._place("sensors.scan")
+        age_ns = to_ns(lidar.stale_s or self._stale_s)
+        return Frames(track.topic.name, times_ns, numbers, ScanTrack(track).frames, age_ns)
 
     def _place(self, key: str) -> tuple[Times, Times]:
         track = self.car.parts[key][1]

@@ -26,6 +26,7 @@ def labellers_of(run: RunDir, config: Config, segmenter: Segmenter | None = None
     wanted = CUES.keys() & config.model.cues.keys()
     given = {}
     if wanted and (segmenter or run.segmenter.exists()):
+        config.observation.require_camera("a segmenter")
         shared = _SegmenterCues(segmenter or load_segmenter(run.segmenter))
         given = {name: Labeller(shared.version, partial(shared.label, name)) for name in wanted}
     elif missing := [name for name in sorted(wanted) if not is_installed(name)]:

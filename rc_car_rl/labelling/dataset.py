@@ -65,6 +65,8 @@ def outlines_of(
     frames = [f for f in frames if (masks / f.file).is_file() and (folder / f.file).is_file()]
     if not frames:
         raise LabelError(f"{masks} has no mask for any frame in {folder}; `label masks` makes them")
+    observation.require_camera("labelling")
+    observation = observation.for_the_network
     height, width, channels = observation.shape
     if len(frames) * height * width * (channels + 1) > 0.9 * MAX_BYTES:
         raise LabelError(

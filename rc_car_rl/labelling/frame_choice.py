@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.errors import LabelError
+from rc_car_rl.core.observation import images_in
 from rc_car_rl.labelling.segmenter import Segmenter, in_batches
 from rc_car_rl.labelling.variety import VariedChoice, thumbnails
 from rc_car_rl.replay.pool import Pool
@@ -61,7 +62,7 @@ def varied(
 ) -> list[Pick]:
     """Pick ``count`` frames unlike each other and ``taken``, or fewer if no more are."""
     pool, steps = _candidates(pools, rng)
-    small = [thumbnails(pool.inputs(part, frames=1)["image"][:, 0]) for part in in_batches(steps)]
+    small = [thumbnails(images_in(pool.inputs(part, frames=1))[:, 0]) for part in in_batches(steps)]
     choice = VariedChoice(np.concatenate(small), thumbnails(taken))
     episodes = pool.episodes_of(steps)
     held_out = np.array([entry.side == "holdout" for entry in pool.entries])[episodes]

@@ -49,6 +49,7 @@ def export_frames(
     written again, since it may have been outlined. A deleted one comes back only when it is named.
     """
     had = read_record(out) if (out / RECORD).exists() else []
+    config.observation.require_camera("labelling")
     pools = Pools(run, config, "guest")
     pools.refresh(on_progress=on_progress)
     picks = _new_picks(pools, config, out, had, which)

@@ -55,7 +55,8 @@ class DenseEncoder(nn.Module):
             features = nn.functional.adaptive_avg_pool2d(features, _FEATURE_GRID)
         return features.flatten(1)[:, None]
 
-    def scene(self, features: Tensor, states: Tensor) -> DenseScene:
+    def scene(self, features: Tensor, inputs: InputTensors) -> DenseScene:
+        states = inputs["state"]
         return DenseScene(
             self.summary(torch.cat((features[:, 0], scale_actions(states[:, [STEER, SPEED]])), 1))
         )

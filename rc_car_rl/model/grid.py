@@ -79,7 +79,7 @@ class GridEncoder(nn.Module):
             features = nn.functional.adaptive_avg_pool2d(features, (_GRID_ROWS, _GRID_COLUMNS))
         return features.permute(0, 3, 2, 1).flatten(2)
 
-    def scene(self, features: Tensor, states: Tensor) -> GridScene:
+    def scene(self, features: Tensor, inputs: InputTensors) -> GridScene:
         own = self.column(features)
         padded = torch.cat((own[:, :1], own, own[:, -1:]), 1)
         columns = self.neighbours(torch.cat((padded[:, :-2], own, padded[:, 2:]), 2))

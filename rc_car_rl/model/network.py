@@ -16,6 +16,7 @@ from rc_car_rl.model.grid import GridEncoder
 from rc_car_rl.model.inputs import LUMA, InputTensors, in_grey, scale_actions, sides_of
 from rc_car_rl.model.motion import Motion, Track
 from rc_car_rl.model.ranges import RangeEncoder
+from rc_car_rl.model.scan import ScanEncoder
 
 _FIRST_LOGITS = {"takeover": -8.0, VALUE: -2.0}
 _ENCODERS: dict[str | None, Any] = {
@@ -48,7 +49,8 @@ class Member(nn.Module):
 
     def __init__(self, model: ModelConfig, observation: ObservationConfig, heads: list[str]):
         super().__init__()
-        self.encoder = _ENCODERS[model.encoder](model, observation)
+        kind = _ENCODERS[model.encoder] if observation.has_camera else ScanEncoder
+        self.encoder: Any = kind(model, observation)
         self.steps = nn.Sequential(nn.Linear(7, model.hidden), nn.ReLU(inplace=True))
         self.heads = nn.Linear(model.hidden, len(heads))
         nn.init.zeros_(self.heads.weight)
@@ -82,7 +84,7 @@ class Sight(NamedTuple):
 class Model(nn.Module):
     def __init__(self, model: ModelConfig, observation: ObservationConfig, step_s: float) -> None:
         super().__init__()
-        self.config, self._is_grey = model, not observation.colour
+        self.config, self._is_grey = model, observation.has_camera and not observation.colour
         self._heads = self._heads_for(model.cues)
         self.motion = Motion(model, step_s)
         self.members = nn.ModuleList(
@@ -103,6 +105,18 @@ class Model(nn.Module):
         for encoder in self.modules():
             if isinstance(encoder, RangeEncoder):
                 encoder.calibrate(calibration)
+
+    @property
+    def scan_encoders(self) -> list[ScanEncoder]:
+        """Return those of a model with no camera. They hold its steering, as it was measured."""
+        return [
+            member.encoder for member in self.members if isinstance(member.encoder, ScanEncoder)
+        ]
+
+    @property
+    def trim_rad(self) -> float:
+        measured = self.calibration or next(iter(self.scan_encoders), None)
+        return measured.steering.trim_rad if measured else 0.0
 
     @property
     def takes_any_horizon(self) -> bool:
@@ -132,14 +146,13 @@ class Model(nn.Module):
             )
             masks = (draws < keep).to(features) / keep
             for kept in [features * mask for mask in masks] or [features]:
-                opinions.append((member, member.encoder.scene(kept, states)))
+                opinions.append((member, member.encoder.scene(kept, inputs)))
         ranges = torch.stack([scene.ranges for _, scene in opinions]) if self.calibration else None
         return Sight(states, sides_of(inputs), opinions, ranges)
 
     def predict(self, sight: Sight, actions: Tensor) -> Prediction:
         """Predict what follows ``actions``: [n, candidates, horizon, (steer_rad, speed_mps)]."""
-        trim_rad = self.calibration.steering.trim_rad if self.calibration else 0.0
-        track = self.motion(sight.states, actions, trim_rad * sight.sides)
+        track = self.motion(sight.states, actions, self.trim_rad * sight.sides)
         answers = [member(scene, actions, track) for member, scene in sight.opinions]
         crash, outputs = (torch.stack(parts) for parts in zip(*answers, strict=True))
         heads = dict(zip(self._heads, outputs.unbind(-1), strict=True))
@@ -206,6 +219,8 @@ class Model(nn.Module):
             steering = own.steering if changed - {"view_deg"} else theirs.steering
             # This may be another camera, so the first drives measure it again.
             self.calibrate(Calibration(view, steering, steps=0))
+        for encoder in self.scan_encoders:
+            encoder.calibrate(encoder.steering, steps=0)
 
     def take(self, weights: dict[str, Tensor], cues: Iterable[str]) -> None:
         """Load the weights of a model that had ``cues``. The head of a new cue stays as it is."""

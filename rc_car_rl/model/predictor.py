@@ -22,8 +22,7 @@ class TorchPredictor:
         self.info, self._model = policy.info, policy.model
         self.takes_any_horizon = policy.model.takes_any_horizon
         learned, calibration = policy.model.motion.learned(), policy.model.calibration
-        trim_rad = calibration.steering.trim_rad if calibration else 0.0
-        self.steering = Steering(learned["turn_per_m"], learned["delay_s"], trim_rad)
+        self.steering = Steering(learned["turn_per_m"], learned["delay_s"], policy.model.trim_rad)
         self.view = calibration.view if calibration else None
 
     @torch.inference_mode()

@@ -91,7 +91,7 @@ class RangeEncoder(nn.Module):
         features: Tensor = self.convolutions(logs.contiguous(memory_format=torch.channels_last))
         return features.permute(0, 3, 2, 1).flatten(2).relu()
 
-    def scene(self, features: Tensor, states: Tensor) -> RangeScene:
+    def scene(self, features: Tensor, inputs: InputTensors) -> RangeScene:
         own, apart = self.column(features), _NEIGHBOUR_COLUMNS
         padded = torch.cat((*[own[:, :1]] * apart, own, *[own[:, -1:]] * apart), 1)
         beside = padded[:, : -2 * apart], padded[:, 2 * apart :]
@@ -106,7 +106,8 @@ class RangeEncoder(nn.Module):
         blocked = blocked * torch.rsqrt(1 + blocked.abs() / _SOFT_LOGIT)
         sectors = nn.functional.adaptive_avg_pool1d(columns.transpose(1, 2), _SECTORS).flatten(1)
         summary = self.summary(sectors)
-        return RangeScene(summary, ranges, blocked.transpose(1, 2)[:, None], columns, states)
+        blocked = blocked.transpose(1, 2)[:, None]
+        return RangeScene(summary, ranges, blocked, columns, inputs["state"])
 
     def crash_logits(self, scene: RangeScene, actions: Tensor, track: Track) -> Tensor:
         """Read the ranges along the front bumper, which is where a car that drives forward hits."""

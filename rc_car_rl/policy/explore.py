@@ -13,8 +13,10 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Intent, Pace
 from rc_car_rl.core.observation import Observation
 from rc_car_rl.env.spaces import action_space
+from rc_car_rl.policy.bicycle import Bicycle
 from rc_car_rl.policy.driver import Driver, DriverDecision, DriverState, PerCarDriver, random_driver
 from rc_car_rl.policy.planner import Plan
+from rc_car_rl.policy.planning_driver import PlanningDriver
 
 _AS_SAFE = 0.05  # a candidate whose risk is within this of the plan's may be tried
 _CLOSE_RAD = 0.03
@@ -25,6 +27,8 @@ def exploring_driver(
 ) -> Driver:
     """Drive at random at first and while there is no policy, then epsilon-greedy with noise.
 
+    A car with a lidar needs no model to see, so in place of random steering it plans on its scans.
+
     Exploration takes only a steering that begins a plan as safe as the policy's own, and no
     more speed. There is none while the policy slows or looks for a way out.
 
@@ -32,11 +36,15 @@ def exploring_driver(
     that ``sampler.policy`` names drives as it is. The schedules start from ``steps_before``.
     """
     settings, space = config.sampler, action_space(config.action)
-    at_random = random_driver(config.action)
+    at_random, untrained = random_driver(config.action), None
+    if config.observation.has_scan:
+        untrained = PlanningDriver(Bicycle(config), config)
 
     def decide(state: DriverState, observation: Observation, rng: Generator) -> DriverDecision:
         step, policy = steps_before + state.step, current()
         if policy is None or (step < settings.random_steps and not settings.policy):
+            policy = untrained
+        if policy is None:
             return at_random.decide(state, observation, rng)
         is_random = not settings.policy and rng.random() < scheduled(settings.epsilon, step)
         # The policy is asked even where chance drives, so that the bag says what it would do.

@@ -43,7 +43,7 @@ def _settings(section: str, values: Any, others: Any) -> str:
 
 
 class _Info(Header):
-    format: int = 3
+    format: int = 4
     version: int
     updates: int
     steps: int
@@ -55,7 +55,11 @@ class _Info(Header):
     def completed(self, config: Config) -> Config:
         """Return ``config``, with this policy's settings wherever the user has given none."""
         sections = {"step_s", "observation", "action"} - config.model_fields_set
-        config = config.model_copy(update={name: getattr(self, name) for name in sections})
+        own = {name: getattr(self, name) for name in sections}
+        if "observation" not in own and config.observation.model_fields_set == {"inputs"}:
+            inputs = config.observation.inputs
+            own["observation"] = self.observation.model_copy(update={"inputs": inputs})
+        config = config.model_copy(update=own)
         lock_rad = max(config.car.max_steer_rad, config.action.max_steer_rad)
         car = config.car.model_copy(update={"max_steer_rad": lock_rad})
         return config.model_copy(update={"car": car})
@@ -64,8 +68,11 @@ class _Info(Header):
         """Raise Misfit where the policy was made for other values in one of these sections."""
         for section in sections:
             made_for, wanted = getattr(self, section), getattr(config, section)
-            if section == "observation" and not made_for.colour:  # It can be shown colour as grey.
-                wanted = wanted.model_copy(update={"colour": False})
+            if section == "observation":
+                if not made_for.colour:  # It can be shown colour as grey.
+                    wanted = wanted.model_copy(update={"colour": False})
+                if made_for.for_the_network == wanted.for_the_network:
+                    continue
             if made_for != wanted:
                 raise Misfit(section, made_for, wanted)
 

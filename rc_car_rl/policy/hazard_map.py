@@ -20,6 +20,7 @@ from rc_car_rl.core.odometry import (
     seen_from,
 )
 from rc_car_rl.core.view import FURTHEST_M, RANGE_BINS, RANGES_M, Values, View, bin_of
+from rc_car_rl.policy.scan_evidence import add_scan
 
 CELL_M, CELLS = 0.05, 200
 BLOCKED, FREE, MOVED = range(3)
@@ -63,8 +64,7 @@ class HazardMap:
 
     @property
     def centre_m(self) -> float:
-        """Return how far the body's centre is ahead of the rear axle."""
-        return 0.5 / max(abs(self.steering.turn_per_m), 1.0)
+        return self.steering.centre_m
 
     def cells_of(self, places_m: Values) -> Values:
         """Return the (x, y) in cells of places [..., 2], with fractions."""
@@ -96,8 +96,20 @@ class HazardMap:
     def checked(self, place_m: Values) -> "HazardMap":
         return replace(self, checks=np.vstack((self.checks, place_m))[-_MOST_PLACES:])
 
-    def having_seen(self, ranges: Values, view: View, step_s: float) -> "HazardMap":
-        """Add the newest frame's [columns, RANGE_BINS + 1] chances of the nearest thing's range."""
+    def having_scanned(self, scan: Values) -> "HazardMap":
+        """Add the newest scan, as it is observed."""
+        layers = self.layers.copy()
+        origin = self.cells_of(composed(self.pose, np.array((self.centre_m, 0, 0)))[:2])
+        add_scan(layers[BLOCKED], layers[FREE], scan, origin, self.pose[2], CELL_M)
+        return replace(self, layers=layers)
+
+    def having_seen(
+        self, ranges: Values, view: View, step_s: float, *, only_adds: bool = False
+    ) -> "HazardMap":
+        """Add the newest frame's [columns, RANGE_BINS + 1] chances of the nearest thing's range.
+
+        Beside a lidar it ``only_adds`` things, since a camera misses many that a lidar sees.
+        """
         steering = self.steering
         moves = moves_of(self.states[-3 - int(view.delay_s / step_s) :], steering, step_s)
         now, then = poses_of(moves, steering, step_s), camera_poses(moves, view, steering, step_s)
@@ -111,7 +123,7 @@ class HazardMap:
         was_free = cv2.erode((free > _SURELY_FREE).view(np.uint8), deep_kernel)
         np.maximum(moved * (free < _SURELY_FREE), was_free * surface, out=moved)
         both = surface + clear
-        blocked += surface - blocked * both
+        blocked += surface - blocked * (surface if only_adds else both)
         free += clear - free * both
         return replace(self, layers=layers)
 

@@ -27,7 +27,13 @@ _BLIND_M = 0.6  # the floor this near may never have been in the frame
 
 
 def paced(
-    planned: DriverDecision, ground: Ground, task: Task, config: Config, *, is_mapped: bool
+    planned: DriverDecision,
+    ground: Ground,
+    task: Task,
+    config: Config,
+    *,
+    is_mapped: bool,
+    may_check: bool,
 ) -> DriverDecision:
     """Return the decision at a speed from which the car can stop short of what it sees.
 
@@ -48,7 +54,7 @@ def paced(
     elif config.planner.brake and wanted_mps:
         crawl_mps = min(config.planner.crawl_mps, wanted_mps)
         now_mps = float(signed_speeds(ground.hazards.states[-1]))
-        facts = ahead.room_m, steer_rad, now_mps, crawl_mps, wanted_mps, state.may_check
+        facts = ahead.room_m, steer_rad, now_mps, crawl_mps, wanted_mps, may_check
         way_out = WayOut(config, ground, *facts, is_mapped)
         move = way_out.move(state.manoeuvre)
         decision = _noting(decision, move, way_out)

@@ -20,6 +20,7 @@ Foresee = Callable[[Sequences], Outlook]
 
 PATH_MPS = 1.2  # the most speed at which a path is planned, where its speed is chosen afterwards
 
+_WITH_A_LIDAR = 4 / 3  # times planner.reach_m, since its ranges are good to the map's edge
 _ELITE_SHARE = 1 / 8
 _KNOTS = 4
 _NEAR_SHARE = 3 / 8  # of a path's candidates, which are drawn about the last plan
@@ -136,6 +137,8 @@ class Planner:
     def _horizon(self, speeds_mps: Values) -> int:
         """A car that looks only a little way ahead drives into corners too tight to leave."""
         speed_mps, reach_m = float(speeds_mps.min()), self._config.reach_m
+        if self._whole.observation.has_scan:
+            reach_m *= _WITH_A_LIDAR
         if self._plans_paths:
             speed_mps = min(max(speed_mps, self._config.crawl_mps), PATH_MPS)
             reach_m = max(reach_m, 1.5 * room_needed_m(float(speeds_mps.max()), self._whole))

@@ -19,6 +19,7 @@ from rc_car_rl.policy.hazard_map import HazardMap
 from rc_car_rl.policy.pacing import paced
 from rc_car_rl.policy.planner import Foresee, Plan, Planner
 from rc_car_rl.policy.predictor import Predictor, Seen
+from rc_car_rl.policy.scan_evidence import is_clear_ahead
 from rc_car_rl.policy.sequences import Sequences
 from rc_car_rl.policy.task import Outlook
 from rc_car_rl.policy.trained import Timer, TrainedDriver
@@ -26,6 +27,7 @@ from rc_car_rl.policy.trained import Timer, TrainedDriver
 # These are beside a certain crash at once, which is a danger of 1.
 _DANGER_OF_CLOSENESS, _DANGER_OF_THE_UNKNOWN = 0.3, 0.25
 _FURTHEST_DISCOUNT = 1.5  # the log of how much less a path's end counts than its start
+_CHECKED_M = 0.6  # past the bumper
 
 
 class PlanningDriver(TrainedDriver):
@@ -35,11 +37,12 @@ class PlanningDriver(TrainedDriver):
         super().__init__(predictor.info, config, timer)
         self._predictor, self._model = predictor, predictor.info.model
         self.view = predictor.view
+        self._is_mapped = bool(self.view) or config.observation.has_scan
         self._planner = Planner(
             config,
             self._model.horizon,
             may_stretch=predictor.takes_any_horizon,
-            plans_paths=bool(predictor.view),
+            plans_paths=self._is_mapped,
         )
         self.set_task(config.planner)
 
@@ -76,8 +79,9 @@ class PlanningDriver(TrainedDriver):
         for (state, seen), plan, ground in zip(cars, plans, grounds, strict=True):
             state = state.after(seen, plan=plan, hazards=ground.hazards)
             planned = follow_plan(self._planner, plan, state, self.version)
-            is_mapped = sight.ranges is not None
-            decisions.append(paced(planned, ground, self.task, self._config, is_mapped=is_mapped))
+            may_check = state.may_check and self._lidar_allows_a_check(seen)
+            facts = {"is_mapped": self._is_mapped, "may_check": may_check}
+            decisions.append(paced(planned, ground, self.task, self._config, **facts))
         return decisions
 
     def see(self, histories: Sequence[Sequence[Observation]], rng: Generator) -> Seen:
@@ -96,9 +100,18 @@ class PlanningDriver(TrainedDriver):
             hazards = replace(state.hazards, steering=steering).driven_to(now, config)
         else:  # It was carried through the reset.
             hazards = replace(state.hazards, steering=steering)
+        if has_scanned := bool(config.observation.has_scan and seen["scan"].any()):
+            hazards = hazards.having_scanned(seen["scan"])
         if view and ranges is not None:
-            hazards = hazards.having_seen(ranges, view, config.step_s)
+            hazards = hazards.having_seen(ranges, view, config.step_s, only_adds=has_scanned)
         return Ground(hazards, config)
+
+    def _lidar_allows_a_check(self, seen: Observation) -> bool:
+        """What a lidar sees is there, so a car with one crawls only at what that doesn't see."""
+        car, margin_m = self._config.car, self._config.planner.margin_m
+        return not self._config.observation.has_scan or is_clear_ahead(
+            seen["scan"], car.length_m / 2 + _CHECKED_M, car.width_m + margin_m
+        )
 
     def _foresee(self, by_model: Foresee, grounds: list[Ground], tried: Sequences) -> Outlook:
         """Rate the model's paths on the maps. A model with no ranges keeps its own risks too."""
@@ -110,7 +123,7 @@ class PlanningDriver(TrainedDriver):
         weights = np.exp(-np.linspace(0, _FURTHEST_DISCOUNT, crashed.shape[-1]))
         weights /= weights.sum()
         danger = (crashed + _DANGER_OF_CLOSENESS * closeness * (1 - crashed)) @ weights
-        if self.view:
+        if self._is_mapped:
             danger += _DANGER_OF_THE_UNKNOWN * (unknown * (1 - crashed)) @ weights
             danger += outlook.beyond - outlook.danger.mean(0)  # leaving how far opinions differ
         else:

@@ -36,7 +36,7 @@ class Batches:
     def batch(self, pool: Pool, update: int, calibration: Calibration | None = None) -> Examples:
         """Return an update's batch. A resumed run gets the same one as an unbroken run would.
 
-        With the model's ``calibration``, the batch also has what parallax says of the ranges.
+        With the model's ``calibration``, the batch also has labels of the frames' ranges.
         """
         draw, index = divmod(update, self._at_once)
         if self._drawn_for != (pool, draw, calibration):

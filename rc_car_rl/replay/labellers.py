@@ -55,7 +55,7 @@ class Labellers:
         """Return each cue's value for each observation of an episode, or NaN where unknown."""
         entry = pool.entries[index]
         # The key covers all that a labeller is shown, with the user's edits and the image's size.
-        key = f"{entry.content} {pool.image_shape}".encode()
+        key = f"{entry.content} {pool.shapes}".encode()
         if key not in self._labels:
             self._labels[key] = {name: self._label(name, key, pool, index) for name in self._cues}
         return self._labels[key]

@@ -12,7 +12,7 @@ from rc_car_rl.core.config.learning import ModelConfig
 from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import BagError
-from rc_car_rl.core.observation import Inputs
+from rc_car_rl.core.observation import Inputs, images_in
 from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.run.entry import Entry
 
@@ -29,7 +29,7 @@ class Windows:
 
     @property
     def images(self) -> NDArray[np.uint8]:
-        return self.inputs["image"]
+        return images_in(self.inputs)
 
     @property
     def states(self) -> NDArray[np.float32]:
@@ -55,8 +55,9 @@ class Pool:
         self._checked = np.zeros(len(entries), bool)
 
     @property
-    def image_shape(self) -> tuple[int, ...]:
-        return self._cache.observation.shape
+    def shapes(self) -> str:
+        """Return the shapes of the frames and the scans, as far as they are inputs."""
+        return " ".join(str(spec.shape) for spec in self.specs.values() if spec.stacked)
 
     def sample(self, count: int, model: ModelConfig, rng: np.random.Generator) -> Windows:
         return self.windows(rng.integers(self.steps, size=count), model, rng)
@@ -125,11 +126,14 @@ class Pool:
 
     def frames(self, index: int, observation: ObservationConfig) -> NDArray[np.uint8]:
         """Return an episode's images, from its bag if the cache has them in another shape."""
-        if observation.shape == self.image_shape:
+        own = self._cache.observation
+        if own.has_camera and observation.shape == own.shape:
             return self.episode(index).images
         entry = self.entries[index]
         with naming(entry.bag):
-            return decode_bag(entry.bag, observation).images[entry.piece.first :][: entry.steps + 1]
+            return decode_bag(entry.bag, observation.for_the_network).images[entry.piece.first :][
+                : entry.steps + 1
+            ]
 
     def _rows(self, steps: NDArray[Any]) -> NDArray[Any]:
         """Return each step's row in the cache, checking an episode's rows on their first use."""

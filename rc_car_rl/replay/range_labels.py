@@ -1,4 +1,4 @@
-"""What parallax says of each frame in a pool."""
+"""What the lidar, or else parallax, says of each frame in a pool."""
 
 import math
 from collections import OrderedDict
@@ -8,10 +8,11 @@ import numpy as np
 from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.observation import COLLISION
-from rc_car_rl.core.odometry import camera_poses, moves_of, seen_from
+from rc_car_rl.core.odometry import camera_poses, composed, moves_of, poses_of, seen_from
 from rc_car_rl.core.view import RANGE_BINS, Values, working_size
 from rc_car_rl.replay.parallax import Parallax
 from rc_car_rl.replay.pool import Pool
+from rc_car_rl.replay.scan_labels import scan_likelihoods
 from rc_car_rl.replay.scrapes import Scrapes
 
 _MOST_BYTES = 1 << 28
@@ -50,6 +51,27 @@ class RangeLabels:
         return np.asarray(np.exp(labels * np.float32(-1 / _LEVELS_A_NAT)))
 
     def _label(self, pool: Pool, steps: Values) -> list[Values]:
+        labels = self._by_lidar(pool, steps) if "scan" in pool.specs else {}
+        if others := [n for n in range(len(steps)) if n not in labels]:
+            labels.update(zip(others, self._by_parallax(pool, steps[others]), strict=True))
+        return [labels[n] for n in range(len(steps))]
+
+    def _by_lidar(self, pool: Pool, steps: Values) -> dict[int, Values]:
+        """Label the frames that have a scan, by their indexes. Each takes the nearest in time."""
+        (view, steering, _), step_s = self.calibration, self._step_s
+        back = round(view.delay_s / step_s)
+        moves = moves_of(pool.states_up_to(steps, back + 3), steering, step_s)
+        centre = np.array((steering.centre_m, 0, 0))
+        lidars = composed(poses_of(moves, steering, step_s)[:, -1 - back], centre)
+        cameras = seen_from(lidars, camera_poses(moves, view, steering, step_s)[:, -1])
+        scans = pool.inputs(steps, 1, -back)["scan"][:, 0]
+        return {
+            n: _in_levels(scan_likelihoods(scan, cameras[n], view, len(self._level)))
+            for n, scan in enumerate(scans)
+            if scan.any()
+        }
+
+    def _by_parallax(self, pool: Pool, steps: Values) -> list[Values]:
         """Compare each frame with one before and one after, where the move is known."""
         (view, steering, _), apart = self.calibration, steps_apart(self._step_s)
         count = 2 * apart + 2 + math.ceil(view.delay_s / self._step_s)
@@ -68,6 +90,10 @@ class RangeLabels:
             if not others:
                 labels.append(self._level)
                 continue
-            nats = -np.log(self._parallax.likelihoods(frame, others) + 1e-9)
-            labels.append(np.clip(nats * _LEVELS_A_NAT + 0.5, 0, 255).astype(np.uint8))
+            labels.append(_in_levels(self._parallax.likelihoods(frame, others)))
         return labels
+
+
+def _in_levels(likelihoods: Values) -> Values:
+    nats = -np.log(likelihoods + 1e-9)
+    return np.asarray(np.clip(nats * _LEVELS_A_NAT + 0.5, 0, 255).astype(np.uint8))

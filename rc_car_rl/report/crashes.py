@@ -132,8 +132,9 @@ class CardMaker:
         gain, shift = driven.entry.conversion.steer
         planned = trace.planned[steps] * (gain, 1) + (shift, 0)
         moved = np.abs(episode.states[:, SPEED]) >= DRIVING_MPS
-        images = episode.images
-        frozen = [i > 0 and moved[i] and np.array_equal(images[i], images[i - 1]) for i in steps]
+        frozen = [False] * len(steps)
+        if (seen := episode.inputs.get("image")) is not None:
+            frozen = [i > 0 and moved[i] and np.array_equal(seen[i], seen[i - 1]) for i in steps]
         allowed, paces = np.clip(asked, *bounds(limits)), trace.paces[steps]
         # A driver with a reason may go below the action's least speed.
         is_slower = (paces != Pace.CRUISING) & (asked[:, 1] < allowed[:, 1])
@@ -186,7 +187,7 @@ def _frames(episode: Episode, step_s: float, last_s: float) -> list[tuple[float,
     if backs[-1] > len(episode) or len(backs) < len(_FRAMES_AT_S):
         furthest = min(max(backs[-1], len(_FRAMES_AT_S) - 1), len(episode))
         backs = sorted(set(np.linspace(0, furthest, len(_FRAMES_AT_S)).round().astype(int)))
-    return [(last_s - back * step_s, webp_of(episode.images[-1 - back])) for back in backs[::-1]]
+    return [(last_s - back * step_s, webp_of(episode.picture(-1 - back))) for back in backs[::-1]]
 
 
 def webp_of(image: Any) -> bytes:

@@ -23,7 +23,7 @@ FINAL_NAME = "evaluation.json"
 # The folders of bags there are hidden, so that `ingest` doesn't take them for drives.
 CRASHES_PREFIX = ".evaluation-"
 _USUAL = SimConfig()
-_DRIVING = "planner.", "goal.", "action."
+_DRIVING = "planner.", "goal.", "action.", "observation.inputs"
 
 
 class Course(BaseModel):

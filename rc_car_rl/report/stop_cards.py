@@ -103,7 +103,7 @@ def _card(number: int, driven: Driven, stop: OwnStop, episode: Episode) -> StopC
         room_m=trace.rooms_m[shown],
         asked_mps=episode.asked[shown, 1],
         speed_mps=speeds_mps[shown + 1],
-        frames=[((n - first) * step_s, webp_of(episode.images[n])) for n in sorted(pictured)],
+        frames=[((n - first) * step_s, webp_of(episode.picture(n))) for n in sorted(pictured)],
     )
 
 

@@ -67,7 +67,7 @@ def _films(policy: Any, config: Config, seeds: Sequence[int]) -> list[_Film]:
     films, views, left = [], [], _FRAMES
 
     def film(so_far: Rollout) -> None:
-        view = cv2.cvtColor(env.body.view((_VIEW_HEIGHT, _WIDTH, 3)), cv2.COLOR_RGB2BGR)
+        view = cv2.cvtColor(env.picture(_VIEW_HEIGHT, _WIDTH), cv2.COLOR_RGB2BGR)
         views.append(cv2.imencode(".jpg", view)[1])
 
     for seed in seeds:

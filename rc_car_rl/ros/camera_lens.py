@@ -21,12 +21,13 @@ class CameraLens:
     """It takes the config's file, or else listens for a CameraInfo until one gives a lens."""
 
     def __init__(self, link: Link, config: Config) -> None:
-        self._link, self._camera = link, config.car.profile.sensors.camera.topic
+        camera = config.car.profile.sensors.camera
+        self._link, self._camera = link, camera.topic if camera else ""
         self._topic = camera_info_topic(self._camera)
         self._lens = file_lens(config, must_exist=True)
         self._has_warned = False
         self._inbox: Inbox | None = None
-        if config.camera.calibration is None:
+        if camera and config.camera.calibration is None:
             self._inbox = link.inbox(self._topic, NEWEST_SENSOR, topics.CAMERA_INFO)
 
     def poll(self) -> Lens | None:

@@ -19,7 +19,8 @@ _MAX_UNREAD = 20_000
 class Feed:
     def __init__(self, link: Link, clock: SteadyClock | MockClock) -> None:
         self._clock, self._codec = clock, link.codec
-        self._camera = link.codec.sensors.camera.topic
+        camera = link.codec.sensors.camera
+        self._camera = camera.topic if camera else None
         teleop = link.codec.profile.teleop
         streams = {s.topic: s for s in (teleop.steer, teleop.drive)} if teleop else {}
         self.inboxes = {
@@ -38,6 +39,10 @@ class Feed:
 
     def time_of(self, topic: str) -> int:
         return self.newest[topic].time_ns if topic in self.newest else 0
+
+    def frame(self) -> Message | None:
+        """Return the newest frame, if the car has a camera and that has sent one."""
+        return self.newest.get(self._camera or "")
 
     def answer(self) -> Any:
         """Return the gate's newest answer, or None."""

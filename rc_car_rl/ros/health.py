@@ -18,7 +18,15 @@ class Health:
         self._link, self._feed, self._config = link, feed, config
         self._sensors = sensors = link.codec.sensors
         self.camera = FrozenCamera()
-        decoded = sensors.camera, sensors.speed, sensors.heading, sensors.steer, sensors.motor
+        lidar = sensors.scan if config.observation.has_scan else None
+        decoded = (
+            sensors.camera,
+            lidar,
+            sensors.speed,
+            sensors.heading,
+            sensors.steer,
+            sensors.motor,
+        )
         flags = [flag for flag in link.codec.flags.values() if not flag.only_on_change]
         streams = [stream for stream in (*decoded, *flags) if stream]
         self._stale_ns = {s.topic: to_ns(s.stale_s or config.car.stale_s) for s in streams}
@@ -64,13 +72,13 @@ class Health:
                 problems.append(reasons.in_words(reason))
         if stale:
             problems.insert(0, self.nothing_new_on(stale))
-        frame = self._feed.newest.get(self._sensors.camera.topic)
+        frame = self._feed.frame()
         if self._config.detect.frozen_camera and frame and self.camera.is_frozen(frame.body):
             problems.append(reasons.FROZEN_PICTURE)
         return problems
 
     def _is_late(self) -> bool:
-        frame = self._feed.newest.get(self._sensors.camera.topic)
+        frame = self._feed.frame()
         delay_s = frame and frame_delay_s(frame.body, frame.time_ns)
         return bool(frame and delay_s and to_ns(delay_s) > self._stale_ns[frame.topic])
 

@@ -9,11 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rc_car_rl.car import reasons, topics
-from rc_car_rl.car.decode import decode_step
+from rc_car_rl.car.decode import decode_step, scan_age_message
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.car.messages import SEEN_SPEED, numbers_in, request_message, stamp_ns
 from rc_car_rl.car.watch import Watch
-from rc_car_rl.core.car import STOP, Command, Message, Request, Status, StepReading, to_ns
+from rc_car_rl.core.car import (
+    SECOND_NS,
+    STOP,
+    Command,
+    Message,
+    Request,
+    Status,
+    StepReading,
+    to_ns,
+)
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import Interruption, PersonIsDriving, RcCarError
 from rc_car_rl.core.observation import SPEED
@@ -44,6 +53,7 @@ class RosCar:
         self, config: Config, *, use_sim_time: bool = False, _link: Link | None = None
     ) -> None:
         self.config, self.profile = config, config.car.profile
+        config.observation.require_sensors(self.profile)
         self._opened = ExitStack()
         try:
             self._open(_link or self._opened.enter_context(closing(Link("sampler"))), use_sim_time)
@@ -56,7 +66,9 @@ class RosCar:
         link.use_car(config.car)
         self._lens = CameraLens(link, config)
         self._opened.enter_context(claim(link, "driver", self._another_driver()))
-        self._codec, self._camera = link.codec, self.profile.sensors.camera.topic
+        self._codec = link.codec
+        # Steps wait for this topic: the camera's if that is an input, and else the lidar's.
+        self._leading: str = getattr(self.profile.sensors, config.observation.inputs[0]).topic
         # The clock is first, since a starting mock refuses to arm beside anyone's requests.
         self._clock = self._opened.enter_context(closing(clock_for(link, use_sim_time)))
         self._stale_ns, self._step_ns = to_ns(config.car.stale_s), to_ns(config.step_s)
@@ -239,7 +251,8 @@ class RosCar:
                 self._await_gate()
                 self._drain()
             reading = self._decode()
-            self._health.camera.see(feed.newest[self._camera].body, float(reading.state[SPEED]))
+            if frame := feed.frame():
+                self._health.camera.see(frame.body, float(reading.state[SPEED]))
             # A crash comes first: it may be what made the battery sag or the operator step in.
             if not reading.collision:
                 check(asked_ns)
@@ -281,7 +294,7 @@ class RosCar:
         while True:
             now_ns = self.now_ns()
             behind = [t for t in self._health.awaited if not self._follows_command(t)]
-            frame_is_new = self._feed.time_of(self._camera) >= at_ns
+            frame_is_new = self._feed.time_of(self._leading) >= at_ns
             if not behind and (frame_is_new or now_ns >= at_ns + self._step_ns // 5):
                 return
             if behind and now_ns > give_up_ns:
@@ -289,7 +302,7 @@ class RosCar:
             if self._clock.lockstep:
                 self.sleep_until(now_ns + 1)
             else:
-                frames = self._feed.inboxes[self._camera]
+                frames = self._feed.inboxes[self._leading]
                 self._clock.pause(now_ns + _DRAIN_BEFORE_FRAME_NS, [frames])
                 self._drain()
 
@@ -301,6 +314,9 @@ class RosCar:
     def _decode(self) -> StepReading:
         config = self.config
         messages = self._feed.step_messages([*self._health.decoded, topics.GATE_APPLIED])
+        if config.observation.has_scan and (lidar := self.profile.sensors.scan) and messages:
+            age_s = (self.now_ns() - self._feed.time_of(lidar.topic)) / SECOND_NS
+            messages.append(scan_age_message(messages[-1].time_ns, age_s))
         self._is_unreadable = False
         try:
             return decode_step(messages, self._codec, config.observation, config.car.max_steer_rad)

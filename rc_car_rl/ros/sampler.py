@@ -34,6 +34,7 @@ _MOCK_STANDS_S = 120.0
 
 def work(setup: NodeSetup) -> None:
     link, config, run = setup.link, setup.config, setup.run
+    config.observation.require_sensors(config.car.profile)  # before the run keeps this config
     plan_on_one_core()
     patience_s = _MOCK_STANDS_S if setup.guard and config.minutes else math.inf
     with run.held_by("sampler"), ExitStack() as stack:

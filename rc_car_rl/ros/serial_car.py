@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 import serial
 
 from rc_car_rl.car.board import Board
+from rc_car_rl.car.decode import camera_topics
 from rc_car_rl.car.serial_protocol import (
     BAUD,
     BoardFrame,
@@ -62,7 +63,7 @@ class SerialCar:
         self._outboxes = {
             topic: link.outbox(topic, RECENT)
             for topic in link.codec.heard
-            if topic != profile.sensors.camera.topic
+            if topic not in camera_topics(link.codec)
         }
         self._channels = profile.commands.steer, profile.commands.drive
         self._inboxes = [link.inbox(channel.topic, NEWEST) for channel in self._channels]

@@ -6,6 +6,7 @@ from typing import Any
 from rclpy.qos import ReliabilityPolicy
 
 from rc_car_rl.car import topics
+from rc_car_rl.car.decode import camera_topics
 from rc_car_rl.car.messages import frame_delay_s, unpack
 from rc_car_rl.car.reasons import reasons_in
 from rc_car_rl.core.car import SECOND_NS
@@ -67,7 +68,7 @@ def _listen(
     while time.monotonic() < end_s:
         link.wait([], min(CHORES_EVERY_S, end_s - time.monotonic()))
         for topic, inbox in inboxes.items():
-            heard, is_camera = found[topic], topic == link.codec.sensors.camera.topic
+            heard, is_camera = found[topic], topic in camera_topics(link.codec)
             for data, arrival_ns in inbox.take():
                 heard.times_s.append((arrival_ns - start_ns) / SECOND_NS)
                 heard.bodies.append(data)

@@ -40,6 +40,8 @@ def refuse_fixed_changes(
         previous = previous.model_copy(  # a trained model can change its cues
             update={"model": previous.model.model_copy(update={"cues": config.model.cues})}
         )
+        if previous.observation.for_the_network == config.observation.for_the_network:
+            del fixed["observation"]  # a camera's lidar may come and go
     for key, holding in fixed.items():
         if (was := attrgetter(key)(previous)) != attrgetter(key)(config):
             raise ConfigError(

@@ -184,7 +184,7 @@ def _began_ns(bags: list[KnownBag]) -> int:
 def _turning_sums(bag: Path) -> list[float]:
     """Return the steps, and the sums for a correlation of the steering with the turning."""
     with suppress(BagError):
-        episode = decode_bag(bag, ObservationConfig())
+        episode = decode_bag(bag, ObservationConfig(), or_scans=True)
         steered = episode.applied[:, 0] * episode.states[1:, SPEED]
         turned = np.diff(np.unwrap(episode.states[:, HEADING]))
         sums = steered @ turned, steered @ steered, turned @ turned

@@ -24,7 +24,7 @@ _PoseStamped = message_class("geometry_msgs/msg/PoseStamped")
 _Quaternion = message_class(topics.QUATERNION)
 
 _BEAMS = 360
-_RANGE_M = 12.0
+_NEAREST_M, _RANGE_M = 1 / 64, 12.0  # which a message's float32 keeps exactly
 # These types and fields hold one number and nothing else.
 _CONSTRUCTORS: dict[tuple[str, str], Callable[[Any], Any]] = {
     (topics.FLOAT, "data"): Float32,
@@ -68,18 +68,47 @@ class Instruments:
     def scan(self, lidar: Lidar, time_ns: int) -> Any:
         """Return a scan whose beams keep their true gaps, though the profile's outline differs."""
         first, step = float(np.float32(-math.pi)), float(np.float32(math.tau / _BEAMS))
-        cos, sin, edges_m = beams(lidar, first, step, _BEAMS)
-        ranges = self._body.gaps_m(np.arctan2(sin, cos)) + edges_m
-        ranges = np.where(ranges <= _RANGE_M, ranges, np.inf).astype(np.float32)
-        header = Header(stamp(time_ns), "laser")
-        last = first + step * (_BEAMS - 1)
-        return _LaserScan(header, first, last, step, 0.0, 0.0, 0.02, _RANGE_M, ranges, ranges[:0])
+        cos, sin, _ = beams(lidar, first, step, _BEAMS)
+        half_m, angles_rad = (lidar.front_m + lidar.rear_m) / 2, np.arctan2(sin, cos)
+        edges_m = 1 / np.maximum(abs(cos) / half_m, abs(sin) / lidar.side_m)
+        ranges_m = np.minimum(self._body.gaps_m(angles_rad) + edges_m, 2 * _RANGE_M)
+        if ahead_m := half_m - lidar.front_m:
+            ranges_m = _from_further_ahead(ranges_m, angles_rad, ahead_m)
+        return scan_message(ranges_m, first, time_ns)
 
     def true_pose(self, time_ns: int) -> Any:
         x, y, yaw = self._body.pose
         cos, sin = math.cos(yaw / 2), math.sin(yaw / 2)
         turned = _Quaternion(cos, sin, 0, 0) if self._body.flipped else _Quaternion(0, 0, sin, cos)
         return _PoseStamped(Header(stamp(time_ns), "map"), _Pose(_Point(x, y, 0.0), turned))
+
+
+def scan_message(ranges_m: NDArray[Any], first_rad: float, time_ns: int) -> Any:
+    """Return a LaserScan of ranges that go evenly round the whole circle, anticlockwise."""
+    step_rad = float(np.float32(math.tau / len(ranges_m)))
+    ranges = np.where(np.asarray(ranges_m) <= _RANGE_M, ranges_m, np.inf).astype(np.float32)
+    angles = first_rad, first_rad + step_rad * (len(ranges) - 1), step_rad
+    header = Header(stamp(time_ns), "laser")
+    return _LaserScan(header, *angles, 0.0, 0.0, _NEAREST_M, _RANGE_M, ranges, ranges[:0])
+
+
+def _from_further_ahead(
+    ranges_m: NDArray[Any], angles_rad: NDArray[Any], ahead_m: float
+) -> NDArray[Any]:
+    """Return the ranges at the same angles for a lidar that is so far ahead of the car's centre.
+
+    Each takes the nearest thing in its beam. A beam with none takes its further neighbour.
+    """
+    x_m, y_m = ranges_m * np.cos(angles_rad) - ahead_m, ranges_m * np.sin(angles_rad)
+    own, theirs = (
+        np.rint((angles - angles_rad[0]) / math.tau * _BEAMS).astype(int) % _BEAMS
+        for angles in (angles_rad, np.arctan2(y_m, x_m))
+    )
+    nearest_m = np.full(_BEAMS, np.inf)
+    np.minimum.at(nearest_m, theirs, np.hypot(x_m, y_m))
+    met = np.flatnonzero(nearest_m < np.inf)
+    before, after = np.searchsorted(met, own, "right") - 1, np.searchsorted(met, own) % len(met)
+    return np.asarray(np.maximum(nearest_m[met[before]], nearest_m[met[after]]))
 
 
 def frame_message(pixels: NDArray[Any], kind: str, time_ns: int) -> Any:

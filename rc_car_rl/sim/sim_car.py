@@ -15,22 +15,25 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
 from rc_car_rl.sim.calibration import simulated_lens
-from rc_car_rl.sim.instruments import Instruments, frame_message
+from rc_car_rl.sim.instruments import Instruments, frame_message, scan_message
+from rc_car_rl.sim.lidar import centred_lidar, fitted_for
 from rc_car_rl.sim.mock_frames import MockFrames
-from rc_car_rl.sim.simulator import RestoresStates, Simulator, require
+from rc_car_rl.sim.simulator import HasLidar, RestoresStates, Simulator, require
 from rc_car_rl.sim.touches import TouchMeter
 
 _SENSORS = ("speed", "steer", "motor", "heading", "collision", "flip")
+# A simulator's scan never shows its own car, whatever the size of that.
+_LIDAR = centred_lidar(0.02, 0.02)
 
 
 class SimCar:
     """A simulated car whose speed loop is ideal, and whose operator answers at once.
 
     Whatever the config's profile, it records in the rccar's topics, which say all that it knows.
+    It has a camera and a lidar as far as ``observation.inputs`` asks for them.
     With ``frames``, it sees what the sampler would make of such frames from the mock.
     """
 
-    profile = shipped("rccar")
     is_simulated = True
 
     def __init__(
@@ -39,6 +42,11 @@ class SimCar:
         self.config = config
         self.body = Body(config, simulator)
         self.simulator = self.body.simulator
+        wanted = config.observation
+        self.profile = fitted_for(shipped("rccar"), wanted, _LIDAR)
+        self._lidar = None
+        if wanted.has_scan:
+            self._lidar = require(self.simulator, HasLidar, "the scan in observation.inputs")
         self.lens = chosen_lens(config, simulated_lens(self.simulator))
         self.touches = TouchMeter(self.body)
         self._codec = codec_of(self.profile)
@@ -93,8 +101,11 @@ class SimCar:
         messages = [Message(topics.GATE_APPLIED, now, applied_message(now, self._applied))]
         for topic, message in self._instruments.messages(readings, now).items():
             messages.append(Message(topic, now, message))
-        frame = frame_message(self._view(), topics.IMAGE, now)
-        messages.append(Message(topics.SIM_CAMERA, now, frame))
+        if self._lidar:
+            messages.append(Message(_LIDAR.topic, now, scan_message(self._lidar.scan(), 0.0, now)))
+        if self.config.observation.has_camera:
+            frame = frame_message(self._view(), topics.IMAGE, now)
+            messages.append(Message(topics.SIM_CAMERA, now, frame))
         self._touched = False
         config = self.config
         return decode_step(messages, self._codec, config.observation, config.car.max_steer_rad)

@@ -1,5 +1,6 @@
 """One episode as a video: each step's frame as it was recorded, and what the car then did."""
 
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -14,30 +15,38 @@ from rc_car_rl.car.frames import decode_frame, size_of
 from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.observation import SPEED
+from rc_car_rl.core.scan_picture import scan_picture
 from rc_car_rl.toolkit.mp4 import BLUE, WHITE, draw_crash_border, mp4_writer, text_panel
 
-_WIDTH, _MAX_HEIGHT, _PANEL_HEIGHT = 640, 960, 64
+_WIDTH, _MAX_HEIGHT, _SCAN_HEIGHT, _PANEL_HEIGHT = 640, 960, 480, 64
 
 
 def write_episode_video(
     file: Path, bag: Path, summary: Summary, episode: Episode, first_step: int = 0
 ) -> int:
     """Write a video in real time, with a frame for each observation, and return how many."""
-    steps = islice(open_own_bag(bag).steps(), first_step, first_step + len(episode) + 1)
+    with mp4_writer(file, 1 / summary.step_s) as add:
+        for tick, rgb in enumerate(_pictures(bag, episode, first_step)):
+            picture = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+            if tick == len(episode) and episode.end == "collision":
+                draw_crash_border(picture)
+            add(np.vstack((picture, _panel(tick, summary, episode))))
+    return len(episode) + 1
+
+
+def _pictures(bag: Path, episode: Episode, first_step: int) -> Iterator[NDArray[Any]]:
+    """Return the frames as they were recorded, or the scans from above where there are none."""
+    opened = open_own_bag(bag)
+    if not opened.start.profile.sensors.camera:
+        return (scan_picture(scan, _SCAN_HEIGHT, _WIDTH) for scan in episode.inputs["scan"])
+    steps = islice(opened.steps(), first_step, first_step + len(episode) + 1)
     frames = (step.frame() for step in steps)
     first = next(frames)
     width, height = size_of(first)
     height = int(np.clip(round(_WIDTH * height / width / 2) * 2, 2, _MAX_HEIGHT))
     # This is not validated, since a picture to look at may be larger than one to learn from.
     view = ObservationConfig.model_construct(width=_WIDTH, height=height, colour=True)
-
-    with mp4_writer(file, 1 / summary.step_s) as add:
-        for tick, frame in enumerate(chain([first], frames)):
-            picture = cv2.cvtColor(decode_frame(frame, view), cv2.COLOR_RGB2BGR)
-            if tick == len(episode) and episode.end == "collision":
-                draw_crash_border(picture)
-            add(np.vstack((picture, _panel(tick, summary, episode))))
-    return len(episode) + 1
+    return (decode_frame(frame, view) for frame in chain([first], frames))
 
 
 def _panel(tick: int, summary: Summary, episode: Episode) -> NDArray[Any]:

@@ -57,6 +57,7 @@ def imitate(
     """Train a student into ``out``. ``config`` defaults to that of the first run in ``paths``."""
     out, sources = Path(out), as_paths(paths)
     config = config or load_config(first_config(*sources))
+    config.observation.require_camera("a student")
     env = SimEnv(config) if dagger == "expert" else None
     if env:
         require(env.simulator, Foresees, "DAgger's expert")

@@ -16,6 +16,7 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import ConfigError, PolicyError, RcCarError
 from rc_car_rl.core.files import write_whole
+from rc_car_rl.core.observation import input_specs
 from rc_car_rl.driving.open_policy import PolicyFile, completed, opened, trained_driver
 from rc_car_rl.policy.driver import Driver, DriverState
 from rc_car_rl.policy.mixture import Mixture
@@ -126,8 +127,12 @@ def _rate_by_file(file: PolicyFile, config: Config, context: ArrayLike | None) -
         driver = trained_driver(predictor, config)
 
     def rate(episode: Episode) -> Iterator[float]:
-        if (shape := episode.images.shape[1:]) != (wanted := config.observation.shape):
-            raise ConfigError(f"an episode has images of {shape}, and the policy sees {wanted}")
+        for name, spec in input_specs(config.observation).items():
+            shape = episode.inputs[name].shape[1:] if name in episode.inputs else "nothing"
+            if shape != spec.shape:
+                raise ConfigError(
+                    f"an episode has {name}s of {shape}, and the policy sees {spec.shape}"
+                )
         if goal is not None:
             episode = episode.with_inputs(goal=np.tile(goal, (len(episode) + 1, 1)))
         for action, said in zip(episode.applied, distributions_along(driver, episode), strict=True):

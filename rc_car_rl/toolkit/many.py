@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.core.episode import Intent
 from rc_car_rl.core.errors import ConfigError, RcCarError
+from rc_car_rl.core.observation import images_in
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.driving.open_policy import driver_of_many, opened
 from rc_car_rl.driving.rollout import Env, Waiting, step_loop
@@ -42,7 +43,7 @@ class Cars:
 
     @property
     def images(self) -> Any:
-        return self.observations["image"]
+        return images_in(self.observations)
 
 
 def rollout_many(

@@ -1,6 +1,5 @@
 """A run's episodes as a Minari dataset."""
 
-import math
 import re
 import shutil
 import sys
@@ -14,7 +13,7 @@ from gymnasium import spaces
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.files import check_room, sync
-from rc_car_rl.core.observation import observation_of
+from rc_car_rl.core.observation import observation_of, stacked_bytes
 from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.env.spaces import observation_space
 from rc_car_rl.replay.pools import Pools
@@ -42,7 +41,7 @@ def write_minari(
     draft.mkdir(parents=True)
     try:
         # HDF5 crashes the process on a full disk. This is somewhat more than it needs.
-        step_bytes = math.prod(config.observation.shape) * 3 // 2 + 256
+        step_bytes = stacked_bytes(config.observation) * 3 // 2 + 256
         check_room(out, sum((entry.steps + 1) * step_bytes + 2**17 for entry in entries))
         storage = MinariStorage.new(draft / "data", *_spaces(pools, entries, config), **_OPTIONS)
         for number, entry in enumerate(entries):

@@ -164,13 +164,15 @@ def _for_the_simulator(config: Config, start: Start) -> Config:
         top_mps = min(MPS_PER_MOTOR, config.gate.max_speed_mps, config.car.profile.max_speed_mps)
         limits = {"max_steer_rad": lock_rad, "min_speed_mps": 0.0, "max_speed_mps": top_mps}
         changes["action"] = config.action.model_copy(update=limits)
+        if not start.profile.sensors.camera:
+            changes["observation"] = start.least_observation
     return config.model_copy(update=changes)
 
 
 def _compared(driven: Rollout, recorded: Episode, start: Start, bag: Path | None) -> Replay:
     both = driven.episode, recorded
-    exact = np.array_equal(both[0].states, recorded.states)
-    exact &= np.array_equal(both[0].images, recorded.images)
+    sensed = recorded.inputs.keys() - {"goal"}
+    exact = all(np.array_equal(both[0].inputs[name], recorded.inputs[name]) for name in sensed)
     if not all(np.ptp(episode.states[:, HEADING]) for episode in both):
         # Without a heading sensor, only the distances can be compared.
         straight = np.arange(recorded.states.shape[1]) != HEADING

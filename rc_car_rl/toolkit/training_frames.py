@@ -41,9 +41,10 @@ def mock_frames_of(policy: Any) -> MockFrames | None:
 
 def _frames_in(bag: Path) -> MockFrames | None:
     step = next(open_own_bag(bag).steps())
-    if newest_frame(step.messages, step.codec).topic == topics.SIM_CAMERA:
+    camera = step.codec.sensors.camera
+    if not camera or newest_frame(step.messages, step.codec).topic == topics.SIM_CAMERA:
         return None
-    kind, frame = step.codec.sensors.camera.type, step.frame()
+    kind, frame = camera.type, step.frame()
     width, height = size_of(frame)
     if kind == topics.IMAGE:
         is_grey = frame.encoding == "mono8"

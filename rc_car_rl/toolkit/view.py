@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.errors import ConfigError, Interruption
+from rc_car_rl.core.scan_picture import scan_picture
 from rc_car_rl.driving.rollout import Env
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.sim_env import VIEW_SHAPE
@@ -43,7 +44,9 @@ def picture_of(env: Env, observation: Any) -> Picture:
 def _from_the_car(env: CarEnv) -> Picture:
     height, width, _ = VIEW_SHAPE
     seen, car = env.observation(), env.car
-    if isinstance(car, SimCar):
+    if "image" not in seen:
+        view = scan_picture(seen["scan"], height, width)
+    elif isinstance(car, SimCar):
         view = car.body.view(VIEW_SHAPE)
     else:
         view = _enlarged(seen["image"], width, height)

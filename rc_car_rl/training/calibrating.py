@@ -43,15 +43,29 @@ class Calibrator:
         self._refuted: Lens | None = None  # a camera's own, which its frames have contradicted
 
     def keep_up(self, learner: Learner, pool: Pool) -> None:
-        if pool is self._checked or not (old := learner.model.calibration):
+        if pool is self._checked:
             return
         self._checked = pool
+        if not (old := learner.model.calibration):
+            self._measure_steering(learner, pool)
+            return
         lens = self._lens_for(pool)
         told = self._told(old.view, None if lens == self._refuted else lens)
         if not np.allclose(told, old.view, atol=1e-4):
             old = old._replace(steps=0)  # A wrong lens may have turned even the signs.
         if pool.steps >= _GROWTH * old.steps:
             learner.calibrate(self._measure(pool, old, lens) or old._replace(view=told, steps=0))
+
+    def _measure_steering(self, learner: Learner, pool: Pool) -> None:
+        """Measure all that there is to measure of a car with no camera."""
+        encoders = [each for model in learner.models.values() for each in model.scan_encoders]
+        if not encoders or pool.steps < _GROWTH * encoders[0].measured_steps:
+            return
+        if clean := _clean_steps(pool, encoders[0].steering, self._config):
+            steering = clean[-1]
+            log.info("measured the car on %d steps: %s", pool.steps, trim_in_words(steering))
+            for encoder in encoders:
+                encoder.calibrate(steering, pool.steps)
 
     def _lens_for(self, pool: Pool) -> Lens | None:
         if self._config.camera.calibration == NO_CALIBRATION:
@@ -147,11 +161,17 @@ def in_words(view: View, steering: Steering) -> str:
         words += ", and upside down"
     if view.right_sign != view.down_sign:
         words += ", and mirrored"
-    return f"{words}; the steering's trim is {steering.trim_rad:+.3f} rad"
+    return f"{words}; {trim_in_words(steering)}"
 
 
-def _pairs_in(pool: Pool, steering: Steering, config: Config) -> Pairs | None:
-    """Return pairs of frames from all over the pool, with the steering fitted anew."""
+def trim_in_words(steering: Steering) -> str:
+    return f"the steering's trim is {steering.trim_rad:+.3f} rad"
+
+
+def _clean_steps(
+    pool: Pool, steering: Steering, config: Config
+) -> tuple[Values, Values, Steering] | None:
+    """Return steps on the move from all over the pool, their states, and the steering anew."""
     steps = np.linspace(0, pool.steps - 1, min(pool.steps, _SAMPLED_STEPS)).astype(int)
     longest_s = LONGEST_DELAY_S if config.camera.delay_s is None else config.camera.delay_s
     apart = steps_apart(config.step_s)
@@ -162,7 +182,14 @@ def _pairs_in(pool: Pool, steering: Steering, config: Config) -> Pairs | None:
     if is_clean.sum() < _FEWEST_PAIRS:
         return None
     steps, states = steps[is_clean], states[is_clean]
-    steering = fit_steering(states[:, -2:], steering, config.step_s)
+    return steps, states, fit_steering(states[:, -2:], steering, config.step_s)
+
+
+def _pairs_in(pool: Pool, steering: Steering, config: Config) -> Pairs | None:
+    """Return pairs of frames from all over the pool, with the steering fitted anew."""
+    if not (clean := _clean_steps(pool, steering, config)):
+        return None
+    (steps, states, steering), apart = clean, steps_apart(config.step_s)
     chosen = np.linspace(0, len(steps) - 1, min(len(steps), _PAIRS)).astype(int)
     frames = np.stack([pool.frames_at(steps[chosen], later) for later in (0, apart)], 1)
     moves = moves_of(states[chosen], steering, config.step_s)

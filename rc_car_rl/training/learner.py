@@ -64,7 +64,8 @@ class Learner:
         weights = self._tensor(batch.weights.T)
         noise = torch.randn((2, len(batch.actions), 1, 1, 1, 1), generator=generator)
         log_contrast, brightness = self._tensor(config.light_jitter * noise)
-        inputs["image"] = jitter_light(inputs["image"], log_contrast.exp(), brightness)
+        if "image" in inputs:
+            inputs["image"] = jitter_light(inputs["image"], log_contrast.exp(), brightness)
         prediction = model.predict(model.see(inputs, 1, generator), self._tensor(batch.actions))
         values = None
         if batch.bootstrap:

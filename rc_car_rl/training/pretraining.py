@@ -112,6 +112,7 @@ def pretrain(
 
     Until it has finished, a checkpoint lies beside ``out``.
     """
+    config.observation.require_camera("pretraining")
     learner = Learner(config)
     if guess := learner.model.calibration:  # The ray caster's camera is above its rear axle.
         learner.calibrate(guess._replace(view=guess.view._replace(ahead_m=0.0)))

@@ -222,11 +222,11 @@ async function showFrame() {
   try {
     const jpeg = await ask("frame", { timeoutMs: 2000 });
     if (jpeg) await paint($("camera"), jpeg, car.camera.aspect);
-    picture = { askedMs: startMs, trouble: jpeg ? "" : "No picture from the camera" };
+    picture = { askedMs: startMs, trouble: jpeg ? "" : `No picture from the ${car.camera.sensor}` };
   } catch (error) {
     picture = { askedMs: startMs, trouble: error instanceof Refusal ? error.message : "No picture" };
   }
-  const plan = showPictureFault() ? null : car.plan;
+  const plan = showPictureFault() || car.camera.sensor === "lidar" ? null : car.plan;
   $("legend").hidden = !plan;
   if (plan) drawOnPicture($("camera"), plan, car.camera);
   showMap();
