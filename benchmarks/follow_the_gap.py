@@ -24,7 +24,7 @@ class Tuning(NamedTuple):
 
 
 TRIED = [Tuning(*each) for each in product((0.25, 0.35), (1.5, 2.5), (0.5, 1.0))]
-TUNED = Tuning(0.35, 1.5, 1.0)
+TUNED = Tuning(0.25, 2.5, 0.5)
 
 
 class FollowTheGap:

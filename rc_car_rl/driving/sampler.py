@@ -18,16 +18,18 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Pace, Step
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving
 from rc_car_rl.core.observation import HEADING, SPEED, inputs_of
-from rc_car_rl.driving.gentle import Record, held_to
+from rc_car_rl.driving.gentle import Record
 from rc_car_rl.driving.rollout import OnStep, Rollout, run_episode
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.policy.driver import NO_DRIVER, Driver, DriverDecision, DriverState, PerCarDriver
 from rc_car_rl.policy.explore import exploring_driver
 from rc_car_rl.policy.hazard_map import HazardMap
+from rc_car_rl.policy.pacing import held_to
 from rc_car_rl.run.directory import RunDir, bags_in
 
 log = logging.getLogger(__name__)
 
+_FIRST_STEPS = 50
 _ENDS_IN_THE_LOG = {
     "collision": "crashed",
     "timeout": "no crash",
@@ -233,7 +235,10 @@ class Sampler:
         if policy and every and self.steps // every > self._evaluated_at // every:
             return "eval", policy, self._config.sampler.eval_steps
         explorer = exploring_driver(self._config, lambda: self._policies.driver, self.steps)
-        return "train", explorer, self._steps_left
+        if not self._config.observation.has_scan:
+            return "train", explorer, self._steps_left
+        # No crash ends a lidar's first rollouts, and the trainer sees only those that have ended.
+        return "train", explorer, min(self._steps_left, max(_FIRST_STEPS, self.steps // 2))
 
     def _start(self, kind: Kind, rollout: Rollout, *, human: bool) -> Start:
         origin = None

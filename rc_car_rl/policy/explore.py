@@ -15,11 +15,13 @@ from rc_car_rl.core.observation import Observation
 from rc_car_rl.env.spaces import action_space
 from rc_car_rl.policy.bicycle import Bicycle
 from rc_car_rl.policy.driver import Driver, DriverDecision, DriverState, PerCarDriver, random_driver
+from rc_car_rl.policy.pacing import held_to
 from rc_car_rl.policy.planner import Plan
 from rc_car_rl.policy.planning_driver import PlanningDriver
 
 _AS_SAFE = 0.05  # a candidate whose risk is within this of the plan's may be tried
 _CLOSE_RAD = 0.03
+_WANDER_S, _WANDERS_AN_EPSILON, _WANDER_LOCK = 8.0, 3.0, 0.4
 
 
 def exploring_driver(
@@ -28,6 +30,7 @@ def exploring_driver(
     """Drive at random at first and while there is no policy, then epsilon-greedy with noise.
 
     A car with a lidar needs no model to see, so in place of random steering it plans on its scans.
+    Where that teaches a camera it also wanders at a crawl, to show the camera things close up.
 
     Exploration takes only a steering that begins a plan as safe as the policy's own, and no
     more speed. There is none while the policy slows or looks for a way out.
@@ -52,6 +55,10 @@ def exploring_driver(
         action, intent = planned.action, _intent_behind(planned, planned.action)
         if settings.policy or intent.pace is not Pace.CRUISING:
             return replace(planned, intent=intent)
+        if (wander_rad := _wander_rad(config, step)) is not None and (plan := planned.state.plan):
+            action = np.array((_made_safe(wander_rad, plan), *action[1:]), np.float32)
+            wandering = replace(planned, action=action, intent=intent._replace(is_random=True))
+            return held_to(config.planner.crawl_mps, wandering, config)
         if is_random:
             action = at_random.decide(state, observation, rng).action
             intent = intent._replace(is_random=True)
@@ -64,6 +71,17 @@ def exploring_driver(
         return replace(planned, action=action, intent=intent)
 
     return PerCarDriver(decide)
+
+
+def _wander_rad(config: Config, step: int) -> float | None:
+    """Return the steering that is held for some seconds round this step, if the car wanders."""
+    if not (config.observation.has_camera and config.observation.has_scan):
+        return None
+    first = step - step % round(_WANDER_S / config.step_s)
+    chance, lock = np.random.default_rng((config.seed, first)).uniform((0, -1), 1)
+    if chance >= _WANDERS_AN_EPSILON * scheduled(config.sampler.epsilon, first):
+        return None
+    return float(_WANDER_LOCK * lock * config.action.max_steer_rad)
 
 
 def _made_safe(steer_rad: float, plan: Plan) -> float:

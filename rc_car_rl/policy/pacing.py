@@ -75,6 +75,18 @@ def paced(
     return decision
 
 
+def held_to(most_mps: float, decision: DriverDecision, config: Config) -> DriverDecision:
+    """Return the decision at no more than that speed."""
+    limits, intent, action = config.action, decision.intent, np.array(decision.action)
+    speed_mps = limits.max_speed_mps if limits.fixed_speed else float(action[1])
+    if most_mps >= (speed_mps if intent.speed_mps is None else intent.speed_mps):
+        return decision
+    action[1:] = max(most_mps, limits.min_speed_mps)
+    slower_mps = most_mps if most_mps < limits.min_speed_mps else None
+    intent = intent._replace(pace=Pace.LEARNING, speed_mps=slower_mps)
+    return replace(decision, action=action, intent=intent)
+
+
 class _Ahead:
     """What lies along a plan."""
 

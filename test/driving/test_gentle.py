@@ -7,10 +7,11 @@ from sighted import COLUMNS, driven, room, sighted_car, sure_of
 
 from rc_car_rl import load_config
 from rc_car_rl.core.episode import Intent, Pace
-from rc_car_rl.driving.gentle import Record, held_to
+from rc_car_rl.driving.gentle import Record
 from rc_car_rl.driving.rollback import is_evidence
 from rc_car_rl.driving.sampler import FixedPolicy, resume_sampler
 from rc_car_rl.policy.driver import DriverDecision, DriverState, replay_driver
+from rc_car_rl.policy.pacing import held_to
 from rc_car_rl.run.directory import RunDir
 
 CONFIG = load_config()
