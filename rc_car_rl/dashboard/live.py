@@ -166,6 +166,7 @@ class Live:
                 "aspect": _MOCKS_ASPECT if self.is_mock else None,
             },
             "is_mock": self.is_mock,
+            "without_policy": "lidar" if self._config.observation.has_scan else "random",
         }
 
     def _plan(self) -> dict[str, Any] | None:

@@ -275,7 +275,8 @@ class Sampler:
         elif summary.human:
             who = "a person, "
         else:
-            who = "random, " if rollout.intents[-1].is_random else ""
+            last = rollout.intents[-1]
+            who = "random, " if last.is_random and last.action is None else ""
         log.log(
             self._log_level,
             "%s %d: %5.1f m, %s%s; %sstep %d",

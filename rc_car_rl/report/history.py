@@ -127,7 +127,7 @@ class History:
         """Return for each step whether it was random, with no policy at the wheel."""
         trace = driven.trace
         if trace.has_intents:
-            return np.asarray((trace.random == 1) & (trace.versions == 0))
+            return np.asarray((trace.random == 1) & (trace.versions == 0) & np.isnan(trace.risks))
         # Older bags don't tell, but a run that learns starts with random steps.
         is_early = driven.is_own and driven.start_min < self._first_policy_min
         return np.asarray((trace.versions == 0) & (is_early and not driven.entry.summary.human))

@@ -17,8 +17,9 @@ def test_a_car_with_only_a_lidar_drives_and_its_bag_equals_what_it_saw(start, pe
     profile = LIDAR_CAR.removeprefix("car.profile=")
     file.write_text(f"car: {{profile: {profile}, stale_s: 3}}\ngate: {{timeout_s: 2}}\n")
     config = load_config(file, ["action.min_speed_mps=0.5", "action.max_speed_mps=0.5"])
-    start("mock_car", mock=True, config=str(file))
-    start("safety_gate", mock=True, config=str(file))
+    start("mock_car", config=str(file))
+    start("safety_gate", config=str(file))
+    until(lambda: peer.call("gate/arm"))
     with closing(CarEnv(RosCar(config), config)) as env:
         until(lambda: env.car.stand() or not env.car.status().problems)
         with sampler_in(RunDir(tmp_path / "run"), env, config, trains=True) as sampler:

@@ -106,7 +106,9 @@ def pool_of(episodes, labelled=True, human=False):
         numbered_episode(number, *episode) if isinstance(episode, tuple) else episode
         for number, episode in enumerate(episodes, 1)
     ]
-    observation = SimpleNamespace(shape=episodes[0].images.shape[1:])
+    observation = SimpleNamespace(
+        shape=episodes[0].images.shape[1:], has_camera=True, has_scan=False
+    )
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(EpisodeCache(Path(folder), observation)) as cache,

@@ -80,7 +80,7 @@ function showCar() {
   write("battery", now.battery_low && now.battery_v === null ? "low" : reading(now.battery_v, 1, "V"));
   $("battery").classList.toggle("low", Boolean(now.battery_low));
   const version = now.sampler.policy_version;
-  write("policy", version === undefined ? "–" : version === null ? "none" : version ? `v${version}` : "random");
+  write("policy", version === undefined ? "–" : version === null ? "none" : version ? `v${version}` : car.without_policy);
   write("gamepad", now.gate?.gamepad ?? "");
 }
 
