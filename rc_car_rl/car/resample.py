@@ -13,6 +13,7 @@ from rc_car_rl.core.view import Values
 
 # A return this near to the car's outline, or within it, is the car itself: a wheel, a mast.
 _OWN_BODY_M = 0.01
+_ROOM_FOR_A_MAST_M = 0.03
 _LONGEST_SWEEP_S = 0.5
 _STANDING = np.zeros(3)
 
@@ -37,6 +38,8 @@ def resampled(message: Any, lidar: Lidar, moved: Values = _STANDING) -> Values:
     is_return = (ranges_m >= least_m) & (ranges_m > edges_m + _OWN_BODY_M) & ~is_open
     # Many drivers also give infinity for an echo that they lost.
     is_open &= ~(np.roll(is_return, 1) & np.roll(is_return, -1))
+    if least_m > _ROOM_FOR_A_MAST_M:  # They give it too where the car's own mast is too near.
+        is_open &= cos > 0
     used = is_open | is_return
     ranges_m = np.minimum(ranges_m[used], most_m)
     ahead_m = (lidar.rear_m - lidar.front_m) / 2

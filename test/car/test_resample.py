@@ -55,6 +55,13 @@ def test_nonsense_and_the_cars_own_body_are_unseen(nonsense):
     assert scan[:170, RETURN].all()
 
 
+def test_no_return_from_behind_may_be_the_cars_own_mast_and_so_is_unseen():
+    ranges_m = to_the_walls_m()
+    ranges_m[160:200] = np.inf
+    assert not resampled(laser_scan(ranges_m, least_m=0.15), lidar())[160:200].any()
+    assert resampled(laser_scan(ranges_m, least_m=0.02), lidar())[180, RANGE] == SCAN_REACH_M
+
+
 def test_a_thing_too_near_to_measure_stands_at_the_least_range():
     ranges_m = to_the_walls_m()
     ranges_m[:5] = -np.inf
