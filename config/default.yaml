@@ -18,6 +18,7 @@ camera:                   # the trainer measures whatever is left null
   calibration: null       # a camera_info YAML file; null takes the camera's own CameraInfo, if
                           # the frames bear it out; none ignores that, and measures the lens
   view_deg: 100.0         # from the frame's left edge to its right; a first guess, which training corrects
+  exact: true             # false makes the next three first guesses too
   tilt_deg: null          # downward
   height_m: null          # of the lens, above the floor
   delay_s: null           # how much older a frame is than the speed and heading that come with it

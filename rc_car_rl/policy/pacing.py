@@ -27,7 +27,13 @@ _BLIND_M = 0.6  # the floor this near may never have been in the frame
 
 
 def paced(
-    planned: DriverDecision, ground: Ground, task: Task, config: Config, *, is_mapped: bool
+    planned: DriverDecision,
+    ground: Ground,
+    task: Task,
+    config: Config,
+    *,
+    is_mapped: bool,
+    may_check: bool,
 ) -> DriverDecision:
     """Return the decision at a speed from which the car can stop short of what it sees.
 
@@ -48,7 +54,7 @@ def paced(
     elif config.planner.brake and wanted_mps:
         crawl_mps = min(config.planner.crawl_mps, wanted_mps)
         now_mps = float(signed_speeds(ground.hazards.states[-1]))
-        facts = ahead.room_m, steer_rad, now_mps, crawl_mps, wanted_mps, state.may_check
+        facts = ahead.room_m, steer_rad, now_mps, crawl_mps, wanted_mps, may_check
         way_out = WayOut(config, ground, *facts, is_mapped)
         move = way_out.move(state.manoeuvre)
         decision = _noting(decision, move, way_out)
@@ -67,6 +73,18 @@ def paced(
         means[:, 1:] = decision.action[1:]
         decision = replace(decision, distribution=mixture._replace(means=means))
     return decision
+
+
+def held_to(most_mps: float, decision: DriverDecision, config: Config) -> DriverDecision:
+    """Return the decision at no more than that speed."""
+    limits, intent, action = config.action, decision.intent, np.array(decision.action)
+    speed_mps = limits.max_speed_mps if limits.fixed_speed else float(action[1])
+    if most_mps >= (speed_mps if intent.speed_mps is None else intent.speed_mps):
+        return decision
+    action[1:] = max(most_mps, limits.min_speed_mps)
+    slower_mps = most_mps if most_mps < limits.min_speed_mps else None
+    intent = intent._replace(pace=Pace.LEARNING, speed_mps=slower_mps)
+    return replace(decision, action=action, intent=intent)
 
 
 class _Ahead:

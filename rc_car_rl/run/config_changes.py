@@ -40,6 +40,8 @@ def refuse_fixed_changes(
         # A trained model can change its cues, and has left its first guesses behind.
         free = {key: getattr(config.model, key) for key in ("cues", "view_deg", "delay_s")}
         previous = previous.model_copy(update={"model": previous.model.model_copy(update=free)})
+        if previous.observation.for_the_network == config.observation.for_the_network:
+            del fixed["observation"]  # a camera's lidar may come and go
     for key, holding in fixed.items():
         if (was := attrgetter(key)(previous)) != attrgetter(key)(config):
             raise ConfigError(

@@ -45,24 +45,11 @@ def find_camera(
 
 
 def add_view(one: View, two: View, progress: Progress) -> None:
-    """Take what two fits agree on. The trainer would keep to a wrong key, so a doubt stays null."""
+    """Take what two fits agree on. So short a drive doesn't tell the height."""
     views_deg = [2 * math.degrees(view.half_view_rad) for view in (one, two)]
-    print(
-        "VIEWS",
-        [
-            (
-                round(d),
-                round(math.degrees(v.tilt_rad), 1),
-                round(v.height_m, 3),
-                round(v.delay_s, 2),
-                v.right_sign,
-                v.down_sign,
-            )
-            for d, v in zip(views_deg, (one, two))
-        ],
-    )
     agree = one.down_sign == two.down_sign and is_about(views_deg[0], views_deg[1], _SAME_VIEW)
     why = "by how the picture moved with the car"
+    progress.add("camera.exact", False, "the trainer corrects these")
     view_deg = min(max(round(sum(views_deg) / 2), 20), 160)
     progress.add("camera.view_deg", view_deg, why, "" if agree else _TRAINER_MEASURES)
     is_upside_down = one.down_sign < 0

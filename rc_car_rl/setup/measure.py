@@ -7,6 +7,7 @@ from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.setup import sensors
 from rc_car_rl.setup.bench import NO, UNSURE, YES, Owner
+from rc_car_rl.setup.by_picture import motion_by_picture
 from rc_car_rl.setup.camera import find_camera
 from rc_car_rl.setup.cautious import cautious_config
 from rc_car_rl.setup.drive import odometry_speed, sensed_turn, told_in
@@ -73,17 +74,21 @@ def _correct_commands(
 
 def _measure(bag: GriddedBag, config: Config, progress: Progress) -> None:
     told = told_in(bag, config)
-    if not (speed := odometry_speed(bag, told, config)):
-        raise RcCarError("camera only")
-    speed = sensors.settle_speed(bag, speed, told, config, progress)
+    odometry = odometry_speed(bag, told, config)
+    if odometry:
+        speed = sensors.settle_speed(bag, odometry, told, config, progress)
+        turn = sensed_turn(bag, speed, told, config)
+    else:
+        speed, turn = motion_by_picture(bag, told, config, progress)
+        turn = sensed_turn(bag, speed, told, config) or turn
     sensors.settle_reports(bag, told, config, progress)
     delay_s = config.car.profile.command_delay_s
-    if turn := sensed_turn(bag, speed, told, config):
+    if turn:
         delay_s = find_delay(told, speed, turn, progress)
         find_steering(told, speed, turn, delay_s, config, progress)
         sensors.settle_heading(bag, speed, turn, config, progress)
         sensors.settle_lidar(bag, speed, turn, progress)
-        if config.car.profile.sensors.camera:
+        if odometry and config.car.profile.sensors.camera:
             find_camera(bag, told, speed, turn, progress)
     else:
         keys = ("trim_rad", "max_steer_rad", "wheelbase_m", "command_delay_s")

@@ -15,6 +15,7 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.setup.bench import NO, YES, Bench, Owner
 from rc_car_rl.setup.recording import Recording
+from rc_car_rl.setup.speedometer import Speedometer
 
 # A plan yields each period's request, or None for silence.
 Plan = Iterable[Command | None]
@@ -22,7 +23,6 @@ Plan = Iterable[Command | None]
 MOVING_MPS = 0.06
 _TRIES = 3
 _LONGEST_S, _PATIENCE_S, _BEFORE_S, _AFTER_S = 60.0, 30.0, 0.4, 1.0
-_SMOOTHING = 0.4
 
 
 class Stopped(RcCarError):
@@ -41,13 +41,17 @@ class Mover:
 
     def __init__(self, bench: Bench, owner: Owner, config: Config) -> None:
         self._bench, self._owner, self.config = bench, owner, config
-        self._codec = codec_of(config.car.profile)
+        self.speedometer = Speedometer(config)
         self.takes_motor = config.car.profile.commands.drive.unit == "share"
         self._answers = topics.full_name(config.car.namespace, topics.GATE_APPLIED)
-        self.speed_mps = self.metres = 0.0  # neither has a sign, which may not be known yet
+        self.metres = 0.0  # of this move, whichever way
         self.reasons: list[str] = []
         self._heard: list[Message] = []
         bench.start_gate(config)
+
+    @property
+    def speed_mps(self) -> float:
+        return self.speedometer.speed_mps
 
     def command(self, level: float, lock: float = 0.0) -> Command:
         """``level`` is a motor value, or m/s if the car takes that. ``lock`` is a share."""
@@ -130,18 +134,13 @@ class Mover:
     def _tick(
         self, request: Command | None, recording: Recording | None = None, *, freed: bool = False
     ) -> None:
-        messages, speed = self._bench.tick(request, freed=freed), self._codec.sensors.speed
-        name = topics.full_name(self.config.car.namespace, speed.topic) if speed else self._answers
+        messages = self._bench.tick(request, freed=freed)
         answers = [
             unpack(topics.GATE_APPLIED, m.body) for m in messages if m.topic == self._answers
         ]
         if answers:
             self.reasons = sorted({r for answer in answers for r in reasons.reasons_in(answer)})
-        with suppress(ValueError, IndexError, KeyError):
-            body = [message.body for message in messages if message.topic == name][-1]
-            mps = self._codec.value(speed, body) if speed else numbers_in(answers[-1])[SEEN_SPEED]
-            if math.isfinite(mps):
-                self.speed_mps += _SMOOTHING * (abs(mps) - self.speed_mps)
+        self.speedometer.hear(messages)
         self.metres += self.speed_mps * PERIOD_S
         if recording:
             self._heard += recording.shrunk(messages)

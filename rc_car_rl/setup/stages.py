@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from rc_car_rl.car import topics
@@ -9,10 +10,13 @@ from rc_car_rl.core.car import STOP
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.files import write_whole
+from rc_car_rl.core.view import View
 from rc_car_rl.doctor.checks import Check
 from rc_car_rl.setup.bench import NO, YES, Bench, Owner
 from rc_car_rl.setup.blocks import on_blocks
 from rc_car_rl.setup.bump import bump
+from rc_car_rl.setup.by_picture import camera_in
+from rc_car_rl.setup.drive import told_in
 from rc_car_rl.setup.cautious import cautious_config
 from rc_car_rl.setup.donkey import read_calibration
 from rc_car_rl.setup.floor import drive_floor
@@ -128,10 +132,8 @@ class Setup:
         for _ in range(_MOST_CORRECTIONS + 1):
             config = cautious_config(progress, on_blocks=False)
             recording = Recording(config, self._listen(config))
-            pulses = progress.profile.reverse == "second_pulse"
-            drive_floor(
-                Mover(self._bench, owner, config), owner, progress.levels, pulses, recording
-            )
+            look = partial(self._look_at_camera, recording, config)
+            drive_floor(Mover(self._bench, owner, config), owner, progress, recording, look)
             recording.write(self._floor_bag)
             owner.tell("Measuring.")
             if measure(self._floor_bag, config, progress, owner):
@@ -140,6 +142,11 @@ class Setup:
             progress.write(self._folder)
             owner.tell("That is put right. Stand the car where it started, for the moves again.")
         raise RcCarError("the car's sensors and your answers keep disagreeing; run setup again")
+
+    def _look_at_camera(self, recording: Recording, config: Config) -> View:
+        recording.write(self._floor_bag)
+        with gridded(self._floor_bag, config, Suggestions()) as bag:
+            return camera_in(bag, told_in(bag, config), config).view
 
     def _bump(self) -> None:
         self._stand_on_floor()

@@ -11,7 +11,7 @@ from rc_car_rl.setup.cautious import cautious_config
 from rc_car_rl.setup.moves import MOVING_MPS, Mover, ticks
 from rc_car_rl.setup.progress import Progress
 
-_SPIN_UP_S, _FOR_A_PRESS_S, _TO_STOP_S, _TO_LIFT_S = 1.2, 10.0, 3.0, 20.0
+_SPIN_UP_S, _FOR_A_PRESS_S, _TO_STOP_S, _TO_LIFT_S = 1.2, 10.0, 3.0, 10.0
 _COASTING = 0.25  # Wheels in the air may still have this much of their speed.
 _LIFTED = (reasons.LIFTED, reasons.FLIP, reasons.COLLISION)
 # To a stock teleop, a second button beside RB is as if RB had been let go.
@@ -27,7 +27,8 @@ def try_stops(bench: Bench, progress: Progress, owner: Owner) -> None:
         stops.by_button("Back", reasons.DISARMED)
         stops.by_button("B", reasons.ESTOP)
     stops.by_silence("The wheels will turn, and the commands will cease. Go?", lambda: None)
-    if config.car.profile.sensors.acceleration and not stops.by_lifting():
+    sensors = config.car.profile.sensors
+    if (sensors.acceleration or not sensors.speed) and not stops.by_lifting():
         progress.found.unknown["detect.lift_deg"] = (
             "The gate did not notice the car being lifted, so press B before you pick it up."
         )

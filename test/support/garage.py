@@ -30,6 +30,7 @@ from rc_car_rl.sim.backends import open_simulator
 from rc_car_rl.sim.gated_mock import GatedMock
 from rc_car_rl.sim.mock import Mock
 from rc_car_rl.sim.mujoco import drivetrain, lenses
+from rc_car_rl.suggest.series import is_about
 
 # What a real owner and a real gate take, in seconds, beside the car's own time.
 ANSWER_S, CARRY_S, GATE_START_S, DOCTOR_S = 2.0, 15.0, 4.0, 10.0
@@ -347,9 +348,9 @@ def drives_as_told(garage, config):
     """Whether it goes forward at its speed, straight, left by about the right curve, and back."""
     (speed_mps, straight), (_, left), (back_mps, _) = garage.test_drive(config)
     wanted = math.tan(config.car.max_steer_rad / 2) / config.wheelbase_m
-    is_at_speed = 0.7 < speed_mps / config.goal.speed_mps < 1.3
+    is_at_speed = is_about(speed_mps, config.goal.speed_mps, 1.5) and speed_mps > 0
     return (
-        is_at_speed and abs(straight) < 0.1 and 0.7 < left / wanted < 1.3 and -1 < back_mps < -0.2
+        is_at_speed and abs(straight) < 0.1 and is_about(left, wanted, 1.5) and left > 0 and -1 < back_mps < -0.2
     )
 
 

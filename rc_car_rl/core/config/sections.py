@@ -96,6 +96,7 @@ class CameraConfig(Section):
 
     calibration: str | None = None
     view_deg: float = Field(default=100.0, ge=20, le=160)
+    exact: bool = True
     tilt_deg: float | None = Field(default=None, ge=-45, le=60)
     height_m: float | None = Field(default=None, ge=0.02, le=1.5)
     delay_s: float | None = Field(default=None, ge=0, le=1)

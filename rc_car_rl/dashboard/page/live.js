@@ -80,7 +80,7 @@ function showCar() {
   write("battery", now.battery_low && now.battery_v === null ? "low" : reading(now.battery_v, 1, "V"));
   $("battery").classList.toggle("low", Boolean(now.battery_low));
   const version = now.sampler.policy_version;
-  write("policy", version === undefined ? "–" : version === null ? "none" : version ? `v${version}` : "random");
+  write("policy", version === undefined ? "–" : version === null ? "none" : version ? `v${version}` : car.without_policy);
   write("gamepad", now.gate?.gamepad ?? "");
 }
 
@@ -222,11 +222,11 @@ async function showFrame() {
   try {
     const jpeg = await ask("frame", { timeoutMs: 2000 });
     if (jpeg) await paint($("camera"), jpeg, car.camera.aspect);
-    picture = { askedMs: startMs, trouble: jpeg ? "" : "No picture from the camera" };
+    picture = { askedMs: startMs, trouble: jpeg ? "" : `No picture from the ${car.camera.sensor}` };
   } catch (error) {
     picture = { askedMs: startMs, trouble: error instanceof Refusal ? error.message : "No picture" };
   }
-  const plan = showPictureFault() ? null : car.plan;
+  const plan = showPictureFault() || car.camera.sensor === "lidar" ? null : car.plan;
   $("legend").hidden = !plan;
   if (plan) drawOnPicture($("camera"), plan, car.camera);
   showMap();

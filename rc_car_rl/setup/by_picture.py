@@ -1,0 +1,82 @@
+"""The camera and the motion of a car that has no odometry, from its pictures alone."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from rc_car_rl.car.frames import decode_frame, size_of
+from rc_car_rl.car.sight.measuring import MeasuredCamera, measure_camera, motion_in
+from rc_car_rl.car.sight.picture import Grey, working_size
+from rc_car_rl.core.config.observation import ObservationConfig
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.importing.drive import Values
+from rc_car_rl.setup.drive import LAGS_S, Told
+from rc_car_rl.setup.progress import Progress
+from rc_car_rl.suggest.gridded_bag import GriddedBag
+from rc_car_rl.suggest.motion import SURE_R, SensedMotion
+from rc_car_rl.suggest.series import marked_on_grid, match, near
+
+_BY_SCALE = (
+    "One camera can't tell metres, so this follows from the usual turning circle at the car's "
+    "scale. The car may be a third faster or slower than it believes."
+)
+_TRAINER_MEASURES = "The trainer measures it as the car drives."
+_SEEN_WITHIN_S = 0.15
+
+
+def camera_in(bag: GriddedBag, told: Told, config: Config) -> MeasuredCamera:
+    frames, times_s = _frames(bag)
+    steers_rad, levels = (np.interp(times_s, bag.grid_s, v) for v in (told.steer_rad, told.level))
+    return measure_camera(frames, times_s, steers_rad, levels, config.car.profile.wheelbase_m)
+
+
+def motion_by_picture(
+    bag: GriddedBag, told: Told, config: Config, progress: Progress
+) -> tuple[SensedMotion, SensedMotion | None]:
+    """Add the camera's keys, and return the speed and the turn. Left is as the car was told."""
+    camera = camera_in(bag, told, config)
+    progress.add("camera.exact", False, "the trainer corrects these")
+    for key in ("view_deg", "tilt_deg", "height_m", "upside_down"):
+        doubt = camera.doubts.get(key)
+        doubt = f"{doubt.capitalize()}. {_TRAINER_MEASURES}" if doubt else ""
+        if doubt and key != "view_deg":  # The gate does better by its own guess than by a wrong key.
+            progress.found.unknown[f"camera.{key}"] = doubt
+        else:
+            doubt = _BY_SCALE if key == "height_m" else doubt
+            progress.add(f"camera.{key}", getattr(camera, key), "by how the picture moved", doubt)
+    progress.found.unknown["camera.delay_s"] = "It can't be told from the commands' own delay."
+    frames, times_s = _frames(bag)
+    middles_s = times_s - np.diff(times_s, prepend=times_s[0]) / 2
+    speed, turn = (_on_grid(rate, middles_s, bag) for rate in motion_in(frames, times_s, camera.view))
+    speed = SensedMotion(abs(speed.values) * told.way, speed.known, size_doubt=_BY_SCALE)
+    expected = speed.values * np.tan(told.steer_rad)
+    fit = match(expected, turn.values, speed.known & turn.known, (-0.2, LAGS_S[1]))
+    if fit.r < SURE_R or "upside_down" in camera.doubts:
+        progress.found.unknown["camera.mirrored"] = _TRAINER_MEASURES
+    else:
+        progress.add("camera.mirrored", fit.sign < 0, "by which way it pans in a turn")
+    return speed, SensedMotion(fit.sign * turn.values, turn.known) if fit.r >= SURE_R else None
+
+
+def _on_grid(rates: Values, times_s: Values, bag: GriddedBag) -> SensedMotion:
+    if not (seen := np.isfinite(rates)).any():
+        raise RcCarError(
+            "the picture showed no motion. Give the car more light and a floor with some pattern, "
+            "and run setup again"
+        )
+    known = near(marked_on_grid(times_s[seen], bag.grid_s), _SEEN_WITHIN_S)
+    return SensedMotion(np.interp(bag.grid_s, times_s[seen], rates[seen]), known)
+
+
+@lru_cache(1)
+def _frames(bag: GriddedBag) -> tuple[list[Grey], Values]:
+    if not bag.cameras:
+        raise RcCarError("the camera sent no picture that can be read; run `rc-car-rl doctor`")
+    track, (indexes, times_s) = next(iter(bag.cameras.items()))
+    frames = []
+    for frame in track.frames(indexes.tolist()):
+        width, height = working_size(*size_of(frame))
+        grey = decode_frame(frame, ObservationConfig(width=width, height=height, colour=False))
+        frames.append(grey[..., 0])
+    return frames, times_s

@@ -1,0 +1,60 @@
+"""How fast the car goes during a move, by its own sensor or else by its picture."""
+
+import math
+from collections import deque
+from contextlib import suppress
+from statistics import median
+
+from rc_car_rl.car import topics
+from rc_car_rl.car.codec import codec_of
+from rc_car_rl.car.frames import decode_frame, size_of
+from rc_car_rl.car.sight.measuring import motion_in
+from rc_car_rl.car.sight.odometry import first_view
+from rc_car_rl.car.sight.picture import Grey, working_size
+from rc_car_rl.core.car import SECOND_NS, Message
+from rc_car_rl.core.config.observation import ObservationConfig
+from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.view import View
+
+_KEPT = 7
+# A picture that can't tell counts as this fast, so that nothing speeds a blind car up.
+_UNSEEN_MPS = 0.6
+
+
+class Speedometer:
+    """``speed_mps`` has no sign, since that may not be known yet.
+
+    The gate's own speed is no use here: where the picture tells little, it goes by the commands.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config, self._codec = config, codec_of(config.car.profile)
+        stream = self._codec.sensors.speed or self._codec.sensors.camera
+        assert stream
+        self._topic, self._name = stream.topic, topics.full_name(config.car.namespace, stream.topic)
+        self._readings = deque([0.0], maxlen=3 if self._codec.sensors.speed else _KEPT)
+        self._before: tuple[Grey, float] | None = None
+        self.view: View | None = None  # of the camera, once that has been measured
+
+    @property
+    def speed_mps(self) -> float:
+        seen = [mps for mps in self._readings if math.isfinite(mps)]
+        return median(seen) if 3 * len(seen) >= len(self._readings) else _UNSEEN_MPS
+
+    def hear(self, messages: list[Message]) -> None:
+        """Take the messages of one of the gate's periods."""
+        own, speed = [m for m in messages if m.topic == self._name], self._codec.sensors.speed
+        with suppress(ValueError, IndexError):
+            mps = self._codec.value(speed, own[-1].body) if speed else self._by_picture(own[-1])
+            self._readings.append(abs(mps))
+
+    def _by_picture(self, message: Message) -> float:
+        frame = self._codec.unpack(self._topic, message.body)
+        width, height = working_size(*size_of(frame))
+        grey = decode_frame(frame, ObservationConfig(width=width, height=height, colour=False))
+        before, self._before = self._before, (grey[..., 0], message.time_ns / SECOND_NS)
+        if not before:
+            return 0.0
+        frames, times_s = zip(before, self._before, strict=True)
+        view = self.view or first_view(self._config, width / height)
+        return float(motion_in(frames, times_s, view)[0][1])
