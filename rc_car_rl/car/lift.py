@@ -24,13 +24,15 @@ class LiftDetector:
         self._level, self._up = 0.0, GRAVITY_MPS2
         self._resting: tuple[float, float] | None = None
         self._tilted_s = self._rising_s = self._rise_mps = 0.0
+        self.is_seen_lifted = False  # by the picture, on a car with nothing to feel it by
 
     @property
     def is_lifted(self) -> bool:
         config = self._config
         # A car that has rolled over has crashed, so the flip's detector gets to speak first.
         needed_s = _TILTED_S + (config.flip_s if self._up < config.flip_mps2 else 0.0)
-        return config.lift_deg < 90 and (self._tilted_s >= needed_s or self._rising_s >= _RISING_S)
+        is_felt = self._tilted_s >= needed_s or self._rising_s >= _RISING_S
+        return config.lift_deg < 90 and (is_felt or self.is_seen_lifted)
 
     def feel(self, level_mps2: float, up_mps2: float, time_ns: int, *, is_standing: bool) -> None:
         elapsed_s = min((time_ns - self._time_ns) / SECOND_NS, _LONGEST_GAP_S)

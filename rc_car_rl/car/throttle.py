@@ -12,6 +12,8 @@ _OVERSHOOT = 1.2
 # A car takes about this long to follow its motor.
 _MOTOR_LAG_S = 0.2
 _LONGEST_INTEGRATION_S = 0.1
+# A picture may show too little speed, so the motor gets no more than this times the first guess.
+_MOST_BY_PICTURE = 1.25
 
 
 class Throttle:
@@ -26,6 +28,7 @@ class Throttle:
         self._motor = self._recent_motor = 0.0
         profile = config.car.profile
         is_ours_to_pulse = profile.reverse == "second_pulse" and not profile.pwm  # pwm_car does it
+        self._goes_by_picture = not profile.sensors.speed
         self._pulses = SecondPulse() if is_ours_to_pulse else None
 
     def cap(self, speed_mps: float) -> None:
@@ -60,6 +63,7 @@ class Throttle:
         elif has_loop:
             # Many encoders count up in reverse too.
             along_mps = measured_mps if speed_mps > 0 else abs(measured_mps)
+            ceiling = min(ceiling, self._most_motor(speed_mps))
             motor = self._speed_loop(abs(speed_mps), along_mps, elapsed_s, ceiling)
             motor = math.copysign(motor, speed_mps)
         elif command.speed_mps or speed_mps != wanted_mps:
@@ -81,7 +85,13 @@ class Throttle:
         holding = abs(self._recent_motor) if self._recent_motor * direction > 0 else 0.0
         room_mps = self.top_mps(direction) - abs(measured_mps)
         ceiling = holding + room_mps * motor_per_mps(self._config)
-        return min(max(ceiling, 0.0), self._gains.max_motor)
+        return min(max(ceiling, 0.0), self._most_motor(self.top_mps(direction)))
+
+    def _most_motor(self, speed_mps: float) -> float:
+        if not self._goes_by_picture:
+            return self._gains.max_motor
+        most = _MOST_BY_PICTURE * abs(speed_mps) * motor_per_mps(self._config)
+        return min(most, self._gains.max_motor)
 
     def _ramp(self, wanted_mps: float, elapsed_s: float) -> float:
         """Return the speed allowed now, which rises by time alone and falls at once."""

@@ -15,12 +15,14 @@ from rc_car_rl.car.lift import LiftDetector
 from rc_car_rl.car.messages import frame_delay_s
 from rc_car_rl.car.reasons import Takeover
 from rc_car_rl.car.scan import Scan
+from rc_car_rl.car.sight import camera_watch
 from rc_car_rl.core.car import Command, to_ns
 from rc_car_rl.core.config.profile import GRAVITY_MPS2, Channel, Flag, Stream
 from rc_car_rl.core.config.sections import Config
 
 Listener = Callable[[Any, int], None]
-FLIPS = {"flip", "flip by IMU"}
+FLIPS = {"flip", "flip by IMU", camera_watch.FLIP}
+PICTURE = "picture"  # as a stale sensor, a picture that shows too little to drive by
 _VOLTS_LAST_S = 2.0  # many drivers send them once a second
 
 
@@ -57,29 +59,51 @@ class Watch:
         self._derived = {
             name for name in ("jolt", "flip", "stuck") if derive_all or name not in codec.flags
         }
+        self._now_ns = 0  # the latest time that it has been told of
+        sensors = codec.sensors
+        # Wheels may spin, and then only a lidar or the picture shows that the car stands.
+        checks = bool(sensors.speed and "stuck" in self._derived and not sensors.scan)
+        self.camera = None
+        if sensors.camera and (checks or not sensors.speed):
+            self.camera = camera_watch.CameraWatch(codec, config, checks=checks)
         self._listen_to_sensors()
 
     @property
     def derives(self) -> bool:
-        return bool(self._derived or self._codec.sensors.scan)
+        return bool(self._derived or self._codec.sensors.scan or self.camera)
 
     def hear(self, topic: str, body: Any, time_ns: int) -> None:
         """Take a sensor's message. One that holds nonsense counts as silence."""
+        self._now_ns = max(self._now_ns, time_ns)
         for key, listener in self._listeners.get(topic, ()):
             with suppress(ValueError):
                 listener(body, time_ns)
                 self._heard_ns[key] = time_ns
 
     def drive(self, applied: Command) -> None:
-        self._detectors.drive(speed_of(applied, self._config))
+        """Take note of a command, which holds from the latest time that it was told of."""
+        config, speed_mps = self._config, speed_of(applied, self._config)
+        self._detectors.drive(speed_mps)
+        if self.camera:
+            if self._codec.profile.commands.drive.unit == "share":  # with what the loop has added
+                speed_mps = applied.motor / motor_per_mps(config)
+            self.camera.sight.drive(applied.steer_rad, speed_mps, self.camera.seconds(self._now_ns))
 
     def take_hits(self) -> set[str]:
         """Return the flags and detectors that are raised, or have been since the last call."""
+        if self.camera:
+            self._look(self.camera)
         hits, self._hits = self._hits, set()
         return hits | {name for name, raised in self._raised.items() if raised}
 
     def stale(self, now_ns: int) -> list[str]:
+        """Return the silent sensors. A speed that the picture tells is brought up to that time."""
+        self._now_ns = max(self._now_ns, now_ns)
         stale = [key for key, ns in self._stale_ns.items() if now_ns - self._heard_ns[key] > ns]
+        if (camera := self.camera) and not self._codec.sensors.speed:
+            self.speed_mps, _ = self.seen = camera.sight.reading(now_s := camera.seconds(now_ns))
+            if camera.sight.is_blind(now_s) and not ("camera" in stale or self.frame_delay_s):
+                stale.append(PICTURE)
         return ["camera", *stale] if self.frame_delay_s and "camera" not in stale else stale
 
     def readings(self, now_ns: int) -> tuple[float, float]:
@@ -168,6 +192,17 @@ class Watch:
         if raised:
             self._hits.add(name)
 
+    def _look(self, camera: camera_watch.CameraWatch) -> None:
+        sensors, raised = self._codec.sensors, camera.look()
+        if not (sensors.speed or sensors.acceleration):
+            self.lift.is_seen_lifted = camera.sight.handling.is_lifted
+        if sensors.acceleration or "flip" not in self._derived:
+            raised.pop(camera_watch.FLIP, None)
+        if sensors.speed and abs(self.speed_mps) < STANDING_MPS:
+            raised[camera_watch.STUCK] = False  # The odometry has told it.
+        for name, is_raised in raised.items():
+            self._note(name, is_raised)
+
     def _keep(self, topic: str, body: Any, time_ns: int) -> None:
         self._bodies[topic] = body
 
@@ -177,6 +212,8 @@ class Watch:
     def _on_frame(self, body: bytes, time_ns: int) -> None:
         delay_s = frame_delay_s(body, time_ns + self.clock_shift_ns) or 0.0
         self.frame_delay_s = delay_s if to_ns(delay_s) > self._stale_ns["camera"] else 0.0
+        if self.camera:
+            self.camera.hear(body, time_ns)
 
     def _on_speed(self, body: Any, time_ns: int) -> None:
         assert self._codec.sensors.speed

@@ -30,7 +30,7 @@ class GateReporter:
     def report(self, output: Output, request_ns: int, note: str) -> None:
         gate = self._gate
         why = reasons.joined(output.reasons)
-        self._applied.send(applied_message(request_ns, output.applied, why))
+        self._applied.send(applied_message(request_ns, output.applied, why, gate.watch.seen))
         self._unheard += 1
         is_moving = bool(output.command.motor or output.command.speed_mps)
         # The sampler reports each crash, and there are hundreds.

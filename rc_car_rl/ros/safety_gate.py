@@ -1,6 +1,7 @@
 """The gate node: the only one that moves the car."""
 
 import logging
+import math
 import time
 from contextlib import closing
 from functools import partial
@@ -87,6 +88,10 @@ class GateNode:
         self._requests = Requests(gate, config.gate)
         self._requested = link.inbox(topics.GATE_REQUEST, RECENT)
         self._pads = {t: link.inbox(t, SENSOR, topics.JOY) for t in config.joystick.topics}
+        camera = config.car.profile.sensors.camera
+        if lockstep and camera and gate.watch.camera and not config.car.profile.sensors.speed:
+            gate.watch.camera.keep(math.ceil(config.step_s / PERIOD_S))
+            gate.watch.topics[camera.topic] = True
         streams = config.car.profile.streams().values()
         by_topic = {stream.topic: stream for stream in streams} | link.codec.heard
         self._sensors = {
