@@ -110,6 +110,10 @@ def reading_of(
     )
     # Scaled after rounding to float32, as a message that has been through a bag already is.
     state[STEER] *= max_steer_rad
+    if sensors.steer:  # The car reports the command that it got, which makes up for its trim.
+        state[STEER] = min(
+            max(state[STEER] + codec.profile.trim_rad, -max_steer_rad), max_steer_rad
+        )
     inputs = {"image": image} if observation.has_camera else {}
     if observation.has_scan:
         inputs["scan"] = _scan_in(messages, state, codec)

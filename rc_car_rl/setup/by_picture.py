@@ -40,7 +40,9 @@ def motion_by_picture(
     for key in ("view_deg", "tilt_deg", "height_m", "upside_down"):
         doubt = camera.doubts.get(key)
         doubt = f"{doubt.capitalize()}. {_TRAINER_MEASURES}" if doubt else ""
-        if doubt and key != "view_deg":  # The gate does better by its own guess than by a wrong key.
+        if (
+            doubt and key != "view_deg"
+        ):  # The gate does better by its own guess than by a wrong key.
             progress.found.unknown[f"camera.{key}"] = doubt
         else:
             doubt = _BY_SCALE if key == "height_m" else doubt
@@ -48,7 +50,9 @@ def motion_by_picture(
     progress.found.unknown["camera.delay_s"] = "It can't be told from the commands' own delay."
     frames, times_s = _frames(bag)
     middles_s = times_s - np.diff(times_s, prepend=times_s[0]) / 2
-    speed, turn = (_on_grid(rate, middles_s, bag) for rate in motion_in(frames, times_s, camera.view))
+    speed, turn = (
+        _on_grid(rate, middles_s, bag) for rate in motion_in(frames, times_s, camera.view)
+    )
     speed = SensedMotion(abs(speed.values) * told.way, speed.known, size_doubt=_BY_SCALE)
     expected = speed.values * np.tan(told.steer_rad)
     fit = match(expected, turn.values, speed.known & turn.known, (-0.2, LAGS_S[1]))

@@ -16,6 +16,7 @@ from rc_car_rl.setup.progress import Progress
 from rc_car_rl.suggest.gridded_bag import GriddedBag
 from rc_car_rl.suggest.motion import SensedMotion
 from rc_car_rl.suggest.series import TICK_S, is_about
+from rc_car_rl.training.given_view import usual_views
 from rc_car_rl.training.view_fit import LONGEST_DELAY_S, Pairs, fit_view
 
 _STEP_S, _APART = 0.05, 6
@@ -36,8 +37,7 @@ def find_camera(
         return
     track, (indexes, _) = next(iter(bag.cameras.items()))
     width, height = size_of(next(track.frames(indexes[:1].tolist())))
-    usual = View.of_width(config.camera.view_deg, 0.6, tilt_rad=0.12, delay_s=0.07)
-    guesses = [usual._replace(right_sign=r, down_sign=d) for r, d in ((1, 1), (-1, 1), (-1, -1))]
+    guesses = usual_views(config)
     known = {"aspect": width / height}
     one = fit_view(pairs, guesses, known, np.random.default_rng(0))
     guesses = [guess for guess in guesses if guess.right_sign == one.right_sign]

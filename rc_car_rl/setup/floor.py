@@ -46,7 +46,10 @@ def drive_floor(
         if not floor.back:
             owner.tell("Carry the car back to where it started.")
 
-    turns = [(f"{name} for {OUT_M:g} m", partial(floor.out_and_back, locks)) for name, locks in TURNS.items()]
+    turns = [
+        (f"{name} for {OUT_M:g} m", partial(floor.out_and_back, locks))
+        for name, locks in TURNS.items()
+    ]
     if not mover.config.car.profile.sensors.speed:
         # Until the camera is measured, the car may be much faster than its picture seems to say.
         drive("creep ahead until its picture moves", partial(floor.seek, _SEEMS_SLOW_MPS))
@@ -93,7 +96,11 @@ class _Floor:
         """Yield rising levels, until the car cruises or has gone far enough."""
         mover, gate = self._mover, self._mover.config.gate
         rung = _MOTOR_RUNG if mover.takes_motor else _SPEED_RUNG_MPS
-        top = min(gate.max_motor, on_blocks + _MOST_FOR_LOAD) if mover.takes_motor else gate.max_speed_mps
+        top = (
+            min(gate.max_motor, on_blocks + _MOST_FOR_LOAD)
+            if mover.takes_motor
+            else gate.max_speed_mps
+        )
         level = max(_BELOW_BLOCKS * on_blocks, self._stood[sign])
         start_m, before_mps = mover.metres, 0.0
         while True:

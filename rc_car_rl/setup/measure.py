@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.setup import sensors
 from rc_car_rl.setup.bench import NO, UNSURE, YES, Owner

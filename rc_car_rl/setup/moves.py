@@ -1,14 +1,11 @@
 """One short move through the gate, on the owner's word."""
 
-import math
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
 from itertools import islice, repeat
 
 from rc_car_rl.car import reasons, topics
-from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.gate import PERIOD_S
-from rc_car_rl.car.messages import SEEN_SPEED, numbers_in, unpack
+from rc_car_rl.car.messages import unpack
 from rc_car_rl.car.second_pulse import SecondPulse
 from rc_car_rl.core.car import STOP, Command, Message
 from rc_car_rl.core.config.sections import Config

@@ -16,9 +16,9 @@ from rc_car_rl.setup.bench import NO, YES, Bench, Owner
 from rc_car_rl.setup.blocks import on_blocks
 from rc_car_rl.setup.bump import bump
 from rc_car_rl.setup.by_picture import camera_in
-from rc_car_rl.setup.drive import told_in
 from rc_car_rl.setup.cautious import cautious_config
 from rc_car_rl.setup.donkey import read_calibration
+from rc_car_rl.setup.drive import told_in
 from rc_car_rl.setup.floor import drive_floor
 from rc_car_rl.setup.gamepad import set_up_gamepad
 from rc_car_rl.setup.measure import measure

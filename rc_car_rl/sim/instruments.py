@@ -42,6 +42,7 @@ class Instruments:
         self._body, self._codec, self._channels = body, codec, channels
         steer = codec.sensors.steer
         self._full_steer = 1 if steer and steer.unit == "share" else lock_rad
+        self._trim = codec.profile.trim_rad / lock_rad  # which a car's own report knows nothing of
         # Serialising would take as long as the rest of a step, so bare numbers are spared it.
         self._constructors = _constructors_for(channels)
 
@@ -51,7 +52,7 @@ class Instruments:
         return {
             "speed": body.speed_mps,
             "heading": body.pose[2],
-            "steer": body.steer * self._full_steer,
+            "steer": (body.steer - self._trim) * self._full_steer,
             "motor": body.motor,
             "flip": body.flipped,
         }

@@ -2,18 +2,18 @@
 
 import logging
 import math
-from itertools import product
 
 import numpy as np
 
 from rc_car_rl.car.lens_file import file_lens
 from rc_car_rl.core.calibration import Calibration
-from rc_car_rl.core.config.sections import NO_CALIBRATION, CameraConfig, Config
+from rc_car_rl.core.config.sections import NO_CALIBRATION, Config
 from rc_car_rl.core.observation import COLLISION, HEADING, STEER
 from rc_car_rl.core.odometry import Steering, moves_of
 from rc_car_rl.core.view import Lens, Values, View
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.replay.range_labels import LEAST_MOVE_M, steps_apart
+from rc_car_rl.training.given_view import known_fields, signs_of, usual_views, ways_round
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.view_fit import (
     LONGEST_DELAY_S,
@@ -75,7 +75,7 @@ class Calibrator:
 
     def _told(self, view: View, lens: Lens | None) -> View:
         """Return the view, changed where the owner or the lens says otherwise."""
-        if _signs_of(view) not in (ways := _ways_round(self._config.camera)):
+        if signs_of(view) not in (ways := ways_round(self._config.camera)):
             view = view._replace(**ways[0])
         return with_known(view, known_fields(self._config, lens))
 
@@ -113,21 +113,9 @@ class Calibrator:
 
     def _guesses(self, old: Calibration) -> list[View]:
         """Return a usual camera, each way round that this one may be."""
-        usual = View.of_width(self._config.model.view_deg, 0.6, aspect=1.65, tilt_rad=0.12)
-        usual = usual._replace(delay_s=0.07)
-        ways = _ways_round(self._config.camera)
-        if old.steps > _SAMPLED_STEPS // 4 and _signs_of(old.view) in ways:
-            ways = [_signs_of(old.view)]
-        return [usual._replace(**way) for way in ways]
-
-
-def known_fields(config: Config, lens: Lens | None) -> dict[str, float]:
-    """Return the view's numbers that need no measuring, for ``with_known``."""
-    camera = config.camera
-    tilt_rad = None if camera.tilt_deg is None else math.radians(camera.tilt_deg)
-    given = {"tilt_rad": tilt_rad, "height_m": camera.height_m, "delay_s": camera.delay_s}
-    known = {name: value for name, value in given.items() if value is not None}
-    return known | (lens._asdict() if lens else {})
+        guesses = usual_views(self._config)
+        settled = [view for view in guesses if signs_of(view) == signs_of(old.view)]
+        return settled if settled and old.steps > _SAMPLED_STEPS // 4 else guesses
 
 
 def fit_steering(states: Values, guess: Steering, step_s: float) -> Steering:
@@ -194,29 +182,3 @@ def _pairs_in(pool: Pool, steering: Steering, config: Config) -> Pairs | None:
     frames = np.stack([pool.frames_at(steps[chosen], later) for later in (0, apart)], 1)
     moves = moves_of(states[chosen], steering, config.step_s)
     return Pairs(frames, moves, apart, steering, config.step_s)
-
-
-def _ways_round(camera: CameraConfig) -> list[dict[str, float]]:
-    """Return the signs of each way round that the owner's word leaves open, the plainest first.
-
-    A plain floor looks much like a ceiling, so a picture is taken to be both upside down and
-    mirrored only where the owner has said one of the two.
-    """
-    ways = list(product(_either(camera.upside_down), _either(camera.mirrored)))
-    return [_signs(*way) for way in ways[:3]]
-
-
-def _signs_of(view: View) -> dict[str, float]:
-    return {"right_sign": view.right_sign, "down_sign": view.down_sign}
-
-
-def _either(told: bool | None) -> tuple[bool, ...]:
-    return (False, True) if told is None else (told,)
-
-
-def _signs(upside_down: bool, mirrored: bool) -> dict[str, float]:
-    """An upside-down camera is turned half round, which swaps left and right too."""
-    return {
-        "right_sign": -1.0 if upside_down != mirrored else 1.0,
-        "down_sign": -1.0 if upside_down else 1.0,
-    }

@@ -350,7 +350,11 @@ def drives_as_told(garage, config):
     wanted = math.tan(config.car.max_steer_rad / 2) / config.wheelbase_m
     is_at_speed = is_about(speed_mps, config.goal.speed_mps, 1.5) and speed_mps > 0
     return (
-        is_at_speed and abs(straight) < 0.1 and is_about(left, wanted, 1.5) and left > 0 and -1 < back_mps < -0.2
+        is_at_speed
+        and abs(straight) < 0.1
+        and is_about(left, wanted, 1.5)
+        and left > 0
+        and -1 < back_mps < -0.2
     )
 
 
