@@ -55,6 +55,7 @@ def drive_floor(
         drive("creep ahead until its picture moves", partial(floor.seek, _SEEMS_SLOW_MPS))
         for _ in range(2):
             drive(*turns.pop(0))
+        del turns[0]  # With its second creep, one weave is enough.
         owner.tell("Measuring the camera.")
         mover.speedometer.view = look()
     drive(f"creep up to {1.5 * OUT_M:.1f} m ahead, ever faster", partial(floor.seek, CRUISE_MPS))

@@ -137,7 +137,8 @@ class Mover:
         ]
         if answers:
             self.reasons = sorted({r for answer in answers for r in reasons.reasons_in(answer)})
-        self.speedometer.hear(messages)
+        if recording or self.config.car.profile.sensors.speed:  # On blocks a picture says nothing.
+            self.speedometer.hear(messages)
         self.metres += self.speed_mps * PERIOD_S
         if recording:
             self._heard += recording.shrunk(messages)

@@ -12,6 +12,7 @@ from rc_car_rl.setup.moves import MOVING_MPS, Mover, ticks
 from rc_car_rl.setup.progress import Progress
 
 _SPIN_UP_S, _FOR_A_PRESS_S, _TO_STOP_S, _TO_LIFT_S = 1.2, 10.0, 3.0, 10.0
+_TO_WATCH_S = 1.5
 _COASTING = 0.25  # Wheels in the air may still have this much of their speed.
 _LIFTED = (reasons.LIFTED, reasons.FLIP, reasons.COLLISION)
 # To a stock teleop, a second button beside RB is as if RB had been let go.
@@ -91,7 +92,7 @@ class _Stops:
         self._spun_mps = self._mover.speed_mps
 
     def _until_stopped(self, request: Command | None) -> Iterator[Command | None]:
-        for each in repeat(request, ticks(_TO_STOP_S)):
+        for each in repeat(request, ticks(_TO_STOP_S if self._has_sensor else _TO_WATCH_S)):
             if not self._has_sensor or self._mover.speed_mps > MOVING_MPS / 2:
                 yield each
         self._ended_mps = self._mover.speed_mps

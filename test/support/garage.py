@@ -30,6 +30,7 @@ from rc_car_rl.sim.backends import open_simulator
 from rc_car_rl.sim.gated_mock import GatedMock
 from rc_car_rl.sim.mock import Mock
 from rc_car_rl.sim.mujoco import drivetrain, lenses
+from rc_car_rl.sim.raycast import FLIPPED_S
 from rc_car_rl.suggest.series import is_about
 
 # What a real owner and a real gate take, in seconds, beside the car's own time.
@@ -209,7 +210,7 @@ class Garage:
         if text.startswith("Lift its nose"):
             self.mock.faults.ask_for("flip")
         if text.startswith("Put it back"):
-            self._wait(6.0)
+            self._wait(FLIPPED_S + 0.5)
         if "where it started" in text:
             self._place(self._start)
 
