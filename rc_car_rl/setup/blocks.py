@@ -1,6 +1,7 @@
 """The moves on blocks: what turns the wheels, which way they go, and how the ESC reverses."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from rc_car_rl.core.car import Command
 from rc_car_rl.core.config.profile import YAW_RATES
@@ -74,7 +75,7 @@ class _Wheels:
         A speed sensor finds it in one move. Without one, the owner is asked after each level.
         """
         for tried in [levels] if self._has_sensor else [[level] for level in levels]:
-            self._mover.move(words, lambda t=tried: self._climb(sign, t, after, pulses))
+            self._mover.move(words, partial(self._climb, sign, tried, after, pulses))
             if self._has_sensor and (after or not self._turned_at):
                 return self._turned_at, UNSURE
             question = f"Which way did they turn{' at the end' if after else ''}?"

@@ -51,13 +51,14 @@ def bump(
         return
     # The lidar is to see how near the box gets.
     config = progress.config({"detect.contact_m": 0})
-    mover, noticed = Mover(bench, owner, config), []
+    mover, noticed = Mover(bench, owner, config), False
 
     def plan() -> Iterator[Command]:
-        noticed.clear()
+        nonlocal noticed
+        noticed = False
         for _ in range(ticks(_LONGEST_S)):
             if reasons.COLLISION in mover.reasons:
-                noticed.append(True)
+                noticed = True
                 yield from mover.hold(0, _BACK_S)
                 back = Command(0.0, None, config.reset.backup_motor)
                 yield from repeat(back, ticks(min(config.reset.backup_s, _BACK_S)))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rc_car_rl.car.board import MOVING_MOTOR
-from rc_car_rl.core.config.profile import Profile
+from rc_car_rl.core.config.profile import Channel, Profile
 from rc_car_rl.importing.drive import Values, true_runs
 from rc_car_rl.setup.drive import Told, rounded_to, settled
 from rc_car_rl.setup.moves import MOVING_MPS
@@ -61,7 +61,7 @@ def _add_gain(moving: Values, stood: Values, back: Values, doubt: str, progress:
     """Fit a line, which is made to pass through the fastest speed, since the car drives faster."""
     top_level, top_mps = moving[moving[:, 0].argmax()].tolist()
     if np.ptp(moving[:, 1]) >= _LEAST_SPREAD_MPS:
-        per_mps = 1 / max(np.polyfit(*moving.T, 1)[0], 1e-3)
+        per_mps = 1 / max(np.polyfit(moving[:, 0], moving[:, 1], 1)[0], 1e-3)
     else:
         # Too low a gain makes the car slow, which is the safer mistake.
         per_mps, doubt = (top_level - stood.max(initial=0)) / top_mps, doubt or _ONE_SPEED
@@ -86,5 +86,5 @@ def _add_scale(moving: Values, profile: Profile, doubt: str, progress: Progress)
     if abs((gain := speed_mps / level) - 1) > _CLOSE:
         why = f"told to go {level:.2f} m/s, the car went {speed_mps:.2f}"
         for key, channel in profile.streams().items():
-            if key in ("commands.drive", "teleop.drive"):
-                progress.add(f"{PROFILE}{key}.scale", rounded(channel.scale * gain), why, doubt)  # type: ignore[attr-defined]
+            if key in ("commands.drive", "teleop.drive") and isinstance(channel, Channel):
+                progress.add(f"{PROFILE}{key}.scale", rounded(channel.scale * gain), why, doubt)

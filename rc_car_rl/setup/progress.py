@@ -97,7 +97,7 @@ class Progress(BaseModel):
 
 
 def dotted(keys: dict[str, Any], path: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in keys.items():
         is_section = isinstance(value, dict) and value
         flat |= dotted(value, f"{path}{key}.") if is_section else {f"{path}{key}": value}

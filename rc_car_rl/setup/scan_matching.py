@@ -68,4 +68,5 @@ def _points(scan: Any) -> Values:
     angles = scan.angle_min + every * scan.angle_increment * np.arange(len(ranges))
     valid = (ranges > max(scan.range_min, _NEAREST_M)) & (ranges < min(scan.range_max, _FURTHEST_M))
     valid &= np.isfinite(angles)
-    return ranges[valid, None] * np.column_stack((np.cos(angles[valid]), np.sin(angles[valid])))
+    directions = np.column_stack((np.cos(angles[valid]), np.sin(angles[valid])))
+    return np.asarray(ranges[valid, None] * directions)

@@ -55,6 +55,6 @@ class Speedometer:
         before, self._before = self._before, (grey[..., 0], message.time_ns / SECOND_NS)
         if not before:
             return 0.0
-        frames, times_s = zip(before, self._before, strict=True)
+        frames, times_s = (before[0], self._before[0]), (before[1], self._before[1])
         view = self.view or first_view(self._config, width / height)
         return float(motion_in(frames, times_s, view)[0][1])

@@ -44,7 +44,7 @@ class _Stops:
         self._spun_mps = self._ended_mps = 0.0
 
     def by_button(self, button: str, reason: str) -> None:
-        def plan() -> Iterator[Command]:
+        def plan() -> Iterator[Command | None]:
             yield from self._spin_up()
             self._owner.tell(f"Press {button} now.")
             for request in self._mover.hold(self._level, _FOR_A_PRESS_S):
