@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -18,7 +18,9 @@ from rc_car_rl.core.config.load import given_values, load_config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.ros.executables import require_ros
 from rc_car_rl.setup.answers import Answers, choice_for
-from rc_car_rl.setup.bench import YES
+from rc_car_rl.setup.bench import IN_PERSON, NO, YES
+
+_NAMING_A_PROFILE = "car", "car.profile", "car.profile.base"
 
 
 def setup(
@@ -43,13 +45,17 @@ def setup(
 
     if os.path.lexists(out):
         raise RcCarError(f"{out} exists; give --out a new name, or remove it first")
+    if not (answers or sys.stdin.isatty()):
+        raise RcCarError("setup needs a terminal, as with ssh -t, or else a file of --answers")
     load_config(config_file, overrides or [])
     owner = _AtTheKeyboard(Answers(answers) if answers else None)
     progress = Progress.read(folder_for(out))
-    progress.give(given_values(config_file, overrides or []))
+    progress.give(_given(config_file, overrides or []))
     if progress.done:
         owner.tell(f"Carrying on. To start afresh, remove {folder_for(out)}.")
-    owner.tell("Looking for the car. Enter stops a move at once, and so does Ctrl-C.")
+    owner.tell(
+        f"Looking for the car. {'Enter or ' if sys.stdin.isatty() else ''}Ctrl-C stops a move."
+    )
     try:
         with closing(RosBench()) as bench:
             checks = Setup(bench, owner, out, progress, donkey).run()
@@ -76,6 +82,15 @@ def setup(
         raise Exit(1)
 
 
+def _given(file: Path | None, overrides: list[str]) -> dict[str, Any]:
+    """Return the user's keys. Changing one key of a profile does not name the default one."""
+    values = given_values(file, overrides)
+    naming = [text for text in overrides if text.partition("=")[0].strip() in _NAMING_A_PROFILE]
+    if not given_values(file, naming).get("car", {}).get("profile"):
+        (values.get("car", {}).get("profile") or {}).pop("base", None)
+    return values
+
+
 class _AtTheKeyboard:
     """The file answers first. What it leaves open is asked on standard input."""
 
@@ -92,7 +107,10 @@ class _AtTheKeyboard:
         if self._answers and (choice := self._answers.answer(key, choices)):
             self.tell(words + choice)
             return choice
-        if self._answers and not sys.stdin.isatty():
+        if not sys.stdin.isatty():
+            if key == IN_PERSON:
+                self.tell(f"{words}Only a person at a terminal may say so.")
+                return NO
             raise RcCarError(f"the answers have no {key}, for: {words.strip()}")
         while True:
             while self.says_stop():  # What was typed before the question is no answer to it.
@@ -104,7 +122,6 @@ class _AtTheKeyboard:
                 return choice
 
     def says_stop(self) -> bool:
-        """A pipe is a script, whose lines are answers."""
         if not (sys.stdin.isatty() and select.select([sys.stdin], [], [], 0)[0]):
             return False
         if not sys.stdin.readline():

@@ -8,19 +8,8 @@ from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.setup.bench import NO, YES
 
 KEYS = (
-    *(
-        "car",
-        "donkey",
-        "commands",
-        "camera",
-        "without",
-        "scale",
-        "on_blocks",
-        "gamepad",
-        "go",
-        "release",
-    ),
-    *("turned", "pointed", "stopped", "on_floor", "went", "bump", "hit"),
+    *("car", "donkey", "commands", "camera", "own", "without", "scale", "on_blocks", "gamepad"),
+    *("go", "release", "turned", "pointed", "stopped", "on_floor", "moved", "went", "bump", "hit"),
 )
 _SYNONYMS = {"true": YES, "false": NO}
 

@@ -8,6 +8,8 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.doctor.checks import Check
 
 YES, NO, UNSURE = "yes", "no", "unsure"
+# This is the key of a question that follows a person's stop. No file may answer it.
+IN_PERSON = "in person"
 
 
 class Graph(NamedTuple):

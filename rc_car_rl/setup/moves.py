@@ -10,7 +10,7 @@ from rc_car_rl.car.second_pulse import SecondPulse
 from rc_car_rl.core.car import STOP, Command, Message
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.setup.bench import NO, YES, Bench, Owner
+from rc_car_rl.setup.bench import IN_PERSON, NO, YES, Bench, Owner
 from rc_car_rl.setup.recording import Recording
 from rc_car_rl.setup.speedometer import Speedometer
 
@@ -44,6 +44,7 @@ class Mover:
         self.metres = 0.0  # of this move, whichever way
         self.reasons: list[str] = []
         self._heard: list[Message] = []
+        self._is_stopped_by_hand = False
         bench.start_gate(config)
 
     @property
@@ -72,10 +73,11 @@ class Mover:
         expected: Collection[str] = (),
         recording: Recording | None = None,
     ) -> None:
-        """Drive the plan, and again on the owner's word if the gate stops it unexpectedly."""
+        """Drive the plan, and again on the owner's word if it is cut short."""
         for _ in range(_TRIES):
             if self._owner.ask("go", words, (YES, NO)) == NO:
                 raise Stopped
+            self._is_stopped_by_hand = False
             self._heard = []
             try:
                 trouble = self._get_ready() or self._drive(plan(), expected, recording)
@@ -88,7 +90,21 @@ class Mover:
                 return
             again = " Stand the car where it started." if recording else ""
             self._owner.tell(f"The move was cut short: {trouble}.{again}")
+            if self._is_stopped_by_hand:
+                self._ask_in_person("Go on with setup?")
         raise RcCarError(f"{_TRIES} moves in a row were cut short: {trouble}")
+
+    def _ask_in_person(self, question: str) -> None:
+        if self._owner.ask(IN_PERSON, question, (YES, NO)) == NO:
+            raise Stopped
+
+    def _trouble(self, expected: Collection[str]) -> str:
+        """Return why the move must end, if it must."""
+        found = [reason for reason in self.reasons if reason not in expected]
+        by_key = self._owner.says_stop()
+        by_pad = {reasons.ESTOP, reasons.DISARMED} & set(found) or reasons.is_takeover(found)
+        self._is_stopped_by_hand = bool(by_key or by_pad)
+        return "you stopped it" if by_key else reasons.joined(map(reasons.in_words, found))
 
     def _get_ready(self) -> str:
         """Arm the gate, and wait until it would pass a request. Return why it never would."""
@@ -96,8 +112,7 @@ class Mover:
         self.reasons, told = [reasons.DISARMED], {reasons.DISARMED, reasons.STALE_COMMAND}
         self._tick(STOP)
         if reasons.ESTOP in self.reasons:
-            if self._owner.ask("release", "The e-stop is latched. Release it?", (YES, NO)) == NO:
-                raise Stopped
+            self._ask_in_person("The e-stop is latched. Release it, and go on?")
             self._bench.forget()
             if refusal := self._bench.switch("release"):
                 return refusal
@@ -108,24 +123,24 @@ class Mover:
             is_off = tick >= ticks(1) and {reasons.DISARMED, reasons.ESTOP} & set(self.reasons)
             if not self.reasons or is_off:
                 break
-            if self._owner.says_stop():
-                return "you stopped it"
+            if trouble := self._trouble(self.reasons):
+                return trouble
             for reason in set(self.reasons) - told if tick >= ticks(1) else ():
                 self._owner.tell(f"Waiting, since {reasons.in_words(reason)}.")
                 told.add(reason)
-        return reasons.joined(map(reasons.in_words, self.reasons))
+        return self._trouble(())
 
     def _drive(self, plan: Plan, expected: Collection[str], recording: Recording | None) -> str:
         self.metres = 0.0
         for part in (self.hold(0, _BEFORE_S), islice(plan, ticks(_LONGEST_S))):
             for request in part:
                 self._tick(request, recording)
-                if self._owner.says_stop():
-                    return "you stopped it"
-                if unexpected := [reason for reason in self.reasons if reason not in expected]:
-                    return reasons.joined(map(reasons.in_words, unexpected))
+                if trouble := self._trouble(expected):
+                    return trouble
         for request in self.hold(0, _AFTER_S):
             self._tick(request, recording)
+            if trouble := self._trouble([*expected, *self.reasons]):
+                return trouble
         return ""
 
     def _tick(

@@ -7,7 +7,7 @@ from rc_car_rl.car import topics
 from rc_car_rl.core.config.profile import Profile, Stream
 from rc_car_rl.core.config.profile_file import SHIPPED, shipped
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.setup.bench import NO, Graph, Owner
+from rc_car_rl.setup.bench import NO, YES, Graph, Owner
 from rc_car_rl.setup.progress import PROFILE, Progress
 from rc_car_rl.suggest.suggestions import listed
 
@@ -72,13 +72,21 @@ def find_sensors(graph: Graph, progress: Progress, owner: Owner) -> None:
         return bool(stream and graph.spoken.get(name) == stream.type)
 
     # A sensor beside the car's other topics is more likely to be this car's.
-    spoken = sorted(
-        graph.spoken, key=lambda name: (not name.startswith(namespace), len(name), name)
-    )
+    spoken = sorted(graph.spoken, key=lambda name: (not _is_in(name, namespace), len(name), name))
     changes: dict[str, dict[str, Any] | None] = {}
+    strangers: dict[str, bool] = {}
+
+    def is_this_cars(name: str) -> bool:
+        if not (_is_in(name, namespace) or name in strangers):
+            strangers[name] = owner.ask("own", f"Is {name} this car's own?", (YES, NO)) == YES
+        return strangers.get(name, True)
+
     for role, stream in profile.sensors:
+        if f"{PROFILE}sensors.{role}" in progress.given:
+            continue
         if role == "camera":
-            if camera := _camera(graph, stream if is_there(stream) else None, namespace, owner):
+            camera = _camera(graph, stream if is_there(stream) else None, namespace, owner)
+            if camera and (is_there(stream) or is_this_cars(camera)):
                 changes[role] = {"topic": camera, "type": graph.spoken[camera]}
             elif stream and not is_there(stream):
                 changes[role] = None
@@ -86,7 +94,7 @@ def find_sensors(graph: Graph, progress: Progress, owner: Owner) -> None:
             kind, keys = _SENSORS.get(role, ("", {}))
             name = next((name for name in spoken if graph.spoken[name] == kind), None)
             # A VESC's heading only follows the steering command.
-            if name and not (role == "heading" and profile.stack):
+            if name and not (role == "heading" and profile.stack) and is_this_cars(name):
                 is_alike = stream and stream.type == kind
                 changes[role] = {"topic": name, "type": kind, **({} if is_alike else keys)}
             elif stream:
@@ -170,6 +178,10 @@ def _camera(graph: Graph, usual: Stream | None, namespace: str, owner: Owner) ->
         return compressed if compressed in pictures else ""
     cameras = sorted(name for name in pictures if f"{name}/compressed" not in pictures)
     return _choose(owner, "camera", "Which camera looks ahead?", cameras) if cameras else ""
+
+
+def _is_in(name: str, namespace: str) -> bool:
+    return name.startswith(f"{namespace.rstrip('/')}/")
 
 
 def _choose(owner: Owner, key: str, question: str, choices: list[str]) -> str:

@@ -21,14 +21,15 @@ FILE_NAME = "progress.json"
 
 
 class Progress(BaseModel):
-    """``found`` is by the config's dotted keys. Those that are ``given`` are the user's own."""
+    """``found`` is by the config's dotted keys."""
 
     version: Literal[1] = 1
     done: list[str] = []
-    given: list[str] = []
+    gave: dict[str, Any] = {}  # the user's own keys
     found: Suggestions = Field(default_factory=Suggestions)
     # These turn the wheels on blocks, forward and back: motor values, or m/s if it takes those.
     levels: tuple[float, float] = (0.0, 0.0)
+    senses_on_blocks: bool = True  # whether a speed sensor shows wheels that turn in the air
     seen: list[str] = []  # the keys of the signs that the owner has seen to be right
 
     @classmethod
@@ -46,22 +47,41 @@ class Progress(BaseModel):
         write_whole(folder / FILE_NAME, self.model_dump_json(indent=1).encode())
 
     def give(self, values: dict[str, Any]) -> None:
-        """Take the keys of the user's own config. A profile is a start, and the rest is final."""
+        """Take those of the user's own keys that are new since the last time.
+
+        They are final, except that a profile's values are a start, and a gamepad's are pressed.
+        """
         for key, value in dotted(values).items():
             key = f"{PROFILE}base" if key == "car.profile" else key
-            if key != "version" and not (self.done and key.startswith(PROFILE)):
-                self._replace(key, value, _GIVEN)
-                self.given += [] if key.startswith(PROFILE) or key in self.given else [key]
+            is_of_profile = key.startswith(PROFILE)
+            is_old = key in self.gave and self.gave[key] == value
+            if key == "version" or is_old or (value is None and not is_of_profile):
+                continue
+            if self.done and key == f"{PROFILE}base" and value != self.found.values.get(key):
+                raise RcCarError("this setup was begun with another profile; remove its folder")
+            self.gave[key] = value
+            self._replace(key, value, _GIVEN)
+
+    @property
+    def given(self) -> set[str]:
+        """Return the keys that are final."""
+        return {
+            key
+            for key, value in self.gave.items()
+            if value is None or not key.startswith((PROFILE, "joystick.")) or "deadman" in key
+        }
 
     def add(self, key: str, value: Any, evidence: str, doubt: str = "") -> None:
-        if key not in self.given:
+        if not any(f"{key}.".startswith(f"{given}.") for given in self.given):
             self._replace(key, value, evidence, doubt)
+        elif key in self.gave:
+            self.found.evidence[key] = f"{_GIVEN}; setup would have written {value}"
 
     def take(self, suggested: Suggestions, key: str) -> None:
         """Take a profile's key, or all the keys under it, from what `profile suggest` found."""
         for its, value in suggested.values.items():
             if f"{its}.".startswith(f"{key}."):
-                self._replace(PROFILE + its, value, suggested.evidence.get(its, ""))
+                self.add(PROFILE + its, value, suggested.evidence.get(its, ""))
         for its, doubt in suggested.unknown.items():
             if f"{its}.".startswith(f"{key}."):
                 self.found.unknown[PROFILE + its] = doubt

@@ -13,13 +13,13 @@ from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.view import View
 from rc_car_rl.doctor.checks import Check
 from rc_car_rl.setup.bench import NO, YES, Bench, Owner
-from rc_car_rl.setup.blocks import on_blocks
+from rc_car_rl.setup.blocks import NO_REVERSE, on_blocks
 from rc_car_rl.setup.bump import bump
 from rc_car_rl.setup.by_picture import camera_in
 from rc_car_rl.setup.cautious import cautious_config
 from rc_car_rl.setup.donkey import read_calibration
 from rc_car_rl.setup.drive import told_in
-from rc_car_rl.setup.floor import drive_floor
+from rc_car_rl.setup.floor import Floor
 from rc_car_rl.setup.gamepad import set_up_gamepad
 from rc_car_rl.setup.measure import measure
 from rc_car_rl.setup.moves import Mover, Stopped, ticks
@@ -85,7 +85,8 @@ class Setup:
 
     def _look(self) -> None:
         progress, owner, graph = self._progress, self._owner, self._graph
-        if not (self._donkey or any(key.startswith(PROFILE) for key in progress.found.values)):
+        has_profile = {f"{PROFILE}base", f"{PROFILE}commands.drive.type"} & {*progress.found.values}
+        if not (self._donkey or has_profile):
             choose_profile(graph, progress, owner)
         read_calibration(self._donkey, progress, owner)
         find_sensors(graph, progress, owner)
@@ -133,10 +134,13 @@ class Setup:
             config = cautious_config(progress, on_blocks=False)
             recording = Recording(config, self._listen(config))
             look = partial(self._look_at_camera, recording, config)
-            drive_floor(Mover(self._bench, owner, config), owner, progress, recording, look)
+            floor = Floor(Mover(self._bench, owner, config), owner, progress, recording)
+            floor.drive(look)
             recording.write(self._floor_bag)
             owner.tell("Measuring.")
             if measure(self._floor_bag, config, progress, owner):
+                if not floor.reverses:
+                    progress.add("reset.backup_s", 0, "the car did not reverse", NO_REVERSE)
                 self._final_config()
                 return
             progress.write(self._folder)
@@ -162,9 +166,10 @@ class Setup:
         self._bench.stand(on_blocks=True)
 
     def _stand_on_floor(self) -> None:
+        behind_m = 1 if DRIVE in self._progress.seen else 2
         question = (
-            "Is the car on the floor, with 2 m clear ahead, 1.5 m to each side and 1 m behind, and "
-            "nobody in that space?"
+            f"Is the car on the floor, with 2 m clear ahead, 1.5 m to each side and {behind_m} m "
+            "behind, and nobody in that space?"
         )
         if not self._is_on_floor and self._owner.ask("on_floor", question, (YES, NO)) == NO:
             raise Stopped

@@ -8,38 +8,41 @@ from rc_car_rl.core.car import Command
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.setup.bench import NO, YES, Bench, Owner
 from rc_car_rl.setup.cautious import cautious_config
-from rc_car_rl.setup.moves import MOVING_MPS, Mover, ticks
+from rc_car_rl.setup.moves import MOVING_MPS, Mover, Stopped, ticks
 from rc_car_rl.setup.progress import Progress
 
 _SPIN_UP_S, _FOR_A_PRESS_S, _TO_STOP_S, _TO_LIFT_S = 1.2, 10.0, 3.0, 10.0
 _TO_WATCH_S = 1.5
 _COASTING = 0.25  # Wheels in the air may still have this much of their speed.
-_LIFTED = (reasons.LIFTED, reasons.FLIP, reasons.COLLISION)
-# To a stock teleop, a second button beside RB is as if RB had been let go.
-_EXPECTED = (reasons.ESTOP, reasons.DISARMED, reasons.STALE_COMMAND, reasons.DEADMAN)
+_LIFTED = (reasons.LIFTED, reasons.FLIP, reasons.COLLISION, reasons.DISARMED, reasons.DEADMAN)
 _UNSAFE = "Do not put this car on the floor until that is mended."
 
 
 def try_stops(bench: Bench, progress: Progress, owner: Owner) -> None:
     """Raise RcCarError where a stop leaves the wheels turning."""
     config = cautious_config(progress, on_blocks=True)
-    stops = _Stops(Mover(bench, owner, config), owner, progress.levels[0])
+    mover = Mover(bench, owner, config)
+    has_sensor = bool(config.car.profile.sensors.speed) and progress.senses_on_blocks
+    stops = _Stops(mover, owner, progress.levels[0], has_sensor=has_sensor)
     if "joystick" not in progress.found.unknown:
         stops.by_button("Back", reasons.DISARMED)
         stops.by_button("B", reasons.ESTOP)
-    stops.by_silence("The wheels will turn, and the commands will cease. Go?", lambda: None)
+        if owner.ask("release", "Release the e-stop?", (YES, NO)) == NO:
+            raise Stopped
+        bench.switch("release")
+    stops.by_silence()
     sensors = config.car.profile.sensors
     if (sensors.acceleration or not sensors.speed) and not stops.by_lifting():
         progress.found.unknown["detect.lift_deg"] = (
             "The gate did not notice the car being lifted, so press B before you pick it up."
         )
-    stops.by_silence("The wheels will turn, and the gate will be killed. Go?", bench.kill_gate)
+    stops.by_killing(bench.kill_gate)
 
 
 class _Stops:
-    def __init__(self, mover: Mover, owner: Owner, level: float) -> None:
+    def __init__(self, mover: Mover, owner: Owner, level: float, *, has_sensor: bool) -> None:
         self._mover, self._owner, self._level = mover, owner, level
-        self._has_sensor = bool(mover.config.car.profile.sensors.speed)
+        self._has_sensor = has_sensor
         self._was_heard = False
         self._spun_mps = self._ended_mps = 0.0
 
@@ -55,21 +58,39 @@ class _Stops:
             yield from self._until_stopped(self._mover.command(self._level))
 
         words = f"The wheels will turn. Stop them with {button}. Go?"
-        self._mover.move(words, plan, expected=_EXPECTED)
+        # To a stock teleop, a second button beside RB is as if RB had been let go.
+        self._mover.move(words, plan, expected=(reason, reasons.DEADMAN))
         if not self._was_heard:
             raise RcCarError(f"the gate did not hear {button}. Run setup again, and press it")
         self._judge(f"{button} did not stop the wheels")
 
-    def by_silence(self, words: str, cause: Callable[[], None]) -> None:
+    def by_silence(self) -> None:
         def plan() -> Iterator[Command | None]:
             yield from self._spin_up()
-            if reasons.DEADMAN in self._mover.reasons:
-                raise RcCarError("the deadman button was let go too soon; run setup again")
-            cause()
+            self._was_heard = False
+            for request in self._until_stopped(None):
+                yield request
+                self._was_heard |= reasons.STALE_COMMAND in self._mover.reasons
+
+        # A long silence also disarms the gate. Any other stop would spoil the trial.
+        words = "The wheels will turn, and the commands will cease. Go?"
+        self._mover.move(words, plan, expected=(reasons.STALE_COMMAND, reasons.DISARMED))
+        if not self._was_heard:
+            raise RcCarError(
+                "the gate did not stop by itself when commands ceased; run setup again"
+            )
+        self._judge("the wheels went on turning with no command")
+
+    def by_killing(self, kill: Callable[[], None]) -> None:
+        def plan() -> Iterator[Command | None]:
+            yield from self._spin_up()
+            kill()
             yield from self._until_stopped(None)
 
-        self._mover.move(words, plan, expected=_EXPECTED)
-        self._judge("the wheels went on turning with nobody in control")
+        has_deadman = self._mover.config.car.profile.stock_teleop
+        words = "The wheels will turn, and the gate will be killed."
+        self._mover.move(f"{words}{' Keep holding RB.' if has_deadman else ''} Go?", plan)
+        self._judge("the wheels went on turning with no gate")
 
     def by_lifting(self) -> bool:
         """Return whether the gate notices. The wheels stand still, since hands are near them."""
@@ -83,7 +104,7 @@ class _Stops:
                     self._was_heard = bool({reasons.LIFTED, reasons.FLIP} & {*self._mover.reasons})
 
         words = "The wheels will stand still. Lift the car's nose until it is nearly upright. Go?"
-        self._mover.move(words, plan, expected=(*_EXPECTED, *_LIFTED))
+        self._mover.move(words, plan, expected=_LIFTED)
         self._owner.tell("Put it back on its blocks.")
         return self._was_heard
 

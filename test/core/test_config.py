@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 from folders import CONFIGS, SAMPLES, TROUBLES
 from rc_car_rl import RcCarError, load_config
-from rc_car_rl.core.config.earlier_profiles import as_it_was_driven
 from rc_car_rl.core.config.load import dump_config
-from rc_car_rl.core.config.profile_file import load_profile
+from rc_car_rl.core.config.profile_file import load_profile, profile_keys
 from rc_car_rl.core.config.sections import CONFIG_VERSION, Config
 from rc_car_rl.run.directory import RunDir
 
@@ -181,7 +180,9 @@ def test_a_stored_config_of_each_version_opens_with_every_value_that_it_has(vers
     assert load_text(tmp_path, dump_config(config).decode()) == config
     if isinstance(name := stored["car"]["profile"], str):
         stored["car"].pop("profile")
-        assert config.car.profile == load_profile(as_it_was_driven(name, version))
+        assert config.car.profile == load_profile(
+            profile_keys(name, Path(), is_earlier=version < 4)
+        )
     kept = config.model_dump(mode="json")
     for name, section in stored.items():
         if isinstance(section, dict):
@@ -197,3 +198,18 @@ def test_a_run_of_version_1_is_not_rewritten_for_its_version_alone(tmp_path):
     run.adopt(run.load_config(None, ["version=2"]), drives=True)
     assert [file.read_bytes() for file in tmp_path.glob("config*.yaml")] == [old]
     assert run.load_config(None, []).joystick.topics == ("joy", "teleop/joy")
+
+
+@pytest.mark.parametrize("profile", ["mushr", "{base: mushr, namespace: /a}", "own.yaml"])
+def test_an_earlier_config_keeps_the_values_that_its_profile_was_driven_with(profile, tmp_path):
+    (tmp_path / "own.yaml").write_text("base: mushr\n")
+    text = f"car: {{profile: {profile}}}\naction: {{min_speed_mps: 1.2, max_speed_mps: 1.2}}\n"
+    assert load_text(tmp_path, f"version: 1\n{text}").car.profile.sensors.heading
+    with pytest.raises(RcCarError, match="above the profile's max_speed_mps"):
+        load_text(tmp_path, f"version: 4\n{text}")
+
+
+def test_an_earlier_profile_file_keeps_the_values_of_its_base(tmp_path):
+    (file := tmp_path / "own.yaml").write_text("version: 1\nbase: f1tenth\n")
+    assert load_profile(str(file)).sensors.speed.sign == 1
+    assert load_profile("f1tenth").sensors.speed.sign == -1

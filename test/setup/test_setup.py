@@ -11,6 +11,7 @@ from rc_car_rl.car.throttle import Throttle
 from rc_car_rl.setup.moves import Stopped
 from rc_car_rl.setup.progress import Progress
 from rc_car_rl.setup.stages import folder_for
+from rc_car_rl.sim.mock_motor import MockMotor
 
 HOBBY_CAR = {
     "base": "rccar",
@@ -104,15 +105,46 @@ def test_a_stop_that_leaves_the_wheels_turning_keeps_the_car_off_the_floor(out, 
     assert "on_floor" not in garage.asked
 
 
-def test_nothing_moves_without_the_owners_word_or_after_their_stop(out):
+def test_nothing_moves_without_the_owners_word(out):
     garage = Garage(car_of({"base": "rccar"}, pad=XBOX), go="no")
     with pytest.raises(Stopped):
         garage.set_up(out, progress_at_the_stops())
     assert not garage.moved_unasked
-    garage = Garage(car_of({"base": "rccar"}, pad=XBOX))
-    garage.says_stop = lambda: garage.mock.wheels.speed_mps > 0.2
-    with pytest.raises(RcCarError, match="cut short: you stopped it"):
-        garage.set_up(out, progress_at_the_stops())
-    assert garage.asked.count("go") == 3
+
+
+@pytest.mark.parametrize("by", ["Enter", "B", "Back"])
+def test_a_persons_stop_ends_a_move_and_only_a_person_goes_on(by, out):
+    garage = Garage(car_of({"base": "rccar"}, pad=XBOX), **{"in person": "no"})
+    progress = progress_at_the_stops()
+    progress.done.append("the stops")
+
+    def says_stop():
+        if garage.mock.wheels.speed_mps > 0.1 and by != "Enter" and not garage._hands:
+            garage.tell(f"Press {by}.")
+        return garage.mock.wheels.speed_mps > 0.1 and by == "Enter"
+
+    garage.says_stop = says_stop
+    with pytest.raises(Stopped):
+        garage.set_up(out, progress)
+    assert garage.asked == ["on_floor", "go", "in person"]
     assert not garage.rig.gate.switches.armed
     assert garage.rig.output.command.motor == 0
+
+
+def test_a_speed_sensor_that_has_died_gets_the_car_one_short_move(out):
+    keys = {"base": "rccar", "motor_per_mps": 0.1, "sensors": {"speed": {"scale": 1e4}}}
+    garage = Garage(car_of(keys, pad=XBOX))
+    progress = progress_at_the_stops()
+    progress.done.append("the stops")
+    progress.levels = 0.06, 0.06
+    with pytest.raises(RcCarError, match="its speed sensor did not show it"):
+        garage.set_up(out, progress)
+    assert math.dist(garage.mock.body.pose[:2], garage._start[:2]) < 2
+
+
+def test_an_esc_that_brakes_the_cars_forward_is_refused(out, monkeypatch):
+    speed_mps = MockMotor.speed_mps
+    monkeypatch.setattr(MockMotor, "speed_mps", lambda self, mps: -speed_mps(self, mps))
+    garage = Garage(car_of({"base": "rccar", "reverse": "second_pulse"}, pad=None))
+    with pytest.raises(RcCarError, match="Swap the motor's two wires"):
+        garage.set_up(out)

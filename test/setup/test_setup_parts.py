@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from rc_car_rl import RcCarError
 from rc_car_rl.car import topics
+from rc_car_rl.cli.setup import _given
 from rc_car_rl.core.config.profile_file import SHIPPED, shipped
 from rc_car_rl.setup.answers import Answers
 from rc_car_rl.setup.bench import Graph
@@ -234,3 +235,31 @@ def test_two_scans_of_a_room_give_the_move_between_them(x, y, turn):
     assert move_between(scan(0, 0, 0.01), scan(x, y, 0.01 + turn)) == pytest.approx(
         (x + 0.01 * y, y - 0.01 * x, turn), abs=0.005
     )
+
+
+def test_a_lower_cap_of_the_users_own_holds_for_each_move():
+    progress = progress_for("rccar")
+    progress.give({"gate": {"max_motor": "0.12"}, "car": {"speed_mps": "0.3"}})
+    gate = cautious_config(progress, on_blocks=False).gate
+    assert (gate.max_speed_mps, gate.max_motor) == (0.3, 0.12)
+
+
+def test_a_key_that_is_new_when_setup_carries_on_is_taken_and_an_old_one_is_not():
+    progress, keys = Progress(), {"base": "jetracer", "trim_rad": "0"}
+    progress.give({"car": {"profile": keys}})
+    progress.add("car.profile.trim_rad", 0.05, "measured")
+    progress.done.append("a stage")
+    progress.give({"car": {"profile": keys | {"pwm": {"bus": "7"}}}})
+    assert (progress.profile.trim_rad, progress.profile.pwm.bus) == (0.05, 7)
+
+
+def test_one_key_of_a_profile_names_no_car():
+    assert _given(None, ["car.profile.pwm.bus=7"]) == {"car": {"profile": {"pwm": {"bus": "7"}}}}
+    named = _given(None, ["car.profile=jetracer", "car.profile.pwm.bus=7"])
+    assert named["car"]["profile"]["base"] == "jetracer"
+
+
+def test_another_cars_sensors_are_taken_only_on_the_owners_word():
+    one, two = graph_of("donkeycar", "/red"), graph_of("f1tenth", "/blue")
+    config, _ = looked_at(Graph(one.spoken | two.spoken, one.heard), car="donkeycar", own="no")
+    assert config.car.profile.sensors == shipped("donkeycar").sensors

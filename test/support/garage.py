@@ -216,7 +216,7 @@ class Garage:
 
     def ask(self, key, question, choices):
         self.asked.append(key)
-        seen, self._is_asked_to_move = self._seen, key in ("go", "release")
+        seen, self._is_asked_to_move = self._seen, key in ("go", "in person")
         self.seconds += ANSWER_S
         if key == "go":
             self._seen = []
@@ -278,6 +278,8 @@ class Garage:
             )
         if key == "stopped":
             return "yes" if rolling and abs(seen[-1].speed_mps) < 0.05 else "no"
+        if key == "moved":
+            return "yes" if len(rolling) > 15 else "no"
         if key == "hit":
             return "yes" if self._has_hit else "no"
         return {"scale": "1:10", "gamepad": "yes" if self.car.pad else "no"}.get(key, choices[0])

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from rc_car_rl.core.config.earlier_profiles import as_it_was_driven
+from rc_car_rl.core.config.earlier_profiles import CONFIG_VERSIONS
 from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, SHIPPED, profile_keys
 from rc_car_rl.core.config.sections import NO_CALIBRATION, Config, SimConfig
 from rc_car_rl.core.config.yaml_file import parse_yaml, read_mapping, validate
@@ -58,8 +58,8 @@ def given_values(path: str | Path | None, overrides: Iterable[str]) -> dict[str,
         }
         _anchor_paths(values, path.parent)
         if isinstance(car := values.get("car"), dict) and car.get("profile"):
-            source = as_it_was_driven(car["profile"], values.get("version"))
-            car["profile"] = _profile_from(source, path.parent)
+            is_earlier = str(values.get("version")) in CONFIG_VERSIONS
+            car["profile"] = _profile_from(car["profile"], path.parent, is_earlier=is_earlier)
     for override in overrides:
         _apply(values, override)
     _anchor_paths(values, Path.cwd())
@@ -117,10 +117,14 @@ def _apply(values: dict[str, Any], override: str) -> None:
     values[leaf] = text if is_path and text not in ("", "null") else parse_yaml(text, key)
 
 
-def _profile_from(source: Any, folder: Path) -> Any:
-    """Resolve a profile from ``folder``. A file stays a path, so that its errors name it."""
+def _profile_from(source: Any, folder: Path, *, is_earlier: bool) -> Any:
+    """Resolve a profile from ``folder``. A file stays a path if it can, for errors to name."""
     if not isinstance(source, str):
-        return profile_keys(source, folder)
+        return profile_keys(source, folder, is_earlier=is_earlier)
+    if is_earlier:
+        keys = profile_keys(source, folder, is_earlier=True)
+        if keys != profile_keys(source, folder):
+            return keys
     return source if source.lower() in SHIPPED else str(folder / Path(source).expanduser())
 
 

@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from rc_car_rl.core.config import earlier_profiles
 from rc_car_rl.core.config.profile import Profile
 from rc_car_rl.core.config.yaml_file import parse_yaml, read_mapping, validate
 from rc_car_rl.core.errors import ConfigError
@@ -40,13 +41,20 @@ def dump_profile(profile: Profile) -> str | dict[str, Any]:
     }
 
 
-def profile_keys(source: Any, folder: Path, depth: int = 0) -> dict[str, Any]:
-    """Return the keys of ``source``, on top of those of its ``base``."""
+def profile_keys(
+    source: Any, folder: Path, depth: int = 0, *, is_earlier: bool = False
+) -> dict[str, Any]:
+    """Return the keys of ``source``, on top of those of its ``base``.
+
+    In what ``is_earlier``, a shipped profile's name has the values that it was driven with.
+    """
     if depth > _MAX_BASES:
         raise ConfigError(f"car.profile: over {_MAX_BASES} bases deep; is it its own base?")
     if isinstance(source, str):
         file = folder / Path(source).expanduser()
         if source.lower() in SHIPPED:
+            if is_earlier and (values := earlier_profiles.VALUES.get(source.lower())):
+                return _merged(profile_keys(source, folder), values)
             file = _SHIPPED_FOLDER / f"{source.lower()}.yaml"
         elif not file.exists():
             raise ConfigError(
@@ -58,7 +66,10 @@ def profile_keys(source: Any, folder: Path, depth: int = 0) -> dict[str, Any]:
         raise ConfigError("car.profile: expected a profile's name, its file or its keys")
     keys = dict(source)
     base = keys.pop("base", None)
-    return _merged(profile_keys(base, folder, depth + 1), keys) if base else keys
+    if not base:
+        return keys
+    is_earlier |= str(keys.get("version")) in earlier_profiles.PROFILE_VERSIONS
+    return _merged(profile_keys(base, folder, depth + 1, is_earlier=is_earlier), keys)
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
