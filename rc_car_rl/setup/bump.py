@@ -49,8 +49,7 @@ def bump(
     if owner.ask("bump", question, (YES, NO)) == NO:
         progress.found.unknown["detect"] = _UNTRIED
         return
-    # The lidar is to see how near the box gets.
-    config = progress.config({"detect.contact_m": 0})
+    config = progress.config()
     mover, noticed = Mover(bench, owner, config), False
 
     def plan() -> Iterator[Command]:
@@ -71,7 +70,11 @@ def bump(
         mover.move(words, plan, expected=[reasons.COLLISION], recording=recording)
         if owner.ask("hit", "Did it run into the box?", (YES, NO)) == YES:
             break
-        if noticed:
+        if noticed and config.car.profile.sensors.scan and config.detect.contact_m:
+            # The profile has the nose further from the lidar than it is.
+            config = progress.config({"detect.contact_m": 0})
+            mover = Mover(bench, owner, config)
+        elif noticed:
             raise RcCarError(
                 "the car took a free drive for a crash. See that it stands on a level floor in "
                 "good light, with its sensors fixed firmly, and run setup again"
