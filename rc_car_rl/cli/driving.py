@@ -26,17 +26,27 @@ def run_for(command: str, out: Path | None) -> RunDir:
 def simulator_config(policies: list[Any], config_file: Path | None, flags: list[str]) -> Config:
     """Load a config. Unless it names a back end, it takes that of the first opened policy's run.
 
-    A run on the ray caster gives nothing, so that the hallway stays the default.
+    A run on the ray caster gives nothing, so that the hallway stays the default. A run's car that
+    has no odometry is taken too, unless the config names a car.
     """
     from rc_car_rl.driving.open_policy import PolicyFile
     from rc_car_rl.toolkit.training_frames import run_of
 
     files = (policy for policy in policies if isinstance(policy, PolicyFile))
     run = next(filter(None, map(run_of, files)), None)
-    own = run.own_config(Config()).sim if run else Config().sim
-    if own.backend == "raycast":
-        return load_config(config_file, flags)
-    return load_config_on(own, config_file, flags)
+    own = run.own_config(Config()) if run else Config()
+
+    def load(flags: list[str]) -> Config:
+        if own.sim.backend == "raycast":
+            return load_config(config_file, flags)
+        return load_config_on(own.sim, config_file, flags)
+
+    config = load(flags)
+    if own.car.profile.sensors.speed or config.car.profile != Config().car.profile:
+        return config
+    if any(flag.startswith("car.profile") for flag in flags):
+        return config
+    return load([f"car.profile={own.car.profile.model_dump_json()}", *flags])
 
 
 @contextmanager

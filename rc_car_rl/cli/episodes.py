@@ -7,8 +7,10 @@ from typer import Argument, Option
 
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, printable, show
+from rc_car_rl.cli.proposals import propose
 from rc_car_rl.core.episode import End
 from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.importing.proposal_files import confirm
 from rc_car_rl.report.words import holdings_in_words, table
 from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.crash_marks import mark_crash, unmark
@@ -42,6 +44,13 @@ def episodes(
         Option(metavar="N", help="It ends in a crash after N steps; the rest is another episode."),
     ] = None,
     unmarks: Annotated[bool, Option("--unmark", help="Undo the --crash-at that ends it.")] = False,
+    proposes: Annotated[
+        bool, Option("--propose", help="Look for crashes in their pictures. It marks none.")
+    ] = False,
+    confirms: Annotated[
+        str | None,
+        Option("--confirm", metavar="N,N,...", help="Mark these proposed crashes, or all."),
+    ] = None,
     belongs: Annotated[
         bool | None,
         Option("--belongs/--apart", help="Pool the odd ones that were driven like these; or undo."),
@@ -54,6 +63,8 @@ def episodes(
     changes: dict[str, Any] = {"excluded": excluded, "side": side, "end": end, "labelled": labelled}
     is_change = any(value is not None for value in changes.values())
     is_edit = is_change or unmarks or crash_at is not None or belongs is not None
+    if (proposes and is_edit) or (confirms is not None and (proposes or is_edit or names or every)):
+        raise RcCarError("give --propose, then --confirm, and then any other change, each alone")
     if (names and every) or (is_edit and not (names or every)):
         raise RcCarError("name the episodes to change, or else give --all")
     if crash_at is not None and (unmarks or end not in (None, "collision")):
@@ -62,7 +73,18 @@ def episodes(
     config = run.config_for_reading(config_file, overrides or [])
     (catalog := Catalog(run, config, "guest")).refresh()
     chosen = choose(catalog.entries, names) if names else catalog.entries
+    if proposes:
+        unlabelled = [e for e in chosen if not e.labelled and e.status != "excluded"]
+        wanted = chosen if names or every else unlabelled
+        propose(run, config, sorted(wanted, key=_in_driving_order), as_json)
+        return
     changed = len(chosen) if is_edit else 0
+    if confirms is not None:
+        numbers = (
+            None if confirms == "all" else options.numbers_in(confirms or ",", "--confirm", int)
+        )
+        changed = len(bags := confirm(run, config, catalog, numbers))
+        chosen = [entry for entry in catalog.entries if entry.summary.copy_name in bags]
     before = {entry.name for entry in catalog.entries}
     remarks = []
     if crash_at is not None:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, progress_bar, show
+from rc_car_rl.cli.proposals import hint_to_propose
 from rc_car_rl.core.config.profile_file import load_profile
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.workers import check_workers
@@ -95,7 +96,9 @@ def ingest(
         "notes": [{"path": str(path), "note": note} for path, note in report.notes],
     }
     lines = report.lines() if recordings else [f"There is no bag or tub in {paths[0]}."]
-    show(result, [*lines, *holdings_in_words(out, catalog)], as_json)
+    show(
+        result, [*lines, *holdings_in_words(out, catalog), *hint_to_propose(out, catalog)], as_json
+    )
     if not catalog.totals["steps"]:
         raise RcCarError(
             "every episode in the run is excluded"

@@ -32,6 +32,7 @@ class GatedCar(SimCar):
     """
 
     is_scored = False
+    _unread: list[Message]  # since the last step, but for the frames
 
     def __init__(
         self, config: Config, simulator: Simulator | None = None, frames: MockFrames | None = None
@@ -117,7 +118,7 @@ class GatedCar(SimCar):
         self._heard = {*self.gated.codec.heard, topics.GATE_APPLIED}
         self._rng, self._touched, self._well_ns = rng, False, self._now_ns
         self._newest: dict[str, Message] = {}
-        self._unread: list[Message] = []
+        self._unread = []
         self.drive(STOP)
 
     def _on_contact(self, contact: Contact) -> None:

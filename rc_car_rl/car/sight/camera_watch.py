@@ -2,11 +2,12 @@
 
 from collections import deque
 from contextlib import suppress
+from typing import Any
 
 from rc_car_rl.car.codec import MessageCodec
 from rc_car_rl.car.frames import decode_frame, size_of
 from rc_car_rl.car.messages import stamp_ns
-from rc_car_rl.car.sight.picture import working_size
+from rc_car_rl.car.sight.picture import Grey, working_size
 from rc_car_rl.car.sight.sight import SHORTEST_GAP_S, Sight
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.config.observation import ObservationConfig
@@ -93,10 +94,14 @@ class CameraWatch:
         is_repeated = pixels == earlier and self._config.detect.frozen_camera
         if is_repeated or time_s - sight.seen_s < SHORTEST_GAP_S:
             return
-        width, height = size_of(message)
-        if not width * height:
-            raise ValueError("the camera frame is empty")
-        width, height = working_size(width, height)
-        grey = decode_frame(message, ObservationConfig(width=width, height=height, colour=False))
+        sight.see(grey_of(message), time_s)
         self._pixels = pixels
-        sight.see(grey[..., 0], time_s)
+
+
+def grey_of(message: Any) -> Grey:
+    """Decode a frame at the size at which it is compared, or raise ValueError."""
+    width, height = size_of(message)
+    width, height = working_size(max(width, 1), height)
+    return decode_frame(message, ObservationConfig(width=width, height=height, colour=False))[
+        ..., 0
+    ]

@@ -19,14 +19,15 @@ _STILL_PACE, _CREEPING_PACE, _SUDDEN = 0.025, 0.3, 0.25
 _WAVERING = 0.35  # of the glances show no advance at all
 # A stop is plain where things were near. The far side of a hall needs a longer look.
 _NEAR_PACE, _LONGER_LOOK_S = 0.6, 0.55
-_FLOOR_PACE, _SLIDING_PACE, _FULL_SPEED = 0.3, 0.5, 0.25
+_FLOOR_PACE, _SLIDING_PACE, _FULL_SPEED = 0.3, 0.6, 0.25
 _SHAKE_RAD, _STEERED_RAD_S = 0.1, 0.2
 _FOLLOWED = 0.6
 # A swerve is a turn that the steering did not ask for, by so many of its usual scatter.
-_SCATTERS, _LEAST_SWERVE_RAD = 5.5, 0.06
+_SCATTERS, _LEAST_SWERVE_RAD = 5.0, 0.06
 _FIRST_SCATTER_RAD_M, _SCATTER_S = 0.25, 8.0
 _MOST_SCATTER_RAD_M = 0.2  # A car that drifts, or whose frames come unevenly, swerves all the time.
 _OF_THE_SWING = 0.15
+_LOOMING = 2.0  # a second: a wall that comes nearer so fast slides past as if the car had turned
 
 
 class PictureCrashes:
@@ -40,11 +41,17 @@ class PictureCrashes:
     def restart(self) -> None:
         self._glances: deque[Glance] = deque(maxlen=_KEPT_GLANCES)
         self._moved_s = self.still_s = self.unseen_s = self._earlier_pace = 0.0
+        self._alarmed_s = math.inf  # so long ago
         self.is_still = self.has_swerved = self.is_sliding = False
 
     @property
     def has_moved(self) -> bool:
         return self._moved_s >= _STILL_S
+
+    @property
+    def is_free(self) -> bool:
+        """Say whether the car has lately gone as it was told, so that it may be learned from."""
+        return self._alarmed_s > _EARLIER_S
 
     @property
     def is_stuck(self) -> bool:
@@ -72,6 +79,8 @@ class PictureCrashes:
             self._moved_s += glance.duration_s
         self.is_sliding = self._slides()
         self.has_swerved = self._swerves(turn_doubt_rad)
+        is_alarmed = self.is_stuck or self.has_swerved
+        self._alarmed_s = 0.0 if is_alarmed else self._alarmed_s + glance.duration_s
 
     def _last(self, duration_s: float) -> list[Glance]:
         """Return the glances that cover so long, the newest first."""
@@ -117,6 +126,8 @@ class PictureCrashes:
         shifts = [g.shift for g in recent if g.shift and is_plain(g)]
         if not self.has_moved or len(shifts) < len(recent):
             return False
+        if median(shift.closing for shift in shifts) > _LOOMING * recent[0].duration_s:
+            return False
         # A lost frame makes one glance's turn wrong, and no wall does that.
         swerves_rad = [s.yaw_rad - g.expected_yaw_rad for s, g in zip(shifts, recent, strict=True)]
         swerve_rad = abs(median(swerves_rad)) * len(recent)
@@ -127,7 +138,7 @@ class PictureCrashes:
         usual_rad = math.hypot(
             self._scatter_rad_m * metres, doubt_rad / 2, _OF_THE_SWING * swing_rad
         )
-        duration_s = recent[0].duration_s
+        duration_s = recent[0].duration_s if self.is_free else 0.0
         self._scatter_s = min(self._scatter_s + duration_s, _SCATTER_S)
         scatter_rad_m = min(swerve_rad / metres, 4 * self._scatter_rad_m) + 1e-3
         self._scatter_rad_m = toward(

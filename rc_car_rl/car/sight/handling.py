@@ -15,7 +15,7 @@ _FORGET_S, _SETTLED_S, _TILTED_S, _PUT_DOWN_S = 1.0, 0.4, 0.15, 1.0
 _STANDING_SHARE = 0.1  # of detect.lift_deg: only a hand tilts a car that stands
 _CALM_RAD_S = 0.03
 _ROLL_IN_A_TURN = 0.5  # is what a wrong guess at the camera's tilt makes of a turn
-_FOLLOWED = 0.6
+_FOLLOWED, _LEVEL = 0.6, 0.4
 _TUMBLE_S, _TUMBLE_RAD_S = 1.5, 2.0
 # The band above the horizon is looked for, either way up, in a wider one.
 _COLUMNS, _DROPS = 48, np.arange(-0.5, 0.22, 0.035)
@@ -64,10 +64,12 @@ class PictureHandling:
 
     def _follow_tilt(self, glance: Glance, *, is_followed: bool) -> None:
         duration_s, shift = glance.duration_s, glance.shift
-        if shift and (is_followed or abs(shift.roll_rad) > _TUMBLE_RAD_S * duration_s):
+        if glance.level > _LEVEL:  # What moves is someone who passes by.
+            self._rates_rad_s = np.zeros(2)
+        elif shift and (is_followed or abs(shift.roll_rad) > _TUMBLE_RAD_S * duration_s):
             roll_rad = max(abs(shift.roll_rad) - _ROLL_IN_A_TURN * abs(shift.yaw_rad), 0.0)
-            turns_rad = shift.pitch_rad, math.copysign(roll_rad, shift.roll_rad)
-            self._rates_rad_s = np.array(turns_rad) / duration_s
+            seen_rad = shift.pitch_rad, math.copysign(roll_rad, shift.roll_rad)
+            self._rates_rad_s = np.array(seen_rad) / duration_s
         else:  # A car that rolls too fast to be followed goes on rolling.
             is_tumbling = abs(self._rates_rad_s[1]) > _TUMBLE_RAD_S
             self._rates_rad_s = self._rates_rad_s * (0.0, 0.85 if is_tumbling else 0.0)

@@ -135,7 +135,7 @@ def _pairs_in(
     """Return pairs of frames from the steady parts of moves, and the size of their pictures."""
     changes = np.flatnonzero((np.diff(np.sign(motors)) != 0) | (abs(np.diff(curvatures)) > 0.05))
     starts = np.append(0, changes + 1)
-    spans = []
+    spans: list[tuple[int, int]] = []
     for start, end in pairwise([*starts.tolist(), len(motors)]):
         if end > start and motors[start]:
             marks_s = np.arange(times_s[start] + _STEADY_S, times_s[end - 1], _APART_S)

@@ -21,7 +21,8 @@ _BELIEF_S, _FOLLOWS_S, _FORGETS_S = 1.0, 0.3, 4.0
 _SCALE_M = 20.0  # over which a height that was not given is measured
 _TILT_FIRST_M, _TILT_M = 0.3, 15.0
 _TILTS_RAD = -0.4, 0.9
-_LEAST_GAIN = 0.3
+_LEAST_GAIN, _TIGHTEST_RAD_M = 0.3, 2.0
+_RIGID, _NEARLY_ALL = 0.25, 0.85
 # The commands are so far off for each metre, and so is a picture that has lost all its patches.
 _COMMANDS_RAD_M, _LOST_RAD_M = 0.1, 0.3
 
@@ -33,6 +34,7 @@ class Glance(NamedTuple):
     expected_m: float
     shift: Shift | None
     followed: float  # the share of the patches that were found again
+    level: float  # and of those that neither rose nor fell
     floor_m: float | None  # where the floor showed clearly
     believes_floor: bool
     expected_yaw_rad: float  # as the picture would show it
@@ -90,28 +92,37 @@ class PictureOdometry:
         terms = self._turn_terms(start_s, end_s)
         yaw_rad, duration_s = self.turns.turn_rad(terms), end_s - start_s
         tracks = follow(before, after, view.right_sign * yaw_rad * view.focal * WIDTH)
-        curvature = min(max(yaw_rad / terms[-1], -2.0), 2.0) if terms[-1] else 0.0
+        curvature = min(max(yaw_rad / (terms[-1] or 1.0), -_TIGHTEST_RAD_M), _TIGHTEST_RAD_M)
         shift = shift_of(tracks, view, after.size, expected_m, curvature)
         tried_m = expected_m
         if abs(expected_m) < _ROLLING_MPS * duration_s:  # It may coast, or be pushed.
-            rolls = shift and abs(shift.advance_m) > _ROLLING_MPS * duration_s
-            tried_m = math.copysign(_PUSHED_MPS * duration_s, shift.advance_m) if rolls else 0.0
+            advance_m = shift.advance_m if shift else 0.0
+            rolls = abs(advance_m) > _ROLLING_MPS * duration_s
+            tried_m = math.copysign(_PUSHED_MPS * duration_s, advance_m) if rolls else 0.0
         turn = (shift.yaw_rad, shift.pitch_rad, shift.roll_rad) if shift else (yaw_rad, 0.0, 0.0)
         floor = floor_move(before, after, view, turn, tried_m) if tried_m else None
         floor_m = floor.metres if floor and floor.clearness > CLEAR else None
         believes = self._belief > 0.5
         return Glance(
-            duration_s, expected_m, shift, tracks.share, floor_m, believes, yaw_rad, terms
+            duration_s,
+            expected_m,
+            shift,
+            tracks.share,
+            tracks.level_share,
+            floor_m,
+            believes,
+            yaw_rad,
+            terms,
         )
 
-    def move(self, glance: Glance, time_s: float, *, is_held: bool) -> None:
-        """Add a glance up. A car that ``is_held`` doesn't go as it is told, so teaches nothing."""
+    def move(self, glance: Glance, time_s: float, *, is_held: bool, is_free: bool) -> None:
+        """Add a glance up. Only a car that ``is_free`` of anything in its way is learned from."""
         self._time_s, shift = time_s, glance.shift
         is_driven = abs(glance.expected_m) >= _ROLLING_MPS * glance.duration_s
-        floor_mps = 0.0 if is_driven else (glance.floor_m or 0.0) / glance.duration_s
-        self._pushed_mps = floor_mps if abs(floor_mps) >= _ROLLING_MPS else 0.0
+        self._pushed_mps = 0.0 if is_driven else _pushed_mps(glance)
         if not (glance.expected_m or self._pushed_mps):
             return  # A car that doesn't roll doesn't turn, whatever passes before it.
+        teaches = is_driven and is_free and not is_held
         yaw_rad = 0.0 if is_held else glance.expected_yaw_rad
         if shift:
             metres = abs(glance.expected_m)
@@ -119,10 +130,10 @@ class PictureOdometry:
             own_rad = _COMMANDS_RAD_M * metres + self.turns.doubt_rad(glance.terms)
             trust = own_rad**2 / (own_rad**2 + doubt_rad**2) if is_driven else 1.0
             yaw_rad += trust * (shift.yaw_rad - yaw_rad)
-            if is_driven and not is_held and shift.advance_m * glance.expected_m > 0:
+            if teaches and shift.advance_m * glance.expected_m > 0:
                 self.turns.learn(glance.terms, shift.yaw_rad, doubt_rad + _COMMANDS_RAD_M * metres)
                 self._learn_tilt(shift, metres)
-        if is_driven and not is_held:
+        if teaches:
             self._learn_speed(glance)
         self._heading_rad += yaw_rad / self._yaw_scale
 
@@ -179,6 +190,16 @@ class PictureOdometry:
         step_rad = math.copysign(2.0, shift.advance_m) * pitch_rad / self._tilt_m
         tilt_rad = min(max(self.view.tilt_rad - step_rad, _TILTS_RAD[0]), _TILTS_RAD[1])
         self.view = self.view._replace(tilt_rad=tilt_rad)
+
+
+def _pushed_mps(glance: Glance) -> float:
+    """Return the speed of a car that isn't driven, if the whole scene moves as it would then."""
+    shift, metres = glance.shift, glance.floor_m or 0.0
+    if not shift or abs(metres) < _PUSHED_MPS / 2 * glance.duration_s:
+        return 0.0
+    is_rigid = shift.misfit < _RIGID and glance.followed > _NEARLY_ALL
+    can_steer_so = abs(shift.yaw_rad) < _TIGHTEST_RAD_M * abs(metres)
+    return metres / glance.duration_s if is_rigid and can_steer_so else 0.0
 
 
 def toward(value: float, target: float, lags: float) -> float:

@@ -25,6 +25,7 @@ _FEWEST_PATCHES = 4
 _DARK_LEVEL, _FAINT_SHARE = 16, 0.03
 _MISMATCH = 0.45  # of a patch's contrast
 _BEST_PX = 0.06  # no patch is placed better than this
+_LEVEL_PX = 0.2
 _UNTIL = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.02
 
 
@@ -97,6 +98,12 @@ class Tracks(NamedTuple):
     sureness: Values  # [n, 2, 2], in 1/px²; an edge is sure of nothing along itself
     share: float  # of those that were looked for
 
+    @property
+    def level_share(self) -> float:
+        """Return the share that kept their height, of those that would show a change in it."""
+        falls_px = (self.after - self.before)[self.sureness[:, 1, 1] > _LEVEL_PX**-2, 1]
+        return float((abs(falls_px) < _LEVEL_PX).mean()) if len(falls_px) else 0.0
+
 
 def follow(before: Picture, after: Picture, pan_px: float) -> Tracks:
     """Find one picture's patches in the next, which is expected to have moved so far right."""
@@ -138,9 +145,9 @@ def correlation(one: Values, two: Values) -> float:
 
 def _shading(pixels: Values) -> Values:
     """Blur widely. A lens's dark corners go on darkening past the edge, or they would show."""
-    pad, box = [_SHADING_PX] * 4, (_SHADING_PX, _SHADING_PX)
+    pad, box = _SHADING_PX, (_SHADING_PX, _SHADING_PX)
     edges, mirrored = (
-        cv2.copyMakeBorder(pixels, *pad, kind)
+        cv2.copyMakeBorder(pixels, pad, pad, pad, pad, kind)
         for kind in (cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT_101)
     )
     inner = slice(_SHADING_PX, -_SHADING_PX)

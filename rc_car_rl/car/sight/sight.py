@@ -82,7 +82,7 @@ class Sight:
         if is_judged:
             self.crashes.take(glance, odometry.turns.doubt_rad(glance.terms))
         self._note_blankness(glance, before, after)
-        odometry.move(glance, time_s, is_held=self._is_held)
+        odometry.move(glance, time_s, is_held=self._is_held, is_free=self.crashes.is_free)
         self.handling.take(glance, before, after, odometry.view)
         return glance
 
