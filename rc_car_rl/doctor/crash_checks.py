@@ -18,9 +18,11 @@ _BY_PICTURE = "If the car can't measure its speed, set sensors.speed to null."
 
 def check_crashes(survey: Survey, config: Config) -> CheckResult:
     sensors = config.car.profile.sensors
-    takes_motor = config.car.profile.commands.drive.unit == "share"
+    profile = config.car.profile
+    # The rccar's own stuck flag waits for a motor value of its own.
+    has_own_flag = sensors.stuck and profile.commands.drive.unit == "share"
     if config.action.min_speed_mps < DRIVING_MPS or (
-        takes_motor and config.gate.max_motor <= MOVING_MOTOR
+        has_own_flag and profile.dead_motor + config.gate.max_motor <= MOVING_MOTOR
     ):
         fix = f"Drive at {DRIVING_MPS} m/s or more, with gate.max_motor above {MOVING_MOTOR}."
         return "fail", "the car may go too slowly to be found stuck", fix
