@@ -23,7 +23,8 @@ from rc_car_rl.suggest.suggestions import Suggestions, rounded
 
 JOLT = f"{PROFILE}detect.jolt_mps2"
 FRONT = f"{PROFILE}sensors.scan.front_m"
-_LONGEST_S, _BACK_S, _TRIES = 5.0, 1.0, 3
+_LONGEST_S, _REST_S, _BACK_S, _TRIES = 5.0, 0.7, 2.0, 3
+_ORDINARY_PERCENT = 99.8  # The rest may be a touch.
 # These are multiples of the hardest acceleration in setup's moves, which are slow.
 _ABOVE_ORDINARY = 2.0
 _LEAST_JOLT_MPS2 = 7.0  # The gate itself speeds a car up at 5.
@@ -40,12 +41,12 @@ def bump(
 ) -> None:
     """``files`` are the bag of the moves on the floor, and the one to write."""
     floor, own = files
-    ordinary_mps2 = _hardest_jolt(floor, progress.config())
+    ordinary_mps2 = _jolt(floor, progress.config(), _ORDINARY_PERCENT)
     if ordinary_mps2:
         least_mps2 = max(_ABOVE_ORDINARY * ordinary_mps2, progress.profile.detect.jolt_mps2)
         why = f"ordinary driving reaches {ordinary_mps2:.2g} m/s2"
         progress.add(JOLT, rounded(least_mps2, 2), why, _UNTRIED)
-    question = "Try a slow crash? Stand a heavy box, or a wall with a towel on it, 0.5 m ahead."
+    question = "Try a slow crash? Stand a heavy box, or a wall with a towel on it, 1 m ahead."
     if owner.ask("bump", question, (YES, NO)) == NO:
         progress.found.unknown["detect"] = _UNTRIED
         return
@@ -58,9 +59,9 @@ def bump(
         for _ in range(ticks(_LONGEST_S)):
             if reasons.COLLISION in mover.reasons:
                 noticed = True
-                yield from mover.hold(0, _BACK_S)
+                yield from mover.hold(0, _REST_S)
                 back = Command(0.0, None, config.reset.backup_motor)
-                yield from repeat(back, ticks(min(config.reset.backup_s, _BACK_S)))
+                yield from repeat(back, ticks(_BACK_S if config.reset.backup_s else 0))
                 return
             yield Command(0.0, config.planner.crawl_mps)
 
@@ -79,7 +80,7 @@ def bump(
                 "the car took a free drive for a crash. See that it stands on a level floor in "
                 "good light, with its sensors fixed firmly, and run setup again"
             )
-        owner.tell("Stand it 0.5 m from the box, and facing it.")
+        owner.tell("Stand it 1 m from the box, and facing it.")
     else:
         progress.found.unknown["detect"] = _UNTRIED
         return
@@ -88,17 +89,17 @@ def bump(
     owner.tell("It noticed the crash.")
     recording.write(own)
     if ordinary_mps2:
-        _add_jolt(ordinary_mps2, _hardest_jolt(own, config), progress)
+        _add_jolt(ordinary_mps2, _jolt(own, config, 100), progress)
     with gridded(own, config, Suggestions()) as bag:
         _add_outline(bag, config, progress)
 
 
-def _hardest_jolt(file: Path, config: Config) -> float:
+def _jolt(file: Path, config: Config, percent: float) -> float:
     if not config.car.profile.sensors.acceleration:
         return 0.0
     with gridded(file, config, Suggestions()) as bag:
         acceleration = find_accelerometer(bag, Suggestions())
-    return float(np.hypot(*acceleration.level.T).max()) if acceleration else 0.0
+    return float(np.percentile(np.hypot(*acceleration.level.T), percent)) if acceleration else 0.0
 
 
 def _add_jolt(ordinary_mps2: float, crash_mps2: float, progress: Progress) -> None:

@@ -1,5 +1,6 @@
 """The camera and the motion of a car that has no odometry, from its pictures alone."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -13,16 +14,18 @@ from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.importing.drive import Values
 from rc_car_rl.setup.drive import LAGS_S, Told
 from rc_car_rl.setup.progress import Progress
+from rc_car_rl.setup.steering import curvatures_in
 from rc_car_rl.suggest.gridded_bag import GriddedBag
 from rc_car_rl.suggest.motion import SURE_R, SensedMotion
 from rc_car_rl.suggest.series import marked_on_grid, match, near
+from rc_car_rl.suggest.suggestions import rounded
 
 _BY_SCALE = (
     "One camera can't tell metres, so this follows from the usual turning circle at the car's "
     "scale. The car may be a third faster or slower than it believes."
 )
 _TRAINER_MEASURES = "The trainer measures it as the car drives."
-_SEEN_WITHIN_S = 0.15
+_SEEN_WITHIN_S, _MOST_SCALE = 0.15, 3.0
 
 
 def camera_in(bag: GriddedBag, told: Told, config: Config) -> MeasuredCamera:
@@ -36,18 +39,6 @@ def motion_by_picture(
 ) -> tuple[SensedMotion, SensedMotion | None]:
     """Add the camera's keys, and return the speed and the turn. Left is as the car was told."""
     camera = camera_in(bag, told, config)
-    progress.add("camera.exact", False, "the trainer corrects these")
-    for key in ("view_deg", "tilt_deg", "height_m", "upside_down"):
-        doubt = camera.doubts.get(key)
-        doubt = f"{doubt.capitalize()}. {_TRAINER_MEASURES}" if doubt else ""
-        if (
-            doubt and key != "view_deg"
-        ):  # The gate does better by its own guess than by a wrong key.
-            progress.found.unknown[f"camera.{key}"] = doubt
-        else:
-            doubt = _BY_SCALE if key == "height_m" else doubt
-            progress.add(f"camera.{key}", getattr(camera, key), "by how the picture moved", doubt)
-    progress.found.unknown["camera.delay_s"] = "It can't be told from the commands' own delay."
     frames, times_s = _frames(bag)
     middles_s = times_s - np.diff(times_s, prepend=times_s[0]) / 2
     speed, turn = (
@@ -56,11 +47,38 @@ def motion_by_picture(
     speed = SensedMotion(abs(speed.values) * told.way, speed.known, size_doubt=_BY_SCALE)
     expected = speed.values * np.tan(told.steer_rad)
     fit = match(expected, turn.values, speed.known & turn.known, (-0.2, LAGS_S[1]))
+    turn = SensedMotion(fit.sign * turn.values, turn.known)
+    scale = _scale(told, speed, turn, fit.lag_s, config) if fit.r >= SURE_R else 1.0
+    _add_camera(camera._replace(height_m=rounded(camera.height_m * scale, 2)), progress)
     if fit.r < SURE_R or "upside_down" in camera.doubts:
         progress.found.unknown["camera.mirrored"] = _TRAINER_MEASURES
     else:
         progress.add("camera.mirrored", fit.sign < 0, "by which way it pans in a turn")
-    return speed, SensedMotion(fit.sign * turn.values, turn.known) if fit.r >= SURE_R else None
+    return replace(speed, values=speed.values * scale), turn if fit.r >= SURE_R else None
+
+
+def _scale(
+    told: Told, speed: SensedMotion, turn: SensedMotion, delay_s: float, config: Config
+) -> float:
+    """Return the metres in each of the picture's, if the car turns as usual for its scale."""
+    steers_rad, curvatures = curvatures_in(told, speed, turn, max(delay_s, 0.0)).T
+    if len(steers_rad) < 2 or not steers_rad.min() < 0 < steers_rad.max():
+        return 1.0
+    usual = np.tan(steers_rad) / config.car.profile.wheelbase_m
+    return float(np.clip(np.polyfit(usual, curvatures, 1)[0], 1 / _MOST_SCALE, _MOST_SCALE))
+
+
+def _add_camera(camera: MeasuredCamera, progress: Progress) -> None:
+    progress.add("camera.exact", False, "the gate and the trainer correct these")
+    for key in ("view_deg", "tilt_deg", "height_m", "upside_down"):
+        doubt = camera.doubts.get(key)
+        doubt = f"{doubt.capitalize()}. {_TRAINER_MEASURES}" if doubt else ""
+        if doubt and key != "view_deg":  # The gate does better by its own guess.
+            progress.found.unknown[f"camera.{key}"] = doubt
+        else:
+            doubt = _BY_SCALE if key == "height_m" else doubt
+            progress.add(f"camera.{key}", getattr(camera, key), "by how the picture moved", doubt)
+    progress.found.unknown["camera.delay_s"] = "It can't be told from the commands' own delay."
 
 
 def _on_grid(rates: Values, times_s: Values, bag: GriddedBag) -> SensedMotion:

@@ -44,7 +44,7 @@ def find_steering(
     progress: Progress,
 ) -> None:
     """``config`` is the one that the car drove by."""
-    steers_rad, curvatures = _curvatures(told, speed, turn, delay_s).T
+    steers_rad, curvatures = curvatures_in(told, speed, turn, delay_s).T
     if len(steers_rad) < 3 or not steers_rad.min() < 0 < steers_rad.max():
         progress.found.unknown |= {PROFILE + key: _UNSEEN for key in _KEYS}
         return
@@ -92,7 +92,7 @@ def _line(steers_rad: Values, angles_rad: Values, lock_rad: float) -> tuple[floa
     return gain, trim_rad, worst_rad
 
 
-def _curvatures(told: Told, speed: SensedMotion, turn: SensedMotion, delay_s: float) -> Values:
+def curvatures_in(told: Told, speed: SensedMotion, turn: SensedMotion, delay_s: float) -> Values:
     """Return [n, (steer_rad, 1/m)] for each steering that was held while the car rolled."""
     steers_rad = delayed(told.steer_rad, delay_s).round(2)
     where = delayed(settled(told.steer_rad) & settled(told.level) & (told.level != 0), delay_s)

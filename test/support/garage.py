@@ -239,6 +239,7 @@ class Garage:
     def test_drive(self, config):
         """Return the true (speed_mps, curvature) for requests to go straight, left, and back."""
         self.mock.on_blocks, self._is_asked_to_move = False, True
+        self.stops = set()
         spot, found = self._spot(facing_a_wall=False), []
         self.start_gate(config)
         speed_mps, half_rad = config.goal.speed_mps, config.car.max_steer_rad / 2
@@ -251,6 +252,7 @@ class Garage:
             for _ in range(round(2.2 / PERIOD_S)):
                 self.tick(request)
                 poses.append(self.mock.body.pose)
+                self.stops |= set(self.rig.output.reasons)
             (x, y, yaw), (end_x, end_y, end_yaw) = poses[-round(0.8 / PERIOD_S) - 1], poses[-1]
             ahead = (end_x - x) * math.cos(yaw) + (end_y - y) * math.sin(yaw)
             metres = math.copysign(math.hypot(end_x - x, end_y - y), ahead)
@@ -331,8 +333,8 @@ class Garage:
             return clear_m[rows, columns]
 
         if facing_a_wall:
-            scores = room_m([0, 0.2, 0.4]).min(1).clip(max=0.3) - room_m(
-                0.8 + 0.15j * np.arange(-2, 3)
+            scores = room_m([-0.3, 0, 0.3, 0.6, 0.9]).min(1).clip(max=0.3) - room_m(
+                1.3 + 0.15j * np.arange(-2, 3)
             ).max(1)
         else:
             along_m, curves = (
