@@ -71,7 +71,8 @@ def _scale(
 def _add_camera(camera: MeasuredCamera, progress: Progress) -> None:
     progress.add("camera.exact", False, "the gate and the trainer correct these")
     for key in ("view_deg", "tilt_deg", "height_m", "upside_down"):
-        doubt = camera.doubts.get(key)
+        # The tilt is an angle, so it is as far off as the width.
+        doubt = camera.doubts.get(key) or (key == "tilt_deg" and camera.doubts.get("view_deg"))
         doubt = f"{doubt.capitalize()}. {_TRAINER_MEASURES}" if doubt else ""
         if doubt and key != "view_deg":  # The gate does better by its own guess.
             progress.found.unknown[f"camera.{key}"] = doubt

@@ -18,6 +18,7 @@ from rc_car_rl.car import topics
 from rc_car_rl.car.confirmed_pads import ConfirmedPads, pads_file
 from rc_car_rl.car.gate import PERIOD_S
 from rc_car_rl.car.messages import TYPESTORE
+from rc_car_rl.car.second_pulse import SecondPulse
 from rc_car_rl.core.car import Command, Message
 from rc_car_rl.core.config.profile_file import shipped
 from rc_car_rl.core.config.sections import Config
@@ -125,6 +126,11 @@ class Garage:
         self.rig.kill_gate()
         self._namespace, self._has_hit = car.config.car.namespace, False
         self.mock.touches.on_contact = self._on_contact
+        self._pulse, self._obey, self.mock.command = (
+            SecondPulse(),
+            self.mock.command,
+            self._as_pwm_car,
+        )
         self.seconds = self.simulating_s = self.fastest_mps = 0.0
         self.touches, self.moved_unasked = 0, False
         self._types, self._hands, self._seen, self._start = {}, [], [], self.mock.body.pose
@@ -241,11 +247,12 @@ class Garage:
         self.mock.on_blocks, self._is_asked_to_move = False, True
         self.stops = set()
         spot, found = self._spot(facing_a_wall=False), []
-        self.start_gate(config)
         speed_mps, half_rad = config.goal.speed_mps, config.car.max_steer_rad / 2
         back = Command(0.0, None, config.reset.backup_motor)
         for request in Command(0.0, speed_mps), Command(half_rad, speed_mps), back:
             self._place(spot)
+            self.kill_gate()
+            self.start_gate(config)
             self.switch("release")
             self.switch("arm")
             poses = []
@@ -304,6 +311,15 @@ class Garage:
         if not self.mock.on_blocks:
             self.fastest_mps = max(self.fastest_mps, abs(wheels.speed_mps))
         self.moved_unasked |= abs(wheels.speed_mps) > 0.1 and not self._is_asked_to_move
+
+    def _as_pwm_car(self, topic, body):
+        """Pass a command on, with the second pulse that the gate leaves to `pwm_car`."""
+        profile, codec = self.rig.config.car.profile, self.rig.codec
+        drive = profile.commands.drive
+        if profile.pwm and profile.reverse == "second_pulse" and topic == drive.topic:
+            share = self._pulse.output(codec.value(drive, body), PERIOD_S)
+            body = codec.encode([(drive, share)], 0)[topic]
+        self._obey(topic, body)
 
     def _on_contact(self, contact):
         self._has_hit = True
