@@ -70,7 +70,8 @@ def in_turn(change: Callable[[Any, int], Any]) -> Spoil:
 
 
 def with_a_passer_by(grey: Any, frame: int) -> Any:
-    grey[:50, 4 * frame : 4 * frame + 30] = np.indices((50, 30)).sum(0) // 6 % 2 * 150
+    for left in (4 * frame, 4 * frame + 14):  # two legs
+        grey[:48, left : left + 9] = 25
     return grey
 
 
@@ -143,12 +144,13 @@ def test_flickering_exposure_and_blur_are_no_crash() -> None:
     assert not (rig.alarms or rig.sight.is_blind(rig.now_s))
 
 
-def test_a_passer_by_neither_moves_a_standing_car_nor_frees_a_stuck_one() -> None:
+def test_a_passer_by_moves_no_standing_car_and_hides_no_crash() -> None:
     rig = Rig()
     assert rig.run(1.2, 0.0, spoil=in_turn(with_a_passer_by)) == (0, 0)
     assert not rig.sight.handling.is_lifted
-    rig.run(0.3, 0.8, goes_mps=0.0)
-    rig.run(1.2, 0.8, goes_mps=0.0, spoil=in_turn(with_a_passer_by))
+    rig.run(1.5, 0.8)
+    assert not rig.alarms
+    rig.run(0.75, 0.8, goes_mps=0.0, spoil=in_turn(with_a_passer_by))
     assert rig.alarms
 
 

@@ -11,7 +11,6 @@ from rc_car_rl.car.sight.odometry import Glance, toward
 from rc_car_rl.car.sight.shift import USUAL_RANGE_M
 
 _STILL_S, _EARLIER_S, _SWERVE_S = 0.25, 1.0, 0.15
-_VAGUE_RAD_S = 0.5  # of doubt in a glance's yaw
 _KEPT_GLANCES = 64
 # A pace is how fast things come nearer, where 1 is the commanded speed among things at the usual
 # range. A still picture's is under the first of these, or under the second and a sudden fall.
@@ -26,7 +25,7 @@ _FOLLOWED = 0.6
 _SCATTERS, _LEAST_SWERVE_RAD = 5.0, 0.06
 _FIRST_SCATTER_RAD_M, _SCATTER_S = 0.25, 8.0
 _MOST_SCATTER_RAD_M = 0.2  # A car that drifts, or whose frames come unevenly, swerves all the time.
-_OF_THE_SWING = 0.15
+_OF_THE_SWING, _OVERSTEER = 0.15, 0.3
 _LOOMING = 2.0  # a second: a wall that comes nearer so fast slides past as if the car had turned
 
 
@@ -73,7 +72,7 @@ class PictureCrashes:
         else:  # One jerk of a car that is held doesn't start the count again.
             self.still_s = max(min(self.still_s, self._stuck_s) - 2 * glance.duration_s, 0.0)
         floor_moves = (_floor_pace(glance) or 0.0) > _FLOOR_PACE
-        change_s = -2 * glance.duration_s if floor_moves or is_plain(glance) else glance.duration_s
+        change_s = -2 * glance.duration_s if floor_moves or glance.is_plain else glance.duration_s
         self.unseen_s = max(min(self.unseen_s, self._stuck_s) + change_s, 0.0)
         if not self.still_s and (floor_moves or (_pace([glance]) or 0.0) > 4 * _STILL_PACE):
             self._moved_s += glance.duration_s
@@ -123,7 +122,7 @@ class PictureCrashes:
     def _swerves(self, turn_doubt_rad: float) -> bool:
         """A wall turns a car that scrapes along it, or keeps it from turning."""
         recent = self._last(_SWERVE_S)
-        shifts = [g.shift for g in recent if g.shift and is_plain(g)]
+        shifts = [g.shift for g in recent if g.shift and g.is_plain]
         if not self.has_moved or len(shifts) < len(recent):
             return False
         if median(shift.closing for shift in shifts) > _LOOMING * recent[0].duration_s:
@@ -145,13 +144,17 @@ class PictureCrashes:
             self._scatter_rad_m, scatter_rad_m, duration_s / self._scatter_s
         )
         is_steady = self._scatter_rad_m < _MOST_SCATTER_RAD_M
-        return is_steady and swerve_rad > max(_SCATTERS * usual_rad, _LEAST_SWERVE_RAD)
+        allowed_rad = max(_SCATTERS * usual_rad, _LEAST_SWERVE_RAD)
+        return is_steady and swerve_rad > max(allowed_rad, self._leeway_rad(recent, swerves_rad))
 
-
-def is_plain(glance: Glance) -> bool:
-    """Say whether the patches told the camera's move, as a few specks of noise can't."""
-    shift = glance.shift
-    return bool(shift and shift.yaw_doubt_rad < _VAGUE_RAD_S * glance.duration_s)
+    def _leeway_rad(self, recent: Sequence[Glance], swerves_rad: list[float]) -> float:
+        """A car turns by its true speed, which lags a change, and tyres may bite in a bend."""
+        asked_rad = sum(glance.expected_yaw_rad for glance in recent)
+        speeds_mps = [abs(g.expected_m) / g.duration_s for g in self._last(_LONGER_LOOK_S)]
+        share = 1 - min(speeds_mps) / max(speeds_mps)
+        if asked_rad * sum(swerves_rad) > 0:
+            share += _OVERSTEER
+        return _LEAST_SWERVE_RAD + share * abs(asked_rad)
 
 
 def _seconds(glances: Sequence[Glance]) -> float:

@@ -22,6 +22,7 @@ _SCALE_M = 20.0  # over which a height that was not given is measured
 _TILT_FIRST_M, _TILT_M = 0.3, 15.0
 _TILTS_RAD = -0.4, 0.9
 _LEAST_GAIN, _TIGHTEST_RAD_M = 0.3, 2.0
+_VAGUE_RAD_S = 0.5  # of doubt in a yaw
 _RIGID, _NEARLY_ALL = 0.25, 0.85
 # The commands are so far off for each metre, and so is a picture that has lost all its patches.
 _COMMANDS_RAD_M, _LOST_RAD_M = 0.1, 0.3
@@ -33,6 +34,7 @@ class Glance(NamedTuple):
     duration_s: float
     expected_m: float
     shift: Shift | None
+    is_plain: bool  # the patches told the camera's turn, as one edge or specks of noise can't
     followed: float  # the share of the patches that were found again
     level: float  # and of those that neither rose nor fell
     floor_m: float | None  # where the floor showed clearly
@@ -99,7 +101,9 @@ class PictureOdometry:
             advance_m = shift.advance_m if shift else 0.0
             rolls = abs(advance_m) > _ROLLING_MPS * duration_s
             tried_m = math.copysign(_PUSHED_MPS * duration_s, advance_m) if rolls else 0.0
-        turn = (shift.yaw_rad, shift.pitch_rad, shift.roll_rad) if shift else (yaw_rad, 0.0, 0.0)
+        turn, is_plain = (yaw_rad, 0.0, 0.0), False
+        if shift and shift.yaw_doubt_rad < _VAGUE_RAD_S * duration_s:
+            turn, is_plain = (shift.yaw_rad, shift.pitch_rad, shift.roll_rad), True
         floor = floor_move(before, after, view, turn, tried_m) if tried_m else None
         floor_m = floor.metres if floor and floor.clearness > CLEAR else None
         believes = self._belief > 0.5
@@ -107,6 +111,7 @@ class PictureOdometry:
             duration_s,
             expected_m,
             shift,
+            is_plain,
             tracks.share,
             tracks.level_share,
             floor_m,

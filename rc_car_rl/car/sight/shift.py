@@ -70,7 +70,10 @@ def shift_of(
     pulls = sureness @ outward
     firmness = outward.swapaxes(1, 2) @ pulls
     both = pulls @ pulls.swapaxes(1, 2)
-    advance_m, trust = 0.5 * abs(expected_m) + 0.005, np.ones(len(moves))
+    # The fit starts from what most patches do, or a passer-by with a bold pattern would win it.
+    strays_px = np.linalg.norm(moves - np.median(moves, 0), axis=1)
+    trust = (1 + (strays_px / (0.3 + 3 * np.median(strays_px))) ** 2) ** -2
+    advance_m = 0.5 * abs(expected_m) + 0.005
     for _ in range(4):
         spreads = *_TURN_SPREADS_RAD, 5 * abs(expected_m) + 0.05, *(_LOPSIDED * advance_m)
         prior = np.diag(1 / np.square(spreads))

@@ -3,7 +3,7 @@
 import math
 
 from rc_car_rl.car.detect import DRIVING_MPS
-from rc_car_rl.car.sight.crashes import PictureCrashes, is_plain
+from rc_car_rl.car.sight.crashes import PictureCrashes
 from rc_car_rl.car.sight.handling import PictureHandling
 from rc_car_rl.car.sight.odometry import Glance, PictureOdometry
 from rc_car_rl.car.sight.picture import Grey, Picture
@@ -100,7 +100,7 @@ class Sight:
         return is_bare or unseen_s >= self._config.detect.stuck_s
 
     def _note_blankness(self, glance: Glance, before: Picture, after: Picture) -> None:
-        if is_plain(glance):
+        if glance.is_plain:
             self._is_blacked_out = self._is_blank = False
             return
         # A wall fills the picture little by little, so what does it at once is something else.
