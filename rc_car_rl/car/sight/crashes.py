@@ -81,6 +81,10 @@ class PictureCrashes:
         is_alarmed = self.is_stuck or self.has_swerved
         self._alarmed_s = 0.0 if is_alarmed else self._alarmed_s + glance.duration_s
 
+    @property
+    def _is_steady(self) -> bool:
+        return self._scatter_rad_m < _MOST_SCATTER_RAD_M
+
     def _last(self, duration_s: float) -> list[Glance]:
         """Return the glances that cover so long, the newest first."""
         found = []
@@ -95,6 +99,8 @@ class PictureCrashes:
         pace = _pace(recent)
         if pace is None or _seconds(recent) < _STILL_S - 0.01 or _turns(recent):
             return False
+        if len(recent) == 1 and len(self._last(2 * recent[0].duration_s)) > 3:
+            return False  # One leap over lost frames shows little, and more frames are coming.
         if median(glance.followed for glance in recent) < _FOLLOWED:
             return False
         floors = [floor for floor in map(_floor_pace, recent) if floor is not None]
@@ -108,12 +114,15 @@ class PictureCrashes:
 
     def _slides(self) -> bool:
         """The floor has lost most of its speed at once, though a wall may still stream by."""
-        recent = self._last(_STILL_S)
-        earlier = self._last(_STILL_S + _EARLIER_S)[len(recent) :]
+        look_s = _STILL_S if self._is_steady else _LONGER_LOOK_S
+        recent = self._last(look_s)
+        earlier = self._last(look_s + _EARLIER_S)[len(recent) :]
         paces = [pace for pace in map(_floor_pace, recent) if pace is not None]
         is_slow = sum(pace < _SLIDING_PACE for pace in paces) >= 0.6 * len(recent)
         if self.is_sliding or not (is_slow and earlier):
             return self.is_sliding and is_slow
+        if not self._is_steady and (_pace(recent) is None or _turns(recent)):
+            return False  # The floor's match depends on the turn, which is in doubt on such a car.
         fast = [g for g in earlier if abs((_floor_pace(g) or 0.0) - 1) < _FULL_SPEED]
         was_fast = sum(glance.believes_floor for glance in fast) >= 0.6 * len(earlier)
         # Where carpet gives way to a polished floor, only the floor seems to stop.
@@ -143,9 +152,10 @@ class PictureCrashes:
         self._scatter_rad_m = toward(
             self._scatter_rad_m, scatter_rad_m, duration_s / self._scatter_s
         )
-        is_steady = self._scatter_rad_m < _MOST_SCATTER_RAD_M
         allowed_rad = max(_SCATTERS * usual_rad, _LEAST_SWERVE_RAD)
-        return is_steady and swerve_rad > max(allowed_rad, self._leeway_rad(recent, swerves_rad))
+        return self._is_steady and swerve_rad > max(
+            allowed_rad, self._leeway_rad(recent, swerves_rad)
+        )
 
     def _leeway_rad(self, recent: Sequence[Glance], swerves_rad: list[float]) -> float:
         """A car turns by its true speed, which lags a change, and tyres may bite in a bend."""
