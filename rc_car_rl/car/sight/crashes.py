@@ -11,7 +11,6 @@ from rc_car_rl.car.sight.odometry import Glance, toward
 from rc_car_rl.car.sight.shift import USUAL_RANGE_M
 
 _STILL_S, _EARLIER_S, _SWERVE_S = 0.25, 1.0, 0.15
-_VAGUE_RAD_S = 0.5  # of doubt in a glance's yaw
 _KEPT_GLANCES = 64
 # A pace is how fast things come nearer, where 1 is the commanded speed among things at the usual
 # range. A still picture's is under the first of these, or under the second and a sudden fall.
@@ -26,7 +25,7 @@ _FOLLOWED = 0.6
 _SCATTERS, _LEAST_SWERVE_RAD = 5.0, 0.06
 _FIRST_SCATTER_RAD_M, _SCATTER_S = 0.25, 8.0
 _MOST_SCATTER_RAD_M = 0.2  # A car that drifts, or whose frames come unevenly, swerves all the time.
-_OF_THE_SWING = 0.15
+_OF_THE_SWING, _OVERSTEER = 0.15, 0.3
 _LOOMING = 2.0  # a second: a wall that comes nearer so fast slides past as if the car had turned
 
 
@@ -73,7 +72,7 @@ class PictureCrashes:
         else:  # One jerk of a car that is held doesn't start the count again.
             self.still_s = max(min(self.still_s, self._stuck_s) - 2 * glance.duration_s, 0.0)
         floor_moves = (_floor_pace(glance) or 0.0) > _FLOOR_PACE
-        change_s = -2 * glance.duration_s if floor_moves or is_plain(glance) else glance.duration_s
+        change_s = -2 * glance.duration_s if floor_moves or glance.is_plain else glance.duration_s
         self.unseen_s = max(min(self.unseen_s, self._stuck_s) + change_s, 0.0)
         if not self.still_s and (floor_moves or (_pace([glance]) or 0.0) > 4 * _STILL_PACE):
             self._moved_s += glance.duration_s
@@ -81,6 +80,10 @@ class PictureCrashes:
         self.has_swerved = self._swerves(turn_doubt_rad)
         is_alarmed = self.is_stuck or self.has_swerved
         self._alarmed_s = 0.0 if is_alarmed else self._alarmed_s + glance.duration_s
+
+    @property
+    def _is_steady(self) -> bool:
+        return self._scatter_rad_m < _MOST_SCATTER_RAD_M
 
     def _last(self, duration_s: float) -> list[Glance]:
         """Return the glances that cover so long, the newest first."""
@@ -96,6 +99,8 @@ class PictureCrashes:
         pace = _pace(recent)
         if pace is None or _seconds(recent) < _STILL_S - 0.01 or _turns(recent):
             return False
+        if len(recent) == 1 and len(self._last(2 * recent[0].duration_s)) > 3:
+            return False  # One leap over lost frames shows little, and more frames are coming.
         if median(glance.followed for glance in recent) < _FOLLOWED:
             return False
         floors = [floor for floor in map(_floor_pace, recent) if floor is not None]
@@ -109,12 +114,15 @@ class PictureCrashes:
 
     def _slides(self) -> bool:
         """The floor has lost most of its speed at once, though a wall may still stream by."""
-        recent = self._last(_STILL_S)
-        earlier = self._last(_STILL_S + _EARLIER_S)[len(recent) :]
+        look_s = _STILL_S if self._is_steady else _LONGER_LOOK_S
+        recent = self._last(look_s)
+        earlier = self._last(look_s + _EARLIER_S)[len(recent) :]
         paces = [pace for pace in map(_floor_pace, recent) if pace is not None]
         is_slow = sum(pace < _SLIDING_PACE for pace in paces) >= 0.6 * len(recent)
         if self.is_sliding or not (is_slow and earlier):
             return self.is_sliding and is_slow
+        if not self._is_steady and (_pace(recent) is None or _turns(recent)):
+            return False  # The floor's match depends on the turn, which is in doubt on such a car.
         fast = [g for g in earlier if abs((_floor_pace(g) or 0.0) - 1) < _FULL_SPEED]
         was_fast = sum(glance.believes_floor for glance in fast) >= 0.6 * len(earlier)
         # Where carpet gives way to a polished floor, only the floor seems to stop.
@@ -123,7 +131,7 @@ class PictureCrashes:
     def _swerves(self, turn_doubt_rad: float) -> bool:
         """A wall turns a car that scrapes along it, or keeps it from turning."""
         recent = self._last(_SWERVE_S)
-        shifts = [g.shift for g in recent if g.shift and is_plain(g)]
+        shifts = [g.shift for g in recent if g.shift and g.is_plain]
         if not self.has_moved or len(shifts) < len(recent):
             return False
         if median(shift.closing for shift in shifts) > _LOOMING * recent[0].duration_s:
@@ -144,14 +152,19 @@ class PictureCrashes:
         self._scatter_rad_m = toward(
             self._scatter_rad_m, scatter_rad_m, duration_s / self._scatter_s
         )
-        is_steady = self._scatter_rad_m < _MOST_SCATTER_RAD_M
-        return is_steady and swerve_rad > max(_SCATTERS * usual_rad, _LEAST_SWERVE_RAD)
+        allowed_rad = max(_SCATTERS * usual_rad, _LEAST_SWERVE_RAD)
+        return self._is_steady and swerve_rad > max(
+            allowed_rad, self._leeway_rad(recent, swerves_rad)
+        )
 
-
-def is_plain(glance: Glance) -> bool:
-    """Say whether the patches told the camera's move, as a few specks of noise can't."""
-    shift = glance.shift
-    return bool(shift and shift.yaw_doubt_rad < _VAGUE_RAD_S * glance.duration_s)
+    def _leeway_rad(self, recent: Sequence[Glance], swerves_rad: list[float]) -> float:
+        """A car turns by its true speed, which lags a change, and tyres may bite in a bend."""
+        asked_rad = sum(glance.expected_yaw_rad for glance in recent)
+        speeds_mps = [abs(g.expected_m) / g.duration_s for g in self._last(_LONGER_LOOK_S)]
+        share = 1 - min(speeds_mps) / max(speeds_mps)
+        if asked_rad * sum(swerves_rad) > 0:
+            share += _OVERSTEER
+        return _LEAST_SWERVE_RAD + share * abs(asked_rad)
 
 
 def _seconds(glances: Sequence[Glance]) -> float:
