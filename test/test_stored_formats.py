@@ -17,12 +17,14 @@ from rc_car_rl import Dataset, RcCarError, collect, load_config, playback, read_
 from rc_car_rl.bags.format import read_summary
 from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.bags.trace import read_trace
+from rc_car_rl.core.config.profile_file import load_profile
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.driving.open_policy import opened
 from rc_car_rl.model.file import load_policy
 from rc_car_rl.report.evaluations import evaluations_in
 from rc_car_rl.run.decisions import decisions_in
 from rc_car_rl.run.directory import RunDir, bags_in
+from rc_car_rl.setup.progress import Progress
 from rc_car_rl.training import loops
 
 SAMPLE = RunDir(SAMPLES / "format_1")
@@ -44,6 +46,8 @@ EVALUATED = RunDir(SAMPLE.path.with_name("evaluation_format_2"))
 JOINED = RunDir(SAMPLE.path.with_name("format_6"))
 # Bags of format 7, which slow and reverse, and a range encoder's policy 3 and checkpoint 4.
 RANGED = RunDir(SAMPLE.path.with_name("format_7"))
+# Bags of format 8, with scans and no frames, a lidar's policy 4 and checkpoint 5, and a profile 2.
+SCANNED = RunDir(SAMPLE.path.with_name("format_8"))
 
 
 def recorded_in(folder):
@@ -227,6 +231,25 @@ def test_a_format_3_policy_sees_what_it_did_and_its_format_4_checkpoint_resumes(
     assert (trainer.learner.updates, trainer.publisher.version) == (6, 2)
 
 
+def test_a_format_8_bag_has_its_scans_and_its_policy_drives_and_resumes(tmp_path):
+    run = RunDir(shutil.copytree(SCANNED.path, tmp_path / "run"))
+    config = load_config(run.config_file)
+    for bag in bags_in(run.bags):
+        episode, recorded = read_episode(bag, config), recorded_in(run.path)["bags"][bag.name]
+        assert episode.states.tolist() == recorded["states"]
+        assert episode.inputs["scan"].sum(axis=1) == pytest.approx(np.array(recorded["scan_sums"]))
+    trainer = loops.train(run, config, 1, threading.Event(), no_progress)
+    assert (trainer.learner.updates, trainer.publisher.version) == (6, 2)
+    assert collect(SCANNED.policy_file(1), tmp_path / "new", 3, config).steps == 3
+
+
+def test_a_profile_of_version_2_and_a_setups_progress_open():
+    profile = load_profile(str(SCANNED.path / "profile.yaml"))
+    assert (profile.trim_rad, profile.dead_motor, profile.pwm.address) == (0.05, 0.1, 0x41)
+    progress = Progress.read(SCANNED.path / "my_car.yaml.setup")
+    assert (progress.levels, progress.profile.commands.steer.sign) == ((0.1, 0.14), -1)
+
+
 @pytest.mark.parametrize("is_own", [True, False], ids=["its own", "another"])
 def test_a_grey_run_stays_grey_under_a_config_that_names_no_colour(tmp_path, is_own):
     run = RunDir(shutil.copytree(SAMPLE.path, tmp_path / "run"))
@@ -257,6 +280,6 @@ def test_a_grey_policy_drives_a_car_that_sees_in_colour(tmp_path, policy):
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):
     metadata = shutil.copytree(bags_in(SAMPLE.bags)[0], tmp_path / "bag") / "metadata.yaml"
-    metadata.write_text(metadata.read_text().replace('"version":1', '"version":8'))
-    with pytest.raises(RcCarError, match="format 8; upgrade"):
+    metadata.write_text(metadata.read_text().replace('"version":1', '"version":9'))
+    with pytest.raises(RcCarError, match="format 9; upgrade"):
         read_episode(metadata.parent)

@@ -146,12 +146,15 @@ def _learn_each(
 def _open_run(
     command: str, out: Path | None, config_file: Path | None, overrides: list[str]
 ) -> tuple[RunDir, Config]:
+    from rc_car_rl.sim.lidar import for_the_mock
     from rc_car_rl.sim.mock import Mock
     from rc_car_rl.sim.sim_car import SimCar
 
     run = run_for(command, out)
     config = run.load_config(config_file, overrides)
     config = config.model_copy(update={"minutes": config.minutes or BENCHMARK_MINUTES})
+    if command == "demo":
+        config = for_the_mock(config)
     # A bad map, or a simulator that fails or lacks what the config needs, leaves no run behind.
     car = Mock if command == "demo" else SimCar
     car(config)

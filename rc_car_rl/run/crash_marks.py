@@ -59,7 +59,7 @@ def first_clear(episode: Episode, crash: int, settle_steps: int) -> int:
     move too. Each stall that comes while the view is still that of the crash is part of it, and so
     is the scraping that follows.
     """
-    images = episode.images.astype(np.int16)
+    images = np.array([episode.picture(n) for n in range(len(episode) + 1)], np.int16)
     changes = np.abs(np.diff(images, axis=0)).mean(axis=(1, 2, 3))
     unlike = np.abs(images - images[crash]).mean(axis=(1, 2, 3))
     moves = (

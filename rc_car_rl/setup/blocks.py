@@ -52,6 +52,7 @@ def on_blocks(bench: Bench, progress: Progress, owner: Owner) -> None:
     words = "The wheels will turn forward, pause, and turn slowly backward. Go?"
     levels = [each for each in wheels.levels if each >= (level if ahead > 0 else first)]
     back = wheels.seek(-ahead, levels, words, after=ahead * level)[0]
+    words = "They will do that once more, in a way that not every ESC obeys. Go?"
     at_once = back and wheels.seek(-ahead, [back], words, after=ahead * level, pulses=False)[0]
     board = progress.profile.pwm
     if back and (ahead < 0 or (board and board.forward_us < board.stop_us)):

@@ -1,6 +1,5 @@
 import sys
 
-
 from peers import children_of, is_alive, until
 from rc_car_rl.cli.on_car import car
 from rc_car_rl.setup.progress import Progress
