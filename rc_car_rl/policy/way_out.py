@@ -12,12 +12,12 @@ from rc_car_rl.policy.braking import room_needed_m, speed_for
 from rc_car_rl.policy.ground import Care, Ground
 from rc_car_rl.policy.hazard_map import BLOCKED, MOVED
 
-_STILL_MPS = 0.15
+_STILL_MPS, _NUDGE_MPS = 0.15, 0.3
 _CLEAR_M = 2.2  # with so much room on its best plan, the car drives on
 _DEAD_END_M = 1.1  # with less room on its best plan, the car is about to be stopped
 _AWAY_M = 3.0  # after so far, another stop is another matter
 _LEAST_BACKUP_M, _LONGEST_BACKUP_M = 0.15, 1.5
-_STALLED_S = 1.0
+_STALLED_S, _IDLE_M = 1.0, 0.04
 _MOST_LEGS = 24
 _USED_SHARE = 0.7  # of the room in a turn, where things come into view late
 _TRY_AGAIN_S = 3.0
@@ -44,7 +44,7 @@ class Manoeuvre:
     def then(self, pace: Pace) -> "Manoeuvre":
         idle_legs = self.idle_legs
         if self.pace in (Pace.BACKING, Pace.TURNING):
-            idle_legs = idle_legs + 1 if self.metres < _LEAST_BACKUP_M / 2 else 0
+            idle_legs = idle_legs + 1 if self.metres < _IDLE_M else 0
         legs, is_tight = self.legs + (pace is Pace.BACKING), self.is_tight or idle_legs >= 2
         return Manoeuvre(pace, self.side, legs, idle_legs=idle_legs, is_tight=is_tight)
 
@@ -191,4 +191,9 @@ class WayOut:
                 brisk_mps = min(speed_for(_USED_SHARE * rooms_m[first], config), self.top_mps)
                 speed_mps = max(brisk_mps, self.crawl_mps) if way > 0 else -self.crawl_mps
                 return Move(now, float(steers_rad[first]), speed_mps)
+        # A lidar's map is exact enough for a still shorter step, as slow as the car can go.
+        nudge_mps = max(_NUDGE_MPS, config.car.profile.least_mps)
+        has_room = rooms_m >= nudge_mps * config.step_s
+        if is_inching and config.observation.has_scan and has_room.any():
+            return Move(now, float(steers_rad[has_room.argmax()]), way * nudge_mps)
         return None
