@@ -138,6 +138,14 @@ def test_a_car_that_is_slow_to_start_gets_stuck_s() -> None:
     assert rig.alarms
 
 
+def test_a_car_whose_esc_pauses_reads_no_reverse_until_it_backs_up() -> None:
+    rig = Rig()
+    rig.run(1.0, 0.5)
+    rig.run(0.25, 0.0)
+    assert rig.run(0.25, -0.5, goes_mps=0.0)[0] == 0
+    assert rig.run(0.3, -0.5)[0] < -0.3
+
+
 def test_flickering_exposure_and_blur_are_no_crash() -> None:
     rig = Rig()
     rig.weave(spoil=in_turn(lambda g, n: cv2.blur(g, (5, 1)) // (1 + n // 3 % 2)))

@@ -13,6 +13,8 @@ SHORTEST_GAP_S = 0.03  # A frame that follows another sooner is left out.
 _LONGEST_GAP_S = 0.6
 _JUDGED_MPS = 0.15
 _BLANK_S = 0.34
+# Many an ESC pauses before it reverses, so the picture gets this long to show that it has.
+_REVERSES_IN_S, _BACKING_MPS = 0.5, 0.12
 
 
 class Sight:
@@ -27,6 +29,7 @@ class Sight:
         self.seen_s = -math.inf  # when the newest frame was
         self._driven_s = math.inf  # since when the car has been told to move, with no frame
         self._way = 0.0
+        self._awaits_reverse_s = 0.0  # for so long yet
         self._is_blacked_out = self._is_blank = False
 
     @property
@@ -52,13 +55,17 @@ class Sight:
     def reading(self, now_s: float) -> tuple[float, float]:
         """Return the speed and the heading."""
         self.odometry.commanded.advance(now_s)
-        return self.odometry.reading(now_s, is_held=self._is_held or self.is_blind(now_s))
+        is_pausing = self._awaits_reverse_s > 0 and self.odometry.commanded.speed_mps < 0
+        is_held = self._is_held or is_pausing or self.is_blind(now_s)
+        return self.odometry.reading(now_s, is_held=is_held)
 
     def drive(self, steer_rad: float, speed_mps: float, now_s: float) -> None:
         was_driving = self.is_driving
         self.odometry.commanded.tell(steer_rad, speed_mps, now_s)
         if self.is_driving and not was_driving:
             self.crashes.restart()
+        if speed_mps > 0:
+            self._awaits_reverse_s = _REVERSES_IN_S
         if abs(speed_mps) >= DRIVING_MPS:
             self._driven_s = min(self._driven_s, now_s)
 
@@ -79,6 +86,7 @@ class Sight:
         if way != self._way:
             self.crashes.restart()
         self._way = way
+        self._await_reverse(glance)
         if is_judged:
             self.crashes.take(glance, odometry.turns.doubt_rad(glance.terms))
         self._note_blankness(glance, before, after)
@@ -98,6 +106,16 @@ class Sight:
         unseen_s = self.crashes.unseen_s
         is_bare = unseen_s >= _BLANK_S and self._picture is not None and self._picture.is_faint
         return is_bare or unseen_s >= self._config.detect.stuck_s
+
+    def _await_reverse(self, glance: Glance) -> None:
+        if self._awaits_reverse_s <= 0 or self.odometry.commanded.told_mps >= 0:
+            return
+        self._awaits_reverse_s -= glance.duration_s
+        if self._way < 0:
+            shown_m = glance.shift.advance_m if glance.shift and glance.is_plain else 0.0
+            if (glance.floor_m or shown_m) < -_BACKING_MPS * glance.duration_s:
+                self._awaits_reverse_s = 0.0
+            self.crashes.restart()  # The pause is not being stuck.
 
     def _note_blankness(self, glance: Glance, before: Picture, after: Picture) -> None:
         if glance.is_plain:
