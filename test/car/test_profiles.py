@@ -138,7 +138,7 @@ def test_a_run_keeps_its_profile_when_the_file_is_gone(own, tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ("=f1tnth", "not one of cmd_vel, f1tenth"),
+        ("=f1tnth", "not one of cmd_vel, donkeycar, f1tenth"),
         (".sensors.sped.topic=a", "nearest valid key is .*sensors.speed"),
         (".sensors.speed.unit=mph", "must be one of m/s, km/h"),
         (".sensors.speed.field=date", "no field date, only data"),

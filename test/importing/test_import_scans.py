@@ -32,7 +32,7 @@ def test_a_bag_with_no_camera_is_ingested_once_by_its_scans(tmp_path, write):
     assert sum(map(len, episodes)) > 12
     assert episodes[0] in [read_episode(each) for each in bags_in(run.imports)]
     assert "image" not in episodes[0].inputs
-    assert episodes[0].inputs["scan"][..., 1].mean() > 0.8
+    assert episodes[0].inputs["scan"][..., 1].mean() > 0.65  # of the 270° that it sees
     assert reason_for(bag, run.path, SCAN) == "the run has it already"
 
 

@@ -1,14 +1,18 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from sighted import COLUMNS, driven, room, sighted_car, sure_of
 
+from rc_car_rl import load_config
 from rc_car_rl.core.episode import Pace
 from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.car_env import NO_WAY_OUT
 from rc_car_rl.policy.driver import PerCarDriver
 from rc_car_rl.policy.explore import exploring_driver
+from rc_car_rl.policy.ground import Ground
+from rc_car_rl.policy.way_out import Manoeuvre, WayOut
 
 DEAD_END, INTO_IT = room(8, 1.5), (4.5, 0.8, 0.0)
 ANY_SPEED = "action.min_speed_mps=0.4", "action.max_speed_mps=3", "gate.max_speed_mps=3"
@@ -130,3 +134,14 @@ def test_short_rollouts_do_not_hide_a_long_stand():
     ends = [driven(env, driver, (2.5, 0.5, 0), 99).end]
     ends.append(run_episode(env, driver, np.random.default_rng(0), max_steps=99).end)
     assert ends == ["timeout", "fault"]
+
+
+@pytest.mark.parametrize(("inputs", "speed_mps"), [("[scan]", -0.3), ("[camera]", 0.0)])
+def test_only_a_lidar_car_nudges_where_there_is_no_room_to_inch(inputs, speed_mps, monkeypatch):
+    # There are 10 cm behind it, and none ahead.
+    monkeypatch.setattr(Ground, "__init__", lambda *_: None)
+    monkeypatch.setattr(Ground, "rooms_m", lambda _, steers, way: 0 * steers + 0.1 * (way < 0))
+    ground = SimpleNamespace(hazards=SimpleNamespace(moved_m=0.0))
+    config = load_config(None, [f"observation.inputs={inputs}"])
+    way_out = WayOut(config, ground, 0.0, 0.0, 0.0, 0.5, 1.2, may_check=False, is_mapped=True)
+    assert way_out.move(Manoeuvre(Pace.BACKING, 1, is_tight=True)).speed_mps == speed_mps

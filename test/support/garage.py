@@ -243,16 +243,17 @@ class Garage:
         return False
 
     def test_drive(self, config):
-        """Return the true (speed_mps, curvature) for requests to go straight, left, and back."""
+        """Return the true (speed_mps, curvature) for requests to go left, straight, and back."""
         self.mock.on_blocks, self._is_asked_to_move = False, True
         self.stops = set()
         spot, found = self._spot(facing_a_wall=False), []
         speed_mps, half_rad = config.goal.speed_mps, config.car.max_steer_rad / 2
         back = Command(0.0, None, config.reset.backup_motor)
-        for request in Command(0.0, speed_mps), Command(half_rad, speed_mps), back:
-            self._place(spot)
-            self.kill_gate()
-            self.start_gate(config)
+        for request in Command(half_rad, speed_mps), Command(0.0, speed_mps), back:
+            if request is not back:
+                self._place(spot)
+                self.kill_gate()
+                self.start_gate(config)
             self.switch("release")
             self.switch("arm")
             poses = []
@@ -367,7 +368,7 @@ class Garage:
 
 def drives_as_told(garage, config):
     """Whether it goes forward at its speed, straight, left by about the right curve, and back."""
-    (speed_mps, straight), (_, left), (back_mps, _) = garage.test_drive(config)
+    (_, left), (speed_mps, straight), (back_mps, _) = garage.test_drive(config)
     wanted = math.tan(config.car.max_steer_rad / 2) / config.wheelbase_m
     is_at_speed = is_about(speed_mps, config.goal.speed_mps, 1.5) and speed_mps > 0
     return (

@@ -35,7 +35,10 @@ def run_on(frames, folder, *, simulated=True):
         usual = shipped("rccar")
         camera = usual.sensors.camera.model_copy(update={"type": frames.kind})
         sensors = usual.sensors.model_copy(update={"camera": camera})
-        profile = usual.model_copy(update={"sensors": sensors})
+
+        def __init__(self, config):
+            super().__init__(config)
+            self.profile = self.usual.model_copy(update={"sensors": self.sensors})
 
         def sense(self, at_ns):
             reading = super().sense(at_ns)

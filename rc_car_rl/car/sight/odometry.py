@@ -177,7 +177,7 @@ class PictureOdometry:
         if not (is_sound and glance.believes_floor):
             self._share = toward(self._share, 1.0, duration_s / _FORGETS_S)
             return
-        if self._config.camera.height_m is None:
+        if self._config.camera.height_m is None or not self._config.camera.exact:
             self._scale_m = min(self._scale_m + metres, _SCALE_M)
             change = share ** -(metres / self._scale_m)
             height_m = min(max(self.view.height_m * change, 0.03), 0.6)
@@ -187,7 +187,8 @@ class PictureOdometry:
 
     def _learn_tilt(self, shift: Shift, metres: float) -> None:
         """A car can't pitch one way for ever, so one that seems to is misjudging its horizon."""
-        if self._config.camera.tilt_deg is not None or abs(shift.advance_m) > 2 * metres:
+        camera = self._config.camera
+        if (camera.tilt_deg is not None and camera.exact) or abs(shift.advance_m) > 2 * metres:
             return
         self._tilt_m = min(self._tilt_m + abs(shift.advance_m), _TILT_M)
         most_rad = abs(shift.advance_m)
