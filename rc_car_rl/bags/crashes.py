@@ -8,6 +8,7 @@ from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.messages import numbers_in, unpack
+from rc_car_rl.car.reasons import is_crash, reasons_in
 from rc_car_rl.car.watch import Watch
 from rc_car_rl.core.car import SECOND_NS, Command
 from rc_car_rl.core.config.sections import Config
@@ -29,10 +30,14 @@ def find_crashes(bag: Path, config: Config) -> DetectorResults:
     watch, imu = Watch(codec, config, derive_all=True), codec.sensors.acceleration
     start_ns = None
     for topic, time_ns, body in opened.messages:
-        if topic == topics.GATE_APPLIED:
-            watch.drive(Command(**numbers_in(unpack(topic, body))))
         watch.hear(topic, body, time_ns)
         hits = watch.take_hits()
+        if topic == topics.GATE_APPLIED:
+            numbers = numbers_in(answer := unpack(topic, body))
+            watch.drive(Command(*(numbers[name] for name in Command._fields)))
+            # A bag has one frame a step, and the gate saw them all.
+            if not codec.sensors.speed and is_crash(reasons_in(answer)):
+                hits.add("the gate's own verdict")
         if start_ns is None:  # until the first step record, the messages are of the reset
             start_ns = time_ns if topic == topics.ROLLOUT_STEP else None
             continue

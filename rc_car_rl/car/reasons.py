@@ -58,6 +58,7 @@ _IN_WORDS = {
     LOW_BATTERY: "the battery is low",
     FLIP: "the car is on its back",
     LIFTED: "the car has been picked up, or it tilts more than detect.lift_deg",
+    _STALE + "picture": "the picture is too dark, bare or frozen to tell the car's motion by",
     OTHER_GATE: "another safety_gate is in this namespace; stop one of them",
     NO_WATCHDOG: "the gate's watchdog is starting, or can't reach the car's driver",
     THAWED: "the safety_gate was frozen",

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.scan_picture import scan_picture
 from rc_car_rl.env.car_env import CarEnv
+from rc_car_rl.sim.gated_car import GatedCar
 from rc_car_rl.sim.mock_frames import MockFrames
 from rc_car_rl.sim.sim_car import SimCar
 from rc_car_rl.sim.simulator import Simulator
@@ -25,7 +26,8 @@ class SimEnv(CarEnv):
         frames: MockFrames | None = None,
     ) -> None:
         config = config or Config()
-        car = SimCar(config, simulator, frames)
+        # A car with no odometry must not learn from the simulator's true speed and touches.
+        car = (SimCar if config.car.profile.sensors.speed else GatedCar)(config, simulator, frames)
         super().__init__(car, _sized_as(car.simulator, config))
         self.body = car.body
         self.simulator = car.simulator

@@ -18,6 +18,7 @@ from rc_car_rl.driving.open_policy import PolicyFile, completed, driver_of, one_
 from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.sim.backends import open_simulator
+from rc_car_rl.sim.gated_car import GatedCar
 from rc_car_rl.sim.maps import load_world
 from rc_car_rl.sim.mock_frames import MockFrames
 from rc_car_rl.sim.outline import outline_of
@@ -43,6 +44,8 @@ def scoring_env(
     config = config.model_copy(update={"max_rollout_steps": scored_steps(config)})
     env = SimEnv(config, simulator=simulator, frames=frames)
     env.stands_for_ever = True  # so that the time counts against its speed
+    if isinstance(env.car, GatedCar):
+        env.car.is_scored = True
     return env
 
 

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pytest
-from room import Drive, camera_only, roomy_pose
+from room import CAMERA_ONLY, Drive, camera_only, roomy_pose
 
+from commands import printed, result_of
 from rc_car_rl import load_config
+from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.sight import camera_watch
@@ -22,6 +24,7 @@ from rc_car_rl.sim.gated_car import GatedCar
 from rc_car_rl.sim.gated_mock import GatedMock
 from rc_car_rl.sim.instruments import frame_message
 from rc_car_rl.sim.mock import Mock
+from rc_car_rl.toolkit.evaluate import scoring_env
 
 BY_SHARES = (
     "{base: cmd_vel, dead_motor: 0.1, least_mps: 0.3, reverse: second_pulse,"
@@ -136,3 +139,14 @@ def test_a_run_with_no_odometry_is_scored_as_that_car(tmp_path: Path) -> None:
     policy = PolicyFile(run.policies / "000001.safetensors", b"")
     assert simulator_config([policy], None, []).car.profile == camera_only().car.profile
     assert simulator_config([policy], None, ["car.profile=rccar"]).car.profile.sensors.speed
+
+
+def test_a_simulated_run_with_no_odometry_gets_no_true_speed_and_its_bags_say_who_told(
+    tmp_path: Path,
+) -> None:
+    profile = f"car.profile={CAMERA_ONLY}"
+    printed("collect", "random", "--out", tmp_path, "--steps", "30", "--set", profile)
+    bag = next(bag for bag in result_of("crashes", tmp_path / "bags")["bags"] if bag["first_s"])
+    assert "the gate's own verdict" in bag["first_s"]
+    assert not open_own_bag(Path(bag["path"])).start.profile.sensors.speed
+    assert scoring_env(camera_only(), None).car.is_scored  # type: ignore[attr-defined]
