@@ -40,19 +40,15 @@ def on_blocks(bench: Bench, progress: Progress, owner: Owner) -> None:
         raise RcCarError(_WONT_TURN)
     # Until the gate is started anew, a turned sign is made up for in the requests.
     ahead = -1 if way == BACKWARD else 1
-    if ahead < 0:
-        other = wheels.seek(-1, wheels.levels, "Now they will turn the other way. Go?")[0]
-        level, first = other, level
-        if not level:
-            raise RcCarError(_WONT_TURN)
+    other = wheels.least(-1, near=level)
+    level, back = (level, other) if ahead > 0 else (other, level)
+    if not level:
+        raise RcCarError(_WONT_TURN)
     pointed = wheels.point(ahead * level)
     if ahead < 0 and progress.profile.commands.steer.unit in YAW_RATES:
         # The gate took that for reversing, in which the same steering is the opposite rate.
         pointed = {LEFT: RIGHT, RIGHT: LEFT}.get(pointed, pointed)
     words = "The wheels will turn forward, pause, and turn slowly backward. Go?"
-    levels = [each for each in wheels.levels if each >= (level if ahead > 0 else first)]
-    back = wheels.seek(-ahead, levels, words, after=ahead * level)[0]
-    words = "They will do that once more, in a way that not every ESC obeys. Go?"
     at_once = back and wheels.seek(-ahead, [back], words, after=ahead * level, pulses=False)[0]
     board = progress.profile.pwm
     if back and (ahead < 0 or (board and board.forward_us < board.stop_us)):
@@ -78,9 +74,8 @@ class _Wheels:
         self._mover, self._owner = mover, owner
         gate = mover.config.gate
         top = gate.max_motor if mover.takes_motor else gate.max_speed_mps
-        self.levels = [n for n in (MOTORS if mover.takes_motor else SPEEDS_MPS) if n <= top] or [
-            top
-        ]
+        usual = MOTORS if mover.takes_motor else SPEEDS_MPS
+        self.levels = [level for level in usual if level <= top] or [top]
         self.has_sensor = bool(mover.config.car.profile.sensors.speed)
         self._turned_at, self.are_seen = 0.0, True
 
@@ -101,6 +96,21 @@ class _Wheels:
                 self.are_seen &= self.has_sensor or way != UNSURE
                 return self._turned_at or tried[-1], way
         return 0.0, STILL
+
+    def least(self, sign: int, near: float) -> float:
+        """Return the lowest level that turns the wheels that way, or 0.
+
+        On the floor the car starts from the level below it, so that one must leave them still.
+        """
+        words = "Now they will turn the other way, or try to. Go?"
+        if self.has_sensor:
+            self._mover.move(words, partial(self._climb, sign, self.levels, 0, True))
+            return self._turned_at
+        lower = [level for level in self.levels if level < near]
+        found = 0.0
+        while lower and self.seek(sign, lower[-1:], words)[0]:
+            found = lower.pop()
+        return found or self.seek(sign, [level for level in self.levels if level >= near], words)[0]
 
     def point(self, level: float) -> str:
         """Return where the wheels point for a turn to the left. A Twist steers only at a speed."""

@@ -5,10 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from rc_car_rl.car.frames import decode_frame, size_of
+from rc_car_rl.car.sight.camera_watch import grey_of
 from rc_car_rl.car.sight.measuring import MeasuredCamera, measure_camera, motion_in
-from rc_car_rl.car.sight.picture import Grey, working_size
-from rc_car_rl.core.config.observation import ObservationConfig
+from rc_car_rl.car.sight.picture import Grey
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.importing.drive import Values
@@ -25,6 +24,7 @@ _BY_SCALE = (
     "scale. The car may be a third faster or slower than it believes."
 )
 _TRAINER_MEASURES = "The trainer measures it as the car drives."
+_ROUGH = "With no odometry it may be 5° off. The gate corrects it as the car drives."
 _SEEN_WITHIN_S, _MOST_SCALE = 0.15, 3.0
 
 
@@ -77,7 +77,7 @@ def _add_camera(camera: MeasuredCamera, progress: Progress) -> None:
         if doubt and key != "view_deg":  # The gate does better by its own guess.
             progress.found.unknown[f"camera.{key}"] = doubt
         else:
-            doubt = _BY_SCALE if key == "height_m" else doubt
+            doubt = {"height_m": _BY_SCALE, "tilt_deg": _ROUGH}.get(key, doubt)
             progress.add(f"camera.{key}", getattr(camera, key), "by how the picture moved", doubt)
     progress.found.unknown["camera.delay_s"] = "It can't be told from the commands' own delay."
 
@@ -97,9 +97,4 @@ def _frames(bag: GriddedBag) -> tuple[list[Grey], Values]:
     if not bag.cameras:
         raise RcCarError("the camera sent no picture that can be read; run `rc-car-rl doctor`")
     track, (indexes, times_s) = next(iter(bag.cameras.items()))
-    frames = []
-    for frame in track.frames(indexes.tolist()):
-        width, height = working_size(*size_of(frame))
-        grey = decode_frame(frame, ObservationConfig(width=width, height=height, colour=False))
-        frames.append(grey[..., 0])
-    return frames, times_s
+    return [grey_of(frame) for frame in track.frames(indexes.tolist())], times_s

@@ -22,6 +22,7 @@ from rc_car_rl.training.view_fit import LONGEST_DELAY_S, Pairs, fit_view
 _STEP_S, _APART = 0.05, 6
 _PAIRS, _FEWEST_PAIRS = 150, 60
 _SAME_VIEW, _SAME_TILT_RAD, _SAME_DELAY_S = 1.12, 0.05, 0.03
+_HIGHEST_RAD = -0.08
 _TRAINER_MEASURES = "The trainer measures it as the car drives."
 
 
@@ -48,6 +49,8 @@ def add_view(one: View, two: View, progress: Progress) -> None:
     """Take what two fits agree on. So short a drive doesn't tell the height."""
     views_deg = [2 * math.degrees(view.half_view_rad) for view in (one, two)]
     agree = one.down_sign == two.down_sign and is_about(views_deg[0], views_deg[1], _SAME_VIEW)
+    # A floor that is taken for a ceiling gives a camera that looks up, as no car's does.
+    agree = agree and min(one.tilt_rad, two.tilt_rad) > _HIGHEST_RAD
     why = "by how the picture moved with the car"
     progress.add("camera.exact", False, "the trainer corrects these")
     view_deg = min(max(round(sum(views_deg) / 2), 20), 160)
@@ -66,7 +69,7 @@ def add_view(one: View, two: View, progress: Progress) -> None:
         if agree and agreed.get(key, True):
             progress.add(f"camera.{key}", value, why if key in agreed else "")
         else:
-            progress.found.unknown[f"camera.{key}"] = f"Two fits differ. {_TRAINER_MEASURES}"
+            progress.found.unknown[f"camera.{key}"] = f"The fits are in doubt. {_TRAINER_MEASURES}"
 
 
 def _pairs(

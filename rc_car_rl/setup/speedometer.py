@@ -7,12 +7,11 @@ from statistics import median
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import codec_of
-from rc_car_rl.car.frames import decode_frame, size_of
+from rc_car_rl.car.sight.camera_watch import grey_of
 from rc_car_rl.car.sight.measuring import motion_in
 from rc_car_rl.car.sight.odometry import first_view
-from rc_car_rl.car.sight.picture import Grey, working_size
+from rc_car_rl.car.sight.picture import Grey
 from rc_car_rl.core.car import SECOND_NS, Message
-from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.view import View
 
@@ -49,12 +48,10 @@ class Speedometer:
             self._readings.append(abs(mps))
 
     def _by_picture(self, message: Message) -> float:
-        frame = self._codec.unpack(self._topic, message.body)
-        width, height = working_size(*size_of(frame))
-        grey = decode_frame(frame, ObservationConfig(width=width, height=height, colour=False))
-        before, self._before = self._before, (grey[..., 0], message.time_ns / SECOND_NS)
+        grey = grey_of(self._codec.unpack(self._topic, message.body))
+        before, self._before = self._before, (grey, message.time_ns / SECOND_NS)
         if not before:
             return 0.0
         frames, times_s = (before[0], self._before[0]), (before[1], self._before[1])
-        view = self.view or first_view(self._config, width / height)
+        view = self.view or first_view(self._config, grey.shape[1] / grey.shape[0])
         return float(motion_in(frames, times_s, view)[0][1])
