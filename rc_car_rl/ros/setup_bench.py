@@ -40,7 +40,7 @@ class RosBench:
         self._driver: ChildNode | None = None
         self._drivers_keys: object = None
         self._heard: dict[str, str] = {}
-        self._due_s = 0.0
+        self._due_s, self._missed = 0.0, 0
         self._opened.callback(self._end_nodes)
 
     def graph(self) -> Graph:
@@ -118,7 +118,8 @@ class RosBench:
     def tick(self, request: Command | None, *, freed: bool = False) -> list[Message]:
         if request and self._requests:
             self._requests.send(request_message(time.time_ns(), request, freed=freed))
-        self._due_s = max(self._due_s, time.monotonic() - PERIOD_S / 2) + PERIOD_S
+        self._missed = max(int((time.monotonic() - self._due_s) / PERIOD_S), 0)
+        self._due_s += (1 + self._missed) * PERIOD_S
         while (left_s := self._due_s - time.monotonic()) > 0:
             self._link.wait([], left_s)
         for node in filter(None, (self._gate, self._driver)):
@@ -127,6 +128,9 @@ class RosBench:
                 raise RcCarError(f"{node.name}: {node.error or 'it has ended'}")
         taken = ((name, inbox.take()) for name, inbox in self._inboxes.items())
         return [Message(name, time_ns, data) for name, each in taken for data, time_ns in each]
+
+    def missed_periods(self) -> int:
+        return self._missed
 
     def checks(self, config: Config, *, computer: bool = False) -> list[Check]:
         with closing(Link("doctor")) as link:

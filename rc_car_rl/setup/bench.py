@@ -45,6 +45,9 @@ class Bench(Protocol):
     def tick(self, request: Command | None, *, freed: bool = False) -> list[Message]:
         """Send the request, let one of the gate's periods pass, and return what was heard."""
 
+    def missed_periods(self) -> int:
+        """Return how many more periods than one the last ``tick`` stood for, on a slow computer."""
+
     def checks(self, config: Config, *, computer: bool = False) -> list[Check]:
         """Return what `doctor` says of the standing car, and if asked of this ``computer`` too."""
 

@@ -22,14 +22,18 @@ from rc_car_rl.training.view_fit import LONGEST_DELAY_S, Pairs, fit_view
 _STEP_S, _APART = 0.05, 6
 _PAIRS, _FEWEST_PAIRS = 150, 60
 _SAME_VIEW, _SAME_TILT_RAD, _SAME_DELAY_S = 1.12, 0.05, 0.03
-_HIGHEST_RAD = -0.08
 _TRAINER_MEASURES = "The trainer measures it as the car drives."
 
 
 def find_camera(
-    bag: GriddedBag, told: Told, speed: SensedMotion, turn: SensedMotion, progress: Progress
+    bag: GriddedBag,
+    told: Told,
+    speed: SensedMotion,
+    turn: SensedMotion,
+    floor: int,
+    progress: Progress,
 ) -> None:
-    """Fit twice, with other samples, and take the numbers on which both fits agree."""
+    """Fit twice, with other samples. ``floor`` is where the picture's flow has the floor."""
     config = progress.config()
     if not (pairs := _pairs(bag, told, speed, turn, config)):
         progress.found.unknown["camera"] = (
@@ -42,15 +46,15 @@ def find_camera(
     known = {"aspect": width / height}
     one = fit_view(pairs, guesses, known, np.random.default_rng(0))
     guesses = [guess for guess in guesses if guess.right_sign == one.right_sign]
-    add_view(one, fit_view(pairs, guesses, known, np.random.default_rng(1)), progress)
+    add_view(one, fit_view(pairs, guesses, known, np.random.default_rng(1)), floor, progress)
 
 
-def add_view(one: View, two: View, progress: Progress) -> None:
+def add_view(one: View, two: View, floor: int, progress: Progress) -> None:
     """Take what two fits agree on. So short a drive doesn't tell the height."""
     views_deg = [2 * math.degrees(view.half_view_rad) for view in (one, two)]
     agree = one.down_sign == two.down_sign and is_about(views_deg[0], views_deg[1], _SAME_VIEW)
-    # A floor that is taken for a ceiling gives a camera that looks up, as no car's does.
-    agree = agree and min(one.tilt_rad, two.tilt_rad) > _HIGHEST_RAD
+    # Where left and right are swapped, both fits may take the floor for a ceiling.
+    agree = agree and (one.right_sign > 0 or one.down_sign == floor)
     why = "by how the picture moved with the car"
     progress.add("camera.exact", False, "the trainer corrects these")
     view_deg = min(max(round(sum(views_deg) / 2), 20), 160)

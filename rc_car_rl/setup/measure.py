@@ -33,11 +33,11 @@ def measure(file: Path, config: Config, progress: Progress, owner: Owner) -> boo
     """
     suggested = Suggestions()
     with gridded(file, config, suggested) as bag:
-        find_all(bag, config, suggested, no_progress)
+        flow = find_all(bag, config, suggested, no_progress)
         if _correct_commands(suggested, config, progress, owner):
             return False
         # Steering that was the wrong way round has only made each move's mirror image.
-        _measure(bag, cautious_config(progress, on_blocks=False), progress)
+        _measure(bag, cautious_config(progress, on_blocks=False), flow.floor, progress)
     return True
 
 
@@ -71,7 +71,7 @@ def _correct_commands(
     return False
 
 
-def _measure(bag: GriddedBag, config: Config, progress: Progress) -> None:
+def _measure(bag: GriddedBag, config: Config, floor: int, progress: Progress) -> None:
     told = told_in(bag, config)
     odometry = odometry_speed(bag, told, config)
     if odometry:
@@ -88,7 +88,7 @@ def _measure(bag: GriddedBag, config: Config, progress: Progress) -> None:
         sensors.settle_heading(bag, speed, turn, config, progress)
         sensors.settle_lidar(bag, speed, turn, progress)
         if odometry and config.car.profile.sensors.camera:
-            find_camera(bag, told, speed, turn, progress)
+            find_camera(bag, told, speed, turn, floor, progress)
     else:
         keys = ("trim_rad", "max_steer_rad", "wheelbase_m", "command_delay_s")
         progress.found.unknown |= {PROFILE + key: _NO_TURN for key in keys}

@@ -132,12 +132,17 @@ class Mover:
 
     def _drive(self, plan: Plan, expected: Collection[str], recording: Recording | None) -> str:
         self.metres = 0.0
-        for part in (self.hold(0, _BEFORE_S), islice(plan, ticks(_LONGEST_S))):
+        for part in (self.hold(0, _BEFORE_S if recording else 0), islice(plan, ticks(_LONGEST_S))):
             for request in part:
                 self._tick(request, recording)
                 if trouble := self._trouble(expected):
                     return trouble
-        for request in self.hold(0, _AFTER_S):
+                # A move must not last longer on a slow computer.
+                for _ in islice(part, self._bench.missed_periods()):
+                    self.metres += self.speed_mps * PERIOD_S
+        for tick, request in enumerate(self.hold(0, _AFTER_S)):
+            if tick >= ticks(_BEFORE_S) and not recording and self.speed_mps < MOVING_MPS / 2:
+                break
             self._tick(request, recording)
             if trouble := self._trouble([*expected, *self.reasons]):
                 return trouble

@@ -1,5 +1,6 @@
 """The sensors' units, signs and mountings, from a standing car and from its moves."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +19,7 @@ from rc_car_rl.suggest.profile import add_stale_times
 from rc_car_rl.suggest.series import is_about, match, smooth
 from rc_car_rl.suggest.suggestions import Suggestions, rounded
 
-_CLOSE = 1.15
+_CLOSE, _NEARLY_SQUARE_RAD = 1.15, 0.35
 _DRIFT_A_M = 0.04  # in radians
 
 
@@ -117,3 +118,10 @@ def settle_lidar(
                 progress.found.unknown[PROFILE + key] = suggested.unknown[key]
             else:
                 progress.take(suggested, key)
+        if scan := progress.profile.sensors.scan:
+            # A lidar that is far from the rear axle swings out in turns, which looks like a yaw.
+            square_rad = round(scan.yaw_rad / (math.pi / 2)) * math.pi / 2
+            if 0.01 < abs(scan.yaw_rad - square_rad) < _NEARLY_SQUARE_RAD:
+                why = f"the room comes towards it from {scan.yaw_rad:.2f} rad"
+                doubt = "It is taken to be mounted square. Correct this if it isn't."
+                progress.add(f"{PROFILE}sensors.scan.yaw_rad", round(square_rad, 3), why, doubt)

@@ -15,7 +15,7 @@ from rc_car_rl.core.car import SECOND_NS, Message
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.view import View
 
-_KEPT = 7
+_KEPT = 4
 # A picture that can't tell counts as this fast, so that nothing speeds a blind car up.
 _UNSEEN_MPS = 0.6
 
@@ -31,21 +31,26 @@ class Speedometer:
         stream = self._codec.sensors.speed or self._codec.sensors.camera
         assert stream
         self._topic, self._name = stream.topic, topics.full_name(config.car.namespace, stream.topic)
-        self._readings = deque([0.0], maxlen=3 if self._codec.sensors.speed else _KEPT)
+        # Until the camera has been measured, frames are read upright and upside down in turn.
+        self._readings = deque(
+            deque([0.0], _KEPT) for _ in range(1 if self._codec.sensors.speed else 2)
+        )
         self._before: tuple[Grey, float] | None = None
+        self._is_turned = False
         self.view: View | None = None  # of the camera, once that has been measured
 
     @property
     def speed_mps(self) -> float:
-        seen = [mps for mps in self._readings if math.isfinite(mps)]
-        return median(seen) if 3 * len(seen) >= len(self._readings) else _UNSEEN_MPS
+        return max(map(_speed_in, self._readings))
 
     def hear(self, messages: list[Message]) -> None:
         """Take the messages of one of the gate's periods."""
         own, speed = [m for m in messages if m.topic == self._name], self._codec.sensors.speed
         with suppress(ValueError, IndexError):
             mps = self._codec.value(speed, own[-1].body) if speed else self._by_picture(own[-1])
-            self._readings.append(abs(mps))
+            self._readings[0].append(abs(mps))
+            self._readings.rotate()
+            self._is_turned = not self._is_turned
 
     def _by_picture(self, message: Message) -> float:
         grey = grey_of(self._codec.unpack(self._topic, message.body))
@@ -54,4 +59,11 @@ class Speedometer:
             return 0.0
         frames, times_s = (before[0], self._before[0]), (before[1], self._before[1])
         view = self.view or first_view(self._config, grey.shape[1] / grey.shape[0])
+        if self._is_turned and not self.view:
+            view = view._replace(right_sign=-view.right_sign, down_sign=-view.down_sign)
         return float(motion_in(frames, times_s, view)[0][1])
+
+
+def _speed_in(readings: deque[float]) -> float:
+    seen = [mps for mps in readings if math.isfinite(mps)]
+    return median(seen) if seen else _UNSEEN_MPS

@@ -8,7 +8,8 @@ from garage import Garage, car_of, drives_as_told, wrong_keys
 from pads import BLUETOOTH, XBOX
 from rc_car_rl import RcCarError, load_config
 from rc_car_rl.car.throttle import Throttle
-from rc_car_rl.setup.moves import Stopped
+from rc_car_rl.setup.cautious import cautious_config
+from rc_car_rl.setup.moves import Mover, Stopped
 from rc_car_rl.setup.progress import Progress
 from rc_car_rl.setup.stages import folder_for
 from rc_car_rl.sim.mock_motor import MockMotor
@@ -148,3 +149,15 @@ def test_an_esc_that_brakes_the_cars_forward_is_refused(out, monkeypatch):
     garage = Garage(car_of({"base": "rccar", "reverse": "second_pulse"}, pad=None))
     with pytest.raises(RcCarError, match="Swap the motor's two wires"):
         garage.set_up(out)
+
+
+def test_a_move_is_no_longer_on_a_computer_that_misses_periods(out):
+    garage = Garage(car_of({"base": "rccar"}, pad=None))
+    tick, garage.missed_periods = garage.tick, lambda: 2
+    garage.tick = lambda request, freed=False: [
+        m for _ in range(3) for m in tick(request, freed=freed)
+    ]
+    garage.ask("on_floor", "", ["yes"])
+    mover = Mover(garage, garage, cautious_config(progress_at_the_stops(), on_blocks=False))
+    mover.move("Go?", lambda: mover.hold(0.125, 2.0))
+    assert math.dist(garage.mock.body.pose[:2], garage._start[:2]) == pytest.approx(1.0, abs=0.15)

@@ -193,6 +193,9 @@ class Garage:
         self._watch()
         return [message._replace(topic=self._full(message.topic)) for message in messages]
 
+    def missed_periods(self):
+        return 0
+
     def checks(self, config, computer=False):
         self.seconds += DOCTOR_S
         names = {*config.joystick.topics, *(s.topic for s in config.car.profile.streams().values())}
@@ -273,7 +276,7 @@ class Garage:
         rolling = [wheels for wheels in seen if abs(wheels.speed_mps) > 0.05]
         if key == "turned":
             if "at the end" in question:
-                rolling = [wheels for wheels in seen[-30:] if abs(wheels.speed_mps) > 0.05]
+                rolling = [wheels for wheels in seen[-20:] if abs(wheels.speed_mps) > 0.05]
             if len(rolling) < 8:
                 return "still"
             return "forward" if rolling[-1].speed_mps > 0 else "backward"
