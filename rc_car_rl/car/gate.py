@@ -67,12 +67,14 @@ class Gate:
     def hear_another_gate(self, now_ns: int) -> None:
         self._other_gate_ns = now_ns + _OTHER_GATE_NS
 
-    def hazards(self, now_ns: int) -> list[str]:
+    def hazards(self, now_ns: int, *, by_picture: bool = True) -> list[str]:
         """Return what disarms the gate at once, for as long as it lasts."""
         watch = self.watch
+        flipped = watch.flipped if by_picture else watch.is_felt_flipped
+        lifted = watch.lift.is_lifted if by_picture else watch.lift.is_felt
         found = {
-            reasons.FLIP: watch.flipped,
-            reasons.LIFTED: watch.lift.is_lifted and not watch.flipped,
+            reasons.FLIP: flipped,
+            reasons.LIFTED: lifted and not flipped,
             reasons.LOW_BATTERY: watch.battery_is_low,
             reasons.OTHER_GATE: now_ns < self._other_gate_ns,
         }
@@ -82,7 +84,7 @@ class Gate:
         """Return why an arming would not last, in words, or nothing where it would."""
         if self.is_frozen(now_ns) or now_ns < self._thawing_ns:
             return "it was frozen when you asked, so ask again"
-        hazards = self.hazards(now_ns)
+        hazards = self.hazards(now_ns, by_picture=False)  # An arming overrules the picture.
         if self.latch.is_known(hazards, by_gamepad=bool(self.switches.sticks(now_ns))):
             return ""
         question = self.watch.battery.question
@@ -101,6 +103,8 @@ class Gate:
             self._thawing_ns = now_ns + _BACKLOG_NS
         elapsed_s = (now_ns - self.output_ns) / SECOND_NS
         self.output_ns = now_ns
+        if self._armings != switches.armings:
+            watch.take_as_upright()
         hits, stale = watch.take_hits(), watch.stale(now_ns)
         self._throttle.cap(switches.speed_cap_mps)
         human, sticks, teleop = self._people(now_ns)

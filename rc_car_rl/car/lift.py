@@ -28,11 +28,15 @@ class LiftDetector:
 
     @property
     def is_lifted(self) -> bool:
+        return self.is_felt or self.is_seen_lifted
+
+    @property
+    def is_felt(self) -> bool:
         config = self._config
         # A car that has rolled over has crashed, so the flip's detector gets to speak first.
         needed_s = _TILTED_S + (config.flip_s if self._up < config.flip_mps2 else 0.0)
         is_felt = self._tilted_s >= needed_s or self._rising_s >= _RISING_S
-        return config.lift_deg < 90 and (is_felt or self.is_seen_lifted)
+        return config.lift_deg < 90 and is_felt
 
     def feel(self, level_mps2: float, up_mps2: float, time_ns: int, *, is_standing: bool) -> None:
         elapsed_s = min((time_ns - self._time_ns) / SECOND_NS, _LONGEST_GAP_S)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from rc_car_rl.car.scan import beams
+from rc_car_rl.car.scan import FORWARD_RAD, beams
 from rc_car_rl.core.config.profile import Lidar
 from rc_car_rl.core.odometry import arcs, seen_from
-from rc_car_rl.core.sectors import SCAN_REACH_M, in_sectors, unseen_scan
+from rc_car_rl.core.sectors import DIRECTIONS, RANGE, SCAN_REACH_M, in_sectors, unseen_scan
 from rc_car_rl.core.view import Values
 
 # A return this near to the car's outline, or within it, is the car itself: a wheel, a mast.
@@ -45,6 +45,11 @@ def resampled(message: Any, lidar: Lidar, moved: Values = _STANDING) -> Values:
     ahead_m = (lidar.rear_m - lidar.front_m) / 2
     ends = np.column_stack((ranges_m * cos[used] + ahead_m, ranges_m * sin[used], 0 * ranges_m))
     return in_sectors(seen_from(moved, ends)[:, :2], is_return[used], abs(step_rad))
+
+
+def sees_ahead(scan: Values) -> bool:
+    """Say whether the lidar saw at least half of the sectors that look forward."""
+    return bool((scan[DIRECTIONS[:, 0] > np.cos(FORWARD_RAD), RANGE] > 0).mean() >= 0.5)
 
 
 def moved_since(

@@ -12,6 +12,8 @@ from rc_car_rl.core.config.profile import Lidar
 _OWN_BODY_M = 0.03
 _AHEAD_RAD = 0.2
 _MIN_BEAMS = 3
+FORWARD_RAD = np.radians(30)  # to each side; a car can't drive by a scan that misses most of this
+_NEARLY_TOO_NEAR_M = 0.05
 
 
 @lru_cache(8)
@@ -36,6 +38,18 @@ class Scan:
             raise ValueError("the scan has no valid beam")
         self._ranges = np.where(valid & (ranges > edges - _OWN_BODY_M), ranges, np.nan)
         self._gaps = self._ranges - edges
+        self._is_open = ranges >= message.range_max
+        self._least_m = message.range_min
+
+    @property
+    def is_blind(self) -> bool:
+        """Say whether no beam returns, or most of those that look forward say nothing."""
+        is_return = ~np.isnan(self._ranges) & ~self._is_open
+        is_seen = (is_return | self._is_open)[self._cos > np.cos(FORWARD_RAD)]
+        # A wall at the bumper may be too near to measure, and the car must be free to back away.
+        nearest = self._ranges[self._cos > 0] < self._least_m + _NEARLY_TOO_NEAR_M
+        sees_ahead = 2 * is_seen.sum() > len(is_seen) or nearest.sum() >= _MIN_BEAMS
+        return not (is_return.any() and sees_ahead)
 
     @property
     def sees_behind(self) -> bool:

@@ -120,6 +120,18 @@ class Watch:
         return any(self._raised.get(name) for name in FLIPS)
 
     @property
+    def is_felt_flipped(self) -> bool:
+        """Say whether something surer than the picture tells a flip."""
+        return any(self._raised.get(name) for name in FLIPS - {camera_watch.FLIP})
+
+    def take_as_upright(self) -> None:
+        """Forget a flip or a lift that the picture told, since a person has seen the car."""
+        if self.camera:
+            self.camera.sight.handling.restart()
+        self._raised.pop(camera_watch.FLIP, None)
+        self.lift.is_seen_lifted = False
+
+    @property
     def battery_is_low(self) -> bool:
         return self._battery_flag or self.battery.is_low
 
@@ -248,6 +260,8 @@ class Watch:
         self._note("contact by lidar", self._detectors.contact(scan))
         if "stuck" in self._derived:
             self._note("stuck by lidar", self._detectors.stuck_by_lidar(scan, time_ns))
+        if self._config.observation.has_scan and scan.is_blind:
+            raise ValueError("the scan shows too little to drive by")
 
     def _on_mode(self, body: Any, time_ns: int) -> None:
         assert self._codec.sensors.mode

@@ -76,7 +76,8 @@ def episodes(
     if proposes:
         unlabelled = [e for e in chosen if not e.labelled and e.status != "excluded"]
         wanted = chosen if names or every else unlabelled
-        propose(run, config, sorted(wanted, key=_in_driving_order), as_json)
+        are_all = {e.name for e in wanted} == {e.name for e in catalog.entries}
+        propose(run, config, sorted(wanted, key=_in_driving_order), as_json, are_all=are_all)
         return
     changed = len(chosen) if is_edit else 0
     if confirms is not None:

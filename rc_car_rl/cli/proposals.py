@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from shlex import quote
+from shlex import join, quote
 
 from rc_car_rl.cli.console import progress_bar, show
 from rc_car_rl.core.config.sections import Config
@@ -14,7 +14,9 @@ from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Entry
 
 
-def propose(run: RunDir, config: Config, entries: Sequence[Entry], as_json: bool) -> None:
+def propose(
+    run: RunDir, config: Config, entries: Sequence[Entry], as_json: bool, *, are_all: bool
+) -> None:
     with progress_bar("looking for crashes") as on_progress:
         proposals = propose_crashes(entries, config, on_progress)
     keep(run, proposals, entries)
@@ -40,7 +42,8 @@ def propose(run: RunDir, config: Config, entries: Sequence[Entry], as_json: bool
             f"`{edit} --confirm all`, or by their numbers, as in `--confirm 1,3`.",
         ]
     if entries:
-        lines.append(f"If there are no others, say so: {edit} --all --vouch")
+        examined = "--all" if are_all else join(entry.name for entry in entries)
+        lines.append(f"If there are no others, say so: {edit} {examined} --vouch")
     picture = str(picture_file(run)) if rows else None
     show({"proposed_crashes": rows, "picture": picture}, lines, as_json)
 

@@ -10,7 +10,6 @@ from rc_car_rl.car.reasons import ReasonKind, kind_of
 _MOST_SENSORS_NAMED = 2
 _SENSORS = {
     "camera": "camera",
-    "scan": "lidar",
     "acceleration": "accelerometer",
     "battery": "battery sensor",
     "battery_low": "battery sensor",
@@ -127,6 +126,10 @@ def lists_topics(note: str) -> bool:
 
 
 def _of_sensor(key: str) -> StopWords:
+    if key == "scan":
+        return StopWords(
+            "the lidar is silent or blind", "the lidar fell silent or blind", "check the lidar"
+        )
     name = _SENSORS.get(key, f"{key} sensor")
     return StopWords(f"nothing new from the {name}", f"the {name} fell silent", f"check the {name}")
 

@@ -11,7 +11,7 @@ from rc_car_rl.car.battery import gates_battery
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.car.frames import decode_frame
-from rc_car_rl.car.resample import resampled
+from rc_car_rl.car.resample import resampled, sees_ahead
 from rc_car_rl.car.scan import Scan
 from rc_car_rl.core.config.profile import GRAVITY_MPS2, Stream
 from rc_car_rl.core.config.sections import Config
@@ -25,7 +25,6 @@ from rc_car_rl.doctor.pad_checks import check_pad
 _BLANK_PICTURE_STD = 2.0  # in grey levels
 _SOCKET_BUFFER_FILE = Path("/proc/sys/net/core/rmem_max")
 _NEARLY_LOW = 1.03  # times the battery's low voltage
-_AHEAD = np.arange(-30, 31)  # the sectors that a car must see to drive by its lidar
 
 
 class SensorChecks:
@@ -184,7 +183,7 @@ class SensorChecks:
             return None
         scan = resampled(self._codec.unpack(lidar.topic, bodies[-1]), lidar)
         is_seen, is_return = scan[:, RANGE] > 0, scan[:, RETURN] > 0
-        if is_seen[_AHEAD].mean() < 0.5:
+        if not sees_ahead(scan):
             fix = "Face the car to something a few metres off, and check sensors.scan.yaw_rad."
             return "fail", "the lidar sees too little ahead of the car", fix
         if not is_return.any():

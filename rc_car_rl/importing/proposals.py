@@ -91,7 +91,13 @@ def _shots_in_bag(entry: Entry) -> list[_Shot]:
             applied = numbers_in(unpack(answer.topic, answer.body))
             number = step if stored.source_frame is None else round(stored.source_frame)
             command = applied["steer_rad"], applied["speed_mps"]
-            shots.append(_Shot(step, number, stored.time_ns / SECOND_NS, *command, stored.frame()))
+            try:
+                frame = stored.frame()
+            except ValueError:
+                raise BagError(
+                    "it has no camera frames, and --propose looks only at those"
+                ) from None
+            shots.append(_Shot(step, number, stored.time_ns / SECOND_NS, *command, frame))
     return shots
 
 

@@ -34,10 +34,12 @@ def paced(
     *,
     is_mapped: bool,
     may_check: bool,
+    is_blind: bool = False,
 ) -> DriverDecision:
     """Return the decision at a speed from which the car can stop short of what it sees.
 
-    A plan that ``is_mapped`` is only a path, and gets its speed here.
+    A plan that ``is_mapped`` is only a path, and gets its speed here. A car that ``is_blind``
+    ahead may only stand or back up.
     """
     state, plan = planned.state, planned.state.plan
     assert plan
@@ -63,6 +65,8 @@ def paced(
         else:
             speed_mps = max(ahead.safe_mps(wanted_mps), crawl_mps)
             pace = Pace.SLOWING if speed_mps < wanted_mps else Pace.CRUISING
+    if is_blind and speed_mps > 0:
+        speed_mps, pace = 0.0, Pace.STOPPING
     if is_mapped and speed_mps > PATH_MPS and pace < Pace.STOPPING:
         # One step then covers more than one of the plan's.
         shares = np.clip(speed_mps / PATH_MPS - np.arange(len(plan.actions)), 0, 1)

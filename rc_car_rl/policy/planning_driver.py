@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
+from rc_car_rl.car.resample import sees_ahead
 from rc_car_rl.core.config.learning import Task
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Intent
@@ -80,7 +81,9 @@ class PlanningDriver(TrainedDriver):
             state = state.after(seen, plan=plan, hazards=ground.hazards)
             planned = follow_plan(self._planner, plan, state, self.version)
             may_check = state.may_check and self._lidar_allows_a_check(seen)
-            facts = {"is_mapped": self._is_mapped, "may_check": may_check}
+            by_scan_alone = self._config.observation.has_scan and not self.view
+            is_blind = by_scan_alone and not sees_ahead(seen["scan"])
+            facts = {"is_mapped": self._is_mapped, "may_check": may_check, "is_blind": is_blind}
             decisions.append(paced(planned, ground, self.task, self._config, **facts))
         return decisions
 

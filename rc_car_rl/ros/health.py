@@ -66,6 +66,8 @@ class Health:
             key = reasons.stale_sensor(reason)
             if key == "camera" and self._is_late():
                 problems.append("the camera's frames are old when they arrive")
+            elif key == "scan" and self._hears_scans(now_ns):
+                problems.append("the lidar sees too little ahead of the car, or no beam returns")
             elif key and (stream := dict(self._sensors).get(key)):
                 stale.append(stream.topic)
             else:
@@ -76,6 +78,10 @@ class Health:
         if self._config.detect.frozen_camera and frame and self.camera.is_frozen(frame.body):
             problems.append(reasons.FROZEN_PICTURE)
         return problems
+
+    def _hears_scans(self, now_ns: int) -> bool:
+        lidar = self._sensors.scan
+        return bool(lidar and lidar.topic in self._stale_ns and self.is_fresh(lidar.topic, now_ns))
 
     def _is_late(self) -> bool:
         frame = self._feed.frame()

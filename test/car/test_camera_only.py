@@ -107,6 +107,18 @@ def test_a_flip_disarms_the_gate() -> None:
     assert rig.gate.switches.disarmed_by == reasons.FLIP
 
 
+def test_arming_clears_a_flip_that_only_the_picture_tells() -> None:
+    rig = gated(camera_only())
+    for _ in range(10):
+        rig.tick(AHEAD)
+    rig.mock.faults.ask_for("flip")
+    ticks_until(rig, AHEAD, reasons.FLIP, 15)
+    assert not rig.gate.refusal_to_arm(rig.now_ns)
+    rig.gate.switches.arm()
+    rig.tick(AHEAD)
+    assert rig.gate.switches.armed and not rig.gate.watch.flipped
+
+
 @pytest.mark.parametrize("command", [AHEAD, Command(0.0, None, 1.0)])
 def test_a_speed_that_reads_too_low_adds_only_a_quarter_to_the_motor(command: Command) -> None:
     config = load_config(None, [f"car.profile={BY_SHARES}", "gate.max_speed_mps=1.2"])

@@ -186,6 +186,39 @@ def test_a_car_that_rolls_over_is_flipped_until_it_is_put_back(degrees_a_frame: 
     assert not rig.sight.handling.is_flipped
 
 
+@pytest.mark.parametrize("top_deg, lies", [(180, 20), (100, 0)], ids=["flipped", "tipped"])
+def test_rolling_a_car_back_is_no_new_flip(top_deg: int, lies: int) -> None:
+    rig, over = Rig(), np.arange(0, top_deg + 1, 10)
+    degrees = [*over, *[top_deg] * lies, *over[::-1], *[0] * 20]
+    rig.run(len(degrees) * FRAME_S, 0.0, spoil=in_turn(lambda g, n: moved(g, roll_deg=degrees[n])))
+    assert not rig.sight.handling.is_flipped
+
+
+def test_a_picture_that_fades_to_dark_is_a_crash_that_the_car_may_back_away_from() -> None:
+    rig = Rig()
+    rig.run(1.0, 0.8)
+    fading = in_turn(lambda grey, n: (grey * max(1 - n / 10, 0.04)).astype("u1"))
+    rig.run(0.7, 0.8, spoil=fading)
+    assert rig.sight.is_stuck
+    rig.run(0.3, -0.5, spoil=fading)
+    assert not rig.sight.is_blind(rig.now_s)
+    rig.run(0.1, 0.8, spoil=fading)
+    assert rig.sight.is_blind(rig.now_s)
+
+
+@pytest.mark.parametrize("every", [1, 4])
+def test_the_cars_own_nose_does_not_say_that_it_stands_in_a_faint_room(every: int) -> None:
+    nose = np.random.default_rng(0).integers(20, 230, (3, 16)).repeat(8, 0).repeat(8, 1)[-12:]
+
+    def with_nose(contrast: float) -> Spoil:
+        return lambda g: np.vstack((120 + (g[:-12] - 120.0) * contrast, nose)).astype("u1")
+
+    rig = Rig(every=every)
+    rig.run(2.0, 0.8, spoil=with_nose(1.0))
+    rig.run(1.2, 0.8, spoil=with_nose(0.05))
+    assert not rig.sight.crashes.still_s
+
+
 def test_a_standing_car_that_is_raised_is_lifted_until_it_rests() -> None:
     rig = Rig()
     rig.run(0.5, 0.0)

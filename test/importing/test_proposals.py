@@ -5,6 +5,7 @@ import shutil
 import cv2
 import pytest
 from room import Drive
+from scans import SCAN
 
 from commands import printed, result_of
 from folders import REAL_DATA
@@ -50,6 +51,19 @@ def test_the_runs_own_frames_do_where_the_tub_has_gone(held_tub, tmp_path):
     shutil.rmtree(tmp_path / "tub")
     (crash,) = result_of("episodes", tmp_path / "run", "--propose")["proposed_crashes"]
     assert abs(crash["frames"][0] - HELD[0]) <= 10
+
+
+def test_it_advises_vouching_only_for_the_episodes_that_it_examined(held_tub, tmp_path):
+    printed("ingest", held_tub, "--out", tmp_path)
+    name = result_of("episodes", tmp_path)["episodes"][0]["name"]
+    printed("episodes", tmp_path, name, "--crash-at", "10")
+    assert f"{name} --vouch" in " ".join(printed("episodes", tmp_path, name, "--propose").split())
+
+
+def test_a_run_with_no_frames_gets_one_message(tmp_path):
+    printed("collect", "random", "--out", tmp_path, "--steps", "4", "--set", SCAN)
+    with pytest.raises(RcCarError, match="no camera frames"):
+        printed("episodes", tmp_path, "--propose", "--all")
 
 
 @pytest.mark.skipif(not WALLS.is_dir(), reason="the real tubs are not here")

@@ -28,11 +28,13 @@ def floor_move(
     view: View,
     turn_rad: tuple[float, float, float],
     expected_m: float,
+    nose: Values | None = None,
 ) -> FloorMove | None:
     """Try moves of up to three times the expected one. Return None where none matches best.
 
     ``turn_rad`` is the yaw, the pitch and the roll. The whole of the near floor is compared at
-    once, so a pattern that is fainter than the noise still shows.
+    once, so a pattern that is fainter than the noise still shows. ``nose`` marks pixels that
+    show the car itself.
     """
     turn, way = rotation(*turn_rad), 1.0
     if expected_m < 0:  # The floor that is near in one frame must be in view in the other.
@@ -43,6 +45,8 @@ def floor_move(
     rays = view.directions((pixels.astype(np.float32) + 0.5) / size - 0.5).astype(np.float32)
     ahead, left, up = rays.T
     is_floor = (-up * _FURTHEST_HEIGHTS > ahead) & (abs(left) < ahead * np.tan(_WIDEST_RAD))
+    if nose is not None:
+        is_floor &= ~nose[pixels[:, 1], pixels[:, 0]]
     chosen = np.flatnonzero(is_floor)
     if len(chosen) < _FEWEST_PLACES:
         return None

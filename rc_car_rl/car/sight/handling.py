@@ -5,8 +5,9 @@ import math
 import cv2
 import numpy as np
 
+from rc_car_rl.car.sight.nose import ABOVE_THE_NOSE
 from rc_car_rl.car.sight.odometry import Glance
-from rc_car_rl.car.sight.picture import Picture
+from rc_car_rl.car.sight.picture import Picture, correlation
 from rc_car_rl.core.config.profile import GRAVITY_MPS2
 from rc_car_rl.core.config.sections import DetectConfig
 from rc_car_rl.core.view import Values, View
@@ -29,17 +30,26 @@ class PictureHandling:
     def __init__(self, config: DetectConfig) -> None:
         self._config = config
         self._flip_rad = math.acos(min(max(config.flip_mps2 / GRAVITY_MPS2, -1.0), 1.0))
+        self.restart()
+
+    def restart(self) -> None:
+        """Take the car to be standing on its wheels."""
         self._tilt_rad, self._standing_tilt_rad = np.zeros(2), np.zeros(2)  # pitch and roll
+        self._net_rad = np.zeros(2)  # the same, with nothing forgotten in the middle of a roll
         self._rates_rad_s = np.zeros(2)
         self._upright: Picture | None = None  # from just before the picture was last lost
         self._lying: Picture | None = None
         self._lost_s = math.inf  # so long ago
         self._stood_s = self._tilted_s = self._calm_s = self._over_s = 0.0
-        self._has_rolled = self.is_lifted = False
+        self._has_rolled = self._is_being_righted = self.is_lifted = False
 
     @property
     def is_flipped(self) -> bool:
         return self._lying is not None
+
+    def lose_track(self) -> None:
+        """After a gap in the frames the car may be anywhere, so the last view says nothing."""
+        self._upright, self._lost_s, self._rates_rad_s = None, math.inf, np.zeros(2)
 
     def take(self, glance: Glance, before: Picture, after: Picture, view: View) -> None:
         duration_s = glance.duration_s
@@ -49,13 +59,21 @@ class PictureHandling:
             self._upright, self._lost_s = before, 0.0
         self._follow_tilt(glance, is_followed=is_followed)
         if self._lying:
-            if not after.is_blank and after.likeness(self._lying) < _ALIKE / 2:
-                self._lying, self._upright, self._has_rolled = None, None, False
-                self._tilt_rad[:], self._over_s = 0.0, 0.0
+            if not after.is_blank and _likeness(after, self._lying) < _ALIKE / 2:
+                self.restart()
+                self._is_being_righted = True
             return
         is_calm = abs(self._rates_rad_s).max() < 10 * _CALM_RAD_S
-        if abs(self._tilt_rad).max() > self._flip_rad:
-            self._has_rolled = True
+        if self._is_being_righted:  # The roll back is no new flip, however often it pauses.
+            if is_calm and is_followed and glance.expected_m:
+                self.restart()
+            return
+        if is_calm and not self._has_rolled:
+            self._net_rad *= math.exp(-duration_s / _FORGET_S)
+        self._net_rad += self._rates_rad_s * duration_s
+        is_level = np.cos(self._net_rad).min() > math.cos(self._flip_rad / 2)
+        has_tilted = abs(self._tilt_rad).max() > self._flip_rad
+        self._has_rolled = bool((self._has_rolled or has_tilted) and not is_level)
         is_recent = self._over_s or self._lost_s < _TUMBLE_S
         is_over = self._has_rolled or (is_recent and self._is_upside_down(after, view))
         self._over_s = self._over_s + duration_s if is_over else 0.0
@@ -104,6 +122,12 @@ class PictureHandling:
             for way in (view, over)
         )
         return turned > max(_ALIKE, as_it_was + _CLEARLY)
+
+
+def _likeness(one: Picture, other: Picture) -> float:
+    """The car's own nose looks the same either way up."""
+    rows = round(ABOVE_THE_NOSE * min(len(one.detail), len(other.detail)))
+    return correlation(one.detail[:rows], other.detail[:rows])
 
 
 def _panorama(picture: Picture, view: View) -> Values:

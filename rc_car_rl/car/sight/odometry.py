@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rc_car_rl.car.lens_file import file_lens
 from rc_car_rl.car.sight.expected import Commanded, TurnModel
 from rc_car_rl.car.sight.floor import CLEAR, floor_move
+from rc_car_rl.car.sight.nose import Nose
 from rc_car_rl.car.sight.picture import WIDTH, Picture, follow
 from rc_car_rl.car.sight.shift import Shift, shift_of
 from rc_car_rl.core.config.sections import CameraConfig, Config
@@ -80,6 +81,7 @@ class PictureOdometry:
         self._obeys_after_s = config.car.profile.command_delay_s
         self._knows_width = bool(file_lens(config)) or camera.view_deg != CameraConfig().view_deg
         self.view = first_view(config, 1.0)
+        self._nose = Nose((0, 0))
         self._heading_rad = self._pushed_mps = 0.0
         self._share = self._last_share = 1.0  # the speed, over the commanded one
         self._belief, self._scale_m, self._tilt_m = 0.5, 0.2, _TILT_FIRST_M
@@ -94,6 +96,11 @@ class PictureOdometry:
         terms = self._turn_terms(start_s, end_s)
         yaw_rad, duration_s = self.turns.turn_rad(terms), end_s - start_s
         tracks = follow(before, after, view.right_sign * yaw_rad * view.focal * WIDTH)
+        if self._nose.size != after.size:
+            self._nose = Nose(after.size)
+        if abs(expected_m) >= _ROLLING_MPS * duration_s:
+            self._nose.learn(tracks, duration_s)
+        tracks, nose = self._nose.left_out_of(tracks, before), self._nose.covers
         curvature = min(max(yaw_rad / (terms[-1] or 1.0), -_TIGHTEST_RAD_M), _TIGHTEST_RAD_M)
         shift = shift_of(tracks, view, after.size, expected_m, curvature)
         tried_m = expected_m
@@ -104,7 +111,7 @@ class PictureOdometry:
         turn, is_plain = (yaw_rad, 0.0, 0.0), False
         if shift and shift.yaw_doubt_rad < _VAGUE_RAD_S * duration_s:
             turn, is_plain = (shift.yaw_rad, shift.pitch_rad, shift.roll_rad), True
-        floor = floor_move(before, after, view, turn, tried_m) if tried_m else None
+        floor = floor_move(before, after, view, turn, tried_m, nose) if tried_m else None
         floor_m = floor.metres if floor and floor.clearness > CLEAR else None
         believes = self._belief > 0.5
         return Glance(

@@ -44,7 +44,8 @@ class Picture:
         pixels = cv2.resize(grey, self.size, interpolation=cv2.INTER_AREA).astype(np.float32)
         smooth = cv2.GaussianBlur(pixels, (5, 5), 1.0)
         shading = _shading(smooth)
-        self.is_dark = float(shading.mean()) < _DARK_LEVEL
+        self.brightness = float(shading.mean())
+        self.is_dark = self.brightness < _DARK_LEVEL
         shading += _BLACK_LEVEL
         self.contrast: Values = (smooth + _BLACK_LEVEL) / shading - 1
         softened = self.contrast / (1 + abs(self.contrast) / _STRONG_SHARE)
