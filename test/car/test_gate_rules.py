@@ -87,7 +87,7 @@ RULES = {
         basic.test_a_locked_car_gets_no_command_to_leap_off_with,
     ),
     "flip": (
-        (Gate, "hazards", "FLIP: watch.flipped", "FLIP: False"),
+        (Gate, "hazards", "FLIP: flipped", "FLIP: False"),
         partial(latch.test_a_righted_car_stays_still_in_the_hands_that_hold_it, "rccar"),
     ),
     "a flip between passes": (
@@ -95,11 +95,11 @@ RULES = {
         latch.test_a_roll_that_ends_on_the_wheels_between_two_passes_disarms_too,
     ),
     "tilted": (
-        (LiftDetector, "is_lifted", "self._tilted_s >= needed_s", "False"),
+        (LiftDetector, "is_felt", "self._tilted_s >= needed_s", "False"),
         partial(lift.test_a_car_that_is_held_nose_up_stops_and_a_knock_starts_no_backup, "rccar"),
     ),
     "raised": (
-        (LiftDetector, "is_lifted", "self._rising_s >= _RISING_S", "False"),
+        (LiftDetector, "is_felt", "self._rising_s >= _RISING_S", "False"),
         partial(lift.test_a_car_that_is_raised_level_is_lifted, lift.raised(0.5, 1), True, 50, 1),
     ),
     "battery flag": (
