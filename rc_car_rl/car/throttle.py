@@ -2,6 +2,7 @@
 
 import math
 
+from rc_car_rl.car.detect import DRIVING_MPS
 from rc_car_rl.car.second_pulse import SecondPulse
 from rc_car_rl.car.watch import motor_per_mps, speed_of
 from rc_car_rl.core.car import Command
@@ -14,6 +15,8 @@ _MOTOR_LAG_S = 0.2
 _LONGEST_INTEGRATION_S = 0.1
 # A picture may show too little speed, so the motor gets no more than this times the first guess.
 _MOST_BY_PICTURE = 1.25
+# A near wall looks like a fast floor, and a motor that was cut for it would hide the crash.
+_LEAST_BY_PICTURE, _OVERSHOOT_BY_PICTURE = 0.6, 2.0
 
 
 class Throttle:
@@ -57,7 +60,8 @@ class Throttle:
         has_loop = self._takes_motor and not is_raw and speed_mps
         if not has_loop or speed_mps * self._motor < 0:
             self._integral = 0.0
-        if abs(measured_mps) > top_mps * _OVERSHOOT:
+        overshoot = _OVERSHOOT_BY_PICTURE if self._goes_by_picture else _OVERSHOOT
+        if abs(measured_mps) > top_mps * overshoot:
             motor = 0.0
             speed_mps = speed_mps if self._takes_motor else 0.0
         elif has_loop:
@@ -65,7 +69,7 @@ class Throttle:
             along_mps = measured_mps if speed_mps > 0 else abs(measured_mps)
             ceiling = min(ceiling, self._most_motor(speed_mps))
             motor = self._speed_loop(abs(speed_mps), along_mps, elapsed_s, ceiling)
-            motor = math.copysign(motor, speed_mps)
+            motor = math.copysign(max(motor, self._least_motor(speed_mps)), speed_mps)
         elif command.speed_mps or speed_mps != wanted_mps:
             motor = speed_mps * per_mps
         self._motor = _limit(motor, gains.max_motor)
@@ -92,6 +96,13 @@ class Throttle:
             return self._gains.max_motor
         most = _MOST_BY_PICTURE * abs(speed_mps) * motor_per_mps(self._config)
         return min(most, self._gains.max_motor)
+
+    def _least_motor(self, speed_mps: float) -> float:
+        if not self._goes_by_picture:
+            return 0.0
+        rolling_mps = 1.05 * max(DRIVING_MPS, self._config.car.profile.least_mps)
+        least_mps = min(abs(speed_mps), max(_LEAST_BY_PICTURE * abs(speed_mps), rolling_mps))
+        return least_mps * motor_per_mps(self._config)
 
     def _ramp(self, wanted_mps: float, elapsed_s: float) -> float:
         """Return the speed allowed now, which rises by time alone and falls at once."""

@@ -24,7 +24,7 @@ _BY_SCALE = (
     "scale. The car may be a third faster or slower than it believes."
 )
 _TRAINER_MEASURES = "The trainer measures it as the car drives."
-_ROUGH = "With no odometry it may be 5° off. The gate corrects it as the car drives."
+_ROUGH = "With no odometry the width may be a fifth off, and the tilt 5°. Driving corrects them."
 _SEEN_WITHIN_S, _MOST_SCALE = 0.15, 3.0
 
 
@@ -77,7 +77,7 @@ def _add_camera(camera: MeasuredCamera, progress: Progress) -> None:
         if doubt and key != "view_deg":  # The gate does better by its own guess.
             progress.found.unknown[f"camera.{key}"] = doubt
         else:
-            doubt = {"height_m": _BY_SCALE, "tilt_deg": _ROUGH}.get(key, doubt)
+            doubt = doubt or {"height_m": _BY_SCALE, "upside_down": ""}.get(key, _ROUGH)
             progress.add(f"camera.{key}", getattr(camera, key), "by how the picture moved", doubt)
     progress.found.unknown["camera.delay_s"] = "It can't be told from the commands' own delay."
 

@@ -10,7 +10,7 @@ FURTHEST_M = 1.1
 _RUNG_S, _MOST_STILL_RUNGS, _MOST_MOVING_RUNGS = 0.9, 4, 4
 _MOTOR_RUNG, _SPEED_RUNG_MPS, _FIRST_MPS = 0.015, 0.07, 0.18
 _MOST_FOR_LOAD = 0.2  # The floor takes up to this much more motor than blocks do.
-_SMALL_GAIN_MPS = 0.07
+_SMALL_GAIN_MPS, _SPREAD_MPS = 0.07, 0.15
 
 
 class Creep:
@@ -43,15 +43,19 @@ class Creep:
             self._stood = level
 
     def _speed_up(self, level: float, cruise_mps: float) -> Iterator[Command]:
-        mover, rung = self._mover, self._rung
+        """Go on past the cruise while that is slow, since the motor's line takes two speeds."""
+        mover, rung, first_mps = self._mover, self._rung, self._mover.speed_mps
+        self.level, is_cruising = level, first_mps >= cruise_mps
         for _ in range(_MOST_MOVING_RUNGS - 1):
-            self.level, before_mps = level, mover.speed_mps
-            if before_mps >= cruise_mps or level >= self._top:
+            before_mps = mover.speed_mps
+            has_line = not mover.takes_motor or before_mps > first_mps + _SPREAD_MPS
+            if (is_cruising and has_line) or before_mps > 1.4 * cruise_mps or level >= self._top:
                 return
             level = min(level + rung, self._top)
             for request in mover.hold(self._sign * level, _RUNG_S):
                 if mover.metres > FURTHEST_M:
                     return
                 yield request
+            if not is_cruising:
+                self.level, is_cruising = level, mover.speed_mps >= cruise_mps
             rung *= 2 if mover.speed_mps - before_mps < _SMALL_GAIN_MPS else 1
-        self.level = level

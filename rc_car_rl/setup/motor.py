@@ -12,7 +12,7 @@ from rc_car_rl.suggest.motion import SensedMotion
 from rc_car_rl.suggest.series import delayed
 from rc_car_rl.suggest.suggestions import rounded
 
-_LEAST_SPREAD_MPS = 0.12
+_LEAST_SPREAD_MPS = 0.08
 _CLOSE = 0.12  # A speed that is within this share of its command needs no scale.
 _MOST_DEAD, _CRAWL_MPS = 0.6, 0.5
 _ONE_SPEED = (

@@ -162,3 +162,11 @@ def test_a_simulated_run_with_no_odometry_gets_no_true_speed_and_its_bags_say_wh
     assert "the gate's own verdict" in bag["first_s"]
     assert not open_own_bag(Path(bag["path"])).start.profile.sensors.speed
     assert scoring_env(camera_only(), None).car.is_scored  # type: ignore[attr-defined]
+
+
+def test_a_picture_that_reads_too_fast_slows_the_motor_but_does_not_hide_a_crash_by_cutting_it():
+    config = load_config(None, ["car.profile=donkeycar", "car.speed_mps=0.6"])
+    throttle, per_mps = Throttle(config, 0.05), config.gate.motor_per_mps
+    motors = [throttle.output(Command(0.0, 0.5), 1.0, 0.05).motor for _ in range(40)]
+    assert motors[-1] == pytest.approx(0.3 * per_mps)
+    assert throttle.output(Command(0.0, 0.5), 1.3, 0.05).motor == 0

@@ -79,7 +79,8 @@ class PictureOdometry:
         self.commanded, self.turns = Commanded(config), TurnModel()
         self._delay_s = _USUAL_DELAY_S if camera.delay_s is None else camera.delay_s
         self._obeys_after_s = config.car.profile.command_delay_s
-        self._knows_width = bool(file_lens(config)) or camera.view_deg != CameraConfig().view_deg
+        is_given = camera.exact and camera.view_deg != CameraConfig().view_deg
+        self._knows_width = bool(file_lens(config)) or is_given
         self.view = first_view(config, 1.0)
         self._nose = Nose((0, 0))
         self._heading_rad = self._pushed_mps = 0.0
