@@ -21,6 +21,7 @@ _NEAR_PACE, _LONGER_LOOK_S = 0.6, 0.55
 _FLOOR_PACE, _SLIDING_PACE, _FULL_SPEED = 0.3, 0.6, 0.25
 _SHAKE_RAD, _STEERED_RAD_S = 0.1, 0.2
 _FOLLOWED = 0.6
+_FEWEST_DITHERS, _ADVANCING = 10, 0.45  # glances, and the share of them
 # A swerve is a turn that the steering did not ask for, by so many of its usual scatter.
 _SCATTERS, _LEAST_SWERVE_RAD = 5.0, 0.06
 _FIRST_SCATTER_RAD_M, _SCATTER_S = 0.25, 8.0
@@ -41,7 +42,7 @@ class PictureCrashes:
         self._glances: deque[Glance] = deque(maxlen=_KEPT_GLANCES)
         self._moved_s = self.still_s = self.unseen_s = self._earlier_pace = 0.0
         self._alarmed_s = math.inf  # so long ago
-        self.is_still = self.has_swerved = self.is_sliding = False
+        self.is_still = self.has_swerved = self.is_sliding = self._gets_nowhere = False
 
     @property
     def has_moved(self) -> bool:
@@ -58,7 +59,8 @@ class PictureCrashes:
         needed_s = self._stuck_s
         if self.has_moved:
             needed_s = min(needed_s, 0.0 if self._earlier_pace > _NEAR_PACE else _LONGER_LOOK_S)
-        return self.is_sliding or (self.is_still and self.still_s >= needed_s - 0.01)
+        has_stood = self.is_still and self.still_s >= needed_s - 0.01
+        return self.is_sliding or has_stood or self._gets_nowhere
 
     def take(self, glance: Glance, turn_doubt_rad: float) -> None:
         """``turn_doubt_rad`` is how far off the glance's expected yaw may be."""
@@ -77,6 +79,7 @@ class PictureCrashes:
         if not self.still_s and (floor_moves or (_pace([glance]) or 0.0) > 4 * _STILL_PACE):
             self._moved_s += glance.duration_s
         self.is_sliding = self._slides()
+        self._gets_nowhere = self.has_moved and self._dithers(self._last(self._stuck_s))
         self.has_swerved = self._swerves(turn_doubt_rad)
         is_alarmed = self.is_stuck or self.has_swerved
         self._alarmed_s = 0.0 if is_alarmed else self._alarmed_s + glance.duration_s
@@ -111,6 +114,17 @@ class PictureCrashes:
         sudden = _SUDDEN * self._earlier_pace * (2.0 if wavers else min(self._earlier_pace, 1.0))
         floor_stands = 2 * len(floors) > len(recent) and recent[0].believes_floor
         return abs(pace) < max(_STILL_PACE, sudden if floor_stands else min(sudden, _CREEPING_PACE))
+
+    def _dithers(self, recent: Sequence[Glance]) -> bool:
+        """A faint wall shows too much to be bare and too little to stand, but never an advance."""
+        if len(recent) < _FEWEST_DITHERS or _seconds(recent) < self._stuck_s - 0.01:
+            return False
+        if median(g.followed for g in recent) >= _FOLLOWED or not any(g.shift for g in recent):
+            return False
+        advances = sum(
+            max(_pace([g]) or 0.0, (_floor_pace(g) or 0.0) - _SLIDING_PACE) > 0 for g in recent
+        )
+        return advances < _ADVANCING * len(recent) and not _turns(recent)
 
     def _slides(self) -> bool:
         """The floor has lost most of its speed at once, though a wall may still stream by."""
