@@ -13,7 +13,10 @@ from hypothesis import strategies as st
 from room import FRAME_S, Drive, Spoil, camera_only
 
 from rc_car_rl.car.sight.camera_watch import FrameClock
+from rc_car_rl.car.sight.crashes import PictureCrashes
 from rc_car_rl.car.sight.measuring import measure_camera, motion_in
+from rc_car_rl.car.sight.odometry import Glance
+from rc_car_rl.car.sight.shift import Shift
 from rc_car_rl.car.sight.sight import Sight
 from rc_car_rl.core.car import to_ns
 
@@ -278,3 +281,17 @@ def test_a_drive_in_the_dark_leaves_every_value_of_the_camera_in_doubt() -> None
     frames, ones = [np.zeros((72, 128), np.uint8)] * 60, np.ones(60)
     camera = measure_camera(frames, FRAME_S * ones.cumsum(), 0.4 * ones, ones, 0.33)
     assert set(camera.doubts) == {"view_deg", "tilt_deg", "height_m", "upside_down"}
+
+
+@pytest.mark.parametrize(
+    ("closings", "is_stuck"), [((0.01, -0.01, -0.004), True), ((0.01, 0.02, -0.004), False)]
+)
+def test_a_faint_picture_is_stuck_only_where_it_shows_no_advance(closings, is_stuck) -> None:
+    def glance(closing: float, followed: float) -> Glance:
+        shift = Shift(0.0, 0.0, 0.0, closing, 0.001, closing, closing, 0.0)
+        return Glance(0.05, 0.025, shift, True, followed, 0.0, None, False, 0.0, np.zeros(9))
+
+    crashes = PictureCrashes(1.0)
+    for each in [glance(0.02, 0.9)] * 20 + [glance(closing, 0.4) for closing in closings] * 8:
+        crashes.take(each, 0.01)
+    assert crashes.is_stuck == is_stuck
