@@ -16,12 +16,12 @@ from rc_car_rl.setup.progress import Progress
 from rc_car_rl.setup.steering import curvatures_in
 from rc_car_rl.suggest.gridded_bag import GriddedBag
 from rc_car_rl.suggest.motion import SURE_R, SensedMotion
-from rc_car_rl.suggest.series import marked_on_grid, match, near
+from rc_car_rl.suggest.series import delayed, marked_on_grid, match, near
 from rc_car_rl.suggest.suggestions import rounded
 
 _BY_SCALE = (
     "One camera can't tell metres, so this follows from the usual turning circle at the car's "
-    "scale. The car may be a third faster or slower than it believes."
+    "scale. The car may be up to twice as fast as it believes, or half."
 )
 _TRAINER_MEASURES = "The trainer measures it as the car drives."
 _ROUGH = "With no odometry the width may be a fifth off, and the tilt 5°. Driving corrects them."
@@ -61,11 +61,15 @@ def _scale(
     told: Told, speed: SensedMotion, turn: SensedMotion, delay_s: float, config: Config
 ) -> float:
     """Return the metres in each of the picture's, if the car turns as usual for its scale."""
-    steers_rad, curvatures = curvatures_in(told, speed, turn, max(delay_s, 0.0)).T
-    if len(steers_rad) < 2 or not steers_rad.min() < 0 < steers_rad.max():
-        return 1.0
-    usual = np.tan(steers_rad) / config.car.profile.wheelbase_m
-    return float(np.clip(np.polyfit(usual, curvatures, 1)[0], 1 / _MOST_SCALE, _MOST_SCALE))
+    # The picture's speed need not be in proportion, so the last move's, which cruised, come first.
+    cruises = told.level == told.level[told.level > 0][-1]
+    for known in (speed.known & delayed(cruises, delay_s), speed.known):
+        points = curvatures_in(told, replace(speed, known=known), turn, max(delay_s, 0.0))
+        steers_rad, curvatures = points.T
+        if len(points) and steers_rad.min() < 0 < steers_rad.max():
+            usual = np.tan(steers_rad) / config.car.profile.wheelbase_m
+            return float(np.clip(np.polyfit(usual, curvatures, 1)[0], 1 / _MOST_SCALE, _MOST_SCALE))
+    return 1.0
 
 
 def _add_camera(camera: MeasuredCamera, progress: Progress) -> None:

@@ -78,7 +78,7 @@ def _add_gain(moving: Values, stood: Values, back: Values, doubt: str, progress:
             why = (
                 f"the speed rises from this motor value, and is {speed_mps:.2f} m/s at {level:.3g}"
             )
-            progress.add(PROFILE + key, dead, why, _ONE_SPEED if doubt == _ONE_SPEED else "")
+            progress.add(PROFILE + key, dead, why, doubt)
 
 
 def _add_scale(moving: Values, profile: Profile, doubt: str, progress: Progress) -> None:

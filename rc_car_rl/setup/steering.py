@@ -57,6 +57,8 @@ def find_steering(
         if takes_angle and gain > 0.1:
             wheelbase_m /= gain
     reached_rad = float(abs(angles_rad - trim_rad).max())
+    if not speed.signal and gain > 0.1:  # The picture's metres were made to fit the usual lock.
+        gain, trim_rad, reached_rad = 1.0, trim_rad / gain, lock_rad
     if reached_rad < 0.05 or abs(trim_rad) > _MOST_TRIM_RAD:
         progress.found.unknown |= {PROFILE + key: _UNEVEN for key in _KEYS}
         return

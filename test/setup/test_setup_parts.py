@@ -168,7 +168,7 @@ def held(values):
 
 
 def sensed(values):
-    return SensedMotion(values, np.ones(len(values), bool))
+    return SensedMotion(values, np.ones(len(values), bool), signal="a sensor")
 
 
 @given(st.floats(0.06, 0.4), st.floats(0, 0.3), st.floats(0, 0.3))

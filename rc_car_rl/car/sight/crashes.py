@@ -16,7 +16,8 @@ _KEPT_GLANCES = 64
 # range. A still picture's is under the first of these, or under the second and a sudden fall.
 _STILL_PACE, _CREEPING_PACE, _SUDDEN = 0.025, 0.3, 0.25
 _WAVERING = 0.35  # of the glances show no advance at all
-# A stop is plain where things were near. The far side of a hall needs a longer look.
+# A stop is plain where things were near. The far side of a hall needs a longer look. Both
+# times are for each second of ``stuck_s``.
 _NEAR_PACE, _LONGER_LOOK_S = 0.6, 0.55
 _FLOOR_PACE, _SLIDING_PACE, _FULL_SPEED = 0.3, 0.6, 0.25
 _SHAKE_RAD, _STEERED_RAD_S = 0.1, 0.2
@@ -58,7 +59,7 @@ class PictureCrashes:
         """A car that has not yet moved may only be slow to start."""
         needed_s = self._stuck_s
         if self.has_moved:
-            needed_s = min(needed_s, 0.0 if self._earlier_pace > _NEAR_PACE else _LONGER_LOOK_S)
+            needed_s *= _STILL_S if self._earlier_pace > _NEAR_PACE else _LONGER_LOOK_S
         has_stood = self.is_still and self.still_s >= needed_s - 0.01
         return self.is_sliding or has_stood or self._gets_nowhere
 
