@@ -19,7 +19,7 @@ check: lint
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow" --ignore test/ros $(ARGS)
 
 test: lint
-	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

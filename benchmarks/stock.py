@@ -25,7 +25,7 @@ from rc_car_rl.car.reasons import DISARMED, ESTOP, reasons_in
 from rc_car_rl.core.car import Command
 from rc_car_rl.core.config.load import dump_config
 from rc_car_rl.core.config.profile_file import shipped
-from rc_car_rl.ros.demo import node_command
+from rc_car_rl.ros.child_node import node_command
 from rc_car_rl.ros.link import RECENT, SENSOR, Link, ros_type
 
 MUX_CONFIG = Path(__file__).parents[1] / "config" / "f1tenth_mux.yaml"

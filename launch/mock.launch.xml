@@ -4,6 +4,7 @@
   <arg name="config" default="" description="A YAML config. Default: the run's own, or else the defaults."/>
   <arg name="set" default="" description="Changes to the config, as key=value with spaces between."/>
   <arg name="speed" default="1.0" description="The clock's top speed; 1 is real time."/>
+  <arg name="mux_config" default="" description="For the f1tenth profile: the file that its launch gives its mux."/>
   <arg name="preload" default="" description="Recordings, or folders of them, to ingest first, with spaces between."/>
   <arg name="dashboard" default="true" description="Whether to serve the dashboard, which prints its link."/>
   <arg name="dashboard_host" default="127.0.0.1" description="The address that it listens on. 0.0.0.0 lets a phone reach it."/>
@@ -33,6 +34,7 @@
     <param name="own_domain" value="true"/>
     <param name="mock" value="true"/>
     <param name="speed" value="$(var speed)"/>
+    <param name="mux_config" value="$(var mux_config)" type="str"/>
   </node>
   <node pkg="rc_car_rl" exec="safety_gate" output="screen">
     <param name="run_dir" value="$(var run_dir)" type="str"/>

@@ -27,7 +27,7 @@ from rc_car_rl.ros.executables import PARAMETERS
 
 SHARED_FLAGS = {"--config", "--set", "--json"}
 OTHER_PROGRAMS_FLAGS = {"--help", "--split", "--show-args", "--ros-args", "--parts", "--beside"}
-OTHER_PROGRAMS_FLAGS |= {"--worlds", "--drivers"}  # of benchmarks/driving.py
+OTHER_PROGRAMS_FLAGS |= {"--worlds", "--drivers", "--tubs"}  # of benchmarks/
 FILE_SUFFIXES = r"\.(checkpoint|csv|html|jsonl?|md|mp4|p7s|png|py|safetensors|txt|xml|yaml)$"
 # Fields of ROS messages, and Python names.
 NOT_KEYS = ("angular.", "twist.", "env.", "minari.", "rc_car_rl.")

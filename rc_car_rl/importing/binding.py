@@ -66,7 +66,9 @@ def bind(bag: Bag, profiles: Sequence[Profile], observation: ObservationConfig) 
         )
     fits = [_cars(tracks, profile) for profile in profiles]
     steered = [[car for car in cars if car.parts.keys() & set(_STEERING_KEYS)] for cars in fits]
-    cars = steered[0] or max(steered, key=lambda cars: sum(len(car.parts) for car in cars))
+    cars = steered[0]
+    if all(len(car.parts) < 2 for car in cars):  # One name may fit by chance, as pwm/steer does.
+        cars = max(steered, key=lambda cars: sum(len(car.parts) for car in cars))
     tried = {track: _fault_of(track) for track in tracks if isinstance(track, FrameTrack)}
     cameras = [track for track, fault in tried.items() if not fault]
     faults = unread_cameras(tracks) | {track: fault for track, fault in tried.items() if fault}

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from foreign import START_NS, jpeg, logged, write_mcap, write_sqlite
 from imports import CAMERA, episodes_in, mock_drive, reason_for, scripted, shades, take
 from rc_car_rl.core.car import to_ns
-from rc_car_rl.core.config.profile_file import SHIPPED
 from rc_car_rl.core.observation import COLLISION, SPEED
 from rc_car_rl.importing.drive import Series
+from rig import PROFILES
 
 
 @pytest.fixture
@@ -209,8 +209,14 @@ def test_two_cars_in_one_bag_are_kept_apart(cut):
     assert sorted(round(float(e.applied[:, 0].mean()), 3) for e in episodes) == [-0.4, 0.2]
 
 
+def test_a_donkeycars_bag_is_found_and_waits_for_its_crashes_to_be_marked(cut):
+    episodes = cut(mock_drive("donkeycar", "car.namespace=/lab/seven", seconds=4).messages)
+    assert episodes
+    assert not any(episode.labelled for episode in episodes)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("profile", SHIPPED)
+@pytest.mark.parametrize("profile", PROFILES)
 def test_each_profile_is_found_in_any_namespace_and_gives_the_crashes_that_happened(cut, profile):
     drive = mock_drive(profile, "car.namespace=/lab/seven", seconds=25)
     episodes = cut(drive.messages, "detect.contact_m=0.005")  # MuSHR misses a wall by 1 cm.

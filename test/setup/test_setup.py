@@ -34,7 +34,7 @@ BY_LIDAR = {
         "camera": None,
         "acceleration": None,
         "heading": None,
-        "scan": {"yaw_rad": math.pi},
+        "scan": {"upside_down": True},
     },
 }
 

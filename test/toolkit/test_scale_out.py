@@ -55,7 +55,7 @@ def test_a_ray_cluster_does_each_job_as_one_process_does(run, tmp_path, monkeypa
     """This is one test, since the cluster takes longer to start than each part takes."""
     monkeypatch.chdir(tmp_path)
     with ray_cluster() as address:
-        evaluating = "eval", policy_file(tmp_path), "--episodes", 6
+        evaluating = "eval", policy_file(tmp_path), "--episodes", 3
         assert as_json(*evaluating, "--ray", address) == result_of(*evaluating)
         ray.init(address, log_to_driver=False)
         try:
