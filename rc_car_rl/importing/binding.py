@@ -67,7 +67,8 @@ def bind(bag: Bag, profiles: Sequence[Profile], observation: ObservationConfig) 
     fits = [_cars(tracks, profile) for profile in profiles]
     steered = [[car for car in cars if car.parts.keys() & set(_STEERING_KEYS)] for cars in fits]
     cars = steered[0]
-    if all(len(car.parts) < 2 for car in cars):  # One name may fit by chance, as pwm/steer does.
+    # The steering's name alone may fit by chance, as pwm/steer does the rccar's steer.
+    if not any(key.endswith(("drive", "motor", "speed")) for car in cars for key in car.parts):
         cars = max(steered, key=lambda cars: sum(len(car.parts) for car in cars))
     tried = {track: _fault_of(track) for track in tracks if isinstance(track, FrameTrack)}
     cameras = [track for track, fault in tried.items() if not fault]
