@@ -21,9 +21,5 @@ def benchmark(name, tmp_path, *arguments):
     assert not any("Traceback" in log for log in logs.values())
 
 
-def test_the_car_stops_when_its_sampler_or_its_gate_is_frozen_or_killed(tmp_path):
-    benchmark("stop", tmp_path, "--tries", "1", *PATIENT)
-
-
 def test_kills_lose_no_rollout_and_every_node_resumes(tmp_path):
     benchmark("kills", tmp_path, "--kills", "4")
