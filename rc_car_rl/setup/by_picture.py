@@ -11,6 +11,7 @@ from rc_car_rl.car.sight.picture import Grey
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.importing.drive import Values
+from rc_car_rl.setup.camera import TRAINER_MEASURES
 from rc_car_rl.setup.drive import LAGS_S, Told
 from rc_car_rl.setup.progress import Progress
 from rc_car_rl.setup.steering import curvatures_in
@@ -23,7 +24,6 @@ _BY_SCALE = (
     "One camera can't tell metres, so this follows from the usual turning circle at the car's "
     "scale. The car may be up to twice as fast as it believes, or half."
 )
-_TRAINER_MEASURES = "The trainer measures it as the car drives."
 _ROUGH = "With no odometry the width may be a fifth off, and the tilt 5°. Driving corrects them."
 _SEEN_WITHIN_S, _MOST_SCALE = 0.15, 3.0
 
@@ -51,7 +51,7 @@ def motion_by_picture(
     scale = _scale(told, speed, turn, fit.lag_s, config) if fit.r >= SURE_R else 1.0
     _add_camera(camera._replace(height_m=rounded(camera.height_m * scale, 2)), progress)
     if fit.r < SURE_R or "upside_down" in camera.doubts:
-        progress.found.unknown["camera.mirrored"] = _TRAINER_MEASURES
+        progress.found.unknown["camera.mirrored"] = TRAINER_MEASURES
     else:
         progress.add("camera.mirrored", fit.sign < 0, "by which way it pans in a turn")
     return replace(speed, values=speed.values * scale), turn if fit.r >= SURE_R else None
@@ -77,7 +77,7 @@ def _add_camera(camera: MeasuredCamera, progress: Progress) -> None:
     for key in ("view_deg", "tilt_deg", "height_m", "upside_down"):
         # The tilt is an angle, so it is as far off as the width.
         doubt = camera.doubts.get(key) or (key == "tilt_deg" and camera.doubts.get("view_deg"))
-        doubt = f"{doubt.capitalize()}. {_TRAINER_MEASURES}" if doubt else ""
+        doubt = f"{doubt.capitalize()}. {TRAINER_MEASURES}" if doubt else ""
         if doubt and key != "view_deg":  # The gate does better by its own guess.
             progress.found.unknown[f"camera.{key}"] = doubt
         else:

@@ -22,7 +22,7 @@ from rc_car_rl.training.view_fit import LONGEST_DELAY_S, Pairs, fit_view
 _STEP_S, _APART = 0.05, 6
 _PAIRS, _FEWEST_PAIRS = 150, 60
 _SAME_VIEW, _SAME_TILT_RAD, _SAME_DELAY_S = 1.12, 0.05, 0.03
-_TRAINER_MEASURES = "The trainer measures it as the car drives."
+TRAINER_MEASURES = "The trainer measures it as the car drives."
 
 
 def find_camera(
@@ -37,7 +37,7 @@ def find_camera(
     config = progress.config()
     if not (pairs := _pairs(bag, told, speed, turn, config)):
         progress.found.unknown["camera"] = (
-            f"Too few frames showed the car moving. {_TRAINER_MEASURES}"
+            f"Too few frames showed the car moving. {TRAINER_MEASURES}"
         )
         return
     track, (indexes, _) = next(iter(bag.cameras.items()))
@@ -58,7 +58,7 @@ def add_view(one: View, two: View, floor: int, progress: Progress) -> None:
     why = "by how the picture moved with the car"
     progress.add("camera.exact", False, "the trainer corrects these")
     view_deg = min(max(round(sum(views_deg) / 2), 20), 160)
-    progress.add("camera.view_deg", view_deg, why, "" if agree else _TRAINER_MEASURES)
+    progress.add("camera.view_deg", view_deg, why, "" if agree else TRAINER_MEASURES)
     is_upside_down = one.down_sign < 0
     agreed = {
         "tilt_deg": abs(one.tilt_rad - two.tilt_rad) < _SAME_TILT_RAD,
@@ -73,7 +73,7 @@ def add_view(one: View, two: View, floor: int, progress: Progress) -> None:
         if agree and agreed.get(key, True):
             progress.add(f"camera.{key}", value, why if key in agreed else "")
         else:
-            progress.found.unknown[f"camera.{key}"] = f"The fits are in doubt. {_TRAINER_MEASURES}"
+            progress.found.unknown[f"camera.{key}"] = f"The fits are in doubt. {TRAINER_MEASURES}"
 
 
 def _pairs(

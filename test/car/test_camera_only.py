@@ -98,21 +98,22 @@ def test_a_frozen_camera_stops_the_car_and_then_disarms_it() -> None:
     ticks_until(rig, AHEAD, reasons.DISARMED, 50)
 
 
-def test_a_flip_disarms_the_gate() -> None:
+def flipped():
     rig = gated(camera_only())
     for _ in range(10):
         rig.tick(AHEAD)
     rig.mock.faults.ask_for("flip")
     ticks_until(rig, AHEAD, reasons.FLIP, 15)
+    return rig
+
+
+def test_a_flip_disarms_the_gate() -> None:
+    rig = flipped()
     assert rig.gate.switches.disarmed_by == reasons.FLIP
 
 
 def test_arming_clears_a_flip_that_only_the_picture_tells() -> None:
-    rig = gated(camera_only())
-    for _ in range(10):
-        rig.tick(AHEAD)
-    rig.mock.faults.ask_for("flip")
-    ticks_until(rig, AHEAD, reasons.FLIP, 15)
+    rig = flipped()
     assert not rig.gate.refusal_to_arm(rig.now_ns)
     rig.gate.switches.arm()
     rig.tick(AHEAD)
