@@ -11,6 +11,7 @@ from rc_car_rl.cli.options import refuse_to_replace
 from rc_car_rl.core.config.load import load_config, load_config_on
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError, PolicyError
+from rc_car_rl.driving.cores import plan_on_one_core
 from rc_car_rl.ros.executables import require_ros
 from rc_car_rl.run.directory import RunDir
 
@@ -65,8 +66,6 @@ def car_if(
     if policy == "expert":
         raise ConfigError("expert is for the simulator, not for --car")
     if isinstance(policy, PolicyFile):
-        from rc_car_rl.model.predictor import plan_on_one_core
-
         plan_on_one_core()
         predictor = policy.predictor()
         try:

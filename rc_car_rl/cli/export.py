@@ -12,11 +12,13 @@ from rc_car_rl.cli import options
 from rc_car_rl.cli.console import console, printable, progress_bar, show
 from rc_car_rl.core.config.load import load_config
 from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.driving.open_policy import opened
 from rc_car_rl.replay.pools import Pools
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Entry, Side
 from rc_car_rl.toolkit.choose import choose
 from rc_car_rl.toolkit.episode_video import write_episode_video
+from rc_car_rl.toolkit.training_frames import run_of
 
 # This matches what looks like a file's extension. The end of hall.v2, hall_0.25s or my.dataset
 # does not.
@@ -27,9 +29,16 @@ _EXTENSION = re.compile(
 
 
 def export(
-    source: Annotated[Path, Argument(metavar="RUN", help="For a video, also one of our bags.")],
+    source: Annotated[
+        Path,
+        Argument(metavar="RUN", help="For a video, also one of our bags. For ONNX, also a policy."),
+    ],
     out: Annotated[
-        Path, Option(metavar="PATH", help="NAME.mp4 for a video, or a folder for a Minari dataset.")
+        Path,
+        Option(
+            metavar="PATH",
+            help="NAME.onnx for a policy, NAME.mp4 for a video, or a folder for a Minari dataset.",
+        ),
     ],
     names: options.Episodes = None,
     side: Annotated[Side | None, Option(case_sensitive=False, help="Only this side.")] = None,
@@ -37,13 +46,16 @@ def export(
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write a run's episodes as a Minari dataset, or one of them as an MP4."""
+    """Write a policy as ONNX, a run's episodes as a Minari dataset, or one of them as an MP4."""
+    if out.suffix.lower() == ".onnx":
+        if names or side:
+            raise RcCarError("episodes and --side are for a dataset or a video, not for a policy")
+        return _export_policy(source, out, config_file, overrides or [], as_json)
     is_video = out.suffix.lower() == ".mp4"
     if _EXTENSION.fullmatch(out.suffix) and not (is_video or out.is_dir()):
         raise RcCarError(
-            f"export can't write a {out.suffix} file, and converts no policy. It writes a run's "
-            "episodes: all as a Minari dataset, to a folder whose name has no extension, or one "
-            "as a video, to NAME.mp4"
+            f"export can't write a {out.suffix} file. It writes a policy to NAME.onnx, an episode "
+            "to NAME.mp4, or a Minari dataset to a folder whose name has no extension"
         )
     if is_video or not out.is_dir() or any(out.iterdir()):
         options.refuse_to_replace(out, "--out")
@@ -78,6 +90,25 @@ def export(
         lines.append(f"{unlabelled} may hold unmarked crashes: their infos['labelled'] is False.")
     result = {"path": str(out), "dataset_id": dataset_id, "episodes": len(entries), "steps": steps}
     return show(result, lines, as_json)
+
+
+def _export_policy(
+    source: Path, out: Path, config_file: Path | None, overrides: list[str], as_json: bool
+) -> None:
+    options.refuse_to_replace(out, "--out")
+    policy = opened(source)
+    run = run_of(policy)
+    config = (run.config_for_reading if run else load_config)(config_file, overrides)
+    from rc_car_rl.toolkit.onnx_export import export_onnx
+
+    with console.status("exporting"):
+        ports = export_onnx(policy, config, out)
+    lines = [f"Wrote {policy.path} to {out}."] + [
+        f"{side.capitalize()}: {', '.join(f'{name} {shape}' for name, shape in shapes.items())}"
+        for side, shapes in ports._asdict().items()
+    ]
+    lines.append("It has no memory of the floor and no brake; docs/onnx.md says how to use it.")
+    show({"path": str(out), "policy": str(policy.path), **ports._asdict()}, lines, as_json)
 
 
 def _entries(pools: Pools, names: list[str] | None, side: Side | None, decode: bool) -> list[Entry]:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.text import Text
 
-from rc_car_rl.sim.world import Pose, World
+from rc_car_rl.sim.simulator import Pose
+from rc_car_rl.sim.world import World
 
 _TRAIL = 40
 _ARROWS = "→↗↑↖←↙↓↘"

@@ -5,6 +5,7 @@ import os
 import sys
 
 import typer
+from threadpoolctl import threadpool_limits
 
 from rc_car_rl.cli import (
     dashboard,
@@ -72,6 +73,7 @@ app.add_typer(label, name="label")
 def main() -> None:
     # The models are small: more threads only fight the other nodes and workers for cores.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    threadpool_limits(1, "blas")  # NumPy has read that variable already.
     gc.freeze()  # Neither a collection nor the exit then walks all that the imports made.
     start_logging()
     try:

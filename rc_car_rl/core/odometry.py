@@ -10,6 +10,7 @@ from rc_car_rl.core.view import Values, View
 
 # A motor does most of a change early in a step, so the speed at the step's end counts for more.
 _LATER_SHARE = 0.55
+LEAST_MOVE_M = 0.04  # between two frames, for them to show how far things are
 
 
 class Steering(NamedTuple):

@@ -12,9 +12,9 @@ from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.files import free_mb
 from rc_car_rl.doctor.checks import Check, Survey, TopicSurvey
+from rc_car_rl.driving.cores import plan_on_one_core
 from rc_car_rl.env.spaces import observation_space
-from rc_car_rl.model.file import untrained_policy
-from rc_car_rl.model.predictor import TorchPredictor, plan_on_one_core
+from rc_car_rl.inference.file import blank_predictor
 from rc_car_rl.policy.driver import DriverState
 from rc_car_rl.policy.planning_driver import PlanningDriver
 
@@ -46,7 +46,7 @@ def check_disk(folder: Path, survey: Survey, config: Config) -> Check:
 def check_planner(survey: Survey, config: Config) -> Check:
     """Time an untrained model of the config's size, since weights don't change the time."""
     plan_on_one_core()
-    driver = PlanningDriver(TorchPredictor(untrained_policy(config)), config)
+    driver = PlanningDriver(blank_predictor(config), config)
     rng = np.random.default_rng(0)
     driver.warm_up()
     observation, codec = observation_space(config).sample(), codec_of(config.car.profile)

@@ -1,7 +1,6 @@
-"""From whatever a user calls a policy to a driver. Torch is imported only for a policy file."""
+"""From whatever a user calls a policy to a driver."""
 
 import math
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from rc_car_rl.driving.foreign import function_driver, predict_driver, space_dri
 from rc_car_rl.driving.foreign_env import CastingDriver, check_spaces
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.spaces import observation_space
+from rc_car_rl.inference.file import open_predictor
 from rc_car_rl.policy.array_file import read_bytes
 from rc_car_rl.policy.driver import Driver, PerCarDriver, random_driver
 from rc_car_rl.policy.expert import expert_driver
@@ -72,19 +72,24 @@ def completed(policy: Any, config: Config | None) -> Config:
     return policy.info().completed(config) if isinstance(policy, PolicyFile) else config
 
 
-def open_predictor(data: bytes) -> Predictor | StudentPredictor:
-    """Open a policy file's weights. This alone chooses what runs the network."""
-    from rc_car_rl.model.predictor import open_with_torch
-
-    return open_with_torch(data)
-
-
 def trained_driver(
     predictor: Predictor | StudentPredictor, config: Config, timer: Timer | None = None
 ) -> TrainedDriver:
     if isinstance(predictor, Predictor):
         return PlanningDriver(predictor, config, timer)
     return StudentDriver(predictor, config, timer)
+
+
+def checked_driver(policy: PolicyFile, config: Config, timer: Timer | None = None) -> TrainedDriver:
+    """Raise PolicyError unless the policy can do all of the config's task, and in time if timed."""
+    predictor = policy.predictor()
+    with policy.named():
+        driver = trained_driver(predictor, config, timer)
+        if problem := driver.missing_cues(config.planner.cues):
+            raise PolicyError(f"{problem}, which planner.cues has")
+        if timer:
+            driver.warm_up()
+    return driver
 
 
 def driver_of(
@@ -113,20 +118,6 @@ def driver_of_many(
         driver_of(c, env, explore=explore, noise=noise) for c, env in zip(copies, envs, strict=True)
     ]
     return PerCarDriver(lambda state, seen, rng: own[state.car].decide(state, seen, rng))
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Hold torch to one thread, so that sums repeat exactly and workers don't fight for cores."""
-    if not (torch := sys.modules.get("torch")):
-        yield
-        return
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _plain_driver(policy: Any, env: gymnasium.Env[Any, Any], *, explore: bool) -> Driver:
@@ -173,12 +164,5 @@ def _our_driver(policy: str | PolicyFile, env: gymnasium.Env[Any, Any]) -> Drive
 
 
 def _file_driver(policy: PolicyFile, config: Config, inner: gymnasium.Env[Any, Any]) -> Driver:
-    predictor = policy.predictor()
     in_real_time = isinstance(inner, CarEnv) and not isinstance(inner.car, SimCar)
-    with policy.named():
-        driver = trained_driver(predictor, config, time.perf_counter if in_real_time else None)
-        if problem := driver.missing_cues(config.planner.cues):
-            raise PolicyError(f"{problem}, which planner.cues has")
-        if in_real_time:
-            driver.warm_up()
-    return driver
+    return checked_driver(policy, config, time.perf_counter if in_real_time else None)

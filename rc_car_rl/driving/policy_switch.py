@@ -17,8 +17,9 @@ from rc_car_rl.core.episode import Episode, Intent
 from rc_car_rl.core.errors import PolicyError, RcCarError, TooSlow
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.driving import policy_advice
-from rc_car_rl.driving.open_policy import open_predictor, trained_driver
+from rc_car_rl.driving.open_policy import trained_driver
 from rc_car_rl.driving.rollback import Tally, find_rise, is_evidence
+from rc_car_rl.inference.file import open_predictor
 from rc_car_rl.policy.array_file import read_bytes
 from rc_car_rl.policy.trained import Timer, TrainedDriver
 from rc_car_rl.run.decisions import Withdrawals, digest_of, note

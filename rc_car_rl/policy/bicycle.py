@@ -8,7 +8,7 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.observation import SPEED, STEER, Inputs
 from rc_car_rl.core.odometry import Steering
 from rc_car_rl.core.view import Values, View
-from rc_car_rl.policy.file_info import PolicyInfo
+from rc_car_rl.policy.file_info import untrained_info
 from rc_car_rl.policy.predictor import Seen
 from rc_car_rl.policy.sequences import Sequences
 from rc_car_rl.policy.task import Outlook
@@ -23,14 +23,8 @@ class Bicycle:
     def __init__(self, config: Config) -> None:
         self.steering = Steering(1 / config.wheelbase_m, config.model.delay_s)
         self._step_s = config.step_s
-        self.info = PolicyInfo(
-            **config.model_dump(include={"step_s", "observation", "action"}),
-            model=config.model.model_copy(update={"cues": {}}),
-            version=0,
-            updates=0,
-            steps=0,
-            holdout={},
-        )
+        model = config.model.model_copy(update={"cues": {}})
+        self.info = untrained_info(config.model_copy(update={"model": model}))
 
     def see(self, inputs: Inputs, dropout_samples: int = 0, seed: int = 0) -> Seen:
         return Seen(partial(self._foresee, inputs["state"][:, [STEER, SPEED]]), None)

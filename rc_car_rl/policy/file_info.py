@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rc_car_rl.core.config.learning import ModelConfig, StudentConfig
+from rc_car_rl.core.config.learning import Encoder, ModelConfig, StudentConfig
 from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.config.sections import ActionConfig, Config
 from rc_car_rl.core.errors import PolicyError
@@ -97,6 +97,18 @@ class StudentInfo(_Info):
 class _EitherInfo(_Info):
     model: ModelConfig | None = None
     student: StudentConfig | None = None
+
+
+def new_model_config(config: Config, encoder: Encoder | None = None) -> ModelConfig:
+    """Return the settings of a model yet to be trained. ``encoder`` counts where none is named."""
+    encoder = config.model.encoder or encoder or config.model.usual_encoder
+    return config.model.model_copy(update={"encoder": encoder, "wheelbase_m": config.wheelbase_m})
+
+
+def untrained_info(config: Config, version: int = 0) -> PolicyInfo:
+    settings = config.model_dump(include={"step_s", "observation", "action"})
+    model = new_model_config(config)
+    return PolicyInfo(**settings, model=model, version=version, updates=0, steps=0, holdout={})
 
 
 def read_policy(data: bytes) -> tuple[PolicyInfo | StudentInfo, Arrays]:

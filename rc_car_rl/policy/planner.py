@@ -109,6 +109,11 @@ class Planner:
             for car, best in enumerate(cost.argmin(axis=1))
         ]
 
+    def fixed_candidates(self) -> Sequences:
+        """Return the sequences of a first step at the config's goal, with no plan before it."""
+        speeds_mps = np.clip([self._whole.goal.speed_mps], self._low[1], self._high[1])
+        return np.asarray(self._first_round(self._horizon(speeds_mps), [None])[0])
+
     def action(self, plan: Plan) -> NDArray[np.float32]:
         """Return the plan's first action, as the environment takes it."""
         return np.array(plan.actions[0, : self._limits.size])

@@ -8,7 +8,14 @@ import numpy as np
 from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.observation import COLLISION
-from rc_car_rl.core.odometry import camera_poses, composed, moves_of, poses_of, seen_from
+from rc_car_rl.core.odometry import (
+    LEAST_MOVE_M,
+    camera_poses,
+    composed,
+    moves_of,
+    poses_of,
+    seen_from,
+)
 from rc_car_rl.core.view import RANGE_BINS, Values, working_size
 from rc_car_rl.replay.parallax import Parallax
 from rc_car_rl.replay.pool import Pool
@@ -16,7 +23,7 @@ from rc_car_rl.replay.scan_labels import scan_likelihoods
 from rc_car_rl.replay.scrapes import Scrapes
 
 _MOST_BYTES = 1 << 28
-_APART_S, LEAST_MOVE_M = 0.2, 0.04
+_APART_S = 0.2
 _LEVELS_A_NAT = 24  # a likelihood is kept as its log, in one byte
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.config.sections import Config
+from rc_car_rl.driving.cores import one_thread
 from rc_car_rl.driving.measures import ScoredDrive
-from rc_car_rl.driving.open_policy import completed, driver_of, one_thread
+from rc_car_rl.driving.open_policy import completed, driver_of
 from rc_car_rl.driving.rollout import Rollout, run_episode
 from rc_car_rl.report.pace_words import LABELS
 from rc_car_rl.sim.backends import floor_map_of

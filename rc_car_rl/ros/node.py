@@ -73,7 +73,7 @@ def _join_and_work(name: str, stop: threading.Event, parent_id: int, kept: dict[
         if name in (GATE, MOCK):
             run, apart = parameters["run_dir"], parameters["own_domain"]
             stack.enter_context(announced(name, link.domain, link.namespace, run, own_domain=apart))
-        # The node is imported only now, so that torch loads while the guard listens.
+        # The node is imported only now, so that it loads while the guard listens.
         work = import_module(f"rc_car_rl.ros.{name}").work
         if guard:
             guard.admit(is_mock=name == MOCK)

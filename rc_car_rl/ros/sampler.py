@@ -12,12 +12,12 @@ from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving, PolicyError
 from rc_car_rl.core.view import View
+from rc_car_rl.driving.cores import plan_on_one_core
 from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.driving.rollout import Rollout, keep_driving
 from rc_car_rl.driving.sampler import Sampler, resume_sampler
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.person_env import PersonEnv
-from rc_car_rl.model.predictor import plan_on_one_core
 from rc_car_rl.policy.planning_driver import PlanningDriver
 from rc_car_rl.ros.link import Link
 from rc_car_rl.ros.node import NodeSetup
@@ -54,7 +54,7 @@ def work(setup: NodeSetup) -> None:
         view = partial(_view_of, policies)
         link.chores.append(PlanView(link, car, config, sampler, view, car.questions.asked).publish)
         link.chores += [link.check_hearing, partial(_notice_the_mock, sampler, car)]
-        gc.freeze()  # a full collection over torch's modules would take a tenth of a second
+        gc.freeze()  # a full collection over all that the imports made would hold up a step
         with watching_policies(link, run, policies), closing(sampler.recorder), env:
             _drive(sampler, policies, car, link, patience_s)
     if sampler.finished:

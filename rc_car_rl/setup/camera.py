@@ -7,10 +7,9 @@ import numpy as np
 from rc_car_rl.car.frames import size_of
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.observation import HEADING, MOTOR, SPEED, STATE_KEYS, STEER
-from rc_car_rl.core.odometry import Steering, moves_of
+from rc_car_rl.core.odometry import LEAST_MOVE_M, Steering, moves_of
 from rc_car_rl.core.view import Values, View
 from rc_car_rl.importing.drive import picture_of
-from rc_car_rl.replay.range_labels import LEAST_MOVE_M
 from rc_car_rl.setup.drive import Told
 from rc_car_rl.setup.progress import Progress
 from rc_car_rl.suggest.gridded_bag import GriddedBag

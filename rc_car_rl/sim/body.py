@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.sim.backends import open_simulator
 from rc_car_rl.sim.outline import LENGTH_M, WIDTH_M
-from rc_car_rl.sim.rays import Grid
 from rc_car_rl.sim.simulator import (
     CastsRays,
     DrawsAnySize,
+    Grid,
     HasLidar,
     PlacesByGenerator,
+    Pose,
     ReportsMotion,
     Simulator,
     require,
 )
-from rc_car_rl.sim.world import Pose
 
 MPS_PER_MOTOR = 4.0
 

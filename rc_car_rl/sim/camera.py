@@ -7,7 +7,8 @@ import numpy as np
 from numba import njit, uint64
 from numpy.typing import NDArray
 
-from rc_car_rl.sim.rays import Grid, cast, distances
+from rc_car_rl.sim.rays import cast, distances
+from rc_car_rl.sim.simulator import Grid
 from rc_car_rl.sim.textures import BOX, CEILING, FLOOR, LEVELS, SIZE, TEXEL_M, WALL, textures
 from rc_car_rl.sim.world import WALL_CM, World
 

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from rc_car_rl.sim.hallway import BOX_SIDE_M, RESOLUTION_M
-from rc_car_rl.sim.lane import Lane
 from rc_car_rl.sim.world import World
 
 HALL_SIDE_M = 13.0
@@ -17,6 +16,8 @@ _WAVES_M = {2: 0.45, 3: 0.45, 5: 0.25}  # by how many there are in a lap
 
 def hall(seed: int) -> World:
     """Return a hall with a painted loop that bends both ways, and cubes beside it."""
+    from rc_car_rl.sim.lane import Lane  # A car has no Numba.
+
     rng = np.random.default_rng(seed)
     side = round(HALL_SIDE_M / RESOLUTION_M)
     angles = np.linspace(0, math.tau, 720, endpoint=False)

@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from rc_car_rl.sim.rays import Grid
+from rc_car_rl.sim.simulator import Grid
 
 _EDGE_LINE_M = 0.05
 

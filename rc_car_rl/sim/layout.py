@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 from rc_car_rl.core.errors import ConfigError
-from rc_car_rl.sim.rays import Grid
-from rc_car_rl.sim.world import WALL_CM, Pose, World
+from rc_car_rl.sim.simulator import Grid, Pose
+from rc_car_rl.sim.world import WALL_CM, World
 
 Surface = Literal[
     "carpet", "tiles", "ceiling", "paint", "accent", "brick", "steel", "cardboard", "wood", "legs"

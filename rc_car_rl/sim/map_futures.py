@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rc_car_rl.sim.rays import Grid
-from rc_car_rl.sim.simulator import Futures
-from rc_car_rl.sim.world import Pose, World
+from rc_car_rl.sim.simulator import Futures, Grid, Pose
+from rc_car_rl.sim.world import World
 
 _SUBSTEPS = 4
 # The model leaves out tyres and suspension, so a gap under this counts as a chance of a crash.

@@ -9,8 +9,7 @@ import cv2
 import numpy as np
 
 from rc_car_rl.sim.layout import CEILING_M, Block, Lamp, Layout, furnished
-from rc_car_rl.sim.rays import Grid
-from rc_car_rl.sim.world import Pose
+from rc_car_rl.sim.simulator import Grid, Pose
 
 OFFICE_M, ROOM_M = (16.0, 12.0), (5.0, 3.5)
 WAY_ROUND_M = 1.4  # the least width of the office's free loop

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from rc_car_rl.sim.rays import Grid
-from rc_car_rl.sim.simulator import CastsRays, Simulator
+from rc_car_rl.sim.simulator import CastsRays, Grid, Simulator
 
 LENGTH_M, WIDTH_M = 0.5, 0.28  # of a 1:10 car
 

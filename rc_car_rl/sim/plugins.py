@@ -18,20 +18,20 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.sections import BUILT_IN_BACKENDS, Config
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.observation import MAX_SPEED_MPS
-from rc_car_rl.sim.rays import Grid
 from rc_car_rl.sim.simulator import (
     CastsRays,
     DrawsAnySize,
     Foresees,
     Futures,
+    Grid,
     HasLidar,
     PlacesByGenerator,
+    Pose,
     ReportsMotion,
     RestoresStates,
     Simulator,
     StagesAccidents,
 )
-from rc_car_rl.sim.world import Pose
 
 log = logging.getLogger(__name__)
 

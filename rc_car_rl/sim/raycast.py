@@ -11,9 +11,9 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.sim.camera import Look, render
 from rc_car_rl.sim.maps import load_world
-from rc_car_rl.sim.rays import Grid, distances, touches
-from rc_car_rl.sim.simulator import Futures
-from rc_car_rl.sim.world import CAR_RADIUS_M, Pose, World
+from rc_car_rl.sim.rays import distances, touches
+from rc_car_rl.sim.simulator import Futures, Grid, Pose
+from rc_car_rl.sim.world import CAR_RADIUS_M, World
 
 # A flipped car lies this long before a passer-by turns it upright.
 FLIPPED_S = 3.0

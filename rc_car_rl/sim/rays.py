@@ -1,13 +1,11 @@
 """Compiled geometry on an occupancy grid. Positions and distances are in cells."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-Grid = NDArray[Any]
+from rc_car_rl.sim.simulator import Grid
 
 
 @njit(cache=True, fastmath=True, inline="always")

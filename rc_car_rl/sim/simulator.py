@@ -5,14 +5,15 @@ capability, which code that can't do without it asks for with ``require``.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar, cast, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.errors import RcCarError
-from rc_car_rl.sim.rays import Grid
-from rc_car_rl.sim.world import Pose
+
+Grid = NDArray[Any]
+Pose = tuple[float, float, float]
 
 
 class Simulator(Protocol):

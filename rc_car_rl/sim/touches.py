@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from rc_car_rl.sim.body import MPS_PER_MOTOR, Body
-from rc_car_rl.sim.simulator import ReportsMotion
-from rc_car_rl.sim.world import Pose
+from rc_car_rl.sim.simulator import Pose, ReportsMotion
 
 HARD_HIT_MPS = 0.6
 

@@ -2,21 +2,22 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from rc_car_rl.core.errors import ConfigError
-from rc_car_rl.sim.lane import Lane
-from rc_car_rl.sim.rays import enclosure, is_clear_ahead, touches
+from rc_car_rl.sim.simulator import Pose
+
+# Compiled code is imported only where it runs, since a car has no Numba.
+if TYPE_CHECKING:
+    from rc_car_rl.sim.lane import Lane
 
 WALL_CM = 240
 CAR_RADIUS_M = 0.2
 FREE_AHEAD_M = 2.0
-
-Pose = tuple[float, float, float]
 
 _START_RADIUS_M = CAR_RADIUS_M + 0.05
 _START_CANDIDATES = 8000
@@ -35,7 +36,7 @@ class World:
         heights_cm: NDArray[np.uint8],
         resolution_m: float,
         origin: Pose = (0.0, 0.0, 0.0),
-        lane: Lane | None = None,
+        lane: "Lane | None" = None,
     ) -> None:
         self.heights_cm = np.pad(heights_cm, 1, constant_values=WALL_CM)
         self.resolution_m = resolution_m
@@ -57,6 +58,8 @@ class World:
 
     def has_room_at(self, x: float, y: float, radius_m: float = CAR_RADIUS_M) -> bool:
         """Return whether a round car fits at a point of the grid's frame."""
+        from rc_car_rl.sim.rays import touches
+
         in_cells = (metres / self.resolution_m for metres in (x, y, radius_m))
         return not touches(self.heights_cm, self.clearance, *in_cells)
 
@@ -69,6 +72,8 @@ class World:
 
     def start_pose(self, rng: np.random.Generator) -> Pose:
         """Return a pose in the grid's frame, on the lane or else with room straight ahead."""
+        from rc_car_rl.sim.rays import is_clear_ahead
+
         if self.lane:
             return self.lane.pose_on(rng)
         cell_m = self.resolution_m
@@ -101,6 +106,8 @@ class World:
         Many maps mark the outdoors and the courtyards as free too. The track is the connected
         region that runs along the most wall, less the parts of it that look out at the map's edge.
         """
+        from rc_car_rl.sim.rays import enclosure
+
         radius = _START_RADIUS_M / self.resolution_m
         roomy = self.clearance > radius
         count, regions = cv2.connectedComponents(roomy.astype(np.uint8), connectivity=4)

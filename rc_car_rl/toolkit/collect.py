@@ -21,7 +21,8 @@ from rc_car_rl.core.episode import Intent
 from rc_car_rl.core.errors import ConfigError, Interruption, RcCarError
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.core.workers import check_workers, spread
-from rc_car_rl.driving.open_policy import completed, driver_of, one_thread, opened
+from rc_car_rl.driving.cores import one_thread
+from rc_car_rl.driving.open_policy import completed, driver_of, opened
 from rc_car_rl.driving.rollout import MAX_FAULTS_IN_A_ROW, Rollout, keep_driving, run_episode
 from rc_car_rl.driving.sampler import Sampler, sampler_in
 from rc_car_rl.env.car_env import CarEnv

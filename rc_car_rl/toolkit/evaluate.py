@@ -13,8 +13,9 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.core.workers import spread
+from rc_car_rl.driving.cores import one_thread
 from rc_car_rl.driving.measures import Evaluation, ScoredDrive
-from rc_car_rl.driving.open_policy import PolicyFile, completed, driver_of, one_thread, opened
+from rc_car_rl.driving.open_policy import PolicyFile, completed, driver_of, opened
 from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.sim.backends import open_simulator
@@ -22,7 +23,6 @@ from rc_car_rl.sim.gated_car import GatedCar
 from rc_car_rl.sim.maps import load_world
 from rc_car_rl.sim.mock_frames import MockFrames
 from rc_car_rl.sim.outline import outline_of
-from rc_car_rl.sim.raycast import Raycaster
 from rc_car_rl.sim.simulator import Simulator
 from rc_car_rl.toolkit.any_env import rng_for
 from rc_car_rl.toolkit.imagination import Imagination
@@ -95,6 +95,8 @@ class Scorer:
         ]
 
     def _another_simulator(self) -> Simulator:
+        from rc_car_rl.sim.raycast import Raycaster  # A car has no Numba.
+
         if isinstance(first := self._simulators[0], Raycaster):
             return Raycaster(first.world, self._config)  # a large map is held once
         return open_simulator(self._config)

@@ -18,13 +18,13 @@ from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
+from rc_car_rl.driving.open_policy import trained_driver
 from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.inference.file import open_predictor
 from rc_car_rl.model.file import pack_policy
-from rc_car_rl.model.predictor import TorchStudentPredictor
 from rc_car_rl.policy.driver import Driver, DriverDecision, DriverState, PerCarDriver
 from rc_car_rl.policy.expert import expert_driver
-from rc_car_rl.policy.student_driver import StudentDriver
 from rc_car_rl.run.directory import first_config
 from rc_car_rl.sim.simulator import Foresees, require
 from rc_car_rl.toolkit.demonstrations import Paths, as_paths, demonstrations_in
@@ -112,7 +112,7 @@ def dagger_drives(
 
 
 def _driver_of(trainer: StudentTrainer, config: Config) -> Driver:
-    return StudentDriver(TorchStudentPredictor(trainer.policy({})), config)
+    return trained_driver(open_predictor(pack_policy(trainer.policy({}))), config)
 
 
 def _check(out: Path, sources: list[Path], config: Config, dagger: str | None) -> None:

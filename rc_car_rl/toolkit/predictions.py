@@ -20,7 +20,8 @@ from rc_car_rl.core.errors import ConfigError, PolicyError
 from rc_car_rl.core.files import aside
 from rc_car_rl.core.observation import stacked_bytes
 from rc_car_rl.core.progress import OnProgress, no_progress
-from rc_car_rl.driving.open_policy import PolicyFile, one_thread, opened
+from rc_car_rl.driving.cores import one_thread
+from rc_car_rl.driving.open_policy import PolicyFile, opened
 from rc_car_rl.model.file import refuse_student, unpack_policy
 from rc_car_rl.model.inputs import tensors_of
 from rc_car_rl.model.network import Model, chance

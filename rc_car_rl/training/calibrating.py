@@ -9,10 +9,10 @@ from rc_car_rl.car.lens_file import file_lens
 from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.config.sections import NO_CALIBRATION, Config
 from rc_car_rl.core.observation import COLLISION, HEADING, STEER
-from rc_car_rl.core.odometry import Steering, moves_of
+from rc_car_rl.core.odometry import LEAST_MOVE_M, Steering, moves_of
 from rc_car_rl.core.view import Lens, Values, View
 from rc_car_rl.replay.pool import Pool
-from rc_car_rl.replay.range_labels import LEAST_MOVE_M, steps_apart
+from rc_car_rl.replay.range_labels import steps_apart
 from rc_car_rl.training.given_view import known_fields, signs_of, usual_views, ways_round
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.view_fit import (

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numba import float32, njit, uint64
 
 from rc_car_rl.core.odometry import Moves, Steering, camera_poses, seen_from
 from rc_car_rl.core.view import Values, View
@@ -36,7 +35,10 @@ _SCREENING_ROUNDS = 5
 _ODDNESS_A_SPREAD = 0.004
 _AS_GOOD = 0.005  # Views whose fits differ by less, for each patch, can't be told apart.
 _VIEWS_A_ROUND, _PATCHES_A_ROUND = 24, 500
-_PATTERN = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)], np.float32)
+# Each of a patch's nine places is a mix of its three corners: [(x, y), corners * (x, y), places].
+_MIXES = np.array([(1 - x - y, x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)]).T
+_PATTERN = np.array([np.kron(_MIXES, axis[:, None]) for axis in np.eye(2)], np.float32)
+_LESS_THE_MEAN = np.kron(np.eye(9) - 1 / 9, np.eye(3)).astype(np.float32)
 _CORNERS = np.array(((0, 0), (1, 0), (0, 1)), np.float32)
 # An upright thing is nearer than the floor behind it by one of these, in 1/m. An edge is only
 # placed to a pixel, so the first are further: without them the camera comes out too high.
@@ -125,8 +127,8 @@ class _Frames:
         height, width = colours.shape[2:4]
         blur_px = blur * width / 64 if blur > 1 else blur
         blurred = [[cv2.GaussianBlur(frame, (0, 0), blur_px) for frame in pair] for pair in colours]
-        self.earlier, later = np.ascontiguousarray(np.swapaxes(blurred, 0, 1))
-        self.later = later
+        earlier, later = np.ascontiguousarray(np.swapaxes(blurred, 0, 1))
+        self.earlier, self.later, self.shape = _Mosaic(earlier), _Mosaic(later), later.shape
         self.spacing_px = 1.5 * max(blur_px, 1)
         down, across = (np.gradient(later, axis=axis) for axis in (1, 2))
         squares = 4 * (down**2).sum(-1) + 2 * (across**2).sum(-1)
@@ -144,7 +146,7 @@ class _Patches:
 
     def __init__(self, frames: _Frames, pairs: Pairs, rng: np.random.Generator) -> None:
         self._frames, self._pairs = frames, pairs
-        count, height, width, _ = frames.later.shape
+        count, height, width, _ = frames.shape
         drawn = np.sort(rng.random(_PATCHES_A_ROUND)) * frames.totals[-1]
         self._pair, y, x = np.unravel_index(
             np.searchsorted(frames.totals, drawn), (count, height, width)
@@ -153,7 +155,7 @@ class _Patches:
         self._size = np.array((width, height), np.float32)
         corners = middles + _CORNERS * np.float32(frames.spacing_px)
         self._places = (corners + 0.5) / self._size - 0.5
-        self._colours = _read(frames.later, self._pair, corners[:, None])[:, 0]
+        self._colours = frames.later.read(self._pair, corners[:, None])[:, 0]
 
     def fit(self, view: View) -> float:
         """Return the log of how well the view explains where the patches were a frame earlier."""
@@ -169,7 +171,7 @@ class _Patches:
         shifts = (offsets * np.array((1, 1, 0), np.float32))[:, None, None]
         places = view.places(turned[:, None] + nearness[..., None] * shifts)
         pixels = ((places + 0.5) * self._size - 0.5).astype(np.float32)
-        theirs = _read(self._frames.earlier, self._pair, pixels)
+        theirs = self._frames.earlier.read(self._pair, pixels)
         shared = np.einsum("pgk,pk->pg", theirs, self._colours)
         energy = np.einsum("pgk,pgk->pg", theirs, theirs) + (self._colours**2).sum(1)[:, None]
         fits = np.exp((2 * shared - energy) / (energy + 2 * self._frames.noise) / _HALF_FIT)
@@ -216,36 +218,28 @@ class _Search:
         return self._guess._replace(**fields)
 
 
-@njit(cache=True, fastmath=True)
-def _read(frames: Values, numbers: Values, corners: Values) -> Values:
-    """Return [patches, guesses, 27]: each patch's colours, less their mean.
+class _Mosaic:
+    """Many frames as one picture, which OpenCV reads in one call."""
 
-    ``corners`` are [patches, guesses, 3, (x, y)]: the middle, one place right, and one place down.
-    """
-    _, height, width, _ = frames.shape
-    pixels = frames.ravel()
-    found = np.empty((*corners.shape[:2], 3 * len(_PATTERN)), np.float32)
-    for patch in range(corners.shape[0]):
-        for guess in range(corners.shape[1]):
-            at, colours = corners[patch, guess], found[patch, guess]
-            for place in range(len(_PATTERN)):
-                right, down = _PATTERN[place, 0], _PATTERN[place, 1]
-                x = at[0, 0] + right * (at[1, 0] - at[0, 0]) + down * (at[2, 0] - at[0, 0])
-                y = at[0, 1] + right * (at[1, 1] - at[0, 1]) + down * (at[2, 1] - at[0, 1])
-                x = min(max(x, float32(0)), float32(width - 1.001))
-                y = min(max(y, float32(0)), float32(height - 1.001))
-                first = ((numbers[patch] * height + int(y)) * width + int(x)) * 3
-                x, y = x - float32(int(x)), y - float32(int(y))
-                for channel in range(3):
-                    top, bottom = first + channel, first + channel + 3 * width
-                    upper, lower = pixels[uint64(top)], pixels[uint64(bottom)]
-                    upper += x * (pixels[uint64(top + 3)] - upper)
-                    lower += x * (pixels[uint64(bottom + 3)] - lower)
-                    colours[uint64(channel * 9 + place)] = upper + y * (lower - upper)
-            for channel in range(3):
-                mean = float32(0)
-                for place in range(9):
-                    mean += colours[uint64(channel * 9 + place)] / float32(9)
-                for place in range(9):
-                    colours[uint64(channel * 9 + place)] -= mean
-    return found
+    def __init__(self, frames: Values) -> None:
+        count, height, width, _ = frames.shape
+        side = math.ceil(math.sqrt(count))
+        frames = np.resize(frames, (side, side, height, width, 3))
+        self._picture = frames.swapaxes(1, 2).reshape(side * height, side * width, 3)
+        row, column = np.divmod(np.arange(count), side)
+        self._origins = np.array((column * width, row * height), np.float32)
+        self._last = width - 1, height - 1
+
+    def read(self, numbers: Values, corners: Values) -> Values:
+        """Return [patches, guesses, 27]: each patch's colours, less their mean.
+
+        ``numbers`` are the patches' frames. ``corners`` are [patches, guesses, 3, (x, y)]: the
+        middle, one place right, and one place down.
+        """
+        places = corners.reshape(-1, 6) @ _PATTERN
+        x, y = (
+            values.reshape(len(numbers), -1).clip(0, last) + origins[numbers, None]
+            for values, last, origins in zip(places, self._last, self._origins, strict=True)
+        )
+        colours = cv2.remap(self._picture, x, y, cv2.INTER_LINEAR).reshape(-1, 27)
+        return np.asarray(colours @ _LESS_THE_MEAN).reshape(*corners.shape[:2], -1)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.sim.mujoco.lenses import HEIGHT, WIDTH, Lens, from_the_middle_px
 from rc_car_rl.sim.mujoco.optics import Optics
-from rc_car_rl.sim.rays import Grid
+from rc_car_rl.sim.simulator import Grid
 
 MOUNT_M = 0.15, 0.0, 0.15  # ahead of the car's centre, to its left, and above the floor
 

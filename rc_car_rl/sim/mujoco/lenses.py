@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rc_car_rl.sim.calibration import Calibration
-from rc_car_rl.sim.rays import Grid
+from rc_car_rl.sim.simulator import Grid
 
 HEIGHT, WIDTH = 90, 160
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.sim.mujoco import cannot_draw
 from rc_car_rl.sim.mujoco.lenses import Lens
-from rc_car_rl.sim.rays import Grid
+from rc_car_rl.sim.simulator import Grid
 
 LARGEST_PX = 400
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rc_car_rl.sim.layout import CEILING_M, Block, Layout, Surface
 from rc_car_rl.sim.mujoco.surfaces import FINISHES, SIZE
-from rc_car_rl.sim.rays import Grid
+from rc_car_rl.sim.simulator import Grid
 
 # A face is a corner and two edges. Seen from outside, the second edge is left of the first.
 Face = tuple[Grid, Grid, Grid]

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from rc_car_rl.sim.feel import ImuSample
-from rc_car_rl.sim.rays import Grid
+from rc_car_rl.sim.simulator import Grid
 
 BEAMS, RANGE_M, SCANS_A_SECOND = 360, 12.0, 20
 LIDAR_HEIGHT_M = 0.18

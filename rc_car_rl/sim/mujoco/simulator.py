@@ -22,9 +22,7 @@ from rc_car_rl.sim.mujoco.sensors import Sensors
 from rc_car_rl.sim.mujoco.surfaces import pictures
 from rc_car_rl.sim.outline import LENGTH_M, WIDTH_M
 from rc_car_rl.sim.raycast import FLIPPED_S, Raycaster
-from rc_car_rl.sim.rays import Grid
-from rc_car_rl.sim.simulator import Futures
-from rc_car_rl.sim.world import Pose
+from rc_car_rl.sim.simulator import Futures, Grid, Pose
 
 BICYCLE = Bicycle(WHEELBASE_M, LENGTH_M, WIDTH_M, SERVO_RAD_S, TRIM_RAD)
 
