@@ -27,7 +27,7 @@ from rc_car_rl.cli import (
     simulate,
 )
 from rc_car_rl.cli.console import console, printable, start_logging
-from rc_car_rl.core.errors import RcCarError, in_words
+from rc_car_rl.core.errors import RcCarError, in_words, naming_what_is_missing
 
 app = typer.Typer(
     help="Let an RC car teach itself to drive.",
@@ -77,7 +77,8 @@ def main() -> None:
     gc.freeze()  # Neither a collection nor the exit then walks all that the imports made.
     start_logging()
     try:
-        app(prog_name="rc-car-rl")
+        with naming_what_is_missing():
+            app(prog_name="rc-car-rl")
     except (RcCarError, OSError) as error:
         console.print(printable(f"error: {in_words(error)}"), style="red")
         sys.exit(1)

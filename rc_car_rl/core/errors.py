@@ -1,7 +1,11 @@
 """Errors that a user can act on. Commands and nodes print them without a traceback."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
+
+NOT_ON_THE_CAR = "jinja2", "matplotlib", "numba", "onnx", "onnxscript", "tensorboard", "torch"
 
 
 class RcCarError(Exception):
@@ -53,6 +57,20 @@ class PersonIsDriving(Interruption):
 
 def is_disk_full(error: Exception) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+@contextmanager
+def naming_what_is_missing() -> Iterator[None]:
+    """Raise RcCarError in place of an import's failure on a car that has only the light install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (package := str(error.name).partition(".")[0]) not in NOT_ON_THE_CAR:
+            raise
+        raise RcCarError(
+            f"this needs {package}, which requirements-car.txt leaves out. Run it on the trainer's "
+            "computer, or install everything here, as docs/install.md shows"
+        ) from None
 
 
 def in_words(error: RcCarError | OSError) -> str:

@@ -108,7 +108,7 @@ def inputs_of(observation: Observation) -> Inputs:
 
 def stack(many: Sequence[Inputs]) -> Inputs:
     """Join several sets of inputs along a new first axis."""
-    return {name: np.stack([inputs[name] for inputs in many]) for name in many[0]}
+    return {name: np.array([inputs[name] for inputs in many]) for name in many[0]}
 
 
 def recent_inputs(history: Sequence[Observation], specs: Specs, frames: int) -> Inputs:

@@ -48,11 +48,11 @@ def signed_speeds(states: Values) -> Values:
 def moves_of(states: Values, steering: Steering, step_s: float) -> Moves:
     """Return the moves between [..., steps + 1, STATE_KEYS]."""
     speeds_mps = signed_speeds(states)
-    metres = step_s * (speeds_mps[..., :-1] + _LATER_SHARE * np.diff(speeds_mps))
+    metres = step_s * (speeds_mps[..., :-1] + _LATER_SHARE * _changes(speeds_mps))
     curvatures = steering.curvature(states[..., STEER].astype(float))
-    swerves_rad = metres * np.diff(curvatures)
+    swerves_rad = metres * _changes(curvatures)
     commanded_rad = metres * curvatures[..., 1:] - _late_share(steering, step_s) * swerves_rad
-    sensed_rad = np.diff(states[..., HEADING].astype(float))
+    sensed_rad = _changes(states[..., HEADING].astype(float))
     turns_rad = np.where(sensed_rad, (sensed_rad + np.pi) % math.tau - np.pi, commanded_rad)
     return Moves(metres, turns_rad, commanded_rad, swerves_rad)
 
@@ -65,10 +65,13 @@ def poses_of(moves: Moves, steering: Steering, step_s: float, ago_s: float = 0.0
     late = _late_share(steering, step_s)
     yaws = moves.turns_rad.cumsum(-1)
     midway = yaws - moves.turns_rad / 2 - moves.swerves_rad * late * (1 - late) / 2
-    x, y = ((moves.metres * along(midway)).cumsum(-1) for along in (np.cos, np.sin))
-    values = np.stack((x, y, yaws, moves.swerves_rad), -1)
-    values = np.concatenate((np.zeros((*values.shape[:-2], 1, 4)), values), -2)
-    whole, part = divmod(max(ago_s, 0.0) / step_s, 1)
+    values = np.zeros((*yaws.shape[:-1], yaws.shape[-1] + 1, 4))
+    values[..., 1:, 0] = (moves.metres * np.cos(midway)).cumsum(-1)
+    values[..., 1:, 1] = (moves.metres * np.sin(midway)).cumsum(-1)
+    values[..., 1:, 2], values[..., 1:, 3] = yaws, moves.swerves_rad
+    if ago_s <= 0:
+        return values[..., :3]
+    whole, part = divmod(ago_s / step_s, 1)
     steps = np.arange(values.shape[-2]) - int(whole)
     after, before = (values.take(steps - back, -2, mode="clip") for back in (0, 1))
     poses = (after + part * (before - after))[..., :3]
@@ -88,23 +91,33 @@ def composed(pose: Values, offset: Values) -> Values:
     cos, sin = np.cos(pose[..., 2]), np.sin(pose[..., 2])
     ahead, left, turn = offset[..., 0], offset[..., 1], offset[..., 2]
     x, y = pose[..., 0] + cos * ahead - sin * left, pose[..., 1] + sin * ahead + cos * left
-    return np.stack((x, y, pose[..., 2] + turn), -1)
+    return _joined(x, y, pose[..., 2] + turn)
 
 
 def seen_from(pose: Values, other: Values) -> Values:
     """Undo ``composed``: return the offset of ``other`` from ``pose``."""
     cos, sin = np.cos(pose[..., 2]), np.sin(pose[..., 2])
-    x, y, turn = np.moveaxis(other - pose, -1, 0)
-    return np.stack((cos * x + sin * y, cos * y - sin * x, turn), -1)
+    gap = other - pose
+    x, y = gap[..., 0], gap[..., 1]
+    return _joined(cos * x + sin * y, cos * y - sin * x, gap[..., 2])
 
 
 def arcs(curvatures: Values, metres: Values) -> Values:
     """Return the offsets [..., 3] after driving so far along circles."""
     turns_rad = curvatures * metres
     chords_m = metres * np.sinc(turns_rad / math.tau)
-    return np.stack(
-        (chords_m * np.cos(turns_rad / 2), chords_m * np.sin(turns_rad / 2), turns_rad), -1
-    )
+    return _joined(chords_m * np.cos(turns_rad / 2), chords_m * np.sin(turns_rad / 2), turns_rad)
+
+
+# A control step calls these two on a few numbers, where np.stack and np.diff take ten times as long.
+def _joined(x: Values, y: Values, yaw: Values) -> Values:
+    poses = np.empty((*x.shape, 3), x.dtype)
+    poses[..., 0], poses[..., 1], poses[..., 2] = x, y, yaw
+    return poses
+
+
+def _changes(values: Values) -> Values:
+    return np.asarray(values[..., 1:] - values[..., :-1])
 
 
 def _late_share(steering: Steering, step_s: float) -> float:

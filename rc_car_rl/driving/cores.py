@@ -4,12 +4,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import cv2
 from threadpoolctl import threadpool_limits
 
 
 def plan_on_one_core() -> None:
     """Set this process up to drive a car in real time."""
     threadpool_limits(1, "blas")
+    cv2.setNumThreads(1)
     # The recorder and the policy loader may hold up a control step for this long at a time.
     sys.setswitchinterval(0.0005)
 

@@ -2,8 +2,8 @@
 
 from functools import cache
 
+import cv2
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from rc_car_rl.core.view import Values
 from rc_car_rl.inference.weights import Weights
@@ -49,11 +49,9 @@ class Convolution:
         padded[:, top : top + height, left : left + width] = pictures
         size = (padded.shape[1] - tall) // down + 1, (padded.shape[2] - wide) // right + 1
         picture, row, pixel, number = padded.strides
-        patches = as_strided(
-            padded,
-            (n, *size, tall, wide * channels),
-            (picture, down * row, right * pixel, row, number),
-        )
+        shape = n, *size, tall, wide * channels
+        strides = picture, down * row, right * pixel, row, number
+        patches: Values = np.ndarray(shape, np.float32, padded, strides=strides)
         found: Values = patches.reshape(-1, len(self._weight)) @ self._weight
         found += self._bias
         return found.reshape(n, *size, -1)
@@ -72,8 +70,9 @@ class Gates:
 
 
 def relu(values: Values) -> Values:
-    """Take the negative part out of ``values``, in place."""
-    return np.asarray(np.maximum(values, 0, out=values))
+    """Return ``values`` less their negative part. They may be overwritten."""
+    flat = values.reshape(-1, values.shape[-1])
+    return np.asarray(cv2.threshold(flat, 0, 0, cv2.THRESH_TOZERO, flat)[1]).reshape(values.shape)
 
 
 def sigmoid(logits: Values) -> Values:

@@ -55,7 +55,7 @@ class Member:
         crash = self.encoder.crash_logits(scene, actions, track)
         pose = track.x_m / 2, track.y_m, np.sin(track.heading_rad), np.cos(track.heading_rad)
         scaled = actions[..., 0] / STEER_SCALE_RAD, actions[..., 1] - 1
-        facts = np.stack((*pose, sigmoid(crash), *scaled, np.ones_like(crash)))
+        facts = np.array((*pose, sigmoid(crash), *scaled, np.ones_like(crash)))
         steps = facts.reshape(len(facts), -1).T @ self._steps
         steps = steps.reshape(len(crash), -1, steps.shape[-1])
         if self._floor:
@@ -118,7 +118,7 @@ class Model:
             dangers.append(cues["collision"] @ weights + beyond[-1])
         cues = {name: _mean([cues[name] for cues in said]) for name in said[0]}
         cues |= {"speed": track.speed_mps, "heading": track.heading_rad}
-        return Outlook(np.stack(dangers), cues, np.stack(track[:2], -1), _mean(beyond))
+        return Outlook(np.array(dangers), cues, np.stack(track[:2], -1), _mean(beyond))
 
 
 def _by_then(logits: Values) -> Values:

@@ -53,11 +53,11 @@ class Ground:
         apart_m = max(car.length_m - car.width_m, 0) / 2 + _ROUNDED_CORNER_M / 2
         front_m, rear_m = hazards.centre_m + apart_m, min(hazards.centre_m - apart_m, -_TAIL_M)
         self._discs_m = np.array((front_m, (front_m + rear_m) / 2, rear_m), np.float32)
-        self._middle = hazards.cells_of(hazards.pose[:2])
+        self._middle = hazards.cells_of(hazards.pose[:2]).tolist()
         self._turn = math.cos(hazards.pose[2]) / CELL_M, math.sin(hazards.pose[2]) / CELL_M
         blocked_from = _WARY_FROM if care is Care.WARY else BLOCKED_FROM
         margin_m = config.planner.margin_m * (_SQUEEZED_SHARE if care is Care.SQUEEZING else 1)
-        is_open = (hazards.layers[BLOCKED] < blocked_from).astype(np.uint8)
+        is_open = (hazards.layers[BLOCKED] < blocked_from).view(np.uint8)
         for x, y in np.rint(hazards.cells_of(hazards.crashes)).astype(int).tolist():
             cv2.circle(is_open, (x, y), 0, (0,))
         self._gaps_m = self._gaps_within(is_open)
@@ -67,10 +67,10 @@ class Ground:
     def passage(self, poses: Values) -> Passage:
         cells = self._cells(poses)
         gaps_m = self._read(self._gaps_m, cells)
-        touch = np.clip((self._margins_m - gaps_m).max(0) / _DOUBT_M, 0, 1)
+        touch = ((self._margins_m - gaps_m).max(0) / _DOUBT_M).clip(0, 1)
         closeness = np.exp(-np.maximum(gaps_m.min(0), 0) / _CLOSE_M)
-        known = self._read(self._known, cells[:1])[0]
-        return Passage(touch, closeness, np.clip(1 - known / _FREE_FROM, 0, 1))
+        known = self._read(self._known, cells[:, :1])[0]
+        return Passage(touch, closeness, (1 - known / _FREE_FROM).clip(0, 1))
 
     def gaps_m(self, poses: Values) -> Values:
         """Return the gap between the body and the nearest thing, at [paths, poses, 3]."""
@@ -78,8 +78,9 @@ class Ground:
 
     def along(self, poses: Values) -> Passage:
         """Return the worst of each step of [paths, steps, 3], between its ends as well."""
-        before = np.concatenate((np.zeros_like(poses[:, :1]), poses[:, :-1]), 1)
-        both = self.passage(np.concatenate(((before + poses) / 2, poses), 1))
+        between = poses / 2
+        between[:, 1:] += poses[:, :-1] / 2
+        both = self.passage(np.concatenate((between, poses), 1))
         steps = poses.shape[1]
         return Passage(*(np.maximum(values[:, :steps], values[:, steps:]) for values in both))
 
@@ -90,11 +91,12 @@ class Ground:
         path ends where it has ``crashed``.
         """
         hazards = self.hazards
-        ahead_m, left_m, _ = seen_from(hazards.pose, np.append(hazards.came_from, 0)).tolist()
-        x, y = np.concatenate((np.zeros_like(paths_m[:, :1]), paths_m), 1).T
-        away_m = np.hypot(x - ahead_m, y - left_m)
+        came_from = seen_from(hazards.pose, np.array((*hazards.came_from, 0))).tolist()
+        x, y = places_m = np.zeros((2, paths_m.shape[1] + 1, len(paths_m)), paths_m.dtype)
+        places_m[:, 1:] = paths_m.T
+        away_m = np.sqrt((x - came_from[0]) ** 2 + (y - came_from[1]) ** 2)
         gains_m = ((away_m[1:] - away_m[:-1]) * (1 - crashed.T)).sum(0)
-        lengths_m = np.hypot(x[1:] - x[:-1], y[1:] - y[:-1]).sum(0)
+        lengths_m = np.sqrt((x[1:] - x[:-1]) ** 2 + (y[1:] - y[:-1]) ** 2).sum(0)
         return np.asarray(1 - gains_m / (lengths_m + 1e-6))
 
     def rooms_m(self, steers_rad: Values, way: int) -> Values:
@@ -144,24 +146,27 @@ class Ground:
     def _gaps_within(self, is_open: Values) -> Values:
         """Return the gap between a disc at each cell and the nearest cell that is not open."""
         cells = cv2.distanceTransform(is_open, cv2.DIST_L2, cv2.DIST_MASK_5)
-        return np.asarray((np.minimum(cells, 1000) - 0.5) * CELL_M - self._radius_m)
+        cv2.threshold(cells, 1000, 0, cv2.THRESH_TRUNC, cells)
+        cells *= CELL_M
+        cells -= CELL_M / 2 + self._radius_m
+        return np.asarray(cells)
 
     def _under_the_discs(self, layer: Values, poses: Values) -> Values:
         return self._read(layer, self._cells(poses))
 
     def _cells(self, poses: Values) -> Values:
-        """Return [discs, paths, poses, (x, y)]."""
+        """Return [(x, y), discs, paths, poses]."""
         cos, sin = self._turn
-        x, y, yaw = np.moveaxis(poses.astype(np.float32), -1, 0)
-        ahead_m = x + self._discs_m[:, None, None] * np.cos(yaw)
-        left_m = y + self._discs_m[:, None, None] * np.sin(yaw)
-        cells = np.empty((*ahead_m.shape, 2), np.float32)
-        cells[..., 0] = self._middle[0] + cos * ahead_m - sin * left_m
-        cells[..., 1] = self._middle[1] + sin * ahead_m + cos * left_m
+        x, y, yaw = np.ascontiguousarray(poses.transpose(2, 0, 1), np.float32)
+        yaw = yaw + float(self.hazards.pose[2] % math.tau)
+        discs = self._discs_m[:, None, None] / CELL_M
+        cells = np.empty((2, len(discs), *x.shape), np.float32)
+        np.add(self._middle[0] + cos * x - sin * y, discs * np.cos(yaw), out=cells[0])
+        np.add(self._middle[1] + sin * x + cos * y, discs * np.sin(yaw), out=cells[1])
         return cells
 
     @staticmethod
     def _read(layer: Values, cells: Values) -> Values:
-        flat = cells.reshape(-1, *cells.shape[-2:])
-        read = cv2.remap(layer, flat, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        return np.asarray(read).reshape(cells.shape[:-1])
+        x, y = cells.reshape(2, -1, cells.shape[-1])
+        read = cv2.remap(layer, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        return np.asarray(read).reshape(cells.shape[1:])

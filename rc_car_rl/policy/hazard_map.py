@@ -37,6 +37,8 @@ _FADES_IN_S = np.array((60.0, 45.0, np.inf), np.float32)
 _SURELY_FREE, _DEEP_CELLS = 0.9, 9
 _CRASH_PAST_THE_BUMPER_M = 0.03
 _MOST_PLACES = 32
+_ACROSS_THE_VIEW = np.linspace(-1, 1, 9)
+_CORNERS = np.array([(1, 1, 0), (1, -1, 0), (-1, -1, 0), (-1, 1, 0)]) / 2
 _TRAILS_BY_M = 5.0
 
 
@@ -72,7 +74,7 @@ class HazardMap:
 
     def driven_to(self, state: Values, config: Config) -> "HazardMap":
         """Return the map one step later, when the car is in that state."""
-        states = np.vstack((self.states[1 - _RECENT_STATES :], state))
+        states = np.concatenate((self.states[1 - _RECENT_STATES :], state[None]))
         moves = moves_of(states[-2:], self.steering, config.step_s)
         offset = poses_of(moves, self.steering, config.step_s)[-1]
         return self._carried(states, offset, float(moves.metres[0]), config)
@@ -129,25 +131,28 @@ class HazardMap:
 
     def _span_of_view(self, camera: Values, view: View) -> tuple[slice, slice]:
         """Return the rows and the columns of cells that the camera may see."""
-        angles_rad = camera[2] + np.linspace(-view.used_rad, view.used_rad, 9)
-        rim_m = FURTHEST_M * np.column_stack((np.cos(angles_rad), np.sin(angles_rad)))
-        cells = self.cells_of(camera[:2] + np.vstack((rim_m, (0, 0))))
-        left, low = np.clip(cells.min(0), 0, CELLS - 2).astype(int)
-        right, high = np.clip(cells.max(0) + 2, 2, CELLS).astype(int)
-        return slice(low, high), slice(left, right)
+        eye = self.cells_of(camera[:2]).tolist()
+        angles_rad = camera[2] + view.used_rad * _ACROSS_THE_VIEW
+        spans = []
+        for axis, along in ((1, np.sin), (0, np.cos)):
+            rim = (FURTHEST_M / CELL_M * along(angles_rad)).tolist()
+            first, last = eye[axis] + min(*rim, 0), eye[axis] + max(*rim, 0) + 2
+            spans.append(slice(int(min(max(first, 0), CELLS - 2)), int(min(max(last, 2), CELLS))))
+        return spans[0], spans[1]
 
     def _on_the_cells(
         self, evidence: Values, camera: Values, view: View, rows: slice, columns: slice
     ) -> Sequence[Values]:
-        """Read [bins, columns, 2] as the camera saw it at each of those cells."""
+        """Read [2, bins, columns] as the camera saw it at each of those cells."""
         x_m, y_m = (np.arange(CELLS, dtype="f4") - self.cells_of(camera[:2])[:, None]) * CELL_M
         x_m, y_m = x_m[columns], y_m[rows, None]
         cos, sin = math.cos(camera[2]), math.sin(camera[2])
         # These point backwards, so that the angles wrap round behind the camera.
         range_m, angle_rad = cv2.cartToPolar(-cos * x_m - sin * y_m, sin * x_m - cos * y_m)
-        per_rad = evidence.shape[1] / 2 / view.used_rad
+        per_rad = evidence.shape[2] / 2 / view.used_rad
         across = (math.pi + view.used_rad - angle_rad) * per_rad - 0.5
-        return cv2.split(cv2.remap(evidence, across, bin_of(range_m) - 0.5, cv2.INTER_LINEAR))
+        bins = bin_of(range_m) - 0.5
+        return [cv2.remap(kind, across, bins, cv2.INTER_LINEAR) for kind in evidence]
 
     def _carried(
         self, states: Values, offset: Values, metres: float, config: Config
@@ -156,8 +161,8 @@ class HazardMap:
         pose, memory_m = composed(self.pose, offset), config.planner.memory_m
         kept = math.exp(-abs(metres) / memory_m) if memory_m else 0.0
         fades = np.array((kept, kept, 1), np.float32) * np.exp(-config.step_s / _FADES_IN_S)
-        layers = np.zeros_like(self.layers)
-        x, y = np.clip(_first_cell(pose) - _first_cell(self.pose), -CELLS, CELLS).astype(int)
+        layers = np.zeros(self.layers.shape, np.float32)
+        x, y = (_first_cell(pose) - _first_cell(self.pose)).clip(-CELLS, CELLS).astype(int).tolist()
         layers[:, _overlap(-y), _overlap(-x)] = self.layers[:, _overlap(y), _overlap(x)]
         layers *= fades[:, None, None]
         # Beyond the map's edge, drift has moved a place too far for it to mean anything.
@@ -169,9 +174,12 @@ class HazardMap:
         came_from = self.came_from + catches_up * (pose[:2] - self.came_from)
         after = HazardMap(states, self.steering, pose, metres, layers, crashes, checks, came_from)
         # Ground that the body has crossed is free, whatever a frame said.
-        car, both = config.car, np.stack((self.pose, pose))[:, None]
-        corners = np.array([(1, 1, 0), (1, -1, 0), (-1, -1, 0), (-1, 1, 0)]) / 2
-        corners = corners * (car.length_m - CELL_M, car.width_m - CELL_M, 0) + (self.centre_m, 0, 0)
+        car, both = config.car, np.array((self.pose, pose))[:, None]
+        corners = _CORNERS * (car.length_m - CELL_M, car.width_m - CELL_M, 0) + (
+            self.centre_m,
+            0,
+            0,
+        )
         cells = after.cells_of(composed(both, corners)[..., :2]).reshape(-1, 2)
         swept = cv2.convexHull(np.rint(cells).astype(np.int32))
         cv2.fillConvexPoly(layers[BLOCKED], swept, (0.0,))
@@ -180,13 +188,13 @@ class HazardMap:
 
 
 def _evidence(ranges: Values, view: View, moved_m: float) -> Values:
-    """Return [bins, columns, (surface, clear)], each weighed by how far a frame is believed."""
+    """Return [(surface, clear), bins, columns], each weighed by how far a frame is believed."""
     nearer = ranges[:, :RANGE_BINS].cumsum(1).T
     surface, clear = nearer.copy(), 1 - nearer
     surface[_THICK_BINS:] -= nearer[:-_THICK_BINS]
     clear *= _is_in_the_frame(view, len(ranges))  # or else it has not been seen to be clear
     gains = 1 - (1 - _GAINS) ** max(abs(moved_m) / _USUAL_STEP_M, 1)
-    return np.asarray(np.dstack((surface, clear)) * gains[:, None, None], np.float32)
+    return np.ascontiguousarray(np.array((surface, clear)) * gains[:, None], np.float32)
 
 
 @lru_cache(maxsize=4)

@@ -96,11 +96,14 @@ class _Ahead:
 
     def __init__(self, plan: Plan, ground: Ground, config: Config, *, is_mapped: bool) -> None:
         self._plan, self._ground, self._config, self._is_mapped = plan, ground, config, is_mapped
-        knots = np.vstack((np.zeros(3), np.column_stack((plan.path_m, plan.headings_rad))))
-        self._knots_m = np.append(0, np.hypot(*np.diff(knots[:, :2], axis=0).T).cumsum())
-        self._along_m = np.linspace(0, self._knots_m[-1], _POSES_A_STEP * len(plan.path_m) + 1)[1:]
-        poses = [np.interp(self._along_m, self._knots_m, values) for values in knots.T]
-        self._poses = np.stack(poses, -1)[None]
+        knots = np.zeros((3, len(plan.path_m) + 1))
+        knots[:2, 1:], knots[2, 1:] = plan.path_m.T, plan.headings_rad
+        self._knots_m = np.zeros(knots.shape[1])
+        self._knots_m[1:] = np.hypot(*(knots[:2, 1:] - knots[:2, :-1])).cumsum()
+        count = _POSES_A_STEP * len(plan.path_m)
+        self._along_m = np.arange(1, count + 1) * (self._knots_m[-1] / count)
+        poses = [np.interp(self._along_m, self._knots_m, values) for values in knots]
+        self._poses = np.array(poses).T[None]
         touch, _, self._unknown = (values[0] for values in ground.passage(self._poses))
         self.room_m = self._until(touch > _LIKELY, math.inf)
         if not is_mapped and (is_likely := plan.risks > _LIKELY).any():

@@ -104,7 +104,7 @@ class Planner:
                 first_costs[car],
                 first.paths_m[car],
                 first.cues["collision"][car],
-                float(outlook.danger[:, car, best].std()),
+                float(outlook.doubt[car, best]),
             )
             for car, best in enumerate(cost.argmin(axis=1))
         ]
@@ -148,7 +148,7 @@ class Planner:
             speed_mps = min(max(speed_mps, self._config.crawl_mps), PATH_MPS)
             reach_m = max(reach_m, 1.5 * room_needed_m(float(speeds_mps.max()), self._whole))
         step_m = max(speed_mps * self._step_s, 1e-3)
-        return int(np.clip(round(reach_m / step_m), *self._horizons))
+        return min(max(round(reach_m / step_m), self._horizons[0]), self._horizons[1])
 
     def _about_the_best(
         self, tried: Sequences, cost: Values, rng: np.random.Generator

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from numpy.random import Generator
@@ -121,10 +121,9 @@ class PlanningDriver(TrainedDriver):
         outlook = by_model(tried)
         poses = np.concatenate((outlook.paths_m, outlook.cues["heading"][..., None]), -1)
         passages = [ground.along(own) for ground, own in zip(grounds, poses, strict=True)]
-        touch, closeness, unknown = np.stack(passages, 1)
+        touch, closeness, unknown = np.array(passages).swapaxes(0, 1)
         crashed = np.maximum.accumulate(touch, -1)
-        weights = np.exp(-np.linspace(0, _FURTHEST_DISCOUNT, crashed.shape[-1]))
-        weights /= weights.sum()
+        weights = _discounts(crashed.shape[-1])
         danger = (crashed + _DANGER_OF_CLOSENESS * closeness * (1 - crashed)) @ weights
         if self._is_mapped:
             danger += _DANGER_OF_THE_UNKNOWN * (unknown * (1 - crashed)) @ weights
@@ -132,8 +131,14 @@ class PlanningDriver(TrainedDriver):
         else:
             crashed = np.maximum(crashed, outlook.cues["collision"])
         cues = outlook.cues | {"collision": crashed}
-        circling = np.stack(list(map(Ground.circling, grounds, outlook.paths_m, crashed)))
+        circling = np.array(list(map(Ground.circling, grounds, outlook.paths_m, crashed)))
         return replace(outlook, danger=outlook.danger + danger, cues=cues, circling=circling)
+
+
+@cache
+def _discounts(horizon: int) -> Values:
+    weights = np.exp(-np.linspace(0, _FURTHEST_DISCOUNT, horizon))
+    return np.asarray(weights / weights.sum())
 
 
 def follow_plan(

@@ -1,6 +1,7 @@
 """What a sequence of actions costs: the task's weighting of the predicted cues and the goal."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,11 @@ class Outlook:
     beyond: Values | float = 0.0  # [cars, candidates]: the part of the danger past the horizon
     circling: Values | float = 0.0  # [cars, candidates], as ``Ground.circling`` gives it
 
+    @cached_property
+    def doubt(self) -> Values:
+        """Return how far the opinions of each danger differ, as [cars, candidates]."""
+        return np.asarray(self.danger.std(0) if len(self.danger) > 1 else 0 * self.danger[0])
+
 
 def costs(task: Task, outlook: Outlook, lock_shares: Values, goals: Values) -> Values:
     """Return each sequence's cost, as [cars, candidates].
@@ -28,16 +34,17 @@ def costs(task: Task, outlook: Outlook, lock_shares: Values, goals: Values) -> V
     ``lock_shares`` is the steering now and then at each step, and ``goals`` is
     [cars, (speed_mps, turn_rad)].
     """
-    cues, doubt = outlook.cues, outlook.danger.std(axis=0)
+    cues, doubt = outlook.cues, outlook.doubt
     goal_mps, turn_rad = goals.T[..., None, None]
     by_step = (
         # Without a price on steering, the safest plan is to circle for ever.
         task.steer_cost * lock_shares[..., 1:] ** 2
-        + task.swerve_cost * np.diff(lock_shares) ** 2
+        + task.swerve_cost * (lock_shares[..., 1:] - lock_shares[..., :-1]) ** 2
         + task.takeover_cost * cues["takeover"]
         + task.speed_cost * (cues["speed"] - goal_mps) ** 2
-        + task.unsure_cost * doubt[..., None] * cues["speed"]
     )
+    if task.unsure_cost:
+        by_step = by_step + task.unsure_cost * doubt[..., None] * cues["speed"]
     if task.heading_cost:
         by_step = by_step + task.heading_cost * np.abs(np.sin((cues["heading"] - turn_rad) / 2))
     for name, cue in task.cues.items():

@@ -26,6 +26,7 @@ class TrainedDriver(Driver):
         self.version = info.version
         self.has_driven = False
         self._config, self._timer = config, timer
+        self._specs = input_specs(config.observation)
         self._cues = info.model.cues if isinstance(info, PolicyInfo) else {}
 
     def set_task(self, task: Task) -> None:
@@ -59,5 +60,4 @@ class TrainedDriver(Driver):
 
     def _inputs(self, histories: Sequence[Sequence[Observation]], frames: int) -> Inputs:
         """Return what a network is shown at the end of each history, as [histories, ...]."""
-        specs = input_specs(self._config.observation)
-        return stack([recent_inputs(history, specs, frames) for history in histories])
+        return stack([recent_inputs(history, self._specs, frames) for history in histories])

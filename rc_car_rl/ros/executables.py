@@ -7,7 +7,7 @@ import sys
 import traceback
 from importlib.util import find_spec
 
-from rc_car_rl.core.errors import RcCarError, in_words
+from rc_car_rl.core.errors import RcCarError, in_words, naming_what_is_missing
 from rc_car_rl.core.signals import stop_on_signal
 
 # A node's last line starts with this where it can't go on, and ``demo`` looks for it.
@@ -61,7 +61,8 @@ def run(name: str, parent_id: int | None = None) -> int:
             require_ros()
             from rc_car_rl.ros.node import run_node
 
-            run_node(name, stop, parent_id)
+            with naming_what_is_missing():
+                run_node(name, stop, parent_id)
         except (RcCarError, OSError) as error:
             print(ERROR_PREFIX + in_words(error), file=sys.stderr)
             return 1
