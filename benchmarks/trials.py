@@ -27,14 +27,15 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.observation import HEADING, SPEED
 from rc_car_rl.core.progress import no_progress
+from rc_car_rl.driving.cores import plan_on_one_core
 from rc_car_rl.driving.measures import Evaluation, ScoredDrive
 from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.driving.rollout import Rollout, run_episode
 from rc_car_rl.driving.sampler import resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.inference.file import open_predictor
 from rc_car_rl.model.file import Policy, load_policy, pack_policy
 from rc_car_rl.model.network import chance
-from rc_car_rl.model.predictor import TorchPredictor, plan_on_one_core
 from rc_car_rl.policy.driver import Driver, DriverDecision, DriverState, PerCarDriver, random_driver
 from rc_car_rl.policy.planning_driver import PlanningDriver
 from rc_car_rl.run.decisions import decisions_in
@@ -217,7 +218,7 @@ def _facing_along(path: np.ndarray) -> np.ndarray:
 
 
 def _driver(policy: Policy, config: Config) -> Driver:
-    return PlanningDriver(TorchPredictor(policy), config)
+    return PlanningDriver(open_predictor(pack_policy(policy)), config)
 
 
 def _score(policy: Any, config: Config, episodes: int) -> Figures:

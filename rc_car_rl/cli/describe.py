@@ -9,20 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rc_car_rl.bags.format import METADATA_FILE, read_summary
-from rc_car_rl.core.calibration import Calibration
+from rc_car_rl.core.calibration import Calibration, in_words, trim_in_words
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, ConfigError, RcCarError
 from rc_car_rl.core.odometry import Steering
+from rc_car_rl.driving.open_policy import opened
 from rc_car_rl.importing.bag import Bag, open_bag
 from rc_car_rl.importing.binding import bind, may_be_needed, profiles_for
 from rc_car_rl.importing.drive import ReadOptions
 from rc_car_rl.importing.from_tub import drive_in_tub, has_image
 from rc_car_rl.importing.recordings import Recording, as_recording, find_recordings
 from rc_car_rl.importing.tub import read_tub
+from rc_car_rl.inference.network import Model
+from rc_car_rl.inference.ranges import RangeEncoder
+from rc_car_rl.inference.scan import ScanEncoder
+from rc_car_rl.policy.file_info import read_policy
 from rc_car_rl.report.words import holdings_in_words, table
 from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.directory import RunDir, bags_in
+from rc_car_rl.sim.maps import load_map
 
 _MAP_SUFFIXES = (".yaml", ".yml", ".pgm", ".png")
 
@@ -132,8 +138,6 @@ def _tub(recording: Recording, options: ReadOptions) -> Description:
 
 
 def _map(path: Path) -> Description:
-    from rc_car_rl.sim.maps import load_map  # Numba takes a while
-
     try:
         world = load_map(path)
     except ConfigError as error:
@@ -151,13 +155,13 @@ def _map(path: Path) -> Description:
 
 
 def _policy(path: Path) -> Description:
-    from rc_car_rl.model.file import Policy, load_either  # all else works without torch
-
-    policy = load_either(path)
-    facts = policy.info.model_dump(mode="json")
-    facts["parameters"] = sum(weights.numel() for weights in policy.model.parameters())
-    if isinstance(policy, Policy):
-        facts["motion"] = policy.model.motion.learned()
+    source = opened(path)
+    predictor = source.predictor()
+    info, weights = read_policy(source.data)
+    facts = info.model_dump(mode="json")
+    facts["parameters"] = sum(w.size for key, w in weights.items() if not key.endswith(".measured"))
+    if isinstance(predictor, Model):
+        facts["motion"] = predictor.motion.learned()
     text = (
         "Policy {version}, of {parameters} parameters, after {updates} updates on {steps} steps "
         "of {step_s} s."
@@ -168,18 +172,17 @@ def _policy(path: Path) -> Description:
         if section in facts
     ]
     lines = [text.format(**facts), *table(rows)]
-    if isinstance(policy, Policy) and (calibration := policy.model.calibration):
-        facts["calibration"], line = _calibration(calibration)
+    encoder = predictor.members[0].encoder if isinstance(predictor, Model) else None
+    if isinstance(encoder, RangeEncoder):
+        facts["calibration"], line = _calibration(encoder.calibration)
         lines.append(line)
-    elif isinstance(policy, Policy) and (encoders := policy.model.scan_encoders):
-        facts["calibration"], line = _steering(encoders[0].steering, encoders[0].measured_steps)
+    elif isinstance(encoder, ScanEncoder):
+        facts["calibration"], line = _steering(encoder.steering, encoder.measured_steps)
         lines.append(line)
     return Description({"kind": "policy", **facts}, lines)
 
 
 def _calibration(calibration: Calibration) -> tuple[dict[str, Any], str]:
-    from rc_car_rl.training.calibrating import in_words  # this needs torch too
-
     view, steering, steps = calibration
     camera = view._asdict() | {
         "view_deg": 2 * math.degrees(view.half_view_rad),
@@ -191,8 +194,6 @@ def _calibration(calibration: Calibration) -> tuple[dict[str, Any], str]:
 
 
 def _steering(steering: Steering, steps: int) -> tuple[dict[str, Any], str]:
-    from rc_car_rl.training.calibrating import trim_in_words
-
     facts = {"steps": steps, "camera": None, "steering": steering._asdict()}
     return facts, f"{_source(steps)}, {trim_in_words(steering)}."
 

@@ -109,7 +109,7 @@ def arcs(curvatures: Values, metres: Values) -> Values:
     return _joined(chords_m * np.cos(turns_rad / 2), chords_m * np.sin(turns_rad / 2), turns_rad)
 
 
-# A control step calls these two on a few numbers, where np.stack and np.diff take ten times as long.
+# A control step calls these two on a few numbers, for which np.stack and np.diff are slow.
 def _joined(x: Values, y: Values, yaw: Values) -> Values:
     poses = np.empty((*x.shape, 3), x.dtype)
     poses[..., 0], poses[..., 1], poses[..., 2] = x, y, yaw

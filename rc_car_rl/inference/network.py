@@ -69,14 +69,12 @@ class Model:
         self.info, model = info, info.model
         self._heads = heads_for(model, model.cues)
         self.motion = Motion(weights / "motion", model, info.step_s)
-        self._members = [
+        self.members = [
             Member(weights / "members" / index, info, self._heads) for index in range(model.members)
         ]
-        # With these, a place's hazard is the same at whichever step.
-        self.takes_any_horizon = model.encoder != "dense" and not model.terminal_value
-        encoder, learned = self._members[0].encoder, self.motion.learned()
-        self.calibration = encoder.calibration if isinstance(encoder, RangeEncoder) else None
-        self.view = self.calibration.view if self.calibration else None
+        self.takes_any_horizon = model.takes_any_horizon
+        encoder, learned = self.members[0].encoder, self.motion.learned()
+        self.view = encoder.calibration.view if isinstance(encoder, RangeEncoder) else None
         is_measured = isinstance(encoder, RangeEncoder | ScanEncoder)
         trim_rad = encoder.steering.trim_rad if is_measured else 0.0
         self.steering = Steering(learned["turn_per_m"], learned["delay_s"], trim_rad)
@@ -87,7 +85,7 @@ class Model:
             inputs = {**inputs, "image": in_grey(inputs["image"])}
         rng = np.random.default_rng(seed) if dropout_samples else None
         opinions = []
-        for member in self._members:
+        for member in self.members:
             samples = [features := member.encoder.look(inputs)]
             if rng:
                 draws = rng.random((dropout_samples, len(features), 1, features.shape[2]))

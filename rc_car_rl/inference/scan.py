@@ -37,7 +37,8 @@ class ScanEncoder:
         self._centre_m = model.wheelbase_m / 2
         guess = (*Steering(1 / model.wheelbase_m, model.delay_s), 0)
         measured = weights.take("measured", len(guess), untrained=guess)
-        self.steering = Steering(*measured[:-1].tolist())
+        *steering, steps = measured.tolist()
+        self.steering, self.measured_steps = Steering(*steering), round(steps)
 
     def look(self, inputs: Inputs) -> Values:
         """Return the scans' features, as [n, columns, features]."""

@@ -9,10 +9,9 @@ from torch import Tensor, nn
 from rc_car_rl.core.config.learning import ModelConfig
 from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.observation import SPEED, STEER
+from rc_car_rl.inference.dense import FEATURE_GRID
 from rc_car_rl.model.inputs import InputTensors, frames_as_channels, scale_actions, scale_pixels
 from rc_car_rl.model.motion import Track
-
-_FEATURE_GRID = (5, 8)
 
 
 class DenseScene(NamedTuple):
@@ -35,7 +34,7 @@ class DenseEncoder(nn.Module):
             nn.ReLU(inplace=True),
         )
         self.summary = nn.Sequential(
-            nn.Linear(channels * math.prod(_FEATURE_GRID) + 2, width),
+            nn.Linear(channels * math.prod(FEATURE_GRID) + 2, width),
             # Without it, some runs settle early on a model that ignores the frame.
             nn.LayerNorm(width),
             nn.ReLU(inplace=True),
@@ -45,14 +44,13 @@ class DenseEncoder(nn.Module):
         self.path = nn.Sequential(nn.Linear(model.hidden, model.hidden), nn.LayerNorm(model.hidden))
         self.hazard = nn.Linear(model.hidden, 1)
         nn.init.constant_(self.hazard.bias, -3.0)
-        self._encoded: tuple[Tensor, Tensor] | None = None
 
     def look(self, inputs: InputTensors) -> Tensor:
         """Return the frames' features, as [n, 1, features]."""
         pixels = scale_pixels(frames_as_channels(inputs["image"]))
         features: Tensor = self.convolutions(pixels)
-        if features.shape[2:] != _FEATURE_GRID:
-            features = nn.functional.adaptive_avg_pool2d(features, _FEATURE_GRID)
+        if features.shape[2:] != FEATURE_GRID:
+            features = nn.functional.adaptive_avg_pool2d(features, FEATURE_GRID)
         return features.flatten(1)[:, None]
 
     def scene(self, features: Tensor, inputs: InputTensors) -> DenseScene:
@@ -62,13 +60,7 @@ class DenseEncoder(nn.Module):
         )
 
     def crash_logits(self, scene: DenseScene, actions: Tensor, track: Track) -> Tensor:
-        # Only a driver is in inference mode. Its weights stand still, and so may its candidates.
-        is_driving = torch.is_inference_mode_enabled()
-        if is_driving and self._encoded and torch.equal(self._encoded[0], actions):
-            paths = self._encoded[1]
-        else:
-            paths = self.path(self.sequence(scale_actions(actions).flatten(0, 1))[0])
-            self._encoded = (actions, paths) if is_driving else None
+        paths = self.path(self.sequence(scale_actions(actions).flatten(0, 1))[0])
         weights = (scene.summary * self.hazard.weight)[..., None]
         logits: Tensor = paths.reshape(len(actions), -1, paths.shape[-1]) @ weights
         return logits.view(actions.shape[:3]) + self.hazard.bias

@@ -9,12 +9,19 @@ import torch
 from rc_car_rl.core.config.learning import Encoder
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import PolicyError
+from rc_car_rl.inference.weights import MISFIT
 from rc_car_rl.model import format_1
 from rc_car_rl.model.network import Model
 from rc_car_rl.model.student import Student
 from rc_car_rl.model.tensor_file import pack_tensors
 from rc_car_rl.policy.array_file import read_bytes
-from rc_car_rl.policy.file_info import PolicyInfo, StudentInfo, read_policy
+from rc_car_rl.policy.file_info import (
+    PolicyInfo,
+    StudentInfo,
+    new_model_config,
+    read_policy,
+    untrained_info,
+)
 from rc_car_rl.run.directory import POLICY_KIND
 
 
@@ -31,17 +38,14 @@ class StudentPolicy:
 
 
 def untrained_policy(config: Config, version: int = 1) -> Policy:
-    return policy_of(new_model(config), config, version=version, updates=0, steps=0, holdout={})
+    return Policy(untrained_info(config, version), new_model(config))
 
 
 def new_model(config: Config, encoder: Encoder | None = None) -> Model:
     """Return a model with seeded weights. ``encoder`` counts where the config names none."""
-    encoder = config.model.encoder or encoder or config.model.usual_encoder
-    named = {"encoder": encoder, "wheelbase_m": config.wheelbase_m}
-    settings = config.model.model_copy(update=named)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(config.seed)
-        return Model(settings, config.observation, config.step_s)
+        return Model(new_model_config(config, encoder), config.observation, config.step_s)
 
 
 def policy_of(model: Model, config: Config, **facts: Any) -> Policy:
@@ -66,7 +70,7 @@ def unpack_policy(data: bytes) -> Policy | StudentPolicy:
     try:
         policy.model.eval().load_state_dict(tensors)
     except RuntimeError:
-        raise PolicyError("its weights don't fit the model that it describes") from None
+        raise PolicyError(MISFIT) from None
     return policy
 
 

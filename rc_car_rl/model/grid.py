@@ -13,18 +13,21 @@ from torch import Tensor, nn
 
 from rc_car_rl.core.config.learning import ModelConfig
 from rc_car_rl.core.config.observation import ObservationConfig
+from rc_car_rl.inference.grid import (
+    BEARINGS,
+    DEPTHS,
+    FURTHEST,
+    GRID_COLUMNS,
+    GRID_ROWS,
+    NEAREST,
+    OFFSET_M,
+    RINGS,
+    SECTORS,
+    WIDEST_RAD,
+)
+from rc_car_rl.inference.motion import PACE, USUAL_STEP_M
 from rc_car_rl.model.inputs import InputTensors, frames_as_channels, scale_pixels
-from rc_car_rl.model.motion import PACE, Track
-
-_GRID_ROWS, _GRID_COLUMNS = 9, 32
-DEPTHS = 12  # that each column rates
-_SECTORS = 8  # that the columns are averaged into, for the summary
-_RINGS, _BEARINGS = 18, 65  # of the map on the floor
-_WIDEST_RAD = 2.0
-# Distances are spaced evenly in log(distance + _OFFSET_M): finely near the car.
-_OFFSET_M = 0.2
-_NEAREST, _FURTHEST = math.log(0.25), math.log(8.2)
-_USUAL_STEP_M = 0.3
+from rc_car_rl.model.motion import Track
 
 
 class GridScene(NamedTuple):
@@ -50,23 +53,23 @@ class GridEncoder(nn.Module):
             nn.ReLU(inplace=True),
         )
         self.column = nn.Sequential(
-            nn.Linear(channels * _GRID_ROWS, hidden), nn.LayerNorm(hidden), nn.ReLU(inplace=True)
+            nn.Linear(channels * GRID_ROWS, hidden), nn.LayerNorm(hidden), nn.ReLU(inplace=True)
         )
         self.neighbours = nn.Sequential(nn.Linear(3 * hidden, hidden), nn.ReLU(inplace=True))
         self.depths = nn.Linear(hidden, DEPTHS)
         self.depths.weight.data *= 0.1
-        self.summary = nn.Linear(_SECTORS * hidden, hidden)
+        self.summary = nn.Linear(SECTORS * hidden, hidden)
         self.unseen = nn.Sequential(nn.Linear(2, 16), nn.ReLU(inplace=True), nn.Linear(16, 1))
         # These are the tangent of half the view, a column's reach sideways, and its growth a metre.
         guesses = self._first_half_view, 0.08, 0.02
         self.constants = nn.Parameter(torch.tensor(guesses).log() / PACE)
 
-        rings_m = torch.linspace(_NEAREST, _FURTHEST, _RINGS).exp() - _OFFSET_M
-        bearings_rad = torch.linspace(-_WIDEST_RAD, _WIDEST_RAD, _BEARINGS)
+        rings_m = torch.linspace(NEAREST, FURTHEST, RINGS).exp() - OFFSET_M
+        bearings_rad = torch.linspace(-WIDEST_RAD, WIDEST_RAD, BEARINGS)
         for name, values in {
             "rings_m": rings_m,
             "bearings_rad": bearings_rad,
-            "lefts": 1 - (2 * torch.arange(_GRID_COLUMNS) + 1) / _GRID_COLUMNS,
+            "lefts": 1 - (2 * torch.arange(GRID_COLUMNS) + 1) / GRID_COLUMNS,
             "places": torch.cartesian_prod(rings_m / 2, 2 * bearings_rad.abs()),
         }.items():
             self.register_buffer(name, values, persistent=False)
@@ -75,26 +78,26 @@ class GridEncoder(nn.Module):
         """Return the frames' features, as [n, columns, features]."""
         pixels = scale_pixels(frames_as_channels(inputs["image"]))
         features: Tensor = self.convolutions(pixels.contiguous(memory_format=torch.channels_last))
-        if features.shape[2:] != (_GRID_ROWS, _GRID_COLUMNS):
-            features = nn.functional.adaptive_avg_pool2d(features, (_GRID_ROWS, _GRID_COLUMNS))
+        if features.shape[2:] != (GRID_ROWS, GRID_COLUMNS):
+            features = nn.functional.adaptive_avg_pool2d(features, (GRID_ROWS, GRID_COLUMNS))
         return features.permute(0, 3, 2, 1).flatten(2)
 
     def scene(self, features: Tensor, inputs: InputTensors) -> GridScene:
         own = self.column(features)
         padded = torch.cat((own[:, :1], own, own[:, -1:]), 1)
         columns = self.neighbours(torch.cat((padded[:, :-2], own, padded[:, 2:]), 2))
-        sectors = columns.unflatten(1, (_SECTORS, -1)).mean(2).flatten(1)
+        sectors = columns.unflatten(1, (SECTORS, -1)).mean(2).flatten(1)
         return GridScene(
             self.summary(sectors), self._on_the_floor(3 * self.depths(columns) - 4), columns
         )
 
     def crash_logits(self, scene: GridScene, actions: Tensor, track: Track) -> Tensor:
-        across = torch.atan2(track.y_m, track.x_m) / _WIDEST_RAD
+        across = torch.atan2(track.y_m, track.x_m) / WIDEST_RAD
         out = 2 * share_of_range(torch.hypot(track.x_m, track.y_m)) - 1
         hazards = nn.functional.grid_sample(
             scene.hazards, torch.stack((across, out), -1), padding_mode="border", align_corners=True
         )
-        return hazards[:, 0] + torch.log(track.step_m.abs() / _USUAL_STEP_M + 1e-3)
+        return hazards[:, 0] + torch.log(track.step_m.abs() / USUAL_STEP_M + 1e-3)
 
     def sight_lines(self, scene: GridScene, x_m: Tensor, y_m: Tensor) -> tuple[Tensor, Tensor]:
         """Return where places on the floor are across the columns, and how deep they are.
@@ -117,9 +120,9 @@ class GridEncoder(nn.Module):
         sharpness = (rings_m / (reach_m + spread * rings_m)) ** 2 / 2
         nearness = torch.exp(-(sharpness[:, None, None] * chords**2).clamp(max=25))
         seen = by_ring.clamp(-20, 15).exp().permute(2, 1, 0) @ nearness  # [rings, n, bearings]
-        unseen = (2 * self.unseen(self.places) - 6).clamp(-15, 15).exp().view(_RINGS, _BEARINGS)
+        unseen = (2 * self.unseen(self.places) - 6).clamp(-15, 15).exp().view(RINGS, BEARINGS)
         return torch.log(seen.transpose(0, 1) + unseen)[:, None]
 
 
 def share_of_range(distance_m: Tensor) -> Tensor:
-    return ((torch.log(distance_m + _OFFSET_M) - _NEAREST) / (_FURTHEST - _NEAREST)).clamp(0, 1)
+    return ((torch.log(distance_m + OFFSET_M) - NEAREST) / (FURTHEST - NEAREST)).clamp(0, 1)

@@ -6,22 +6,21 @@ import torch
 from torch import Tensor
 
 from rc_car_rl.core.observation import SIDE, Inputs
+from rc_car_rl.inference.inputs import LUMA, STEER_SCALE_RAD
+from rc_car_rl.model.devices import on_device
 
 InputTensors = Mapping[str, Tensor]
 
-LUMA = 0.299, 0.587, 0.114
-_STEER_SCALE_RAD = 0.25
-
 
 def tensors_of(inputs: Inputs, device: torch.device | None = None) -> dict[str, Tensor]:
-    return {name: torch.as_tensor(values, device=device) for name, values in inputs.items()}
+    return {name: on_device(values, device) for name, values in inputs.items()}
 
 
 def in_grey(images: Tensor) -> Tensor:
     """Return [..., 3] RGB as [..., 1], and grey as it is."""
     if images.shape[-1] == 1:
         return images
-    return (images.float() @ torch.tensor(LUMA, device=images.device))[..., None]
+    return (images.float() @ on_device(LUMA, images.device))[..., None]
 
 
 def sides_of(inputs: InputTensors) -> Tensor:
@@ -39,7 +38,7 @@ def scale_pixels(images: Tensor) -> Tensor:
 
 
 def scale_actions(actions: Tensor) -> Tensor:
-    return torch.stack((actions[..., 0] / _STEER_SCALE_RAD, actions[..., 1] - 1), dim=-1)
+    return torch.stack((actions[..., 0] / STEER_SCALE_RAD, actions[..., 1] - 1), dim=-1)
 
 
 def jitter_light(images: Tensor, contrast: Tensor, brightness: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """Where a sequence of actions takes the car: a bicycle whose four constants are learned."""
 
-import math
 from typing import NamedTuple
 
 import torch
@@ -8,13 +7,7 @@ from torch import Tensor, nn
 
 from rc_car_rl.core.config.learning import ModelConfig
 from rc_car_rl.core.observation import SPEED, STEER
-
-_MOTOR_LAG_S = 0.15
-_DELAY_UNIT_S = 0.25
-_LEAST_DELAY_S = 0.01  # At a delay of 0, its gradient is 0 too.
-_USUAL_WHEELBASE_M = 0.33  # for format 1, which names none
-# Adam moves every weight at about one pace, and these have further to go than a network's.
-PACE = 3.0
+from rc_car_rl.inference.motion import DELAY_UNIT_S, PACE, first_guesses, in_units
 
 
 class Track(NamedTuple):
@@ -43,24 +36,10 @@ class Motion(nn.Module):
     def __init__(self, model: ModelConfig, step_s: float) -> None:
         super().__init__()
         self._step_s = step_s
-        # Each has its own scale: curvature, delay, speed over the command, and the log of a rate.
-        turn = 1 / (model.wheelbase_m or _USUAL_WHEELBASE_M) / 3
-        delay = max(model.delay_s, _LEAST_DELAY_S) / _DELAY_UNIT_S
-        guesses = turn, delay, 1, -math.log(_MOTOR_LAG_S)
-        self.constants = nn.Parameter(torch.tensor(guesses) / PACE)
+        self.constants = nn.Parameter(torch.tensor(first_guesses(model)) / PACE)
 
     def learned(self) -> dict[str, float]:
-        """Return the four constants.
-
-        ``turn_per_m`` is 1 / wheelbase, and negative if the heading opposes the steering.
-        """
-        turn, delay, gain, rate = (self.constants * PACE).tolist()
-        return {
-            "turn_per_m": 3 * turn,
-            "delay_s": abs(delay) * _DELAY_UNIT_S,
-            "speed_gain": gain,
-            "motor_lag_s": math.exp(-rate),
-        }
+        return in_units((self.constants * PACE).tolist())
 
     def forward(self, states: Tensor, actions: Tensor, trims_rad: Tensor) -> Track:
         """Drive [n, candidates, horizon, (steer_rad, speed_mps)] from [n, STATE_KEYS]."""
@@ -70,7 +49,7 @@ class Motion(nn.Module):
         steer_now, speed_now = states[:, STEER, None, None], states[:, SPEED, None, None]
 
         # Until a command takes hold, the wheels keep the angle that they had in the picture.
-        late_steps = (delay**2 + 1e-6).sqrt() * (_DELAY_UNIT_S / self._step_s)
+        late_steps = (delay**2 + 1e-6).sqrt() * (DELAY_UNIT_S / self._step_s)
         holds = (1 - (ago - late_steps).abs()).clamp(min=0)
         steer_rad = steer_now + (actions[..., 0] - steer_now) @ holds
 

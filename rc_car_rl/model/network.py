@@ -10,15 +10,16 @@ from torch.nn.functional import logsigmoid
 from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.config.learning import VALUE, ModelConfig
 from rc_car_rl.core.config.observation import ObservationConfig
+from rc_car_rl.inference.inputs import LUMA
+from rc_car_rl.inference.network import FIRST_LOGITS, heads_for
 from rc_car_rl.model.dense import DenseEncoder
 from rc_car_rl.model.floor import Floor
 from rc_car_rl.model.grid import GridEncoder
-from rc_car_rl.model.inputs import LUMA, InputTensors, in_grey, scale_actions, sides_of
+from rc_car_rl.model.inputs import InputTensors, in_grey, scale_actions, sides_of
 from rc_car_rl.model.motion import Motion, Track
 from rc_car_rl.model.ranges import RangeEncoder
 from rc_car_rl.model.scan import ScanEncoder
 
-_FIRST_LOGITS = {"takeover": -8.0, VALUE: -2.0}
 _ENCODERS: dict[str | None, Any] = {
     "range": RangeEncoder,
     "grid": GridEncoder,
@@ -54,7 +55,7 @@ class Member(nn.Module):
         self.steps = nn.Sequential(nn.Linear(7, model.hidden), nn.ReLU(inplace=True))
         self.heads = nn.Linear(model.hidden, len(heads))
         nn.init.zeros_(self.heads.weight)
-        self.heads.bias.data = torch.tensor([_FIRST_LOGITS.get(name, 0.0) for name in heads])
+        self.heads.bias.data = torch.tensor([FIRST_LOGITS.get(name, 0.0) for name in heads])
         self.floor = Floor(model) if model.cues and model.encoder != "dense" else None
 
     def forward(self, scene: Any, actions: Tensor, track: Track) -> tuple[Tensor, Tensor]:
@@ -85,7 +86,7 @@ class Model(nn.Module):
     def __init__(self, model: ModelConfig, observation: ObservationConfig, step_s: float) -> None:
         super().__init__()
         self.config, self._is_grey = model, observation.has_camera and not observation.colour
-        self._heads = self._heads_for(model.cues)
+        self._heads = heads_for(model, model.cues)
         self.motion = Motion(model, step_s)
         self.members = nn.ModuleList(
             Member(model, observation, self._heads) for _ in range(model.members)
@@ -118,11 +119,6 @@ class Model(nn.Module):
         measured = self.calibration or next(iter(self.scan_encoders), None)
         return measured.steering.trim_rad if measured else 0.0
 
-    @property
-    def takes_any_horizon(self) -> bool:
-        """Say whether any horizon will do: a place's hazard is the same at whichever step."""
-        return self.config.encoder != "dense" and not self.config.terminal_value
-
     def see(
         self,
         inputs: InputTensors,
@@ -140,12 +136,12 @@ class Model(nn.Module):
         opinions = []
         for member in self.members:
             assert isinstance(member, Member)
-            features = member.encoder.look(inputs)
-            draws = torch.rand(
-                (dropout_samples, len(features), 1, features.shape[2]), generator=generator
-            )
-            masks = (draws < keep).to(features) / keep
-            for kept in [features * mask for mask in masks] or [features]:
+            samples = [features := member.encoder.look(inputs)]
+            if dropout_samples:
+                shape = dropout_samples, len(features), 1, features.shape[2]
+                draws = torch.rand(shape, generator=generator, device=features.device)
+                samples = [features * mask for mask in (draws < keep).to(features) / keep]
+            for kept in samples:
                 opinions.append((member, member.encoder.scene(kept, inputs)))
         ranges = torch.stack([scene.ranges for _, scene in opinions]) if self.calibration else None
         return Sight(states, sides_of(inputs), opinions, ranges)
@@ -224,7 +220,7 @@ class Model(nn.Module):
 
     def take(self, weights: dict[str, Tensor], cues: Iterable[str]) -> None:
         """Load the weights of a model that had ``cues``. The head of a new cue stays as it is."""
-        theirs = self._heads_for(cues)
+        theirs = heads_for(self.config, cues)
         own = self.state_dict()
         # Only a model with a labeller's cue reads the floor.
         weights = {key: w for key, w in weights.items() if key in own or ".floor." not in key}
@@ -236,7 +232,3 @@ class Model(nn.Module):
                 rows |= zip(theirs, weights[key].to(ours), strict=True)
                 weights[key] = torch.stack([rows[name] for name in self._heads])
         self.load_state_dict(weights)
-
-    def _heads_for(self, cues: Iterable[str]) -> list[str]:
-        heads = ["takeover", *sorted(cues)]
-        return [*heads, VALUE] if self.config.terminal_value else heads

@@ -15,22 +15,21 @@ from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.config.learning import ModelConfig
 from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.observation import SPEED, STEER
-from rc_car_rl.core.odometry import Steering
-from rc_car_rl.core.view import FURTHEST_M, NEAREST_M, RANGE_BINS, RANGES_M, View, working_size
+from rc_car_rl.core.view import FURTHEST_M, NEAREST_M, RANGE_BINS, working_size
+from rc_car_rl.inference.motion import PACE, USUAL_STEP_M
+from rc_car_rl.inference.ranges import (
+    FEATURE_ROWS,
+    FIRST_LOGIT,
+    NEIGHBOUR_COLUMNS,
+    ROWS_A_FEATURE,
+    SECTORS,
+    SOFT_LOGIT,
+    bumper_of,
+    guessed_calibration,
+    strip_of,
+)
 from rc_car_rl.model.inputs import InputTensors, sides_of
-from rc_car_rl.model.motion import PACE, Track
-
-# Above the rows on the floor are these, which fall so far for each metre.
-_UPPER_DROPS = 0.01, -0.01, -0.04, -0.08, -0.13, -0.2, -0.28, -0.4
-_ROWS_A_FEATURE = 4
-_FEATURE_ROWS = (RANGE_BINS + len(_UPPER_DROPS)) // _ROWS_A_FEATURE
-_NEIGHBOUR_COLUMNS = 2  # apart
-_SECTORS = 8  # that the columns are averaged into, for the summary
-_FIRST_LOGIT = -6.0  # so that an untrained model sees a clear floor
-_BUMPER_LEFTS_M = -0.16, -0.08, 0.0, 0.08, 0.16
-_BUMPER_PAST_THE_AXLE_M = 0.08
-_USUAL_STEP_M = 0.3
-_SOFT_LOGIT = 20.0
+from rc_car_rl.model.motion import Track
 
 
 class RangeScene(NamedTuple):
@@ -44,6 +43,7 @@ class RangeScene(NamedTuple):
 class RangeEncoder(nn.Module):
     measured: Tensor
     strips: Tensor
+    _bumper_m: Tensor
 
     def __init__(self, model: ModelConfig, observation: ObservationConfig) -> None:
         super().__init__()
@@ -55,20 +55,18 @@ class RangeEncoder(nn.Module):
             nn.Conv2d(channels, channels, 3, stride=(2, 1), padding=(1, 0)),
         )
         self.column = nn.Sequential(
-            nn.Linear(channels * _FEATURE_ROWS, hidden), nn.LayerNorm(hidden), nn.ReLU(inplace=True)
+            nn.Linear(channels * FEATURE_ROWS, hidden), nn.LayerNorm(hidden), nn.ReLU(inplace=True)
         )
         self.neighbours = nn.Sequential(nn.Linear(3 * hidden, hidden), nn.ReLU(inplace=True))
         self.by_column = nn.Linear(hidden, RANGE_BINS)
-        self.by_row = nn.Linear(channels, _ROWS_A_FEATURE)
-        self.summary = nn.Linear(_SECTORS * hidden, hidden)
+        self.by_row = nn.Linear(channels, ROWS_A_FEATURE)
+        self.summary = nn.Linear(SECTORS * hidden, hidden)
         # These turn ranges into crashes: a gain, a bias, and the log-odds of a place out of view.
         self.constants = nn.Parameter(torch.tensor((1.0, -1.0, -3.0)) / PACE)
 
-        wheelbase_m = model.wheelbase_m
-        assert wheelbase_m
-        guess = Calibration(View.of_width(model.view_deg), Steering(1 / wheelbase_m, model.delay_s))
-        self.register_buffer("measured", torch.tensor(guess.numbers()))
+        self.register_buffer("measured", torch.tensor(guessed_calibration(model).numbers()))
         self.register_buffer("strips", torch.empty(0), persistent=False)
+        self.register_buffer("_bumper_m", torch.empty(0), persistent=False)
         self._follow_measured()
 
     def calibrate(self, calibration: Calibration) -> None:
@@ -92,19 +90,19 @@ class RangeEncoder(nn.Module):
         return features.permute(0, 3, 2, 1).flatten(2).relu()
 
     def scene(self, features: Tensor, inputs: InputTensors) -> RangeScene:
-        own, apart = self.column(features), _NEIGHBOUR_COLUMNS
+        own, apart = self.column(features), NEIGHBOUR_COLUMNS
         padded = torch.cat((*[own[:, :1]] * apart, own, *[own[:, -1:]] * apart), 1)
         beside = padded[:, : -2 * apart], padded[:, 2 * apart :]
         columns = self.neighbours(torch.cat((own, *beside), 2))
-        rows = self.by_row(torch.unflatten(features, 2, (_FEATURE_ROWS, -1))).flatten(2)
+        rows = self.by_row(torch.unflatten(features, 2, (FEATURE_ROWS, -1))).flatten(2)
         # Each is the log-odds that a thing stands in its bin, if the floor is clear up to there.
-        logits = self.by_column(columns) + rows[..., :RANGE_BINS] + _FIRST_LOGIT
+        logits = self.by_column(columns) + rows[..., :RANGE_BINS] + FIRST_LOGIT
         clear = nn.functional.logsigmoid(-logits).cumsum(2)
         ranges = torch.cat((clear + logits, clear[..., -1:]), 2)
         # A soft limit leaves a gradient for a crash or a safe pass that the model was sure against.
         blocked = torch.log(1e-6 - torch.expm1(clear)) - clear
-        blocked = blocked * torch.rsqrt(1 + blocked.abs() / _SOFT_LOGIT)
-        sectors = nn.functional.adaptive_avg_pool1d(columns.transpose(1, 2), _SECTORS).flatten(1)
+        blocked = blocked * torch.rsqrt(1 + blocked.abs() / SOFT_LOGIT)
+        sectors = nn.functional.adaptive_avg_pool1d(columns.transpose(1, 2), SECTORS).flatten(1)
         summary = self.summary(sectors)
         blocked = blocked.transpose(1, 2)[:, None]
         return RangeScene(summary, ranges, blocked, columns, inputs["state"])
@@ -112,7 +110,7 @@ class RangeEncoder(nn.Module):
     def crash_logits(self, scene: RangeScene, actions: Tensor, track: Track) -> Tensor:
         """Read the ranges along the front bumper, which is where a car that drives forward hits."""
         gain, bias, unseen = self.constants * PACE
-        across, range_m = self.sight_lines(scene, *track.places(self._bumper_m.to(track.x_m)))
+        across, range_m = self.sight_lines(scene, *track.places(self._bumper_m))
         spans = torch.log(range_m.clamp(min=1e-3) / NEAREST_M) / math.log(FURTHEST_M / NEAREST_M)
         places = torch.stack((across, 2 * spans - 1 - 1 / RANGE_BINS), -1).flatten(1, 2)
         read = nn.functional.grid_sample(
@@ -121,7 +119,7 @@ class RangeEncoder(nn.Module):
         # The bumper's first places are beside the camera, and the outer columns speak for them.
         is_seen = (across.abs() <= 1) | (range_m < 2 * NEAREST_M)
         logits = torch.where(is_seen, gain * read + bias, unseen).logsumexp(-1)
-        return logits + torch.log(track.step_m.clamp(min=0) / _USUAL_STEP_M / 5 + 1e-3)
+        return logits + torch.log(track.step_m.clamp(min=0) / USUAL_STEP_M / 5 + 1e-3)
 
     def sight_lines(self, scene: RangeScene, x_m: Tensor, y_m: Tensor) -> tuple[Tensor, Tensor]:
         """Return where places on the floor are across the columns, and their ranges.
@@ -138,15 +136,10 @@ class RangeEncoder(nn.Module):
 
     def _follow_measured(self) -> None:
         self.calibration = Calibration.of(self.measured.tolist())
-        view, steering, _ = self.calibration
-        strip = 2 * view.strip(self._size[1], np.append(view.height_m / RANGES_M, _UPPER_DROPS))
-        strip = np.pad(strip, ((0, 0), (2, 2), (0, 0)), "edge")  # for the two convolutions
+        strip = strip_of(self.calibration.view, self._size[1])
         # A mirrored frame needs a mirrored strip, unless the camera is true and central.
         self.strips = self.measured.new_tensor(np.stack((strip, strip[:, ::-1] * (-1, 1))))
-        nose_m = min(1 / max(abs(steering.turn_per_m), 1.0), view.ahead_m + 0.15)
-        self._bumper_m = torch.tensor(
-            [(nose_m + _BUMPER_PAST_THE_AXLE_M, left_m) for left_m in _BUMPER_LEFTS_M]
-        )
+        self._bumper_m = self.measured.new_tensor(bumper_of(self.calibration))
 
     def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
         super()._load_from_state_dict(*arguments, **options)

@@ -9,11 +9,11 @@ from rc_car_rl.core.config.learning import StudentConfig
 from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.config.sections import ActionConfig
 from rc_car_rl.core.observation import HEADING, SPEED, STEER
+from rc_car_rl.inference.dense import FEATURE_GRID
+from rc_car_rl.inference.student import LEAST_STD
 from rc_car_rl.model.inputs import InputTensors, frames_as_channels, scale_pixels
 from rc_car_rl.policy.sequences import bounds
 
-_FEATURE_GRID = (5, 8)
-_LEAST_STD = 0.05  # in halves of an action's range
 _DROPOUT = 0.2
 
 
@@ -44,7 +44,7 @@ class Student(nn.Module):
         )
         self.summary = nn.Sequential(
             nn.Dropout(_DROPOUT),
-            nn.Linear(2 * channels * _FEATURE_GRID[0] * _FEATURE_GRID[1], 2 * hidden),
+            nn.Linear(2 * channels * FEATURE_GRID[0] * FEATURE_GRID[1], 2 * hidden),
             nn.LayerNorm(2 * hidden),
             nn.ReLU(inplace=True),
         )
@@ -63,15 +63,15 @@ class Student(nn.Module):
         # Older frames go in as their change from the newest, which is how the car is moving.
         pixels = torch.cat((pixels[:, :-1] - pixels[:, -1:], pixels[:, -1:]), 1)
         features = self.convolutions(frames_as_channels(pixels))
-        if features.shape[2:] != _FEATURE_GRID:
-            features = nn.functional.adaptive_avg_pool2d(features, _FEATURE_GRID)
+        if features.shape[2:] != FEATURE_GRID:
+            features = nn.functional.adaptive_avg_pool2d(features, FEATURE_GRID)
         seen = self.summary(features.flatten(1)).unflatten(0, images.shape[:2])
         mixed = self.mixed(torch.cat((seen, self._facts(inputs["state"], inputs["goal"])), -1))
         if self.memory:
             recalled, memory = self.memory(mixed, memory)
             mixed = mixed + recalled
         mean, spread = self.head(mixed).chunk(2, -1)
-        std = nn.functional.softplus(spread) + _LEAST_STD
+        std = nn.functional.softplus(spread) + LEAST_STD
         return Guess(self.middle + self.half_range * mean, self.half_range * std, memory)
 
     def _facts(self, states: Tensor, goals: Tensor) -> Tensor:

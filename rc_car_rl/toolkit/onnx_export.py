@@ -1,14 +1,13 @@
 """A policy as an ONNX graph: one car's observation in, and its action out."""
 
-import io
 import logging
 import warnings
-from contextlib import redirect_stdout
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from onnxscript import opset18
 from torch import Tensor, nn
 
 from rc_car_rl.core.config.sections import Config
@@ -21,8 +20,6 @@ from rc_car_rl.model.network import chance
 from rc_car_rl.policy.planner import Planner
 from rc_car_rl.policy.sequences import bounds
 from rc_car_rl.run.directory import POLICY_KIND
-
-_OPSET = 18
 
 
 class Ports(NamedTuple):
@@ -45,7 +42,7 @@ class _Planning(nn.Module):
         if policy.model.calibration:
             self.outputs += ["ranges_m"]
         planner = Planner(
-            config, policy.info.model.horizon, may_stretch=policy.model.takes_any_horizon
+            config, policy.info.model.horizon, may_stretch=policy.info.model.takes_any_horizon
         )
         self.register_buffer("candidates", torch.tensor(planner.fixed_candidates())[None])
 
@@ -121,15 +118,17 @@ def export_onnx(source: PolicyFile, config: Config, out: Path) -> Ports:
         inputs["memory"] = torch.zeros(policy.model.config.hidden)
     # The exporter talks at length of its own workings.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(), redirect_stdout(io.StringIO()):
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             graph.eval(),
             tuple(inputs.values()),
             input_names=list(inputs),
             output_names=graph.outputs,
-            opset_version=_OPSET,
+            opset_version=opset18.version,
+            custom_translation_table={torch.ops.prims.hypot.default: _hypot},
             dynamo=True,
+            verbose=False,
         )
     assert program
     proto = program.model_proto
@@ -143,3 +142,7 @@ def export_onnx(source: PolicyFile, config: Config, out: Path) -> Ports:
             for ports in (proto.graph.input, proto.graph.output)
         )
     )
+
+
+def _hypot(x: Any, y: Any) -> Any:
+    return opset18.Sqrt(opset18.Add(opset18.Mul(x, x), opset18.Mul(y, y)))

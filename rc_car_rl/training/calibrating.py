@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from rc_car_rl.car.lens_file import file_lens
-from rc_car_rl.core.calibration import Calibration
+from rc_car_rl.core.calibration import Calibration, in_words, trim_in_words
 from rc_car_rl.core.config.sections import NO_CALIBRATION, Config
 from rc_car_rl.core.observation import COLLISION, HEADING, STEER
 from rc_car_rl.core.odometry import LEAST_MOVE_M, Steering, moves_of
@@ -137,23 +137,6 @@ def fit_steering(states: Values, guess: Steering, step_s: float) -> Steering:
         return guess
     delay_s = step_s * min(max(early / turn_per_m, 0.0), 1.0)
     return Steering(turn_per_m, delay_s, min(max(bias / turn_per_m, -0.2), 0.2), scatter_rad)
-
-
-def in_words(view: View, steering: Steering) -> str:
-    words = (
-        f"the camera is {2 * math.degrees(view.half_view_rad):.0f}° wide, "
-        f"{math.degrees(view.tilt_rad):.0f}° down, {view.height_m:.2f} m up and "
-        f"{view.delay_s:.2f} s late"
-    )
-    if view.down_sign < 0:
-        words += ", and upside down"
-    if view.right_sign != view.down_sign:
-        words += ", and mirrored"
-    return f"{words}; {trim_in_words(steering)}"
-
-
-def trim_in_words(steering: Steering) -> str:
-    return f"the steering's trim is {steering.trim_rad:+.3f} rad"
 
 
 def _clean_steps(

@@ -13,8 +13,8 @@ from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import Interruption
 from rc_car_rl.driving.sampler import FixedPolicy, resume_sampler
 from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.inference.file import open_predictor
 from rc_car_rl.model import file
-from rc_car_rl.model.predictor import TorchPredictor
 from rc_car_rl.policy.planning_driver import PlanningDriver
 from rc_car_rl.replay.cache import EpisodeCache
 from rc_car_rl.replay.pool import Pool
@@ -70,7 +70,7 @@ def untrained_policy(config, version=1):
 
 
 def planning_driver(policy, config, timer=None):
-    return PlanningDriver(TorchPredictor(policy), config, timer)
+    return PlanningDriver(open_predictor(file.pack_policy(policy)), config, timer)
 
 
 class StandIn(SimCar):

@@ -1,6 +1,5 @@
-"""Running a policy's network with torch."""
+"""A policy's network as it is trained, behind the interface that a driver asks through."""
 
-import sys
 from functools import partial
 from typing import Any
 
@@ -20,7 +19,7 @@ from rc_car_rl.policy.task import Outlook
 class TorchPredictor:
     def __init__(self, policy: Policy) -> None:
         self.info, self._model = policy.info, policy.model
-        self.takes_any_horizon = policy.model.takes_any_horizon
+        self.takes_any_horizon = policy.info.model.takes_any_horizon
         learned, calibration = policy.model.motion.learned(), policy.model.calibration
         self.steering = Steering(learned["turn_per_m"], learned["delay_s"], policy.model.trim_rad)
         self.view = calibration.view if calibration else None
@@ -63,11 +62,3 @@ def open_with_torch(data: bytes) -> TorchPredictor | TorchStudentPredictor:
     """Open the bytes of a policy file, or raise PolicyError."""
     policy = unpack_policy(data)
     return TorchPredictor(policy) if isinstance(policy, Policy) else TorchStudentPredictor(policy)
-
-
-def plan_on_one_core() -> None:
-    """Set this process up to drive a car in real time."""
-    torch.set_num_threads(1)
-    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]  # slower for one frame
-    # The recorder and the policy loader may hold up a control step for this long at a time.
-    sys.setswitchinterval(0.0005)

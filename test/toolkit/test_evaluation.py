@@ -12,9 +12,9 @@ from drives import policy_file, student_file
 from rc_car_rl import RcCarError, evaluate, load_config
 from rc_car_rl.core.episode import Intent
 from rc_car_rl.driving.measures import interval, ratio_interval
+from rc_car_rl.inference.motion import PACE
+from rc_car_rl.inference.network import Model
 from rc_car_rl.model.file import load_policy, pack_policy
-from rc_car_rl.model.motion import PACE
-from rc_car_rl.model.predictor import TorchPredictor
 from rc_car_rl.policy.driver import replay_driver
 from rc_car_rl.sim import raycast
 
@@ -135,8 +135,8 @@ def test_an_imagined_drive_slows_and_backs_up_where_the_real_one_did(tmp_path, m
 
 
 def test_an_imagined_drive_encodes_one_frame_for_each_horizon(tmp_path, monkeypatch):
-    looks, see = [], TorchPredictor.see
-    monkeypatch.setattr(TorchPredictor, "see", lambda *given: looks.append(1) or see(*given))
+    looks, see = [], Model.see
+    monkeypatch.setattr(Model, "see", lambda *given: looks.append(1) or see(*given))
     (real,) = evaluate("random", episodes=1, imagine=with_hazards(tmp_path, -9)).drives
     assert 12 * len(looks) == len(real.imagined.rewards) > 0
 

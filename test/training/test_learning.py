@@ -11,8 +11,8 @@ from rc_car_rl.core.observation import inputs_of
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.core.view import RANGES_M
 from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.inference.file import open_predictor
 from rc_car_rl.model.file import load_policy
-from rc_car_rl.model.predictor import TorchPredictor
 from rc_car_rl.replay.pools import Pools
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.policies import policy_path
@@ -40,7 +40,7 @@ def brier_skill(policy, run):
 
 def range_error(policy, config):
     """Return the median error of the ranges that a policy sees, as the log of their ratio."""
-    predictor, env, errors = TorchPredictor(load_policy(policy)), SimEnv(config), []
+    predictor, env, errors = open_predictor(policy.read_bytes()), SimEnv(config), []
     for seed in range(40):
         inputs = inputs_of(env.reset(seed=seed)[0])
         seen = {"image": inputs["image"][None, None], "state": inputs["state"][None]}

@@ -12,8 +12,8 @@ from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.odometry import Steering
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.core.view import View
+from rc_car_rl.inference.motion import PACE
 from rc_car_rl.model.file import unpack_policy
-from rc_car_rl.model.motion import PACE
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.sim.textures import random_textures, textures
 from rc_car_rl.sim.variety import random_world

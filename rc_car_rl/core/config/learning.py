@@ -67,6 +67,11 @@ class ModelConfig(Section):
         return BUILT_IN_CUES | self.cues
 
     @property
+    def takes_any_horizon(self) -> bool:
+        """Say whether any horizon will do: a place's hazard is the same at whichever step."""
+        return self.encoder != "dense" and not self.terminal_value
+
+    @property
     def usual_encoder(self) -> Encoder:
         """A map of ranges needs a long path to read, and a terminal value stands in for one."""
         return "grid" if self.terminal_value else "range"
