@@ -107,7 +107,7 @@ def _export_policy(
         f"{side.capitalize()}: {', '.join(f'{name} {shape}' for name, shape in shapes.items())}"
         for side, shapes in ports._asdict().items()
     ]
-    lines.append("It has no memory of the floor and no brake; docs/onnx.md says how to use it.")
+    lines.append("It never brakes or backs up by itself; docs/onnx.md says how to use it.")
     show({"path": str(out), "policy": str(policy.path), **ports._asdict()}, lines, as_json)
 
 

@@ -36,9 +36,9 @@ def test_a_file_in_the_way_is_refused_and_kept(tmp_path, arguments, name):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["my own"]
 
 
-@pytest.mark.parametrize("name", ["p.onnx", "p.PT", "p.safetensors", "d.h5", "d.tar.gz", "v.avi"])
+@pytest.mark.parametrize("name", ["p.tflite", "p.PT", "p.safetensors", "d.h5", "d.tar.gz", "v.avi"])
 def test_export_says_what_it_writes_when_asked_for_another_kind_of_file(tmp_path, name):
-    with pytest.raises(RcCarError, match=r"converts no policy.*Minari.*mp4"):
+    with pytest.raises(RcCarError, match=r"onnx.*mp4.*Minari"):
         printed("export", tmp_path, "--out", tmp_path / name)
     assert not list(tmp_path.iterdir())
 
