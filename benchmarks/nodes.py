@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,14 @@ from rc_car_rl.run.directory import RunDir, bags_in
 
 # No real car has this name, so arming a gate in it moves none.
 NAMESPACE = f"/benchmark_{os.getpid()}"
+_NEW_RUN = """
+import pathlib, sys
+from rc_car_rl import load_config
+from {} import pack_policy, untrained_policy
+config = load_config(None, sys.argv[3:])
+pathlib.Path(sys.argv[1]).write_text(config.model_dump_json())
+pathlib.Path(sys.argv[2]).write_bytes(pack_policy(untrained_policy(config)))
+"""
 
 
 class Node:
@@ -59,9 +68,50 @@ class Node:
         return self._log.read_text()
 
     @property
+    def pids(self) -> list[int]:
+        """Return its own, and its children's. The gate's watchdog is one."""
+        lists = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        return [self.process.pid, *(int(pid) for file in lists for pid in file.read_text().split())]
+
+    @property
     def memory_mb(self) -> float:
-        pages = int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1])
+        """Return its resident memory and its children's, with what they share counted for each."""
+        pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in self.pids)
         return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+    @property
+    def cpu_s(self) -> float:
+        stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2] for pid in self.pids)
+        ticks = sum(int(field) for stat in stats for field in stat.split()[11:13])
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+
+@dataclass(frozen=True)
+class Code:
+    """The checkout whose nodes are run: this one, or one of the release a705935."""
+
+    name: str
+    folder: Path
+    policy_module: str
+
+    @classmethod
+    def with_release(cls, release: Path | None) -> list["Code"]:
+        own = cls("this", Path(__file__).parents[1], "rc_car_rl.model.file")
+        return [own, *([cls("release", release, "rc_car_rl.policy.file")] if release else [])]
+
+    def prefix(self, core: int) -> list[str]:
+        return ["env", "-C", str(self.folder), "taskset", "-c", str(core)]
+
+    def new_run(self, path: Path, settings: Sequence[str]) -> RunDir:
+        """Return a run with those settings and an untrained policy, as this code writes them."""
+        run = RunDir(path)
+        run.policies.mkdir(parents=True)
+        script = _NEW_RUN.format(self.policy_module)
+        files = [path / "config.yaml", run.policy_file(1)]
+        subprocess.run(
+            [sys.executable, "-c", script, *files, *settings], cwd=self.folder, check=True
+        )
+        return run
 
 
 class Bench:

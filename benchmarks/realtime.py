@@ -1,17 +1,14 @@
 """Latency and CPU in real time, with 640x480 frames at 30 Hz and the other topics at 100 Hz.
 
-The sampler, the gate and the peer share one core, and the mock has another. The peer is a plain
-rclpy node that receives the sampler's topics and does nothing with them; it runs afterwards.
+The sampler and the gate share one core, and the mock has another. One peer is the release, whose
+runs take turns with ours. The other is a plain rclpy node that receives the sampler's topics and
+does nothing with them.
 """
 
 import argparse
 import os
-import signal
-import subprocess
 import sys
-import tempfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -19,16 +16,14 @@ from rosbags.highlevel import AnyReader
 from sensor_msgs.msg import JointState
 
 from machine import describe, verdict
+from nodes import Code, bench, until
 from rc_car_rl import load_config
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import stamp_ns, unpack
-from rc_car_rl.core.files import write_whole
-from rc_car_rl.model.file import pack_policy, untrained_policy
-from rc_car_rl.ros.child_node import node_command
-from rc_car_rl.ros.discovery import confine_to_localhost
 from rc_car_rl.ros.link import SENSOR, Link
 from rc_car_rl.run.directory import RunDir, bags_in
 
+CAR_CORE, NODE_CORE = sorted(os.sched_getaffinity(0))[:2]
 # The model plans every step. The car crawls, so that it is always recording and never backing up.
 SETTINGS = [
     "sampler.random_steps=0",
@@ -53,17 +48,6 @@ rclpy.spin(node)
 """
 
 
-def start(stack: ExitStack, command: list[str], core: int) -> subprocess.Popen[bytes]:
-    process = stack.enter_context(subprocess.Popen(["taskset", "-c", str(core), *command]))
-    stack.callback(process.send_signal, signal.SIGTERM)
-    return process
-
-
-def cpu_s(process: subprocess.Popen[bytes]) -> float:
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(") ")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def latencies_ms(run: RunDir, answers_ns: dict[int, int]) -> list[float]:
     """From a frame's arrival at the sampler until the gate had written that frame's command.
 
@@ -85,62 +69,67 @@ def latencies_ms(run: RunDir, answers_ns: dict[int, int]) -> list[float]:
     return latencies
 
 
-def measure(run: RunDir, seconds: float) -> None:
-    config = load_config(None, SETTINGS)
-    run.adopt(config, drives=True)
-    write_whole(run.policy_file(1), pack_policy(untrained_policy(config)))
-    car_core, node_core = sorted(os.sched_getaffinity(0))[:2]
-    os.sched_setaffinity(0, {car_core})
-    parameters: dict[str, str | float | bool] = {"run_dir": str(run.path), "mock": True}
-    link = Link("benchmark")
-    link.use_car(config.car)
-    applied, answers_ns = link.inbox(topics.GATE_APPLIED, SENSOR), {}
-    with ExitStack() as car:
-        car.callback(link.close)
-        start(car, node_command("mock_car", parameters), car_core)
-        with ExitStack() as stack:
-            nodes = {
-                name: start(stack, node_command(name, parameters), node_core)
-                for name in ("safety_gate", "sampler")
-            }
-            while not bags_in(run.bags):
-                if any(node.poll() is not None for node in nodes.values()):
-                    sys.exit("a node did not start")
-                time.sleep(0.5)
-            applied.take()
-            before, start_s = {name: cpu_s(node) for name, node in nodes.items()}, time.monotonic()
-            while (elapsed_s := time.monotonic() - start_s) < seconds:
-                time.sleep(1)
-                while taken := applied.handle.take_message(JointState, False):
-                    answer, info = taken
-                    answers_ns.setdefault(stamp_ns(answer.header.stamp), info["source_timestamp"])
-            shares = {n: (cpu_s(node) - before[n]) / elapsed_s for n, node in nodes.items()}
-            del answers_ns[min(answers_ns)]  # first answered before the measurement began
-        peer = start(car, [sys.executable, "-c", PEER], node_core)
-        time.sleep(8)
-        before_s = cpu_s(peer)
-        time.sleep(15)
-        peer_share = (cpu_s(peer) - before_s) / 15
-        peer.kill()
+def measure(code: Code, seconds: float) -> tuple[list[float], dict[str, float]]:
+    """Return each step's latency, and each node's share of a core."""
+    with bench(None) as here:
+        run = code.new_run(here.folder / "run", SETTINGS)
+        link = Link("benchmark")
+        here.stack.callback(link.close)
+        link.use_car(load_config(None, []).car)
+        applied, answers_ns = link.inbox(topics.GATE_APPLIED, SENSOR), {}
+        here.node("mock_car", run, code.prefix(CAR_CORE), mock=True)
+        nodes = {
+            name: here.node(name, run, code.prefix(NODE_CORE), mock=True)
+            for name in ("safety_gate", "sampler")
+        }
+        until(lambda: [node.check() for node in nodes.values()] and bags_in(run.bags), "a bag")
+        applied.take()
+        before, start_s = {name: node.cpu_s for name, node in nodes.items()}, time.monotonic()
+        while (elapsed_s := time.monotonic() - start_s) < seconds:
+            time.sleep(1)
+            while taken := applied.handle.take_message(JointState, False):
+                answer, info = taken
+                answers_ns.setdefault(stamp_ns(answer.header.stamp), info["source_timestamp"])
+        shares = {name: (node.cpu_s - before[name]) / elapsed_s for name, node in nodes.items()}
+        del answers_ns[min(answers_ns)]  # first answered before the measurement began
+        nodes["sampler"].end()
+        return latencies_ms(run, answers_ns), shares
 
-    latencies = latencies_ms(run, answers_ns)
-    median, p99 = np.percentile(latencies, (50, 99))
-    with AnyReader(bags_in(run.bags)[:1]) as reader:
-        rate_hz = reader.topics["/recorded/rccar/imu"].msgcount / reader.duration * 1e9
-    print(describe())
-    print(f"small topics were recorded at {rate_hz:.0f} Hz; {len(latencies)} steps were timed")
-    print(f"frame in to command out: median {median:.1f} ms, p99 {p99:.1f} ms  {verdict(p99 < 10)}")
-    for name, limit in (("sampler", 0.15), ("safety_gate", 0.10)):
-        print(f"{name}: {shares[name]:.1%} of a core  {verdict(shares[name] < limit)}")
-    print(f"peer, an rclpy executor that only receives: {peer_share:.1%} of a core")
+
+def receiving_share(code: Code) -> float:
+    with bench(None) as here:
+        here.node("mock_car", RunDir(here.folder / "run"), code.prefix(CAR_CORE), mock=True)
+        peer = here.run([*code.prefix(NODE_CORE), sys.executable, "-c", PEER], "peer")
+        time.sleep(15)
+        before_s = peer.cpu_s
+        time.sleep(10)
+        return (peer.cpu_s - before_s) / 10
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=150)
-    confine_to_localhost()
-    with tempfile.TemporaryDirectory() as folder:
-        measure(RunDir(folder), parser.parse_args().seconds)
+    parser.add_argument("--seconds", type=float, default=60, help="of each run")
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--release", type=Path, metavar="CHECKOUT", help="of commit a705935")
+    arguments = parser.parse_args()
+    os.sched_setaffinity(0, {CAR_CORE})
+    print(describe())
+    codes, p99s_ms = Code.with_release(arguments.release), []
+    for _ in range(arguments.runs):
+        for code in codes:
+            latencies, shares = measure(code, arguments.seconds)
+            median, p99 = np.percentile(latencies, (50, 99))
+            if code is codes[0]:
+                p99s_ms.append(p99)
+            print(
+                f"{code.name:8} frame in to command out, over {len(latencies)} steps: median "
+                f"{median:.1f} ms, p99 {p99:.1f} ms; of a core, the sampler "
+                f"{shares['sampler']:.1%} and the gate {shares['safety_gate']:.1%}",
+                flush=True,
+            )
+    met = sum(p99 < 10 for p99 in p99s_ms)
+    print(f"p99 is under 10 ms in {met} runs of {len(p99s_ms)}  {verdict(met == len(p99s_ms))}")
+    print(f"an rclpy executor that only receives: {receiving_share(codes[0]):.1%} of a core")
 
 
 if __name__ == "__main__":

@@ -76,7 +76,7 @@ def test_the_graph_chooses_what_the_planner_does_with_no_map(changes, tmp_path):
 def test_a_graph_gives_its_models_ranges_and_remembers_them(tmp_path):
     config, rng = load_config(None, ODD_FRAMES), np.random.default_rng(0)
     policy = shaken_policy(config, 0)
-    policy.model.members[0].encoder.by_column.bias.data += 2  # so that some things are near
+    policy.model.members[0].encoder.by_column.bias.data += 4  # so that some things are near
     model, session = exported(policy, config, tmp_path)
     in_torch, memory = Planning(policy, config), np.zeros((8, 128, 3), "f4")
     for _ in range(5):
