@@ -133,9 +133,7 @@ def on_a_quarter(code: Code, policy: Path | None, minutes: float) -> None:
                 node.check()
                 most_mb[name] = max(most_mb[name], node.memory_mb)
         shares = {name: (node.cpu_s - before[name]) / elapsed_s for name, node in nodes.items()}
-        stops = Counter(
-            re.findall(r"(?:stopped|disarmed) by: (.+)", nodes["safety_gate"].log[logged:])
-        )
+        stops = Counter(re.findall(r"stopped the car: (.+)", nodes["safety_gate"].log[logged:]))
         stop.set()
         jobs[0].join()
         nodes["sampler"].end()
@@ -149,9 +147,7 @@ def on_a_quarter(code: Code, policy: Path | None, minutes: float) -> None:
         f"{sum(r.metres for r in rollouts):.0f} m in {minutes:g} minutes, with "
         f"{len(faults)} faults  {verdict(not faults)}"
     )
-    print(
-        f"{'':8} rollouts: {dict(Counter(r.end for r in rollouts))}; faults: {dict(Counter(faults))}"
-    )
+    print(f"{'':8} rollouts: {dict(Counter(r.end for r in rollouts))}, {dict(Counter(faults))}")
     print(f"{'':8} the gate's stops: {dict(stops)}")
     print(f"{'':8} the page got {answers[True]} of {answers.total()} answers within a second")
 

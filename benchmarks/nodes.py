@@ -131,6 +131,7 @@ class Bench:
 @contextmanager
 def bench(keep: Path | None) -> Iterator[Bench]:
     confine_to_localhost()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each node compiles the package again
     with ExitStack() as stack:
         folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(parents=True, exist_ok=keep is None)

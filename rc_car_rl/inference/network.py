@@ -84,7 +84,7 @@ class Model:
         if observation.has_camera and not observation.colour:
             inputs = {**inputs, "image": in_grey(inputs["image"])}
         rng = np.random.default_rng(seed) if dropout_samples else None
-        opinions = []
+        opinions: list[tuple[Member, Any]] = []
         for member in self.members:
             samples = [features := member.encoder.look(inputs)]
             if rng:

@@ -145,11 +145,11 @@ class Ground:
 
     def _gaps_within(self, is_open: Values) -> Values:
         """Return the gap between a disc at each cell and the nearest cell that is not open."""
-        cells = cv2.distanceTransform(is_open, cv2.DIST_L2, cv2.DIST_MASK_5)
+        cells: Values = cv2.distanceTransform(is_open, cv2.DIST_L2, cv2.DIST_MASK_5)
         cv2.threshold(cells, 1000, 0, cv2.THRESH_TRUNC, cells)
         cells *= CELL_M
         cells -= CELL_M / 2 + self._radius_m
-        return np.asarray(cells)
+        return cells
 
     def _under_the_discs(self, layer: Values, poses: Values) -> Values:
         return self._read(layer, self._cells(poses))

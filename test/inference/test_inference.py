@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from folders import SAMPLES
-from networks import any_inputs, shaken_policy, shaken_student
+from networks import any_inputs, shaken_policy, shaken_student, stored_policies
 from rc_car_rl import load_config
 from rc_car_rl.core.errors import PolicyError
 from rc_car_rl.inference.file import blank_predictor, open_predictor
@@ -90,11 +90,6 @@ def test_the_same_dropout_gives_the_same_opinions(kind, monkeypatch):
     monkeypatch.setattr(torch, "rand", lambda shape, **_: torch.tensor(draws.random(shape)))
     policy = shaken_policy(load_config(None, [kind, "model.members=2"]), 1)
     assert_foresee_alike(pack_policy(policy), np.random.default_rng(0), samples=3)
-
-
-def stored_policies():
-    files = sorted(SAMPLES.rglob("*.safetensors"))
-    return [file for file in files if POLICY_KIND.encode() in file.read_bytes()]
 
 
 @pytest.mark.parametrize("file", stored_policies(), ids=lambda file: str(file.relative_to(SAMPLES)))

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from commands import ON_THE_CAR
 from peers import Peer, Process
 from rc_car_rl.ros.child_node import node_command
 
@@ -32,6 +33,8 @@ def start(tmp_path):
 
     def start(what, **parameters):
         command = node_command(what, parameters) if isinstance(what, str) else what
+        if what not in ("mock_car", "trainer") and isinstance(what, str):
+            command = [*ON_THE_CAR, *command]
         processes.append(Process(command, tmp_path / f"process{len(processes)}.log"))
         return processes[-1]
 

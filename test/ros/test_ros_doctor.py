@@ -5,11 +5,14 @@ from std_msgs.msg import Float32, Float64, Int32
 
 from commands import rc_car_rl
 from played_car import CAMERA, PlayedCar
+from rc_car_rl.core.errors import NOT_ON_THE_CAR
 
 
 def doctor(tmp_path, *overrides):
     flags = [word for override in ("car.stale_s=2", *overrides) for word in ("--set", override)]
-    result = rc_car_rl("doctor", "--json", "--run", tmp_path / "run", *flags)
+    result = rc_car_rl(
+        "doctor", "--json", "--run", tmp_path / "run", *flags, without=NOT_ON_THE_CAR
+    )
     report = json.loads(result.stdout)
     assert result.returncode == (not report["ok"])
     assert all(check["fix"] for check in report["checks"] if check["status"] != "ok")

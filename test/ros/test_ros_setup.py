@@ -1,5 +1,4 @@
-import sys
-
+from commands import ON_THE_CAR, RC_CAR_RL
 from peers import children_of, is_alive, until
 from rc_car_rl.cli.on_car import car
 from rc_car_rl.setup.progress import Progress
@@ -13,7 +12,7 @@ def test_setup_finds_a_car_moves_it_on_a_scripts_word_and_keeps_its_progress(sta
         "scale: 1:10\non_blocks: yes\ngamepad: no\ngo: yes\n"
     )
     out = tmp_path / "my_car.yaml"
-    setup = start([sys.executable, "-m", "rc_car_rl", "setup", "--answers", answers, "--out", out])
+    setup = start([*ON_THE_CAR, *RC_CAR_RL, "setup", "--answers", answers, "--out", out])
     gate = until(lambda: next((i for c, i in children_of(setup).items() if "safety_gate" in c), 0))
     assert setup.wait(200) == 1
     assert "the answers have no turned" in setup.log

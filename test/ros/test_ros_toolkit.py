@@ -8,13 +8,14 @@ from contextlib import closing
 import pytest
 from std_msgs.msg import Float32
 
-from commands import RC_CAR_RL, as_json, rc_car_rl
+from commands import ON_THE_CAR, RC_CAR_RL, as_json, rc_car_rl
 from drives import quick_config, student_file, untrained_policy
 from manual import train_with_stable_baselines
 from peers import until
 from rc_car_rl import RosCar, collect, load_config, read_episode
 from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.core.episode import Intent, Pace
+from rc_car_rl.core.errors import NOT_ON_THE_CAR
 from rc_car_rl.core.observation import SPEED
 from rc_car_rl.model.file import pack_policy
 from rc_car_rl.policy.driver import replay_driver
@@ -62,7 +63,7 @@ def test_a_supervisor_starts_keeps_discards_and_retries(car, peer, tmp_path):
     with (
         log.open("w") as errors,
         subprocess.Popen(
-            [*RC_CAR_RL, *arguments, *crawl, "--out", run.path],
+            [*ON_THE_CAR, *RC_CAR_RL, *arguments, *crawl, "--out", run.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
@@ -107,7 +108,9 @@ def test_a_student_is_collected_and_played_back_on_the_car_within_the_gates_limi
     gate = start("safety_gate", set=" ".join(PATIENT))
     assert peer.call("gate/arm")
     run, student = RunDir(tmp_path / "run"), student_file(tmp_path)
-    done = as_json("collect", student, "--car", "--steps", 5, "--out", run.path, *FLAGS)
+    done = as_json(
+        "collect", student, "--car", "--steps", 5, "--out", run.path, *FLAGS, without=NOT_ON_THE_CAR
+    )
     assert sum(done["lengths"]) == 5
     assert {(s.simulated, *s.policy_versions) for s in run.driven()} == {(True, 1)}
 

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from folders import SAMPLES
 from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.observation import input_specs
 from rc_car_rl.core.odometry import Steering
@@ -10,6 +11,7 @@ from rc_car_rl.core.view import View
 from rc_car_rl.model.file import StudentPolicy, untrained_policy
 from rc_car_rl.model.student import Student
 from rc_car_rl.policy.file_info import StudentInfo
+from rc_car_rl.run.directory import POLICY_KIND
 
 
 def shaken_policy(config, seed):
@@ -38,6 +40,11 @@ def shaken_student(config, seed):
     return StudentPolicy(
         StudentInfo(**settings, version=1, updates=0, steps=0, holdout={}), student
     )
+
+
+def stored_policies():
+    files = sorted(SAMPLES.rglob("*.safetensors"))
+    return [file for file in files if POLICY_KIND.encode() in file.read_bytes()]
 
 
 def any_inputs(info, count, rng):
