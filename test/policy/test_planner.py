@@ -11,6 +11,9 @@ from rc_car_rl import RcCarError, load_config
 from rc_car_rl.core.config.learning import Task
 from rc_car_rl.driving.rollout import run_episode
 from rc_car_rl.env.sim_env import SimEnv
+from rc_car_rl.inference.motion import Motion
+from rc_car_rl.inference.network import Member
+from rc_car_rl.inference.ranges import RangeEncoder
 from rc_car_rl.policy.driver import DriverState
 from rc_car_rl.policy.planner import Planner
 from rc_car_rl.policy.sequences import bounds, lattice
@@ -154,13 +157,19 @@ def test_cars_in_one_batch_get_the_plans_that_they_would_alone(method):
     assert len({batched.actions.tobytes() for batched in together}) > 1
 
 
+def before(monkeypatch, kind, method, note):
+    own = getattr(kind, method)
+    monkeypatch.setattr(kind, method, lambda *given: note(*given) or own(*given))
+
+
 @pytest.mark.parametrize(("round_s", "rounds"), [(0.001, 10), (0.03, 3), (0.2, 1)])
-def test_cem_looks_once_and_starts_no_round_that_would_break_its_budget(round_s, rounds):
+def test_cem_looks_once_and_starts_no_round_that_would_break_its_budget(
+    round_s, rounds, monkeypatch
+):
     config = load_config(None, ["planner.method=cem", "planner.rounds=10", "planner.budget_s=0.1"])
     policy, calls = untrained_policy(config), []
-    member = policy.model.members[0]
-    member.encoder.convolutions.register_forward_hook(lambda *_: calls.append("look"))
-    member.register_forward_hook(lambda *_: calls.append("round"))
+    before(monkeypatch, RangeEncoder, "look", lambda *_: calls.append("look"))
+    before(monkeypatch, Member, "__call__", lambda *_: calls.append("round"))
     driver = planning_driver(policy, config, lambda: round_s * calls.count("round"))
     driver.decide(DriverState(), SimEnv().reset(seed=0)[0], np.random.default_rng(0))
     assert calls == ["look", *["round"] * rounds]
@@ -187,9 +196,9 @@ def test_a_task_that_the_policy_cannot_do_is_refused(key, message):
         planning_driver(untrained_policy(load_config()), config)
 
 
-def test_the_budget_is_checked_at_the_longest_horizon_that_a_later_goal_can_bring():
+def test_the_budget_is_checked_at_the_longest_horizon_that_a_later_goal_can_bring(monkeypatch):
     config = load_config(None, [*FREE_SPEED, "goal.speed_mps=1.6"])
     policy, horizons = untrained_policy(config), set()
-    policy.model.motion.register_forward_pre_hook(lambda _, given: horizons.add(given[1].shape[2]))
+    before(monkeypatch, Motion, "__call__", lambda *given: horizons.add(given[2].shape[2]))
     planning_driver(policy, config).warm_up()
     assert horizons == {29}
