@@ -1,16 +1,20 @@
 """Running the gate's crash detectors over a bag, for tuning their thresholds."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rc_car_rl.bags.heavy_frames import raw_frame
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.car import topics
-from rc_car_rl.car.codec import codec_of
+from rc_car_rl.car.codec import MessageCodec, codec_of
+from rc_car_rl.car.frames import decode_frame, size_of
 from rc_car_rl.car.messages import numbers_in, unpack
 from rc_car_rl.car.reasons import is_crash, reasons_in
 from rc_car_rl.car.watch import Watch
-from rc_car_rl.core.car import SECOND_NS, Command
+from rc_car_rl.core.car import SECOND_NS, Command, Message
+from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.config.sections import Config
 
 
@@ -29,7 +33,8 @@ def find_crashes(bag: Path, config: Config) -> DetectorResults:
     codec = codec_of(opened.start.profile)
     watch, imu = Watch(codec, config, derive_all=True), codec.sensors.acceleration
     start_ns = None
-    for topic, time_ns, body in opened.messages:
+    for message in opened.messages:
+        topic, time_ns, body = _as_heard(message, codec) if watch.camera else message
         watch.hear(topic, body, time_ns)
         hits = watch.take_hits()
         if topic == topics.GATE_APPLIED:
@@ -48,3 +53,16 @@ def find_crashes(bag: Path, config: Config) -> DetectorResults:
             level_mps2 = codec.acceleration(imu, body)[0]
             results.peak_jolt_mps2 = max(results.peak_jolt_mps2 or 0.0, level_mps2)
     return results
+
+
+def _as_heard(message: Message, codec: MessageCodec) -> Message:
+    """Return a raw camera's frame in place of the JPEG that the bag has of it."""
+    camera = codec.sensors.camera
+    if camera and message.topic == codec.jpeg_topic != camera.topic:
+        with suppress(ValueError):
+            jpeg = codec.unpack(message.topic, message.body)
+            width, height = size_of(jpeg)
+            grey = ObservationConfig.model_construct(width=width, height=height, colour=False)
+            frame = raw_frame(jpeg.header, decode_frame(jpeg, grey))
+            return Message(camera.topic, message.time_ns, codec.pack(camera.topic, frame))
+    return message

@@ -4,7 +4,13 @@ from rc_car_rl.bags.format import IMPORT_STATE
 from rc_car_rl.car import topics
 
 RECORDED = "/recorded"
-_ONLY_IN_BAGS = (topics.ROLLOUT_START, topics.ROLLOUT_STEP, topics.ROLLOUT_END, IMPORT_STATE)
+_ONLY_IN_BAGS = (
+    topics.ROLLOUT_START,
+    topics.ROLLOUT_STEP,
+    topics.ROLLOUT_IMAGE,
+    topics.ROLLOUT_END,
+    IMPORT_STATE,
+)
 
 
 def name_in_bag(namespace: str, topic: str) -> str:

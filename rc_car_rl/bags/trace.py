@@ -13,7 +13,7 @@ from rc_car_rl.bags.format import Origin
 from rc_car_rl.bags.steps import StoredStep, open_own_bag
 from rc_car_rl.car import reasons, topics
 from rc_car_rl.car.codec import yaw_of
-from rc_car_rl.car.decode import camera_topics
+from rc_car_rl.car.decode import newest_frame
 from rc_car_rl.car.messages import unpack
 from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.episode import Pace
@@ -122,15 +122,15 @@ class _FrameDelay:
     stamp_ns: int = 0
 
     def delay_ns(self, step: StoredStep) -> float:
-        delay_ns = math.nan
-        for topic, time_ns, data in step.messages:
-            if topic in camera_topics(step.codec):
-                seconds, nanoseconds = struct.unpack_from("<iI" if data[1] else ">iI", data, 4)
-                stamp_ns = seconds * SECOND_NS + nanoseconds
-                is_stamped = stamp_ns not in (0, self.stamp_ns)  # some drivers never set it
-                delay_ns = time_ns - stamp_ns if is_stamped else math.nan
-                self.stamp_ns = stamp_ns
-        return delay_ns
+        try:
+            _, time_ns, data = newest_frame(step.messages, step.codec)
+        except ValueError:  # a car with only a lidar
+            return math.nan
+        seconds, nanoseconds = struct.unpack_from("<iI" if data[1] else ">iI", data, 4)
+        stamp_ns = seconds * SECOND_NS + nanoseconds
+        is_stamped = stamp_ns not in (0, self.stamp_ns)  # some drivers never set it
+        self.stamp_ns = stamp_ns
+        return time_ns - stamp_ns if is_stamped else math.nan
 
 
 @dataclass

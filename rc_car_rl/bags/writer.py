@@ -39,7 +39,7 @@ class BagWriter:
 
     def __init__(self, file: Path, start: Start, time_ns: int, *, staged: bool = False) -> None:
         self._staged = staged
-        self._path, self._start, self._codec = file, start, codec_of(start.profile)
+        self._path, self._start, self.codec = file, start, codec_of(start.profile)
         # A new folder appears with its file locked, or recovery could take it for a dead one.
         bag = file.parent
         folder = bag if bag.exists() else bag.with_name(f".{bag.name}")
@@ -69,7 +69,7 @@ class BagWriter:
             # Times never tie, so every reader replays the messages in this order.
             self._last_ns = time_ns = max(time_ns, self._last_ns + 1)
             channel = self._channels.get(topic) or self._add_channel(topic)
-            self._writer.add_message(channel, time_ns, self._codec.pack(topic, body), time_ns)
+            self._writer.add_message(channel, time_ns, self.codec.pack(topic, body), time_ns)
             self._counts[topic] += 1
 
     def sync(self) -> None:
@@ -100,9 +100,9 @@ class BagWriter:
         self._file.close()
 
     def _add_channel(self, topic: str) -> int:
-        type_name = self._codec.types[topic]
+        type_name = self.codec.types[topic]
         if type_name not in self._schemas:
-            definition = _describe(self._codec, type_name)[0].encode()
+            definition = _describe(self.codec, type_name)[0].encode()
             self._schemas[type_name] = self._writer.register_schema(
                 type_name, "ros2msg", definition
             )
@@ -122,7 +122,7 @@ class BagWriter:
                 "message_count": self._counts.total(),
             }
 
-        codec = self._codec
+        codec = self.codec
         counts = [
             {
                 "topic_metadata": {

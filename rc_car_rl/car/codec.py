@@ -39,6 +39,11 @@ class MessageCodec:
         self.profile, self.sensors = profile, profile.sensors
         streams = profile.streams()
         self.types = topics.TYPES | {stream.topic: stream.type for stream in streams.values()}
+        # Where a bag has a JPEG in place of a heavy frame. image_transport would name it so.
+        self.jpeg_topic = ""
+        if camera := self.sensors.camera:
+            self.jpeg_topic = camera.topic + ("/compressed" if camera.type == topics.IMAGE else "")
+            self.types.setdefault(self.jpeg_topic, topics.COMPRESSED_IMAGE)
         self.flags: dict[str, Flag] = {
             name: flag for name in FLAGS if (flag := getattr(self.sensors, name))
         }

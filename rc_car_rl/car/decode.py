@@ -40,7 +40,7 @@ def decode_step(
     single pulse counts. Raises ValueError where a topic is missing or holds nonsense.
     """
     if observation.has_camera:
-        frame = newest_frame(messages, codec)
+        frame = _kept_image(messages, observation) or newest_frame(messages, codec)
         image = decode_frame(codec.unpack(frame.topic, frame.body), observation)
     else:
         frame, image = _newest_scan(messages, codec) or messages[-1], None
@@ -53,13 +53,14 @@ def scan_age_message(time_ns: int, age_s: float) -> Message:
 
 
 def camera_topics(codec: MessageCodec) -> tuple[str, ...]:
-    """Return where a step's frame may be."""
+    """Return where a car's frames may come."""
     camera = codec.sensors.camera
     return (camera.topic, topics.SIM_CAMERA) if camera else ()
 
 
 def newest_frame(messages: list[Message], codec: MessageCodec) -> Message:
-    for camera in camera_topics(codec):
+    """Return a step's frame, or the JPEG that a bag has in its place."""
+    for camera in (*camera_topics(codec), codec.jpeg_topic):
         for message in messages[::-1]:
             if message.topic == camera:
                 return message
@@ -119,6 +120,16 @@ def reading_of(
         inputs["scan"] = _scan_in(messages, state, codec)
     inputs["state"] = state
     return StepReading(inputs, np.array(applied, np.float32), frame_ns, messages)
+
+
+def _kept_image(messages: list[Message], observation: ObservationConfig) -> Message | None:
+    """Return what the driver saw of a heavy frame, if that has the observation's shape."""
+    for message in messages:
+        if message.topic == topics.ROLLOUT_IMAGE:
+            image = unpack(message.topic, message.body)
+            shape = image.height, image.width, 3 if image.encoding == "rgb8" else 1
+            return message if shape == observation.shape else None
+    return None
 
 
 def _newest_scan(messages: list[Message], codec: MessageCodec) -> Message | None:

@@ -44,6 +44,7 @@ LOOP_ON = "pid/enable"
 
 ROLLOUT_START = "rollout/start"
 ROLLOUT_STEP = "rollout/step"
+ROLLOUT_IMAGE = "rollout/image"  # what the driver saw of a frame that is too heavy to keep
 ROLLOUT_END = "rollout/end"
 
 TYPES = {
@@ -69,6 +70,7 @@ TYPES = {
     LOOP_ON: EMPTY,
     ROLLOUT_START: TEXT,
     ROLLOUT_STEP: NAMED,
+    ROLLOUT_IMAGE: IMAGE,
     ROLLOUT_END: TEXT,
 }
 

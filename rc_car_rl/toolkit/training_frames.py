@@ -44,11 +44,11 @@ def _frames_in(bag: Path) -> MockFrames | None:
     camera = step.codec.sensors.camera
     if not camera or newest_frame(step.messages, step.codec).topic == topics.SIM_CAMERA:
         return None
-    kind, frame = camera.type, step.frame()
+    frame = step.frame()
     width, height = size_of(frame)
-    if kind == topics.IMAGE:
+    if hasattr(frame, "encoding"):
         is_grey = frame.encoding == "mono8"
     else:
         with Image.open(io.BytesIO(frame.data), formats=("JPEG", "PNG")) as image:
             is_grey = image.mode == "L"
-    return MockFrames(kind, (height, width, 1 if is_grey else 3))
+    return MockFrames(camera.type, (height, width, 1 if is_grey else 3))
