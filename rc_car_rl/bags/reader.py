@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rc_car_rl.bags.files.mcap import check_chunks
 from rc_car_rl.bags.format import REASON_FILE, Summary, digest, is_finished, mcap_of, read_summary
+from rc_car_rl.bags.freed import refuse_freed
 from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.config.sections import Config
@@ -32,6 +33,7 @@ def decode_bag(bag: Path, observation: ObservationConfig, *, or_scans: bool = Fa
 
     With ``or_scans``, one that has no camera gives those in place of frames.
     """
+    refuse_freed(bag)
     try:
         opened = open_own_bag(bag)
         if or_scans and not opened.start.profile.sensors.camera:
@@ -74,6 +76,7 @@ def _check_digest(bag: Path) -> Summary:
         if not bag.is_dir():
             raise BagError("it is not a bag folder")
         if not is_finished(bag):
+            refuse_freed(bag)
             raise _why_unfinished(bag)
         summary = read_summary(bag)
         if digest(mcap_of(bag)) != summary.sha256:

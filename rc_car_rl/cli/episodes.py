@@ -72,10 +72,11 @@ def episodes(
     run = RunDir(run_dir).checked()
     config = run.config_for_reading(config_file, overrides or [])
     (catalog := Catalog(run, config, "guest")).refresh()
-    chosen = choose(catalog.entries, names) if names else catalog.entries
+    chosen = choose(_listed(catalog), names) if names else _listed(catalog)
     if proposes:
         unlabelled = [e for e in chosen if not e.labelled and e.status != "excluded"]
-        wanted = chosen if names or every else unlabelled
+        asked = chosen if names or every else unlabelled
+        wanted = [entry for entry in asked if entry.bag not in catalog.freed_bags]
         are_all = {e.name for e in wanted} == {e.name for e in catalog.entries}
         propose(run, config, sorted(wanted, key=_in_driving_order), as_json, are_all=are_all)
         return
@@ -86,7 +87,7 @@ def episodes(
         )
         changed = len(bags := confirm(run, config, catalog, numbers))
         chosen = [entry for entry in catalog.entries if entry.summary.copy_name in bags]
-    before = {entry.name for entry in catalog.entries}
+    before = {entry.name for entry in _listed(catalog)}
     remarks = []
     if crash_at is not None:
         mark_crash(run, config, marked := _only(chosen), crash_at)
@@ -121,13 +122,17 @@ def episodes(
     show(result, [*lines, *remarks, *holdings_in_words(run_dir, catalog)], as_json)
 
 
+def _listed(catalog: Catalog) -> list[Entry]:
+    return [*catalog.freed, *catalog.entries]
+
+
 def _after_edit(catalog: Catalog, chosen: list[Entry], before: set[str]) -> list[Entry]:
     """Return the chosen episodes after an edit, with those of their bags that it has made."""
     catalog.refresh()
     named, bags = {entry.name for entry in chosen}, {entry.bag for entry in chosen}
     return [
         entry
-        for entry in catalog.entries
+        for entry in _listed(catalog)
         if entry.name in named or (entry.bag in bags and entry.name not in before)
     ]
 

@@ -11,6 +11,7 @@ from rc_car_rl.cli import (
     episodes,
     evaluation,
     export,
+    free,
     imitation,
     ingest,
     inspection,
@@ -56,6 +57,7 @@ app.command()(on_car.doctor)
 app.command()(on_car.car)
 app.command()(on_car.fault)
 app.command()(offline.upload)
+app.command()(free.free)
 app.command()(offline.crashes)
 app.add_typer(profile.app, name="profile")
 

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from rc_car_rl.bags.crashes import find_crashes
-from rc_car_rl.bags.format import is_finished
+from rc_car_rl.bags.freed import has_summary
 from rc_car_rl.cli import options
 from rc_car_rl.cli.console import CHECKPOINTED, console, exit_stopped, progress_bar, show
 from rc_car_rl.core.config.load import load_config
@@ -91,7 +91,7 @@ def upload(
         if is_writable := os.access(run.path, os.W_OK):
             stack.enter_context(run.held_by("uploader"))
             run.recover_bags()
-        elif unfinished := sum(not is_finished(bag) for bag in bags_in(*run.drives.values())):
+        elif unfinished := sum(not has_summary(bag) for bag in bags_in(*run.drives.values())):
             console.print(
                 f"Unfinished bags that can't be recovered in a read-only run, and so are not sent: "
                 f"{unfinished}. `rc-car-rl ingest` reads what they hold.",

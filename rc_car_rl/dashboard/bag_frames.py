@@ -7,6 +7,7 @@ from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
 
+from rc_car_rl.bags.freed import refuse_freed
 from rc_car_rl.bags.steps import StoredStep, open_own_bag
 from rc_car_rl.core.config.fields import finite
 from rc_car_rl.core.episode import Pace
@@ -31,6 +32,7 @@ class BagFrames:
     """A bag's T + 1 frames, and in ``steps`` the numbers of each and of the action after it."""
 
     def __init__(self, bag: Path) -> None:
+        refuse_freed(bag)
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._ends = [0]
         self.steps: list[Numbers] = []

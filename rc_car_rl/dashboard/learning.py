@@ -12,6 +12,7 @@ from rc_car_rl.run.learning_curve import curve_spans
 from rc_car_rl.run.metrics import losses_in
 
 _MOST_LOSSES = 200
+_IN_THE_CURVE = "pooled", "dropped", "freed"
 
 
 def progress_of(listing: Listing) -> dict[str, Any]:
@@ -20,7 +21,7 @@ def progress_of(listing: Listing) -> dict[str, Any]:
     counted = [
         entry
         for entry in driven
-        if entry.labelled and not entry.summary.human and entry.status in ("pooled", "dropped")
+        if entry.labelled and not entry.summary.human and entry.status in _IN_THE_CURVE
     ]
     return {
         "holdings": _counts([*listing.imported, *listing.driven]),

@@ -15,6 +15,7 @@ from rc_car_rl.dashboard.listing import DISCARDED, EVALUATION, Listing, Wanted, 
 from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.crash_marks import mark_crash, unmark
 from rc_car_rl.run.directory import RunDir, bags_in
+from rc_car_rl.run.disk_left import LOW_HOURS, disk_left
 from rc_car_rl.run.edits import Edit, add_edits
 from rc_car_rl.run.entry import Entry
 from rc_car_rl.run.episode_facts import facts_of
@@ -43,6 +44,7 @@ class RunView:
         run, namespace = self._run, self._config.car.namespace
         driven = filter(is_editable, reversed(self._listing.driven))
         last = next((entry for entry in driven if entry.summary.namespace == namespace), None)
+        disk = disk_left(run, self._runs_config)
         return {
             "name": run.path.resolve().name,
             "namespace": namespace,
@@ -50,6 +52,7 @@ class RunView:
             **self._progress,
             "losses": loss_curves(run.metrics),
             "policies": policies_of(run),
+            "disk": disk._asdict() | {"is_low": disk.hours < LOW_HOURS},
             "last": last and self._facts(last),
             "skipped": [f"{bag.name}: {why}" for bag, why in catalog.skipped[:_SKIPPED_SHOWN]],
         }
@@ -124,7 +127,8 @@ class RunView:
             self._catalog = Catalog(run, self._runs_config, "guest")
             self._config_ns = config_ns
         if self._catalog.refresh(self._stop) | self._refresh_aside():
-            self._listing = Listing((*self._catalog.entries, *self._aside.values()), run.imports)
+            entries = *self._catalog.entries, *self._catalog.freed, *self._aside.values()
+            self._listing = Listing(entries, run.imports)
             self._progress = progress_of(self._listing)
         return self._catalog
 

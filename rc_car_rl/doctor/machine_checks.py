@@ -10,13 +10,14 @@ import numpy as np
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.frames import decode_frame
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.files import free_mb
-from rc_car_rl.doctor.checks import Check, Survey, TopicSurvey
+from rc_car_rl.doctor.checks import Check, Survey
 from rc_car_rl.env.spaces import observation_space
 from rc_car_rl.model.file import untrained_policy
 from rc_car_rl.model.predictor import TorchPredictor, plan_on_one_core
 from rc_car_rl.policy.driver import DriverState
 from rc_car_rl.policy.planning_driver import PlanningDriver
+from rc_car_rl.run.directory import RunDir
+from rc_car_rl.run.disk_left import LOW_HOURS, disk_left
 
 _DECISIONS = 200
 _TIMING_S = 5.0
@@ -26,21 +27,16 @@ def check_disk(folder: Path, survey: Survey, config: Config) -> Check:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         return Check("disk", "fail", f"can't write in {existing}", "Put the run somewhere else.")
-    free = free_mb(folder)
-    fix = "Make room, or put the run on another disk."
-    if (room_mb := free - config.sampler.min_free_mb) <= 0:
-        return Check("disk", "fail", f"{free:.0f} MB free, below sampler.min_free_mb", fix)
     camera = config.car.profile.sensors.camera
-    frames = survey.topics[camera.topic] if camera else TopicSurvey()
-    small = sum(heard.total_bytes for heard in survey.topics.values()) - frames.total_bytes
-    if not (frames.bodies if camera else small):
-        return Check("disk", "ok", f"{free:.0f} MB free")
-    bytes_per_s = sum(map(len, frames.bodies[-1:])) / config.step_s + small / survey.seconds
-    hours = room_mb * 1e6 / bytes_per_s / 3600
-    detail = f"{free:.0f} MB free, for about {hours:.1f} hours of driving"
-    if hours < 1:
-        return Check("disk", "warn", detail, f"{fix} Compressed frames take far less.")
-    return Check("disk", "ok", detail)
+    small = [heard for topic, heard in survey.topics.items() if not camera or topic != camera.topic]
+    heard_bytes = sum(heard.total_bytes for heard in small)
+    left = disk_left(RunDir(folder), config, heard_bytes and heard_bytes / survey.seconds)
+    fix = "Make room, as `rc-car-rl free RUN` does, or put the run on another disk."
+    if not left.hours:
+        return Check("disk", "fail", f"{left.free_mb:.0f} MB free, below sampler.min_free_mb", fix)
+    if left.hours < LOW_HOURS:
+        return Check("disk", "warn", left.words, fix)
+    return Check("disk", "ok", left.words)
 
 
 def check_planner(survey: Survey, config: Config) -> Check:

@@ -29,7 +29,7 @@ from rc_car_rl.report.takeover import TakeoverCurve, takeover
 from rc_car_rl.run.decisions import decisions_in
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Side
-from rc_car_rl.run.episode_facts import setup_warnings
+from rc_car_rl.run.episode_facts import freed_in_words, setup_warnings
 from rc_car_rl.run.metrics import losses_in
 from rc_car_rl.run.touch_log import hard_hits_in, touches_in
 from rc_car_rl.toolkit.evaluate import evaluate
@@ -144,6 +144,10 @@ def findings_of(
     )
     for kind, count in Counter(_unlike(d) for d in history.rollouts if d.is_unlike).items():
         notes.append(f"{kind}, from rates, the map, timing and stops: {count}.")
+    notes += [
+        f"{words}. They are in no figure here, so make the report on the trainer's run."
+        for words in freed_in_words(pools.catalog)
+    ]
     counts = Counter(crash.cause for crash in crashes)
     newest = run.promoted_policy()
     return RunFindings(

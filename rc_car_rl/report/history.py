@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rc_car_rl.bags.format import is_finished, read_summary
+from rc_car_rl.bags.format import read_summary
+from rc_car_rl.bags.freed import has_summary
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.bags.trace import Trace, Values, read_trace
 from rc_car_rl.core.episode import ALSO_CRASHED
@@ -138,7 +139,7 @@ def history_of(run: RunDir, catalog: Catalog, on_progress: OnProgress) -> Histor
     entries = [entry for entry in catalog.entries if entry.status != "excluded"]
     for bag in bags_in(*run.learns_from, run.drives["eval"]):
         try:
-            if not is_finished(bag):
+            if not has_summary(bag):
                 verify(bag)  # which says why
             elif bag.parent == run.drives["eval"] or (
                 bag.parent == run.uploads and read_summary(bag).kind == "eval"

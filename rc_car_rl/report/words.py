@@ -7,7 +7,7 @@ from shlex import quote
 
 from rc_car_rl.driving.measures import PooledScore, Score
 from rc_car_rl.run.catalog import Catalog
-from rc_car_rl.run.episode_facts import setup_warnings
+from rc_car_rl.run.episode_facts import freed_in_words, setup_warnings
 
 
 def table(rows: Sequence[Sequence[object]]) -> list[str]:
@@ -53,7 +53,7 @@ def holdings_in_words(run: Path, catalog: Catalog) -> list[str]:
         "dropped_steps": "older steps are left out, since trainer.capacity_steps is reached.",
     }
     lines += [f"{aside[key]} {words}" for key, words in asides.items() if aside[key]]
-    return [*lines, *setup_warnings(run, catalog).values()]
+    return [*lines, *freed_in_words(catalog), *setup_warnings(run, catalog).values()]
 
 
 def _count(number: int, plural: str) -> str:

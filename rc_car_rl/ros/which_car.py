@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from rc_car_rl.bags.format import is_finished, read_summary
+from rc_car_rl.bags.freed import has_summary, summary_of
 from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.ros.discovery import DOMAIN, enter_mock_domain, named_peers, reach_in
 from rc_car_rl.ros.link import DISCOVERY_S, Link
@@ -104,9 +104,9 @@ def _ended_mock(run: Path, domain: int) -> int | None:
 
 def _is_simulated(run: RunDir) -> bool:
     """Return whether the run's newest drive was simulated."""
-    for bag in filter(is_finished, reversed(bags_in(run.bags))):
+    for bag in filter(has_summary, reversed(bags_in(run.bags))):
         with suppress(BagError):
-            return read_summary(bag).simulated
+            return summary_of(bag).simulated
     return False
 
 

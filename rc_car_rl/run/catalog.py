@@ -4,14 +4,17 @@ import os
 import threading
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from rc_car_rl.bags.files.mcap import BadChunk
 from rc_car_rl.bags.format import Summary, is_finished
+from rc_car_rl.bags.freed import FREED_FILE, Freed, is_freed, read_freed
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, DamagedBag
+from rc_car_rl.core.files import stamp_of
 from rc_car_rl.run.cache_log import CacheLog
 from rc_car_rl.run.conversion import UNCHANGED
 from rc_car_rl.run.directory import RunDir
@@ -50,7 +53,10 @@ class Catalog:
         self._episodes: dict[str, list[Entry]] = {}  # by their bag's digest
         self._edits: dict[str, EditedBag] = {}  # by the bag's name
         self._edits_stamp: object = None
+        self._bags_stamp: object = None
         self._is_stale = True
+        self.freed_bags: dict[Path, Freed] = {}
+        self.freed: list[Entry] = []  # the episodes of those, which take edits and have no arrays
         self.entries: list[Entry] = []  # in an order that doesn't depend on when they came
         self.cars: set[str] = set()  # the namespaces that have uploaded
         self.skipped: list[tuple[Path, str]] = []
@@ -62,6 +68,9 @@ class Catalog:
 
     def refresh(self, stop: threading.Event | None = None) -> bool:
         """Take in finished bags and new edits, and return whether anything has changed."""
+        if (bags_stamp := stamp_of(self._run.bags)) != self._bags_stamp:
+            self._bags_stamp = bags_stamp
+            self._find_freed_bags()
         for folder, seen in self._seen.items():
             names = set(os.listdir(folder)) if folder.is_dir() else set()  # noqa: PTH208
             for name in sorted(names - seen):
@@ -121,6 +130,15 @@ class Catalog:
         folder = bag.parent.resolve()
         return any(bag.name in seen and own.resolve() == folder for own, seen in self._seen.items())
 
+    def _find_freed_bags(self) -> None:
+        for bag in (file.parent for file in self._run.bags.glob(f"[!.]*/{FREED_FILE}")):
+            if bag not in self.freed_bags and is_freed(bag):
+                self._seen[bag.parent].add(bag.name)
+                with suppress(BagError):  # The sampler warns of a note that is damaged.
+                    self.freed_bags[bag] = read_freed(bag)
+                    self._is_stale = True
+        self._bags = {k: bag for k, bag in self._bags.items() if bag.path not in self.freed_bags}
+
     def _summary_of(self, bag: Path, summary: Summary | None) -> tuple[Summary, int]:
         """Return the bag's verified summary, and when the bag was last written to."""
         try:
@@ -158,6 +176,11 @@ class Catalog:
         self.kinds_of_car = self._setups.mark_odd_episodes(bags, episodes, self._edits)
         self._fill_pools(episodes)
         self.entries = sorted(episodes, key=lambda entry: str(entry.bag))
+        self.freed = [
+            entry if entry.status == "excluded" else replace(entry, status="freed")
+            for bag, note in sorted(self.freed_bags.items())
+            for entry in self._edited(bag, note.summary)
+        ]
 
     def _fill_pools(self, oldest_first: list[Entry]) -> None:
         """Drop the oldest episodes that the capacity has no room for, and count what is where."""
@@ -186,12 +209,14 @@ class Catalog:
         self.labelled_steps = totals["labelled_steps"]
 
     def _episodes_of(self, bag: KnownBag) -> list[Entry]:
-        summary = bag.summary
-        if summary.sha256 not in self._episodes:
-            side = side_of(summary.id, self._config.trainer.holdout_share)
-            edited = self._edits.get(summary.copy_name) or EditedBag()
-            self._episodes[summary.sha256] = list(edited.entries(bag.path, summary, side))
-        return self._episodes[summary.sha256]
+        if (digest := bag.summary.sha256) not in self._episodes:
+            self._episodes[digest] = self._edited(bag.path, bag.summary)
+        return self._episodes[digest]
+
+    def _edited(self, bag: Path, summary: Summary) -> list[Entry]:
+        side = side_of(summary.id, self._config.trainer.holdout_share)
+        edited = self._edits.get(summary.copy_name) or EditedBag()
+        return list(edited.entries(bag, summary, side))
 
 
 def check_fits(summary: Summary, config: Config) -> None:

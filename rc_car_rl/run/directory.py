@@ -13,7 +13,8 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from rc_car_rl.bags.format import Kind, Summary, is_finished, read_summary
+from rc_car_rl.bags.format import Kind, Summary
+from rc_car_rl.bags.freed import has_summary, is_freed, read_freed, summary_of
 from rc_car_rl.bags.recover import recover
 from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.core.config.load import changes, dump_config, load_config
@@ -44,6 +45,7 @@ class RunDir:
         # The uploader fills the first, and the trainer moves each bag that is whole to the second.
         self.incoming = self.path / "incoming"
         self.uploads = self.path / "uploads"
+        self.last_upload = self.path / "upload.json"
         self.learns_from = self.imports, self.uploads, self.bags
         self.quarantine = self.path / "quarantine"
         self.discarded = self.path / "discarded"
@@ -183,14 +185,14 @@ class RunDir:
         return (self.path / f".{role}.lock").exists()
 
     def driven(self) -> list[Summary]:
-        """Return the finished rollouts that this run's sampler drove, oldest first."""
+        """Return the finished rollouts of this run's sampler, oldest first, even the freed ones."""
         return sorted(_summaries(*self.drives.values()), key=attrgetter("steps_before", "id"))
 
     def steps_so_far(self) -> int:
         """Return the steps driven, from the newest finished bag alone, so that it is quick."""
-        for bag in filter(is_finished, reversed(bags_in(self.bags))):
+        for bag in filter(has_summary, reversed(bags_in(self.bags))):
             with suppress(BagError):
-                summary = read_summary(bag)
+                summary = summary_of(bag)
                 return summary.steps_before + summary.steps
         return 0
 
@@ -201,9 +203,9 @@ class RunDir:
 
     def refuse_simulators_drives(self) -> None:
         """Refuse a simulator's run, since its limits may be ones that no car is known to bear."""
-        for bag in islice(filter(is_finished, bags_in(self.bags)), 1):
+        for bag in islice(filter(has_summary, bags_in(self.bags)), 1):
             with suppress(BagError):
-                if open_own_bag(bag).start.origin:
+                if read_freed(bag).has_origin if is_freed(bag) else open_own_bag(bag).start.origin:
                     raise RcCarError(
                         f"{self.path} holds the simulator's drives; give the car another folder"
                     )
@@ -211,7 +213,7 @@ class RunDir:
     def recover_bags(self) -> None:
         """Finish the bags that a killed sampler left open."""
         for bag in bags_in(*self.drives.values()):
-            if not is_finished(bag):
+            if not has_summary(bag):
                 try:
                     log.info("recovered %d steps of %s", recover(bag).steps, bag)
                 except DamagedBag as error:
@@ -261,8 +263,8 @@ def version_of(file: Path) -> int:
 
 
 def _summaries(*folders: Path) -> Iterator[Summary]:
-    for bag in filter(is_finished, bags_in(*folders)):
+    for bag in filter(has_summary, bags_in(*folders)):
         try:
-            yield read_summary(bag)
+            yield summary_of(bag)
         except BagError as error:
             log.warning("not counting %s: %s", bag, error)

@@ -42,7 +42,7 @@ class Entry:
     side: Side
     end: End
     labelled: bool
-    status: str = "pooled"  # or excluded, or odd, or dropped for want of capacity
+    status: str = "pooled"  # or excluded, odd, freed, or dropped for want of capacity
     why: str = ""  # for an odd episode, how it was driven unlike the others
     is_marked: bool = False  # it ends in a crash that the user has marked
     conversion: Conversion = UNCHANGED  # to the signs and scales of the car's newest drives

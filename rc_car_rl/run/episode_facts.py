@@ -34,6 +34,15 @@ def facts_of(entry: Entry) -> dict[str, Any]:
     }
 
 
+def freed_in_words(catalog: Catalog) -> list[str]:
+    """Return a sentence on the bags that were freed, if any were."""
+    if not (notes := catalog.freed_bags.values()):
+        return []
+    steps = sum(note.summary.steps for note in notes)
+    places = " and ".join(dict.fromkeys(note.to for note in notes))
+    return [f"{steps} more steps are in bags that were freed from this disk, and are in {places}"]
+
+
 def setup_warnings(run: Path, catalog: Catalog) -> dict[Hashable, str]:
     """Return a sentence for each way in which the run's bags were not all driven alike.
 

@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from rc_car_rl.bags.format import REASON_FILE
+from rc_car_rl.bags.freed import is_freed
 from rc_car_rl.core.errors import DamagedBag
 from rc_car_rl.core.files import sync
 
@@ -14,6 +15,8 @@ log = logging.getLogger(__name__)
 
 def put_in_quarantine(bag: Path, error: DamagedBag, quarantine: Path) -> None:
     """Move a bag of the quarantine's own run. Any other is input, so it is copied, and once."""
+    if is_freed(bag):  # while the caller was reading it
+        return
     run = quarantine.parent.resolve()
     is_ours = run in (bag.parent.parent.resolve(), bag.parent.resolve().parent)
     reason = f"{bag.absolute()}: {error}\n".encode(errors="surrogateescape")

@@ -11,6 +11,7 @@ from rc_car_rl.core.errors import ConfigError, RcCarError
 from rc_car_rl.run.directory import RunDir
 
 _SILENCE_S = 15
+_CHECKSUMS_S = 600  # rsync is silent while it reads the files that it compares
 _GROWTH_BYTES = 1 << 20  # a log may get more lines between its listing and its copying
 _NOT_ALL_LISTED = (23, 24)  # rsync's exit codes for a missing folder, and for a vanished file
 
@@ -57,6 +58,18 @@ class RemoteRun:
 
     def send(self, folder: str, options: list[str]) -> None:
         self._rsync("upload to", options, [folder, self.place])
+
+    def same_files(self, folder: Path) -> set[Path]:
+        """Return the paths in a folder of links at which the trainer's run has the same bytes now.
+
+        Both ends read each file whole. Nothing is sent or changed.
+        """
+        options = ["--dry-run", "--checksum", "--copy-links"]
+        # Given twice, -i also names each file that needs no update, with a dot before its kind.
+        options += ["-ii", "--out-format=%i %n", f"--timeout={_CHECKSUMS_S}"]
+        listing = self._rsync("compare with", options, [f"{folder}/", self.place])
+        rows = (line.split(maxsplit=1) for line in listing.splitlines())
+        return {Path(row[1]) for row in rows if len(row) == 2 and row[0].startswith(".f")}
 
     def fetch(self, file: RemoteFile, to: Path) -> None:
         """Copy a file whole. Raise UploadError if that fails, or if it has outgrown its listing."""

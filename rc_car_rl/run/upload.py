@@ -1,6 +1,6 @@
 """The car's end of an upload: edits and finished bags to a trainer's run, with rsync.
 
-It keeps no record of its own. What the trainer's run lists is what has arrived.
+It keeps no record of what it has sent. What the trainer's run lists is what has arrived.
 """
 
 import hashlib
@@ -10,10 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rc_car_rl.bags.format import METADATA_FILE, is_finished, mcap_of, read_summary
+from rc_car_rl.bags.freed import is_freed
 from rc_car_rl.bags.reader import verify
 from rc_car_rl.core.errors import BagError, DamagedBag, RcCarError
 from rc_car_rl.run.directory import RunDir, bags_in
 from rc_car_rl.run.edits import SENT_EDITS, read_edits
+from rc_car_rl.run.last_upload import note_upload
 from rc_car_rl.run.quarantine import put_in_quarantine
 from rc_car_rl.run.remote_run import RemoteRun, UploadError
 
@@ -31,6 +33,7 @@ class Uploader:
         self._done: set[Path] = set()
         self._pending: dict[str, Path] = {}
         self._edits_sent = b""
+        self._is_noted = False
         self.sent = 0
 
     @property
@@ -48,6 +51,9 @@ class Uploader:
         if not self._pending:
             return
         run, listed = self._run, self._list()
+        if not self._is_noted:
+            note_upload(run, self.remote.place)
+            self._is_noted = True
         if run.config_file.name not in listed and not self.sent:
             log.warning(
                 "no trainer has run in %s yet; if that is a typo, correct it", self.remote.place
@@ -99,7 +105,7 @@ class Uploader:
     def _refuse(self, bag: Path, error: BagError) -> None:
         if isinstance(error, DamagedBag):
             put_in_quarantine(bag, error, self._run.quarantine)
-        else:
+        elif not is_freed(bag):
             log.warning("not sending %s: %s", bag, error)
 
     def _list(self) -> set[str]:

@@ -5,6 +5,7 @@ const LEFT_OUT = {
   odd: ["Odd", "not trained on, since they were driven with another car or profile"],
   excluded: ["Excluded", "not trained on"],
   dropped: ["Dropped", "not trained on, since trainer.capacity_steps is reached"],
+  freed: ["Freed", "deleted from this disk, since the trainer has them"],
   evaluation: ["Evaluations", "never trained on"],
   discarded: ["Discarded", "never trained on"],
 };
@@ -25,7 +26,8 @@ function showRun() {
   $("skipped").hidden = !run.skipped.length;
   $("skipped").lastChild.replaceChildren(...run.skipped.map((why) => element("li", "", why)));
   showTotals(run.holdings);
-  showHoldings(run.holdings, run.policies);
+  showHoldings(run.holdings, run.policies, run.disk);
+  showDisk(run.disk);
   showLast(run.last);
   showCurve(run.driving, run.drives);
   showLosses(run.losses);
@@ -37,15 +39,16 @@ function heldInWords({ episodes, steps, collisions, simulated }) {
   return [rollouts, counted(collisions, "crash", "crashes"), counted(steps, "step")].join(", ");
 }
 
-function showTotals({ train = NOTHING_HELD, holdout = NOTHING_HELD, unknown, odd }) {
+function showTotals({ train = NOTHING_HELD, holdout = NOTHING_HELD, unknown, odd, freed }) {
   const pooled = Object.fromEntries(Object.keys(NOTHING_HELD).map((key) => [key, train[key] + holdout[key]]));
   const leftOut = [unknown && `${unknown.episodes.toLocaleString("en")} unknown`, odd && `${odd.episodes.toLocaleString("en")} odd`];
   const rest = leftOut.filter(Boolean).join(", ");
   const hint = unknown && !pooled.episodes ? " Open one, mark its crashes, and vouch for it." : "";
-  write("totals", `In the pools: ${pooled.episodes ? heldInWords(pooled) : "nothing"}.${rest && ` Not trained on: ${rest}.`}${hint}`);
+  const gone = freed ? ` Freed, since the trainer has them: ${counted(freed.episodes, "rollout")}.` : "";
+  write("totals", `In the pools: ${pooled.episodes ? heldInWords(pooled) : "nothing"}.${rest && ` Not trained on: ${rest}.`}${hint}${gone}`);
 }
 
-function showHoldings(holdings, { newest, promoted, held_back }) {
+function showHoldings(holdings, { newest, promoted, held_back }, disk) {
   const pool = (held) => (held ? heldInWords(held) : "empty");
   const terms = { "Train pool": pool(holdings.train), "Holdout pool": pool(holdings.holdout) };
   for (const [key, [term, why]] of Object.entries(LEFT_OUT)) {
@@ -54,7 +57,25 @@ function showHoldings(holdings, { newest, promoted, held_back }) {
   }
   terms.Policies = promoted + held_back ? `${promoted} promoted${held_back ? `, ${held_back} held back` : ""}` : "none yet";
   terms["Newest policy"] = newest ?? (promoted && "none, since all were withdrawn");
+  terms.Disk = diskInWords(disk);
   fillTerms("holdings", terms);
+}
+
+/** Rounds down, so that it never promises more than there is. */
+function drivingLeft(hours) {
+  if (hours < 1) return `${Math.floor(hours * 60)} min`;
+  return `${(hours < 10 ? Math.floor(hours * 10) / 10 : Math.floor(hours)).toLocaleString("en")} h`;
+}
+
+function diskInWords({ free_mb, hours, gb_per_hour, is_measured, is_low }) {
+  const rate = `${gb_per_hour.toFixed(2)} GB an hour${is_measured ? "" : ", as a guess before any bag"}`;
+  const advice = is_low ? ". Make room, or run rc-car-rl free" : "";
+  return `${(free_mb / 1000).toFixed(1)} GB free: ${drivingLeft(hours)} of driving at ${rate}${advice}`;
+}
+
+function showDisk({ hours, is_measured, is_low }) {
+  write("disk", hours ? `${is_measured ? "" : "≈ "}${drivingLeft(hours)}` : "full");
+  $("disk").classList.toggle("low", is_low);
 }
 
 function showLast(last) {
