@@ -63,7 +63,7 @@ def free_bags(
             same = _same_files(run, remote, some)
             for done, candidate in enumerate(some, start + 1):
                 try:
-                    note = _confirmed(candidate, same, remote)
+                    note = _confirmed(run, candidate, same, remote)
                 except BagError as error:
                     result.kept.append((candidate.bag, str(error)))
                 else:
@@ -82,7 +82,7 @@ def refuse_trainers_run(run: RunDir) -> None:
         )
 
 
-def summary_to_keep(bag: Path) -> Summary:
+def summary_to_keep(run: RunDir, bag: Path) -> Summary:
     """Return what ``RunDir.driven`` is to say of a bag for ever. Its MCAP file is still there."""
     return read_summary(bag)
 
@@ -135,7 +135,7 @@ def _marked(folders: Iterable[Path]) -> Iterator[None]:
         yield
 
 
-def _confirmed(candidate: _Candidate, same: set[Path], remote: RemoteRun) -> Freed:
+def _confirmed(run: RunDir, candidate: _Candidate, same: set[Path], remote: RemoteRun) -> Freed:
     """Return the note for a bag that may go, or raise BagError with why it must stay."""
     bag, summary, mcap, there = candidate
     if any(there / file.name not in same for file in candidate.files):
@@ -154,7 +154,7 @@ def _confirmed(candidate: _Candidate, same: set[Path], remote: RemoteRun) -> Fre
             to=remote.place,
             size_bytes=mcap.stat().st_size,
             has_origin=bool(open_own_bag(bag).start.origin),
-            summary=summary_to_keep(bag),
+            summary=summary_to_keep(run, bag),
         )
     except OSError as error:
         raise BagError(f"can't read it: {error.strerror}") from None
