@@ -100,7 +100,7 @@ sampler:
   eval_every_steps: 1200  # steps between rollouts without exploration, into eval_bags/; 0 is never
   eval_steps: 200
   min_free_mb: 100        # with less room on the run's disk, the sampler stops
-  policy: null            # a policy file or a run, to drive without exploration in place of the trainer's
+  policy: null            # to just drive: best, a policy file, or a run's newest; null leaves a run as it was
 
 planner:                  # costs are for the whole horizon
   collision_cost: 1.0     # for a certain crash

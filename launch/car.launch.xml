@@ -3,6 +3,7 @@
   <arg name="run_dir" default="runs/car" description="The run to start or carry on. Bags are written here."/>
   <arg name="config" default="" description="A YAML config. Default: the run's own, or else the defaults."/>
   <arg name="set" default="" description="Changes to the config, as key=value with spaces between."/>
+  <arg name="policy" default="" description="best or a policy file, to just drive; learn, to learn again. Default: as the run last did."/>
   <arg name="sampler" default="true" description="false leaves the gate to a joystick, to eval or to your own code."/>
   <arg name="trainer" default="false" description="Whether to train on this computer too."/>
   <arg name="joy" default="false" description="Whether to start joy_node, for a car that has no gamepad node of its own."/>
@@ -38,6 +39,7 @@
     <param name="run_dir" value="$(var run_dir)" type="str"/>
     <param name="config" value="$(var config)" type="str"/>
     <param name="set" value="$(var set)" type="str"/>
+    <param name="policy" value="$(var policy)" type="str"/>
     <param name="stop_with_parent" value="true"/>
   </node>
   <node pkg="rc_car_rl" exec="serial_car" output="screen" respawn="true" respawn_delay="1.0" if="$(var has_port)">

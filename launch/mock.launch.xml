@@ -3,6 +3,7 @@
   <arg name="run_dir" default="runs/mock" description="The run to start or carry on."/>
   <arg name="config" default="" description="A YAML config. Default: the run's own, or else the defaults."/>
   <arg name="set" default="" description="Changes to the config, as key=value with spaces between."/>
+  <arg name="policy" default="" description="best or a policy file, to just drive; learn, to learn again. Default: as the run last did."/>
   <arg name="speed" default="1.0" description="The clock's top speed; 1 is real time."/>
   <arg name="mux_config" default="" description="For the f1tenth profile: the file that its launch gives its mux."/>
   <arg name="preload" default="" description="Recordings, or folders of them, to ingest first, with spaces between."/>
@@ -49,6 +50,7 @@
     <param name="run_dir" value="$(var run_dir)" type="str"/>
     <param name="config" value="$(var config)" type="str"/>
     <param name="set" value="$(var set)" type="str"/>
+    <param name="policy" value="$(var policy)" type="str"/>
     <param name="stop_with_parent" value="true"/>
     <param name="own_domain" value="true"/>
     <param name="mock" value="true"/>

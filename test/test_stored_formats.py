@@ -280,6 +280,6 @@ def test_a_grey_policy_drives_a_car_that_sees_in_colour(tmp_path, policy):
 
 def test_a_bag_from_a_later_release_says_to_upgrade(tmp_path):
     metadata = shutil.copytree(bags_in(SAMPLE.bags)[0], tmp_path / "bag") / "metadata.yaml"
-    metadata.write_text(metadata.read_text().replace('"version":1', '"version":9'))
-    with pytest.raises(RcCarError, match="format 9; upgrade"):
+    metadata.write_text(metadata.read_text().replace('"version":1', '"version":99'))
+    with pytest.raises(RcCarError, match="format 99; upgrade"):
         read_episode(metadata.parent)

@@ -10,6 +10,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field
 
 from rc_car_rl.bags.setup import Setup
+from rc_car_rl.bags.stints import Stint
 from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.config.profile import Profile
 from rc_car_rl.core.config.profile_file import shipped
@@ -19,7 +20,7 @@ from rc_car_rl.core.episode import End, Episode
 from rc_car_rl.core.errors import BagError, DamagedBag
 from rc_car_rl.core.view import Lens
 
-BAG_VERSION = 8
+BAG_VERSION = 9
 METADATA_FILE = "metadata.yaml"
 REASON_FILE = "reason.txt"  # why a bag is in quarantine
 METADATA_ROOT = "rosbag2_bagfile_information"
@@ -52,6 +53,7 @@ class _RolloutFacts(BaseModel):
     human: bool = False  # a person drove it
     labelled: bool = True  # a crash would have been recorded
     lens: Lens | None = None  # by the camera's own calibration, from format 7 on
+    is_clip: bool = False  # only the end of a rollout, from a car that just drives
 
 
 class Origin(BaseModel):
@@ -127,6 +129,7 @@ class Summary(_RolloutFacts, Ending):
     sha256: str = Field(default="", pattern=r"^[0-9a-f]*$")
     source: Source | None = None
     salvaged_from: str = ""  # the SHA-256 of the bag whose damaged copy this was read from
+    stints: list[Stint] | None = None  # of a sampler's rollouts, from format 9 on
 
     @property
     def copy_name(self) -> str:
@@ -134,7 +137,9 @@ class Summary(_RolloutFacts, Ending):
         return f"{self.id}-{self.sha256[:8]}"
 
     @classmethod
-    def of(cls, start: Start, episode: Episode, reason: str) -> "Summary":
+    def of(
+        cls, start: Start, episode: Episode, reason: str, stints: list[Stint] | None = None
+    ) -> "Summary":
         return cls(
             **start.model_dump(exclude={"profile", "origin"}),
             end=episode.end,
@@ -142,6 +147,7 @@ class Summary(_RolloutFacts, Ending):
             steps=len(episode),
             metres=episode.metres(start.step_s),
             policy_versions=sorted(set(episode.policy_versions.tolist())),
+            stints=stints,
         )
 
 
@@ -176,7 +182,7 @@ def read_summary(bag: Path) -> Summary:
     try:
         with (bag / METADATA_FILE).open("rb") as file:
             data = file.read(MAX_METADATA_BYTES + 1)
-        if len(data) > MAX_METADATA_BYTES or is_too_deep(data):
+        if len(data) > MAX_METADATA_BYTES or is_too_deep(data := _without_topics(data)):
             raise BagError(f"its {METADATA_FILE} is over 1 MiB, or nested too deeply")
         metadata: Any = yaml.load(data, yaml.CSafeLoader)
         text = (metadata[METADATA_ROOT].get("custom_data") or {}).get(SUMMARY_KEY)
@@ -188,6 +194,14 @@ def read_summary(bag: Path) -> Summary:
         raise BagError(f"can't read its {METADATA_FILE}: {error.strerror}") from None
     except (yaml.YAMLError, ValueError, KeyError, TypeError, AttributeError):
         raise DamagedBag(f"its {METADATA_FILE} is damaged") from None
+
+
+def _without_topics(metadata: bytes) -> bytes:
+    """Leave out what lies before our summary, since parsing that would take most of the time."""
+    root = f"{METADATA_ROOT}:\n".encode()
+    summary_at = metadata.find(f"\n  custom_data:\n    {SUMMARY_KEY}: ".encode())
+    is_ours = metadata.startswith(root) and summary_at > 0
+    return root + metadata[summary_at:] if is_ours else metadata
 
 
 class Versioned(BaseModel):

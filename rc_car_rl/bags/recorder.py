@@ -50,6 +50,11 @@ class Recorder:
     def finish(self, summary: Summary) -> None:
         self._submit(partial(self._finish, summary))
 
+    def later(self, write: Callable[[], None]) -> None:
+        """Have the thread write something that is not a bag."""
+        self._submit(write)
+        self._submit(self._look_for_room)
+
     def wait(self) -> None:
         """Return when all that was handed over is on the disk."""
         self._jobs.join()
@@ -97,7 +102,10 @@ class Recorder:
         if time.monotonic() - self._synced_s > _SYNC_EVERY_S:
             self._writer.sync()
             self._synced_s = time.monotonic()
-            self.lacks_room = lack_of_room(self._folder, self._min_free_mb)
+            self._look_for_room()
+
+    def _look_for_room(self) -> None:
+        self.lacks_room = lack_of_room(self._folder, self._min_free_mb)
 
     def _finish(self, summary: Summary) -> None:
         assert self._writer

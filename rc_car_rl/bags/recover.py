@@ -38,7 +38,9 @@ def recover(bag: Path, salvaged_from: str = "") -> Summary:
         if (ending := readable.ending) is None:
             crashed = steps[-1].state[COLLISION]
             ending = Ending(end="collision" if crashed else "fault", reason="recovered")
-        summary = Summary.of(start, build_episode(steps, ending.end), ending.reason)
+        # An earlier format's steps don't say which file drove, so its stints are left unknown.
+        stints = OwnBag(start, iter(messages)).stints(ending) if start.version >= 9 else None
+        summary = Summary.of(start, build_episode(steps, ending.end), ending.reason, stints)
         if not (kept := file.with_suffix(".cut")).exists():
             with aside(kept) as copy:
                 shutil.copyfile(file, copy)

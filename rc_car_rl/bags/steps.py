@@ -18,9 +18,10 @@ from rc_car_rl.bags.format import (
     check_version,
     mcap_of,
 )
+from rc_car_rl.bags.stints import ID_DIGITS, Stint, stints_of
 from rc_car_rl.car import topics
 from rc_car_rl.car.codec import MessageCodec, codec_of
-from rc_car_rl.car.decode import decode_step, newest_frame
+from rc_car_rl.car.decode import decode_step, newest_frame, reading_of
 from rc_car_rl.car.messages import named, numbers_in, unpack
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.config.observation import ObservationConfig
@@ -28,7 +29,7 @@ from rc_car_rl.core.episode import Intent, Pace, Step
 from rc_car_rl.core.errors import BagError, DamagedBag
 
 # These are the names in a step's record. The plan and the pose are there from format 5 on,
-# and the pace and the room from format 7 on.
+# the pace and the room from format 7 on, and the policy's id from format 9 on.
 _GOAL = "goal_speed_mps", "goal_heading_rad"
 _ASKED = "asked_steer_rad", "asked_speed_mps"
 _PLANNED = "planned_steer_rad", "planned_speed_mps"
@@ -41,6 +42,8 @@ def step_message(time_ns: int, step: Step) -> Message:
     if step.asked is not None:
         numbers.update(zip(_ASKED, step.asked.tolist(), strict=True))
         numbers.update(policy_version=step.policy_version, latency_s=step.latency_s)
+    if step.policy_id:
+        numbers["policy_id"] = int(step.policy_id, 16)
     if intent := step.intent:
         if intent.action is not None:
             numbers.update(zip(_PLANNED, np.ravel(intent.action).tolist(), strict=False))
@@ -72,6 +75,17 @@ class StoredStep(NamedTuple):
         asked = np.array(self._numbers(_ASKED), np.float32)
         version, latency_s = int(self.record["policy_version"]), self.record["latency_s"]
         return Step(inputs, asked, reading.applied, version, latency_s)
+
+    def driving(self) -> Step:
+        """Return who drove the step, with what intent, and how the car moved. It has no frame."""
+        unread = None, 0, self.codec, ObservationConfig(), self.start.max_steer_rad
+        number = int(self.record.get("policy_id", 0))
+        return Step(
+            {"state": reading_of(self.messages, *unread).state},
+            policy_version=int(self.record.get("policy_version", 0)),
+            intent=self.intent,
+            policy_id=f"{number:0{ID_DIGITS}x}" if number else "",
+        )
 
     def frame(self) -> Any:
         """Return the camera's message as it was recorded."""
@@ -128,6 +142,10 @@ class OwnBag:
                 self.ending = Ending.model_validate_json(unpack(message.topic, message.body).data)
             else:
                 consumed.append(message)
+
+    def stints(self, ending: Ending) -> list[Stint]:
+        steps, start = (step.driving() for step in self.steps()), self.start
+        return stints_of(steps, ending.end, ending.reason, start.step_s, start.profile.wheelbase_m)
 
 
 def open_own_bag(bag: Path, only_types: Container[str] | None = None) -> OwnBag:

@@ -18,6 +18,7 @@ from rc_car_rl.cli import (
     label_model,
     offline,
     on_car,
+    policies,
     profile,
     recording,
     report,
@@ -41,6 +42,7 @@ app.command()(inspection.inspect)
 app.command()(ingest.ingest)
 app.command()(episodes.episodes)
 app.command()(export.export)
+app.command()(policies.policies)
 app.command()(offline.train)
 app.command("eval")(evaluation.evaluate)
 app.command()(report.report)

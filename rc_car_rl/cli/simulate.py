@@ -153,6 +153,11 @@ def _open_run(
     run = run_for(command, out)
     config = run.load_config(config_file, overrides)
     config = config.model_copy(update={"minutes": config.minutes or BENCHMARK_MINUTES})
+    if command == "demo" and config.sampler.policy:
+        raise ConfigError(
+            "demo learns, and with sampler.policy its car would just drive, for ever. Add --set "
+            "sampler.policy=null, or use mock.launch.xml"
+        )
     if command == "demo":
         config = for_the_mock(config)
     # A bad map, or a simulator that fails or lacks what the config needs, leaves no run behind.

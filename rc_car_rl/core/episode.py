@@ -128,6 +128,7 @@ class Step:
     latency_s: float = 0.0
     intent: Intent | None = None
     pose: NDArray[Any] | None = None  # the simulator's (x, y, yaw), in the map's frame
+    policy_id: str = ""  # the start of the policy file's SHA-256, where that is known
 
     @property
     def state(self) -> NDArray[np.float32]:

@@ -22,7 +22,7 @@ class Record:
             self.add(summary)
 
     def add(self, summary: Summary) -> None:
-        if not summary.human:
+        if not (summary.human or summary.is_clip):
             self._spans_m[-1] += summary.metres
             if summary.end == "collision":
                 self._spans_m.append(0.0)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,9 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode, Intent
 from rc_car_rl.core.observation import HEADING
 from rc_car_rl.core.odometry import signed_speeds
-from rc_car_rl.sim.mock_frames import MockFrames
+
+if TYPE_CHECKING:
+    from rc_car_rl.sim.mock_frames import MockFrames
 
 PROGRESS_WINDOW_S = 10.0
 # With less progress than this, a policy avoids crashes by going round in circles.
@@ -134,7 +136,7 @@ class Evaluation(Score):
     drives: list[ScoredDrive]
     imagined: "Evaluation | None" = None
     in_lane: float | None = None  # the share of steps that end in it, in a world that has one
-    frames: MockFrames | None = None  # where the policy saw those in place of plain renders
+    frames: "MockFrames | None" = None  # where the policy saw those in place of plain renders
 
     @classmethod
     def of(cls, drives: list[ScoredDrive], config: Config) -> "Evaluation":

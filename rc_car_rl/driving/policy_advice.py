@@ -61,14 +61,16 @@ def with_none_to_try(run: RunDir) -> str:
     )
 
 
-def for_a_pinned(error: Exception) -> str:
+def for_a_chosen(error: Exception) -> str:
     """Say what to do about the ``error`` that keeps ``sampler.policy`` from driving."""
-    another = "set sampler.policy to another, or to null"
+    another = "launch with another policy:=, or with policy:=learn"
     if isinstance(error, Misfit):
-        return f"Start again with {error.made_for}, or {another}"
-    if isinstance(error, TooSlow | WrongTask):
-        return f"{_FASTER if isinstance(error, TooSlow) else _ANOTHER_TASK}, or {another}"
-    return f"To go on, {another}"
+        advice = f"Start again with {error.made_for}, or {another}"
+    elif isinstance(error, TooSlow | WrongTask):
+        advice = f"{_FASTER if isinstance(error, TooSlow) else _ANOTHER_TASK}, or {another}"
+    else:
+        advice = f"To go on, {another}"
+    return f"can't drive sampler.policy: {error}. {advice}".replace("; ", ", so ")
 
 
 def _how_to_train(run: RunDir) -> str:

@@ -2,28 +2,28 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
 from rc_car_rl.core.config.learning import Task
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode, Intent
-from rc_car_rl.core.errors import PolicyError, RcCarError, TooSlow
+from rc_car_rl.core.errors import PolicyError, TooSlow
 from rc_car_rl.core.files import write_whole
 from rc_car_rl.driving import policy_advice
+from rc_car_rl.driving.choice import take_chosen
 from rc_car_rl.driving.open_policy import open_predictor, trained_driver
 from rc_car_rl.driving.rollback import Tally, find_rise, is_evidence
 from rc_car_rl.policy.array_file import read_bytes
 from rc_car_rl.policy.trained import Timer, TrainedDriver
+from rc_car_rl.run import policies
 from rc_car_rl.run.decisions import Withdrawals, digest_of, note
-from rc_car_rl.run.directory import RunDir, versions_in
-from rc_car_rl.run.policies import has_had_a_policy, policy_candidates, policy_path
+from rc_car_rl.run.directory import RunDir
 
 log = logging.getLogger(__name__)
 
@@ -46,15 +46,22 @@ class _Taken:
 
 
 class PolicySwitch:
-    """It holds the run's newest usable policy as ``driver``, or else says ``why_stand``.
+    """It holds the run's newest usable policy, or the chosen one, or else says ``why_stand``.
 
     A withdrawn policy that has no successor stays in ``driver``, so that no step turns random
     before the car stands. Any method may be called on any thread. Only ``set_task`` never waits
     for the disk.
     """
 
-    def __init__(self, run: RunDir, config: Config, timer: Timer | None = None) -> None:
-        self._run, self._config, self._timer = run, config, timer
+    def __init__(
+        self,
+        run: RunDir,
+        config: Config,
+        timer: Timer | None = None,
+        is_real: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._run, self._config, self._timer, self._is_real = run, config, timer, is_real
+        self.ids: dict[int, str] = {}
         self.driver: TrainedDriver | None = None
         self.why_stand = ""
         self._withdrawn = Withdrawals()
@@ -65,8 +72,6 @@ class PolicySwitch:
         self._choosing = threading.RLock()  # held while files are read
         self._lock = threading.Lock()  # held only to change the task or the driver
         self.task: Task = config.planner
-        if config.sampler.policy:
-            self._pin(Path(config.sampler.policy))
         self.look()
 
     @property
@@ -79,8 +84,6 @@ class PolicySwitch:
         With no usable policy it tries refused ones again: the computer may only have been
         busy, or a file may have been mended.
         """
-        if self._config.sampler.policy:
-            return
         with self._choosing:
             try:
                 why = self._choose()
@@ -124,10 +127,12 @@ class PolicySwitch:
         run = self._run
         self._withdrawn = Withdrawals(run.decisions, run.fleet_decisions)
         self._drop_the_withdrawn()
+        if self._config.sampler.policy:
+            return "" if self._taken else self._take_the_chosen()
         # This comes before the search, or a first policy just after it would stop the car.
-        needs_one = self.driver or has_had_a_policy(run)
+        needs_one = self.driver or policies.has_had_a_policy(run)
         refusals = []
-        for file in islice(policy_candidates(run), _MOST_TRIED):
+        for file in islice(policies.policy_candidates(run), _MOST_TRIED):
             try:
                 self._consider(read_bytes(file))
             except PolicyError as error:
@@ -142,7 +147,7 @@ class PolicySwitch:
             return policy_advice.after_refusal(run, refusals[0])
         return policy_advice.with_none_to_try(run) if needs_one else ""
 
-    def _consider(self, data: bytes) -> None:
+    def _consider(self, data: bytes, why: str = "") -> None:
         """Take a policy unless it is withdrawn. Raise PolicyError where it can't drive."""
         current = self._usable
         digest = digest_of(data)
@@ -161,6 +166,7 @@ class PolicySwitch:
                 # An earlier one that has not driven is no use to go back to, unless it is driving.
                 known = [taken for taken in self._taken[:-1] if taken.has_driven]
                 self._taken = [*known, *self._taken[-1:], _Taken(driver, data)]
+                self.ids[version] = policies.id_of(data)
                 self.driver = driver
                 self.why_stand = ""
         except PolicyError as error:
@@ -169,7 +175,7 @@ class PolicySwitch:
                 reason = f"{error}; going on with policy {current.version}" if current else error
                 note(self._run.decisions, version, data, "refused", str(reason))
             raise
-        self._note_taken(driver, data, took)
+        self._note_taken(driver, data, f"{why}; {took}" if why else took)
         self._save()
 
     def _is_withdrawn(self, data: bytes, version: int) -> bool:
@@ -206,18 +212,11 @@ class PolicySwitch:
             self.driver = back.driver
         self._withdraw(worse, back.driver.version, rise.reason)
 
-    def _pin(self, source: Path) -> None:
-        """Take ``sampler.policy`` or raise PolicyError, since nobody asked for random actions."""
-        try:
-            data = read_bytes(policy_path(source))
-            driver = trained_driver(open_predictor(data), self._config, self._timer)
-            took = driver.warm_up()
-        except RcCarError as error:
-            advice = policy_advice.for_a_pinned(error)
-            raise PolicyError(f"can't drive sampler.policy, {source}: {error}. {advice}") from None
-        self._taken = [_Taken(driver, data)]
-        self.driver = driver
-        self._note_taken(driver, data, f"it is sampler.policy; {took}")
+    def _take_the_chosen(self) -> str:
+        # Finding the next best takes a while, in which a withdrawn one must not drive on.
+        self.why_stand = self.why_stand or "the policy is withdrawn"
+        why = take_chosen(self._run, self._config, self._consider, only_real=self._is_real())
+        return why or self.why_stand
 
     def _note_taken(self, driver: TrainedDriver, data: bytes, reason: str) -> None:
         # A policy that lacks a cue still avoids crashes, unlike random steering in its place.
@@ -228,23 +227,22 @@ class PolicySwitch:
 
     def _withdraw(self, worse: dict[bytes, int], back_to: int, why: str) -> None:
         """Withdraw these, and the run's policies in between, which would drive after a restart."""
-        newest, run = max(worse.values()), self._run
-        # A fetched policy's version says nothing about the run's own.
-        for version in [] if run.fleet_policy.exists() else versions_in(run.policies):
-            if back_to < version < newest:
-                with suppress(PolicyError):
-                    data = read_bytes(run.policy_file(version))
-                    if not self._is_withdrawn(data, version):
-                        worse[data] = version
+        for version, data in policies.promoted_between(self._run, back_to, max(worse.values())):
+            if not self._is_withdrawn(data, version):
+                worse[data] = version
         for data in sorted(worse, key=worse.__getitem__):
             self._withdrawn_here.add(digest_of(data))
             reason = f"{why}; going back to policy {back_to}"
-            note(run.decisions, worse[data], data, "withdrawn", reason)
+            note(self._run.decisions, worse[data], data, "withdrawn", reason)
         self._save()
 
     def _save(self) -> None:
+        taken = self._taken[-1]
+        self.ids[taken.driver.version] = policies.id_of(taken.data)
         try:
-            write_whole(self._run.sampler_policy, self._taken[-1].data)
+            policies.keep_unless_own(self._run, taken.data, taken.driver.version)
+            if not self._config.sampler.policy:
+                write_whole(self._run.sampler_policy, taken.data)
         except OSError as error:
             log.warning("can't save the policy for the next start: %s", error)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rc_car_rl.bags.stints import SAME_PLACE_M
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode, Intent, Pace
 
@@ -11,8 +12,6 @@ from rc_car_rl.core.episode import Episode, Intent, Pace
 _FEWEST_CRASHES = 3
 _TOLERATED_RISE = 2.0
 _CHANCE = 0.001
-# A crash this soon is at the place of the last one, where a backup left the car.
-_SAME_PLACE_M = 1.5
 
 
 @dataclass
@@ -34,7 +33,7 @@ def is_evidence(episode: Episode, intents: Sequence[Intent], config: Config) -> 
     """
     if episode.end != "collision":
         return True
-    is_away = episode.metres(config.step_s) > _SAME_PLACE_M
+    is_away = episode.metres(config.step_s) > SAME_PLACE_M
     is_excused = any(intent.is_random or intent.pace is Pace.CHECKING for intent in intents[-2:])
     return is_away and len(episode) > config.reset.short_steps and not is_excused
 

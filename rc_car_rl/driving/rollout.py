@@ -58,10 +58,16 @@ class Rollout:
         pose = self.states[index][:3] if self.states else None
         if not index:
             return Step(inputs, pose=pose)
-        version, intent = self.policy_infos[index - 1]["version"], self.intents[index - 1]
-        return Step(
-            inputs, info["asked"], info["applied"], version, info["latency_s"], intent, pose
-        )
+        said, intent = self.policy_infos[index - 1], self.intents[index - 1]
+        acted = info["asked"], info["applied"], said["version"], info["latency_s"]
+        return Step(inputs, *acted, intent, pose, said.get("policy_id", ""))
+
+    def forget_first_step(self) -> None:
+        """Start one observation later, so that a rollout with no end needs no more memory."""
+        seen = self.observations, self.env_infos, self.states, self.frames
+        for values in (*seen, self.actions, self.rewards, self.policy_infos, self.intents):
+            del values[:1]
+        self._episode = None
 
 
 OnStep = Callable[[Rollout], object]

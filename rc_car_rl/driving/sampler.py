@@ -1,7 +1,7 @@
 """Driving rollout after rollout into bags."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,13 +13,16 @@ from numpy.typing import NDArray
 
 from rc_car_rl.bags.format import Kind, Origin, Start, Summary
 from rc_car_rl.bags.recorder import MAX_WAITING_STEPS, Recorder
+from rc_car_rl.bags.stints import stints_of
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Pace, Step
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving
 from rc_car_rl.core.observation import HEADING, SPEED, inputs_of
+from rc_car_rl.driving.choice import ids_of, with_choice
 from rc_car_rl.driving.gentle import Record
 from rc_car_rl.driving.rollout import OnStep, Rollout, run_episode
+from rc_car_rl.driving.rollout_log import log_rollout
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.policy.driver import NO_DRIVER, Driver, DriverDecision, DriverState, PerCarDriver
 from rc_car_rl.policy.explore import exploring_driver
@@ -30,13 +33,6 @@ from rc_car_rl.run.directory import RunDir, bags_in
 log = logging.getLogger(__name__)
 
 _FIRST_STEPS = 50
-_ENDS_IN_THE_LOG = {
-    "collision": "crashed",
-    "timeout": "no crash",
-    "takeover": "taken over",
-    "fault": "fault",
-    "shutdown": "shut down",
-}
 
 
 class PolicySource(Protocol):
@@ -50,12 +46,17 @@ class PolicySource(Protocol):
     def why_stand(self) -> str:
         """A reason, if there is one, that ends the rollout and lets no other start."""
 
+    @property
+    def ids(self) -> Mapping[int, str]:
+        """The id of the file that drives under each version, where that is known."""
+
 
 class FixedPolicy(NamedTuple):
     """A source whose policy never changes."""
 
     driver: Driver | None = None
     why_stand: str = ""
+    ids: Mapping[int, str] = {}
 
 
 class Sampler:
@@ -95,7 +96,7 @@ class Sampler:
 
     @property
     def finished(self) -> bool:
-        return self.steps >= self._config.total_steps
+        return self._steps_left <= 0
 
     def drive(self) -> Rollout:
         """Drive and record the run's next rollout, or the one that a person is driving.
@@ -157,7 +158,8 @@ class Sampler:
             env, noting, self._rng, max_steps=max_steps, on_step=write_step, **where
         )
         if start:
-            self._finish(start, result)
+            summary = self._finish(start, result)
+            log_rollout(self._log_level, summary, result, self._rollouts, self.steps)
         self._check_room()
         return result
 
@@ -204,7 +206,9 @@ class Sampler:
     def _decide(
         self, driver: Driver, state: DriverState, observation: Any, rng: np.random.Generator
     ) -> DriverDecision:
-        self.last_decision = driver.decide(state, observation, rng)
+        decision = driver.decide(state, observation, rng)
+        info = {**decision.info, "policy_id": self._policies.ids.get(decision.version, "")}
+        self.last_decision = replace(decision, info=info)
         return self.last_decision
 
     def _check_recorder(self, *, can_wait: bool) -> None:
@@ -230,7 +234,7 @@ class Sampler:
         return self._config.total_steps - self.steps
 
     def _next(self) -> tuple[Kind, Driver, float]:
-        every = self._config.sampler.eval_every_steps
+        every = 0 if self._config.sampler.policy else self._config.sampler.eval_every_steps
         policy = self._policies.driver
         if policy and every and self.steps // every > self._evaluated_at // every:
             return "eval", policy, self._config.sampler.eval_steps
@@ -262,32 +266,19 @@ class Sampler:
             lens=self._env.car.lens,
         )
 
-    def _finish(self, start: Start, rollout: Rollout) -> None:
-        summary = Summary.of(start, rollout.episode, rollout.reason)
+    def _finish(self, start: Start, rollout: Rollout) -> Summary:
+        steps = map(rollout.step, range(len(rollout) + 1))
+        stints = stints_of(
+            steps, rollout.end, rollout.reason, start.step_s, start.profile.wheelbase_m
+        )
+        summary = Summary.of(start, rollout.episode, rollout.reason, stints)
         self.recorder.finish(summary)
         self._record.add(summary)
         if summary.kind == "train":
             self.steps += summary.steps
         else:
             self._evaluated_at = self.steps
-        if version := summary.policy_versions[-1]:
-            who = f"policy {version}, "
-        elif summary.human:
-            who = "a person, "
-        else:
-            last = rollout.intents[-1]
-            who = "random, " if last.is_random and last.action is None else ""
-        log.log(
-            self._log_level,
-            "%s %d: %5.1f m, %s%s; %sstep %d",
-            "rollout" if summary.kind == "train" else "evaluation",
-            self._rollouts,
-            summary.metres,
-            _ENDS_IN_THE_LOG[summary.end],
-            f" ({summary.reason})" if summary.reason else "",
-            who,
-            self.steps,
-        )
+        return summary
 
 
 def resume_sampler(
@@ -298,6 +289,7 @@ def resume_sampler(
     simulated: bool,
     policies: PolicySource | None = None,
     person: CarEnv | None = None,
+    make: Callable[..., Sampler] = Sampler,
 ) -> Sampler:
     """Return a sampler that carries on where the run's bags end."""
     run.recover_bags()
@@ -305,7 +297,7 @@ def resume_sampler(
     # The seed includes the count of folders, so a resumed run repeats no draw and no bag id.
     folders = len(bags_in(*run.drives.values(), run.quarantine, run.discarded))
     rng = np.random.default_rng(None if seed is None else (seed, folders))
-    sampler = Sampler(
+    sampler = make(
         env, run.drives, driven, simulated=simulated, rng=rng, policies=policies, person=person
     )
     if sampler.steps:
@@ -314,14 +306,20 @@ def resume_sampler(
 
 
 @contextmanager
-def sampler_in(run: RunDir, env: CarEnv, config: Config, *, trains: bool) -> Iterator[Sampler]:
-    """Hold the run in the sampler node's place. Only one that ``trains`` changes its config."""
+def sampler_in(
+    run: RunDir, env: CarEnv, config: Config, *, trains: bool, policy: object = None
+) -> Iterator[Sampler]:
+    """Hold the run in the sampler node's place. Only one that ``trains`` changes its config.
+
+    Where the opened ``policy`` that is to drive is a file, its rollouts go into its record.
+    """
     if simulated := env.car.is_simulated:
         run.refuse_real_drives()
     with run.held_by("sampler"):
         if trains or not run.has_config:
-            run.adopt(config, drives=True)
+            run.adopt(with_choice(run, config), drives=True)
         seed = None if env.state is None else config.seed
-        sampler = resume_sampler(run, env, seed, simulated=simulated)
+        policies = FixedPolicy(ids=ids_of(run, policy))
+        sampler = resume_sampler(run, env, seed, simulated=simulated, policies=policies)
         with closing(sampler.recorder):
             yield sampler

@@ -28,7 +28,7 @@ _FRAMES_AT_S = 3.0, 2.0, 1.0, 0.5, 0.25, 0.0
 _WIDEST_FRAME = 96
 
 # A drive is called simulated or real only where it is unlike the rest of its run.
-DriveKind = Literal["training", "evaluation", "imported", "recording", "simulated", "real"]
+DriveKind = Literal["training", "evaluation", "clip", "imported", "recording", "simulated", "real"]
 
 
 @dataclass(frozen=True)
@@ -168,6 +168,8 @@ def kind_of_drive(driven: Driven) -> DriveKind:
         return "simulated" if driven.entry.summary.simulated else "real"
     if not driven.is_own:
         return "imported"
+    if driven.is_clip:
+        return "clip"
     return "training" if driven.is_training else "evaluation"
 
 

@@ -3,11 +3,13 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
+from rc_car_rl.bags.stints import Stint
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.core.progress import OnProgress
@@ -31,6 +33,7 @@ from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.entry import Side
 from rc_car_rl.run.episode_facts import setup_warnings
 from rc_car_rl.run.metrics import losses_in
+from rc_car_rl.run.totals import totals_of
 from rc_car_rl.run.touch_log import hard_hits_in, touches_in
 from rc_car_rl.toolkit.evaluate import evaluate
 
@@ -144,6 +147,7 @@ def findings_of(
     )
     for kind, count in Counter(_unlike(d) for d in history.rollouts if d.is_unlike).items():
         notes.append(f"{kind}, from rates, the map, timing and stops: {count}.")
+    notes += _just_driving(run, history, config.step_s)
     counts = Counter(crash.cause for crash in crashes)
     newest = run.promoted_policy()
     return RunFindings(
@@ -237,6 +241,20 @@ def _totals(history: History, pools: Pools) -> dict[str, Any]:
     }
 
 
+def _just_driving(run: RunDir, history: History, step_s: float) -> list[str]:
+    """Return the notes on a car that just drove, whose bags are only of its mishaps."""
+    notes, totals = [], totals_of(run)
+    if stints := totals.real or totals.simulated:
+        total = reduce(Stint.plus, stints)
+        notes.append(
+            f"{total.steps * step_s / 60:.1f} min and {total.metres:.0f} m of just driving, from "
+            f"the rates above. Crashes: {total.crashes}. Takeovers: {total.takeovers}."
+        )
+    if clips := sum(driven.is_clip for driven in history.rollouts):
+        notes.append(f"Clips from before a crash or a takeover, from the rates: {clips}.")
+    return notes
+
+
 def _is_real(history: History) -> bool:
     """Return whether the run has drives, and trains on none that is simulated."""
     summaries = [d.entry.summary for d in history.rollouts if d.entry.status != "odd"]
@@ -271,7 +289,9 @@ def _driving(
             d for d in history.alike if d.entry.summary.kind == "eval"
         ),
         by_people=CrashRate.of(by_people),
-        imported=CrashRate.of(driven for driven in by_cars if not driven.is_own),
+        imported=CrashRate.of(
+            driven for driven in by_cars if not (driven.is_own or driven.is_clip)
+        ),
         random=_baseline(history, config, final),
         final=final,
         stints=learning.stints_of(history),

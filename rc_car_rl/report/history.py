@@ -44,7 +44,13 @@ class Driven:
     @property
     def is_training(self) -> bool:
         """Return whether it counts as this run's driving time."""
-        return self.entry.summary.kind == "train" and self.is_own and not self.is_unlike
+        is_whole = self.entry.summary.kind == "train" and not self.is_clip
+        return is_whole and self.is_own and not self.is_unlike
+
+    @property
+    def is_clip(self) -> bool:
+        """Return whether it was kept only for how it ended, so that it belongs in no rate."""
+        return self.entry.summary.is_clip
 
     @property
     def crashed(self) -> bool:

@@ -24,7 +24,7 @@ _MOCKABLE = {**_COMMON, "mock": False, "own_domain": False}
 PARAMETERS = {
     "mock_car": {**_MOCKABLE, "speed": 1.0, "mux_config": ""},
     "safety_gate": _MOCKABLE,
-    "sampler": _MOCKABLE,
+    "sampler": {**_MOCKABLE, "policy": ""},
     "trainer": {**_MOCKABLE, "preload": ""},
     "uploader": {**_COMMON, "to": ""},
     "serial_car": {**_COMMON, "port": "/dev/ttyACM0", "low_battery_v": 0.0},

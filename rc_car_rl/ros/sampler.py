@@ -4,6 +4,8 @@ import gc
 import logging
 import math
 import re
+import shlex
+import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from functools import partial
@@ -12,6 +14,8 @@ from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving, PolicyError
 from rc_car_rl.core.view import View
+from rc_car_rl.driving.choice import log_choice, named_choice, with_choice
+from rc_car_rl.driving.deployed import DeployedSampler
 from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.driving.rollout import Rollout, keep_driving
 from rc_car_rl.driving.sampler import Sampler, resume_sampler
@@ -38,22 +42,30 @@ def work(setup: NodeSetup) -> None:
     plan_on_one_core()
     patience_s = _MOCK_STANDS_S if setup.guard and config.minutes else math.inf
     with run.held_by("sampler"), ExitStack() as stack:
+        named = named_choice(setup.parameters["policy"], shlex.split(setup.parameters["set"]))
+        config = with_choice(run, config, named)
         run.adopt(config, drives=True)
+        log_choice(config)
         car = RosCar(config, use_sim_time=setup.parameters["use_sim_time"], _link=link)
         stack.callback(car.close)
         env = CarEnv(car, config)
         person = PersonEnv(car, config)
-        policies = PolicySwitch(run, config, time.perf_counter)
+        is_mock = threading.Event()
+        if setup.guard or car.is_simulated:
+            is_mock.set()
+        run.recover_bags()  # so that the record has them
+        policies = PolicySwitch(run, config, time.perf_counter, lambda: not is_mock.is_set())
+        make = partial(DeployedSampler, run) if config.sampler.policy else Sampler
         # It has no seed, since two cars that share a config must not share bag ids.
         sampler = resume_sampler(
-            run, env, None, simulated=bool(setup.guard), policies=policies, person=person
+            run, env, None, simulated=is_mock.is_set(), policies=policies, person=person, make=make
         )
         car.hands_over = True
         task = TaskParameters(setup, (env, person), policies)
         car.questions.facts = partial(_facts, sampler, policies, task, config)
         view = partial(_view_of, policies)
         link.chores.append(PlanView(link, car, config, sampler, view, car.questions.asked).publish)
-        link.chores += [link.check_hearing, partial(_notice_the_mock, sampler, car)]
+        link.chores += [link.check_hearing, partial(_notice_the_mock, sampler, car, is_mock)]
         gc.freeze()  # a full collection over torch's modules would take a tenth of a second
         with watching_policies(link, run, policies), closing(sampler.recorder), env:
             _drive(sampler, policies, car, link, patience_s)
@@ -139,6 +151,8 @@ def _view_of(policies: PolicySwitch) -> View | None:
     return driver.view if isinstance(driver, PlanningDriver) else None
 
 
-def _notice_the_mock(sampler: Sampler, car: RosCar) -> None:
+def _notice_the_mock(sampler: Sampler, car: RosCar, is_mock: threading.Event) -> None:
     """Mark the bags as simulated once a car's launch file turns out to be driving the mock."""
-    sampler.simulated |= car.is_simulated
+    if car.is_simulated:
+        sampler.simulated = True
+        is_mock.set()

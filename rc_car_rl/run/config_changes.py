@@ -19,6 +19,8 @@ def with_driving_of(previous: Config, config: Config, file: Path) -> Config:
     values = {**config.model_dump(), **previous.model_dump(include=_DRIVING_SECTIONS)}
     values["sampler"]["policy"] = previous.sampler.policy
     kept = validate(Config, values, str(file))
+    # A trainer beside a car that just drives is given no sampler.policy, and that is no news.
+    config = config.model_copy(update={"sampler": kept.sampler})
     if kept != config:
         log.warning(
             "only the sampler, or an edit of %s, changes how the car drives; ignoring %s",

@@ -93,7 +93,7 @@ def collect(
         config = _fitted(folder.in_own_colours(completed(policy, config)), folder)
     env = CarEnv(car, config) if car else SimEnv(config)
     driver = driver_of(policy, env, explore=explore, noise=noise)
-    with sampler_in(folder, env, config, trains=True) as sampler:
+    with sampler_in(folder, env, config, trains=True, policy=policy) as sampler:
         done = Collection(sampler.steps)
         if car:
             rollouts = _on_the_car(sampler, driver, steps, stop)

@@ -9,17 +9,18 @@ import yaml
 
 from rc_car_rl.core.config.earlier_profiles import CONFIG_VERSIONS
 from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, SHIPPED, profile_keys
-from rc_car_rl.core.config.sections import NO_CALIBRATION, Config, SimConfig
+from rc_car_rl.core.config.sections import BEST, NO_CALIBRATION, Config, SimConfig
 from rc_car_rl.core.config.yaml_file import parse_yaml, read_mapping, validate
 from rc_car_rl.core.errors import ConfigError
 
 _CALIBRATION_KEY = ("camera", "calibration")
+_POLICY_KEY = ("sampler", "policy")
 _PATH_KEYS = (
     _CALIBRATION_KEY,
     ("sim", "map"),
     ("sim", "photos"),
     ("trainer", "init_policy"),
-    ("sampler", "policy"),
+    _POLICY_KEY,
 )
 _PROFILE_KEY = ("car", "profile")
 
@@ -133,5 +134,7 @@ def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
         section = values.get(name)
         if isinstance(section, dict) and isinstance(section.get(key), str):
             if (name, key) == _CALIBRATION_KEY and section[key].lower() == NO_CALIBRATION:
+                continue
+            if (name, key) == _POLICY_KEY and section[key] == BEST:
                 continue
             section[key] = str((folder / Path(section[key]).expanduser()).absolute())

@@ -36,6 +36,7 @@ from rc_car_rl.core.config.profile import YAW_RATES, Profile, Thresholds
 from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, dump_profile, load_profile, shipped
 
 CONFIG_VERSION = 4
+BEST = "best"  # as sampler.policy, the one with the best record on the car
 BUILT_IN_BACKENDS = ("raycast", "mujoco")
 _ONLY_ON = {
     **dict.fromkeys(("world", "camera", "photos"), "mujoco"),
