@@ -14,7 +14,7 @@ from commands import result_of
 from folders import SAMPLES
 from pages import Page
 from rc_car_rl import Dataset, RcCarError, collect, load_config, playback, read_episode, score
-from rc_car_rl.bags.format import read_summary
+from rc_car_rl.bags.format import mcap_of, read_summary
 from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.bags.trace import read_trace
 from rc_car_rl.core.config.profile_file import load_profile
@@ -24,6 +24,8 @@ from rc_car_rl.model.file import load_policy
 from rc_car_rl.report.evaluations import evaluations_in
 from rc_car_rl.run.decisions import decisions_in
 from rc_car_rl.run.directory import RunDir, bags_in
+from rc_car_rl.run.policies import id_of
+from rc_car_rl.run.record import record_of, with_stints
 from rc_car_rl.setup.progress import Progress
 from rc_car_rl.training import loops
 
@@ -48,6 +50,8 @@ JOINED = RunDir(SAMPLE.path.with_name("format_6"))
 RANGED = RunDir(SAMPLE.path.with_name("format_7"))
 # Bags of format 8, with scans and no frames, a lidar's policy 4 and checkpoint 5, and a profile 2.
 SCANNED = RunDir(SAMPLE.path.with_name("format_8"))
+# A bag of format 9 with its stints, and the clip and the totals of a policy that then just drove.
+DEPLOYED = RunDir(SAMPLE.path.with_name("format_9"))
 
 
 def recorded_in(folder):
@@ -60,7 +64,7 @@ RECORDED = recorded_in(SAMPLE.path)
 @pytest.mark.parametrize(
     "bag",
     bags_in(SAMPLE.bags, BUGGY.bags, IMPORTED.imports, STUDENT.bags, PLANNED.bags)
-    + bags_in(JOINED.imports, RANGED.bags),
+    + bags_in(JOINED.imports, RANGED.bags, DEPLOYED.bags),
     ids=lambda bag: bag.name,
 )
 def test_a_stored_bag_gives_the_episode_that_was_driven(bag):
@@ -241,6 +245,26 @@ def test_a_format_8_bag_has_its_scans_and_its_policy_drives_and_resumes(tmp_path
     trainer = loops.train(run, config, 1, threading.Event(), no_progress)
     assert (trainer.learner.updates, trainer.publisher.version) == (6, 2)
     assert collect(SCANNED.policy_file(1), tmp_path / "new", 3, config).steps == 3
+
+
+def test_format_9_bags_and_totals_give_the_record_that_they_did():
+    assert [summary.is_clip for summary in DEPLOYED.driven()] == [False, True]
+    (record,) = record_of(DEPLOYED)
+    assert record.model_dump() == pytest.approx(recorded_in(DEPLOYED.path)["record"], abs=0.01)
+
+
+@pytest.mark.parametrize("sample", [RANGED, SCANNED], ids=["format 7", "format 8"])
+def test_earlier_bags_are_read_once_for_their_policys_record(sample, tmp_path):
+    run = RunDir(shutil.copytree(sample.path, tmp_path / "run"))
+    (summary,) = (each for each in run.driven() if each.policy_versions == [1])
+    (record,) = record_of(run)
+    assert (record.policy_id, record.steps) == (
+        id_of(run.policy_file(1).read_bytes()),
+        summary.steps,
+    )
+    assert record.fair_m < record.metres == pytest.approx(summary.metres, abs=0.3)
+    mcap_of(run.drives[summary.kind] / summary.id).unlink()
+    assert [each.model_dump() for each in with_stints(run, summary).stints] == [record.model_dump()]
 
 
 def test_a_profile_of_version_2_and_a_setups_progress_open():

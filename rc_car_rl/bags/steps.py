@@ -79,9 +79,10 @@ class StoredStep(NamedTuple):
     def driving(self) -> Step:
         """Return who drove the step, with what intent, and how the car moved. It has no frame."""
         unread = None, 0, self.codec, ObservationConfig(), self.start.max_steer_rad
+        state = reading_of(self.messages, *unread).state
         number = int(self.record.get("policy_id", 0))
         return Step(
-            {"state": reading_of(self.messages, *unread).state},
+            {"state": state, "goal": np.array(self._numbers(_GOAL), np.float32)},
             policy_version=int(self.record.get("policy_version", 0)),
             intent=self.intent,
             policy_id=f"{number:0{ID_DIGITS}x}" if number else "",

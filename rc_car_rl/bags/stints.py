@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 from rc_car_rl.core.episode import ALSO_CRASHED, Pace, Step
+from rc_car_rl.core.observation import SPEED
 from rc_car_rl.core.odometry import Steering, moves_of
 
 ID_DIGITS = 12  # of a policy's SHA-256, which is as many as a step's record holds exactly
@@ -70,8 +71,9 @@ class StintCounter:
         stint.metres += abs(metres)
         self._is_fair = self._rollout_m > SAME_PLACE_M and not (_explores(last) or _explores(step))
         if self._is_fair:
-            stint.fair_m += abs(metres)
-            self._span_fair_m += abs(metres)
+            fair_m = abs(metres) * _share_of_speed(step)
+            stint.fair_m += fair_m
+            self._span_fair_m += fair_m
         if self._span_m >= _SPAN_M:
             self._close_span()
 
@@ -116,6 +118,13 @@ def stints_of(
     for step in steps:
         counter.add(step)
     return counter.stints(end, reason)
+
+
+def _share_of_speed(step: Step) -> float:
+    """Return how much a step is worth, since a car that is held to a crawl has an easier task."""
+    is_held = step.intent is not None and step.intent.pace is Pace.LEARNING
+    speed_mps, goal_mps = abs(float(step.state[SPEED])), float(step.inputs["goal"][0])
+    return speed_mps / goal_mps if is_held and speed_mps < goal_mps else 1.0
 
 
 def _explores(step: Step) -> bool:

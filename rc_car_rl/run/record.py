@@ -53,6 +53,13 @@ def record_of(run: RunDir, *, only_real: bool = False) -> list[Stint]:
     ]
 
 
+def with_stints(run: RunDir, summary: Summary) -> Summary:
+    """Return a summary that says all that the record needs, so that its bag may be freed."""
+    if summary.stints is not None or not any(summary.policy_versions):
+        return summary
+    return summary.model_copy(update={"stints": _OlderBags(run).stints_of(summary)})
+
+
 def _counts_of(stint: Stint, sign: int) -> Stint:
     bare = Stint(policy_id=stint.policy_id, policy_version=stint.policy_version)
     return bare.model_copy(update={key: sign * getattr(stint, key) for key in _COUNTS})

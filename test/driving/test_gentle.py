@@ -19,7 +19,7 @@ QUIET = "sampler.random_steps=0", "sampler.epsilon=[[0, 0]]", "sampler.gaussian=
 
 
 def rollouts(*metres, end="collision", human=False):
-    return [SimpleNamespace(metres=m, end=end, human=human) for m in metres]
+    return [SimpleNamespace(metres=m, end=end, human=human, is_clip=False) for m in metres]
 
 
 def test_speed_is_earned_by_driving_far_and_lost_by_crashing():

@@ -204,10 +204,9 @@ def test_learn_ends_with_the_reason_where_training_cannot_help(trained):
         loops.learn(trained, trained.load_config(None, ["minutes=1"]), GO_ON, no_progress)
 
 
-def test_a_pinned_policy_that_does_not_fit_stops_the_sampler_with_two_ways_out(trained, tmp_path):
+def test_a_chosen_policy_that_does_not_fit_keeps_the_car_still_with_two_ways_out(trained, tmp_path):
     run = RunDir(tmp_path / "other")
-    with pytest.raises(RcCarError, match=r"sampler\.policy to another, or to null") as refusal:
-        start(run, f"sampler.policy={trained.path}", *FASTER)
-    named = re.search("Start again with (.*), or set", str(refusal.value))[1]
+    why = start(run, f"sampler.policy={trained.path}", *FASTER).why_stand
+    named = re.search("Start again with (.*), or launch .* policy:=learn", why)[1]
     assert start(run, *named.split()).driver.version == 1
     assert start(run, "sampler.policy=null").why_stand == ""

@@ -178,8 +178,8 @@ def test_the_sampler_drives_the_student_that_it_is_given_and_no_other_policy(tmp
 
 def test_a_student_that_cannot_drive_stops_the_sampler_and_none_starts_a_trainer(run, tmp_path):
     student = student_file(tmp_path, "observation.width=32")
-    with pytest.raises(RcCarError, match=r"sampler\.policy.*made for observation"):
-        PolicySwitch(run, load_config(None, [f"sampler.policy={student}"]))
+    switch = PolicySwitch(run, load_config(None, [f"sampler.policy={student}"]))
+    assert "sampler.policy: it was made for observation" in switch.why_stand
     with pytest.raises(RcCarError, match="is a student"):
         result_of("train", run.path, "--set", f"trainer.init_policy={student}")
 
