@@ -61,13 +61,16 @@ class StintCounter:
         if last is None:
             return
         stint = self._stint_of(step)
+        stint.steps += 1
+        if not step.policy_version:  # Only a policy has a record.
+            self._is_fair = False
+            return
         moves = moves_of(np.stack((last.state, step.state)), self._steering, self._step_s)
         metres, turn_rad = float(moves.metres[0]), float(moves.turns_rad[0])
         self._span += cmath.rect(metres, self._yaw_rad + turn_rad / 2)
         self._yaw_rad += turn_rad
         self._span_m += abs(metres)
         self._rollout_m += abs(metres)
-        stint.steps += 1
         stint.metres += abs(metres)
         self._is_fair = self._rollout_m > SAME_PLACE_M and not (_explores(last) or _explores(step))
         if self._is_fair:

@@ -86,7 +86,7 @@ def ids_of(run: RunDir, policy: object) -> dict[int, str]:
 
 def log_choice(config: Config) -> None:
     if policy := config.sampler.policy:
-        log.info("just driving, with %s. To learn again, launch with policy:=%s", policy, LEARN)
+        log.info("just driving (%s). To learn again, launch with policy:=%s", policy, LEARN)
     else:
         log.info("learning, so the car explores. To just drive, launch with policy:=%s", BEST)
 
