@@ -101,17 +101,15 @@ def why_none(ranked: list[Ranked]) -> str:
     return f"no usable policy has gone {PROVEN_M:g} m between mishaps on this car"
 
 
-def policy_named(path: Path, run: RunDir | None = None, config: Config | None = None) -> Path:
-    """Return the file that a POLICY stands for: itself, a run's newest, ``RUN/best`` or ``best``.
+def policy_named(path: Path, config: Config | None = None) -> Path:
+    """Return the file that a POLICY stands for: itself, a run's newest, or that of ``RUN/best``.
 
-    Plain ``best`` is that of ``run``. It must fit ``config``, or else the run's own.
+    The best must fit ``config``, or else its run's own.
     """
-    if path.name != BEST or (path.exists() and not (run and path == Path(BEST))):
+    if path.name != BEST or path.exists():
         return policy_path(path)
-    if path.parent != Path():
-        run = RunDir(path.parent)
-    elif not run:
-        raise PolicyError(f"say whose best policy you mean, as in runs/car/{BEST}")
+    if not (run := RunDir(path.parent)).has_config:
+        raise PolicyError(f"{path.parent} is no run, so name one, as in runs/car/{BEST}")
     return best_of(run, config or run.load_config(None, []))[0]
 
 

@@ -94,7 +94,7 @@ def log_choice(config: Config) -> None:
 def _bytes_of(run: RunDir, source: Path, config: Config) -> bytes:
     # The config has the copy's whole path, and the run may have moved since.
     moved = kept_in(run) / source.name
-    file = moved if moved.is_file() else policy_named(source, config=config)
+    file = moved if moved.is_file() else policy_named(source, config)
     try:
         read_policy(data := read_bytes(file))
     except PolicyError as error:

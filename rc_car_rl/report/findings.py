@@ -141,13 +141,13 @@ def findings_of(
     card_maker = CardMaker(history, config, pools.cache, predictor)
     crashes, left_out = _crashes(card_maker, "", stage("crashes"))
     scores, notes = scores_of(run, history, config)
+    notes += _just_driving(run, history, config.step_s)
     evaluated = crashes_of(run, scores[0] if scores else None)
     evaluation_crashes, also_left_out = _crashes(
         replace(card_maker, history=evaluated), _EVALUATED, stage("evaluation")
     )
     for kind, count in Counter(_unlike(d) for d in history.rollouts if d.is_unlike).items():
         notes.append(f"{kind}, from rates, the map, timing and stops: {count}.")
-    notes += _just_driving(run, history, config.step_s)
     counts = Counter(crash.cause for crash in crashes)
     newest = run.promoted_policy()
     return RunFindings(

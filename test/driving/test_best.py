@@ -196,8 +196,7 @@ def test_a_file_that_cannot_be_read_keeps_the_car_still_also_at_the_next_launch(
 
 
 def test_best_names_a_policy_only_with_a_run(driven):
-    good = driven.policy_file(GOOD)
-    assert policy_named(Path("best"), driven) == policy_named(driven.path / "best") == good
+    assert policy_named(driven.path / "best") == driven.policy_file(GOOD)
     with pytest.raises(PolicyError, match="runs/car/best"):
         policy_named(Path("best"))
 
