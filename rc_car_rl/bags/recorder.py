@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from rc_car_rl.bags.format import Start, Summary
+from rc_car_rl.bags.heavy_frames import with_light_frames
 from rc_car_rl.bags.steps import step_message
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.core.car import Message
@@ -51,9 +52,8 @@ class Recorder:
         self._submit(partial(self._finish, summary))
 
     def later(self, write: Callable[[], None]) -> None:
-        """Have the thread write something that is not a bag."""
-        self._submit(write)
-        self._submit(self._look_for_room)
+        """Have the thread do other slow work, in turn with the bags."""
+        self._submit(partial(self._do, write))
 
     def wait(self) -> None:
         """Return when all that was handed over is on the disk."""
@@ -98,11 +98,16 @@ class Recorder:
 
     def _add(self, step: Step, messages: list[Message]) -> None:
         assert self._writer
+        messages = with_light_frames(messages, step.inputs.get("image"), self._writer.codec)
         self._writer.write([*messages, step_message(messages[-1].time_ns, step)])
         if time.monotonic() - self._synced_s > _SYNC_EVERY_S:
             self._writer.sync()
             self._synced_s = time.monotonic()
             self._look_for_room()
+
+    def _do(self, write: Callable[[], None]) -> None:
+        write()
+        self._look_for_room()
 
     def _look_for_room(self) -> None:
         self.lacks_room = lack_of_room(self._folder, self._min_free_mb)

@@ -36,7 +36,7 @@ def evaluate_on_car(
         env = CarEnv(car, config.model_copy(update=changes))
         driver = driver_of(policy, env)
         console.print(f"The bags go to {run.drives['eval']}")
-        with sampler_in(run, env, config, trains=False) as sampler:
+        with sampler_in(run, env, config, trains=False, policy=policy) as sampler:
             for attempt in attempts(sampler, driver, supervisor, config, stop.is_set):
                 if attempt.drive:
                     drives.append(attempt.drive)

@@ -74,7 +74,10 @@ def evaluate(
         _check_crash_sheet(crash_sheet, plot)
     if len(policies) > _MOST_POLICIES:
         raise ConfigError(f"that is {len(policies)} policies, and the limit is {_MOST_POLICIES}")
-    config_file = config_file or (first_config(out, policies[0]) if car else None)
+    if out and policies == ["best"]:
+        policies = [f"{out}/best"]
+    its_run = policies[0].removesuffix("/best")
+    config_file = config_file or (first_config(out, its_run) if car else None)
     flags = options.with_flags(overrides, sim__map=map_file, seed=seed)
     sources = {name: opened(name) for name in policies}
     config = simulator_config([] if car else list(sources.values()), config_file, flags)

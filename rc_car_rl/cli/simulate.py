@@ -155,7 +155,7 @@ def _open_run(
     config = config.model_copy(update={"minutes": config.minutes or BENCHMARK_MINUTES})
     if command == "demo" and config.sampler.policy:
         raise ConfigError(
-            "demo learns, and with sampler.policy its car would just drive, for ever. Add --set "
+            "demo learns, and with sampler.policy its car would just drive. Add --set "
             "sampler.policy=null, or use mock.launch.xml"
         )
     if command == "demo":

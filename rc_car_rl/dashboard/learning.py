@@ -21,7 +21,8 @@ def progress_of(listing: Listing) -> dict[str, Any]:
     counted = [
         entry
         for entry in driven
-        if entry.labelled and not entry.summary.human and entry.status in _IN_THE_CURVE
+        if entry.labelled and entry.status in _IN_THE_CURVE
+        if not (entry.summary.human or entry.summary.is_clip)
     ]
     return {
         "holdings": _counts([*listing.imported, *listing.driven]),

@@ -4,11 +4,15 @@ import math
 import sys
 from collections import deque
 from functools import partial
+from itertools import count
 from typing import Any
 
+from rc_car_rl.bags.heavy_frames import with_light_frames
 from rc_car_rl.bags.stints import StintCounter
+from rc_car_rl.car.codec import MessageCodec, codec_of
 from rc_car_rl.core.car import Message
-from rc_car_rl.core.errors import PersonIsDriving, PolicyError
+from rc_car_rl.core.episode import Step
+from rc_car_rl.core.errors import Interruption, PersonIsDriving, PolicyError
 from rc_car_rl.driving.rollout import Rollout, run_episode
 from rc_car_rl.driving.rollout_log import log_drive
 from rc_car_rl.driving.sampler import Sampler
@@ -17,8 +21,9 @@ from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.totals import Totals, totals_of
 
 CLIP_S = 30.0
-_MAX_CLIP_BYTES = 200_000_000  # of its messages, which wait in memory
 _SAVE_EVERY_S = 5.0
+
+_Clip = deque[list[Message]]  # of each of a rollout's newest observations
 
 
 class DeployedSampler(Sampler):
@@ -27,12 +32,14 @@ class DeployedSampler(Sampler):
     def __init__(self, run: RunDir, *arguments: Any, **keywords: Any) -> None:
         self._run, self._totals = run, totals_of(run)
         super().__init__(*arguments, **keywords)
+        # A run that has had its minutes has finished learning, and may now drive for any time.
+        self._steps_to_go = super()._steps_left if super()._steps_left > 0 else math.inf
         # No bag grows with the rollout, so nothing calls for a stop, which would also cut a clip.
         self._env.config = self._env.config.model_copy(update={"max_rollout_steps": sys.maxsize})
 
     @property
     def _steps_left(self) -> float:
-        return math.inf
+        return self._steps_to_go
 
     def drive(self) -> Rollout:
         """Drive until something ends the rollout, and return as much of it as a clip holds."""
@@ -45,19 +52,28 @@ class DeployedSampler(Sampler):
 
     def _just_drive(self) -> Rollout:
         env, step_s = self._env, self._config.step_s
-        clip = _Clip(round(CLIP_S / step_s))
+        clip_steps, codec = round(CLIP_S / step_s), codec_of(env.car.profile)
+        clip: _Clip = deque(maxlen=clip_steps + 1)
+        numbers = count()
         counter = StintCounter(step_s, env.car.profile.wheelbase_m)
         save_every = max(round(_SAVE_EVERY_S / step_s), 1)
 
         def on_step(so_far: Rollout) -> None:
             if not len(so_far):
                 self._rescues += so_far.env_infos[0]["rescues"]
-            counter.add(so_far.step(len(so_far)))
-            clip.add(so_far, env.reading.messages)
-            if len(so_far) and clip.seen % save_every == 0:
+            else:
+                self._steps_to_go -= 1
+            counter.add(step := so_far.step(len(so_far)))
+            clip.append(messages := list(env.reading.messages))
+            self.recorder.later(partial(_lighten, messages, step, codec))
+            if len(so_far) > clip_steps:
+                so_far.forget_first_step()
+            if next(numbers) % save_every == 0 and len(so_far):
                 self._save(self._totals.plus(counter.stints(), simulated=self.simulated))
             self._check_recorder(can_wait=bool(so_far.states))
             self._check_policy(so_far)
+            if self.finished:
+                raise Interruption("shutdown", "its minutes are over")
 
         self.last_bag = None
         self._check_room()
@@ -80,31 +96,15 @@ class DeployedSampler(Sampler):
     def _save(self, totals: Totals) -> None:
         self.recorder.later(partial(totals.save, self._run))
 
-    def _write(self, rollout: Rollout, clip: "_Clip") -> None:
+    def _write(self, rollout: Rollout, clip: _Clip) -> None:
         start = self._start("train", rollout, human=False).model_copy(update={"is_clip": True})
         self.last_bag = self._folders["train"] / start.id
-        self.recorder.begin(self.last_bag, start, clip.messages[0][0].time_ns - 1)
-        for index, messages in enumerate(clip.messages):
+        self.recorder.begin(self.last_bag, start, clip[0][0].time_ns - 1)
+        for index, messages in enumerate(clip):
             self.recorder.add(rollout.step(index), messages)
         self._finish(start, rollout)
 
 
-class _Clip:
-    """The messages of a rollout's newest observations. It has the rollout forget the others."""
-
-    def __init__(self, most_steps: int) -> None:
-        self._most_steps = most_steps
-        self.messages: deque[list[Message]] = deque()
-        self.seen = self._bytes = 0
-
-    def add(self, rollout: Rollout, messages: list[Message]) -> None:
-        self.seen += 1
-        self.messages.append(messages)
-        self._bytes += _size_of(messages)
-        while len(rollout) > (1 if self._bytes > _MAX_CLIP_BYTES else self._most_steps):
-            self._bytes -= _size_of(self.messages.popleft())
-            rollout.forget_first_step()
-
-
-def _size_of(messages: list[Message]) -> int:
-    return sum(len(message.body) for message in messages if isinstance(message.body, bytes))
+def _lighten(messages: list[Message], step: Step, codec: MessageCodec) -> None:
+    """Shrink a step's frame as its bag would, since half a minute of raw ones is over 100 MB."""
+    messages[:] = with_light_frames(messages, step.inputs.get("image"), codec)

@@ -13,6 +13,7 @@ import gymnasium
 
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError, PolicyError
+from rc_car_rl.driving.best import policy_named
 from rc_car_rl.driving.foreign import function_driver, predict_driver, space_driver
 from rc_car_rl.driving.foreign_env import CastingDriver, check_spaces
 from rc_car_rl.env.car_env import CarEnv
@@ -27,7 +28,6 @@ from rc_car_rl.policy.planning_driver import PlanningDriver
 from rc_car_rl.policy.predictor import Predictor, StudentPredictor
 from rc_car_rl.policy.student_driver import StudentDriver
 from rc_car_rl.policy.trained import Timer, TrainedDriver
-from rc_car_rl.run.policies import policy_path
 from rc_car_rl.sim.sim_car import SimCar
 
 BUILT_IN = ("random", "expert")
@@ -61,7 +61,7 @@ def opened(policy: Any) -> Any:
     """Read a file or a run into a PolicyFile, and return any other policy as it is."""
     if not isinstance(policy, str | Path) or policy in BUILT_IN:
         return policy
-    path = policy_path(Path(policy).expanduser())
+    path = policy_named(Path(policy).expanduser())
     with PolicyFile(path, b"").named():
         return PolicyFile(path, read_bytes(path))
 

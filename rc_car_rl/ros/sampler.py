@@ -14,8 +14,8 @@ from rc_car_rl.core.car import SECOND_NS
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import BagError, Interruption, PersonIsDriving, PolicyError
 from rc_car_rl.core.view import View
-from rc_car_rl.driving.cores import plan_on_one_core
 from rc_car_rl.driving.choice import log_choice, named_choice, with_choice
+from rc_car_rl.driving.cores import plan_on_one_core
 from rc_car_rl.driving.deployed import DeployedSampler
 from rc_car_rl.driving.policy_switch import PolicySwitch
 from rc_car_rl.driving.rollout import Rollout, keep_driving
@@ -70,7 +70,7 @@ def work(setup: NodeSetup) -> None:
         with watching_policies(link, run, policies), closing(sampler.recorder), env:
             _drive(sampler, policies, car, link, patience_s)
     if sampler.finished:
-        log.info("the run holds its %g minutes; set minutes higher to drive on", config.minutes)
+        log.info("the run has had its %g minutes; set minutes higher to drive on", config.minutes)
     log.info("stopped after %d steps", sampler.steps)
 
 

@@ -18,6 +18,7 @@ from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.core.files import sync
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.run.directory import RunDir, bags_in
+from rc_car_rl.run.record import with_stints
 from rc_car_rl.run.remote_run import RemoteRun
 
 _BAGS_AT_ONCE = 20
@@ -84,7 +85,7 @@ def refuse_trainers_run(run: RunDir) -> None:
 
 def summary_to_keep(run: RunDir, bag: Path) -> Summary:
     """Return what ``RunDir.driven`` is to say of a bag for ever. Its MCAP file is still there."""
-    return read_summary(bag)
+    return with_stints(run, read_summary(bag))
 
 
 def _candidates(run: RunDir, result: Freeing) -> Iterator[_Candidate]:

@@ -2,18 +2,21 @@ import threading
 from contextlib import closing
 from functools import partial
 
+import cv2
 import numpy as np
 import pytest
 from records import new_run, promote
 
 from commands import result_of
-from drives import quick_config
+from drives import quick_config, record
 from pages import Page
 from rc_car_rl import SimCar, collect, read_episode
 from rc_car_rl.bags.format import METADATA_FILE
 from rc_car_rl.bags.recover import recover
+from rc_car_rl.car import topics
+from rc_car_rl.car.messages import message_class, named
+from rc_car_rl.core.car import Message
 from rc_car_rl.core.errors import Interruption, PersonIsDriving, RcCarError
-from rc_car_rl.driving import deployed
 from rc_car_rl.driving.deployed import DeployedSampler
 from rc_car_rl.driving.sampler import FixedPolicy, resume_sampler
 from rc_car_rl.env.car_env import CarEnv
@@ -24,7 +27,7 @@ from rc_car_rl.run.policies import id_of
 from rc_car_rl.run.record import record_of
 from rc_car_rl.run.totals import Totals, totals_of
 
-LIMITS = "minutes=0.1", "max_rollout_steps=50", "sampler.eval_every_steps=1"
+LIMITS = "max_rollout_steps=50", "sampler.eval_every_steps=1"
 CONFIG = quick_config("sampler.policy=best", *LIMITS)
 CLIP_STEPS = 120
 
@@ -44,7 +47,7 @@ class Scripted(SimCar):
         return super().sense(at_ns)
 
 
-def just_drive(run, safe, trouble=None, **keywords):
+def just_drive(run, safe, trouble=None, config=CONFIG, **keywords):
     """Return a sampler whose policy swerves, and the list of all that the policy sees."""
     seen = []
 
@@ -55,7 +58,7 @@ def just_drive(run, safe, trouble=None, **keywords):
         assert not state.may_check
         return DriverDecision(state.after(observation), np.array([0.15], "f4"), version=1)
 
-    env = CarEnv(car := Scripted(CONFIG), CONFIG)
+    env = CarEnv(car := Scripted(config), config)
     policies = FixedPolicy(PerCarDriver(swerve), ids={1: "abcdef012345"})
     make = partial(DeployedSampler, run)
     sampler = resume_sampler(run, env, 0, simulated=True, policies=policies, make=make, **keywords)
@@ -93,6 +96,18 @@ def test_of_the_other_endings_only_a_takeover_leaves_a_bag_and_totals_add_up(tmp
     assert [(s.steps, s.takeovers) for s in totals_of(run).simulated] == [(24, 2 * bags)]
 
 
+@pytest.mark.parametrize(("learned", "steps"), [(0, 24), (0.05, 12), (0.1, 60), (0.2, 60)])
+def test_it_drives_what_is_left_of_its_minutes_or_else_with_no_limit(tmp_path, learned, steps):
+    run = new_run(tmp_path)
+    if learned:
+        record(run, quick_config(f"minutes={learned}"))
+    config = quick_config("sampler.policy=best", "minutes=0.1")
+    sampler, seen = just_drive(run, 59, Interruption("takeover", ""), config)
+    with closing(sampler.recorder):
+        sampler.drive()
+    assert (len(seen), sampler.finished) == (steps, steps < 60)
+
+
 def test_a_kill_loses_only_the_last_seconds_of_the_totals(tmp_path):
     sampler, _ = just_drive(run := new_run(tmp_path), 70, MemoryError())
     with closing(sampler.recorder), pytest.raises(MemoryError):
@@ -100,8 +115,7 @@ def test_a_kill_loses_only_the_last_seconds_of_the_totals(tmp_path):
     assert 50 <= totals_of(run).simulated[0].steps <= 70
 
 
-def test_large_frames_shorten_the_clip_and_a_hung_disk_holds_up_no_step(tmp_path, monkeypatch):
-    monkeypatch.setattr(deployed, "_size_of", lambda messages: 20_000_000)
+def test_a_hung_disk_holds_up_no_step(tmp_path, monkeypatch):
     disk = threading.Event()
     monkeypatch.setattr(Totals, "save", lambda *_: disk.wait(60))
     sampler, _ = just_drive(run := new_run(tmp_path), 45, Interruption("takeover", ""))
@@ -109,8 +123,25 @@ def test_large_frames_shorten_the_clip_and_a_hung_disk_holds_up_no_step(tmp_path
         rollout = sampler.drive()
         assert not bags_in(run.bags)
         disk.set()
-    assert len(rollout.observations) == 10
     assert read_episode(sampler.last_bag, CONFIG) == rollout.episode
+
+
+def test_heavy_frames_wait_for_a_clip_in_their_light_form(tmp_path, monkeypatch):
+    sense, camera, held = Scripted.sense, CONFIG.car.profile.sensors.camera.topic, []
+    jpeg = cv2.imencode(".jpg", np.random.default_rng(0).integers(0, 256, (480, 640, 3), "u1"))[1]
+    frame = message_class(topics.COMPRESSED_IMAGE)(named(0, {}).header, "jpeg", jpeg)
+
+    def with_a_heavy_frame(car, at_ns):
+        (reading := sense(car, at_ns)).messages.append(Message(camera, at_ns, frame))
+        return reading
+
+    monkeypatch.setattr(Scripted, "sense", with_a_heavy_frame)
+    sampler, _ = just_drive(new_run(tmp_path), 2, Interruption("takeover", ""))
+    monkeypatch.setattr(sampler, "_write", lambda rollout, clip: held.extend(clip))
+    with closing(sampler.recorder):
+        sampler.drive()
+    assert [messages[-1].topic for messages in held] == [topics.ROLLOUT_IMAGE] * 3
+    assert not any(message.body is frame for messages in held for message in messages)
 
 
 def test_a_persons_drive_is_kept_whole_and_is_in_no_record(tmp_path, monkeypatch):
