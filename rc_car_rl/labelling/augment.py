@@ -10,10 +10,10 @@ def augmented(images: Tensor, masks: Tensor, generator: torch.Generator) -> tupl
 
     ``images`` are [n, channels, height, width], to 255, and ``masks`` [n, height, width], to 1.
     """
-    count, channels, height, width = images.shape
+    (count, channels, height, width), device = images.shape, images.device
 
     def spread(size: float, *shape: int) -> Tensor:
-        return size * (2 * torch.rand((count, *shape), generator=generator) - 1)
+        return size * (2 * torch.rand((count, *shape), generator=generator, device=device) - 1)
 
     # A camera on a car looks every way, but pitches and rolls only a little.
     zoom = spread(0.06).exp()
@@ -28,7 +28,8 @@ def augmented(images: Tensor, masks: Tensor, generator: torch.Generator) -> tupl
     both = torch.where(spread(1, 1, 1, 1) > -0.5, moved, sharp)
 
     # Half take one side from another frame, or a few dozen would be known by their walls.
-    xs, ys = torch.linspace(-1, 1, width), torch.linspace(-1, 1, height)[:, None]
+    xs = torch.linspace(-1, 1, width, device=device)
+    ys = torch.linspace(-1, 1, height, device=device)[:, None]
     is_spliced = (xs + spread(1.5, 1, 1, 1) * ys > spread(1, 1, 1, 1)) & (spread(1, 1, 1, 1) > 0)
     both = torch.where(is_spliced, both.roll(1, 0), both)
 

@@ -3,6 +3,8 @@
 import hashlib
 import math
 import threading
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +25,8 @@ from rc_car_rl.labelling.segmenter import (
     iou,
     load_segmenter,
 )
-from rc_car_rl.model.optim import Adam, device_of
+from rc_car_rl.model.devices import faster_device, first_device, on_device
+from rc_car_rl.model.optim import Adam
 from rc_car_rl.model.tensor_file import pack_tensors, unpack_tensors
 from rc_car_rl.policy.array_file import Header, read_bytes
 
@@ -65,12 +68,21 @@ def train_segmenter(
         if (done := load_segmenter(out)).info.recipe == recipe.hexdigest():
             return done
         raise LabelError(f"{out} is another segmenter; move it, or choose another --out")
-    trainer = _SegmenterTrainer(train, config, out.with_suffix(".checkpoint"), recipe.hexdigest())
+    checkpoint = out.with_suffix(".checkpoint")
+    trainer_on = partial(_SegmenterTrainer, train, config, checkpoint, recipe.hexdigest())
+
+    def rehearsal(device: torch.device) -> Callable[[], None]:
+        return partial(trainer_on(device).update, updates)
+
+    name = config.trainer.device
+    trainer = trainer_on(faster_device(rehearsal) if name == "auto" else first_device(name))
     while trainer.updates < updates:
         if stop.is_set():
             trainer.save()
             return None
         trainer.update(updates)
+        if trainer.updates % _UPDATES_BETWEEN_SAVES == 0:
+            trainer.save()
         on_progress(trainer.updates, updates)
     train_iou, holdout_iou = (
         iou(chances(trainer.network, part.images) > 0.5, part.truth) for part in (train, holdout)
@@ -84,18 +96,20 @@ def train_segmenter(
     )
     segmenter = Segmenter(info, trainer.network)
     write_whole(out, segmenter.pack())
-    trainer.checkpoint.unlink(missing_ok=True)
+    checkpoint.unlink(missing_ok=True)
     return segmenter
 
 
 class _SegmenterTrainer:
-    def __init__(self, train: Outlines, config: Config, checkpoint: Path, recipe: str) -> None:
+    def __init__(
+        self, train: Outlines, config: Config, checkpoint: Path, recipe: str, device: torch.device
+    ) -> None:
         self.checkpoint = checkpoint
         self.updates = 0
         self._train = train
         self._seed = config.seed
         self._recipe = recipe
-        self._device = device_of(config.trainer.device)
+        self._device = device
         self._chances = train.masks.mean((1, 2)) / 255 + _LEAST_CHANCE
         torch.set_num_threads(config.trainer.threads)
         with torch.random.fork_rng(devices=[]):
@@ -109,21 +123,18 @@ class _SegmenterTrainer:
         rng = np.random.default_rng((self._seed, self.updates))
         rows = rng.choice(len(self._chances), _BATCH_FRAMES, p=self._chances / self._chances.sum())
         images, masks = augmented(
-            torch.from_numpy(self._train.images[rows]).permute(0, 3, 1, 2).float(),
-            torch.from_numpy(self._train.masks[rows]) / 255,
-            torch.Generator().manual_seed(int(rng.integers(2**63))),
+            on_device(self._train.images[rows], self._device).permute(0, 3, 1, 2).float(),
+            on_device(self._train.masks[rows], self._device) / 255,
+            torch.Generator(self._device).manual_seed(int(rng.integers(2**63))),
         )
         self.network.zero_grad()
-        logits = self.network(images.to(self._device))
-        masks = masks.to(self._device)
+        logits = self.network(images)
         both = (logits.sigmoid() * masks).mean()
         soft_iou = both / (logits.sigmoid().mean() + masks.mean() - both).clamp(min=_LEAST_UNION)
         loss = binary_cross_entropy_with_logits(logits, masks) - _IOU_WEIGHT * soft_iou
         loss.backward()
         self._optimiser.step((1 + math.cos(math.pi * self.updates / total)) / 2)
         self.updates += 1
-        if self.updates % _UPDATES_BETWEEN_SAVES == 0:
-            self.save()
 
     def save(self) -> None:
         # The names can't clash: the optimiser's have a slash, and the network's have none.

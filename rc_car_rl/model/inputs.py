@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from rc_car_rl.core.observation import SIDE, Inputs
+from rc_car_rl.model.devices import on_device
 
 InputTensors = Mapping[str, Tensor]
 
@@ -14,14 +15,14 @@ _STEER_SCALE_RAD = 0.25
 
 
 def tensors_of(inputs: Inputs, device: torch.device | None = None) -> dict[str, Tensor]:
-    return {name: torch.as_tensor(values, device=device) for name, values in inputs.items()}
+    return {name: on_device(values, device) for name, values in inputs.items()}
 
 
 def in_grey(images: Tensor) -> Tensor:
     """Return [..., 3] RGB as [..., 1], and grey as it is."""
     if images.shape[-1] == 1:
         return images
-    return (images.float() @ torch.tensor(LUMA, device=images.device))[..., None]
+    return (images.float() @ on_device(LUMA, images.device))[..., None]
 
 
 def sides_of(inputs: InputTensors) -> Tensor:

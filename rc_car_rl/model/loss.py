@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from rc_car_rl.core.config.learning import Loss, TrainerConfig
+from rc_car_rl.model.devices import on_device
 from rc_car_rl.model.inputs import tensors_of
 from rc_car_rl.model.network import Model, Prediction, chance
 from rc_car_rl.replay.examples import Bootstrap
@@ -73,8 +74,8 @@ def value_labels(target: Model, chooser: Model, bootstrap: Bootstrap, sequences:
     differ, and it keeps a sequence that is underrated by chance from setting the label.
     """
     inputs = tensors_of(bootstrap.inputs, sequences.device)
-    seen = torch.as_tensor(bootstrap.seen, device=sequences.device)
-    discount = torch.as_tensor(bootstrap.discount, device=sequences.device)
+    seen = on_device(bootstrap.seen, sequences.device)
+    discount = on_device(bootstrap.discount, sequences.device)
     actions = sequences.expand(len(seen), -1, -1, -1)
 
     def dangers(model: Model) -> Tensor:

@@ -141,9 +141,8 @@ class Model(nn.Module):
         for member in self.members:
             assert isinstance(member, Member)
             features = member.encoder.look(inputs)
-            draws = torch.rand(
-                (dropout_samples, len(features), 1, features.shape[2]), generator=generator
-            )
+            shape = dropout_samples, len(features), 1, features.shape[2]
+            draws = torch.rand(shape, generator=generator, device=features.device)
             masks = (draws < keep).to(features) / keep
             for kept in [features * mask for mask in masks] or [features]:
                 opinions.append((member, member.encoder.scene(kept, inputs)))

@@ -1,11 +1,9 @@
-"""The optimiser, the moving average of weights, and the device to train on."""
+"""The optimiser, and the moving average of weights."""
 
 from collections.abc import Iterable
 
 import torch
 from torch.optim.adam import adam
-
-from rc_car_rl.core.errors import ConfigError
 
 _KEYS = ("exp_avg", "exp_avg_sq", "step")
 
@@ -20,7 +18,7 @@ class Adam:
     def __init__(self, model: torch.nn.Module, learning_rate: float, decay: float) -> None:
         self._decay = decay
         self._learning_rate = learning_rate
-        self._parameters = dict(model.named_parameters())
+        self._parameters: dict[str, torch.Tensor] = dict(model.named_parameters())
         self.state = {
             f"{name}/{key}": parameter.new_zeros(())
             if key == "step"
@@ -30,22 +28,28 @@ class Adam:
         }
 
     @torch.no_grad()
-    def step(self, share: float = 1.0) -> None:
-        """Take one step, at that share of the learning rate."""
+    def step(self, share: float = 1.0, skip: torch.Tensor | None = None) -> None:
+        """Take one step, at that share of the learning rate, unless ``skip`` holds True.
+
+        The device decides that, so nobody waits for it.
+        """
         learning_rate = share * self._learning_rate
         grads = {name: p.grad for name, p in self._parameters.items() if p.grad is not None}
-        for name in grads:
-            if self._parameters[name].ndim > 1:
-                self._parameters[name].mul_(1 - learning_rate * self._decay)
+        parameters = [self._parameters[name] for name in grads]
+        if skip is None:
+            skip = parameters[0].new_zeros((), dtype=torch.bool)
+        if weights := [parameter for parameter in parameters if parameter.ndim > 1]:
+            torch._foreach_mul_(weights, torch.where(skip, 1.0, 1 - learning_rate * self._decay))
         means, squares, steps = ([self.state[f"{name}/{key}"] for name in grads] for key in _KEYS)
         adam(
-            [self._parameters[name] for name in grads],
+            parameters,
             list(grads.values()),
             means,
             squares,
             [],
             steps,
             fused=True,
+            found_inf=skip.float(),
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
@@ -66,14 +70,4 @@ def move_average(
     averaged: Iterable[torch.Tensor], trained: Iterable[torch.Tensor], share: float
 ) -> None:
     """Move each averaged weight that share of the way to its trained one."""
-    for average, weight in zip(averaged, trained, strict=True):
-        average.lerp_(weight, share)
-
-
-def device_of(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise ConfigError(f"trainer.device is {name}, but torch finds no such device")
-    return device
+    torch._foreach_lerp_(list(averaged), list(trained), share)

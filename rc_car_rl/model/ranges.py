@@ -44,6 +44,7 @@ class RangeScene(NamedTuple):
 class RangeEncoder(nn.Module):
     measured: Tensor
     strips: Tensor
+    _bumper_m: Tensor
 
     def __init__(self, model: ModelConfig, observation: ObservationConfig) -> None:
         super().__init__()
@@ -69,6 +70,7 @@ class RangeEncoder(nn.Module):
         guess = Calibration(View.of_width(model.view_deg), Steering(1 / wheelbase_m, model.delay_s))
         self.register_buffer("measured", torch.tensor(guess.numbers()))
         self.register_buffer("strips", torch.empty(0), persistent=False)
+        self.register_buffer("_bumper_m", torch.empty(0), persistent=False)
         self._follow_measured()
 
     def calibrate(self, calibration: Calibration) -> None:
@@ -112,7 +114,7 @@ class RangeEncoder(nn.Module):
     def crash_logits(self, scene: RangeScene, actions: Tensor, track: Track) -> Tensor:
         """Read the ranges along the front bumper, which is where a car that drives forward hits."""
         gain, bias, unseen = self.constants * PACE
-        across, range_m = self.sight_lines(scene, *track.places(self._bumper_m.to(track.x_m)))
+        across, range_m = self.sight_lines(scene, *track.places(self._bumper_m))
         spans = torch.log(range_m.clamp(min=1e-3) / NEAREST_M) / math.log(FURTHEST_M / NEAREST_M)
         places = torch.stack((across, 2 * spans - 1 - 1 / RANGE_BINS), -1).flatten(1, 2)
         read = nn.functional.grid_sample(
@@ -144,7 +146,7 @@ class RangeEncoder(nn.Module):
         # A mirrored frame needs a mirrored strip, unless the camera is true and central.
         self.strips = self.measured.new_tensor(np.stack((strip, strip[:, ::-1] * (-1, 1))))
         nose_m = min(1 / max(abs(steering.turn_per_m), 1.0), view.ahead_m + 0.15)
-        self._bumper_m = torch.tensor(
+        self._bumper_m = self.measured.new_tensor(
             [(nose_m + _BUMPER_PAST_THE_AXLE_M, left_m) for left_m in _BUMPER_LEFTS_M]
         )
 

@@ -1,7 +1,7 @@
 """The encoder of a car with no camera. Its ranges are given, so it learns only what they mean."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -28,6 +28,7 @@ class ScanScene(NamedTuple):
 
 class ScanEncoder(nn.Module):
     measured: Tensor  # the fields of ``Steering``, and the steps that they were measured on
+    _bumper_m: Tensor
 
     def __init__(self, model: ModelConfig, observation: ObservationConfig) -> None:
         super().__init__()
@@ -40,17 +41,13 @@ class ScanEncoder(nn.Module):
         self._centre_m = model.wheelbase_m / 2
         guess = Steering(1 / model.wheelbase_m, model.delay_s)
         self.register_buffer("measured", torch.tensor((*guess, 0)))
-
-    @property
-    def steering(self) -> Steering:
-        return Steering(*self.measured[:-1].tolist())
-
-    @property
-    def measured_steps(self) -> int:
-        return round(float(self.measured[-1]))
+        bumper_m = torch.tensor(_BUMPER_M) + torch.tensor((self._centre_m, 0))
+        self.register_buffer("_bumper_m", bumper_m, persistent=False)
+        self._follow_measured()
 
     def calibrate(self, steering: Steering, steps: int) -> None:
         self.measured.copy_(torch.tensor((*steering, steps)))
+        self._follow_measured()
 
     def look(self, inputs: InputTensors) -> Tensor:
         """Return the scans' features, as [n, columns, features]."""
@@ -68,8 +65,7 @@ class ScanEncoder(nn.Module):
 
     def crash_logits(self, scene: ScanScene, actions: Tensor, track: Track) -> Tensor:
         gain, bias = self.constants * PACE
-        bumper_m = track.x_m.new_tensor(_BUMPER_M) + track.x_m.new_tensor((self._centre_m, 0))
-        across, range_m = self.sight_lines(scene, *track.places(bumper_m))
+        across, range_m = self.sight_lines(scene, *track.places(self._bumper_m))
         sectors = (-across * math.pi / SECTOR_RAD).round().long() % SECTORS
         past_m = range_m - scene.ranges_m.gather(1, sectors.flatten(1)).view(sectors.shape)
         logits: Tensor = gain * (past_m / _SOFT_M).clamp(-_MOST_SOFTS, _MOST_SOFTS / 3) + bias
@@ -79,3 +75,11 @@ class ScanEncoder(nn.Module):
         """Return where places on the floor are across the columns, and their ranges."""
         ahead_m = x_m - self._centre_m
         return -torch.atan2(y_m, ahead_m) / math.pi, torch.hypot(ahead_m, y_m)
+
+    def _follow_measured(self) -> None:
+        *steering, steps = self.measured.tolist()
+        self.steering, self.measured_steps = Steering(*steering), round(steps)
+
+    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
+        super()._load_from_state_dict(*arguments, **options)
+        self._follow_measured()

@@ -39,7 +39,7 @@ class Batches:
         With the model's ``calibration``, the batch also has labels of the frames' ranges.
         """
         draw, index = divmod(update, self._at_once)
-        if self._drawn_for != (pool, draw, calibration):
+        if self.must_draw(pool, update, calibration):
             self._draw(pool, draw, calibration)
         self._rows = slice(index * self._size, (index + 1) * self._size)
         batch = self._drawn.part(self._rows)
@@ -49,9 +49,15 @@ class Batches:
         ranges[is_mirrored] = ranges[is_mirrored, ::-1]
         return replace(batch, ranges=ranges)
 
+    def must_draw(self, pool: Pool, update: int, calibration: Calibration | None) -> bool:
+        """Say whether this batch begins a new draw. Surprises must be noted before that."""
+        return self._drawn_for != (pool, update // self._at_once, calibration)
+
     def note(self, surprises: NDArray[Any]) -> None:
-        """Note how wrong the model was about each example of the last batch."""
-        self._draws.note(self._steps[self._rows], surprises)
+        """Note how wrong the model was about the last few batches, as [batches, examples]."""
+        if surprises.size:
+            end = self._rows.stop
+            self._draws.note(self._steps[end - surprises.size : end], surprises.ravel())
 
     def _draw(self, pool: Pool, draw: int, calibration: Calibration | None) -> None:
         config = self._config

@@ -1,6 +1,6 @@
 """What a student is shown, and how it learns from that."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.observation import Inputs, input_specs, mirror, stack
+from rc_car_rl.model.devices import faster_device, first_device, on_device
 from rc_car_rl.model.file import StudentPolicy
 from rc_car_rl.model.inputs import jitter_light, tensors_of
-from rc_car_rl.model.optim import Adam, device_of, move_average
+from rc_car_rl.model.optim import Adam, move_average
 from rc_car_rl.model.student import Student
 from rc_car_rl.policy.file_info import StudentInfo
 
@@ -29,19 +30,17 @@ class LabelledDrive(NamedTuple):
 class StudentTrainer:
     """Trains a student on labelled drives. Its policy is a moving average of the weights."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, device: torch.device | None = None) -> None:
         self._config = config
         self._rng = np.random.default_rng((config.seed, 3))
-        self._device = device_of(config.trainer.device)
+        # The choice waits for labelled drives to time updates on.
+        self._must_choose_device = not device and config.trainer.device == "auto"
         torch.set_num_threads(config.trainer.threads)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
-            student = Student(config.student, config.observation, config.action)
-        self._averaged = deepcopy(student).eval().requires_grad_(False).to(self._device)
-        self._student = student.to(self._device)
-        self._adam = Adam(
-            self._student, config.imitation.learning_rate, config.trainer.weight_decay
-        )
+            self._student = Student(config.student, config.observation, config.action)
+        self._averaged = deepcopy(self._student).eval().requires_grad_(False)
+        self._place(device or first_device(config.trainer.device))
         self._drives: list[LabelledDrive] = []
         self._places = np.zeros((0, 2), np.int64)  # (drive, step) of each label
         self.updates = 0
@@ -67,6 +66,9 @@ class StudentTrainer:
         )  # Every policy drives on the CPU.
 
     def update(self) -> None:
+        if self._must_choose_device:
+            self._must_choose_device = False
+            self._place(faster_device(self._rehearsal))
         student = self._student
         arrays, labels, shown = self._batch()
         inputs = tensors_of(arrays, self._device)
@@ -82,11 +84,26 @@ class StudentTrainer:
         # The likelihood trains the spread alone. Otherwise a wide one would excuse a wrong mean.
         surprise = (gap.detach() / spread) ** 2 / 2 + spread.log()
         student.zero_grad()
-        (gap**2 + 0.1 * surprise)[self._tensor(shown)].mean().backward()
+        # Picking out the steps that are shown would wait for the device to count them.
+        losses = (gap**2 + 0.1 * surprise) * self._tensor(shown[..., None])
+        (losses.sum() / int(shown.sum() * labels.shape[-1])).backward()
         self._adam.step()
         self.updates += 1
         share = 1 - min(_AVERAGING, self.updates / (self.updates + 10))
         move_average(self._averaged.parameters(), student.parameters(), share)
+
+    def _place(self, device: torch.device) -> None:
+        """Put the networks on a device, with a new optimiser."""
+        config, self._device = self._config, device
+        self._averaged.to(device)
+        self._adam = Adam(
+            self._student.to(device), config.imitation.learning_rate, config.trainer.weight_decay
+        )
+
+    def _rehearsal(self, device: torch.device) -> Callable[[], None]:
+        twin = StudentTrainer(self._config, device)
+        twin.add(self._drives)
+        return twin.update
 
     def _batch(self) -> tuple[Inputs, NDArray[np.float32], NDArray[np.bool_]]:
         """Return inputs, labels and which labels count, each as [n, steps, ...]."""
@@ -115,4 +132,4 @@ class StudentTrainer:
         return inputs, labels, np.array(counted)
 
     def _tensor(self, array: NDArray[Any]) -> torch.Tensor:
-        return torch.as_tensor(array, device=self._device)
+        return on_device(array, self._device)

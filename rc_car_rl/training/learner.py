@@ -1,8 +1,9 @@
 """One gradient step on one batch."""
 
 import copy
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,11 +13,12 @@ from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.config.learning import Encoder
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.model.devices import faster_device, first_device, on_device
 from rc_car_rl.model.file import Policy, new_model
 from rc_car_rl.model.inputs import jitter_light, tensors_of
 from rc_car_rl.model.loss import losses, range_losses, value_labels
 from rc_car_rl.model.network import Model
-from rc_car_rl.model.optim import Adam, device_of, move_average
+from rc_car_rl.model.optim import Adam, move_average
 from rc_car_rl.policy.sequences import lattice
 from rc_car_rl.replay.examples import Examples
 
@@ -24,18 +26,31 @@ _AVERAGE_OVER_UPDATES = 100
 _TARGET_SEQUENCES = 27
 
 
+class Outcomes(NamedTuple):
+    """How some updates went, oldest first."""
+
+    losses: list[float]  # on collisions
+    surprises: NDArray[Any]  # [updates, examples]
+
+
 class Learner:
     """The model that is being trained, with its optimiser and the copies that follow it.
 
     ``averaged`` follows the trained weights with a lag. It is steadier, and is what drives.
+    An update never waits for the device, so call ``outcomes`` before saving any weights.
     """
 
-    def __init__(self, config: Config, cue_versions: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        cue_versions: Mapping[str, str] | None = None,
+        device: torch.device | None = None,
+    ) -> None:
         self._config = config
-        self._device = device_of(config.trainer.device)
+        self.device = device or first_device(config.trainer.device)
+        # The choice waits for a batch, and for the encoder that a checkpoint may bring.
+        self._must_choose_device = not device and config.trainer.device == "auto"
         torch.set_num_threads(config.trainer.threads)
-        sequences = lattice(config.action, _TARGET_SEQUENCES, config.model.horizon)
-        self._sequences = self._tensor(sequences)
         self.reset(config.model.usual_encoder)
         self.updates = 0
         # The cap on updates goes by these three, and the checkpoint keeps them.
@@ -55,15 +70,18 @@ class Learner:
         for model in self.models.values():
             model.start_from(policy.model)
 
-    def update(self, batch: Examples) -> tuple[float, NDArray[Any]]:
-        """Take one step. Return the loss on collisions, and each example's surprise."""
+    def update(self, batch: Examples) -> None:
+        if self._must_choose_device:
+            self._must_choose_device = False
+            self.move_to(faster_device(partial(self._rehearsal, batch)))
         config, model = self._config.trainer, self.model
         seed = np.random.default_rng((self._config.seed, self.updates)).integers(2**63)
-        generator = torch.Generator().manual_seed(int(seed))
-        inputs = tensors_of(batch.inputs, self._device)
+        generator = self._generator.manual_seed(int(seed))
+        inputs = tensors_of(batch.inputs, self.device)
         weights = self._tensor(batch.weights.T)
-        noise = torch.randn((2, len(batch.actions), 1, 1, 1, 1), generator=generator)
-        log_contrast, brightness = self._tensor(config.light_jitter * noise)
+        shape = 2, len(batch.actions), 1, 1, 1, 1
+        noise = torch.randn(shape, generator=generator, device=self.device)
+        log_contrast, brightness = config.light_jitter * noise
         if "image" in inputs:
             inputs["image"] = jitter_light(inputs["image"], log_contrast.exp(), brightness)
         prediction = model.predict(model.see(inputs, 1, generator), self._tensor(batch.actions))
@@ -78,9 +96,18 @@ class Learner:
             # These are unweighted, since the frames before a crash are the ones with things near.
             wrong = range_losses(prediction.ranges, self._tensor(batch.ranges))
             loss = loss + config.parallax_weight * wrong.mean(1).sum()
-        self._step(loss)
-        surprises = found.surprise.detach().mean(0).cpu().numpy()
-        return (found.collision * weights).mean().item(), surprises
+        norm = self._step(loss)
+        with torch.no_grad():
+            outcome = norm, (found.collision * weights).mean(), found.surprise.mean(0)
+            self._unread.append(torch.hstack(outcome))
+
+    def outcomes(self) -> Outcomes:
+        """Wait for the updates since the last call. Raise RcCarError if one of them diverged."""
+        rows = torch.stack(self._unread).cpu().numpy() if self._unread else np.empty((0, 2))
+        if not np.isfinite(rows[:, 0]).all():
+            raise RcCarError("training diverged; lower trainer.learning_rate and start it again")
+        self._unread.clear()
+        return Outcomes(rows[:, 1].tolist(), rows[:, 2:])
 
     def calibrate(self, calibration: Calibration) -> None:
         for model in self.models.values():
@@ -88,31 +115,52 @@ class Learner:
 
     def reset(self, encoder: Encoder) -> None:
         """Start again from untrained weights, with this kind of encoder."""
-        config = self._config
-        self.model = new_model(config, encoder).to(self._device)
+        self.model = new_model(self._config, encoder)
         self.averaged = self._frozen_copy()
         self.models = {"model": self.model, "averaged": self.averaged}
-        if config.model.terminal_value:
+        if self._config.model.terminal_value:
             self.models["target"] = self._frozen_copy()
+        self._unread: list[torch.Tensor] = []  # the gradient's norm, the loss and the surprises
+        self._place(self.device)
+
+    def move_to(self, device: torch.device) -> None:
+        state = self.optimiser.state
+        self._place(device)
+        self.optimiser.load(state)
+
+    def _place(self, device: torch.device) -> None:
+        """Put the models on a device, with a new optimiser."""
+        config, self.device = self._config, device
+        for model in self.models.values():
+            model.to(device)
         self.optimiser = Adam(self.model, config.trainer.learning_rate, config.trainer.weight_decay)
         self._trained = list(self.model.parameters())
         self._lagging = list(self.averaged.parameters())
+        self._generator = torch.Generator(device)
+        sequences = lattice(config.action, _TARGET_SEQUENCES, config.model.horizon)
+        self._sequences = self._tensor(sequences)
+
+    def _rehearsal(self, batch: Examples, device: torch.device) -> Callable[[], None]:
+        twin = Learner(self._config, device=device)
+        twin.reset(self.model.config.encoder or "grid")
+        return partial(twin.update, batch)
 
     def _frozen_copy(self) -> Model:
-        return copy.deepcopy(self.model).requires_grad_(False).to(self._device)
+        return copy.deepcopy(self.model).requires_grad_(False)
 
-    def _step(self, loss: torch.Tensor) -> None:
+    def _step(self, loss: torch.Tensor) -> torch.Tensor:
+        """Step down the gradient, if it is finite, and return its norm."""
         config = self._config.trainer
         self.model.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
-        if not torch.nn.utils.clip_grad_norm_(self._trained, 1.0, foreach=True).isfinite():
-            raise RcCarError("training diverged; lower trainer.learning_rate and start it again")
-        self.optimiser.step()
+        norm = torch.nn.utils.clip_grad_norm_(self._trained, 1.0)
+        self.optimiser.step(skip=~norm.isfinite())
         self.updates += 1
         move_average(self._lagging, self._trained, 1 / min(self.updates, _AVERAGE_OVER_UPDATES))
         since = self.updates - config.target_first_update
         if "target" in self.models and since >= 0 and since % config.target_every_updates == 0:
-            self.target.load_state_dict(self.model.state_dict())
+            move_average(self.target.parameters(), self._trained, 1.0)
+        return norm
 
     def _tensor(self, array: Any) -> torch.Tensor:
-        return torch.as_tensor(array, device=self._device)
+        return on_device(array, self.device)

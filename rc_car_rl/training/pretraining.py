@@ -133,7 +133,9 @@ def pretrain(
         learner.update(batches.batch(learner.updates))
         on_progress(learner.updates, updates)
         if learner.updates % _CHECKPOINT_EVERY_UPDATES == 0:
+            learner.outcomes()  # It raises before weights that diverged are saved.
             save_checkpoint(learner, checkpoint)
+    learner.outcomes()
     if stop.is_set():
         save_checkpoint(learner, checkpoint)
         return None

@@ -92,18 +92,20 @@ class Trainer:
             self._warn_once("empty_holdout", _EMPTY_HOLDOUT)
         with self._metrics.timing("sample_s"):
             self._calibrator.keep_up(self.learner, self.train)
-            calibration = self.learner.model.calibration
-            batch = self._batches.batch(self.train, self.learner.updates, calibration)
+        wanted = self.train, self.learner.updates, self.learner.model.calibration
+        if self._batches.must_draw(*wanted):
+            self._take_outcomes()
+        with self._metrics.timing("sample_s"):
+            batch = self._batches.batch(*wanted)
         with self._metrics.timing("update_s"):
-            loss, surprises = self.learner.update(batch)
-        self._batches.note(surprises)
-        self._losses.append(loss)
+            self.learner.update(batch)
         self.new_updates += 1
         if self.learner.updates % self._config.trainer.publish_every_updates == 0:
             self.publish()
 
     def publish(self) -> bool:
         """Judge and save the learner's policy, and return whether it was promoted."""
+        self._take_outcomes()
         config, model = self._config, self.learner.averaged
         with self._metrics.timing("score_s"):
             holdout = score(model, self.holdout, config.model) if self.holdout.steps else None
@@ -125,8 +127,15 @@ class Trainer:
 
     def finish(self) -> None:
         """Publish what has been learned since the last policy, if anything has."""
+        self._take_outcomes()
         if self._losses:
             self.publish()
+
+    def _take_outcomes(self) -> None:
+        with self._metrics.timing("update_s"):
+            losses, surprises = self.learner.outcomes()
+        self._batches.note(surprises)
+        self._losses += losses
 
     def _warn_once(self, kind: Hashable, message: str) -> None:
         if kind not in self._warned:

@@ -3,7 +3,6 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-import torch
 from safetensors import safe_open
 
 from commands import result_of
@@ -25,7 +24,6 @@ from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.policy.driver import DriverState, replay_driver
 from rc_car_rl.policy.expert import expert_driver
 from rc_car_rl.run.directory import RunDir, bags_in
-from rc_car_rl.toolkit import student_training
 from rc_car_rl.toolkit.imitation import dagger_drives
 from test_stored_formats import BUGGY
 
@@ -184,29 +182,8 @@ def test_a_student_that_cannot_drive_stops_the_sampler_and_none_starts_a_trainer
         result_of("train", run.path, "--set", f"trainer.init_policy={student}")
 
 
-def test_the_student_and_its_batches_are_on_the_trainers_device(tmp_path, monkeypatch):
+def test_a_device_that_is_not_there_is_refused(tmp_path):
     with pytest.raises(RcCarError, match=r"trainer\.device is cuda:99"):
         imitate(
             (), small("trainer.device=cuda:99"), out=tmp_path / "s.safetensors", dagger="expert"
         )
-    devices = set()
-
-    def forward(student, inputs):
-        tensors = *student.parameters(), *student.buffers(), *inputs.values()
-        devices.update(tensor.device.type for tensor in tensors)
-        raise InterruptedError  # since that device holds no numbers to go on with
-
-    monkeypatch.setattr(student_training, "device_of", lambda name: torch.device("meta"))
-    monkeypatch.setattr(student_training.Student, "forward", forward)
-    (driven,) = rollout(SimEnv(small()), "random", seeds=[0], max_steps=3)
-    trainer, episode = student_training.StudentTrainer(small()), driven.episode
-    trainer.add(
-        [
-            student_training.LabelledDrive(
-                episode, episode.applied[:, :1], np.ones(len(episode), bool)
-            )
-        ]
-    )
-    with pytest.raises(InterruptedError):
-        trainer.update()
-    assert devices == {"meta"}

@@ -235,6 +235,6 @@ def test_a_change_that_would_move_the_split_or_orphan_the_model_is_refused(run, 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_run_moves_between_cuda_and_the_cpu(run):
-    assert train(run, 25, "trainer.device=auto").learner.model.motion.constants.is_cuda
+    assert train(run, 25, "trainer.device=cuda").learner.model.motion.constants.is_cuda
     assert train(run, 5, "trainer.device=cpu").learner.updates == 30
-    assert train(run, 5, "trainer.device=cuda").learner.updates == 35
+    assert train(run, 5, "trainer.device=auto").learner.updates == 35
