@@ -1,18 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+DEMO_READY := .venv/.demo-ready
 
 # With ROS 2 sourced, its rclpy is used. Otherwise the `ros` extra brings one.
 ifdef ROS_DISTRO
 VENV_FLAGS := --system-site-packages
-EXTRAS := test,lint,minari,mujoco,ray,window,benchmarks
+FOR_DEMO := .
+FOR_ALL := .[test,lint,minari,mujoco,ray,window,benchmarks]
 else
-EXTRAS := test,lint,minari,mujoco,ray,window,benchmarks,ros
+FOR_DEMO := .[ros]
+FOR_ALL := .[test,lint,minari,mujoco,ray,window,benchmarks,ros]
 endif
 
 .PHONY: demo check test lint setup
+.NOTPARALLEL:
 
-demo: $(READY)
+demo: $(DEMO_READY)
 	$(BIN)/rc-car-rl demo $(ARGS)
 
 check: lint
@@ -29,8 +33,10 @@ lint: $(READY)
 
 setup: $(READY)
 
-$(READY): setup.py constraints.txt
+$(DEMO_READY): WANTED := $(FOR_DEMO)
+$(READY): WANTED := $(FOR_ALL)
+$(READY) $(DEMO_READY): setup.py constraints.txt
 	$(PYTHON) -m venv $(VENV_FLAGS) .venv
 	touch .venv/COLCON_IGNORE
-	$(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable ".[$(EXTRAS)]"
-	touch $@
+	$(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable "$(WANTED)"
+	touch $(DEMO_READY) $@
