@@ -18,7 +18,7 @@ ARM = ["manylinux2014_aarch64", *(f"manylinux_2_{minor}_aarch64" for minor in ra
 
 
 def size_mb(folder: Path) -> float:
-    return int(subprocess.check_output(["du", "-sb", folder]).split()[0]) / 1e6
+    return int(subprocess.check_output(["du", "-sB1", folder]).split()[0]) / 1e6
 
 
 def pip(python: str | Path, *arguments: str | Path) -> None:
@@ -34,8 +34,8 @@ def main() -> None:
         car = Path(scratch, "car")
         subprocess.run([sys.executable, "-m", "venv", car], check=True)
         pip(car / "bin" / "python", "install", *REQUIREMENTS)
-        pip(car / "bin" / "python", "install", "--no-deps", ROOT)
-        print(f"the car's environment: {size_mb(car):.0f} MB  {verdict(size_mb(car) < 500)}")
+        car_mb = size_mb(car) + size_mb(ROOT / "rc_car_rl")
+        print(f"the car's environment, with this package: {car_mb:.0f} MB  {verdict(car_mb < 500)}")
         print(f"this environment, with everything: {size_mb(Path(sys.prefix)):.0f} MB")
         # Each Python resolves for itself, since pip reads a requirement's conditions as it runs.
         for number, python in enumerate(arguments.arm):

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-import gymnasium
+from rc_car_rl.core.registration import register_with_gymnasium
 
 __version__ = "0.1.0"
 
@@ -36,4 +36,4 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
-gymnasium.register("RcCarSim-v0", entry_point="rc_car_rl.env.sim_env:SimEnv")
+register_with_gymnasium()

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from packaging.requirements import Requirement
 
 from commands import ON_THE_CAR, RC_CAR_RL
@@ -73,3 +74,16 @@ def test_it_describes_a_policy_and_says_where_to_export_one(tmp_path):
     result = on_the_car(*RC_CAR_RL, "export", policy, "--out", tmp_path / "policy.onnx")
     assert result.returncode == 1
     assert " ".join(result.stderr.split()).startswith("error: this needs torch, which requirements")
+
+
+@pytest.mark.parametrize("imports", ["rc_car_rl, gymnasium", "gymnasium, rc_car_rl"])
+def test_the_simulator_is_registered_in_either_order(imports):
+    script = f"import {imports}; print(gymnasium.spec('RcCarSim-v0').entry_point)"
+    assert on_the_car(sys.executable, "-c", script).stdout == "rc_car_rl.env.sim_env:SimEnv\n"
+
+
+def test_the_gate_and_the_dashboard_load_no_gymnasium():
+    modules = "safety_gate", "safety_watchdog", "dashboard"
+    imports = ", ".join(f"rc_car_rl.ros.{name}" for name in modules)
+    script = f"import sys, {imports}; print('gymnasium' in sys.modules)"
+    assert on_the_car(sys.executable, "-c", script).stdout == "False\n"

@@ -9,7 +9,7 @@ from rc_car_rl.car.codec import yaw_of
 from rc_car_rl.car.messages import numbers_in
 from rc_car_rl.core.episode import Pace
 from rc_car_rl.core.view import View
-from rc_car_rl.dashboard.plan_messages import BLOCKED_PERCENT
+from rc_car_rl.policy.ground import BLOCKED_FROM
 
 MOST_CELLS = 512 * 512
 
@@ -33,7 +33,7 @@ def map_in(grid: Any, crashes: Any, body: Any) -> dict[str, Any] | None:
     """
     if not (grid and 0 < len(grid.data) == grid.info.width * grid.info.height <= MOST_CELLS):
         return None
-    kinds = np.digitize(grid.data, (0, BLOCKED_PERCENT))
+    kinds = np.digitize(grid.data, (0, round(100 * BLOCKED_FROM)))
     starts = np.flatnonzero(np.diff(kinds, prepend=-1))
     origin = grid.info.origin
     places: Any = []
