@@ -15,6 +15,7 @@ import xxhash
 from rc_car_rl.bags.files.sqlite import log_of
 from rc_car_rl.bags.files.storage import Outline
 from rc_car_rl.bags.format import METADATA_FILE, METADATA_ROOT, is_our_mcap, read_summary
+from rc_car_rl.bags.freed import FREED_FILE, refuse_freed
 from rc_car_rl.core.errors import BagError
 from rc_car_rl.core.files import try_lock
 from rc_car_rl.importing.bag import is_latched, outline_of
@@ -185,6 +186,12 @@ def _walk(root: Path) -> Iterator[Recording]:
 
 def _in_folder(folder: Path, names: list[str]) -> Iterator[Recording]:
     names = sorted(name for name in names if not name.startswith("."))
+    if FREED_FILE in names:
+        try:
+            refuse_freed(folder)
+        except BagError as error:
+            yield Recording(folder, problem=str(error))
+            return
     if any(map(_TUB_FILE.fullmatch, names)):
         yield Recording(folder, is_tub=True)
     present = set(names)

@@ -228,3 +228,15 @@ def test_version_1_of_each_file_opens_and_a_later_one_is_refused(tmp_path):
         file.write_text(json.dumps(json.loads(file.read_text()) | {"version": 2}))
         with pytest.raises(RcCarError, match="later release"):
             read(bag if read is read_freed else run)
+
+
+def test_ingest_and_inspect_say_where_a_freed_bag_went(runs, tmp_path):
+    car, desk = runs
+    stays, *freed = bags_in(car.bags)
+    shutil.rmtree(copy_of(stays, desk))
+    free(car, desk)
+    said = " ".join(printed("ingest", car.path, "--out", tmp_path / "new").split())
+    assert f"Loaded 1 of {len(freed) + 1} recordings" in said
+    assert f"it was freed from this disk, and is in {desk.path}" in said
+    with pytest.raises(RcCarError, match="it was freed"):
+        printed("inspect", freed[0])
