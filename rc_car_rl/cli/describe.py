@@ -11,7 +11,7 @@ import numpy as np
 from rc_car_rl.bags.format import METADATA_FILE, read_summary
 from rc_car_rl.core.calibration import Calibration, in_words, trim_in_words
 from rc_car_rl.core.car import SECOND_NS
-from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.config.sections import BEST, Config
 from rc_car_rl.core.errors import BagError, ConfigError, RcCarError
 from rc_car_rl.core.odometry import Steering
 from rc_car_rl.driving.open_policy import opened
@@ -46,7 +46,8 @@ def is_run(path: Path) -> bool:
 def describe(path: Path, config: Config) -> Description:
     if is_run(path):
         return _run(RunDir(path), config)
-    if path.is_file() and path.suffix.lower() == ".safetensors":
+    is_best = path.name == BEST and not path.exists()
+    if is_best or (path.is_file() and path.suffix.lower() == ".safetensors"):
         return _policy(path)
     if path.is_file() and path.suffix.lower() in _MAP_SUFFIXES and path.name != METADATA_FILE:
         return _map(path)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import PolicyError, RcCarError
+from rc_car_rl.driving.best import policy_named
 from rc_car_rl.model.file import load_policy
 from rc_car_rl.policy.file_info import PolicyInfo
 from rc_car_rl.run.directory import RunDir
-from rc_car_rl.run.policies import policy_path
 from rc_car_rl.training.checkpoint import load_checkpoint
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.publishing import Publisher, newest_policy_file
@@ -34,9 +34,9 @@ def resume(learner: Learner, publisher: Publisher, run: RunDir, config: Config) 
 
 
 def start_from_another_run(learner: Learner, source: Path, run: RunDir, config: Config) -> None:
-    """Load the weights of ``source``, which is a policy file or a run."""
+    """Load the weights of ``source``, which is a policy file, a run or a run's best."""
     try:
-        _start_from(learner, policy_path(source))
+        _start_from(learner, policy_named(source))
     except RcCarError as error:
         raise PolicyError(f"{error}. Set trainer.init_policy to another, or to null.") from None
     _warn_of_another_encoder(learner, run, config)

@@ -22,6 +22,8 @@ from rc_car_rl.run.edits import Edit, MarkedCrash, Point, add_edits
 from rc_car_rl.run.policies import policy_path
 from rc_car_rl.run.record import record_of
 from rc_car_rl.run.totals import Totals
+from rc_car_rl.training.learner import Learner
+from rc_car_rl.training.resuming import start_from_another_run
 
 LUCKY, GOOD, SABOTAGED, CIRCLING, UNDRIVEN = range(1, 6)
 
@@ -230,3 +232,11 @@ def test_the_first_is_outdone_by_none_in_whatever_order_they_come(facts, random)
     first = by_record(records)[0]
     assert not any(r.net_m >= first.net_m and r.mishaps < first.mishaps for r in records)
     assert by_record(random.sample(records, len(records))) == by_record(records)
+
+
+def test_inspect_and_a_new_runs_start_take_a_runs_best(driven, tmp_path):
+    assert result_of("inspect", driven.path / "best")["version"] == GOOD
+    learner, started = Learner(CONFIG), []
+    learner.start_from = lambda policy: started.append(policy.info.version)
+    start_from_another_run(learner, driven.path / "best", RunDir(tmp_path / "new"), CONFIG)
+    assert started == [GOOD]
