@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from rc_car_rl.bags.stints import Stint
-from rc_car_rl.core.config.sections import Config
+from rc_car_rl.core.config.sections import BEST, Config
 from rc_car_rl.core.errors import BagError, RcCarError
 from rc_car_rl.core.progress import OnProgress
 from rc_car_rl.driving.open_policy import PolicyFile, opened
@@ -188,7 +188,8 @@ def _predictor(
     run: RunDir, config: Config, given: PolicyFile | None
 ) -> tuple["CrashForecaster | None", str]:
     """Return what predicts with the run's policy, or else None and the reason."""
-    if not (source := given or run.promoted_policy() or config.sampler.policy):
+    chosen = run.path / BEST if config.sampler.policy == BEST else config.sampler.policy
+    if not (source := given or run.promoted_policy() or chosen):
         return None, "The run has no policy yet."
     from rc_car_rl.toolkit.predictions import CrashForecaster  # torch takes seconds
 

@@ -5,7 +5,7 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
-from records import new_run, promote
+from records import add_drive, new_run, promote
 
 from commands import result_of
 from drives import quick_config, record
@@ -21,9 +21,10 @@ from rc_car_rl.driving.deployed import DeployedSampler
 from rc_car_rl.driving.sampler import FixedPolicy, resume_sampler
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.policy.driver import DriverDecision, PerCarDriver
+from rc_car_rl.report import findings
 from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.directory import RunDir, bags_in
-from rc_car_rl.run.policies import id_of
+from rc_car_rl.run.policies import id_of, keep_policy
 from rc_car_rl.run.record import record_of
 from rc_car_rl.run.totals import Totals, totals_of
 
@@ -181,3 +182,11 @@ def test_collected_and_recovered_bags_name_the_file_that_drove(tmp_path):
 def test_demo_refuses_a_run_that_would_never_end(tmp_path):
     with pytest.raises(RcCarError, match=r"sampler\.policy=null"):
         result_of("demo", "--out", tmp_path, "--set", "sampler.policy=best")
+
+
+def test_a_report_judges_the_best_of_a_car_whose_trainer_is_elsewhere(tmp_path):
+    add_drive(run := new_run(tmp_path), policy := promote(run, 1), 1, 100)
+    keep_policy(run, policy)
+    run.policy_file(1).unlink()
+    forecaster, why_not = findings._predictor(run, CONFIG, None)
+    assert forecaster and not why_not
