@@ -95,7 +95,6 @@ class _OlderBags:
         self._known = dict(line.split(b" ", 1) for line in self._log.new_lines())
         self._taken = cache(partial(_ids_taken, run))
         self._id_of = cache(self._find_id)
-        self._has_read = False
 
     def stints_of(self, summary: Summary) -> list[Stint]:
         return [
@@ -110,9 +109,7 @@ class _OlderBags:
             stints = open_own_bag(self._run.drives[summary.kind] / summary.id).stints(summary)
         except Exception:  # zstd and CDR each have errors of their own
             return [_from_the_summary(summary)]
-        if not self._has_read:
-            log.info("reading the bags of an earlier release for their policies' record, once")
-            self._has_read = True
+        _say_once_that_it_reads()
         self._log.add(key + b" " + _STINTS.dump_json(stints))
         return stints
 
@@ -123,6 +120,11 @@ class _OlderBags:
         with suppress(OSError):
             return id_of(self._run.policy_file(version).read_bytes())
         return ""
+
+
+@cache
+def _say_once_that_it_reads() -> None:
+    log.info("reading the bags of an earlier release for their policies' record, once")
 
 
 def _ids_taken(run: RunDir) -> dict[int, set[str]]:

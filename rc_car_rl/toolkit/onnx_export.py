@@ -44,7 +44,8 @@ def export_onnx(source: PolicyFile, config: Config, out: Path) -> Ports:
     if graph.memory_shape:
         inputs["memory"] = torch.zeros(graph.memory_shape)
     # The exporter talks at length of its own workings.
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for name in ("torch.onnx", "onnxscript"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
