@@ -35,8 +35,8 @@ RUNS_S, PAUSED_S = 0.005, 0.015
 POLLS_S = {"live": 0.2, "frame": 0.1, "run": 2.0}
 
 
-def starting(code: Code, tries: int) -> tuple[float, float, bool]:
-    """Return the sampler's median time to its first command, its memory, and whether it has torch.
+def starting(code: Code, tries: int) -> tuple[list[float], float, bool]:
+    """Return the sampler's times to its first command, its memory, and whether it has torch.
 
     It starts as on a car, beside a gate and sensors that are running.
     """
@@ -48,8 +48,8 @@ def starting(code: Code, tries: int) -> tuple[float, float, bool]:
         requests, applied = (
             link.inbox(t, SENSOR) for t in (topics.GATE_REQUEST, topics.GATE_APPLIED)
         )
-        for name in ("mock_car", "safety_gate"):
-            here.node(name, run, code.prefix(CAR_CORE), mock=True)
+        here.node("mock_car", run, code.prefix(CAR_CORE), mock=True)
+        here.node("safety_gate", run, code.prefix(NODE_CORE), mock=True)
         until(applied.take, "the gate")
         times_s, sampler = [], None
         for _ in range(tries + 1):  # The first fills the disk's cache.
@@ -59,12 +59,16 @@ def starting(code: Code, tries: int) -> tuple[float, float, bool]:
             requests.take()
             start_s, bags = time.monotonic(), len(bags_in(run.bags))
             sampler = here.node("sampler", run, code.prefix(NODE_CORE))
-            until(requests.take, "a command")
+            until(requests.take, "a command", poll_s=0.01)
             times_s.append(time.monotonic() - start_s)
-        until(lambda: len(bags_in(run.bags)) > bags, "a bag")
+            until(lambda bags=bags: len(bags_in(run.bags)) > bags, "a bag")
         time.sleep(15)
         has_torch = "libtorch" in Path(f"/proc/{sampler.process.pid}/maps").read_text()
-        return statistics.median(times_s[1:]), sampler.memory_mb, has_torch
+        return times_s[1:], sampler.memory_mb, has_torch
+
+
+def in_words(times_s: list[float]) -> str:
+    return f"{statistics.median(times_s):.2f} s ({min(times_s):.2f} to {max(times_s):.2f})"
 
 
 def hold_to_a_quarter(nodes: list[Node], stop: threading.Event) -> None:
@@ -158,19 +162,20 @@ def main() -> None:
     parser.add_argument("--policy", type=Path, help="to drive. Default: an untrained one.")
     parser.add_argument("--minutes", type=float, default=10, help="on a quarter of a core")
     parser.add_argument("--release-minutes", type=float, default=2)
-    parser.add_argument("--tries", type=int, default=5, help="at starting")
+    parser.add_argument("--tries", type=int, default=7, help="at starting")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, {CAR_CORE})
     print(describe())
     own, *peers = Code.with_release(arguments.release)
     if arguments.tries:
-        start_s, memory_mb, has_torch = starting(own, arguments.tries)
+        times_s, memory_mb, has_torch = starting(own, arguments.tries)
         print(f"the sampler: {memory_mb:.0f} MB  {verdict(memory_mb <= 150 and not has_torch)}")
-        print(f"it starts in {start_s:.1f} s")
+        print(f"it starts in {in_words(times_s)}")
         for peer in peers:
-            peer_s, peer_mb, _ = starting(peer, arguments.tries)
-            print(f"the release's: {peer_mb:.0f} MB and {peer_s:.1f} s")
-            print(f"ours takes {start_s / peer_s:.2f} of that  {verdict(start_s <= peer_s / 3)}")
+            peer_times_s, peer_mb, _ = starting(peer, arguments.tries)
+            print(f"the release's: {peer_mb:.0f} MB and {in_words(peer_times_s)}")
+            share = statistics.median(times_s) / statistics.median(peer_times_s)
+            print(f"ours takes {share:.2f} of that  {verdict(share <= 1 / 3)}")
     if arguments.minutes:
         on_a_quarter(own, arguments.policy, arguments.minutes)
         for peer in peers:

@@ -138,12 +138,14 @@ def bench(keep: Path | None) -> Iterator[Bench]:
         yield Bench(folder.absolute(), stack)
 
 
-def until(condition: Callable[[], Any], what: str, limit_s: float = 180) -> Any:
+def until(
+    condition: Callable[[], Any], what: str, limit_s: float = 180, poll_s: float = 0.1
+) -> Any:
     give_up_s = time.monotonic() + limit_s
     while not (value := condition()):
         if time.monotonic() > give_up_s:
             sys.exit(f"gave up after {limit_s} s of waiting for {what}")
-        time.sleep(0.1)
+        time.sleep(poll_s)
     return value
 
 

@@ -1,5 +1,6 @@
 """The executables. Importing this needs no ROS."""
 
+import gc
 import json
 import logging
 import os
@@ -55,6 +56,7 @@ def run(name: str, parent_id: int | None = None) -> int:
     parent_id = parent_id or os.getppid()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("rc_car_rl").setLevel(logging.INFO)
+    gc.disable()  # until the node is imported: collections would take a tenth of that time
     # Imports take seconds, so signals are caught first.
     with stop_on_signal() as stop:
         try:

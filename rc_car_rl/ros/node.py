@@ -1,5 +1,6 @@
 """What every node starts with: its parameters, its config and the mock's guard."""
 
+import gc
 import logging
 import math
 import sys
@@ -75,6 +76,7 @@ def _join_and_work(name: str, stop: threading.Event, parent_id: int, kept: dict[
             stack.enter_context(announced(name, link.domain, link.namespace, run, own_domain=apart))
         # The node is imported only now, so that it loads while the guard listens.
         work = import_module(f"rc_car_rl.ros.{name}").work
+        gc.enable()
         if guard:
             guard.admit(is_mock=name == MOCK)
         if not stop.is_set():

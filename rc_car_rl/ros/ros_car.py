@@ -88,7 +88,7 @@ class RosCar:
         give_up_s = time.monotonic() + DISCOVERY_S
         with suppress(Interruption):
             while not self._hears_all() and time.monotonic() < give_up_s:
-                self._pass(self._step_ns)
+                self._pass(self._step_ns // (1 if use_sim_time else 10))
             self._refuse_another_driver()
         self._lens.poll()  # The fit takes milliseconds, which are best spent before the car moves.
 
