@@ -1,6 +1,9 @@
 import os
+import runpy
 import secrets
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,12 +12,17 @@ os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 # NumPy and torch read this as they are imported, so this file imports neither at its top.
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["OPENCV_FOR_THREADS_NUM"] = "1"  # Its threads spin after each call, for nothing.
 # Ray reads these as it is imported. The token keeps others out of the tests' own cluster.
 os.environ.update(
     RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex()
 )
 # Or each of the hundreds of processes that the tests start compiles the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+_FOR_CHILDREN = str(Path(__file__).parent / "support" / "children")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (_FOR_CHILDREN, os.getenv("PYTHONPATH"))))
+sys.path.append(_FOR_CHILDREN)
+runpy.run_path(f"{_FOR_CHILDREN}/sitecustomize.py")  # for this process, which has started already
 # A shell's background job ignores SIGINT, and so would every process that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import cv2
+
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.labelling.apply import labellers_of
 from rc_car_rl.replay.batches import Batches
@@ -39,6 +41,8 @@ class Trainer:
         self, run: RunDir, config: Config, cues: Labellers, metrics: Metrics, on_policy: OnPolicy
     ) -> None:
         self._run, self._config, self._cues, self._metrics = run, config, cues, metrics
+        # On small frames, OpenCV's threads take several times the CPU that its work does.
+        cv2.setNumThreads(config.trainer.threads)
         self._arrivals = Arrivals(run)
         self._pools = Pools(run, config, "owner")
         self._batches = Batches(config, cues)

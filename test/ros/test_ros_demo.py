@@ -46,7 +46,7 @@ def test_demo_is_four_local_nodes_that_leave_nothing_behind_and_carry_on(
         demo.send_signal(number)
         assert demo.wait(90) == code
         until(lambda: not any(map(is_alive, nodes)), 0 if code == 130 else 60)  # noqa: B023
-    result = as_json(*arguments, "--minutes", 1)
+    result = as_json(*arguments, "--minutes", 1, program=[sys.executable, "-m", "brief"])
     assert (result["steps"], result["faults"]) == (240, 0)
     assert Path(result["report"]).read_text().count("<article") >= result["crashes"] > 3
     assert result["hard_hits"] > result["crashes"] / 2

@@ -13,6 +13,7 @@ from pathlib import Path
 # Ray would take 127.0.0.1 to mean the address that this machine has on its network.
 _HOST = "127.0.0.2"
 _NODE = "--block --num-cpus=1 --num-gpus=0 --object-store-memory=100000000 --disable-usage-stats"
+_NODE += " --include-log-monitor=false"
 
 
 @contextmanager
@@ -25,6 +26,7 @@ def ray_cluster():
     # Not pytest's folder, whose path is too long for a socket.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"]
+        head.append("--no-monitor")  # the autoscaler
         try:
             for flags in (head, [f"--address={address}"]):
                 log = Path(folder, f"node{len(nodes)}.log")

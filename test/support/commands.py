@@ -17,13 +17,13 @@ QUICK_FLAGS = [word for override in QUICK for word in ("--set", override)]
 HEADLONG_FLAGS = [word for override in QUICK + HEADLONG for word in ("--set", override)]
 
 
-def rc_car_rl(*arguments, without=()):
+def rc_car_rl(*arguments, without=(), program=RC_CAR_RL):
     """``without`` names modules that are to seem not installed."""
     script = (
         f"import sys; sys.modules.update(dict.fromkeys({list(without)}));"
         "from rc_car_rl.cli.main import main; main()"
     )
-    command = [sys.executable, "-c", script] if without else RC_CAR_RL
+    command = [sys.executable, "-c", script] if without else program
     result = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
     assert "Traceback" not in result.stderr, result.stderr
     return result
@@ -40,7 +40,7 @@ def result_of(*arguments):
     return json.loads(printed(*arguments, "--json"))
 
 
-def as_json(*arguments, without=()):
-    result = rc_car_rl(*arguments, "--json", without=without)
+def as_json(*arguments, **options):
+    result = rc_car_rl(*arguments, "--json", **options)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)

@@ -7,6 +7,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import brief
 import pytest
 import ray
 
@@ -68,7 +69,7 @@ def test_a_ray_cluster_does_each_job_as_one_process_does(run, tmp_path, monkeypa
             assert len(bags_in(RunDir("copy").imports)) == len(bags_in(run.bags))
             with pytest.raises(RcCarError, match="can't see"):
                 list(spread(lambda: str, [1], ray=address, shared=Path("absent")))
-            each_seed_is_learned_as_alone(address)
+            each_seed_is_learned_as_alone(address, monkeypatch)
         finally:
             ray.shutdown()
 
@@ -96,7 +97,9 @@ def a_killed_workers_drive_is_done_again(address):
     assert paths_of(survived) == paths_of(evaluate(partial(steer, None), episodes=6))
 
 
-def each_seed_is_learned_as_alone(address):
+def each_seed_is_learned_as_alone(address, monkeypatch):
+    brief.shorten_the_ending(monkeypatch.setattr)
+    monkeypatch.setattr("rc_car_rl.cli.outcome.learner", brief.learner)
     learning = "learn", "--minutes", 0.15, *HEADLONG_FLAGS, "--set", "planner.candidates=8"
     result = result_of(*learning, "--seeds", "1,2", "--out", "seeds", "--ray", address)
     alone = result_of(*learning, "--seed", 2, "--out", "two")
