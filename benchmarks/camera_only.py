@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from machine import describe
-from pooling import Trial, pooled_trials, print_found
+from pooling import Trial, add_trial_flags, pooled_trials, print_found
 from rc_car_rl import load_config
 from rc_car_rl.car.codec import codec_of
 from rc_car_rl.car.watch import PICTURE, Watch
@@ -214,9 +214,7 @@ def main() -> None:
         "--cars", nargs="+", choices=("camera", "odometry"), default=("camera", "odometry")
     )
     parser.add_argument("--minutes", type=int, default=30, help="of driving in training")
-    parser.add_argument("--episodes", type=int, default=40, help="scored for each seed")
-    parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--keep", type=Path, metavar="FOLDER")
+    add_trial_flags(parser, 40)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"

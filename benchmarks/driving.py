@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from machine import describe
-from pooling import Trial, pooled_trials, print_found
+from pooling import Trial, add_trial_flags, pooled_trials, print_found
 from rc_car_rl import RcCarError
 
 
@@ -94,10 +94,8 @@ def main() -> None:
     parser.add_argument("--release", type=Path, metavar="CHECKOUT", help="of commit a705935")
     parser.add_argument("--minutes", type=int, default=30, help="of driving in training")
     parser.add_argument("--seeds", nargs="+", type=int, help="in place of each world's own")
-    parser.add_argument("--episodes", type=int, help="scored for each seed, likewise")
+    add_trial_flags(parser, None)
     parser.add_argument("--replanned-episodes", type=int, help="for parts that need no training")
-    parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--keep", type=Path, metavar="FOLDER")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"

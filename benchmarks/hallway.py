@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -11,6 +10,7 @@ from typing import Any
 
 from learning import EPISODES, SEEDS
 from machine import describe, verdict
+from pooling import add_trial_flags
 from rc_car_rl import evaluate, load_config
 from rc_car_rl.driving.measures import PooledScore
 from rc_car_rl.report.words import score_in_full
@@ -27,9 +27,8 @@ def rc_car_rl(*arguments: str) -> Any:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
-    parser.add_argument("--episodes", type=int, default=EPISODES, help="scored for each seed")
+    add_trial_flags(parser, EPISODES, keep=False)
     parser.add_argument("--minutes", type=float, default=30, help="of driving in each demo")
-    parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
     arguments = parser.parse_args()
     print(describe())
     scores: dict[str, dict[int, Any]] = {"demo": {}, "random": {}, "expert": {}}

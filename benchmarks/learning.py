@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from machine import describe, verdict
-from pooling import Found, Trial, folder_of, pooled_trials, print_found
+from pooling import Found, Trial, add_trial_flags, folder_of, pooled_trials, print_found
 
 SEEDS, EPISODES = [0, 1, 2, 3, 4], 100
 CURVE = [5, 10, 20, 30]
@@ -119,10 +119,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
-    parser.add_argument("--episodes", type=int, default=EPISODES, help="scored for each seed")
+    add_trial_flags(parser, EPISODES, keep=False)
     parser.add_argument("--maps", nargs="+", type=Path, default=[], metavar="YAML")
     parser.add_argument("--out", type=Path, default=Path("runs/learning"))
-    parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
     arguments = parser.parse_args()
     out, seeds = arguments.out.absolute(), arguments.seeds
     os.environ["OMP_NUM_THREADS"] = "1"

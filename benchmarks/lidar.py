@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from machine import describe
-from pooling import Trial, pooled_trials, print_found
+from pooling import Trial, add_trial_flags, pooled_trials, print_found
 from rc_car_rl import RcCarError
 
 SCAN, CAMERA, BOTH = (
@@ -43,9 +43,7 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS[:4])
     parser.add_argument("--minutes", type=int, default=10, help="of driving in training")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--episodes", type=int, default=40, help="scored for each seed")
-    parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--keep", type=Path, metavar="FOLDER")
+    add_trial_flags(parser, 40)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"

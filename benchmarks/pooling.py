@@ -1,7 +1,9 @@
 """Running trials on several seeds, keeping those that finish, and pooling what they found."""
 
+import argparse
 import json
 import multiprocessing
+import os
 import shutil
 import statistics
 import sys
@@ -24,6 +26,16 @@ class Trial(NamedTuple):
 class Found(NamedTuple):
     scores: dict[str, PooledScore]  # by the minutes of driving before each, or else by a name
     numbers: dict[str, list[float]]  # each has a value for each seed
+
+
+def add_trial_flags(
+    parser: argparse.ArgumentParser, episodes: int | None, *, keep: bool = True
+) -> None:
+    """Add the flags that the benchmarks of learning share. ``episodes`` is that flag's default."""
+    parser.add_argument("--episodes", type=int, default=episodes, help="scored for each seed")
+    parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
+    if keep:
+        parser.add_argument("--keep", type=Path, metavar="FOLDER")
 
 
 def folder_of(out: Path, name: str, seed: int) -> Path:
