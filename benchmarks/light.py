@@ -14,6 +14,7 @@ import threading
 import time
 import urllib.request
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -69,6 +70,18 @@ def starting(code: Code, tries: int) -> tuple[list[float], float, bool]:
 
 def in_words(times_s: list[float]) -> str:
     return f"{statistics.median(times_s):.2f} s ({min(times_s):.2f} to {max(times_s):.2f})"
+
+
+def together_mb(nodes: Iterable[Node]) -> float:
+    """Return their resident memory, with a library that several have loaded counted once."""
+    own_kb, libraries_kb = 0, Counter[tuple[str, str]]()
+    for pid in (pid for node in nodes for pid in node.pids):
+        for mapping in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text()):
+            _, _, offset, _, inode, *_ = mapping.split()
+            all_kb, anonymous_kb = map(int, re.findall(r"\n(?:Rss|Anonymous): +(\d+)", mapping))
+            own_kb += anonymous_kb
+            libraries_kb[inode, offset] = max(libraries_kb[inode, offset], all_kb - anonymous_kb)
+    return (own_kb + libraries_kb.total()) * 1024 / 1e6
 
 
 def hold_to_a_quarter(nodes: list[Node], stop: threading.Event) -> None:
@@ -130,9 +143,10 @@ def on_a_quarter(code: Code, policy: Path | None, minutes: float) -> None:
         answers.clear()
         logged = len(nodes["safety_gate"].log)
         before, start_s = {name: node.cpu_s for name, node in nodes.items()}, time.monotonic()
-        most_mb = dict.fromkeys(nodes, 0.0)
+        most_mb, total_mb = dict.fromkeys(nodes, 0.0), 0.0
         while (elapsed_s := time.monotonic() - start_s) < 60 * minutes:
-            time.sleep(2)
+            time.sleep(5)
+            total_mb = max(total_mb, together_mb(nodes.values()))
             for name, node in nodes.items():
                 node.check()
                 most_mb[name] = max(most_mb[name], node.memory_mb)
@@ -144,8 +158,10 @@ def on_a_quarter(code: Code, policy: Path | None, minutes: float) -> None:
         rollouts = list(map(read_summary, finished_bags(*run.drives.values())))
     for name in nodes:
         print(f"{code.name:8} {name}: at most {most_mb[name]:.0f} MB, {shares[name]:.1%} of a core")
-    total_mb, faults = sum(most_mb.values()), [r.reason for r in rollouts if r.end == "fault"]
-    print(f"{code.name:8} together: {total_mb:.0f} MB  {verdict(total_mb < 400)}")
+    faults = [r.reason for r in rollouts if r.end == "fault"]
+    print(
+        f"{code.name:8} together, shared libraries once: {total_mb:.0f} MB  {verdict(total_mb < 400)}"
+    )
     print(
         f"{code.name:8} {sum(r.steps for r in rollouts)} steps and "
         f"{sum(r.metres for r in rollouts):.0f} m in {minutes:g} minutes, with "

@@ -104,7 +104,8 @@ class Car(Clock, Protocol):
     def call_operator(self, request: Request) -> None:
         """Return once a person has freed the car (wedged) or said to go on (ready)."""
 
-    def restart(self, rng: np.random.Generator) -> None:
+    # The type is quoted so that the gate doesn't load NumPy's generators, which take 3 MB.
+    def restart(self, rng: "np.random.Generator") -> None:
         """Start from a pose that ``rng`` decides, if this car can be placed."""
 
     def close(self) -> None: ...
