@@ -159,7 +159,7 @@ trainer:
   target_every_updates: 100
   publish_every_updates: 100  # updates between policies, each with a holdout score and a checkpoint
   init_policy: null       # a policy file or another run, to start a new run from
-  device: auto            # CUDA where there is one; or cpu, cuda, cuda:N
+  device: auto            # the faster of the CPU and a GPU; or cpu, cuda, cuda:N
   threads: 1
 
 replay:

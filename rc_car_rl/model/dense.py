@@ -54,10 +54,8 @@ class DenseEncoder(nn.Module):
         return features.flatten(1)[:, None]
 
     def scene(self, features: Tensor, inputs: InputTensors) -> DenseScene:
-        states = inputs["state"]
-        return DenseScene(
-            self.summary(torch.cat((features[:, 0], scale_actions(states[:, [STEER, SPEED]])), 1))
-        )
+        now = torch.stack((inputs["state"][:, STEER], inputs["state"][:, SPEED]), 1)
+        return DenseScene(self.summary(torch.cat((features[:, 0], scale_actions(now)), 1)))
 
     def crash_logits(self, scene: DenseScene, actions: Tensor, track: Track) -> Tensor:
         paths = self.path(self.sequence(scale_actions(actions).flatten(0, 1))[0])

@@ -76,16 +76,19 @@ def distances(heights: Grid, clearance: Grid, x: float, y: float, angles: Grid) 
 
 
 @njit(cache=True)
-def enclosure(heights: Grid, clearance: Grid, points: Grid) -> Grid:
-    """Return, for each of [n, (x, y)], the share of directions that meet a wall before the rim."""
+def enclosure(heights: Grid, clearance: Grid, points: Grid, share: float) -> Grid:
+    """Say, for each of [n, (x, y)], whether that share of its rays meet a wall before the rim."""
     rows, columns = heights.shape
-    shares = np.zeros(len(points))
+    is_enclosed = np.ones(len(points), np.bool_)
     angles = np.linspace(0.05, 0.05 + 2 * math.pi, 33)[:-1]
     for index in range(len(points)):
         x, y = points[index]
+        escapes = 0
         for angle in angles:
             dx, dy = math.cos(angle), math.sin(angle)
             t = cast(heights, clearance, x, y, dx, dy, 0.0, 0)[0] + 1e-3
-            if 1 < x + t * dx < columns - 1 and 1 < y + t * dy < rows - 1:
-                shares[index] += 1 / len(angles)
-    return shares
+            escapes += not (1 < x + t * dx < columns - 1 and 1 < y + t * dy < rows - 1)
+            if escapes > (1 - share) * len(angles):
+                is_enclosed[index] = False
+                break
+    return is_enclosed

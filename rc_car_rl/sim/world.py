@@ -121,7 +121,7 @@ class World:
         left, top, width, height = cv2.boundingRect((track & by_wall).astype(np.uint8))
         walled = np.argwhere(track[top : top + height, left : left + width]) + np.array((top, left))
         inside = _thin_out(walled)
-        inside = inside[enclosure(self.heights_cm, self.clearance, inside) >= _ENCLOSED_SHARE]
+        inside = inside[enclosure(self.heights_cm, self.clearance, inside, _ENCLOSED_SHARE)]
         # An open field with pillars has no inside.
         return inside if len(inside) >= 50 else _thin_out(np.argwhere(track))
 

@@ -47,6 +47,7 @@ CUE = "model.cues={lane: {}}"
 MODELS = {
     "range, in grey": ["model.encoder=range", "observation.colour=false", CUE],
     "grid": ["model.encoder=grid", *VALUE, "model.members=2"],
+    "dense": ["model.encoder=dense"],
     "scan": [SCAN, LIDAR_CAR, CUE],
 }
 

@@ -115,6 +115,8 @@ def _check_size(size: int, source: str) -> None:
 
 def _refuse_odd_spaces(text: str, source: str) -> None:
     """Refuse what looks like a space or like nothing, since YAML takes it for a letter."""
+    if text.isascii():
+        return
     for number, line in enumerate(text.splitlines(), 1):
         bare = " " + _VERBATIM.sub(lambda found: " " * len(found[0]), line) + " "
         for column, character in enumerate(bare[1:-1], 1):
