@@ -1,5 +1,6 @@
 """The dashboard node: tells the page of the car's topics, and makes its service calls."""
 
+import os
 import queue
 import time
 from collections.abc import Callable
@@ -20,11 +21,14 @@ from rc_car_rl.ros.node import NodeSetup
 from rc_car_rl.run.directory import RunDir
 
 _DRAIN_EVERY_S, _AWAIT_REPLY_S = 0.04, 0.005
+_NICENESS = 7  # ahead of the trainer's 10, since the page has an e-stop
 _USUAL_CAMERA_HEIGHT_M = 0.15  # the simulator's
 
 
 def work(setup: NodeSetup) -> None:
     host, port, height_m = (setup.parameters[key] for key in ("host", "port", "camera_height_m"))
+    # On a small computer, an open page must not make the sampler or the gate late.
+    os.nice(_NICENESS)
     serve(setup.link, setup.run, setup.config, host, port, height_m)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+import cv2
 from rcl_interfaces.msg import ParameterDescriptor
 
 from rc_car_rl.core.config.sections import Config
@@ -77,6 +78,7 @@ def _join_and_work(name: str, stop: threading.Event, parent_id: int, kept: dict[
         # The node is imported only now, so that it loads while the guard listens.
         work = import_module(f"rc_car_rl.ros.{name}").work
         gc.enable()
+        cv2.setNumThreads(1)  # On small frames, its threads take more CPU than its work does.
         if guard:
             guard.admit(is_mock=name == MOCK)
         if not stop.is_set():
