@@ -4,6 +4,7 @@ The mock runs in real time on another core, with 640x480 frames at 30 Hz.
 """
 
 import argparse
+import multiprocessing
 import os
 import re
 import secrets
@@ -17,6 +18,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from machine import describe, verdict
 from nodes import Code, Node, bench, finished_bags, until
@@ -31,9 +33,9 @@ from rc_car_rl.run.policies import policy_path
 
 CAR_CORE, NODE_CORE = sorted(os.sched_getaffinity(0))[:2]
 SETTINGS = ["sampler.random_steps=0", "sampler.epsilon=[[0,0]]"]
-RUNS_S, PAUSED_S = 0.005, 0.015
-# An open page asks for these so often.
-POLLS_S = {"live": 0.2, "frame": 0.1, "run": 2.0}
+RUNS_S = 0.004
+# An open page asks for these so often. With none open, each is asked for twice a minute.
+PAGE_S = {"live": 0.2, "frame": 0.1, "run": 2.0}
 
 
 def starting(code: Code, tries: int) -> tuple[list[float], float, bool]:
@@ -84,27 +86,31 @@ def together_mb(nodes: Iterable[Node]) -> float:
     return (own_kb + libraries_kb.total()) * 1024 / 1e6
 
 
-def hold_to_a_quarter(nodes: list[Node], stop: threading.Event) -> None:
-    """Let all of them run for 5 ms in each 20, on their one core. This needs no privileges."""
+def hold_to_a_quarter(nodes: list[Node], stop: Any) -> None:
+    """Let all of them run for a few milliseconds, a quarter of the time, on their one core."""
+    os.sched_setaffinity(0, {NODE_CORE})  # where the mock can't make it late
 
     def send(pids: list[int], number: int) -> None:
         for pid in pids:
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
 
+    ran_s = RUNS_S
     while not stop.is_set():
         pids = [pid for node in nodes for pid in node.pids]
         for _ in range(50):
             send(pids, signal.SIGSTOP)
-            time.sleep(PAUSED_S)
+            time.sleep(3 * ran_s)  # A sleep overruns, so this goes by the time that they had.
+            start_s = time.monotonic()
             send(pids, signal.SIGCONT)
             time.sleep(RUNS_S)
+            ran_s = time.monotonic() - start_s
 
 
-def watch_the_page(port: int, name: str, stop: threading.Event, answers: Counter[bool]) -> None:
+def watch_the_page(port: int, name: str, every_s: float, stop: Any, answers: Counter[bool]) -> None:
     address = f"http://127.0.0.1:{port}/api/{name}?token={os.environ[TOKEN_VARIABLE]}"
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    while not stop.wait(POLLS_S[name]):
+    while not stop.wait(every_s):
         try:
             opener.open(address, timeout=1).close()
             answers[True] += 1
@@ -112,7 +118,9 @@ def watch_the_page(port: int, name: str, stop: threading.Event, answers: Counter
             answers[False] += 1
 
 
-def on_a_quarter(code: Code, policy: Path | None, minutes: float) -> None:
+def on_a_quarter(
+    code: Code, policy: Path | None, minutes: float, polls_s: dict[str, float]
+) -> None:
     os.environ[TOKEN_VARIABLE] = secrets.token_hex(16)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -125,15 +133,16 @@ def on_a_quarter(code: Code, policy: Path | None, minutes: float) -> None:
             name: here.node(name, run, code.prefix(NODE_CORE), **parameters)
             for name, parameters in {
                 "safety_gate": {"mock": True},
-                "sampler": {"mock": True},
+                "sampler": {},
                 "dashboard": {"port": port},
             }.items()
         }
-        stop, answers = threading.Event(), Counter[bool]()
-        jobs = [threading.Thread(target=hold_to_a_quarter, args=(list(nodes.values()), stop))]
+        forking = multiprocessing.get_context("fork")
+        stop, answers = forking.Event(), Counter[bool]()
+        jobs = [forking.Process(target=hold_to_a_quarter, args=(list(nodes.values()), stop))]
         jobs += [
-            threading.Thread(target=watch_the_page, args=(port, name, stop, answers))
-            for name in POLLS_S
+            threading.Thread(target=watch_the_page, args=(port, name, every_s, stop, answers))
+            for name, every_s in polls_s.items()
         ]
         for job in jobs:
             job.start()
@@ -159,9 +168,7 @@ def on_a_quarter(code: Code, policy: Path | None, minutes: float) -> None:
     for name in nodes:
         print(f"{code.name:8} {name}: at most {most_mb[name]:.0f} MB, {shares[name]:.1%} of a core")
     faults = [r.reason for r in rollouts if r.end == "fault"]
-    print(
-        f"{code.name:8} together, shared libraries once: {total_mb:.0f} MB  {verdict(total_mb < 400)}"
-    )
+    print(f"{code.name:8} all, each library once: {total_mb:.0f} MB  {verdict(total_mb < 400)}")
     print(
         f"{code.name:8} {sum(r.steps for r in rollouts)} steps and "
         f"{sum(r.metres for r in rollouts):.0f} m in {minutes:g} minutes, with "
@@ -178,6 +185,7 @@ def main() -> None:
     parser.add_argument("--policy", type=Path, help="to drive. Default: an untrained one.")
     parser.add_argument("--minutes", type=float, default=10, help="on a quarter of a core")
     parser.add_argument("--release-minutes", type=float, default=2)
+    parser.add_argument("--page", action="store_true", help="Keep the dashboard's page open.")
     parser.add_argument("--tries", type=int, default=7, help="at starting")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, {CAR_CORE})
@@ -192,10 +200,11 @@ def main() -> None:
             print(f"the release's: {peer_mb:.0f} MB and {in_words(peer_times_s)}")
             share = statistics.median(times_s) / statistics.median(peer_times_s)
             print(f"ours takes {share:.2f} of that  {verdict(share <= 1 / 3)}")
+    polls_s = PAGE_S if arguments.page else dict.fromkeys(PAGE_S, 30.0)
     if arguments.minutes:
-        on_a_quarter(own, arguments.policy, arguments.minutes)
+        on_a_quarter(own, arguments.policy, arguments.minutes, polls_s)
         for peer in peers:
-            on_a_quarter(peer, None, arguments.release_minutes)
+            on_a_quarter(peer, None, arguments.release_minutes, polls_s)
 
 
 if __name__ == "__main__":
