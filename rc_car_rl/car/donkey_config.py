@@ -10,6 +10,7 @@ from rc_car_rl.core.config.profile_file import shipped
 from rc_car_rl.core.config.pwm import PwmBoard
 from rc_car_rl.core.config.yaml_file import validate
 from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.files import expanded
 
 _BASE = "donkeycar"
 _TRAIN, _BY_PINS, _BY_CHANNELS = "DRIVE_TRAIN_TYPE", "PWM_STEERING_THROTTLE", "I2C_SERVO"
@@ -54,7 +55,7 @@ def read_donkey_config(path: str | Path) -> DonkeyConfig:
 
     Raise ConfigError for a file that can't be read, and for a car that pwm_car can't drive.
     """
-    path = Path(path).expanduser()
+    path = expanded(path)
     if path.is_dir():
         path /= "config.py"
     if path.name == "config.py" and (path.with_name("myconfig.py").exists() or not path.exists()):

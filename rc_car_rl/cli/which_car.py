@@ -11,6 +11,7 @@ from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, profile_keys
 from rc_car_rl.core.config.sections import CarConfig, Config
 from rc_car_rl.core.config.yaml_file import read_mapping
 from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.files import expanded
 from rc_car_rl.ros.running import GATE, running
 from rc_car_rl.run.directory import RunDir
 
@@ -65,7 +66,7 @@ def _fallback_namespace(run: RunDir, file: Path | None, overrides: Sequence[str]
     if len(namespaces := _gate_namespaces(run, file, overrides)) == 1:
         return namespaces.pop()
     try:
-        path = (file or run.config_file).expanduser()
+        path = expanded(file or run.config_file)
         values = read_mapping(path) if file or path.exists() else {}
         car = values.get("car") or {}
         if car.get("namespace"):

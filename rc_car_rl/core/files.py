@@ -14,6 +14,11 @@ from typing import BinaryIO
 from rc_car_rl.core.errors import is_disk_full
 
 
+def expanded(path: str | Path) -> Path:
+    """Return the path with ``~`` filled in. As in a shell, ``~name`` of no user stays."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def sync(path: Path) -> None:
     """Push a file's content, or a folder's entries, to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
@@ -93,7 +98,7 @@ def lack_of_room(folder: Path, min_free_mb: int) -> str:
 
 def computers_folder() -> Path:
     """Return the folder for what belongs to this computer's cars, whichever run they drive for."""
-    return Path(os.environ.get("ROS_HOME") or "~/.ros", "rc_car_rl").expanduser()
+    return expanded(os.environ.get("ROS_HOME") or "~/.ros") / "rc_car_rl"
 
 
 def stamp_of(path: Path) -> tuple[int, int, int] | None:

@@ -20,6 +20,7 @@ from rc_car_rl.run.record import record_of
 
 # Random steering goes about 4 m between crashes.
 PROVEN_M = 10.0
+_LEAST_M = 5.0  # which is about a minute at a crawl
 # Laps of a room of 3 m by 3 m make a little more progress than this.
 _LEAST_PROGRESS = 0.3
 
@@ -57,7 +58,8 @@ def by_record(records: Iterable[Stint]) -> list[Stint]:
 def standing_by(record: Stint) -> Standing:
     if record.fair_m >= PROVEN_M and record.net_m < _LEAST_PROGRESS * record.fair_m:
         return Standing.CIRCLES
-    return Standing.PROVEN if record.net_m >= PROVEN_M * (record.mishaps + 1) else Standing.UNPROVEN
+    is_proven = record.net_m >= _LEAST_M + PROVEN_M * record.mishaps
+    return Standing.PROVEN if is_proven else Standing.UNPROVEN
 
 
 def ranking(run: RunDir, config: Config, records: Iterable[Stint]) -> Iterator[Ranked]:
@@ -98,7 +100,7 @@ def why_none(ranked: list[Ranked]) -> str:
         return "no policy has a record on this car"
     if unfit := next((each for each in ranked if each.standing is Standing.MISFIT), None):
         return f"no proven policy fits. The best is {unfit.record.policy_version}, and {unfit.why}"
-    return f"no usable policy has gone {PROVEN_M:g} m between mishaps on this car"
+    return f"no usable policy has gone {_LEAST_M:g} m on this car, and {PROVEN_M:g} m more for each mishap"
 
 
 def policy_named(path: Path, config: Config | None = None) -> Path:

@@ -8,6 +8,7 @@ from pathlib import Path
 from rc_car_rl.core.config.load import given_values
 from rc_car_rl.core.config.sections import BEST, Config
 from rc_car_rl.core.errors import PolicyError, RcCarError
+from rc_car_rl.core.files import expanded
 from rc_car_rl.driving import policy_advice
 from rc_car_rl.driving.best import best_of, bound_m, policy_named
 from rc_car_rl.driving.open_policy import PolicyFile
@@ -41,7 +42,7 @@ def with_choice(run: RunDir, config: Config, named: str = "") -> Config:
     if policy == LEARN:
         policy = None
     elif policy and policy != BEST:
-        source = Path(policy).expanduser().absolute()
+        source = expanded(policy).absolute()
         policy = str(source)
         with suppress(RcCarError):
             policy = str(keep_policy(run, _bytes_of(run, source, config)).absolute())

@@ -13,6 +13,7 @@ import gymnasium
 
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError, PolicyError
+from rc_car_rl.core.files import expanded
 from rc_car_rl.driving.best import policy_named
 from rc_car_rl.driving.foreign import function_driver, predict_driver, space_driver
 from rc_car_rl.driving.foreign_env import CastingDriver, check_spaces
@@ -61,7 +62,7 @@ def opened(policy: Any) -> Any:
     """Read a file or a run into a PolicyFile, and return any other policy as it is."""
     if not isinstance(policy, str | Path) or policy in BUILT_IN:
         return policy
-    path = policy_named(Path(policy).expanduser())
+    path = policy_named(expanded(policy))
     with PolicyFile(path, b"").named():
         return PolicyFile(path, read_bytes(path))
 

@@ -22,7 +22,7 @@ import rc_car_rl
 from rc_car_rl.bags.trace import Values
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError, RcCarError
-from rc_car_rl.core.files import aside, write_whole
+from rc_car_rl.core.files import aside, expanded, write_whole
 from rc_car_rl.core.progress import OnProgress, no_progress
 from rc_car_rl.driving.measures import LEAST_PROGRESS, PROGRESS_WINDOW_S
 from rc_car_rl.driving.open_policy import opened
@@ -64,7 +64,7 @@ def write_report(
     folders = [checked(run) for run in ([runs] if isinstance(runs, str | Path) else runs)]
     if not folders or (out is None and len(folders) > 1):
         raise ConfigError("give one run, or several and --out FILE")
-    path = Path(out).expanduser() if out else folders[0].path / NAME
+    path = expanded(out) if out else folders[0].path / NAME
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise ConfigError(f"--out must be a file whose name ends in .html, not {path}")
     configs = configs or [run.load_config(None, []) for run in folders]

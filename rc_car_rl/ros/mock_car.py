@@ -4,13 +4,13 @@ import logging
 import time
 from collections import deque
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from rc_car_rl.car import topics
 from rc_car_rl.car.messages import message_class, stamp, stamp_ns, unpack, unpack_joy
 from rc_car_rl.core.car import SECOND_NS, to_ns
 from rc_car_rl.core.config.sections import MOCK_FAULTS, Config
+from rc_car_rl.core.files import expanded
 from rc_car_rl.ros.clocks import SHORTEST_TICK_NS
 from rc_car_rl.ros.link import EVERY, NEWEST, NEWEST_SENSOR, RECENT, SENSOR
 from rc_car_rl.ros.mock_person import MockPerson
@@ -56,7 +56,7 @@ class MockCar:
         self._link = link = setup.link
         self._config = config = setup.config
         mux_config = setup.parameters["mux_config"]
-        self._mock = Mock(config, mux_config=Path(mux_config).expanduser() if mux_config else None)
+        self._mock = Mock(config, mux_config=expanded(mux_config) if mux_config else None)
         if setup.parameters["run_dir"]:
             log_touches(self._mock.touches, setup.run)
         # Numba compiles on first use, which must not pass for a silent car.

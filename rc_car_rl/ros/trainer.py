@@ -4,7 +4,6 @@ import logging
 import re
 import shlex
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from rc_car_rl.car import topics
 from rc_car_rl.car.messages import message_class
 from rc_car_rl.core.config.fields import NAMESPACE_PATTERN
 from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.files import expanded
 from rc_car_rl.importing.drive import ReadOptions
 from rc_car_rl.importing.ingest import ingest
 from rc_car_rl.importing.recordings import find_recordings
@@ -49,7 +49,7 @@ def work(setup: NodeSetup) -> None:
 def _preload(setup: NodeSetup) -> None:
     """Ingest the ``preload`` folders. A bad one must not keep the trainer from the cars' bags."""
     try:
-        if paths := [Path(word).expanduser() for word in shlex.split(setup.parameters["preload"])]:
+        if paths := [expanded(word) for word in shlex.split(setup.parameters["preload"])]:
             reading = ReadOptions(setup.config)
             report = ingest(find_recordings(paths), setup.run, reading, stop=setup.link.stop)
             for line in report.lines():

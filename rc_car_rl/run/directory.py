@@ -21,7 +21,7 @@ from rc_car_rl.core.config.load import changes, dump_config, load_config
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.config.yaml_file import is_blank
 from rc_car_rl.core.errors import BagError, ConfigError, DamagedBag, RcCarError
-from rc_car_rl.core.files import keep_numbered_copy, try_lock, write_whole
+from rc_car_rl.core.files import expanded, keep_numbered_copy, try_lock, write_whole
 from rc_car_rl.run.config_changes import refuse_fixed_changes, with_driving_of
 from rc_car_rl.run.decisions import Withdrawals
 from rc_car_rl.run.quarantine import put_in_quarantine
@@ -38,7 +38,7 @@ class RunDir:
     """
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+        self.path = expanded(path)
         self.config_file = self.path / "config.yaml"
         self.bags = self.path / "bags"
         self.imports = self.path / "imports"

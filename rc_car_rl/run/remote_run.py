@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rc_car_rl.core.errors import ConfigError, RcCarError
+from rc_car_rl.core.files import expanded
 from rc_car_rl.run.directory import RunDir
 
 _SILENCE_S = 15
@@ -36,7 +37,7 @@ class RemoteRun:
             raise RcCarError("uploading needs rsync: sudo apt install rsync")
         self._give_up = give_up
         is_remote = ":" in to.partition("/")[0]
-        self.place = (to if is_remote else str(Path(to).expanduser().absolute())).rstrip("/") + "/"
+        self.place = (to if is_remote else str(expanded(to).absolute())).rstrip("/") + "/"
         if Path(self.place).resolve() == run.path.resolve():
             raise ConfigError(f"{to} is the car's own run, where a trainer reads bags already")
         if to.endswith(":"):  # or the slash would turn the home folder into the root

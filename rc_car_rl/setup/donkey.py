@@ -4,6 +4,7 @@ from pathlib import Path
 
 from rc_car_rl.car.donkey_config import read_donkey_config
 from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.files import expanded
 from rc_car_rl.setup.bench import NO, YES, Owner
 from rc_car_rl.setup.progress import PROFILE, Progress, dotted
 
@@ -16,11 +17,7 @@ _USUAL_PULSES = (
 
 def read_calibration(file: Path | None, progress: Progress, owner: Owner) -> None:
     values = progress.found.values
-    if (
-        not file
-        and values.get(f"{PROFILE}base") == "donkeycar"
-        and USUAL_FILE.expanduser().exists()
-    ):
+    if not file and values.get(f"{PROFILE}base") == "donkeycar" and expanded(USUAL_FILE).exists():
         question = f"Take the wiring and the calibration from {USUAL_FILE}?"
         file = USUAL_FILE if owner.ask("donkey", question, (YES, NO)) != NO else None
     if not file:

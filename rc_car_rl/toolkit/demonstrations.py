@@ -12,6 +12,7 @@ from rc_car_rl.bags.reader import read_episode
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode
 from rc_car_rl.core.errors import BagError, ConfigError, RcCarError
+from rc_car_rl.core.files import expanded
 from rc_car_rl.importing.drive import ReadOptions
 from rc_car_rl.importing.ingest import ingest
 from rc_car_rl.importing.recordings import find_recordings
@@ -32,9 +33,7 @@ class Demonstration(NamedTuple):
 
 
 def as_paths(paths: Paths) -> list[Path]:
-    return [
-        Path(path).expanduser() for path in ([paths] if isinstance(paths, str | Path) else paths)
-    ]
+    return [expanded(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
 
 
 def demonstrations_in(paths: list[Path], config: Config) -> Iterator[Demonstration]:

@@ -123,3 +123,8 @@ def test_a_runs_empty_config_blocks_no_command_that_is_given_one(run, tmp_path, 
     words = {"RUN": run.path, "BAG": bags_in(run.bags)[0], "NEW": tmp_path / "new"}
     assert result_of(*(words.get(word, word) for word in arguments.split()), "--config", given)
     assert run.config_file.read_text() == (given.read_text() if "--out RUN" in arguments else "")
+
+
+def test_a_path_with_a_stray_tilde_is_a_plain_name():
+    with pytest.raises(RcCarError, match="~runs"):
+        printed("policies", "~runs/car")

@@ -75,7 +75,7 @@ def test_with_only_a_sabotaged_policy_and_an_undriven_one_the_car_stands(driven)
     for version in (LUCKY, GOOD):
         driven.policy_file(version).unlink()
     switch = launch(driven, "best")
-    assert switch.driver is None and "no usable policy has gone 10 m" in switch.why_stand
+    assert switch.driver is None and "no usable policy has gone 5 m" in switch.why_stand
     assert result_of("policies", driven.path)["best"] is None
 
 

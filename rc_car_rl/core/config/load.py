@@ -12,6 +12,7 @@ from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, SHIPPED, profile
 from rc_car_rl.core.config.sections import BEST, NO_CALIBRATION, Config, SimConfig
 from rc_car_rl.core.config.yaml_file import parse_yaml, read_mapping, validate
 from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.files import expanded
 
 _CALIBRATION_KEY = ("camera", "calibration")
 _POLICY_KEY = ("sampler", "policy")
@@ -43,14 +44,14 @@ def load_config_on(sim: SimConfig, path: str | Path | None, overrides: Iterable[
 
 
 def _name_of(path: str | Path | None) -> str:
-    return str(Path(path).expanduser()) if path else "config"
+    return str(expanded(path)) if path else "config"
 
 
 def given_values(path: str | Path | None, overrides: Iterable[str]) -> dict[str, Any]:
     """Return the keys that the file and the overrides give, which are not yet validated."""
     values: dict[str, Any] = {}
     if path:
-        path = Path(path).expanduser()
+        path = expanded(path)
         # A section whose keys are all commented out reads as null.
         values = {
             key: value
@@ -126,7 +127,7 @@ def _profile_from(source: Any, folder: Path, *, is_earlier: bool) -> Any:
         keys = profile_keys(source, folder, is_earlier=True)
         if keys != profile_keys(source, folder):
             return keys
-    return source if source.lower() in SHIPPED else str(folder / Path(source).expanduser())
+    return source if source.lower() in SHIPPED else str(folder / expanded(source))
 
 
 def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
@@ -137,4 +138,4 @@ def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
                 continue
             if (name, key) == _POLICY_KEY and section[key] == BEST:
                 continue
-            section[key] = str((folder / Path(section[key]).expanduser()).absolute())
+            section[key] = str((folder / expanded(section[key])).absolute())

@@ -8,6 +8,7 @@ from rc_car_rl.core.config import earlier_profiles
 from rc_car_rl.core.config.profile import Profile
 from rc_car_rl.core.config.yaml_file import parse_yaml, read_mapping, validate
 from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.files import expanded
 
 DEFAULT_PROFILE = "rccar"
 
@@ -51,7 +52,7 @@ def profile_keys(
     if depth > _MAX_BASES:
         raise ConfigError(f"car.profile: over {_MAX_BASES} bases deep; is it its own base?")
     if isinstance(source, str):
-        file = folder / Path(source).expanduser()
+        file = folder / expanded(source)
         if source.lower() in SHIPPED:
             if is_earlier and (values := earlier_profiles.VALUES.get(source.lower())):
                 return _merged(profile_keys(source, folder), values)
