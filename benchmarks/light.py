@@ -33,7 +33,8 @@ from rc_car_rl.run.policies import policy_path
 
 CAR_CORE, NODE_CORE = sorted(os.sched_getaffinity(0))[:2]
 SETTINGS = ["sampler.random_steps=0", "sampler.epsilon=[[0,0]]"]
-RUNS_S = 0.004
+# Stopping and waking every thread takes CPU from the quarter, so the turns are no shorter.
+RUNS_S = 0.0125
 # An open page asks for these so often. With none open, each is asked for twice a minute.
 PAGE_S = {"live": 0.2, "frame": 0.1, "run": 2.0}
 
@@ -87,7 +88,7 @@ def together_mb(nodes: Iterable[Node]) -> float:
 
 
 def hold_to_a_quarter(nodes: list[Node], stop: Any) -> None:
-    """Let all of them run for a few milliseconds, a quarter of the time, on their one core."""
+    """Let all of them run for a quarter of each 50 ms, on their one core."""
     os.sched_setaffinity(0, {NODE_CORE})  # where the mock can't make it late
 
     def send(pids: list[int], number: int) -> None:
@@ -98,7 +99,7 @@ def hold_to_a_quarter(nodes: list[Node], stop: Any) -> None:
     ran_s = RUNS_S
     while not stop.is_set():
         pids = [pid for node in nodes for pid in node.pids]
-        for _ in range(50):
+        for _ in range(20):
             send(pids, signal.SIGSTOP)
             time.sleep(3 * ran_s)  # A sleep overruns, so this goes by the time that they had.
             start_s = time.monotonic()

@@ -1,5 +1,6 @@
 """What a bag keeps of a heavy frame: the image that the driver saw, exactly, and a small JPEG."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import cv2
@@ -23,7 +24,7 @@ _CompressedImage = message_class(topics.COMPRESSED_IMAGE)
 
 
 def with_light_frames(
-    messages: list[Message], image: NDArray[np.uint8] | None, codec: MessageCodec
+    messages: Iterable[Message], image: NDArray[np.uint8] | None, codec: MessageCodec
 ) -> list[Message]:
     """Return a step's messages as a bag keeps them, which decode to the same step.
 

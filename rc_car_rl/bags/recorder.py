@@ -3,7 +3,7 @@
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 from rc_car_rl.bags.format import Start, Summary
 from rc_car_rl.bags.heavy_frames import with_light_frames
 from rc_car_rl.bags.steps import step_message
+from rc_car_rl.bags.stints import StintCounter
 from rc_car_rl.bags.writer import BagWriter
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.episode import Step
@@ -37,6 +38,7 @@ class Recorder:
         self._jobs: queue.Queue[Callable[[], None] | None] = queue.Queue()
         self._error: Exception | None = None
         self._writer: BagWriter | None = None
+        self._counter: StintCounter
         self._synced_s = 0.0
         self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
         self._thread.start()
@@ -44,11 +46,12 @@ class Recorder:
     def begin(self, bag: Path, start: Start, time_ns: int) -> None:
         self._submit(partial(self._begin, bag, start, time_ns))
 
-    def add(self, step: Step, messages: list[Message]) -> None:
+    def add(self, step: Step, messages: Iterable[Message]) -> None:
         """Record a step, after the messages that it was decoded from."""
         self._submit(partial(self._add, step, messages))
 
     def finish(self, summary: Summary) -> None:
+        """End the bag. Its summary gets the stints, which are counted as the steps are written."""
         self._submit(partial(self._finish, summary))
 
     def later(self, write: Callable[[], None]) -> None:
@@ -95,11 +98,13 @@ class Recorder:
 
     def _begin(self, bag: Path, start: Start, time_ns: int) -> None:
         self._writer = BagWriter(bag / f"{start.id}_0.mcap", start, time_ns)
+        self._counter = StintCounter(start.step_s, start.profile.wheelbase_m)
 
-    def _add(self, step: Step, messages: list[Message]) -> None:
+    def _add(self, step: Step, messages: Iterable[Message]) -> None:
         assert self._writer
-        messages = with_light_frames(messages, step.inputs.get("image"), self._writer.codec)
-        self._writer.write([*messages, step_message(messages[-1].time_ns, step)])
+        light = with_light_frames(messages, step.inputs.get("image"), self._writer.codec)
+        self._writer.write([*light, step_message(light[-1].time_ns, step)])
+        self._counter.add(step)
         if time.monotonic() - self._synced_s > _SYNC_EVERY_S:
             self._writer.sync()
             self._synced_s = time.monotonic()
@@ -114,5 +119,6 @@ class Recorder:
 
     def _finish(self, summary: Summary) -> None:
         assert self._writer
-        self._writer.finish(summary)
+        stints = self._counter.stints(summary.end, summary.reason)
+        self._writer.finish(summary.model_copy(update={"stints": stints}))
         self._writer = None

@@ -100,7 +100,7 @@ def why_none(ranked: list[Ranked]) -> str:
         return "no policy has a record on this car"
     if unfit := next((each for each in ranked if each.standing is Standing.MISFIT), None):
         return f"no proven policy fits. The best is {unfit.record.policy_version}, and {unfit.why}"
-    return f"no usable policy has gone {_LEAST_M:g} m on this car, and {PROVEN_M:g} m more for each mishap"
+    return f"no usable policy has gone {_LEAST_M:g} m here, and {PROVEN_M:g} m more for each mishap"
 
 
 def policy_named(path: Path, config: Config | None = None) -> Path:

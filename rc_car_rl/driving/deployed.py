@@ -7,11 +7,9 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from rc_car_rl.bags.heavy_frames import with_light_frames
+from rc_car_rl.bags.held_messages import HeldMessages
 from rc_car_rl.bags.stints import StintCounter
-from rc_car_rl.car.codec import MessageCodec, codec_of
-from rc_car_rl.core.car import Message
-from rc_car_rl.core.episode import Step
+from rc_car_rl.car.codec import codec_of
 from rc_car_rl.core.errors import Interruption, PersonIsDriving, PolicyError
 from rc_car_rl.driving.rollout import Rollout, run_episode
 from rc_car_rl.driving.rollout_log import log_drive
@@ -23,7 +21,7 @@ from rc_car_rl.run.totals import Totals, totals_of
 CLIP_S = 30.0
 _SAVE_EVERY_S = 5.0
 
-_Clip = deque[list[Message]]  # of each of a rollout's newest observations
+_Clip = deque[HeldMessages]  # of each of a rollout's newest observations
 
 
 class DeployedSampler(Sampler):
@@ -64,8 +62,8 @@ class DeployedSampler(Sampler):
             else:
                 self._steps_to_go -= 1
             counter.add(step := so_far.step(len(so_far)))
-            clip.append(messages := list(env.reading.messages))
-            self.recorder.later(partial(_lighten, messages, step, codec))
+            clip.append(held := HeldMessages(env.reading.messages))
+            self.recorder.later(partial(held.pack, step.inputs.get("image"), codec))
             if len(so_far) > clip_steps:
                 so_far.forget_first_step()
             if next(numbers) % save_every == 0 and len(so_far):
@@ -99,12 +97,7 @@ class DeployedSampler(Sampler):
     def _write(self, rollout: Rollout, clip: _Clip) -> None:
         start = self._start("train", rollout, human=False).model_copy(update={"is_clip": True})
         self.last_bag = self._folders["train"] / start.id
-        self.recorder.begin(self.last_bag, start, clip[0][0].time_ns - 1)
+        self.recorder.begin(self.last_bag, start, clip[0].first_ns - 1)
         for index, messages in enumerate(clip):
             self.recorder.add(rollout.step(index), messages)
         self._finish(start, rollout)
-
-
-def _lighten(messages: list[Message], step: Step, codec: MessageCodec) -> None:
-    """Shrink a step's frame as its bag would, since half a minute of raw ones is over 100 MB."""
-    messages[:] = with_light_frames(messages, step.inputs.get("image"), codec)

@@ -62,6 +62,11 @@ class Rollout:
         acted = info["asked"], info["applied"], said["version"], info["latency_s"]
         return Step(inputs, *acted, intent, pose, said.get("policy_id", ""))
 
+    def forget_frames(self, index: int) -> None:
+        """Drop an observation's frame and scan, which are nearly all of its size."""
+        whole = self.observations[index]
+        self.observations[index] = {k: v for k, v in whole.items() if k not in ("image", "scan")}
+
     def forget_first_step(self) -> None:
         """Start one observation later, so that a rollout with no end needs no more memory."""
         seen = self.observations, self.env_infos, self.states, self.frames

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from rc_car_rl.bags.format import Kind, Origin, Start, Summary
 from rc_car_rl.bags.recorder import MAX_WAITING_STEPS, Recorder
-from rc_car_rl.bags.stints import stints_of
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Pace, Step
@@ -84,6 +83,7 @@ class Sampler:
         self._log_level = log_level
         self._rng = env.np_random = rng
         self.simulated = simulated
+        self.keeps_frames = True  # in the rollouts that it returns, besides their bags
         self.recorder = Recorder(folders["train"], env.config.sampler.min_free_mb)
         self.last_bag: Path | None = None
         self.last_decision: DriverDecision | None = None  # set before its command goes out
@@ -148,6 +148,8 @@ class Sampler:
                 self.recorder.begin(self.last_bag, start, messages[0].time_ns - 1)
                 self.recorder.add(first_step, messages)
             self.recorder.add(step, env.reading.messages)
+            if not self.keeps_frames:
+                so_far.forget_frames(-2)
             self._check_recorder(can_wait=bool(so_far.states))
             on_step(so_far)
 
@@ -267,11 +269,7 @@ class Sampler:
         )
 
     def _finish(self, start: Start, rollout: Rollout) -> Summary:
-        steps = map(rollout.step, range(len(rollout) + 1))
-        stints = stints_of(
-            steps, rollout.end, rollout.reason, start.step_s, start.profile.wheelbase_m
-        )
-        summary = Summary.of(start, rollout.episode, rollout.reason, stints)
+        summary = Summary.of(start, rollout.episode, rollout.reason)
         self.recorder.finish(summary)
         self._record.add(summary)
         if summary.kind == "train":

@@ -60,7 +60,7 @@ def work(setup: NodeSetup) -> None:
         sampler = resume_sampler(
             run, env, None, simulated=is_mock.is_set(), policies=policies, person=person, make=make
         )
-        car.hands_over = True
+        car.hands_over, sampler.keeps_frames = True, False
         task = TaskParameters(setup, (env, person), policies)
         car.questions.facts = partial(_facts, sampler, policies, task, config)
         view = partial(_view_of, policies)

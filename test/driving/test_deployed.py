@@ -30,6 +30,7 @@ from rc_car_rl.run.totals import Totals, totals_of
 
 LIMITS = "max_rollout_steps=50", "sampler.eval_every_steps=1"
 CONFIG = quick_config("sampler.policy=best", *LIMITS)
+LEARNING = quick_config("sampler.random_steps=0", "sampler.eval_every_steps=0")
 CLIP_STEPS = 120
 
 
@@ -141,8 +142,9 @@ def test_heavy_frames_wait_for_a_clip_in_their_light_form(tmp_path, monkeypatch)
     monkeypatch.setattr(sampler, "_write", lambda rollout, clip: held.extend(clip))
     with closing(sampler.recorder):
         sampler.drive()
+    held = list(map(list, held))
     assert [messages[-1].topic for messages in held] == [topics.ROLLOUT_IMAGE] * 3
-    assert not any(message.body is frame for messages in held for message in messages)
+    assert max(len(message.body) for messages in held for message in messages) < len(jpeg) / 5
 
 
 def test_a_persons_drive_is_kept_whole_and_is_in_no_record(tmp_path, monkeypatch):
@@ -190,3 +192,27 @@ def test_a_report_judges_the_best_of_a_car_whose_trainer_is_elsewhere(tmp_path):
     run.policy_file(1).unlink()
     forecaster, why_not = findings._predictor(run, CONFIG, None)
     assert forecaster and not why_not
+
+
+def test_a_sampler_that_keeps_no_frames_shows_its_driver_all_and_records_them(tmp_path):
+    def drive(folder, keeps_frames):
+        sampler = resume_sampler(
+            new_run(folder),
+            CarEnv(SimCar(LEARNING), LEARNING),
+            0,
+            simulated=True,
+            policies=policies,
+        )
+        sampler.keeps_frames = keeps_frames
+        with closing(sampler.recorder):
+            return sampler.drive(), sampler
+
+    def look_back(state, observation, rng):
+        assert all("image" in seen for seen in (*state.recent, observation))
+        return DriverDecision(state.after(observation), np.zeros(1, "f4"), version=1)
+
+    policies = FixedPolicy(PerCarDriver(look_back))
+    (whole, _), (light, sampler) = drive(tmp_path / "a", True), drive(tmp_path / "b", False)
+    assert read_episode(sampler.last_bag, LEARNING) == whole.episode
+    assert len(light) == len(whole) > 2 and light.episode.policy_versions.any()
+    assert not any("image" in seen for seen in light.observations[:-1])
