@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import subprocess
 import sys
 from contextlib import redirect_stdout
@@ -10,12 +9,10 @@ from contextlib import redirect_stdout
 from typer.main import get_command
 
 from drives import HEADLONG, QUICK
-from folders import ROOT
 from rc_car_rl.cli.main import app
 
 RC_CAR_RL = [sys.executable, "-m", "rc_car_rl"]
-_PATHS = str(ROOT / "test" / "support" / "on_the_car"), os.environ.get("PYTHONPATH")
-ON_THE_CAR = ["env", f"PYTHONPATH={os.pathsep.join(filter(None, _PATHS))}"]  # before a command
+ON_THE_CAR = ["env", "TESTED_ON_THE_CAR=1"]  # before a command; see children/sitecustomize.py
 _COMMAND = get_command(app)  # building it takes as long as most commands do
 QUICK_FLAGS = [word for override in QUICK for word in ("--set", override)]
 HEADLONG_FLAGS = [word for override in QUICK + HEADLONG for word in ("--set", override)]
