@@ -46,7 +46,7 @@ def start(tmp_path):
             process.wait(30)
         except subprocess.TimeoutExpired:
             process.kill()
-        print(process.args, process.log, sep="\n")
+        print(process.args, process.log, f"exit code {process.returncode}", sep="\n")
     assert not any("Traceback" in process.log for process in processes)
 
 
