@@ -52,8 +52,9 @@ def starting(code: Code, tries: int) -> tuple[list[float], float, bool]:
         requests, applied = (
             link.inbox(t, SENSOR) for t in (topics.GATE_REQUEST, topics.GATE_APPLIED)
         )
-        here.node("mock_car", run, code.prefix(CAR_CORE), mock=True)
-        here.node("safety_gate", run, code.prefix(NODE_CORE), mock=True)
+        anywhere = code.prefix(CAR_CORE, NODE_CORE)
+        for name in ("mock_car", "safety_gate"):
+            here.node(name, run, anywhere, mock=True)
         until(applied.take, "the gate")
         times_s, sampler = [], None
         for _ in range(tries + 1):  # The first fills the disk's cache.
@@ -62,7 +63,7 @@ def starting(code: Code, tries: int) -> tuple[list[float], float, bool]:
             time.sleep(2)
             requests.take()
             start_s, bags = time.monotonic(), len(bags_in(run.bags))
-            sampler = here.node("sampler", run, code.prefix(NODE_CORE))
+            sampler = here.node("sampler", run, anywhere)
             until(requests.take, "a command", poll_s=0.01)
             times_s.append(time.monotonic() - start_s)
             until(lambda bags=bags: len(bags_in(run.bags)) > bags, "a bag")
@@ -189,7 +190,6 @@ def main() -> None:
     parser.add_argument("--page", action="store_true", help="Keep the dashboard's page open.")
     parser.add_argument("--tries", type=int, default=7, help="at starting")
     arguments = parser.parse_args()
-    os.sched_setaffinity(0, {CAR_CORE})
     print(describe())
     own, *peers = Code.with_release(arguments.release)
     if arguments.tries:
@@ -202,6 +202,7 @@ def main() -> None:
             share = statistics.median(times_s) / statistics.median(peer_times_s)
             print(f"ours takes {share:.2f} of that  {verdict(share <= 1 / 3)}")
     polls_s = PAGE_S if arguments.page else dict.fromkeys(PAGE_S, 30.0)
+    os.sched_setaffinity(0, {CAR_CORE})
     if arguments.minutes:
         on_a_quarter(own, arguments.policy, arguments.minutes, polls_s)
         for peer in peers:

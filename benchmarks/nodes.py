@@ -99,8 +99,8 @@ class Code:
         own = cls("this", Path(__file__).parents[1], "rc_car_rl.model.file")
         return [own, *([cls("release", release, "rc_car_rl.policy.file")] if release else [])]
 
-    def prefix(self, core: int) -> list[str]:
-        return ["env", "-C", str(self.folder), "taskset", "-c", str(core)]
+    def prefix(self, *cores: int) -> list[str]:
+        return ["env", "-C", str(self.folder), "taskset", "-c", ",".join(map(str, cores))]
 
     def new_run(self, path: Path, settings: Sequence[str]) -> RunDir:
         """Return a run with those settings and an untrained policy, as this code writes them."""
