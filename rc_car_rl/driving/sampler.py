@@ -83,6 +83,8 @@ class Sampler:
         self._log_level = log_level
         self._rng = env.np_random = rng
         self.simulated = simulated
+        # A mock may come up after its driver, and is then known only by a bag's start.
+        self.is_mock: Callable[[], bool] = lambda: False
         self.keeps_frames = True  # in the rollouts that it returns, besides their bags
         self.recorder = Recorder(folders["train"], env.config.sampler.min_free_mb)
         self.last_bag: Path | None = None
@@ -252,6 +254,7 @@ class Sampler:
             settings = self._config.model_dump(include=set(Origin.model_fields))
             origin = Origin(**settings, state=rollout.states[0].tolist())
         self._rollouts += 1
+        self.simulated |= self.is_mock()
         rescues, self._rescues = self._rescues, 0
         return Start(
             id=f"{self._rollouts:06d}-{self._rng.bytes(8).hex()}",
@@ -319,5 +322,6 @@ def sampler_in(
         seed = None if env.state is None else config.seed
         policies = FixedPolicy(ids=ids_of(run, policy))
         sampler = resume_sampler(run, env, seed, simulated=simulated, policies=policies)
+        sampler.is_mock = lambda: env.car.is_simulated
         with closing(sampler.recorder):
             yield sampler

@@ -18,9 +18,9 @@ from rc_car_rl.car.messages import message_class, named
 from rc_car_rl.core.car import Message
 from rc_car_rl.core.errors import Interruption, PersonIsDriving, RcCarError
 from rc_car_rl.driving.deployed import DeployedSampler
-from rc_car_rl.driving.sampler import FixedPolicy, resume_sampler
+from rc_car_rl.driving.sampler import FixedPolicy, resume_sampler, sampler_in
 from rc_car_rl.env.car_env import CarEnv
-from rc_car_rl.policy.driver import DriverDecision, PerCarDriver
+from rc_car_rl.policy.driver import DriverDecision, PerCarDriver, random_driver
 from rc_car_rl.report import findings
 from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.directory import RunDir, bags_in
@@ -216,3 +216,12 @@ def test_a_sampler_that_keeps_no_frames_shows_its_driver_all_and_records_them(tm
     assert read_episode(sampler.last_bag, LEARNING) == whole.episode
     assert len(light) == len(whole) > 2 and light.episode.policy_versions.any()
     assert not any("image" in seen for seen in light.observations[:-1])
+
+
+def test_a_mock_that_comes_up_after_its_driver_still_gives_simulated_bags(tmp_path, monkeypatch):
+    run, env = new_run(tmp_path), CarEnv(Scripted(LEARNING), LEARNING)
+    monkeypatch.setattr(Scripted, "is_simulated", False)
+    with sampler_in(run, env, LEARNING, trains=False) as sampler:
+        monkeypatch.setattr(Scripted, "is_simulated", True)
+        sampler.record("eval", random_driver(LEARNING.action), 3)
+    assert [summary.simulated for summary in run.driven()] == [True]

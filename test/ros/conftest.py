@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from commands import ON_THE_CAR
-from peers import Peer, Process
+from peers import Peer, Process, until
 from rc_car_rl.ros.child_node import node_command
 
 # Each of pytest-xdist's workers has twenty domains of its own.
@@ -55,3 +55,19 @@ def peer(own_domain):
     peer = Peer()
     yield peer
     peer.close()
+
+
+@pytest.fixture
+def running_mock(start, peer):
+    """Starts the mock and waits for it, since a command expects a car that is running."""
+
+    def is_up():
+        names = [name for name, _ in peer.node.get_topic_names_and_types()]
+        return any(peer.node.count_publishers(n) for n in names if n.endswith("/mock/pose"))
+
+    def running_mock(**parameters):
+        mock = start("mock_car", **parameters)
+        until(is_up)
+        return mock
+
+    return running_mock

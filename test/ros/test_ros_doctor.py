@@ -24,8 +24,8 @@ def failed(checks):
     return {name for name, check in checks.items() if check["status"] == "fail"} - {"planner"}
 
 
-def test_a_healthy_car_passes_and_is_sent_nothing(start, peer, tmp_path):
-    start("mock_car", set="car.profile=cmd_vel")
+def test_a_healthy_car_passes_and_is_sent_nothing(running_mock, peer, tmp_path):
+    running_mock(set="car.profile=cmd_vel")
     commands = peer.listen("/cmd_vel", Twist)
     checks = doctor(tmp_path, "car.profile=cmd_vel")
     assert (failed(checks), commands) == (set(), [])

@@ -6,9 +6,10 @@ from rc_car_rl.setup.progress import Progress
 MOCK = "car.profile=cmd_vel car.namespace=/buggy car.profile.commands.drive.sign=-1"
 
 
-def test_setup_finds_a_car_moves_it_on_a_scripts_word_and_keeps_its_progress(start, peer, tmp_path):
-    mock = start("mock_car", set=MOCK)
-    until(lambda: peer.node.count_subscribers("/buggy/cmd_vel"))  # A car runs before its setup.
+def test_setup_finds_a_car_moves_it_on_a_scripts_word_and_keeps_its_progress(
+    start, running_mock, tmp_path
+):
+    mock = running_mock(set=MOCK)
     (answers := tmp_path / "answers.yaml").write_text(
         "scale: 1:10\non_blocks: yes\ngamepad: no\ngo: yes\n"
     )

@@ -26,8 +26,8 @@ FLAGS = [word for override in PATIENT for word in ("--set", override)]
 
 
 @pytest.fixture
-def car(start, peer):
-    start("mock_car")
+def car(start, running_mock, peer):
+    running_mock()
     start("safety_gate", set=" ".join(PATIENT))
     assert peer.call("gate/arm")
 
@@ -102,9 +102,9 @@ def test_a_supervisor_starts_keeps_discards_and_retries(car, peer, tmp_path):
 
 
 def test_a_student_is_collected_and_played_back_on_the_car_within_the_gates_limit(
-    start, peer, tmp_path
+    start, running_mock, peer, tmp_path
 ):
-    start("mock_car")
+    running_mock()
     gate = start("safety_gate", set=" ".join(PATIENT))
     assert peer.call("gate/arm")
     run, student = RunDir(tmp_path / "run"), student_file(tmp_path)
