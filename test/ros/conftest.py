@@ -2,6 +2,7 @@ import itertools
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,21 @@ from rc_car_rl.ros.child_node import node_command
 # Each of pytest-xdist's workers has twenty domains of its own.
 _FIRST_DOMAIN = 1 + 20 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 5)
 _DOMAINS = itertools.count(os.getpid())
+
+
+@pytest.fixture(autouse=True, scope="session")
+def as_between_processes(tmp_path_factory):
+    """Has the nodes of this process talk to each other as a car and its driver do.
+
+    Within a process Fast DDS takes a short cut, on which a reliable reader never asks again for
+    what it has missed. The setting is read once, as the process's first node is made.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        profile = Path(__file__).with_name("in_one_process.xml")
+        patch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", str(profile))
+        patch.setenv("ROS_DOMAIN_ID", str(_FIRST_DOMAIN))
+        patch.setenv("ROS_HOME", str(tmp_path_factory.mktemp("ros")))
+        Peer().close()
 
 
 @pytest.fixture(autouse=True)

@@ -30,20 +30,7 @@ def car(start, peer):
 
 def make(*overrides):
     config = load_config(None, [*PATIENT, *overrides])
-    # Between two nodes of one process, DDS has been seen to leave some topics unmatched for good.
-    if not hears_everything(ros_car := RosCar(config)):
-        ros_car.close()
-        ros_car = RosCar(config)
-    return closing(CarEnv(ros_car, config))
-
-
-def hears_everything(ros_car):
-    give_up_s = time.monotonic() + 10
-    while "nothing new on" in " ".join(ros_car.status().problems):
-        if time.monotonic() > give_up_s:
-            return False
-        ros_car.sleep_until(ros_car.now_ns() + 50_000_000)
-    return True
+    return closing(CarEnv(RosCar(config), config))
 
 
 def test_a_step_moves_the_car_and_a_pulse_between_steps_ends_in_a_backup(car):
