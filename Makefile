@@ -9,10 +9,10 @@ VENV_FLAGS := --system-site-packages
 # Numba would load the system's SciPy, which is built for NumPy 1.
 HIDING := "scipy>=1.13"
 FOR_DEMO := .
-FOR_ALL := .[test,lint,minari,mujoco,ray,window,benchmarks]
+FOR_ALL := .[test,lint,minari,mujoco,ray,teacher,window,benchmarks]
 else
 FOR_DEMO := .[ros]
-FOR_ALL := .[test,lint,minari,mujoco,ray,window,benchmarks,ros]
+FOR_ALL := .[test,lint,minari,mujoco,ray,teacher,window,benchmarks,ros]
 endif
 
 .PHONY: demo check test lint setup

@@ -27,6 +27,7 @@ setup(
     package_data={
         PACKAGE: [
             "py.typed",
+            "policy/start.safetensors",
             "core/config/profiles/*.yaml",
             "report/*.css",
             "report/*.html",
@@ -89,6 +90,7 @@ setup(
             'minari[hdf5]==0.5.2; python_version < "3.11"',
         ],
         "mujoco": ["mujoco>=3.17,<5"],
+        "teacher": ["transformers>=4.48,<6"],
         "ray": ["ray>=2.40,<3"],
         "window": ["pygame-ce>=2.4,<3"],
         "benchmarks": ["stable-baselines3>=2.7,<3"],

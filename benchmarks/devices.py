@@ -1,17 +1,21 @@
 """An update on the CPU beside one on the GPU: their speed, their losses, and what `auto` picks."""
 
 import argparse
+import tempfile
 import time
 
 import numpy as np
 import torch
 
 from machine import describe, verdict
-from rc_car_rl import RcCarError, load_config
+from rc_car_rl import RcCarError, collect, load_config
 from rc_car_rl.model.devices import first_device
+from rc_car_rl.replay.batches import Batches
 from rc_car_rl.replay.examples import Examples
+from rc_car_rl.replay.labellers import Labellers
+from rc_car_rl.replay.pools import Pools
+from rc_car_rl.run.directory import RunDir
 from rc_car_rl.training.learner import Learner
-from rc_car_rl.training.pretraining import SimulatedBatches
 
 MODELS = {
     "range": [],
@@ -22,6 +26,17 @@ MODELS = {
 # Each device draws noise of its own, so the losses are compared without any.
 NO_NOISE = "model.dropout=0", "trainer.light_jitter=0"
 BATCHES, MOST_APART, AS_FAST = 8, 0.02, 1.2
+
+
+def driven_batches(keys: list[str]) -> list[Examples]:
+    """Return batches from a minute of random steering in the hallway."""
+    config = load_config(None, keys)
+    with tempfile.TemporaryDirectory() as folder:
+        collect("random", folder, steps=240, config=config)
+        pools = Pools(RunDir(folder), config, "guest")
+        pools.refresh()
+        batches, calibration = Batches(config, Labellers({})), Learner(config).model.calibration
+        return [batches.batch(pools.pool(), update, calibration) for update in range(BATCHES)]
 
 
 def trained(keys: list[str], device: str, batches: list[Examples]) -> Learner:
@@ -47,7 +62,7 @@ def update_ms(learner: Learner, batches: list[Examples], rounds: int) -> float:
 
 
 def compare(name: str, keys: list[str], other: str | None, rounds: int) -> None:
-    batches = list(map(SimulatedBatches(load_config(None, keys)).batch, range(BATCHES)))
+    batches = driven_batches(keys)
     cpu_ms = update_ms(trained(keys, "cpu", batches), batches, rounds)
     print(f"{name}: an update takes {cpu_ms:.1f} ms on the CPU")
     if not other:

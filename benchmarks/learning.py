@@ -35,12 +35,10 @@ PLANNERS = {
     "cem": ["planner.method=cem"],
     "four dropout samples, pessimistic": ["planner.dropout_samples=4", "planner.pessimism=1"],
 }
-PARTS = ("default", "peers", "pretraining", "goals", "promotion", "maps", "choices")
+PARTS = ("default", "peers", "goals", "promotion", "maps", "choices")
 
 
 def trials_of(part: str, maps: list[Path], episodes: int) -> list[Trial]:
-    from rc_car_rl.cli.simulate import PRETRAINING_UPDATES
-
     def scored(title: str, function: str, after: str = "", **arguments: Any) -> Trial:
         return Trial(title, function, {"episodes": episodes, **arguments}, after)
 
@@ -55,7 +53,6 @@ def trials_of(part: str, maps: list[Path], episodes: int) -> list[Trial]:
             *(learned(name, CURVE, [], file) for name, file in FAMILY.items()),
             *(scored(n, "peer", minutes=CURVE, changes=[], name=own) for n, own in SB3.items()),
         ],
-        "pretraining": [scored("pretrained", "pretrained", updates=PRETRAINING_UPDATES), early],
         "goals": [Trial("goals", "goals", {"changes": []})],
         "promotion": [
             default,
@@ -88,8 +85,6 @@ def judge(found: dict[str, Found]) -> None:
     if SB3.keys() <= found.keys():  # whether or not their scores count
         times = counted(DEFAULT, "30") / max(found[n].scores["30"].metres_per_crash for n in SB3)
         targets[f"3 times the best peer, at {times:.1f}"] = times >= 3
-    if "pretrained" in found:
-        targets["250 m after pretraining and 10 minutes"] = counted("pretrained", "10") >= 250
     for target, met in targets.items():
         print(f"{target}: {verdict(met)}")
 
@@ -100,7 +95,7 @@ def draw(file: Path, found: dict[str, Found]) -> None:
 
     figure = Figure(figsize=(8.5, 4.4), dpi=100, layout="constrained")
     axes = figure.subplots()
-    for name in [name for name in (DEFAULT, "pretrained", *FAMILY, *SB3) if name in found]:
+    for name in [name for name in (DEFAULT, *FAMILY, *SB3) if name in found]:
         minutes, scores = list(map(float, found[name].scores)), found[name].scores.values()
         metres = [score.metres_per_crash for score in scores]
         low, high = zip(*(score.interval for score in scores), strict=True)

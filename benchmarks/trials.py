@@ -45,7 +45,6 @@ from rc_car_rl.run.touch_log import hard_hits_in, touches_in
 from rc_car_rl.sim.world import World
 from rc_car_rl.toolkit.evaluate import evaluate
 from rc_car_rl.training import loops
-from rc_car_rl.training.pretraining import pretrain
 
 CONFIGS = Path(__file__).parents[1] / "config"
 GO_ON = threading.Event()
@@ -132,16 +131,6 @@ def replanned(folder: Path, seed: int, episodes: int, trained: Path, changes: li
     config, policy = run.load_config(None, changes), policy_path(run.path)
     scores = {round(config.minutes): _score(policy, config, episodes)}
     return {"scores": scores}
-
-
-def pretrained(folder: Path, seed: int, episodes: int, updates: int) -> Figures:
-    file, config = folder / "pretrained.safetensors", load_config(None, [f"{seed=}"])
-    start_s = time.process_time()
-    pretrain(file, config, updates, GO_ON, no_progress)
-    cpu_s, untouched = time.process_time() - start_s, _score(file, config, episodes)
-    figures = learned(folder, seed, episodes, [10], [f"trainer.init_policy={file}"])
-    scores = {0: untouched} | figures["scores"]
-    return figures | {"scores": scores, "cpu_s": cpu_s + figures["cpu_s"]}
 
 
 def goals(folder: Path, seed: int, changes: list[str]) -> Figures:

@@ -1,5 +1,5 @@
 # Every key, with its default. Your own file needs only the keys that you change.
-version: 4                # the version of this format
+version: 5                # the version of this format
 seed: 0                   # seeds the hallway's boxes, the starts and the model's first weights
 minutes: null             # the training drives that the run is to hold; null is no limit, or 30 in demo and learn
 step_s: 0.25              # the control period
@@ -130,7 +130,7 @@ model:
   frames: 1               # how many recent frames the model sees
   horizon: 12             # steps predicted
   hidden: 64              # scales every layer
-  encoder: null           # range, grid or dense; null is that of the weights it starts from, or else range, or grid with a terminal value
+  encoder: null           # range, pretrained, grid or dense; null is that of the weights it starts from, or else range, or grid with a terminal value
   view_deg: null          # null is camera.view_deg; training corrects this and the next two guesses
   wheelbase_m: null       # null is the profile's
   delay_s: null           # from a command until its steering has taken hold; null is 0.07, or the profile's command_delay_s if that is more
@@ -158,9 +158,15 @@ trainer:
   target_first_update: 200   # when the target network is first copied
   target_every_updates: 100
   publish_every_updates: 100  # updates between policies, each with a holdout score and a checkpoint
-  init_policy: null       # a policy file or another run, to start a new run from
+  init_policy: auto       # what a new run begins from: start, a policy file, another run, or null for random weights; auto is start on a real car, and else null
   device: auto            # the faster of the CPU and a GPU; or cpu, cuda, cuda:N
   threads: 1
+
+teacher:                  # a large model on the trainer's machine, which marks the free floor in the car's frames
+  enabled: false          # it needs the teacher extra
+  backbone: facebook/dinov2-small  # a name on the model hub, or a folder
+  time_share: 0.3         # the most seconds of marking for each second of driving
+  pictures: 1200          # simulated ones that it is fitted on, once on each computer
 
 replay:
   mode: crashes           # or uniform, prioritised

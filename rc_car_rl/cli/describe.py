@@ -25,6 +25,7 @@ from rc_car_rl.inference.network import Model
 from rc_car_rl.inference.ranges import RangeEncoder
 from rc_car_rl.inference.scan import ScanEncoder
 from rc_car_rl.policy.file_info import read_policy
+from rc_car_rl.policy.start import is_start
 from rc_car_rl.report.words import holdings_in_words, table
 from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.directory import RunDir, bags_in
@@ -47,7 +48,7 @@ def describe(path: Path, config: Config) -> Description:
     if is_run(path):
         return _run(RunDir(path), config)
     is_best = path.name == BEST and not path.exists()
-    if is_best or (path.is_file() and path.suffix.lower() == ".safetensors"):
+    if is_best or is_start(path) or (path.is_file() and path.suffix.lower() == ".safetensors"):
         return _policy(path)
     if path.is_file() and path.suffix.lower() in _MAP_SUFFIXES and path.name != METADATA_FILE:
         return _map(path)

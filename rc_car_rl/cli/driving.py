@@ -67,7 +67,7 @@ def car_if(
         raise ConfigError("expert is for the simulator, not for --car")
     if isinstance(policy, PolicyFile):
         plan_on_one_core()
-        predictor = policy.predictor()
+        predictor = policy.predictor(config)
         try:
             trained_driver(predictor, config)
         except PolicyError as error:

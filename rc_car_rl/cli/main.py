@@ -21,6 +21,7 @@ from rc_car_rl.cli import (
     offline,
     on_car,
     policies,
+    predict,
     profile,
     recording,
     report,
@@ -40,6 +41,7 @@ app = typer.Typer(
 app.command()(simulate.demo)
 app.command()(simulate.learn)
 app.command()(simulate.pretrain)
+app.command()(predict.predict)
 app.command()(inspection.inspect)
 app.command()(ingest.ingest)
 app.command()(episodes.episodes)

@@ -66,7 +66,8 @@ def train(
     if new and updates is None:
         lines.append("That is all that trainer.updates_per_step allows; --updates N does more.")
     if steps := trainer.catalog.aside["unlabelled_steps"]:
-        lines.append(f"{steps} steps have no collision signal, and were not trained on.")
+        use = "taught only by the teacher's marks" if trainer.is_taught else "were not trained on"
+        lines.append(f"{steps} steps have no collision signal, and {use}.")
     result = {
         "updates": updates_in_all,
         "new_updates": new,

@@ -41,7 +41,7 @@ Seed = Annotated[
     int | None, Option(metavar="N", help="Seeds the world, the starts and the model. Default: 0.")
 ]
 Policy = Annotated[
-    str, Argument(metavar="POLICY", help="A policy file, a run directory, random or expert.")
+    str, Argument(metavar="POLICY", help="A policy file, a run directory, start, random or expert.")
 ]
 Workers = Annotated[int, Option(metavar="N", min=1, max=256, help="Processes.")]
 Ray = Annotated[

@@ -25,7 +25,7 @@ from rc_car_rl.run.directory import RunDir
 
 BENCHMARK_MINUTES = 30.0
 DEMO_SPEED = 20.0
-PRETRAINING_UPDATES = 6000
+PRETRAINING_UPDATES = 22_000
 _MAX_EVAL_WORKERS = 4
 
 
@@ -102,12 +102,12 @@ def learn(
 def pretrain(
     out: Annotated[Path, Option(metavar="FILE", help="The policy to write, as .safetensors.")],
     updates: Annotated[int, Option(metavar="N", min=1, help="In all.")] = PRETRAINING_UPDATES,
-    seed: Annotated[int | None, Option(metavar="N", help="Seeds the worlds and the model.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Seeds the rooms and the model.")] = None,
     config_file: options.ConfigFile = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Train a policy on random simulated worlds, for a car to start from."""
+    """Make a policy like `start`, from pictures of random simulated rooms."""
     config = load_config(config_file, options.with_flags(overrides, seed=seed))
     options.check_safetensors(out)
     options.refuse_to_replace(out, "--out")
@@ -118,7 +118,7 @@ def pretrain(
     if not info:
         exit_stopped(CHECKPOINTED)
     lines = [
-        "{} updates. On worlds that it never saw: loss {loss:.3f}, Brier {brier:.3f}.".format(
+        "{} updates. In rooms that it never saw: loss {loss:.3f}, Brier {brier:.3f}.".format(
             info.updates, **info.holdout
         ),
         f"Start a run from it with --set trainer.init_policy={out}",

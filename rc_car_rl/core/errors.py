@@ -28,6 +28,10 @@ class PolicyError(RcCarError):
     """A policy or a checkpoint is damaged or doesn't fit."""
 
 
+class TeacherError(RcCarError):
+    """The teacher's backbone can't be had."""
+
+
 class LabelError(RcCarError):
     """Outlines, masks, a dataset or a segmenter can't be used."""
 

@@ -22,6 +22,11 @@ class Steering(NamedTuple):
     scatter_rad: float = math.pi  # how far a step's turn usually is from all that
 
     @property
+    def is_measured(self) -> bool:
+        """Say whether drives with a heading sensor bear this out. Or else each path is a guess."""
+        return self.scatter_rad < 3  # A policy file rounds pi.
+
+    @property
     def centre_m(self) -> float:
         """Return how far the body's centre is ahead of the rear axle."""
         return 0.5 / max(abs(self.turn_per_m), 1.0)

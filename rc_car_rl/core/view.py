@@ -12,6 +12,9 @@ Values = NDArray[Any]
 RANGE_BINS, NEAREST_M, FURTHEST_M = 28, 0.17, 6.0
 _EDGES_M = np.geomspace(NEAREST_M, FURTHEST_M, RANGE_BINS + 1)
 RANGES_M = np.sqrt(_EDGES_M[1:] * _EDGES_M[:-1])
+FAR_EDGES_M = _EDGES_M[1:]
+# Marks say, for so many rows and columns of a frame, how surely each is not free floor.
+MARKS_SIZE = 72, 64
 _MOST_COLUMNS = 128
 _WIDEST_RAD = 1.35  # to either side; little of use lies beyond, and lenses are at their worst there
 
@@ -73,6 +76,16 @@ class View(NamedTuple):
         """Return how far to either side ranges are found."""
         return min(self.half_view_rad, _WIDEST_RAD)
 
+    @property
+    def horizon(self) -> float:
+        """Return how far below the upright frame's middle the level direction ahead lands."""
+        return self.down_sign * float(self.places(np.array((1.0, 0.0, 0.0)))[1])
+
+    def with_horizon(self, horizon: float) -> "View":
+        """Return this view, tilted to have that ``horizon``."""
+        up = (self.centre_down - horizon) / self.focal / self.aspect
+        return self._replace(tilt_rad=float(self._angles_rad(np.array(up))))
+
     def places(self, directions: Values) -> Values:
         """Return where [..., 3] directions land. One that the lens can't take is far outside."""
         axis, left, up = np.moveaxis(directions @ self._axes().T.astype(directions.dtype), -1, 0)
@@ -92,7 +105,7 @@ class View(NamedTuple):
         angles_rad = self._angles_rad(radii)
         scale = np.sin(angles_rad) / radii
         along_axes = np.stack((np.cos(angles_rad), scale * left, scale * up), -1)
-        return np.asarray(along_axes @ self._axes())
+        return np.asarray(along_axes @ self._axes().astype(along_axes.dtype))
 
     def bearings_rad(self, columns: int) -> Values:
         """Return the middles of so many equal slices of the view, from left to right."""

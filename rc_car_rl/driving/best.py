@@ -13,6 +13,7 @@ from rc_car_rl.core.errors import PolicyError
 from rc_car_rl.driving.measures import interval
 from rc_car_rl.policy.array_file import read_bytes
 from rc_car_rl.policy.file_info import Misfit, read_policy
+from rc_car_rl.policy.start import START_FILE, is_start
 from rc_car_rl.run.decisions import Withdrawals
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.policies import find_policy, policy_path
@@ -106,8 +107,10 @@ def why_none(ranked: list[Ranked]) -> str:
 def policy_named(path: Path, config: Config | None = None) -> Path:
     """Return the file that a POLICY stands for: itself, a run's newest, or that of ``RUN/best``.
 
-    The best must fit ``config``, or else its run's own.
+    The best must fit ``config``, or else its run's own. ``start`` is the package's file.
     """
+    if is_start(path):
+        return START_FILE
     if path.name != BEST or path.exists():
         return policy_path(path)
     if not (run := RunDir(path.parent)).has_config:

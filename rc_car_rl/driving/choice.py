@@ -14,6 +14,7 @@ from rc_car_rl.driving.best import best_of, bound_m, policy_named
 from rc_car_rl.driving.open_policy import PolicyFile
 from rc_car_rl.policy.array_file import read_bytes
 from rc_car_rl.policy.file_info import read_policy
+from rc_car_rl.policy.start import START_FILE, is_start
 from rc_car_rl.run.decisions import Withdrawals
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.policies import id_of, keep_policy, keep_unless_own, kept_in
@@ -42,7 +43,7 @@ def with_choice(run: RunDir, config: Config, named: str = "") -> Config:
     if policy == LEARN:
         policy = None
     elif policy and policy != BEST:
-        source = expanded(policy).absolute()
+        source = START_FILE if is_start(Path(policy)) else expanded(policy).absolute()
         policy = str(source)
         with suppress(RcCarError):
             policy = str(keep_policy(run, _bytes_of(run, source, config)).absolute())

@@ -14,6 +14,7 @@ import gymnasium
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError, PolicyError
 from rc_car_rl.core.files import expanded
+from rc_car_rl.core.view import Lens
 from rc_car_rl.driving.best import policy_named
 from rc_car_rl.driving.foreign import function_driver, predict_driver, space_driver
 from rc_car_rl.driving.foreign_env import CastingDriver, check_spaces
@@ -45,9 +46,12 @@ class PolicyFile:
         with self.named():
             return read_policy(self.data)[0]
 
-    def predictor(self) -> Predictor | StudentPredictor:
+    def predictor(
+        self, config: Config | None = None, lens: Lens | None = None
+    ) -> Predictor | StudentPredictor:
+        """Open the network. One that fits any car is made for this one."""
         with self.named():
-            return open_predictor(self.data)
+            return open_predictor(self.data, config, lens)
 
     @contextmanager
     def named(self) -> Iterator[None]:
@@ -81,9 +85,11 @@ def trained_driver(
     return StudentDriver(predictor, config, timer)
 
 
-def checked_driver(policy: PolicyFile, config: Config, timer: Timer | None = None) -> TrainedDriver:
+def checked_driver(
+    policy: PolicyFile, config: Config, timer: Timer | None = None, lens: Lens | None = None
+) -> TrainedDriver:
     """Raise PolicyError unless the policy can do all of the config's task, and in time if timed."""
-    predictor = policy.predictor()
+    predictor = policy.predictor(config, lens)
     with policy.named():
         driver = trained_driver(predictor, config, timer)
         if problem := driver.missing_cues(config.planner.cues):
@@ -130,8 +136,8 @@ def _plain_driver(policy: Any, env: gymnasium.Env[Any, Any], *, explore: bool) -
         return predict_driver(policy, explores=explore)
     if not callable(policy):
         raise PolicyError(
-            "a policy is a file, a run, 'random', 'expert', a function of the observation, or a "
-            f"model with predict(); not {policy!r}"
+            "a policy is a file, a run, 'start', 'random', 'expert', a function of the "
+            f"observation, or a model with predict(); not {policy!r}"
         )
     if explore:
         raise PolicyError("a function has no distribution to explore by; give it noise")
@@ -166,4 +172,5 @@ def _our_driver(policy: str | PolicyFile, env: gymnasium.Env[Any, Any]) -> Drive
 
 def _file_driver(policy: PolicyFile, config: Config, inner: gymnasium.Env[Any, Any]) -> Driver:
     in_real_time = isinstance(inner, CarEnv) and not isinstance(inner.car, SimCar)
-    return checked_driver(policy, config, time.perf_counter if in_real_time else None)
+    lens = inner.car.lens if isinstance(inner, CarEnv) else None
+    return checked_driver(policy, config, time.perf_counter if in_real_time else None, lens)

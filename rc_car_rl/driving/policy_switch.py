@@ -10,17 +10,19 @@ from itertools import islice
 
 import numpy as np
 
-from rc_car_rl.core.config.learning import Task
+from rc_car_rl.core.config.learning import START, Task
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.episode import Episode, Intent
 from rc_car_rl.core.errors import PolicyError, TooSlow
 from rc_car_rl.core.files import write_whole
+from rc_car_rl.core.view import Lens
 from rc_car_rl.driving import policy_advice
 from rc_car_rl.driving.choice import take_chosen
 from rc_car_rl.driving.open_policy import trained_driver
 from rc_car_rl.driving.rollback import Tally, find_rise, is_evidence
 from rc_car_rl.inference.file import open_predictor
 from rc_car_rl.policy.array_file import read_bytes
+from rc_car_rl.policy.start import START_FILE, first_policy
 from rc_car_rl.policy.trained import Timer, TrainedDriver
 from rc_car_rl.run import policies
 from rc_car_rl.run.decisions import Withdrawals, digest_of, note
@@ -60,7 +62,9 @@ class PolicySwitch:
         config: Config,
         timer: Timer | None = None,
         is_real: Callable[[], bool] = lambda: False,
+        lens: Lens | None = None,
     ) -> None:
+        self._lens = lens
         self._run, self._config, self._timer, self._is_real = run, config, timer, is_real
         self.ids: dict[int, str] = {}
         self.driver: TrainedDriver | None = None
@@ -133,7 +137,15 @@ class PolicySwitch:
         # This comes before the search, or a first policy just after it would stop the car.
         needs_one = self.driver or policies.has_had_a_policy(run)
         refusals = []
-        for file in islice(policies.policy_candidates(run), _MOST_TRIED):
+        files = list(islice(policies.policy_candidates(run), _MOST_TRIED))
+        if (
+            not (files or needs_one)
+            and first_policy(self._config, is_real=self._is_real()) == START
+        ):
+            files = [
+                START_FILE
+            ]  # so that the car needn't wait for a trainer, which may be far away
+        for file in files:
             try:
                 self._consider(read_bytes(file))
             except PolicyError as error:
@@ -156,7 +168,7 @@ class PolicySwitch:
         if current and (data == self._taken[-1].data or digest in self._refused):
             return
         try:
-            predictor = open_predictor(data)
+            predictor = open_predictor(data, self._config, self._lens)
             version = predictor.info.version
             if self._is_withdrawn(data, version):
                 return

@@ -243,9 +243,9 @@ class Sampler:
         if policy and every and self.steps // every > self._evaluated_at // every:
             return "eval", policy, self._config.sampler.eval_steps
         explorer = exploring_driver(self._config, lambda: self._policies.driver, self.steps)
-        if not self._config.observation.has_scan:
+        if not (self._config.observation.has_scan or (policy and policy.is_pretrained)):
             return "train", explorer, self._steps_left
-        # No crash ends a lidar's first rollouts, and the trainer sees only those that have ended.
+        # No crash ends such a car's first rollouts, and the trainer sees only finished ones.
         return "train", explorer, min(self._steps_left, max(_FIRST_STEPS, self.steps // 2))
 
     def _start(self, kind: Kind, rollout: Rollout, *, human: bool) -> Start:

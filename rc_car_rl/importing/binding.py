@@ -192,14 +192,12 @@ def _choose_camera(
     camera = car.profile.sensors.camera
     names = _names(car, camera.topic) if camera else []
     exact = [track for track in cameras if _rooted(track.topic.name) in names]
-    twins = [
-        track for track in cameras if _camera_name(track.topic.name) in map(_camera_name, names)
-    ]
+    twins = [track for track in cameras if camera_name(track.topic.name) in map(camera_name, names)]
     if exact or twins:
         car.camera = (exact or twins)[0]
         return
     own = [track for track in cameras if _owner(track, cars) is car]
-    if len({_camera_name(track.topic.name) for track in own}) == 1:
+    if len({camera_name(track.topic.name) for track in own}) == 1:
         car.camera = max(own, key=lambda track: (track.count, track.topic.type != topics.IMAGE))
         others = f" that can be read ({_fault_list(faults)})" if faults else ""
         car.notes.append(f"took {car.camera.topic.name}, its only camera{others}")
@@ -260,7 +258,7 @@ def _topic_list(tracks: list[TopicTrack]) -> str:
     return f"this bag has {', '.join(names[:_TOPICS_NAMED])}{more}"
 
 
-def _camera_name(topic: str) -> str:
+def camera_name(topic: str) -> str:
     return _rooted(topic).removesuffix("/compressed")
 
 

@@ -201,7 +201,7 @@ def _in_folder(folder: Path, names: list[str]) -> Iterator[Recording]:
         # Playing a compressed bag leaves a plain copy beside it.
         if part and not (part[3] and part[0].removesuffix(part[3]) in present)
     ]
-    parts.sort(key=lambda part: _by_numbers(part[0]))
+    parts.sort(key=lambda part: by_numbers(part[0]))
     files = tuple(file for part in parts if (file := folder / part[0]).is_file())
     numbers = {part[2] for part in parts}
     is_split = len({part[1] for part in parts}) == 1 and "0" in numbers and None not in numbers
@@ -217,7 +217,7 @@ def _in_folder(folder: Path, names: list[str]) -> Iterator[Recording]:
             yield _named(folder / name)
 
 
-def _by_numbers(name: str) -> list[str | int]:
+def by_numbers(name: str) -> list[str | int]:
     return [int(piece) if n % 2 else piece for n, piece in enumerate(re.split(r"(\d+)", name))]
 
 

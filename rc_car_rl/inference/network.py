@@ -9,24 +9,26 @@ import numpy as np
 from rc_car_rl.core.config.learning import VALUE, ModelConfig
 from rc_car_rl.core.observation import Inputs
 from rc_car_rl.core.odometry import Steering
-from rc_car_rl.core.view import Values
+from rc_car_rl.core.view import Values, working_size
 from rc_car_rl.inference.dense import DenseEncoder
 from rc_car_rl.inference.floor import Floor
 from rc_car_rl.inference.grid import GridEncoder
 from rc_car_rl.inference.inputs import STEER_SCALE_RAD, in_grey
 from rc_car_rl.inference.layers import Linear, relu, running_sums, sigmoid, softplus
+from rc_car_rl.inference.marked_ranges import MarkedRanges
 from rc_car_rl.inference.motion import Motion, Track
-from rc_car_rl.inference.ranges import RangeEncoder
+from rc_car_rl.inference.ranges import MARKED, RangeEncoder
 from rc_car_rl.inference.scan import ScanEncoder
 from rc_car_rl.inference.weights import Weights
 from rc_car_rl.policy.file_info import PolicyInfo
-from rc_car_rl.policy.predictor import Seen
+from rc_car_rl.policy.predictor import SIGHTINGS, Seen
 from rc_car_rl.policy.sequences import Sequences
 from rc_car_rl.policy.task import Outlook
 
 FIRST_LOGITS = {"takeover": -8.0, VALUE: -2.0}
 _ENCODERS: dict[str | None, Any] = {
     "range": RangeEncoder,
+    "pretrained": RangeEncoder,
     "grid": GridEncoder,
     "dense": DenseEncoder,
 }
@@ -75,14 +77,23 @@ class Model:
         self.takes_any_horizon = model.takes_any_horizon
         encoder, learned = self.members[0].encoder, self.motion.learned()
         self.view = encoder.calibration.view if isinstance(encoder, RangeEncoder) else None
-        is_measured = isinstance(encoder, RangeEncoder | ScanEncoder)
-        trim_rad = encoder.steering.trim_rad if is_measured else 0.0
+        self._marked = None
+        if model.encoder == "pretrained" and isinstance(encoder, RangeEncoder):
+            columns = working_size(info.observation.height, info.observation.width)[1]
+            self._marked = MarkedRanges(weights / "marked", encoder.calibration, columns)
+        self.is_measured = isinstance(encoder, RangeEncoder) and encoder.calibration.steps > 0
+        has_trim = isinstance(encoder, RangeEncoder | ScanEncoder)
+        trim_rad = encoder.steering.trim_rad if has_trim else 0.0
         self.steering = Steering(learned["turn_per_m"], learned["delay_s"], trim_rad)
 
     def see(self, inputs: Inputs, dropout_samples: int = 0, seed: int = 0) -> Seen:
         observation, keep = self.info.observation, 1 - self.info.model.dropout
         if observation.has_camera and not observation.colour:
             inputs = {**inputs, "image": in_grey(inputs["image"])}
+        sightings = None
+        if self._marked:
+            marked, sightings = self._marked(inputs["image"][:, -1], inputs.get(SIGHTINGS))
+            inputs = {**inputs, MARKED: marked}
         rng = np.random.default_rng(seed) if dropout_samples else None
         opinions: list[tuple[Member, Any]] = []
         for member in self.members:
@@ -92,7 +103,7 @@ class Model:
                 samples = [features * mask for mask in (draws < keep).astype(np.float32) / keep]
             opinions += [(member, member.encoder.scene(kept, inputs)) for kept in samples]
         ranges = _mean([np.exp(scene.ranges) for _, scene in opinions]) if self.view else None
-        return Seen(partial(self._foresee, inputs["state"], opinions), ranges)
+        return Seen(partial(self._foresee, inputs["state"], opinions), ranges, sightings)
 
     def _foresee(
         self, states: Values, opinions: list[tuple[Member, Any]], tried: Sequences

@@ -46,6 +46,9 @@ NEIGHBOUR_COLUMNS = 2  # apart
 SECTORS = 8  # that the columns are averaged into, for the summary
 FIRST_LOGIT = -6.0  # so that an untrained model sees a clear floor
 SOFT_LOGIT = 20.0
+# These turn ranges into crashes: a gain, a bias, and the log-odds of a place out of view.
+FIRST_CONSTANTS = np.array((1.0, -1.0, -3.0), np.float32) / PACE
+MARKED = "marked"  # among the inputs, what a floor finder says in the place of FIRST_LOGIT
 
 
 class RangeScene(NamedTuple):
@@ -88,7 +91,7 @@ class RangeEncoder:
         self._by_column = Linear(weights / "by_column", hidden, RANGE_BINS)
         self._by_row = Linear(weights / "by_row", channels, ROWS_A_FEATURE)
         self._summary = Linear(weights / "summary", SECTORS * hidden, hidden)
-        self._constants = (weights.take("constants", 3) * PACE).tolist()
+        self._constants = (weights.take("constants", 3, untrained=FIRST_CONSTANTS) * PACE).tolist()
         guess = guessed_calibration(model).numbers()
         measured = weights.take("measured", len(guess), untrained=guess)
         self.calibration = Calibration.of(measured.tolist())
@@ -120,7 +123,7 @@ class RangeEncoder:
         own = relu(self._norm(self._column(features)))
         columns = relu(self._neighbours(own.take(self._beside, 1).reshape(n, width, -1)))
         rows = self._by_row(features.reshape(n, width, FEATURE_ROWS, -1)).reshape(n, width, -1)
-        logits = self._by_column(columns) + rows[..., :RANGE_BINS] + FIRST_LOGIT
+        logits = self._by_column(columns) + rows[..., :RANGE_BINS] + inputs.get(MARKED, FIRST_LOGIT)
         clear = -running_sums(softplus(logits))
         ranges = np.concatenate((clear + logits, clear[..., -1:]), 2)
         blocked = np.log(1e-6 - np.expm1(clear)) - clear

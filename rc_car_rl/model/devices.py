@@ -32,6 +32,12 @@ def on_device(values: Any, device: torch.device | None) -> torch.Tensor:
     return tensor.to(device, non_blocking=True)
 
 
+def halved(device: torch.device) -> torch.autocast:
+    """Return a context in which a CPU that has bfloat16 uses it. On others it is far slower."""
+    has_it = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast("cpu", torch.bfloat16, enabled=has_it)
+
+
 def first_device(name: str) -> torch.device:
     """Return the device that ``trainer.device`` names. ``auto`` begins on the CPU."""
     device = CPU if name == "auto" else torch.device(name)

@@ -11,6 +11,7 @@ from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import PolicyError
 from rc_car_rl.inference.weights import MISFIT
 from rc_car_rl.model import format_1
+from rc_car_rl.model.floor_finder import FloorFinder
 from rc_car_rl.model.network import Model
 from rc_car_rl.model.student import Student
 from rc_car_rl.model.tensor_file import pack_tensors
@@ -21,7 +22,9 @@ from rc_car_rl.policy.file_info import (
     new_model_config,
     read_policy,
     untrained_info,
+    with_floor_finder,
 )
+from rc_car_rl.policy.given_view import first_calibration
 from rc_car_rl.run.directory import POLICY_KIND
 
 
@@ -48,6 +51,15 @@ def new_model(config: Config, encoder: Encoder | None = None) -> Model:
         return Model(new_model_config(config, encoder), config.observation, config.step_s)
 
 
+def start_model(finder: FloorFinder, config: Config) -> Model:
+    """Return a model for the config's car that knows only what the floor finder does."""
+    model = new_model(with_floor_finder(config))
+    assert model.marked
+    model.marked.finder.load_state_dict(finder.state_dict())
+    model.calibrate(first_calibration(config, None))
+    return model
+
+
 def policy_of(model: Model, config: Config, **facts: Any) -> Policy:
     settings = config.model_dump(include={"step_s", "observation", "action"})
     return Policy(PolicyInfo(model=model.config, **(settings | facts)), model)
@@ -57,7 +69,8 @@ def pack_policy(policy: Policy | StudentPolicy) -> bytes:
     return pack_tensors(POLICY_KIND, policy.info, policy.model.state_dict())
 
 
-def unpack_policy(data: bytes) -> Policy | StudentPolicy:
+def unpack_policy(data: bytes, config: Config | None = None) -> Policy | StudentPolicy:
+    """Open a policy file's bytes. One that fits any car is made for that of ``config``."""
     info, weights = read_policy(data)
     tensors = {name: torch.from_numpy(array) for name, array in weights.items()}
     policy: Policy | StudentPolicy
@@ -71,6 +84,10 @@ def unpack_policy(data: bytes) -> Policy | StudentPolicy:
         policy.model.eval().load_state_dict(tensors)
     except RuntimeError:
         raise PolicyError(MISFIT) from None
+    if config and isinstance(policy, Policy) and policy.info.fits_any_car and policy.model.marked:
+        info.check_fits(config)
+        facts = info.model_dump(include={"version", "updates", "steps", "holdout", "fits_any_car"})
+        return policy_of(start_model(policy.model.marked.finder, config).eval(), config, **facts)
     return policy
 
 

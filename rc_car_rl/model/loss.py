@@ -1,18 +1,22 @@
-"""The one loss: each cue at each step, and the terminal value, wherever its label is known."""
+"""The losses: on each cue and the terminal value where their labels are known, and on ranges."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, max_pool1d
 
 from rc_car_rl.core.config.learning import Loss, TrainerConfig
 from rc_car_rl.model.devices import on_device
+from rc_car_rl.model.floor_finder import Found
 from rc_car_rl.model.inputs import tensors_of
 from rc_car_rl.model.network import Model, Prediction, chance
+from rc_car_rl.model.ranges import clear_and_ranges
 from rc_car_rl.replay.examples import Bootstrap
 
 # Parallax is sometimes plain wrong, so this share of its belief is spread over all ranges.
 _MISLED_SHARE = 0.1
+_THIN_COLUMNS, _THIN_WEIGHT = 7, 7.0
 
 
 class Losses(NamedTuple):
@@ -64,6 +68,23 @@ def range_losses(ranges: Tensor, likelihoods: Tensor) -> Tensor:
     """
     explained = (ranges.exp() * likelihoods).sum(-1) + _MISLED_SHARE * likelihoods.mean(-1)
     return -explained.log().mean(-1)
+
+
+def straying(ranges: Tensor, marked: Tensor) -> Tensor:
+    """Score a prediction's ``ranges`` on how far they are from what the floor finder says."""
+    return -(clear_and_ranges(marked)[1].exp() * ranges).sum(-1).mean(-1)
+
+
+def marks_loss(marks: Tensor, blocked: Tensor) -> Tensor:
+    """Score a floor finder's marks. A table's leg has few cells, so what is thin counts more."""
+    cores = -max_pool1d(-blocked, _THIN_COLUMNS, 1, _THIN_COLUMNS // 2)
+    thin = blocked - max_pool1d(cores, _THIN_COLUMNS, 1, _THIN_COLUMNS // 2)
+    return binary_cross_entropy_with_logits(marks, blocked, 1 + _THIN_WEIGHT * thin)
+
+
+def lesson_loss(found: Found, blocked: Tensor, horizon: float) -> Tensor:
+    """Score a floor finder on a teacher's marks, and keep it to the car's known horizon."""
+    return marks_loss(found.marks, blocked) + 0.1 * (found.horizons - horizon).abs().mean()
 
 
 @torch.no_grad()

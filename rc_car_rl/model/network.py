@@ -10,18 +10,22 @@ from torch.nn.functional import logsigmoid
 from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.config.learning import VALUE, ModelConfig
 from rc_car_rl.core.config.observation import ObservationConfig
+from rc_car_rl.core.view import working_size
 from rc_car_rl.inference.inputs import LUMA
 from rc_car_rl.inference.network import FIRST_LOGITS, heads_for
+from rc_car_rl.inference.ranges import MARKED
 from rc_car_rl.model.dense import DenseEncoder
 from rc_car_rl.model.floor import Floor
 from rc_car_rl.model.grid import GridEncoder
 from rc_car_rl.model.inputs import InputTensors, in_grey, scale_actions, sides_of
+from rc_car_rl.model.marked_ranges import MarkedRanges
 from rc_car_rl.model.motion import Motion, Track
 from rc_car_rl.model.ranges import RangeEncoder
 from rc_car_rl.model.scan import ScanEncoder
 
 _ENCODERS: dict[str | None, Any] = {
     "range": RangeEncoder,
+    "pretrained": RangeEncoder,
     "grid": GridEncoder,
     "dense": DenseEncoder,
 }
@@ -80,6 +84,7 @@ class Sight(NamedTuple):
     sides: Tensor  # [n]: -1 for an observation that is mirrored, and otherwise 1
     opinions: list[tuple[Member, Any]]
     ranges: Tensor | None  # as in ``Prediction``
+    marked: Tensor | None  # [n, columns, RANGE_BINS]: the floor finder's log-odds, if there is one
 
 
 class Model(nn.Module):
@@ -91,6 +96,10 @@ class Model(nn.Module):
         self.members = nn.ModuleList(
             Member(model, observation, self._heads) for _ in range(model.members)
         )
+        self.marked = MarkedRanges() if model.encoder == "pretrained" else None
+        self._columns = working_size(observation.height, observation.width)[1]
+        self._follow_calibration()
+        self.register_load_state_dict_post_hook(_after_loading)  # type: ignore[no-untyped-call]
 
     @property
     def device(self) -> torch.device:
@@ -106,6 +115,11 @@ class Model(nn.Module):
         for encoder in self.modules():
             if isinstance(encoder, RangeEncoder):
                 encoder.calibrate(calibration)
+        self._follow_calibration()
+
+    def _follow_calibration(self) -> None:
+        if self.marked and self.calibration:
+            self.marked.follow(self.calibration, self._columns)
 
     @property
     def scan_encoders(self) -> list[ScanEncoder]:
@@ -132,6 +146,8 @@ class Model(nn.Module):
         states = inputs["state"]
         if self._is_grey:
             inputs = {**inputs, "image": in_grey(inputs["image"])}
+        if self.marked:
+            inputs = {**inputs, MARKED: self.marked(inputs["image"][:, -1], sides_of(inputs))}
         keep = 1 - self.config.dropout
         opinions = []
         for member in self.members:
@@ -144,7 +160,7 @@ class Model(nn.Module):
             for kept in samples:
                 opinions.append((member, member.encoder.scene(kept, inputs)))
         ranges = torch.stack([scene.ranges for _, scene in opinions]) if self.calibration else None
-        return Sight(states, sides_of(inputs), opinions, ranges)
+        return Sight(states, sides_of(inputs), opinions, ranges, inputs.get(MARKED))
 
     def predict(self, sight: Sight, actions: Tensor) -> Prediction:
         """Predict what follows ``actions``: [n, candidates, horizon, (steer_rad, speed_mps)]."""
@@ -232,3 +248,7 @@ class Model(nn.Module):
                 rows |= zip(theirs, weights[key].to(ours), strict=True)
                 weights[key] = torch.stack([rows[name] for name in self._heads])
         self.load_state_dict(weights)
+
+
+def _after_loading(model: Model, _: object) -> None:
+    model._follow_calibration()

@@ -1,11 +1,12 @@
-"""The optimiser, and the moving average of weights."""
+"""The optimisers, and the moving average of weights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch.optim.adam import adam
 
 _KEYS = ("exp_avg", "exp_avg_sq", "step")
+_MOMENTUM = 0.9
 
 
 class Adam:
@@ -63,6 +64,39 @@ class Adam:
         """Take a checkpoint's state, which may be empty before the first update."""
         for key in state.keys() & self.state.keys():
             self.state[key].copy_(state[key])
+
+
+class Muon:
+    """Momentum whose step moves a matrix equally far in every direction.
+
+    The floor finder learns more from a picture by this than by Adam. Torch's takes no convolutions.
+    """
+
+    def __init__(
+        self, weights: Mapping[str, torch.Tensor], learning_rate: float, decay: float
+    ) -> None:
+        self._weights, self._learning_rate, self._decay = weights, learning_rate, decay
+        self.state = {name: torch.zeros_like(weight) for name, weight in weights.items()}
+
+    @torch.no_grad()
+    def step(self, share: float) -> None:
+        learning_rate = share * self._learning_rate
+        for name, weight in self._weights.items():
+            assert weight.grad is not None
+            ahead = weight.grad.lerp(self.state[name].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
+            weight.mul_(1 - learning_rate * self._decay)
+            weight.sub_(_evened(ahead.flatten(1)).reshape(weight.shape), alpha=learning_rate)
+
+
+def _evened(matrix: torch.Tensor) -> torch.Tensor:
+    """Return the matrix with each singular value near 1, by Newton and Schulz's iteration."""
+    if len(matrix) > matrix.shape[1]:
+        return _evened(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-7)
+    for _ in range(4):
+        square = matrix @ matrix.T
+        matrix = 3.4445 * matrix + (2.0315 * square @ square - 4.775 * square) @ matrix
+    return matrix
 
 
 @torch.no_grad()

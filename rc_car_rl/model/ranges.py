@@ -19,7 +19,9 @@ from rc_car_rl.core.view import FURTHEST_M, NEAREST_M, RANGE_BINS, working_size
 from rc_car_rl.inference.motion import PACE, USUAL_STEP_M
 from rc_car_rl.inference.ranges import (
     FEATURE_ROWS,
+    FIRST_CONSTANTS,
     FIRST_LOGIT,
+    MARKED,
     NEIGHBOUR_COLUMNS,
     ROWS_A_FEATURE,
     SECTORS,
@@ -38,6 +40,12 @@ class RangeScene(NamedTuple):
     blocked: Tensor  # [n, 1, RANGE_BINS, columns]: the log-odds of something this near or nearer
     columns: Tensor  # [n, columns, hidden]
     states: Tensor
+
+
+def clear_and_ranges(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the logs of the chances that the floor is clear past each bin, and of each range."""
+    clear = nn.functional.logsigmoid(-logits).cumsum(-1)
+    return clear, torch.cat((clear + logits, clear[..., -1:]), -1)
 
 
 class RangeEncoder(nn.Module):
@@ -60,9 +68,11 @@ class RangeEncoder(nn.Module):
         self.neighbours = nn.Sequential(nn.Linear(3 * hidden, hidden), nn.ReLU(inplace=True))
         self.by_column = nn.Linear(hidden, RANGE_BINS)
         self.by_row = nn.Linear(channels, ROWS_A_FEATURE)
+        if model.encoder == "pretrained":  # It begins by adding nothing to the floor finder.
+            for parameter in (*self.by_column.parameters(), *self.by_row.parameters()):
+                nn.init.zeros_(parameter)
         self.summary = nn.Linear(SECTORS * hidden, hidden)
-        # These turn ranges into crashes: a gain, a bias, and the log-odds of a place out of view.
-        self.constants = nn.Parameter(torch.tensor((1.0, -1.0, -3.0)) / PACE)
+        self.constants = nn.Parameter(torch.tensor(FIRST_CONSTANTS))
 
         self.register_buffer("measured", torch.tensor(guessed_calibration(model).numbers()))
         self.register_buffer("strips", torch.empty(0), persistent=False)
@@ -96,9 +106,8 @@ class RangeEncoder(nn.Module):
         columns = self.neighbours(torch.cat((own, *beside), 2))
         rows = self.by_row(torch.unflatten(features, 2, (FEATURE_ROWS, -1))).flatten(2)
         # Each is the log-odds that a thing stands in its bin, if the floor is clear up to there.
-        logits = self.by_column(columns) + rows[..., :RANGE_BINS] + FIRST_LOGIT
-        clear = nn.functional.logsigmoid(-logits).cumsum(2)
-        ranges = torch.cat((clear + logits, clear[..., -1:]), 2)
+        logits = self.by_column(columns) + rows[..., :RANGE_BINS] + inputs.get(MARKED, FIRST_LOGIT)
+        clear, ranges = clear_and_ranges(logits)
         # A soft limit leaves a gradient for a crash or a safe pass that the model was sure against.
         blocked = torch.log(1e-6 - torch.expm1(clear)) - clear
         blocked = blocked * torch.rsqrt(1 + blocked.abs() / SOFT_LOGIT)

@@ -34,6 +34,7 @@ class DriverState:
     recent: tuple[Any, ...] = ()  # the observations behind the latest of those, oldest first
     plan: Plan | None = None  # the newest
     hazards: HazardMap | None = None  # a sampler carries it through a reset
+    sightings: tuple[float, float] = 0.0, 0.0  # of the horizon, as in ``Seen``
     manoeuvre: Manoeuvre | None = None
     may_check: bool = False  # whether it may crawl at a doubtful obstacle, as it may to learn
     hidden: Any = None  # a recurrent network's memory
@@ -60,6 +61,8 @@ class DriverDecision:
 
 class Driver(ABC):
     """A driver keeps nothing of a rollout in itself, so one may drive any number of cars."""
+
+    is_pretrained = False  # so that a run with it needs no random driving to begin with
 
     @abstractmethod
     def act(

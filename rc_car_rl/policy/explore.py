@@ -29,6 +29,7 @@ def exploring_driver(
 ) -> Driver:
     """Drive at random at first and while there is no policy, then epsilon-greedy with noise.
 
+    A pretrained policy drives from the first step.
     A car with a lidar needs no model to see, so in place of random steering it plans on its scans.
     Where that teaches a camera it also wanders at a crawl, to show the camera things close up.
 
@@ -45,7 +46,7 @@ def exploring_driver(
 
     def decide(state: DriverState, observation: Observation, rng: Generator) -> DriverDecision:
         step, policy = steps_before + state.step, current()
-        if policy is None or (step < settings.random_steps and not settings.policy):
+        if policy is None or not is_due(policy, step, config):
             policy = untrained
         if policy is None:
             return at_random.decide(state, observation, rng)
@@ -71,6 +72,12 @@ def exploring_driver(
         return replace(planned, action=action, intent=intent)
 
     return PerCarDriver(decide)
+
+
+def is_due(policy: Driver, step: int, config: Config) -> bool:
+    """Say whether a policy drives at this step of a run, or the random steps are not yet over."""
+    settings = config.sampler
+    return bool(settings.policy) or policy.is_pretrained or step >= settings.random_steps
 
 
 def _wander_rad(config: Config, step: int) -> float | None:

@@ -43,7 +43,7 @@ def _settings(section: str, values: Any, others: Any) -> str:
 
 
 class _Info(Header):
-    format: int = 4
+    format: int = 5
     version: int
     updates: int
     steps: int
@@ -79,6 +79,17 @@ class _Info(Header):
 
 class PolicyInfo(_Info):
     model: ModelConfig
+    # It knows only what its floor finder does, so the rest is made anew for each car.
+    fits_any_car: bool = False
+
+    def check_fits(self, config: Config, *sections: str) -> None:
+        if not self.fits_any_car:
+            super().check_fits(config, *sections)
+        elif not config.observation.has_camera:
+            raise PolicyError("it needs a camera, and observation.inputs has none")
+
+    def completed(self, config: Config) -> Config:
+        return config if self.fits_any_car else super().completed(config)
 
     def check_fits_model(self, model: ModelConfig) -> None:
         """Raise PolicyError unless its weights mean what ``model``'s do. Their cues may differ."""
@@ -97,12 +108,19 @@ class StudentInfo(_Info):
 class _EitherInfo(_Info):
     model: ModelConfig | None = None
     student: StudentConfig | None = None
+    fits_any_car: bool = False
 
 
 def new_model_config(config: Config, encoder: Encoder | None = None) -> ModelConfig:
     """Return the settings of a model yet to be trained. ``encoder`` counts where none is named."""
     encoder = config.model.encoder or encoder or config.model.usual_encoder
     return config.model.model_copy(update={"encoder": encoder, "wheelbase_m": config.wheelbase_m})
+
+
+def with_floor_finder(config: Config) -> Config:
+    """Return the config of a model that is built round a floor finder, whatever this one names."""
+    model = config.model.model_copy(update={"encoder": "pretrained", "terminal_value": False})
+    return config.model_copy(update={"model": model})
 
 
 def untrained_info(config: Config, version: int = 0) -> PolicyInfo:
@@ -120,6 +138,8 @@ def read_policy(data: bytes) -> tuple[PolicyInfo | StudentInfo, Arrays]:
         return StudentInfo.model_validate(dict(info)), weights
     if not (model := info.model):
         raise PolicyError("it is damaged: it describes no model")
+    if info.fits_any_car and model.encoder != "pretrained":
+        raise PolicyError("it is damaged: it describes no floor finder")
     if info.format == 1:
         model = model.model_copy(update={"encoder": "dense", "dropout": 0.0})
     return PolicyInfo.model_validate(dict(info) | {"model": model}), weights

@@ -19,7 +19,7 @@ from rc_car_rl.policy.ground import Ground
 from rc_car_rl.policy.hazard_map import HazardMap
 from rc_car_rl.policy.pacing import paced
 from rc_car_rl.policy.planner import Foresee, Plan, Planner
-from rc_car_rl.policy.predictor import Predictor, Seen
+from rc_car_rl.policy.predictor import SIGHTINGS, Predictor, Seen
 from rc_car_rl.policy.scan_evidence import is_clear_ahead
 from rc_car_rl.policy.sequences import Sequences
 from rc_car_rl.policy.task import Outlook
@@ -29,6 +29,7 @@ from rc_car_rl.policy.trained import Timer, TrainedDriver
 _DANGER_OF_CLOSENESS, _DANGER_OF_THE_UNKNOWN = 0.3, 0.25
 _FURTHEST_DISCOUNT = 1.5  # the log of how much less a path's end counts than its start
 _CHECKED_M = 0.6  # past the bumper
+_SIGHTINGS_KEPT = 0.99  # at each step
 
 
 class PlanningDriver(TrainedDriver):
@@ -37,7 +38,7 @@ class PlanningDriver(TrainedDriver):
     def __init__(self, predictor: Predictor, config: Config, timer: Timer | None = None) -> None:
         super().__init__(predictor.info, config, timer)
         self._predictor, self._model = predictor, predictor.info.model
-        self.view = predictor.view
+        self.view, self.is_pretrained = predictor.view, self._model.encoder == "pretrained"
         self._is_mapped = bool(self.view) or config.observation.has_scan
         self._planner = Planner(
             config,
@@ -67,7 +68,9 @@ class PlanningDriver(TrainedDriver):
             return (timer() - start_s) * (1 + 1 / rounds_done) < allowed_s
 
         cars = list(zip(states, observations, strict=True))
-        sight = self.see([(*state.recent, seen) for state, seen in cars], rngs[0])
+        earlier = _SIGHTINGS_KEPT * np.array([state.sightings for state in states], np.float32)
+        sight = self.see([(*state.recent, seen) for state, seen in cars], rngs[0], earlier)
+        sightings = (earlier if sight.sightings is None else sight.sightings).tolist()
         grounds = [
             self._ground(state, seen, None if sight.ranges is None else sight.ranges[car])
             for car, (state, seen) in enumerate(cars)
@@ -77,8 +80,8 @@ class PlanningDriver(TrainedDriver):
         plans = self._planner.plan(foresee, self.task, observations, previous, rngs[0], has_time)
         self.has_driven = True
         decisions = []
-        for (state, seen), plan, ground in zip(cars, plans, grounds, strict=True):
-            state = state.after(seen, plan=plan, hazards=ground.hazards)
+        for (state, seen), plan, ground, sums in zip(cars, plans, grounds, sightings, strict=True):
+            state = state.after(seen, plan=plan, hazards=ground.hazards, sightings=tuple(sums))
             planned = follow_plan(self._planner, plan, state, self.version)
             may_check = state.may_check and self._lidar_allows_a_check(seen)
             by_scan_alone = self._config.observation.has_scan and not self.view
@@ -87,11 +90,19 @@ class PlanningDriver(TrainedDriver):
             decisions.append(paced(planned, ground, self.task, self._config, **facts))
         return decisions
 
-    def see(self, histories: Sequence[Sequence[Observation]], rng: Generator) -> Seen:
+    def see(
+        self,
+        histories: Sequence[Sequence[Observation]],
+        rng: Generator,
+        sightings: Values | None = None,
+    ) -> Seen:
         """Encode each car's newest frames once, for any number of rounds of planning."""
         samples = self._config.planner.dropout_samples
         seed = int(rng.integers(2**63)) if samples else 0
-        return self._predictor.see(self._inputs(histories, self._model.frames), samples, seed)
+        inputs = self._inputs(histories, self._model.frames)
+        if self.is_pretrained and sightings is not None:
+            inputs[SIGHTINGS] = sightings
+        return self._predictor.see(inputs, samples, seed)
 
     def _ground(self, state: DriverState, seen: Observation, ranges: Values | None) -> Ground:
         """Bring a car's map up to this observation."""

@@ -10,6 +10,8 @@ from rc_car_rl.core.view import View
 from rc_car_rl.policy.file_info import PolicyInfo, StudentInfo
 from rc_car_rl.policy.planner import Foresee
 
+SIGHTINGS = "sightings"  # among the inputs, those of the frames before, as ``Seen`` gave them
+
 
 class Seen(NamedTuple):
     """What a model makes of each car's newest observation."""
@@ -17,6 +19,8 @@ class Seen(NamedTuple):
     foresee: Foresee  # rates sequences from there
     # [cars, columns, RANGE_BINS + 1]: the chance of each range to the nearest thing
     ranges: NDArray[Any] | None
+    # [cars, 2]: the weighted sum of the horizons that a floor finder has seen, and their weight
+    sightings: NDArray[Any] | None = None
 
 
 @runtime_checkable

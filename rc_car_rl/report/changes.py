@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import PolicyError
 from rc_car_rl.run.catalog import Catalog
 from rc_car_rl.run.directory import RunDir
@@ -14,7 +15,7 @@ class Changes:
     new_steps: int = 0  # that it doesn't know as they are now
 
 
-def changes_since_training(run: RunDir, catalog: Catalog) -> Changes:
+def changes_since_training(run: RunDir, catalog: Catalog, config: Config) -> Changes:
     """Compare the pools with the checkpoint's episodes. With no checkpoint, nothing has changed."""
     if not run.checkpoint.is_file():
         return Changes()
@@ -26,5 +27,5 @@ def changes_since_training(run: RunDir, catalog: Catalog) -> Changes:
         return Changes()
     if info.episodes is None:
         return Changes()
-    known, steps = set(info.episodes), steps_by_episode(catalog)
+    known, steps = set(info.episodes), steps_by_episode(catalog, config)
     return Changes(len(known - steps.keys()), sum(steps[key] for key in steps.keys() - known))

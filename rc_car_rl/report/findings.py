@@ -163,7 +163,7 @@ def findings_of(
         left_out=history.left_out + left_out + evaluated.left_out + also_left_out,
         driving=_driving(history, run, config, scores),
         newest_policy=newest.name if newest else None,
-        since_training=changes_since_training(run, pools.catalog),
+        since_training=changes_since_training(run, pools.catalog, config),
         evaluations=scores,
         losses=losses_in(run.metrics),
         policy=str(predictor.path) if predictor else None,
@@ -195,7 +195,7 @@ def _predictor(
 
     try:
         file = source if isinstance(source, PolicyFile) else opened(Path(source))
-        return CrashForecaster(file, config.step_s), ""
+        return CrashForecaster(file, config), ""
     except RcCarError as error:
         return None, f"There is no model to judge: {error}."
 

@@ -22,6 +22,7 @@ from rc_car_rl.driving.rollout import Rollout, keep_driving
 from rc_car_rl.driving.sampler import Sampler, resume_sampler
 from rc_car_rl.env.car_env import CarEnv
 from rc_car_rl.env.person_env import PersonEnv
+from rc_car_rl.policy.explore import is_due
 from rc_car_rl.policy.planning_driver import PlanningDriver
 from rc_car_rl.ros.link import Link
 from rc_car_rl.ros.node import NodeSetup
@@ -54,7 +55,9 @@ def work(setup: NodeSetup) -> None:
         if setup.guard or car.is_simulated:
             is_mock.set()
         run.recover_bags()  # so that the record has them
-        policies = PolicySwitch(run, config, time.perf_counter, lambda: not is_mock.is_set())
+        policies = PolicySwitch(
+            run, config, time.perf_counter, lambda: not is_mock.is_set(), car.lens
+        )
         make = partial(DeployedSampler, run) if config.sampler.policy else Sampler
         # It has no seed, since two cars that share a config must not share bag ids.
         sampler = resume_sampler(
@@ -136,8 +139,8 @@ def _facts(
     settings = "goal.speed_mps", "goal.heading_rad", "planner.heading_cost"
     limits = config.action
     # A decision names the policy only once it has acted, and the car may be waiting to start.
-    is_due = config.sampler.policy or sampler.steps >= config.sampler.random_steps
-    newest = (policies.driver if is_due else None) or sampler.last_decision
+    driver = policies.driver
+    newest = driver if driver and is_due(driver, sampler.steps, config) else sampler.last_decision
     return {
         "policy_version": newest.version if newest and not policies.why_stand else 0,
         **{name: task[name] for name in settings},

@@ -30,7 +30,8 @@ _Layout = message_class("std_msgs/msg/MultiArrayLayout")
 def work(setup: NodeSetup) -> None:
     link = setup.link
     policy_topics = _PolicyTopics(link)
-    with open_trainer(setup.run, setup.config, policy_topics.publish) as trainer:
+    is_mock = bool(setup.guard)
+    with open_trainer(setup.run, setup.config, policy_topics.publish, simulated=is_mock) as trainer:
         _preload(setup)
         ingest_due_s = 0.0
         while not link.stop.is_set():

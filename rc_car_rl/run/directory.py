@@ -79,6 +79,12 @@ class RunDir:
     def is_run(self) -> bool:
         return self.config_file.is_file() and self.has_bags
 
+    @property
+    def is_simulated(self) -> bool:
+        """Say whether it has drives to learn from, and no real car made any of them."""
+        kinds = (summary.simulated for summary in _summaries(*self.learns_from, self.incoming))
+        return next(kinds, False) and all(kinds)
+
     def checked(self) -> "RunDir":
         if not self.has_bags:
             raise RcCarError(

@@ -10,12 +10,12 @@ from rc_car_rl.core.observation import HEADING, MOTOR, SPEED, STATE_KEYS, STEER
 from rc_car_rl.core.odometry import LEAST_MOVE_M, Steering, moves_of
 from rc_car_rl.core.view import Values, View
 from rc_car_rl.importing.drive import picture_of
+from rc_car_rl.policy.given_view import usual_views
 from rc_car_rl.setup.drive import Told
 from rc_car_rl.setup.progress import Progress
 from rc_car_rl.suggest.gridded_bag import GriddedBag
 from rc_car_rl.suggest.motion import SensedMotion
 from rc_car_rl.suggest.series import TICK_S, is_about
-from rc_car_rl.training.given_view import usual_views
 from rc_car_rl.training.view_fit import LONGEST_DELAY_S, Pairs, fit_view
 
 _STEP_S, _APART = 0.05, 6

@@ -20,7 +20,7 @@ CEILING_M = WALL_CM / 100
 MAX_BLOCKS = 50_000
 
 _CELL_M = 0.025
-_OVERHEAD_M = 0.25  # the car passes under anything that is higher
+OVERHEAD_M = 0.25  # the car passes under anything that is higher
 _STRAIGHT_WITHIN_CELLS = 0.75
 _FINE_M, _MOST_SPLIT_CELLS = 0.05, 4096 * 4096
 
@@ -44,7 +44,7 @@ class Block(NamedTuple):
 
     @property
     def is_in_the_way(self) -> bool:
-        return self.bottom_m < _OVERHEAD_M
+        return self.bottom_m < OVERHEAD_M
 
     def moved_to(self, pose: Pose) -> "Block":
         """Return the block of a thing that stood at the origin, with that thing at ``pose``."""

@@ -33,23 +33,11 @@ def textures(colour: bool) -> NDArray[np.uint8]:
     for pattern in patterns.values():
         shade = pattern + 16 * _noise(rng, 9) + 9 * _noise(rng, 1.2)
         pictures.append(np.stack([shade + 3 * _noise(rng, 14) for _ in range(3)], axis=-1))
-    return _texels(pictures, colour)
+    return texels_of(pictures, colour)
 
 
-def random_textures(colour: bool, rng: np.random.Generator) -> NDArray[np.uint8]:
-    """Return textures shaped as ``textures`` are, each with its own shade, waves and noise."""
-    u, v = np.mgrid[:SIZE, :SIZE] * (2 * np.pi / SIZE)
-    pictures, light = [], rng.uniform(80, 170)
-    for _ in (FLOOR, WALL, BOX, CEILING):
-        shade = light + rng.normal(0, 22) + rng.uniform(0, 22) * _noise(rng, rng.uniform(3, 14))
-        shade += rng.uniform(0, 14) * _noise(rng, rng.uniform(0.7, 2.5))
-        for across, up in rng.integers(-20, 21, (2, 2)) * (rng.random((2, 2)) < 0.65):
-            shade += rng.uniform(-30, 30) * (np.sin(across * u + up * v) > rng.uniform(0, 0.9))
-        pictures.append(shade[..., None] + rng.normal(0, 12, 3))
-    return _texels(pictures, colour)
-
-
-def _texels(pictures: list[NDArray[Any]], colour: bool) -> NDArray[np.uint8]:
+def texels_of(pictures: list[NDArray[Any]], colour: bool) -> NDArray[np.uint8]:
+    """Return RGB pictures of the four surfaces, shaped as ``textures`` are."""
     surfaces = []
     for rgb in pictures:
         pixels = rgb if colour else (rgb @ _LUMA)[..., None]

@@ -25,7 +25,7 @@ class Imagination:
 
     def __init__(self, file: PolicyFile, env: SimEnv) -> None:
         self._env = env
-        predictor = file.predictor()
+        predictor = file.predictor(env.config, env.car.lens)
         with file.named():
             if not isinstance(predictor, Predictor):
                 raise PolicyError("it is a student, which has no model to imagine with")

@@ -119,7 +119,7 @@ def _rate_uniformly(config: Config) -> Rate:
 
 def _rate_by_file(file: PolicyFile, config: Config, context: ArrayLike | None) -> Rate:
     """Rate by a policy file, whose context is a goal in place of the recorded one."""
-    predictor = file.predictor()
+    predictor = file.predictor(config)
     goal = None if context is None else np.asarray(context, np.float32)
     if goal is not None and (goal.shape != (2,) or not np.isfinite(goal).all()):
         raise ConfigError(f"this policy's context is a goal's speed and heading, not {context!r}")

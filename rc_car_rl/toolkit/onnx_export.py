@@ -29,7 +29,7 @@ def export_onnx(source: PolicyFile, config: Config, out: Path) -> Ports:
     """Write the graph. A planning policy gets the costs and the candidates of ``config``."""
     config = completed(source, config)
     checked_driver(source, config)
-    policy = unpack_policy(source.data)
+    policy = unpack_policy(source.data, config)
     info = policy.info
     graph = Planning(policy, config) if isinstance(policy, Policy) else Imitating(policy)
     inputs = {

@@ -16,6 +16,7 @@ import torch
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
+from rc_car_rl.core.config.sections import Config
 from rc_car_rl.core.errors import ConfigError, PolicyError
 from rc_car_rl.core.files import aside
 from rc_car_rl.core.observation import stacked_bytes
@@ -71,7 +72,7 @@ def evaluate_predictions(
         raise ConfigError(f"samples must be a whole number from 1 to {MOST_SAMPLES}, not {samples}")
     folder = RunDir(run).checked()
     config = folder.load_config(None, [])
-    forecaster = CrashForecaster(opened(Path(policy or folder.path)), config.step_s)
+    forecaster = CrashForecaster(opened(Path(policy or folder.path)), config)
     seeing = config.model_copy(update={"observation": forecaster.info.observation})
     pools = Pools(folder, seeing, "guest")
     pools.refresh()
@@ -81,15 +82,15 @@ def evaluate_predictions(
 class CrashForecaster:
     """Runs one policy's model over the windows of a pool."""
 
-    def __init__(self, file: PolicyFile, step_s: float) -> None:
+    def __init__(self, file: PolicyFile, config: Config) -> None:
         """Raise PolicyError where the policy can't predict for a run with steps of that length."""
         with file.named():
-            unpacked = unpack_policy(file.data)
+            unpacked = unpack_policy(file.data, config)
         self.policy = policy = refuse_student(unpacked, file.path)
         self.path = file.path
         self.info = policy.info
         self._digest = digest_of(file.data)
-        if policy.info.step_s != step_s:
+        if policy.info.step_s != (step_s := config.step_s):
             raise PolicyError(
                 f"{file.path} was made for step_s {policy.info.step_s}, and the run has {step_s}"
             )

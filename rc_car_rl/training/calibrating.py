@@ -4,6 +4,7 @@ import logging
 import math
 
 import numpy as np
+import torch
 
 from rc_car_rl.car.lens_file import file_lens
 from rc_car_rl.core.calibration import Calibration, in_words, trim_in_words
@@ -11,9 +12,11 @@ from rc_car_rl.core.config.sections import NO_CALIBRATION, Config
 from rc_car_rl.core.observation import COLLISION, HEADING, STEER
 from rc_car_rl.core.odometry import LEAST_MOVE_M, Steering, moves_of
 from rc_car_rl.core.view import Lens, Values, View
+from rc_car_rl.model.devices import on_device
+from rc_car_rl.model.floor_finder import FloorFinder
+from rc_car_rl.policy.given_view import known_fields, signs_of, usual_views, ways_round, with_known
 from rc_car_rl.replay.pool import Pool
 from rc_car_rl.replay.range_labels import steps_apart
-from rc_car_rl.training.given_view import known_fields, signs_of, usual_views, ways_round
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.view_fit import (
     LONGEST_DELAY_S,
@@ -21,7 +24,6 @@ from rc_car_rl.training.view_fit import (
     best_view,
     fit_view,
     fits_of,
-    with_known,
 )
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,8 @@ _GROWTH = 3  # of the pool, after which it is measured again
 _SAMPLED_STEPS, _PAIRS, _FEWEST_PAIRS = 2000, 150, 60
 # This is in the log of a patch's fit. In simulation, a true lens lost by up to half as much.
 _CLEARLY_BETTER = 0.05
+_NARROWEST_RAD, _WIDEST_RAD = math.radians(20), math.radians(200)
+_HORIZONS_AGREE = 0.12  # of the frame's height
 _LEAST_STEERING_RAD = 0.05  # with less variety than this, drives say nothing of the steering
 
 
@@ -54,7 +58,9 @@ class Calibrator:
         if not np.allclose(told, old.view, atol=1e-4):
             old = old._replace(steps=0)  # A wrong lens may have turned even the signs.
         if pool.steps >= _GROWTH * old.steps:
-            learner.calibrate(self._measure(pool, old, lens) or old._replace(view=told, steps=0))
+            finder = marked.finder if (marked := learner.model.marked) else None
+            measured = self._measure(pool, old, lens, finder)
+            learner.calibrate(measured or old._replace(view=told, steps=0))
 
     def _measure_steering(self, learner: Learner, pool: Pool) -> None:
         """Measure all that there is to measure of a car with no camera."""
@@ -79,11 +85,30 @@ class Calibrator:
             view = view._replace(**ways[0])
         return with_known(view, known_fields(self._config, lens))
 
-    def _measure(self, pool: Pool, old: Calibration, lens: Lens | None) -> Calibration | None:
+    def _measure(
+        self, pool: Pool, old: Calibration, lens: Lens | None, finder: FloorFinder | None
+    ) -> Calibration | None:
         """Return None where the pool has too few steps in which the car moved."""
         if not (pairs := _pairs_in(pool, old.steering, self._config)):
             return None
-        rng = np.random.default_rng((self._config.seed, pool.steps))
+        told, steering = self._told(old.view, lens), pairs.steering
+        # With no heading sensor the turns are guesses, and a floor finder does better without them.
+        view = (
+            self._by_motion(pairs, old, lens, pool.steps)
+            if steering.is_measured or not finder
+            else None
+        )
+        if view and not _is_believable(view, pairs, finder):
+            log.warning("not believing the drives, by which %s", in_words(view, steering))
+            view, steering = None, Steering(*steering[:3])
+        if not view and finder and "tilt_rad" not in known_fields(self._config, lens):
+            told = told.with_horizon(_seen_horizon(finder, pairs, told))
+        view = view or told
+        log.info("measured the car on %d steps: %s", pool.steps, in_words(view, steering))
+        return Calibration(view, steering, pool.steps)
+
+    def _by_motion(self, pairs: Pairs, old: Calibration, lens: Lens | None, steps: int) -> View:
+        rng = np.random.default_rng((self._config.seed, steps))
         view = self._fit(pairs, old, lens, rng)
         if lens:
             measured = self._fit(pairs, old, None, rng)
@@ -93,8 +118,7 @@ class Calibrator:
             if is_wrong:
                 self._warn_of_wrong_lens(view, measured)
             view = measured if self._refuted else view
-        log.info("measured the car on %d steps: %s", pool.steps, in_words(view, pairs.steering))
-        return Calibration(view, pairs.steering, pool.steps)
+        return view
 
     def _fit(
         self, pairs: Pairs, old: Calibration, lens: Lens | None, rng: np.random.Generator
@@ -116,6 +140,20 @@ class Calibrator:
         guesses = usual_views(self._config)
         settled = [view for view in guesses if signs_of(view) == signs_of(old.view)]
         return settled if settled and old.steps > _SAMPLED_STEPS // 4 else guesses
+
+
+def _is_believable(view: View, pairs: Pairs, finder: FloorFinder | None) -> bool:
+    """A fit goes astray where the odometry is wrong, or the floor mirrors the room."""
+    is_a_camera = _NARROWEST_RAD < 2 * view.half_view_rad < _WIDEST_RAD and abs(view.horizon) < 1
+    if not (is_a_camera and finder):
+        return is_a_camera
+    return abs(view.horizon - _seen_horizon(finder, pairs, view)) < _HORIZONS_AGREE
+
+
+@torch.no_grad()
+def _seen_horizon(finder: FloorFinder, pairs: Pairs, view: View) -> float:
+    upright = pairs.frames[:, 0, :: int(view.down_sign)].copy()
+    return float(finder(on_device(upright, finder.marks.weight.device)).horizons.median())
 
 
 def fit_steering(states: Values, guess: Steering, step_s: float) -> Steering:

@@ -16,7 +16,7 @@ _CHECKPOINT_KIND = "rc_car_rl.checkpoint"
 
 
 class CheckpointInfo(Header):
-    format: int = 5
+    format: int = 6
     updates: int
     version: int
     encoder: Encoder = "dense"  # the only one that format 1 had

@@ -12,18 +12,23 @@ from numpy.typing import NDArray
 from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.config.learning import Encoder
 from rc_car_rl.core.config.sections import Config
-from rc_car_rl.core.errors import RcCarError
+from rc_car_rl.core.errors import PolicyError, RcCarError
 from rc_car_rl.model.devices import faster_device, first_device, on_device
-from rc_car_rl.model.file import Policy, new_model
-from rc_car_rl.model.inputs import jitter_light, tensors_of
-from rc_car_rl.model.loss import losses, range_losses, value_labels
+from rc_car_rl.model.file import Policy, new_model, start_model
+from rc_car_rl.model.inputs import InputTensors, jitter_light, tensors_of
+from rc_car_rl.model.loss import lesson_loss, losses, range_losses, straying, value_labels
 from rc_car_rl.model.network import Model
 from rc_car_rl.model.optim import Adam, move_average
 from rc_car_rl.policy.sequences import lattice
 from rc_car_rl.replay.examples import Examples
+from rc_car_rl.teacher.lessons import Lesson
 
 _AVERAGE_OVER_UPDATES = 100
 _TARGET_SEQUENCES = 27
+_LESSONS_SHARE = 0.075  # of the learning rate, since the floor finder has much to lose
+# Paths that are guesses lead through walls, and would teach that nothing is ever in the way. A car
+# with only those is held this firmly to what its floor finder says.
+_FINDERS_WEIGHT = 4.0
 
 
 class Outcomes(NamedTuple):
@@ -66,11 +71,37 @@ class Learner:
     def start_from(self, policy: Policy) -> None:
         policy.info.check_fits(self._config, "observation")
         self.reset(policy.info.model.encoder or "grid")
+        self.fits_any_car = policy.info.fits_any_car
+        if self.fits_any_car and policy.model.marked:
+            if (encoder := self.model.config.encoder) != "pretrained":
+                raise PolicyError(f"its model.encoder is pretrained, and this has {encoder}")
+            if self.model.config.terminal_value:
+                raise PolicyError("it can't take model.terminal_value")
+            weights = start_model(policy.model.marked.finder, self._config).state_dict()
+            for model in self.models.values():
+                model.load_state_dict(weights)
+            return
         policy.info.check_fits_model(self.model.config)
         for model in self.models.values():
             model.start_from(policy.model)
 
-    def update(self, batch: Examples) -> None:
+    def update(self, batch: Examples | None, lesson: Lesson | None = None) -> None:
+        """Learn from the car's own drives, from a teacher's marks, or from both."""
+        if batch:
+            self._learn_from(batch)
+        if lesson and self.model.marked:
+            frames, blocked = self._tensor(lesson.frames), self._tensor(lesson.blocked)
+            found = self.model.marked.finder(frames)
+            self._step(lesson_loss(found, blocked, lesson.horizon), _LESSONS_SHARE)
+        config = self._config.trainer
+        self.updates += 1
+        self.fits_any_car = False
+        move_average(self._lagging, self._trained, 1 / min(self.updates, _AVERAGE_OVER_UPDATES))
+        since = self.updates - config.target_first_update
+        if "target" in self.models and since >= 0 and since % config.target_every_updates == 0:
+            move_average(self.target.parameters(), self._trained, 1.0)
+
+    def _learn_from(self, batch: Examples) -> None:
         if self._must_choose_device:
             self._must_choose_device = False
             self.move_to(faster_device(partial(self._rehearsal, batch)))
@@ -84,7 +115,8 @@ class Learner:
         log_contrast, brightness = config.light_jitter * noise
         if "image" in inputs:
             inputs["image"] = jitter_light(inputs["image"], log_contrast.exp(), brightness)
-        prediction = model.predict(model.see(inputs, 1, generator), self._tensor(batch.actions))
+        sight = model.see(inputs, 1, generator)
+        prediction = model.predict(sight, self._tensor(batch.actions))
         values = None
         if batch.bootstrap:
             chooser = model if config.double else self.target
@@ -96,6 +128,8 @@ class Learner:
             # These are unweighted, since the frames before a crash are the ones with things near.
             wrong = range_losses(prediction.ranges, self._tensor(batch.ranges))
             loss = loss + config.parallax_weight * wrong.mean(1).sum()
+        if sight.marked is not None and sight.ranges is not None and self._guesses_paths(inputs):
+            loss = loss + _FINDERS_WEIGHT * straying(sight.ranges, sight.marked).mean(1).sum()
         norm = self._step(loss)
         with torch.no_grad():
             outcome = norm, (found.collision * weights).mean(), found.surprise.mean(0)
@@ -117,6 +151,7 @@ class Learner:
         """Start again from untrained weights, with this kind of encoder."""
         self.model = new_model(self._config, encoder)
         self.averaged = self._frozen_copy()
+        self.fits_any_car = False  # True from a start policy until the first update
         self.models = {"model": self.model, "averaged": self.averaged}
         if self._config.model.terminal_value:
             self.models["target"] = self._frozen_copy()
@@ -145,21 +180,19 @@ class Learner:
         twin.reset(self.model.config.encoder or "grid")
         return partial(twin.update, batch)
 
+    def _guesses_paths(self, inputs: InputTensors) -> bool:
+        calibration = self.model.calibration
+        return not ("scan" in inputs or (calibration and calibration.steering.is_measured))
+
     def _frozen_copy(self) -> Model:
         return copy.deepcopy(self.model).requires_grad_(False)
 
-    def _step(self, loss: torch.Tensor) -> torch.Tensor:
+    def _step(self, loss: torch.Tensor, share: float = 1.0) -> torch.Tensor:
         """Step down the gradient, if it is finite, and return its norm."""
-        config = self._config.trainer
         self.model.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         norm = torch.nn.utils.clip_grad_norm_(self._trained, 1.0)
-        self.optimiser.step(skip=~norm.isfinite())
-        self.updates += 1
-        move_average(self._lagging, self._trained, 1 / min(self.updates, _AVERAGE_OVER_UPDATES))
-        since = self.updates - config.target_first_update
-        if "target" in self.models and since >= 0 and since % config.target_every_updates == 0:
-            move_average(self.target.parameters(), self._trained, 1.0)
+        self.optimiser.step(share, skip=~norm.isfinite())
         return norm
 
     def _tensor(self, array: Any) -> torch.Tensor:

@@ -21,9 +21,12 @@ def learn(run: RunDir, config: Config, stop: threading.Event, on_progress: OnPro
     env = SimEnv(config)
     with run.held_by("sampler"):
         log_touches(env.touches, run)
-        policies = PolicySwitch(run, env.config)
+        policies = PolicySwitch(run, env.config, lens=env.car.lens)
         sampler = resume_sampler(run, env, config.seed, simulated=True, policies=policies)
-        with closing(sampler.recorder), open_trainer(run, config, policies.offer) as trainer:
+        with (
+            closing(sampler.recorder),
+            open_trainer(run, config, policies.offer, simulated=True) as trainer,
+        ):
             while not stop.is_set():
                 trainer.ingest(stop)
                 if trainer.has_started or sampler.finished:
@@ -47,7 +50,7 @@ def train(
     """Do ``updates`` more, or as many as the cap on updates per step still allows."""
     with open_trainer(run, config) as trainer:
         trainer.ingest(stop)
-        if not (trainer.train.steps or stop.is_set()):
+        if not (trainer.learns_from.steps or stop.is_set()):
             raise RcCarError(f"nothing to train on: {_why_nothing(run, trainer)}")
         total = trainer.updates_owed if updates is None else updates
         for done in range(total):
@@ -64,7 +67,7 @@ def _why_nothing(run: RunDir, trainer: Trainer) -> str:
         return (
             f"{steps} steps in {run.path} have no collision signal, so their labels are unknown. "
             f"Mark any crashes with `{edit} EPISODE --crash-at N`, and then say that there are no "
-            f"others: {edit} --all --vouch"
+            f"others: {edit} --all --vouch. Or let a teacher mark them: --set teacher.enabled=true"
         )
     if not trainer.holdout.steps and aside["excluded_steps"]:
         return f"every episode in {run.path} is excluded; `{edit} --all --restore` undoes that"

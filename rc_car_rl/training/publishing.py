@@ -40,6 +40,7 @@ class Publisher:
             steps=steps,
             action=self._action(),
             holdout=holdout,
+            fits_any_car=self._learner.fits_any_car,
         )
         data, file = pack_policy(policy), self._run.policy_file(self.version)
         # In this order, a kill between the two repeats some updates and loses no policy.

@@ -26,7 +26,7 @@ def resume(learner: Learner, publisher: Publisher, run: RunDir, config: Config) 
             info = _start_from(learner, newest_policy_file(run))
         except PolicyError as error:
             raise PolicyError(f"{error}. Move it aside, to train on without it") from None
-        learner.updates = info.updates
+        learner.updates = 0 if info.fits_any_car else info.updates
         if config.model.cues.keys() - info.model.cues.keys():
             learner.relabelled_at = info.updates
     _warn_of_another_encoder(learner, run, config)
@@ -53,12 +53,12 @@ def _start_from(learner: Learner, file: Path) -> PolicyInfo:
 
 
 def _warn_of_another_encoder(learner: Learner, run: RunDir, config: Config) -> None:
-    model = config.model
-    if not model.encoder and model.usual_encoder == "range" != learner.model.config.encoder:
+    model, has_no_ranges = config.model, learner.model.config.encoder in ("grid", "dense")
+    if not model.encoder and model.usual_encoder == "range" and has_no_ranges:
         log.warning(
             "this run trains on with the %s encoder. The range encoder learns far more from the "
             "same drives; to use it, train a new run: rc-car-rl ingest %s --out NEW_RUN "
-            "--set trainer.init_policy=null --set trainer.learning_rate=0.002 "
+            "--set trainer.init_policy=auto --set trainer.learning_rate=0.002 "
             "--set observation.colour=true",
             learner.model.config.encoder,
             run.path,

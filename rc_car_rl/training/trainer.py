@@ -10,6 +10,7 @@ import cv2
 
 from rc_car_rl.core.config.sections import Config
 from rc_car_rl.labelling.apply import labellers_of
+from rc_car_rl.policy.start import first_policy
 from rc_car_rl.replay.batches import Batches
 from rc_car_rl.replay.labellers import Labellers
 from rc_car_rl.replay.pool import Pool
@@ -19,6 +20,8 @@ from rc_car_rl.run.directory import RunDir
 from rc_car_rl.run.edits import take_sent_edits
 from rc_car_rl.run.episode_facts import setup_warnings
 from rc_car_rl.run.metrics import Metrics
+from rc_car_rl.teacher.lessons import Lessons
+from rc_car_rl.teacher.marking import Teacher
 from rc_car_rl.training import promotion, resuming, update_cap
 from rc_car_rl.training.calibrating import Calibrator
 from rc_car_rl.training.learner import Learner
@@ -28,6 +31,10 @@ from rc_car_rl.training.scoring import score
 log = logging.getLogger(__name__)
 
 _EMPTY_HOLDOUT = "holdout is still empty, so policies have no holdout score yet"
+_NOTHING_TO_TEACH = (
+    "training goes on without the teacher, since this run did not begin from start. For one that "
+    "does: rc-car-rl ingest RUN --out NEW_RUN --set trainer.init_policy=start"
+)
 _WRONG_SIGNS = (
     "the heading or the speed goes against the commands, so the model misplaces every path; "
     "check the signs in the car's profile"
@@ -45,6 +52,8 @@ class Trainer:
         cv2.setNumThreads(config.trainer.threads)
         self._arrivals = Arrivals(run)
         self._pools = Pools(run, config, "owner")
+        self._teacher = Teacher(config, run.cache)
+        self._lessons = Lessons(self._teacher, config)
         self._batches = Batches(config, cues)
         self._calibrator = Calibrator(config)
         self.catalog = self._pools.catalog
@@ -52,6 +61,7 @@ class Trainer:
         self.publisher = Publisher(run, config, self.learner, on_policy)
         self.new_updates = 0  # since it was opened
         self._losses: list[float] = []  # since it last published
+        self._has_news = False
         self._warned: set[Hashable] = set()
 
     @property
@@ -59,17 +69,29 @@ class Trainer:
         return self._pools.pool("train", labelled_only=True)
 
     @property
+    def is_taught(self) -> bool:
+        return self._teacher.has_marks
+
+    @property
+    def learns_from(self) -> Pool:
+        """Return the train pool, and with a teacher its episodes with no collision signal too."""
+        return self._pools.pool("train", labelled_only=not self.is_taught)
+
+    @property
     def holdout(self) -> Pool:
         return self._pools.pool("holdout", labelled_only=True)
 
     @property
     def has_started(self) -> bool:
-        return self.catalog.labelled_steps >= self._config.trainer.start_after_steps
+        return (
+            update_cap.usable_steps(self.catalog, self._config)
+            >= self._config.trainer.start_after_steps
+        )
 
     @property
     def updates_owed(self) -> int:
         left = update_cap.updates_left(self.learner, self.catalog, self._config)
-        return max(0, left) if self.train.steps else 0
+        return max(0, left) if self.learns_from.steps else 0
 
     def ingest(self, stop: threading.Event) -> None:
         """Take new bags and edits into the pools."""
@@ -81,6 +103,7 @@ class Trainer:
             if self._pools.refresh(stop) and not stop.is_set():
                 update_cap.follow_pools(self.learner, self.catalog, self._run, self._config)
                 warnings += setup_warnings(self._run.path, self.catalog).items()
+                self._teach(stop)
                 for pool in (self.train, self.holdout):
                     self._cues.label_all(pool, stop)
         for kind, message in warnings:
@@ -92,17 +115,22 @@ class Trainer:
 
     def update(self) -> None:
         """Learn from one batch, and publish a policy if one is due."""
-        if not self.holdout.steps:
+        if self.train.steps and not self.holdout.steps:
             self._warn_once("empty_holdout", _EMPTY_HOLDOUT)
         with self._metrics.timing("sample_s"):
-            self._calibrator.keep_up(self.learner, self.train)
-        wanted = self.train, self.learner.updates, self.learner.model.calibration
-        if self._batches.must_draw(*wanted):
+            self._calibrator.keep_up(self.learner, self.learns_from)
+        updates, calibration = self.learner.updates, self.learner.model.calibration
+        if self._batches.must_draw(self.train, updates, calibration):
             self._take_outcomes()
+        batch = lesson = None
         with self._metrics.timing("sample_s"):
-            batch = self._batches.batch(*wanted)
+            if self.train.steps:
+                batch = self._batches.batch(self.train, updates, calibration)
+            if self.is_taught and calibration:
+                lesson = self._lessons.lesson(self.learns_from, updates, calibration)
         with self._metrics.timing("update_s"):
-            self.learner.update(batch)
+            self.learner.update(batch, lesson)
+        self._has_news = True
         self.new_updates += 1
         if self.learner.updates % self._config.trainer.publish_every_updates == 0:
             self.publish()
@@ -117,7 +145,8 @@ class Trainer:
         learned = model.motion.learned()
         if min(learned["turn_per_m"], learned["speed_gain"]) < 0:
             self._warn_once("wrong_signs", _WRONG_SIGNS)
-        steps, scores = self.catalog.labelled_steps, holdout.figures if holdout else {}
+        steps = update_cap.usable_steps(self.catalog, config)
+        scores = holdout.figures if holdout else {}
         with self._metrics.timing("save_s"):
             policy = self.publisher.save(ruling, steps, scores)
         self.publisher.announce(policy, ruling)
@@ -126,14 +155,25 @@ class Trainer:
         if self._losses:
             losses["train_loss"] = sum(self._losses) / len(self._losses)
         self._metrics.write({**self.catalog.totals, **row, **losses})
-        self._losses = []
+        self._losses, self._has_news = [], False
         return ruling.is_promoted
 
     def finish(self) -> None:
         """Publish what has been learned since the last policy, if anything has."""
-        self._take_outcomes()
-        if self._losses:
+        if self._has_news:
             self.publish()
+
+    def _teach(self, stop: threading.Event) -> None:
+        """Have the teacher mark the new frames."""
+        if not (self._config.teacher.enabled and (pool := self._pools.pool("train")).steps):
+            return
+        if not self.learner.model.marked:
+            self._warn_once("no_finder", _NOTHING_TO_TEACH)
+            return
+        self._calibrator.keep_up(self.learner, pool)  # which finds out which way up the frames are
+        calibration = self.learner.model.calibration
+        assert calibration
+        self._teacher.mark(pool, stop, is_upside_down=calibration.view.down_sign < 0)
 
     def _take_outcomes(self) -> None:
         with self._metrics.timing("update_s"):
@@ -149,9 +189,16 @@ class Trainer:
 
 @contextmanager
 def open_trainer(
-    run: RunDir, config: Config, on_policy: OnPolicy = lambda policy: None
+    run: RunDir,
+    config: Config,
+    on_policy: OnPolicy = lambda policy: None,
+    *,
+    simulated: bool = False,
 ) -> Iterator[Trainer]:
-    """Yield the run's one trainer, resumed. It publishes what is new when the block ends."""
+    """Yield the run's one trainer, resumed. It publishes what is new when the block ends.
+
+    A new run is taken for a real car's, unless it is ``simulated`` or all of its bags are.
+    """
     config = run.in_own_colours(config)
     with run.held_by("trainer"):
         cues = labellers_of(run, config)  # first, so that a mistyped cue isn't kept
@@ -160,7 +207,7 @@ def open_trainer(
             trainer = Trainer(run, config, cues, metrics, on_policy)
             if run.checkpoint.exists() or run.newest_version():
                 resuming.resume(trainer.learner, trainer.publisher, run, config)
-            elif source := config.trainer.init_policy:
+            elif source := first_policy(config, is_real=not (simulated or run.is_simulated)):
                 resuming.start_from_another_run(trainer.learner, Path(source), run, config)
                 trainer.publish()
             yield trainer

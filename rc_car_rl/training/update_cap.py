@@ -15,9 +15,16 @@ if TYPE_CHECKING:  # the report imports this module, and torch takes seconds
 log = logging.getLogger(__name__)
 
 
+def usable_steps(catalog: Catalog, config: Config) -> int:
+    """Return the steps that are learned from. A teacher can use those with no collision signal."""
+    return catalog.labelled_steps + config.teacher.enabled * catalog.aside["unlabelled_steps"]
+
+
 def updates_left(learner: "Learner", catalog: Catalog, config: Config) -> int:
     """Return how far the updates are below their cap. It is negative where they ran past it."""
-    cap = learner.relabelled_at + int(catalog.labelled_steps * config.trainer.updates_per_step)
+    cap = learner.relabelled_at + int(
+        usable_steps(catalog, config) * config.trainer.updates_per_step
+    )
     return cap - learner.updates
 
 
@@ -28,7 +35,7 @@ def follow_pools(learner: "Learner", catalog: Catalog, run: RunDir, config: Conf
     all the weights, so the whole cap is owed again. A new episode is owed its own share, even
     where the updates have run past the cap.
     """
-    steps = steps_by_episode(catalog)
+    steps = steps_by_episode(catalog, config)
     if learner.episodes is None:  # so any edit may be news to it
         changed_steps = catalog.aside["odd_steps"] + catalog.aside["converted_steps"]
         is_edited = run.edits.exists() or changed_steps > 0
@@ -43,10 +50,10 @@ def follow_pools(learner: "Learner", catalog: Catalog, run: RunDir, config: Conf
     learner.episodes = set(steps)
 
 
-def steps_by_episode(catalog: Catalog) -> dict[int, int]:
+def steps_by_episode(catalog: Catalog, config: Config) -> dict[int, int]:
     """Return the steps of each episode that is learned from, by a hash that any edit changes."""
     return {
         xxh3_64_intdigest(f"{entry.content} {entry.side}".encode()): entry.steps
         for entry in catalog.entries
-        if entry.labelled and entry.status in ("pooled", "dropped")
+        if (entry.labelled or config.teacher.enabled) and entry.status in ("pooled", "dropped")
     }

@@ -13,6 +13,7 @@ import numpy as np
 
 from rc_car_rl.core.odometry import Moves, Steering, camera_poses, seen_from
 from rc_car_rl.core.view import Values, View
+from rc_car_rl.policy.given_view import with_known
 from rc_car_rl.replay.colours import log_colours
 
 LONGEST_DELAY_S = 0.5
@@ -99,15 +100,6 @@ def fits_of(pairs: Pairs, views: list[View], rng: np.random.Generator) -> list[f
     frames = _Frames(colours, _STAGES[-1][1])
     samples = [_Patches(frames, pairs, rng) for _ in range(4)]
     return [float(np.mean([p.fit(view) for p in samples])) / _PATCHES_A_ROUND for view in views]
-
-
-def with_known(view: View, known: Mapping[str, float]) -> View:
-    """Return the view with those fields. A known centre is a place in the frame as it comes."""
-    view = view._replace(**known)
-    if "centre_right" not in known:
-        return view
-    right, down = view.right_sign * view.centre_right, view.down_sign * view.centre_down
-    return view._replace(centre_right=right, centre_down=down)
 
 
 def _stretched(view: View, aspect: float) -> View:

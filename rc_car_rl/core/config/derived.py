@@ -1,6 +1,7 @@
 """The keys that follow from others. Each quantity of a car has one key, and these override it."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 from rc_car_rl.core.config.profile import Profile
@@ -19,9 +20,12 @@ def derived_keys(
     """Return them by section. ``values`` are a config's keys, which may not be valid yet."""
 
     def given(section: str, key: str, otherwise: float) -> float:
-        keys = values.get(section)
-        value = keys.get(key) if isinstance(keys, dict) else None
-        return value if isinstance(value, int | float) and 0 < value < math.inf else otherwise
+        keys: Any = values.get(section)
+        with suppress(
+            TypeError, ValueError, KeyError, OverflowError
+        ):  # A number may still be text.
+            return value if 0 < (value := float(keys[key])) < math.inf else otherwise
+        return otherwise
 
     goal_mps = speed_mps or min(_USUAL_MPS, profile.max_speed_mps)
     crawl_mps = max(_USUAL_CRAWL_MPS, round(_ABOVE_LEAST * profile.least_mps, 2))

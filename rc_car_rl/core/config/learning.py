@@ -16,10 +16,12 @@ from rc_car_rl.core.config.fields import (
     Share,
 )
 
-Encoder = Literal["range", "grid", "dense"]
+Encoder = Literal["range", "pretrained", "grid", "dense"]
 Loss = Annotated[Literal["cross_entropy", "squared", "huber"], AnyCase]
 Cost = Annotated[float, Field(ge=0, le=1000)]
 LONGEST_HORIZON = 64
+START = "start"  # as a policy, the one that ships
+AUTO = "auto"  # as trainer.init_policy, that one for a real car, and else random weights
 _MOST_CUES = 32
 
 
@@ -149,9 +151,18 @@ class TrainerConfig(Section):
     target_first_update: Count = 200
     target_every_updates: PositiveCount = 100
     publish_every_updates: PositiveCount = 100
-    init_policy: str | None = None
+    init_policy: str | None = AUTO
     device: Annotated[str, AnyCase] = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     threads: int = Field(default=1, ge=1, le=256)
+
+
+class TeacherConfig(Section):
+    """A large pretrained model that marks the free floor, for the car's own model to learn from."""
+
+    enabled: bool = False
+    backbone: str = Field(default="facebook/dinov2-small", min_length=1, max_length=4096)
+    time_share: float = Field(default=0.3, ge=0.001, le=100)
+    pictures: int = Field(default=1200, ge=16, le=10_000)
 
 
 class ReplayConfig(Section):

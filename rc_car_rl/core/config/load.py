@@ -1,5 +1,6 @@
 """Loading a Config from a YAML file and ``key=value`` overrides, and saving one."""
 
+import os
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,21 +9,24 @@ from typing import Any
 import yaml
 
 from rc_car_rl.core.config.earlier_profiles import CONFIG_VERSIONS
+from rc_car_rl.core.config.learning import AUTO, START
 from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, SHIPPED, profile_keys
 from rc_car_rl.core.config.sections import BEST, NO_CALIBRATION, Config, SimConfig
 from rc_car_rl.core.config.yaml_file import parse_yaml, read_mapping, validate
 from rc_car_rl.core.errors import ConfigError
 from rc_car_rl.core.files import expanded
 
-_CALIBRATION_KEY = ("camera", "calibration")
-_POLICY_KEY = ("sampler", "policy")
+_CALIBRATION_KEY, _BACKBONE_KEY = ("camera", "calibration"), ("teacher", "backbone")
+_FIRST_POLICY_KEY, _POLICY_KEY = ("trainer", "init_policy"), ("sampler", "policy")
 _PATH_KEYS = (
     _CALIBRATION_KEY,
     ("sim", "map"),
     ("sim", "photos"),
-    ("trainer", "init_policy"),
+    _FIRST_POLICY_KEY,
+    _BACKBONE_KEY,
     _POLICY_KEY,
 )
+_NAMES = {_FIRST_POLICY_KEY: (AUTO, START), _POLICY_KEY: (START,)}  # unless a path has that name
 _PROFILE_KEY = ("car", "profile")
 
 
@@ -138,4 +142,13 @@ def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
                 continue
             if (name, key) == _POLICY_KEY and section[key] == BEST:
                 continue
-            section[key] = str((folder / expanded(section[key])).absolute())
+            text, path = section[key], (folder / expanded(section[key])).absolute()
+            if text.lower() in _NAMES.get((name, key), ()) and not is_policy_or_run(path):
+                section[key] = text.lower()
+            elif (name, key) != _BACKBONE_KEY or os.path.isdir(path):  # noqa: PTH112
+                section[key] = str(path)
+
+
+def is_policy_or_run(path: Path) -> bool:
+    """Say whether a path that is spelt like a policy's name is the user's own, which wins."""
+    return path.is_file() or (path / "policies").is_dir()

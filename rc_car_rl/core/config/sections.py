@@ -29,13 +29,14 @@ from rc_car_rl.core.config.learning import (
     ReplayConfig,
     StudentConfig,
     Task,
+    TeacherConfig,
     TrainerConfig,
 )
 from rc_car_rl.core.config.observation import ObservationConfig
 from rc_car_rl.core.config.profile import YAW_RATES, Profile, Thresholds
 from rc_car_rl.core.config.profile_file import DEFAULT_PROFILE, dump_profile, load_profile, shipped
 
-CONFIG_VERSION = 4
+CONFIG_VERSION = 5
 BEST = "best"  # as sampler.policy, the one with the best record on the car
 BUILT_IN_BACKENDS = ("raycast", "mujoco")
 _ONLY_ON = {
@@ -307,6 +308,7 @@ class Config(Section):
     planner: PlannerConfig = PlannerConfig()
     model: ModelConfig = ModelConfig()
     trainer: TrainerConfig = TrainerConfig()
+    teacher: TeacherConfig = TeacherConfig()
     replay: ReplayConfig = ReplayConfig()
     promotion: PromotionConfig = PromotionConfig()
     student: StudentConfig = StudentConfig()
@@ -391,6 +393,8 @@ class Config(Section):
             raise ValueError("gate.min_battery_v needs sensors.battery in the car's profile")
         if self.budget_s > self.step_s:
             raise ValueError("planner.budget_s is above step_s")
+        if self.model.encoder == "pretrained" and not self.trainer.init_policy:
+            raise ValueError("model.encoder=pretrained needs a trainer.init_policy, such as start")
         if label_horizon := self.trainer.label_horizon:
             if not self.model.terminal_value:
                 raise ValueError("trainer.label_horizon needs model.terminal_value")

@@ -10,6 +10,14 @@ from rc_car_rl.sim.simulator import Simulator
 
 
 def open_mujoco(config: Config) -> Simulator:
+    load_mujoco()
+    from rc_car_rl.sim.mujoco.simulator import MujocoCar
+
+    return MujocoCar(config)
+
+
+def load_mujoco() -> None:
+    """Import MuJoCo so that it can draw with no display, or raise ConfigError."""
     if not find_spec("mujoco"):
         raise ConfigError("sim.backend=mujoco needs its extra: pip install 'rc_car_rl[mujoco]'")
     # MuJoCo and Mesa read these as they load. They ask for no display, and for one core.
@@ -19,9 +27,6 @@ def open_mujoco(config: Config) -> Simulator:
         import_module("mujoco")
     except Exception as error:  # each missing OpenGL library fails in its own way
         raise cannot_draw(error) from None
-    from rc_car_rl.sim.mujoco.simulator import MujocoCar
-
-    return MujocoCar(config)
 
 
 def cannot_draw(error: Exception) -> ConfigError:

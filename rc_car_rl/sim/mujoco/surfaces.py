@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
 from rc_car_rl.core.errors import ConfigError
+from rc_car_rl.core.pictures import PHOTO_SUFFIXES, read_photo
 from rc_car_rl.sim.layout import Surface
 
 SIZE = 256
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
-MAX_PHOTO_PIXELS = 120_000_000
 
 
 class Finish(NamedTuple):
@@ -76,14 +75,7 @@ def _photos_in(folder: Path) -> list[Path]:
 def _mirrored(file: Path) -> NDArray[np.uint8]:
     """Return the photograph's middle square, upright, beside its mirror images."""
     try:
-        with Image.open(file) as image:
-            if image.width * image.height > MAX_PHOTO_PIXELS:
-                raise Image.DecompressionBombError(f"it has over {MAX_PHOTO_PIXELS} pixels")
-            image.draft("RGB", (SIZE, SIZE))
-            upright = ImageOps.exif_transpose(image) or image
-            if upright.mode.startswith("I"):  # 16-bit grey, which Pillow's conversion would clip
-                upright = Image.fromarray((np.asarray(upright) // 257).astype(np.uint8))
-            square = np.asarray(ImageOps.fit(upright.convert("RGB"), (SIZE // 2, SIZE // 2)))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        square = np.asarray(ImageOps.fit(read_photo(file, SIZE), (SIZE // 2, SIZE // 2)))
+    except ValueError as error:
         raise ConfigError(f"sim.photos: can't read {file}: {error}") from None
     return np.asarray(cv2.copyMakeBorder(square, SIZE // 2, 0, 0, SIZE // 2, cv2.BORDER_REFLECT))

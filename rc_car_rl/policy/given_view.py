@@ -1,9 +1,13 @@
 """What the config says of the camera's view: what is known, and where the search starts."""
 
 import math
+from collections.abc import Mapping
 from itertools import product
 
-from rc_car_rl.core.config.sections import CameraConfig, Config
+from rc_car_rl.car.lens_file import file_lens
+from rc_car_rl.core.calibration import Calibration
+from rc_car_rl.core.config.sections import NO_CALIBRATION, CameraConfig, Config
+from rc_car_rl.core.odometry import Steering
 from rc_car_rl.core.view import Lens, View
 
 
@@ -13,9 +17,25 @@ def usual_views(config: Config) -> list[View]:
     return [usual._replace(**_given(config.camera), **way) for way in ways_round(config.camera)]
 
 
+def first_calibration(config: Config, lens: Lens | None) -> Calibration:
+    """Return the best guess at a car that has not driven. ``lens`` is what its camera says."""
+    lens = None if config.camera.calibration == NO_CALIBRATION else file_lens(config) or lens
+    view = with_known(usual_views(config)[0], known_fields(config, lens))
+    return Calibration(view, Steering(1 / config.wheelbase_m, config.model.delay_s))
+
+
 def known_fields(config: Config, lens: Lens | None) -> dict[str, float]:
     """Return the view's numbers that need no measuring, for ``with_known``."""
     return (_given(config.camera) if config.camera.exact else {}) | (lens._asdict() if lens else {})
+
+
+def with_known(view: View, known: Mapping[str, float]) -> View:
+    """Return the view with those fields. A known centre is a place in the frame as it comes."""
+    view = view._replace(**known)
+    if "centre_right" not in known:
+        return view
+    right, down = view.right_sign * view.centre_right, view.down_sign * view.centre_down
+    return view._replace(centre_right=right, centre_down=down)
 
 
 def ways_round(camera: CameraConfig) -> list[dict[str, float]]:
