@@ -93,7 +93,7 @@ detect:                   # for the flags that the car's profile lacks; null is 
 
 sampler:
   gentle: true            # crawl at first, and earn speed by driving far between crashes
-  random_steps: 200       # random actions until this step, and until there is a policy
+  random_steps: 200       # random actions until this step, and until there is a policy; a run from start takes none
   # Schedules are [step, value] points with straight lines between them.
   gaussian: [[0, 0.2], [7200, 0.05]]              # noise, as a share of half the action's range
   epsilon: [[0, 0.3], [2400, 0.1], [7200, 0.02]]  # the chance of a random action

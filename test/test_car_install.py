@@ -62,7 +62,7 @@ def test_every_kind_of_policy_and_every_stored_one_decides_there(tmp_path):
     files = [tmp_path / f"{number}.safetensors" for number in range(len(made))]
     for file, policy in zip(files, made, strict=True):
         file.write_bytes(pack_policy(policy))
-    files += stored_policies()
+    files += [*stored_policies(), "start"]
     result = on_the_car(sys.executable, "-c", DECIDE, *files)
     assert result.stdout.split() == ["True"] * len(files), result.stderr
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tarfile
 import threading
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from rc_car_rl.bags.format import mcap_of, read_summary
 from rc_car_rl.bags.steps import open_own_bag
 from rc_car_rl.bags.trace import read_trace
 from rc_car_rl.core.config.profile_file import load_profile
+from rc_car_rl.core.files import write_whole
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.driving.open_policy import opened
 from rc_car_rl.model.file import load_policy
@@ -28,6 +30,7 @@ from rc_car_rl.run.policies import id_of
 from rc_car_rl.run.record import record_of, with_stints
 from rc_car_rl.setup.progress import Progress
 from rc_car_rl.training import loops
+from rc_car_rl.training.pretraining import pretrain
 
 SAMPLE = RunDir(SAMPLES / "format_1")
 # Bags of format 2, from a car with a profile of its own. A person drove the first.
@@ -245,6 +248,43 @@ def test_a_format_8_bag_has_its_scans_and_its_policy_drives_and_resumes(tmp_path
     trainer = loops.train(run, config, 1, threading.Event(), no_progress)
     assert (trainer.learner.updates, trainer.publisher.version) == (6, 2)
     assert collect(SCANNED.policy_file(1), tmp_path / "new", 3, config).steps == 3
+
+
+def unpacked_format_5(folder):
+    """A floor finder's policy 5 and checkpoint 6, and a pretraining's checkpoint 1.
+
+    Their weights repeat, so that the archive is small.
+    """
+    with tarfile.open(SAMPLES / "policy_format_5" / "run.tar.xz") as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            write_whole(folder / member.name, archive.extractfile(member).read())
+    return RunDir(folder)
+
+
+def test_a_format_5_policy_sees_what_it_did_and_its_format_6_checkpoint_resumes(tmp_path):
+    run = unpacked_format_5(tmp_path)
+    images = (np.arange(18 * 32 * 3) % 251).astype("u1").reshape(1, 1, 18, 32, 3)
+    seen = opened(run.path).predictor().see({"image": images, "state": np.zeros((1, 5), "f4")})
+    recorded = recorded_in(SAMPLES / "policy_format_5")["mean_bins"]
+    assert seen.ranges[0] @ np.arange(29) == pytest.approx(recorded, abs=0.01)
+    shutil.copytree(SAMPLE.bags, run.bags)
+    trainer = loops.train(run, load_config(run.config_file), 1, threading.Event(), no_progress)
+    assert (trainer.learner.updates, trainer.publisher.version) == (8, 2)
+
+
+@pytest.mark.slow
+def test_a_format_1_pretraining_carries_on(tmp_path):
+    unpacked_format_5(tmp_path)
+    config, done = load_config(None, ["seed=3"]), []
+    out, stop = tmp_path / "stopped.safetensors", threading.Event()
+    assert pretrain(out, config, 6, stop, lambda count, _: done.append(count)).updates == 6
+    assert done == [6]
+
+
+def test_a_format_5_config_keeps_its_teacher_and_an_earlier_one_its_random_weights():
+    config, earlier = (load_config(SAMPLES / f"config_format_{n}" / "config.yaml") for n in (5, 4))
+    assert (config.teacher.enabled, config.teacher.time_share) == (True, 0.5)
+    assert (config.trainer.init_policy, earlier.trainer.init_policy) == ("start", None)
 
 
 def test_format_9_bags_and_totals_give_the_record_that_they_did():

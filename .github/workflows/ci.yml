@@ -27,6 +27,7 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: sudo apt-get install -y rsync libegl1 libgl1 libgl1-mesa-dri
       - run: make setup
+      - run: .venv/bin/hf download facebook/dinov2-small config.json model.safetensors
       - name: make test, with loopback alone
         run: |
           sudo --preserve-env unshare --net bash -euc \

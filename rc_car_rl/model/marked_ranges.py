@@ -52,4 +52,4 @@ class MarkedRanges(nn.Module):
         )
         blocked = nn.functional.softplus(read[:, 0])
         rises = blocked - nn.functional.pad(blocked[..., :-1], (1, 0))
-        return torch.log(torch.expm1(rises.clamp(0, MOST_HAZARD) + LEAST_HAZARD))
+        return torch.log(torch.expm1(rises.clamp(0.0, MOST_HAZARD) + LEAST_HAZARD))

@@ -46,9 +46,9 @@ def holdings_in_words(run: Path, catalog: Catalog) -> list[str]:
         f"{totals['train_steps']} train and {totals['holdout_steps']} holdout."
     ]
     asides = {
-        "unlabelled_steps": "of them have no collision signal, so `train` leaves them out. Mark "
-        f"any crashes with `{edit} EPISODE --crash-at N`, and then say that there are no others: "
-        f"{edit} --all --vouch",
+        "unlabelled_steps": "of them have no collision signal, so `train` leaves them out unless "
+        f"teacher.enabled is true. Or mark any crashes with `{edit} EPISODE --crash-at N`, and "
+        f"then say that there are no others: {edit} --all --vouch",
         "excluded_steps": "more steps are excluded.",
         "dropped_steps": "older steps are left out, since trainer.capacity_steps is reached.",
     }

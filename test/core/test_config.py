@@ -54,7 +54,7 @@ def test_overrides_win_over_the_file_and_leave_its_other_keys(tmp_path):
         ("gate.timeout_s=0.2", "gate.timeout_s must be above step_s"),
         ("action.max_speed_mps=3", "above gate.max_speed_mps"),
         ("sampler.epsilon=[[5, 1], [5, 0]]", "sampler.epsilon: .*steps rise"),
-        ("version=5", "version"),
+        ("version=6", "version"),
         ("seed", "not key=value"),
     ],
 )

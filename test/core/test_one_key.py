@@ -97,3 +97,20 @@ def test_an_esc_that_brakes_first_ends_up_in_reverse_whatever_came_before(before
             assert sent in (motor, 0)
             assert sent or motor <= 0
     assert speed_mps < 0
+
+
+@pytest.mark.parametrize(
+    ("change", "section", "key", "follows"),
+    [
+        ("camera.view_deg=120", "model", "view_deg", 120),
+        ("gate.motor_per_mps=0.1", "reset", "backup_motor", -0.05),
+        ("planner.crawl_mps=0.8", "reset", "backup_motor", -0.2),
+    ],
+)
+def test_a_key_follows_one_that_was_typed_and_still_does_once_saved(
+    change, section, key, follows, tmp_path
+):
+    config = load_config(None, [change])
+    (tmp_path / "saved.yaml").write_bytes(dump_config(config))
+    assert getattr(getattr(config, section), key) == pytest.approx(follows)
+    assert load_config(tmp_path / "saved.yaml") == config

@@ -48,7 +48,12 @@ STUDENTS = any_of(
     setting("student.hidden", st.integers(8, 40)),
     st.sampled_from(["student.sees_state=false", "student.sees_heading=true"]),
 )
-KINDS = ["model.encoder=range", "model.encoder=grid", "model.encoder=dense"]
+KINDS = [
+    "model.encoder=range",
+    "model.encoder=pretrained",
+    "model.encoder=grid",
+    "model.encoder=dense",
+]
 
 
 def assert_alike(ours, theirs):

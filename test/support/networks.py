@@ -25,7 +25,7 @@ def shaken_policy(config, seed):
     signs = dict(zip(("right_sign", "down_sign"), rng.choice((-1, 1), 2), strict=True))
     view = View.of_width(rng.uniform(50, 150), rng.random(), delay_s=0.1, **turns, **signs)
     steering = Steering(rng.uniform(2, 5), 0.05, rng.uniform(-0.05, 0.05))
-    policy.model.calibrate(Calibration(view, steering, 100))
+    policy.model.calibrate(Calibration(view, steering, 100 * (seed % 2 == 0)))
     for encoder in policy.model.scan_encoders:
         encoder.calibrate(steering, 100)
     return policy

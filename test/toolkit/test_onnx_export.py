@@ -5,6 +5,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from views import wall_ahead
 
 from commands import printed, result_of
 from folders import ROOT
@@ -14,7 +15,7 @@ from rc_car_rl.core.errors import RcCarError
 from rc_car_rl.core.observation import observation_of
 from rc_car_rl.core.sectors import DIRECTIONS
 from rc_car_rl.core.view import FURTHEST_M, RANGES_M
-from rc_car_rl.driving.open_policy import PolicyFile
+from rc_car_rl.driving.open_policy import PolicyFile, opened
 from rc_car_rl.inference.file import open_predictor
 from rc_car_rl.model.file import pack_policy, untrained_policy
 from rc_car_rl.model.whole_drivers import Planning
@@ -141,3 +142,17 @@ def test_the_command_exports_a_student_that_the_example_drives(tmp_path, monkeyp
         printed("export", file, "--out", out)
     with pytest.raises(RcCarError, match="damaged"):
         printed("export", out, "--out", tmp_path / "again.onnx")
+
+
+def test_start_is_exported_for_the_configs_car_and_finds_the_horizon_in_each_frame(tmp_path):
+    changes = "observation.width=80", "observation.height=60", "car.speed_mps=0.6"
+    flags = [word for change in changes for word in ("--set", change)]
+    result_of("export", "start", "--out", tmp_path / "start.onnx", *flags)
+    session = onnxruntime.InferenceSession(tmp_path / "start.onnx")
+    model = opened("start").predictor(load_config(None, changes))
+    for foot in (0.4, 0.8):
+        inputs = {"image": wall_ahead(foot, (60, 80))[None], "state": np.zeros(5, "f4")}
+        others = {"goal": np.zeros(2, "f4"), "memory": np.zeros((8, 80, 3), "f4")}
+        ranges = model.see({name: values[None] for name, values in inputs.items()}).ranges[0]
+        wanted_m = np.append(RANGES_M, FURTHEST_M)[(ranges.cumsum(1) >= 0.5).argmax(1)]
+        assert answer(session, inputs | others)["ranges_m"] == pytest.approx(wanted_m)

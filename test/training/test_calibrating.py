@@ -33,7 +33,7 @@ class Calibrated:
     """As much of a learner as a calibrator uses."""
 
     def __init__(self):
-        self.model, self.times = SimpleNamespace(calibration=GUESS), 0
+        self.model, self.times = SimpleNamespace(calibration=GUESS, marked=None), 0
 
     def calibrate(self, calibration):
         self.model.calibration, self.times = calibration, self.times + 1

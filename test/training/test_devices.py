@@ -25,7 +25,6 @@ from torch.utils._pytree import tree_leaves
 from drives import quick_config
 from rc_car_rl import RcCarError, rollout
 from rc_car_rl.core.observation import SIDE, input_specs
-from rc_car_rl.core.progress import no_progress
 from rc_car_rl.core.view import RANGE_BINS
 from rc_car_rl.env.sim_env import SimEnv
 from rc_car_rl.labelling import train as segmenting
@@ -36,7 +35,7 @@ from rc_car_rl.replay.examples import Bootstrap, Examples
 from rc_car_rl.run.directory import RunDir
 from rc_car_rl.toolkit import student_training
 from rc_car_rl.toolkit.student_training import LabelledDrive, StudentTrainer
-from rc_car_rl.training import learner, pretraining
+from rc_car_rl.training import learner
 from rc_car_rl.training.learner import Learner
 from rc_car_rl.training.trainer import open_trainer
 
@@ -217,7 +216,7 @@ def test_a_loss_that_is_not_finite_changes_no_weight_and_is_reported_later(keys)
 
 
 @pytest.mark.slow
-def test_weights_that_diverged_are_never_saved(run, tmp_path, unmeasured):
+def test_weights_that_diverged_are_never_saved(run, unmeasured):
     keys = *SMALL, "trainer.learning_rate=1e30", "trainer.parallax_weight=0"
     config = run.load_config(None, keys)
     with pytest.raises(RcCarError, match="diverged"), open_trainer(run, config) as trainer:
@@ -225,9 +224,6 @@ def test_weights_that_diverged_are_never_saved(run, tmp_path, unmeasured):
         for _ in range(5):
             trainer.update()
     assert not (run.checkpoint.exists() or run.newest_version())
-    with pytest.raises(RcCarError, match="diverged"):
-        pretraining.pretrain(tmp_path / "start.safetensors", config, 3, GO_ON, no_progress)
-    assert not (tmp_path / "start.safetensors").exists()
 
 
 class Machine:

@@ -1,113 +1,96 @@
+import shutil
 import threading
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+import torch
 
 from commands import as_json, rc_car_rl
-from drives import quick_config, untrained_policy
+from drives import untrained_policy
+from folders import SAMPLES
 from rc_car_rl import RcCarError, load_config
 from rc_car_rl.core.calibration import Calibration
 from rc_car_rl.core.odometry import Steering
 from rc_car_rl.core.progress import no_progress
 from rc_car_rl.core.view import View
 from rc_car_rl.inference.motion import PACE
-from rc_car_rl.model.file import unpack_policy
+from rc_car_rl.model.devices import CPU
+from rc_car_rl.model.file import load_policy, unpack_policy
 from rc_car_rl.run.directory import RunDir
-from rc_car_rl.sim.textures import random_textures, textures
-from rc_car_rl.sim.variety import random_world
+from rc_car_rl.sim.scenes import batches
+from rc_car_rl.training.finder_learner import FinderLearner
 from rc_car_rl.training.learner import Learner
-from rc_car_rl.training.pretraining import SimulatedBatches, pretrain
+from rc_car_rl.training.pretraining import pretrain
 from rc_car_rl.training.trainer import open_trainer
 
 
-@pytest.mark.slow
-@settings(max_examples=20)
-@given(st.integers(0, 2**32))
-def test_a_random_world_has_room_for_the_car_and_textures_unlike_the_hallways(seed):
-    rng = np.random.default_rng(seed)
-    assert (random_world(rng).clearance > 6).sum() > 100
-    ours, hallways = random_textures(False, rng)[0, :, 0], textures(False)[0, :, 0]
-    pairs = zip(ours.reshape(4, -1), hallways.reshape(4, -1), strict=True)
-    assert all(abs(np.corrcoef(pair)[0, 1]) < 0.7 for pair in pairs)
+@pytest.fixture
+def small(monkeypatch):
+    monkeypatch.setattr(batches, "BATCH", 6)
+    monkeypatch.setattr(batches, "_PATTERNS", 16)
+    monkeypatch.setattr("rc_car_rl.training.pretraining._can_use_mujoco", lambda: False)
 
 
 @pytest.mark.slow
-def test_simulated_labels_are_of_the_actions_and_the_holdout_is_other_worlds():
-    config = quick_config("observation.colour=true")
-    batch, unseen = (
-        SimulatedBatches(config, holdout=holdout).batch(0) for holdout in (False, True)
+def test_the_finder_learns_its_pictures_and_says_the_same_once_its_norms_are_folded_in(small):
+    learner, batch = (
+        FinderLearner(0, CPU),
+        batches.SceneBatches(0, (36, 64), with_mujoco=False).batch(0),
     )
-    crashed, turned = batch.labels["collision"], batch.labels["heading"][..., 2]
-    assert batch.inputs["image"].shape == (8, 2, 36, 64, 3)
-    assert (np.diff(crashed) >= 0).all()
-    assert 0.1 < crashed.mean() < 0.9
-    assert np.array_equal(np.isnan(batch.labels["speed"]), crashed == 1)
-    known = ~np.isnan(turned)
-    assert np.corrcoef(turned[known], batch.actions[..., :3, 0].sum(-1)[known])[0, 1] > 0.9
-    assert not np.array_equal(batch.inputs["image"], unseen.inputs["image"])
+    for _ in range(60):
+        learner.update(batch, 60)
+    frames = torch.from_numpy(batch.frames)
+    found = learner.finished()(frames)
+    assert ((found.marks > 0).numpy() == (batch.blocked > 0.5)).mean() > 0.93
+    assert np.abs(found.horizons.numpy() - batch.horizons).mean() < 0.06
+    assert torch.allclose(found.marks, learner._finder.eval()(frames).marks, atol=1e-3)
 
 
 @pytest.mark.slow
-def test_stopped_pretraining_carries_on_to_the_file_that_an_unbroken_one_writes(tmp_path):
-    config, stop = quick_config("trainer.batch_size=1"), threading.Event()
+def test_stopped_pretraining_carries_on_to_the_file_that_an_unbroken_one_writes(tmp_path, small):
+    config, stop = load_config(), threading.Event()
     whole, parts = tmp_path / "whole.safetensors", tmp_path / "parts.safetensors"
     assert not pretrain(parts, config, 9, stop, lambda done, total: done == 4 and stop.set())
-    assert not parts.exists()
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    assert [file.name for file in before] == ["parts.checkpoint"]
+    with pytest.raises(RcCarError, match="other settings: seed=0"):
+        pretrain(parts, load_config(None, ["seed=1"]), 9, stop, no_progress)
+    with pytest.raises(RcCarError, match="--updates 4 or more"):
+        pretrain(parts, config, 1, stop, no_progress)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
     for file in (whole, parts):
         assert pretrain(file, config, 9, threading.Event(), no_progress).updates == 9
-    assert unpack_policy(whole.read_bytes()).info == unpack_policy(parts.read_bytes()).info
+    weights = [load_policy(file).model.state_dict().values() for file in (whole, parts)]
+    assert all(map(torch.equal, *weights))
     assert sorted(tmp_path.iterdir()) == [parts, whole]
 
 
-def test_only_the_settings_that_began_a_pretraining_carry_it_on(tmp_path, caplog):
-    out, stop, keys = tmp_path / "p.safetensors", threading.Event(), ["trainer.batch_size=1"]
-    pretrain(out, quick_config(*keys), 9, stop, lambda done, total: done == 2 and stop.set())
-    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
-    for change, began in {
-        "seed=1": "seed=0",
-        "model.hidden=16": "model.hidden=",
-        "observation.width=32": "observation.width=64",
-        "trainer.learning_rate=0.1": "trainer.learning_rate=0.002",
-        "action.min_speed_mps=0.5": "action.min_speed_mps=1.2",
-        "car.profile.wheelbase_m=0.2": "model.wheelbase_m=0.33",
-    }.items():
-        with pytest.raises(RcCarError, match=f"other settings: {began}"):
-            pretrain(out, quick_config(*keys, change), 9, stop, no_progress)
-    with pytest.raises(RcCarError, match="--updates 2 or more"):
-        pretrain(out, quick_config(*keys), 1, stop, no_progress)
-    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
-
-    recipe, done = tmp_path / "p.checkpoint.json", []
-
-    def one_more(*changes):
-        stop.clear()
-        config = quick_config(*keys, *changes)
-        pretrain(out, config, 20, stop, lambda count, total: (done.append(count), stop.set()))
-
-    one_more("trainer.device=auto", "gate.max_motor=0.1")
-    recipe.write_text('{"version": 1, "settings": {"seed": 7}}')
-    one_more("seed=7")
-    recipe.unlink()  # as earlier releases left it
-    one_more()
-    assert done == [3, 4, 5]
-    assert "no record of its settings" in caplog.text
+@pytest.mark.slow
+def test_an_earlier_releases_checkpoint_becomes_a_policy_and_a_damaged_one_stays(tmp_path, small):
+    earlier, out = RunDir(SAMPLES / "policy_format_2"), tmp_path / "p.safetensors"
+    (checkpoint := tmp_path / "p.checkpoint").write_bytes(b"cut")
+    with pytest.raises(RcCarError, match="Move it aside"):
+        pretrain(out, load_config(), 1, threading.Event(), no_progress)
+    assert checkpoint.read_bytes() == b"cut"
+    shutil.copy(earlier.checkpoint, checkpoint)
+    assert pretrain(out, load_config(earlier.config_file), 1, threading.Event(), no_progress)
+    kept, last = map(load_policy, (tmp_path / "p.earlier.safetensors", earlier.policy_file(2)))
+    assert all(map(torch.equal, kept.model.parameters(), last.model.parameters()))
 
 
 @pytest.mark.slow
 def test_a_slower_car_starts_from_a_pretrained_file_which_is_never_overwritten(tmp_path):
     file, sent = tmp_path / "new" / "start.safetensors", []
-    arguments = "pretrain", "--out", file, "--updates", 3, "--set", "trainer.batch_size=1"
+    arguments = "pretrain", "--out", file, "--updates", 2
     result = as_json(*arguments, without=["rclpy"])
-    assert (result["updates"], result["holdout"]["windows"]) == (3, 16)
+    assert (result["updates"], result["holdout"]["windows"]) == (2, 48)
     assert "exists" in rc_car_rl(*arguments).stderr
     slow = "action={min_speed_mps: 0.5, max_speed_mps: 0.5}"
     config = load_config(None, [f"trainer.init_policy={file}", slow])
     with open_trainer(RunDir(tmp_path / "run"), config, sent.append):
-        started, stored = unpack_policy(sent[0]), unpack_policy(file.read_bytes())
+        started, stored = unpack_policy(sent[0]), load_policy(file)
     assert started.info.action == config.action
-    assert started.model.motion.learned() == pytest.approx(stored.model.motion.learned(), abs=0)
+    assert torch.equal(*(p.model.marked.finder.marks.weight for p in (started, stored)))
 
 
 @pytest.mark.parametrize(
