@@ -33,7 +33,16 @@ def frame_of(x: Values, y: Values, yaw: Values) -> Literal["car", "world", "othe
     across = np.linalg.norm(np.nan_to_num(y * np.cos(yaw) - x * np.sin(yaw), nan=MAX_SPEED_MPS))
     if sideways > _SLIP * np.linalg.norm(size) and across < sideways / 2:
         return "world"
-    return "other" if (abs(y) > abs(x)).mean() > _MOSTLY_SIDEWAYS else "car"
+    # In any fixed frame the twist turns as the car does, even where it lies near the x axis.
+    ways_rad = np.arctan2(y, x)
+    turns_along = _scatter(ways_rad - yaw) < _scatter(ways_rad) / 4
+    is_fixed = sideways > _SLIP * np.linalg.norm(size) and turns_along
+    return "other" if is_fixed or (abs(y) > abs(x)).mean() > _MOSTLY_SIDEWAYS else "car"
+
+
+def _scatter(angles_rad: Values) -> float:
+    """Return 0 for angles that are all alike or opposite, and up to 1 for others."""
+    return float(1 - abs(np.exp(2j * angles_rad).mean()))
 
 
 def along(x: Values, y: Values, yaw: Values) -> Values:

@@ -136,7 +136,7 @@ def _render(
             )
             depth = max(t * cell_m / length, 1e-3)
             top = max(horizon - focal * (height_cm / 100 - height_m) / depth, 0.0)
-            foot = min(horizon + focal * height_m / depth, rows)
+            foot = min(max(horizon + focal * height_m / depth, 0.0), rows)
             level = _level(depth / focal / math.sqrt(max(abs(dx if across_x else dy), 0.05)))
             surface = WALL if height_cm == WALL_CM else BOX
             along = _wrap((x + y + depth * (ray_x + ray_y)) / TEXEL_M)

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from foreign import START_NS, jpeg, write_mcap
@@ -61,6 +61,7 @@ def dead_from(messages, seconds):
 @pytest.mark.slow
 @settings(max_examples=12)
 @given(st.floats(-math.pi, math.pi), st.sampled_from([0, 0, 1.5, -2]))
+@example(1.75, 1.5)
 def test_a_twist_in_any_fixed_frame_gives_the_cars_speed_and_no_crash(yaw, turned):
     def twist(speed, yaw):
         return speed * math.cos(yaw + turned), speed * math.sin(yaw + turned)

@@ -356,7 +356,7 @@ def test_a_folder_that_a_run_read_in_the_order_of_its_names_gives_no_step_twice(
 ):
     split(tmp_path / "in", "{}_drive.mcap", drive(240, 220), 12)
     with monkeypatch.context() as before_format_6:
-        before_format_6.setattr(recordings, "_by_numbers", str)
+        before_format_6.setattr(recordings, "by_numbers", str)
         before_format_6.setattr(bags, "is_out_of_order", lambda *_: False)
         before_format_6.setattr(Numbering, "stored", lambda *_: {})
         take(with_metadata(tmp_path / "in"), tmp_path / "run", max_steps=cap)

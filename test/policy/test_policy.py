@@ -142,9 +142,9 @@ def test_a_policy_that_is_not_finite_or_from_a_later_release_is_refused():
     torch.nn.init.constant_(broken.model.motion.constants, math.nan)
     with pytest.raises(RcCarError, match="not finite"):
         unpack_policy(pack_policy(broken))
-    with pytest.raises(RcCarError, match="format 5; upgrade"):
+    with pytest.raises(RcCarError, match="format 6; upgrade"):
         unpack_policy(
-            pack_policy(Policy(POLICY.info.model_copy(update={"format": 5}), POLICY.model))
+            pack_policy(Policy(POLICY.info.model_copy(update={"format": 6}), POLICY.model))
         )
 
 

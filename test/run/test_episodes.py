@@ -67,7 +67,7 @@ def test_training_leaves_out_what_has_no_labels_until_it_is_vouched_for(run, tmp
     assert loops.train(run, config, 1, threading.Event(), no_progress).train.steps == 11
     facts = result_of("inspect", result_of("inspect", run.path)["policy"])
     assert (facts["kind"], facts["updates"], facts["steps"]) == ("policy", 1, 11)
-    assert "after 1 updates" in printed("inspect", run.policy_file(1))
+    assert "after 1 updates" in printed("inspect", run.promoted_policy())
 
 
 @pytest.mark.parametrize(

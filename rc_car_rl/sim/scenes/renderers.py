@@ -92,13 +92,15 @@ class Raycast:
 
     def __init__(self, room: Room, patterns: Patterns, rng: Generator) -> None:
         layout, self.outlines = _layout_of(room, rng)
-        self._world = layout.floor_map
+        self._world, self._size_m = layout.floor_map, room.size_m
         pictures = _pictures(patterns, rng)[[FLOOR, WALL, FIRST_THING, CEILING]]
         self._texels = textures.texels_of(list(pictures.astype(float)), colour=True)
         self.lens: View | None = View.of_width(rng.uniform(50, 105), rng.uniform(0.5, 1))
 
     def light(self, pose: Pose, view: View, roll_rad: float, rays: Rays, rng: Generator) -> Values:
-        (x, y, yaw), (rows, columns, _) = pose, self._SHAPE
+        # A rare pose is outside the room, where compiled code would read past the map.
+        x, y = np.clip(pose[:2], 0, self._size_m).tolist()
+        yaw, (rows, columns, _) = pose[2], self._SHAPE
         bearings_rad = rays.bearings_rad.clip(-1.15, 1.15)
         lefts, ups = np.tan(bearings_rad), rays.rises / np.cos(bearings_rad)
         half_width = max(float(abs(lefts).max()), float(np.ptp(ups)) / 2 * columns / rows)

@@ -21,7 +21,10 @@ _LEG_M, _FROM_A_LOW_THING_M = 0.1, 0.8
 def random_standpoint(
     room: Room, outlines: Values, view: View, rng: Generator
 ) -> tuple[Pose, View]:
-    """Return a pose with room for a camera, and the view at the height that suits the aim."""
+    """Return a pose with room for a camera, and the view at the height that suits the aim.
+
+    Where the aim is out of reach, the last try stands, which may be outside the room.
+    """
     aim = rng.choice(list(_AIMS), p=list(_AIMS.values()))
     for _ in range(_TRIES):
         (x, y, yaw), height_m = _tried(room, aim, rng)
