@@ -67,7 +67,7 @@ def _why_nothing(run: RunDir, trainer: Trainer) -> str:
         return (
             f"{steps} steps in {run.path} have no collision signal, so their labels are unknown. "
             f"Mark any crashes with `{edit} EPISODE --crash-at N`, and then say that there are no "
-            f"others: {edit} --all --vouch. Or let a teacher mark them: --set teacher.enabled=true"
+            f"others: {edit} --all --vouch. Or let a teacher mark them, as docs/teacher.md shows"
         )
     if not trainer.holdout.steps and aside["excluded_steps"]:
         return f"every episode in {run.path} is excluded; `{edit} --all --restore` undoes that"

@@ -28,7 +28,7 @@ class CrashScore:
 
     @classmethod
     def of(cls, sums: NDArray[Any], episodes: NDArray[Any]) -> "CrashScore":
-        """Return the score of windows, from their ``error_sums`` and the episode of each."""
+        """Return the score of windows, from their ``_error_sums`` and the episode of each."""
         numbers = np.unique(episodes, return_inverse=True)[1]
         losses, squares, known = (np.bincount(numbers, row) for row in sums)
         return cls(losses, squares, int(known.sum()), len(episodes))
@@ -51,12 +51,12 @@ def score(model: Model, pool: Pool, shapes: ModelConfig) -> CrashScore:
         windows = pool.windows(part, shapes, rng)
         labels = np.where(windows.known, windows.crashed, np.float32(np.nan))
         actions = windows.actions[:, None]
-        sums.append(error_sums(model, windows.inputs, actions, labels[:, None]))
+        sums.append(_error_sums(model, windows.inputs, actions, labels[:, None]))
     return CrashScore.of(np.concatenate(sums, axis=1), pool.episodes_of(steps))
 
 
 @torch.no_grad()
-def error_sums(
+def _error_sums(
     model: Model, inputs: Inputs, actions: NDArray[Any], labels: NDArray[Any]
 ) -> NDArray[Any]:
     """Return [(cross-entropy, square, known labels), n] of the ensemble's mean.
