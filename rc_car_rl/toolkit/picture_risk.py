@@ -45,13 +45,22 @@ class PictureRisk:
         self.observation = self._usual.info.observation
 
     def of(self, picture: Picture) -> Hazards:
-        model = self._usual
-        if self._fits_any_car:
-            model = self._model_for(picture.lens or self._guessed_lens(picture))
+        """A start policy also looks at the mirror image, as a car averages its frames on a map."""
+        if not self._fits_any_car:
+            return self._of_frame(self._usual, picture.frame)
+        lens = picture.lens or self._guessed_lens(picture)
+        own = self._of_frame(self._model_for(lens), picture.frame)
+        mirror = self._model_for(lens._replace(centre_right=-lens.centre_right))
+        other = self._of_frame(mirror, picture.frame[:, ::-1])
+        assert own.blocked is not None and other.blocked is not None
+        view = own.view.with_horizon((own.view.horizon + other.view.horizon) / 2)
+        return Hazards((own.risk + other.risk) / 2, view, (own.blocked + other.blocked[::-1]) / 2)
+
+    def _of_frame(self, model: Model, frame: Values) -> Hazards:
         info = model.info
         state = np.zeros((1, len(STATE_KEYS)), np.float32)
         state[0, SPEED] = speed_mps = info.action.max_speed_mps
-        frames = np.broadcast_to(picture.frame, (1, info.model.frames, *picture.frame.shape))
+        frames = np.broadcast_to(frame, (1, info.model.frames, *frame.shape))
         seen = model.see({"image": frames, "state": state})
         if model.view and seen.ranges is not None:
             view = model.view

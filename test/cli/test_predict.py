@@ -38,6 +38,8 @@ def test_a_pictures_risk_is_the_same_however_it_was_saved_and_whatever_is_beside
     (alone,) = risks("start", save(tmp_path / "plain.bmp", NEAR))
     assert risks("start", tmp_path) == pytest.approx([alone] * 5, abs=0.05)
     assert risks("start", save(tmp_path / "far.png", FAR), tmp_path / "plain.bmp")[1] == alone
+    mirrored = save(tmp_path / "mirrored.png", NEAR[:, ::-1])
+    assert risks("start", mirrored) == pytest.approx([alone], abs=1e-3)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 900), (900, 3), (640, 360), (224, 224)])
