@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -137,15 +137,10 @@ class PolicySwitch:
         # This comes before the search, or a first policy just after it would stop the car.
         needs_one = self.driver or policies.has_had_a_policy(run)
         refusals = []
-        files = list(islice(policies.policy_candidates(run), _MOST_TRIED))
-        if (
-            not (files or needs_one)
-            and first_policy(self._config, is_real=self._is_real()) == START
-        ):
-            files = [
-                START_FILE
-            ]  # so that the car needn't wait for a trainer, which may be far away
-        for file in files:
+        files = policies.policy_candidates(run)
+        if not needs_one and first_policy(self._config, is_real=self._is_real()) == START:
+            files = chain(files, [START_FILE])  # so that the car needn't wait for a trainer
+        for file in islice(files, _MOST_TRIED):
             try:
                 self._consider(read_bytes(file))
             except PolicyError as error:

@@ -60,9 +60,8 @@ class MarkedRanges:
         """
         marks, horizons, spreads = self._finder(frames[:, self._upright])
         weights = 1 / (spreads * spreads + LEAST_VARIANCE)
-        sightings = np.column_stack((horizons * weights, weights)) + (
-            0 if sightings is None else sightings
-        )
+        newest = np.column_stack((horizons * weights, weights))
+        sightings = newest if sightings is None else newest + sightings
         places = self._places
         if len(places) > 1:
             horizons = horizons_of(sightings)

@@ -15,7 +15,6 @@ from rc_car_rl.importing.pictures import Picture
 from rc_car_rl.inference.layers import sigmoid
 from rc_car_rl.inference.marked_ranges import horizons_of
 from rc_car_rl.inference.network import Model
-from rc_car_rl.policy.given_view import first_calibration
 
 AHEAD_M = 1.0
 # Ranges are this unsure, as a log, through a camera that has been measured and one that has not.
@@ -93,7 +92,8 @@ class PictureRisk:
         """Return the usual lens, in the picture's shape. Its longer side has the usual width."""
         height, width, _ = picture.shown.shape
         aspect = min(max(round(width / height, 2), 0.4), 2.5)
-        usual = first_calibration(self._config, None).view
+        usual = self._usual.view
+        assert usual
         return Lens(usual.focal / min(aspect, 1), usual.bend, aspect, 0.0, 0.0)
 
     def _by_ranges(self, ranges: Values, view: View, is_measured: bool) -> float:

@@ -21,9 +21,8 @@ def derived_keys(
 
     def given(section: str, key: str, otherwise: float) -> float:
         keys: Any = values.get(section)
-        with suppress(
-            TypeError, ValueError, KeyError, OverflowError
-        ):  # A number may still be text.
+        # A number may still be text.
+        with suppress(TypeError, ValueError, KeyError, OverflowError):
             return value if 0 < (value := float(keys[key])) < math.inf else otherwise
         return otherwise
 
